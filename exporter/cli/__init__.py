@@ -1,0 +1,1 @@
+"""The `rating-export` command: argument handling and printing only."""

@@ -1,0 +1,1 @@
+"""The `rating-engine` command: argument handling and printing only."""

@@ -1,0 +1,60 @@
+"""What can go wrong with a plan or a policy."""
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+RefusalCode = Literal[
+    "missing", "wrong_type", "not_finite", "out_of_range", "unseen_level", "no_row", "unknown_field", "undefined"
+]
+
+
+class RatingError(Exception):
+    """The root of every error that is the user's to fix. Commands print these without a traceback."""
+
+
+class Fault(NamedTuple):
+    """One mistake in a plan, at a path such as `models[0].terms[2].coefficients`."""
+
+    path: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.message}" if self.path else self.message
+
+
+class PlanError(RatingError):
+    """A plan cannot be used. `faults` holds every mistake found."""
+
+    def __init__(self, faults: Iterable[Fault]) -> None:
+        self.faults = tuple(faults)
+        super().__init__(self.faults)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.faults))
+
+
+class Refusal(NamedTuple):
+    """Why a policy has no price. `field` is spelled as the caller spells it, such as `drivers[1].age`."""
+
+    code: RefusalCode
+    field: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.field}: {self.message}"
+
+
+class PolicyError(RatingError):
+    """A policy is invalid. `code` and `field` are those of the first of its `refusals`."""
+
+    def __init__(self, refusals: Iterable[Refusal]) -> None:
+        self.refusals = tuple(refusals)
+        self.code, self.field, _ = self.refusals[0]
+        super().__init__(self.refusals)
+
+    def __str__(self) -> str:
+        return "; ".join(map(str, self.refusals))
+
+
+class DeclinedError(RatingError):
+    """An output was read from a quote that the plan's rules declined."""

@@ -1,0 +1,1 @@
+"""The plan: its schema, its checks and its files."""

@@ -1,0 +1,305 @@
+"""The typed plan. It mirrors proto/rating/v1/plan.proto, whose comments say what each field means."""
+
+from os import PathLike
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, StrictStr
+
+from rating_engine.plan.limits import MAX_CASE_DEPTH, MAX_INTEGER
+
+FORMAT_VERSION = 1
+
+
+def _as_struct(value: Any, depth: int = 0) -> Any:
+    """A protobuf Struct has only doubles, so the JSON form takes them too and both files hash alike."""
+    if depth > MAX_CASE_DEPTH:
+        raise ValueError(f"is nested more than {MAX_CASE_DEPTH} deep")
+    if value is None or isinstance(value, bool | str):
+        return value
+    if (isinstance(value, float) and value - value == 0) or (isinstance(value, int) and abs(value) <= MAX_INTEGER):
+        return float(value)
+    if isinstance(value, dict) and all(isinstance(key, str) for key in value):
+        return {key: _as_struct(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_as_struct(item, depth + 1) for item in value]
+    raise ValueError(f"{value!r} is not a finite number, text, boolean, list or object")
+
+
+Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+# Files leave out a field that equals its default, which would lose the sign of -0.0.
+NumberOrZero = Annotated[Number, AfterValidator(lambda value: value + 0.0)]
+Count = Annotated[int, Field(strict=True, ge=0, lt=2**31)]
+Numbers = tuple[Number, ...]
+Texts = tuple[StrictStr, ...]
+Struct = Annotated[dict[str, Any], AfterValidator(_as_struct)]
+
+ScalarType = Literal["number", "integer", "text", "boolean", "date"]
+Link = Literal["log", "identity", "logit", "probit", "cloglog", "loglog", "cauchit", "power"]
+BinTail = Literal["error", "constant", "open", "zero"]
+SplineTail = Literal["linear", "constant", "polynomial", "periodic", "zero", "error"]
+TableTail = Literal["error", "constant", "linear"]
+AbsentRule = Literal["error", "coefficient"]
+
+
+class Part(BaseModel):
+    """An immutable part of a plan."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some fields changed, and their types checked."""
+        return type(self)(**{**dict(self), **changes})
+
+
+class Input(Part):
+    name: StrictStr
+    type: Literal[ScalarType, "list"]
+    column: StrictStr = ""
+    description: StrictStr = ""
+    min: Number | None = None
+    max: Number | None = None
+    values: Texts = ()
+    optional: StrictBool = False
+    default: StrictStr | None = None
+    fields: tuple["Input", ...] = ()
+    id: StrictStr = ""
+    fitted_min: Number | None = None
+    fitted_max: Number | None = None
+
+    @property
+    def label(self) -> str:
+        """The name that callers use."""
+        return self.column or self.name
+
+    @property
+    def required(self) -> bool:
+        return not self.optional and self.default is None
+
+
+class Levels(Part):
+    values: Texts
+    unseen: AbsentRule = "error"
+
+    @property
+    def size(self) -> int:
+        return len(self.values) + (self.unseen == "coefficient")
+
+
+class Bins(Part):
+    edges: Numbers
+    closed: Literal["left", "right"]
+    exclude_lowest: StrictBool = False
+    exclude_highest: StrictBool = False
+    below: BinTail = "error"
+    above: BinTail = "error"
+
+    @property
+    def size(self) -> int:
+        return len(self.edges) - 1
+
+
+class Polynomial(Part):
+    degree: Count
+    center: NumberOrZero = 0.0
+
+    @property
+    def size(self) -> int:
+        return self.degree + 1
+
+
+class Hinges(Part):
+    knots: Numbers = ()
+
+    @property
+    def size(self) -> int:
+        return len(self.knots) + 1
+
+
+class BSpline(Part):
+    degree: Count
+    knots: Numbers
+    below: SplineTail = "linear"
+    above: SplineTail = "linear"
+
+    @property
+    def size(self) -> int:
+        return len(self.knots) - self.degree - 1
+
+    @property
+    def domain(self) -> tuple[float, float]:
+        return self.knots[self.degree], self.knots[-self.degree - 1]
+
+
+Basis = Levels | Bins | Polynomial | Hinges | BSpline
+
+
+class Axis(Part):
+    of: StrictStr
+    levels: Levels | None = None
+    bins: Bins | None = None
+    polynomial: Polynomial | None = None
+    hinges: Hinges | None = None
+    bspline: BSpline | None = None
+    missing: AbsentRule = "error"
+
+    @property
+    def bases(self) -> list[Basis]:
+        """A checked axis has exactly one."""
+        return [basis for basis in (self.levels, self.bins, self.polynomial, self.hinges, self.bspline) if basis]
+
+    @property
+    def basis(self) -> Basis:
+        return self.bases[0]
+
+    @property
+    def size(self) -> int:
+        return self.basis.size + (self.missing == "coefficient")
+
+
+class Term(Part):
+    name: StrictStr
+    axes: tuple[Axis, ...]
+    coefficients: Numbers
+    standard_errors: Numbers = ()
+    covariance: Numbers = ()
+    credibility: Numbers = ()
+    direction: Literal["", "increasing", "decreasing"] = ""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(axis.size for axis in self.axes)
+
+
+class Source(Part):
+    library: StrictStr = ""
+    version: StrictStr = ""
+    formula: StrictStr = ""
+    family: StrictStr = ""
+    variance_power: Number | None = None
+    response: StrictStr = ""
+    deviance: Number | None = None
+    aic: Number | None = None
+    intercept_standard_error: Number | None = None
+    details: dict[StrictStr, StrictStr] = {}
+
+
+class Model(Part):
+    name: StrictStr
+    link: Link
+    power: Number | None = None
+    intercept: NumberOrZero = 0.0
+    offset: StrictStr = ""
+    terms: tuple[Term, ...] = ()
+    each: StrictStr = ""
+    source: Source | None = None
+
+
+class Key(Part):
+    name: StrictStr
+    type: ScalarType
+    match: Literal["exact", "range", "prefix", "interpolate"] = "exact"
+    of: StrictStr = ""
+    cells: Texts
+    below: TableTail = "error"
+    above: TableTail = "error"
+
+
+class Column(Part):
+    name: StrictStr
+    numbers: Numbers = ()
+    texts: Texts = ()
+    blanks: tuple[Count, ...] = ()
+    fallback: StrictStr | None = None
+
+    @property
+    def size(self) -> int:
+        return len(self.numbers or self.texts)
+
+
+class Table(Part):
+    name: StrictStr
+    description: StrictStr = ""
+    keys: tuple[Key, ...] = ()
+    columns: tuple[Column, ...]
+    file: StrictStr = ""
+    file_rows: tuple[Count, ...] = ()
+
+    @property
+    def size(self) -> int:
+        return self.columns[0].size
+
+    def row_label(self, row: int) -> str:
+        """A row as its author knows it."""
+        return f"row {self.file_rows[row] if self.file_rows else row + 1}"
+
+
+class Step(Part):
+    name: StrictStr
+    formula: StrictStr
+    each: StrictStr = ""
+    description: StrictStr = ""
+
+
+class Rule(Part):
+    name: StrictStr
+    when: StrictStr
+    action: Literal["decline", "refer"]
+    message: StrictStr
+    each: StrictStr = ""
+
+
+class Case(Part):
+    name: StrictStr = ""
+    policy: Struct = {}
+    status: Literal["priced", "referred", "declined", "invalid"] = "priced"
+    expected: Struct = {}
+    tolerances: dict[StrictStr, Annotated[Number, Field(ge=0)]] = {}
+    origin: Literal["author", "source", "reference"] = "author"
+
+
+class Effective(Part):
+    new_business: StrictStr
+    renewal: StrictStr = ""
+
+
+class Change(Part):
+    operation: StrictStr
+    description: StrictStr = ""
+    parent_hash: StrictStr = ""
+
+
+class Plan(Part):
+    format_version: Count
+    name: StrictStr
+    version: StrictStr = ""
+    description: StrictStr = ""
+    effective: Effective | None = None
+    inputs: tuple[Input, ...] = ()
+    tables: tuple[Table, ...] = ()
+    models: tuple[Model, ...] = ()
+    steps: tuple[Step, ...] = ()
+    rules: tuple[Rule, ...] = ()
+    outputs: Texts = ()
+    cases: tuple[Case, ...] = ()
+    history: tuple[Change, ...] = ()
+
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        return self.outputs or (*(model.name for model in self.models), *(step.name for step in self.steps))
+
+    @property
+    def content_hash(self) -> str:
+        from rating_engine.plan.files import content_hash
+
+        return content_hash(self)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Checks the plan, then writes it atomically: protobuf for `.pb`, JSON for `.json`."""
+        from rating_engine.plan.files import save_plan
+
+        save_plan(self, path)
+
+    def _repr_html_(self) -> str:
+        from rating_engine.plan.summary import summary_html
+
+        return summary_html(self)

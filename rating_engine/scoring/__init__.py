@@ -1,0 +1,1 @@
+"""Plans compiled to programs, and the kernel that runs them."""
