@@ -1,0 +1,65 @@
+"""The command group that `rating-engine` and `rating-export` share."""
+
+import os
+import sys
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any
+
+import click
+
+from rating_engine.errors import RatingError
+
+SOME_FAILED = 1
+COULD_NOT_RUN = 2
+# What a shell reports for a command that a signal ended. Click's own 1 would read as "some policies were invalid".
+INTERRUPTED = 130
+PIPE_CLOSED = 141
+
+
+class CouldNotRun(click.ClickException):
+    exit_code = COULD_NOT_RUN
+
+
+def printable(text: str) -> str:
+    """Keeps text from a plan or a book from steering the terminal."""
+    return "".join(letter if letter.isprintable() or letter == "\n" else " " for letter in text)
+
+
+class CommandGroup(click.Group):
+    """Imports a command only when it is asked for, and turns the user's errors into a message and exit status 2.
+
+    `homes` maps each command's name to `"module"`, which defines a command of that name, or to `"module:attribute"`.
+    """
+
+    def __init__(self, *args: Any, homes: Mapping[str, str], **settings: Any) -> None:
+        settings.setdefault("context_settings", {"help_option_names": ["-h", "--help"], "max_content_width": 110})
+        super().__init__(*args, **settings)
+        self.homes = homes
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.homes)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.homes:
+            return None
+        module, _, attribute = self.homes[cmd_name].partition(":")
+        command: click.Command = getattr(import_module(module), attribute or cmd_name.replace("-", "_"))
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            result = super().invoke(ctx)
+            sys.stdout.flush()
+            return result
+        except BrokenPipeError:
+            # Python flushes once more as it exits.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            ctx.exit(PIPE_CLOSED)
+        except KeyboardInterrupt:
+            ctx.exit(INTERRUPTED)
+        except RatingError as error:
+            raise CouldNotRun(printable(str(error))) from error
+        except OSError as error:
+            message = f"{error.filename}: {error.strerror}" if error.filename and error.strerror else str(error)
+            raise CouldNotRun(printable(message)) from error
