@@ -1,0 +1,208 @@
+"""Checks what a plan's expressions mean: names, types, order of working, levels and outputs."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain
+from typing import Literal, NamedTuple, cast
+
+from rating_engine.errors import Fault
+from rating_engine.plan.checker import Checker
+from rating_engine.plan.expressions import ExpressionError, is_identifier
+from rating_engine.plan.formula import Formula, type_name
+from rating_engine.plan.functions import FUNCTIONS
+from rating_engine.plan.namespace import AlreadyReported, Definition, Namespace, NotYetChecked, suggestion
+from rating_engine.plan.schema import Axis, Model, Plan, Rule, Step
+from rating_engine.plan.values import fold, read_ordinal
+
+RESERVED_OUTPUTS = ("status", "error", "notes", "reasons")
+OutputType = Literal["number", "amount", "integer", "boolean", "text", "date"]
+
+
+class Output(NamedTuple):
+    name: str
+    type: OutputType
+    places: int = 0  # of an amount
+    each: str = ""
+
+
+class Analysis:
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.space = Namespace(plan)
+        self.faults: list[Fault] = []
+        self._paths: dict[str, str] = {}
+        self._check_names()
+        self._check_definitions()
+        self.levels = {path: self._levels(path) for path, at in self.space.inputs.items() if at.input.type == "text"}
+        self.outputs = tuple(self._outputs())
+
+    def formula(self, expression: str, each: str = "") -> Formula:
+        return Checker(self.space, each).expression(expression)
+
+    def inputs_of(self, expression: str, each: str = "") -> tuple[str, ...]:
+        return self.formula(expression, each).inputs
+
+    def type_of(self, expression: str, each: str = "") -> str:
+        return self.formula(expression, each).type
+
+    def optional_inputs(self, formula: Formula) -> Iterator[Formula]:
+        """The inputs whose absence an axis's missing rule covers."""
+        if formula.op == "input":
+            declared = self.space.inputs[formula.value].input
+            if declared.optional and declared.default is None:
+                yield formula
+        elif formula.op != "over":
+            # A table's own keys are not named by the axis, but those given at the call are.
+            own = self.space.checked.values() if formula.op in ("lookup", "found") else ()
+            for arg in formula.args:
+                if arg not in own:
+                    yield from self.optional_inputs(arg)
+
+    def _check_names(self) -> None:
+        for section in ("inputs", "tables", "models", "steps", "rules"):
+            for index, part in enumerate(getattr(self.plan, section)):
+                path = f"{section}[{index}]"
+                self._check_identifier(part.name, path)
+                if part.name in self._paths:
+                    self.faults.append(Fault(f"{path}.name", f"{part.name} is taken by {self._paths[part.name]}"))
+                self._paths[part.name] = path
+                for inner in ("fields", "keys", "columns"):
+                    for number, item in enumerate(getattr(part, inner, ())):
+                        self._check_identifier(item.name, f"{path}.{inner}[{number}]")
+                if section == "tables" and part.name in FUNCTIONS:
+                    self.faults.append(Fault(f"{path}.name", f"{part.name} is the name of a function"))
+                if f"{getattr(part, 'each', '')}.{part.name}" in self.space.inputs:
+                    self.faults.append(Fault(f"{path}.name", f"{part.name} is already a field of {part.each}"))
+
+    def _check_identifier(self, name: str, path: str) -> None:
+        if not is_identifier(name):
+            cause = "use letters, digits and _, with no digit first and no Python keyword"
+            self.faults.append(Fault(f"{path}.name", f"{name!r} cannot be used in a formula: {cause}"))
+
+    def _check_definitions(self) -> None:
+        """Works through each definition after those it reads, with a stack of its own: chains can be long."""
+        results = self.space.results
+        for first in self.space.definitions:
+            waiting = {} if first in results else {first: None}
+            while waiting:
+                name = next(reversed(waiting))
+                known = len(self.faults)
+                try:
+                    results[name] = self._check(self.space.definitions[name], self._paths[name])
+                except NotYetChecked as signal:
+                    del self.faults[known:]
+                    if (needed := signal.args[0]) not in waiting:
+                        waiting[needed] = None
+                        continue
+                    circle = [*waiting][[*waiting].index(needed) :]
+                    self.faults.append(
+                        Fault(self._paths[needed], f"depends on itself: {' -> '.join(circle)} -> {needed}")
+                    )
+                    results[name] = None
+                del waiting[name]
+
+    def _check(self, part: Definition, path: str) -> Formula | None:
+        if part.each and part.each not in self.space.lists:
+            hint = suggestion(part.each, self.space.lists)
+            self.faults.append(Fault(f"{path}.each", f"{part.each} is not a list input{hint}"))
+            return None
+        if isinstance(part, Step):
+            return self._attempt(f"{path}.formula", lambda: self.formula(part.formula, part.each))
+        if isinstance(part, Rule):
+            return self._attempt(f"{path}.when", lambda: self.formula(part.when, part.each).expect("boolean"))
+        return self._check_model(part, path)
+
+    def _attempt(self, path: str, check: Callable[[], Formula]) -> Formula | None:
+        try:
+            return check()
+        except ExpressionError as error:
+            self.faults.append(Fault(path, str(error)))
+        except RecursionError:
+            self.faults.append(Fault(path, "is nested too deeply, counting its tables' keys; split it into steps"))
+        except AlreadyReported:
+            pass
+        return None
+
+    def _check_model(self, model: Model, path: str) -> Formula:
+        read = []
+        for t, term in enumerate(model.terms):
+            for a, axis in enumerate(term.axes):
+                place = f"{path}.terms[{t}].axes[{a}]"
+                read.append(self._attempt(f"{place}.of", partial(self._check_axis, model, term.name, axis, place)))
+        if model.offset:
+            read.append(self._attempt(f"{path}.offset", lambda: self.formula(model.offset, model.each).numeric()))
+        return Formula("model", "number", tuple(filter(None, read)))
+
+    def _check_axis(self, model: Model, term: str, axis: Axis, path: str) -> Formula:
+        value = self.formula(axis.of, model.each)
+        if axis.missing == "coefficient" and not any(self.optional_inputs(value)):
+            self.faults.append(Fault(f"{path}.missing", f"{axis.of} names no optional input without a default"))
+        if not axis.levels:
+            return value.numeric()
+        if value.type == "text":
+            self.space.match(value, f"term {term} of {model.name}", axis.levels.values)
+            return value
+        spellings: dict[float, str] = {}
+        for index, level in enumerate(axis.levels.values):
+            try:
+                if (first := spellings.setdefault(read_ordinal(level, value.type), level)) != level:
+                    self.faults.append(
+                        Fault(f"{path}.levels.values[{index}]", f"{level!r} repeats the level {first!r}")
+                    )
+            except ValueError:
+                cause = f"{level!r} is not {type_name(value.type)}, as {axis.of} is"
+                self.faults.append(Fault(f"{path}.levels.values[{index}]", cause))
+                break
+        return value
+
+    def _levels(self, path: str) -> tuple[str, ...]:
+        at = self.space.inputs[path]
+        users = dict(self.space.matched.get(path, {}))
+        if at.input.values:
+            users["its values"] = at.input.values
+        if len(users) < 2:
+            return tuple(next(iter(users.values()), ()))
+        levels = tuple(dict.fromkeys(chain(*users.values())))
+        place = self._paths[(at.parent or at.input).name]
+        if any(len(own) < len(levels) for own in users.values()):
+            # Either spelling would quietly miss the other's row, level or comparison.
+            folds = Counter(map(fold, levels))
+            twins = [level for level in levels if folds[fold(level)] > 1] if len(folds) < len(levels) else []
+            holders = {user: set(own) for user, own in users.items()} if twins else {}
+            for user, own in holders.items():
+                folded = {fold(level): level for level in twins if level in own}
+                for level in (level for level in twins if level not in own and fold(level) in folded):
+                    if not any({level, folded[fold(level)]} <= both for both in holders.values()):
+                        other = next(name for name, theirs in holders.items() if level in theirs)
+                        cause = f"{path} is spelled {folded[fold(level)]!r} in {user} but {level!r} in {other}"
+                        self.faults.append(Fault(place, f"{cause}; use one spelling"))
+                        return levels
+        for user, listed in users.items():
+            if at.input.values and user[:1] in "'\"[(" and (odd := set(listed) - set(at.input.values)):
+                self.faults.append(Fault(place, f"{path} is compared with {min(odd)!r}, which is not among its values"))
+        return at.input.values or levels
+
+    def _outputs(self) -> Iterator[Output]:
+        seen = set()
+        for index, name in enumerate(self.plan.output_names):
+            path = f"outputs[{index}]" if self.plan.outputs else f"{self._paths[name]}.name"
+            part, result = self.space.definitions.get(name), self.space.results.get(name)
+            if not isinstance(part, Model | Step):
+                hint = suggestion(name, self.space.definitions) if name not in self._paths else ""
+                self.faults.append(Fault(path, f"{name} is not a model or step{hint}"))
+            elif name in RESERVED_OUTPUTS:
+                self.faults.append(Fault(path, f"an output cannot be called {name}: results have that column already"))
+            elif name in seen and self.plan.outputs:
+                self.faults.append(Fault(path, f"{name} is listed twice"))
+            elif result and (free := [p for p in result.text_inputs if not self.space.inputs[p].input.values]):
+                self.faults.append(Fault(path, f"{name} gives back the text of {free[0]}, which must list its values"))
+            elif result and result.rounded and result.places is not None:
+                yield Output(name, "amount", result.places, part.each)
+            elif result:
+                yield Output(name, cast(OutputType, result.type), 0, part.each)
+            seen.add(name)
+
+
+def analyse(plan: Plan) -> Analysis:
+    return Analysis(plan)

@@ -1,0 +1,136 @@
+"""What each operator and function takes, and the type and decimal places of what it gives."""
+
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any
+
+from rating_engine.plan.expressions import ExpressionError
+from rating_engine.plan.formula import NUMERIC, Formula, type_name
+from rating_engine.plan.limits import MAX_PLACES
+from rating_engine.plan.values import read_ordinal
+
+MATHS = ("sqrt", "exp", "expm1", "log", "log1p", "log2", "log10", "sin", "cos", "tanh")
+AGGREGATES = ("sum", "min", "max", "mean", "count", "any", "all")
+ROUNDING_MODES = ("half_up", "half_even", "up", "down")
+PARAMETERS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys((*MATHS, "abs", "floor", "ceil", "year", "month", "day", "date"), ("x",)),
+    **dict.fromkeys(("days", "months", "years"), ("start", "end")),
+    "clip": ("x", "low", "high"),
+    "round": ("x", "places", "mode"),
+}
+FUNCTIONS = {*PARAMETERS, *AGGREGATES, "missing", "found"}
+
+
+def literal(value: Any) -> Formula:
+    if isinstance(value, str):
+        return Formula("literal", "text", value=value, text_values=(value,))
+    kind = "boolean" if isinstance(value, bool) else "integer" if isinstance(value, int) else "number"
+    return Formula("literal", kind, value=float(value), places=decimal_places(value))
+
+
+def decimal_places(value: float) -> int:
+    return 0 if value == int(value) else -int(Decimal(repr(value)).as_tuple().exponent)
+
+
+def one_of(op: str, choices: Sequence[Formula], args: Sequence[Formula], value: Any = None) -> Formula:
+    """A result that is one of the choices, or a sum of them."""
+    types = {choice.type for choice in choices}
+    if len(types) > 1 and not types <= {*NUMERIC, "boolean"}:
+        raise ExpressionError(f"cannot mix {' with '.join(sorted(map(type_name, types)))}")
+    places = [choice.places for choice in choices if choice.places is not None]
+    return Formula(
+        op,
+        types.pop() if len(types) == 1 else "number" if "number" in types else "integer",
+        tuple(args),
+        value,
+        places=max(places) if len(places) == len(choices) else None,
+        rounded=any(choice.rounded for choice in choices),
+        text_inputs=tuple(dict.fromkeys(path for choice in choices for path in choice.text_inputs)),
+        text_values=tuple(dict.fromkeys(text for choice in choices for text in choice.text_values)),
+    )
+
+
+def _as_number(result: Formula) -> Formula:
+    result.type = "integer" if result.type == "boolean" else result.type
+    return result
+
+
+def arithmetic(op: str, left: Formula, right: Formula) -> Formula:
+    if op == "-" and left.type == right.type == "date":
+        return Formula(op, "integer", (left, right))
+    if op == "+" and right.type == "date":
+        left, right = right, left
+    if op in "+-" and left.type == "date":
+        return Formula(op, "date", (left, right.expect("integer")))
+    both = (left.numeric(), right.numeric())
+    if op in ("/", "**", "//"):
+        return Formula(op, "integer" if op == "//" else "number", both)
+    result = _as_number(one_of(op, both, both))
+    if op == "*" and left.places is not None and right.places is not None:
+        places = left.places + right.places
+        result.places = places if places <= MAX_PLACES else None
+    return result
+
+
+def signed(op: str, operand: Formula) -> Formula:
+    return _as_number(one_of(op, [operand.numeric()], [operand]))
+
+
+def comparison(op: str, left: Formula, right: Formula) -> Formula:
+    kind = one_of(op, (left, right), ()).type
+    if kind in ("text", "boolean") and op not in ("==", "!="):
+        raise ExpressionError(f"{type_name(kind)} can only be compared with == or !=")
+    return Formula(op, "boolean", (left, right))
+
+
+def extreme(name: str, args: Sequence[Formula]) -> Formula:
+    if len(args) < 2:
+        raise ExpressionError(f"{name} takes two or more values, or a list: {name}(drivers.age)")
+    return _as_number(one_of(name, [arg.expect(*NUMERIC, "boolean", "date") for arg in args], args))
+
+
+def aggregate(name: str, items: str, body: Formula, condition: Formula) -> Formula:
+    args, value = (body, condition.expect("boolean")), (name, items)
+    if name in ("any", "all"):
+        body.expect("boolean")
+        return Formula("over", "boolean", args, value)
+    if name in ("min", "max"):
+        return _as_number(one_of("over", [body.expect(*NUMERIC, "boolean", "date")], args, value))
+    body.numeric()
+    return Formula("over", "number", args, value) if name == "mean" else _as_number(one_of("over", [body], args, value))
+
+
+def call(name: str, given: dict[str, Formula]) -> Formula:
+    if name == "round":
+        given = {"places": literal(0), "mode": literal("half_up"), **given}
+    if len(given) != len(PARAMETERS[name]):
+        raise ExpressionError(f"expected {name}({', '.join(PARAMETERS[name])})")
+    args = tuple(given[parameter] for parameter in PARAMETERS[name])
+    if name == "round":
+        return _rounding(*args)
+    if name == "date":
+        return _date(args[0])
+    if name == "clip":
+        return extreme("min", [extreme("max", args[:2]), args[2]])
+    if name == "abs":
+        return signed(name, args[0])
+    if name in (*MATHS, "floor", "ceil"):
+        return Formula(name, "number" if name in MATHS else "integer", (args[0].numeric(),))
+    dates = tuple(arg.expect("date") for arg in args)
+    return arithmetic("-", dates[1], dates[0]) if name == "days" else Formula(name, "integer", dates)
+
+
+def _rounding(amount: Formula, places: Formula, mode: Formula) -> Formula:
+    if places.op != "literal" or places.type != "integer" or abs(places.value) > MAX_PLACES:
+        raise ExpressionError(f"the places of round must be a whole number from -{MAX_PLACES} to {MAX_PLACES}")
+    if mode.op != "literal" or mode.value not in ROUNDING_MODES:
+        raise ExpressionError(f"the mode of round must be one of {', '.join(map(repr, ROUNDING_MODES))}")
+    value = (int(places.value), mode.value)
+    return Formula("round", "number", (amount.numeric(),), value, places=max(value[0], 0), rounded=True)
+
+
+def _date(text: Formula) -> Formula:
+    try:
+        return Formula("literal", "date", value=read_ordinal(text.value if text.op == "literal" else None, "date"))
+    except ValueError:
+        raise ExpressionError('date takes a real day written as date("2027-01-31")') from None
