@@ -1,0 +1,93 @@
+"""Everything that can be wrong with a typed plan, found in one pass."""
+
+import re
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+from rating_engine.errors import Fault, PlanError
+from rating_engine.plan.analysis import Analysis, analyse
+from rating_engine.plan.faults import capped, shown
+from rating_engine.plan.input_checks import input_faults
+from rating_engine.plan.model_checks import model_faults
+from rating_engine.plan.schema import FORMAT_VERSION, Plan
+from rating_engine.plan.table_checks import table_faults
+from rating_engine.plan.values import read_date
+
+_LABEL = re.compile(r"\w(?:[\w .+-]{0,98}\w)?")
+
+# A plan is usually read and then loaded, or built and then saved. Plans are immutable, so one check serves both.
+_last_passed: tuple[Plan, Analysis] | None = None
+
+
+def check_plan(plan: Plan) -> Analysis:
+    """The analysis of a sound plan. A PlanError lists all the faults of any other."""
+    global _last_passed
+    if (last := _last_passed) and last[0] is plan:
+        return last[1]
+    if newer := newer_format(plan.format_version):
+        raise PlanError([newer])
+    structural, analysis = find_faults(plan)
+    if structural or analysis.faults:
+        raise PlanError(capped(chain(structural, analysis.faults)))
+    _last_passed = plan, analysis
+    return analysis
+
+
+def find_faults(plan: Plan) -> tuple[list[Fault], Analysis]:
+    """The faults of structure, and the analysis that holds those of names and types."""
+    faults = chain(
+        _heading_faults(plan),
+        input_faults(plan.inputs, "inputs"),
+        table_faults(plan),
+        model_faults(plan),
+        _result_faults(plan),
+    )
+    return capped(faults), analyse(plan)
+
+
+def newer_format(version: Any) -> Fault | None:
+    """The only fault worth reporting of a newer plan, whose other fields may mean something else."""
+    if not isinstance(version, int) or version <= FORMAT_VERSION:
+        return None
+    message = f"is {shown(version)}, but this release reads up to format version {FORMAT_VERSION}"
+    return Fault("format_version", f"{message}; upgrade rating-engine to use this plan")
+
+
+def _heading_faults(plan: Plan) -> Iterator[Fault]:
+    if plan.format_version < 1:
+        yield Fault("format_version", "must be at least 1")
+    for field, label in (("name", plan.name), ("version", plan.version or "none")):
+        if not _LABEL.fullmatch(label):
+            rule = "1 to 100 letters, digits, spaces and _ . + -, starting and ending with a letter or digit"
+            yield Fault(field, f"must be {rule}, not {shown(label)}")
+    if dates := plan.effective:
+        for field, day in (("new_business", dates.new_business), ("renewal", dates.renewal)):
+            if (day or field == "new_business") and not _is_date(day):
+                yield Fault(f"effective.{field}", f"must be a date written as YYYY-MM-DD, not {shown(day)}")
+    for index, change in enumerate(plan.history):
+        if not change.operation:
+            yield Fault(f"history[{index}].operation", "is required")
+
+
+def _is_date(text: str) -> bool:
+    try:
+        return read_date(text).isoformat() == text
+    except ValueError:
+        return False
+
+
+def _result_faults(plan: Plan) -> Iterator[Fault]:
+    outputs = set(plan.output_names)
+    if not outputs:
+        yield Fault("outputs", "the plan has nothing to output: give it a model or a step")
+    for index, rule in enumerate(plan.rules):
+        if not rule.message.strip():
+            yield Fault(f"rules[{index}].message", "is required: it is the reason given with the result")
+    for index, case in enumerate(plan.cases):
+        if case.expected and case.status in ("declined", "invalid"):
+            yield Fault(f"cases[{index}].expected", f"must be left out: a policy that is {case.status} has no outputs")
+        for field, names in (("expected", case.expected), ("tolerances", case.tolerances)):
+            for name in names:
+                if name not in outputs:
+                    yield Fault(f"cases[{index}].{field}", f"{shown(name)} is not an output of the plan")
