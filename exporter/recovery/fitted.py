@@ -1,0 +1,47 @@
+"""What a source is asked for, and what it hands back."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from exporter.errors import ExportError
+from exporter.recovery.inputs import Inputs
+from rating_engine.plan.schema import Link, Source, Term
+
+Tail = Literal["linear", "constant"]
+Extrapolate = Tail | Mapping[str, Tail] | None
+OffsetUse = Literal["forgotten", "impossible"]
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A fitted model in the plan's terms, not yet verified.
+
+    `predict` is the library's own, on the scale of the response. It is given a frame with the data's columns and
+    each row's offset (zeros if there is none), and gives NaN, or raises, where the library has no answer.
+    """
+
+    inputs: Inputs
+    link: Link
+    intercept: float
+    terms: Sequence[Term]
+    predict: Callable[[pd.DataFrame, Any], ArrayLike]
+    source: Source
+    power: float | None = None
+    # The part of the offset that the model's own formula holds. `predict` adds this part by itself.
+    offset: str = ""
+    # An offset given beside the formula: the library may have taken one and forgotten it, may take none, or may
+    # remember it, as the training rows with each one's offset (None if it was fitted without).
+    outside_offset: OffsetUse | tuple[pd.DataFrame, ArrayLike | None] = "forgotten"
+    # The library's own names for terms, which `extrapolate=` accepts too.
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    # Whether the library fails on a few boundary values that the plan is right to price.
+    has_gaps: bool = False
+
+
+def refused_term(term: str, cause: str, remedy: str) -> ExportError:
+    """The error for a term that cannot be represented exactly."""
+    return ExportError(f"term {term!r} cannot be exported exactly: {cause}. {remedy}.")

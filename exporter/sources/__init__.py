@@ -1,0 +1,1 @@
+"""One module per fitting library or file format."""
