@@ -788,7 +788,7 @@ Global___Key: _TypeAlias = Key  # noqa: Y015
 
 @_typing.final
 class Column(_message.Message):
-    """A table's values: either numbers or texts. A table with an interpolated key has only numbers."""
+    """A table's values: either numbers or texts. Texts cannot be read from a table with an interpolated key."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

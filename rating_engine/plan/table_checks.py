@@ -1,13 +1,20 @@
 """Faults in a plan's tables."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rating_engine.errors import Fault
 from rating_engine.plan import limits
-from rating_engine.plan.faults import counted, repeated, shown
+from rating_engine.plan.faults import capped, counted, repeated, shown
 from rating_engine.plan.input_checks import read_cell
 from rating_engine.plan.schema import Plan, Table
+from rating_engine.plan.table_cells import Cells, described, read_cells, rows_by, title
+from rating_engine.plan.table_gaps import table_gaps
+from rating_engine.plan.table_overlaps import overlapping_rows, same_rows
+from rating_engine.plan.table_shadows import shadowed_rows
 
+__all__ = ["table_faults", "table_gaps"]
+
+MAX_ROW_FAULTS = 100
 _KEY_TYPES = {"range": ("number", "integer", "date"), "prefix": ("text",), "interpolate": ("number", "integer")}
 
 
@@ -18,20 +25,19 @@ def table_faults(plan: Plan) -> Iterator[Fault]:
             yield Fault(f"{path}.columns", "a table needs at least one column")
             continue
         yield from _column_faults(table, path)
-        yield from _key_faults(table, path)
+        yield from (unsound := list(_key_faults(table, path)))
+        if table.keys and table.size and not unsound:
+            yield from capped(_row_faults(table, path), path, MAX_ROW_FAULTS)
 
 
 def _column_faults(table: Table, path: str) -> Iterator[Fault]:
     yield from repeated(path + ".columns[{}].name", [column.name for column in table.columns], "column")
-    interpolated = any(key.match == "interpolate" for key in table.keys)
     for index, column in enumerate(table.columns):
         place = f"{path}.columns[{index}]"
         if bool(column.numbers) == bool(column.texts):
             yield Fault(place, "must have either numbers or texts, with at least one row")
         elif table.size and column.size != table.size:
             yield Fault(place, f"has {counted(column.size, 'row')}, but the first column has {table.size:,}")
-        if column.texts and interpolated:
-            yield Fault(f"{place}.texts", "text cannot be interpolated: move this column to a table of its own")
         if column.blanks and max(column.blanks) >= column.size:
             yield Fault(f"{place}.blanks", f"{max(column.blanks)} is past the last row; rows count from 0")
         if column.fallback is not None and column.numbers:
@@ -66,3 +72,50 @@ def _key_faults(table: Table, path: str) -> Iterator[Fault]:
         for side, tail in (("below", key.below), ("above", key.above)):
             if tail != "error" and key.match != "interpolate":
                 yield Fault(f"{place}.{side}", "applies only to an interpolated key")
+
+
+def _row_faults(table: Table, path: str) -> Iterator[Fault]:
+    cells, unreadable = [], False
+    for index, key in enumerate(table.keys):
+        values, causes = read_cells(key)
+        cells.append(values)
+        for row, cell in enumerate(key.cells if causes else ()):
+            if cell in causes:
+                unreadable = True
+                message = f"{title(table)}, {table.row_label(row)}: {key.name} {shown(cell)} {causes[cell]}"
+                yield Fault(f"{path}.keys[{index}].cells[{row}]", message)
+    if not unreadable:
+        yield from (Fault(path, f"{title(table)}, {cause}") for cause in _clashes(table, cells))
+
+
+def _clashes(table: Table, cells: Sequence[Cells]) -> Iterator[str]:
+    blanks = [set(column.blanks) for column in table.columns]
+
+    def values(row: int) -> list[object]:
+        held = (column.numbers or column.texts for column in table.columns)
+        return [None if row in blank else own[row : row + 1] for own, blank in zip(held, blanks, strict=True)]
+
+    for row, first in same_rows(cells):
+        if values(row) == values(first):
+            yield f"{described(table, row)} is a duplicate of {table.row_label(first)}"
+        else:
+            yield f"{described(table, row)} conflicts with {table.row_label(first)}: same keys, different values"
+    for row, other in overlapping_rows(table.keys, cells):
+        yield f"{described(table, row)} overlaps {described(table, other)}"
+    for row in shadowed_rows(table.keys, cells):
+        yield f"{described(table, row)} is unreachable: more specific rows take every value that it matches"
+    yield from _lone_points(table, cells)
+
+
+def _lone_points(table: Table, cells: Sequence[Cells]) -> Iterator[str]:
+    """A linear tail continues a line, which takes two points."""
+    before = [column for key, column in zip(table.keys, cells, strict=True) if key.match != "interpolate"]
+    for key, points in zip(table.keys, cells, strict=True):
+        if key.match == "interpolate":
+            if "linear" in (key.below, key.above):
+                for rows in rows_by(
+                    (tuple(column[row] for column in before), row) for row in range(table.size)
+                ).values():
+                    if len({points[row] for row in rows}) == 1:
+                        yield f"{described(table, rows[0])} is the only point of its line; a linear tail needs two"
+            before.append(points)

@@ -1,0 +1,143 @@
+"""A plan at a glance: as text for a terminal, and as HTML for a notebook."""
+
+from collections.abc import Iterator, Sequence
+from html import escape
+from typing import NamedTuple
+
+from rating_engine.plan.faults import counted
+from rating_engine.plan.schema import Axis, Bins, BSpline, Hinges, Input, Levels, Model, Plan, Table
+from rating_engine.plan.values import spell, spell_ordinal
+
+_MAX_ROWS = 250
+_MAX_CELL = 120
+_TAILS = {"error": "refused", "zero": "no effect", "coefficient": "own coefficient"}
+
+
+class Section(NamedTuple):
+    title: str
+    headings: tuple[str, ...]
+    rows: Sequence[Sequence[str]]
+
+
+def summary_text(plan: Plan) -> str:
+    """Each input with its fitted range, each term with what it does outside its range, and the rest in brief."""
+    lines = [_clean(_heading(plan), limit=1000)]
+    for title, headings, rows in _sections(plan):
+        grid = [headings, *rows] if rows else []
+        widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
+        lines += ["", title, *(("  " + "  ".join(map(str.ljust, row, widths))).rstrip() for row in grid)]
+    return "\n".join(lines)
+
+
+def summary_html(plan: Plan) -> str:
+    def cells(tag: str, row: Sequence[str]) -> str:
+        return "<tr>" + "".join(f'<{tag} style="text-align: left">{escape(cell)}</{tag}>' for cell in row) + "</tr>"
+
+    parts = [f"<p><strong>{escape(_heading(plan))}</strong></p>"]
+    for title, headings, rows in _sections(plan):
+        body = "".join(cells("td", row) for row in rows)
+        parts.append(
+            f"<p>{escape(title)}</p><table><thead>{cells('th', headings)}</thead><tbody>{body}</tbody></table>"
+        )
+    # The classes stop a notebook from reading the text between two dollar signs as mathematics.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def _heading(plan: Plan) -> str:
+    facts = [f"Plan {plan.name} {plan.version}".rstrip()]
+    if dates := plan.effective:
+        facts.append(f"effective {dates.new_business}" + (f" (renewals {dates.renewal})" if dates.renewal else ""))
+    facts += [f"outputs {', '.join(plan.output_names)}", counted(len(plan.cases), "verification case")]
+    return "; ".join(facts)
+
+
+def _sections(plan: Plan) -> Iterator[Section]:
+    inputs = [_input_row(field, declared) for declared in plan.inputs for field in (declared, *declared.fields)]
+    steps = [(step.name, step.each, step.formula) for step in plan.steps]
+    rules = [(rule.name, rule.each, rule.action, rule.when) for rule in plan.rules]
+    for section in (
+        Section("Inputs", ("input", "type", "accepts", "fitted range", "if missing"), inputs),
+        Section("Tables", ("table", "rows", "keys", "columns"), [_table_row(table) for table in plan.tables]),
+        *map(_model_section, plan.models),
+        Section("Steps", ("step", "for each", "formula"), steps),
+        Section("Rules", ("rule", "for each", "action", "when"), rules),
+    ):
+        if section.rows or section.title.startswith("Model"):
+            yield _tidied(section)
+
+
+def _tidied(section: Section) -> Section:
+    """Without empty columns, control characters, or more than fits on a screen or two."""
+    used = [index for index in range(len(section.headings)) if any(row[index] for row in section.rows)]
+    rows = [[_clean(row[index]) for index in used] for row in section.rows[:_MAX_ROWS]]
+    if (more := len(section.rows) - _MAX_ROWS) > 0:
+        rows.append([f"... {more:,} more", *[""] * (len(used) - 1)])
+    return Section(_clean(section.title, limit=1000), tuple(section.headings[index] for index in used), rows)
+
+
+def _clean(text: str, limit: int = _MAX_CELL) -> str:
+    text = text if len(text) <= limit else text[: limit - 3] + "..."
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+def _input_row(field: Input, holder: Input) -> tuple[str, ...]:
+    name = field.label if field is holder else f"{holder.label}.{field.label}"
+    accepts = ", ".join(field.values) if len(field.values) <= 6 else counted(len(field.values), "value")
+    missing = f"default {field.default}" if field.default is not None else "allowed" if field.optional else "refused"
+    bounds, fitted = _range(field.min, field.max, field.type), _range(field.fitted_min, field.fitted_max, field.type)
+    return name, field.type, accepts or bounds, fitted, missing
+
+
+def _range(low: float | None, high: float | None, kind: str = "number") -> str:
+    first, last = (None if end is None else _number(end, kind) for end in (low, high))
+    if first and last:
+        return f"{first} to {last}"
+    return f"from {first}" if first else f"up to {last}" if last else ""
+
+
+def _number(value: float, kind: str = "number") -> str:
+    if kind == "date" and -719_162 <= value <= 2_932_896:  # the years 1 to 9999
+        return spell_ordinal(value, kind)
+    return spell(value if value.is_integer() else float(f"{value:.7g}"))
+
+
+def _table_row(table: Table) -> tuple[str, ...]:
+    keys = ", ".join(key.name if key.match == "exact" else f"{key.name} ({key.match})" for key in table.keys)
+    columns = (c.name if c.fallback is None else f"{c.name} (fallback {c.fallback})" for c in table.columns)
+    return table.name, f"{table.size if table.columns else 0:,}", keys, ", ".join(columns)
+
+
+def _model_section(model: Model) -> Section:
+    link = model.link if model.power is None else f"power {_number(model.power)}"
+    facts = [f"{link} link", f"intercept {_number(model.intercept)}"]
+    facts += [f"offset {model.offset}"] if model.offset else []
+    facts += [f"for each of {model.each}"] if model.each else []
+    if model.source and model.source.library:
+        facts.append(f"from {model.source.library} {model.source.version}".rstrip())
+    rows = [
+        ("" if index else term.name, axis.of, *_axis_cells(axis))
+        for term in model.terms
+        for index, axis in enumerate(term.axes)
+        if axis.bases
+    ]
+    return Section(f"Model {model.name}: {', '.join(facts)}", ("term", "of", "basis", "outside its range"), rows)
+
+
+def _axis_cells(axis: Axis) -> tuple[str, str]:
+    match basis := axis.basis:
+        case Levels():
+            shape, outside = counted(len(basis.values), "level"), f"unseen: {_TAILS[basis.unseen]}"
+        case Bins() if basis.edges:
+            shape, outside = f"{counted(basis.size, 'bin')}, {_range(basis.edges[0], basis.edges[-1])}", _tails(basis)
+        case BSpline() if basis.size > 0:
+            shape, outside = f"spline of degree {basis.degree}, {_range(*basis.domain)}", _tails(basis)
+        case Hinges():
+            shape, outside = f"line with {counted(len(basis.knots), 'hinge')}" if basis.knots else "line", "continues"
+        case _:
+            shape, outside = "line" if basis.size == 2 else f"polynomial of degree {basis.size - 1}", "continues"
+    return shape, outside + ("; missing: own coefficient" if axis.missing == "coefficient" else "")
+
+
+def _tails(basis: Bins | BSpline) -> str:
+    below, above = (_TAILS.get(tail, tail) for tail in (basis.below, basis.above))
+    return below if below == above else f"below: {below}; above: {above}"
