@@ -1,0 +1,114 @@
+"""A policy that the plan prices, for the boundary policies to vary."""
+
+import heapq
+import re
+from collections.abc import Iterator, Sequence
+from itertools import count, islice
+from typing import Any
+
+from rating_engine.errors import PolicyError
+from rating_engine.parity.boundary.drafts import Change, Policy, as_sent, changed
+from rating_engine.parity.boundary.landmarks import Tier, tours
+from rating_engine.parity.boundary.search import Search
+from rating_engine.parity.reference import Reference
+from rating_engine.parity.reference.outline import Name
+from rating_engine.plan.schema import Input
+from rating_engine.plan.values import read_ordinal
+
+ITEMS = 2
+REPAIRS = 60
+VISITS_PER_REPAIR = 6
+NEW_YEAR_2027 = 20_819  # in days from 1970
+
+
+def base_policy(reference: Reference) -> Policy:
+    """The first priced case with no empty list, or else the best that a search finds, which may not be priced."""
+    guess = _first_guess(reference)
+    lists = [one.label for one in reference.plan.inputs if one.type == "list"]
+    for case in reference.plan.cases[:REPAIRS]:
+        if all(case.policy.get(label) for label in lists) and not _obstacles(reference, case.policy):
+            return {label: case.policy.get(label) for label in guess}
+    order = count()
+    best = (len(obstacles := _obstacles(reference, guess)), 0, obstacles, guess)
+    waiting, seen = [best], {obstacles}
+    for _ in range(REPAIRS):
+        if not waiting or not best[0]:
+            break
+        *_, obstacles, policy = heapq.heappop(waiting)
+        for repaired in _repairs(reference, policy, obstacles):
+            # Clearing one obstacle often uncovers the next, so any new set of them counts as progress.
+            if (left := _obstacles(reference, repaired)) not in seen:
+                seen.add(left)
+                heapq.heappush(waiting, (len(left), -next(order) - 1, left, repaired))
+                best = min(best, waiting[0])
+                if not left:
+                    break
+    return best[3]
+
+
+def made_up_id(declared: Input, index: int) -> Any:
+    """The id of a list's item, distinct from the others' if its declaration allows."""
+    if declared.values:
+        value = declared.values[index % len(declared.values)]
+        return value if declared.type == "text" else as_sent(read_ordinal(value, declared.type), declared.type)
+    return str(index + 1) if declared.type == "text" else as_sent((declared.min or 1) + index, declared.type)
+
+
+def _first_guess(reference: Reference) -> Policy:
+    outline = reference.outline
+    middles: Change = {}
+    for tour in tours(reference):
+        for visit in islice(tour.visits, int(tour.tier == Tier.INSIDES)):
+            for site, value, _ in visit:
+                if (name := site.bare_input(outline)) and _allows(outline.inputs[name], value):
+                    middles.setdefault(name, value)
+
+    def record(inputs: Sequence[Input], each: str = "") -> Policy:
+        return {one.label: items(one) if one.type == "list" else guess(one, Name(each, one.name)) for one in inputs}
+
+    def guess(declared: Input, name: Name) -> Any:
+        if declared.type == "text":
+            return middles.get(name, "1")
+        ends = [end for end in (declared.min, declared.max) if end is not None]
+        usual = ends[0] if ends else NEW_YEAR_2027 if declared.type == "date" else 1
+        return as_sent(middles.get(name, usual), declared.type)
+
+    def items(declared: Input) -> list[Policy]:
+        item, ids = record(declared.fields, declared.name), [one for one in declared.fields if one.name == declared.id]
+        size = min([ITEMS, *(len(one.values) for one in ids if one.values)])
+        return [item | {one.label: made_up_id(one, index) for one in ids} for index in range(size)]
+
+    return record(reference.plan.inputs)
+
+
+def _allows(declared: Input, value: Any) -> bool:
+    if declared.type == "text":
+        return not declared.values or value in declared.values
+    if declared.values:
+        return any(read_ordinal(allowed, declared.type) == value for allowed in declared.values)
+    low = declared.min if declared.fitted_min is None else declared.fitted_min
+    high = declared.max if declared.fitted_max is None else declared.fitted_max
+    return (low is None or value >= low) and (high is None or value <= high)
+
+
+def _obstacles(reference: Reference, policy: Policy) -> frozenset[tuple[str, str]]:
+    """Each refusal as its field and cause, or each rule that declines."""
+    try:
+        reasons = reference.quote(policy).reasons
+    except PolicyError as error:
+        return frozenset((re.sub(r"\[\d+\]", "", one.field), one.message) for one in error.refusals)
+    return frozenset((reason.rule, "") for reason in reasons if reason.action == "decline")
+
+
+def _repairs(reference: Reference, policy: Policy, obstacles: frozenset[tuple[str, str]]) -> Iterator[Policy]:
+    outline, search = reference.outline, Search(reference, policy)
+    place, cause = min(obstacles)
+    blamed = {name for name in outline.inputs if outline.label(name) == place}
+    if not cause:
+        blamed = set(outline.inputs_behind([Name("", place)]))
+    for tour in sorted(tours(reference), key=lambda tour: tour.tier != Tier.INSIDES):
+        if any(blamed.intersection(outline.inputs_behind(site.reads(outline))) for site in tour.sites):
+            for visit in islice(tour.visits, VISITS_PER_REPAIR):
+                for change in search.changes(visit):
+                    if None not in change.values():
+                        yield changed(outline, policy, change, every_item=True)

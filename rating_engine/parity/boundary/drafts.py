@@ -1,0 +1,55 @@
+"""Writing made-up policies: values as a caller would send them, put in their places."""
+
+import math
+from collections.abc import Mapping
+from datetime import date
+from typing import Any
+
+from rating_engine.parity.reference.outline import Name, Outline
+from rating_engine.plan.limits import MAX_INTEGER
+from rating_engine.plan.values import EPOCH, spell_ordinal
+
+Policy = dict[str, Any]
+Change = dict[Name, Any]
+
+ORDINAL_RANGES = {
+    "number": (-1e300, 1e300),
+    "integer": (-MAX_INTEGER, MAX_INTEGER),
+    "boolean": (0, 1),
+    "date": (date.min.toordinal() - EPOCH, date.max.toordinal() - EPOCH),
+}
+
+
+def as_sent(value: Any, kind: str) -> Any:
+    """The JSON value of this type that is nearest to an ordinal. Text and None stay as they are."""
+    if value is None or kind == "text":
+        return value
+    low, high = ORDINAL_RANGES[kind]
+    value = min(max(value, low), high)
+    if kind == "number":
+        return float(value)
+    whole = math.floor(value)
+    return spell_ordinal(whole, kind) if kind == "date" else bool(whole) if kind == "boolean" else whole
+
+
+def around(value: float, kind: str) -> list[float]:
+    """An edge and its neighbours on either side."""
+    if kind == "number":
+        return [value, math.nextafter(value, -math.inf), math.nextafter(value, math.inf)]
+    return [math.floor(value), math.ceil(value) - 1, math.floor(value) + 1]
+
+
+def changed(outline: Outline, policy: Mapping[str, Any], change: Change, *, every_item: bool = False) -> Policy:
+    """A copy with new values. Those of a list's fields go to its first item, unless `every_item`."""
+    result = dict(policy)
+    for name, value in change.items():
+        label = outline.inputs[name].label
+        if not name.each:
+            result[label] = value
+            continue
+        parent = outline.inputs[Name("", name.each)]
+        result[parent.label] = [
+            {**item, label: value} if index == 0 or (every_item and name.name != parent.id) else item
+            for index, item in enumerate(result[parent.label] or ())
+        ]
+    return result

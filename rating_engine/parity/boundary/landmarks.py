@@ -1,0 +1,183 @@
+"""The values worth visiting on each axis, table key and comparison, in order of importance."""
+
+import ast
+import math
+import random
+from collections.abc import Iterable, Iterator, Sequence
+from enum import IntEnum
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeVar
+
+from rating_engine.parity.boundary.sites import Site, TableUse, Threshold, switches
+from rating_engine.parity.reference import Reference
+from rating_engine.plan.schema import Axis, Bins, BSpline, Hinges, Input, Key, Levels, Model, Polynomial, Term
+from rating_engine.plan.values import WILDCARD, Interval, read_ordinal
+
+T = TypeVar("T")
+UNSEEN = "~unseen"
+CELLS_PER_CROSS_TERM = 400
+
+
+class Tier(IntEnum):
+    ENDS = 0
+    EDGES = 1
+    INSIDES = 2
+    CROSSES = 3
+
+
+class Goal(NamedTuple):
+    """A value for an expression to take: text, or else an ordinal. An edge is also visited from either side."""
+
+    site: Site
+    value: Any
+    edge: bool = False
+
+
+class Tour(NamedTuple):
+    """The visits to one part of the plan. A visit is several goals to reach in one policy, lazily made."""
+
+    tier: Tier
+    sites: list[Site]
+    visits: Iterable[Sequence[Goal]]
+
+
+def spread(items: Sequence[T]) -> Iterator[T]:
+    """Every item, so ordered that any first few are a fair sample: the middle, the ends, then a seeded shuffle."""
+    firsts = list(dict.fromkeys((len(items) // 2, 0, len(items) - 1))) if items else []
+    yield from (items[index] for index in firsts)
+    rest = [index for index in range(len(items)) if index not in firsts]
+    random.Random(0).shuffle(rest)
+    yield from (items[index] for index in rest)
+
+
+def tours(reference: Reference) -> Iterator[Tour]:
+    for model in reference.plan.models:
+        for term in model.terms:
+            yield from _term_tours(reference, model, term)
+    for switch in switches(reference.outline):
+        if isinstance(switch, Threshold):
+            yield Tour(Tier.EDGES, [switch.difference], [[Goal(switch.difference, 0.0, edge=True)]])
+        elif switch.keys:
+            yield from _table_tours(switch)
+    for name, declared in reference.outline.inputs.items():
+        if declared.type != "list":
+            levels = reference.analysis.levels.get(name.path, ())
+            yield from _input_tours(Site(ast.Name(name.name), name.each), declared, levels)
+
+
+def _level(text: str, kind: str) -> Any:
+    return text if kind == "text" else read_ordinal(text, kind)
+
+
+def _one_by_one(tier: Tier, site: Site, values: Sequence[Any], *, edge: bool = False) -> Tour:
+    return Tour(tier, [site], ([Goal(site, value, edge)] for value in spread(values)))
+
+
+def _beyond(points: Sequence[float]) -> list[float]:
+    """Near and far in both tails."""
+    width = points[-1] - points[0] or 1.0
+    return [end + sign * share * width for share in (0.125, 1.375) for end, sign in ((points[0], -1), (points[-1], 1))]
+
+
+def _landmarks(axis: Axis, kind: str) -> tuple[list[Any], list[float], list[Any]]:
+    """Values outside an axis, its edges, and enough values between them to pin every coefficient."""
+    match axis.basis:
+        case Levels(values=values):
+            levels = [_level(value, kind) for value in values]
+            return [UNSEEN if kind == "text" else max(levels, default=0) + 1], [], levels
+        case Polynomial(degree=degree, center=center):
+            return [], [], [center + step / 2 for step in range(-degree, degree + 1)]
+        case Bins(edges=points) | Hinges(knots=points):
+            edges, degree = list(points) or [1.0], 0
+        case BSpline(knots=knots, degree=degree, domain=(low, high)):
+            edges = sorted({knot for knot in knots if low <= knot <= high})
+    shares = [(step + 0.5) / max(degree, 1) for step in range(max(degree, 1))]
+    inside = [left + share * (right - left) for left, right in pairwise(edges) for share in shares]
+    return _beyond(edges), edges, inside or edges
+
+
+def _term_tours(reference: Reference, model: Model, term: Term) -> Iterator[Tour]:
+    sites = [Site(reference.outline.parse(axis.of), model.each, in_model=True) for axis in term.axes]
+    grid = []
+    for site, axis in zip(sites, term.axes, strict=True):
+        outside, edges, inside = _landmarks(axis, reference.analysis.type_of(axis.of, model.each))
+        yield _one_by_one(Tier.INSIDES, site, inside)
+        yield Tour(Tier.ENDS, [site], [[Goal(site, value)] for value in (*outside, *inside[-1:])])
+        yield _one_by_one(Tier.ENDS, site, edges[:1] + edges[1:][-1:], edge=True)
+        yield _one_by_one(Tier.EDGES, site, edges[1:-1], edge=True)
+        grid.append([Goal(site, value) for value in (*inside, *(outside if edges else ()))])
+    if len(sites) > 1:
+        yield Tour(Tier.CROSSES, sites, _cells(grid))
+
+
+def _cells(grid: list[list[Goal]]) -> Iterator[list[Goal]]:
+    size = min(math.prod(map(len, grid)), 2**62)
+    for cell in random.Random(0).sample(range(size), min(size, CELLS_PER_CROSS_TERM)):
+        visit = []
+        for goals in grid:
+            cell, index = divmod(cell, len(goals))
+            visit.append(goals[index])
+        yield visit
+
+
+def _cell_landmarks(key: Key, cell: str) -> tuple[list[Any], list[float]]:
+    """Values that a cell matches, and its edges."""
+    if cell == WILDCARD:
+        return [UNSEEN] if key.type == "text" else [], []
+    if key.match == "prefix":
+        return [cell, f"{cell}~", cell[:-1] or UNSEEN], []
+    if key.match != "range":
+        value = _level(cell, key.type)
+        return [value], [value] if key.match == "interpolate" else []
+    low, high = Interval.read(cell, key.type)[:2]
+    edges = [end for end in (low, high) if math.isfinite(end)]
+    if len(edges) == 2:
+        return [(low + high) / 2], edges
+    return [low + 1 if math.isfinite(low) else high - 1 if edges else 1.0], edges
+
+
+def _table_tours(use: TableUse) -> Iterator[Tour]:
+    keys = list(zip(use.keys, use.table.keys, strict=True))
+
+    def inside(row: int) -> list[Goal]:
+        return [Goal(site, value) for site, key in keys for value in _cell_landmarks(key, key.cells[row])[0][:1]]
+
+    def around_edges(site: Site, key: Key) -> Iterator[list[Goal]]:
+        for cell, row in spread(list({cell: row for row, cell in enumerate(key.cells)}.items())):
+            values, edges = _cell_landmarks(key, cell)
+            yield from ([*inside(row), Goal(site, edge, edge=True)] for edge in edges)
+            yield from ([*inside(row), Goal(site, value)] for value in values[1:])
+
+    def off_the_cells(site: Site, key: Key, tier: Tier) -> Iterator[list[Goal]]:
+        values: list[Any] = [UNSEEN]
+        if key.type != "text":
+            landmarks = (_cell_landmarks(key, cell) for cell in set(key.cells))
+            points = sorted({point for within, edges in landmarks for point in edges or within}) or [1.0]
+            values = _beyond(points) if tier == Tier.ENDS else [(2 * a + b) / 3 for a, b in pairwise(points)]
+        yield from ([*inside(use.table.size // 2), Goal(site, value)] for value in spread(values))
+
+    yield Tour(Tier.INSIDES, use.keys, map(inside, spread(range(use.table.size))))
+    for site, key in keys:
+        yield Tour(Tier.ENDS, [site], off_the_cells(site, key, Tier.ENDS))
+        if key.match != "exact":
+            yield Tour(Tier.EDGES, [site], around_edges(site, key))
+        if key.match == "interpolate":
+            yield Tour(Tier.INSIDES, [site], off_the_cells(site, key, Tier.INSIDES))
+
+
+def _input_tours(site: Site, declared: Input, levels: Sequence[str]) -> Iterator[Tour]:
+    limits = [limit for limit in (declared.min, declared.max) if limit is not None]
+    fitted = [end for end in (declared.fitted_min, declared.fitted_max) if end is not None]
+    inside = [_level(level, declared.type) for level in levels or declared.values]
+    outside: list[Any] = [None]
+    if declared.type == "text":
+        outside += [UNSEEN, *(f" {level.swapcase()} " for level in inside[:1])]
+    elif declared.type == "boolean":
+        outside += [0.0, 1.0]
+    elif len(ends := fitted or limits) == 2 and not inside:
+        inside = [ends[0] + (ends[1] - ends[0]) * step / 8 for step in range(1, 8)]
+    elif declared.type != "date" and not inside:
+        inside = [0.0, 0.25, 0.5, 1.0, 25.0, 730.0, 150_000.0]
+    yield _one_by_one(Tier.INSIDES, site, inside)
+    yield _one_by_one(Tier.ENDS, site, [*outside, *fitted])
+    yield _one_by_one(Tier.ENDS, site, limits, edge=True)

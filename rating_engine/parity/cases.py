@@ -1,0 +1,100 @@
+"""Verification cases whose answers are the reference evaluator's."""
+
+from collections.abc import Callable, Iterator, Mapping
+from decimal import Decimal
+from typing import Any
+
+from rating_engine.errors import PolicyError
+from rating_engine.parity.boundary import named_boundary_policies
+from rating_engine.parity.reference import Reference, Working
+from rating_engine.parity.tolerance import PARITY, link_tolerance, response_tolerance
+from rating_engine.plan.schema import Case, Model, Plan
+from rating_engine.plan.values import spell
+from rating_engine.results import Quote
+
+DEFAULT_LIMIT = 300
+JUMP = 1e6  # a change of this many tolerances is a step in the price, which no tolerance should cover
+
+
+def reference_cases(plan: Plan, limit: int = DEFAULT_LIMIT) -> tuple[Case, ...]:
+    """Cases at the plan's boundaries. Every load replays them, which is why the default limit is modest."""
+    reference = Reference(plan)
+    cases = (case_for(reference, policy, name) for name, policy in named_boundary_policies(reference, limit).items())
+    return tuple(case for case in cases if case)
+
+
+def case_for(reference: Reference, policy: Mapping[str, Any], name: str = "", *, portable: bool = True) -> Case | None:
+    """What any engine whose models obey the parity rule must answer.
+
+    An output that such engines could disagree on, like a premium rounded from a model's result on the very half
+    cent, is left out. If they could disagree on the status, there is no case. A `portable` case also holds on a
+    platform whose `exp` and `log` differ in their last bit.
+    """
+    try:
+        working = reference.work(policy)
+    except PolicyError:
+        return Case(name=name, policy=dict(policy), status="invalid", origin="reference")
+    quote = _attempt(working.quote)
+    expected = dict(quote)
+    tolerances = {}
+    for output, value in quote.items():
+        part = reference.outline.definitions[output]
+        if isinstance(part, Model):
+            sizes = [response_tolerance(part, working.contributions[output, one]) for one in working.records(part.each)]
+            tolerances[output] = float(max(sizes, default=0.0))
+        elif floats := [abs(one) for one in _values(value) if isinstance(one, float)]:
+            tolerances[output] = PARITY * max(1.0, *floats)
+    alternatives = list(_other_answers(reference, working))
+    if portable:
+        alternatives.append(("", [_attempt(reference.work(policy, skew).quote) for skew in (-1, 1)]))
+    for model, others in alternatives:
+        if any(other.status != quote.status or other.reasons != quote.reasons for other in others):
+            return None
+        for output in [output for output in expected if output != model]:
+            pairs = [
+                pair for other in others for pair in zip(_values(quote[output]), _values(other[output]), strict=True)
+            ]
+            drift = max((abs(one - other) for one, other in pairs), default=0.0) if output in tolerances else None
+            if drift is not None and drift <= JUMP * tolerances[output]:
+                tolerances[output] += drift
+            elif any(one != other for one, other in pairs):
+                del expected[output]
+    return Case(
+        name=name,
+        policy=dict(policy),
+        status=quote.status,
+        expected={output: as_json(value) for output, value in expected.items()},
+        tolerances={output: size for output, size in tolerances.items() if output in expected},
+        origin="reference",
+    )
+
+
+def as_json(value: Any) -> Any:
+    """An output as a case holds it: amounts and dates as text."""
+    if isinstance(value, dict):
+        return {key: as_json(item) for key, item in value.items()}
+    if isinstance(value, Decimal):
+        return f"{value:f}"
+    return value if isinstance(value, int | float) else spell(value)
+
+
+def _attempt(quote: Callable[[], Quote]) -> Quote:
+    try:
+        return quote()
+    except PolicyError:
+        refused = Quote()
+        refused.status = "invalid"
+        return refused
+
+
+def _values(value: Any) -> list[Any]:
+    return list(value.values()) if isinstance(value, dict) else [value]
+
+
+def _other_answers(reference: Reference, working: Working) -> Iterator[tuple[str, list[Quote]]]:
+    """For each model, the quotes with its linear predictor at either end of its tolerance."""
+    for model in reference.plan.models:
+        records = [one for one in working.records(model.each) if (model.name, one) in working.contributions]
+        slack = {one: float(link_tolerance(working.contributions[model.name, one])) for one in records}
+        shifted = (working.shifted(model.name, {one: sign * size for one, size in slack.items()}) for sign in (-1, 1))
+        yield model.name, [_attempt(other.quote) for other in shifted]

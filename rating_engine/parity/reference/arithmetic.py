@@ -1,0 +1,124 @@
+"""The operators and scalar functions of the expression language, on fractions or on floats."""
+
+import ast
+import math
+import operator
+from collections.abc import Callable
+from datetime import date, timedelta
+from decimal import Decimal
+from fractions import Fraction
+from typing import Any
+
+LARGEST_EXACT_POWER = 1_000
+HALF = Fraction(1, 2)
+
+
+def exact(value: Any) -> Any:
+    """A double as its shortest decimal text. Text, dates and booleans pass through."""
+    if isinstance(value, float):
+        return Fraction(Decimal(repr(value)))
+    return Fraction(value) if type(value) is int else value
+
+
+def inexact(value: Any) -> Any:
+    """A number as the nearest double."""
+    return float(value) if isinstance(value, Fraction) or type(value) is int else value
+
+
+def add(left: Any, right: Any) -> Any:
+    if isinstance(right, date):
+        left, right = right, left
+    return left + timedelta(days=int(right)) if isinstance(left, date) else left + right
+
+
+def subtract(left: Any, right: Any) -> Any:
+    return (left - right).days if isinstance(right, date) else add(left, -right)
+
+
+def power(base: Any, exponent: Any) -> Any:
+    rough = math.pow(base, exponent)  # first, so that an overflow is refused before its digits are worked out
+    if isinstance(base, Fraction) and exponent.denominator == 1 and abs(exponent) <= LARGEST_EXACT_POWER:
+        return base ** int(exponent)
+    return rough
+
+
+def round_to(value: Any, places: Any = 0, mode: str = "half_up") -> Fraction:
+    unit = Fraction(10) ** -int(places)
+    units = abs(exact(value)) / unit
+    whole = {
+        "half_up": math.floor(units + HALF),
+        "half_even": round(units),
+        "up": math.ceil(units),
+        "down": math.floor(units),
+    }[mode]
+    return unit * int(whole if value >= 0 else -whole)
+
+
+def years(start: date, end: date) -> int:
+    return end.year - start.year - ((end.month, end.day) < (start.month, start.day))
+
+
+def months(start: date, end: date) -> int:
+    return 12 * (end.year - start.year) + end.month - start.month - (end.day < start.day)
+
+
+def total(values: list[Any]) -> Any:
+    """From left to right: Python's own `sum` compensates floats in some versions and not in others."""
+    result = 0
+    for value in values:
+        result += value
+    return result
+
+
+OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
+    ast.Add: add,
+    ast.Sub: subtract,
+    ast.Mult: operator.mul,
+    ast.Div: operator.truediv,
+    ast.FloorDiv: operator.floordiv,
+    ast.Mod: operator.mod,
+    ast.Pow: power,
+    ast.USub: operator.neg,
+    ast.UAdd: operator.pos,
+}
+
+COMPARISONS: dict[type[ast.AST], Callable[[Any, Any], bool]] = {
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.In: lambda value, options: value in options,
+    ast.NotIn: lambda value, options: value not in options,
+}
+
+_TRANSCENDENTAL = ("exp", "expm1", "log", "log1p", "log2", "log10", "sin", "cos", "tanh")
+# IEEE 754 leaves the last bit of these to each platform's maths library.
+PLATFORM_DEPENDENT = {power, *(getattr(math, name) for name in _TRANSCENDENTAL)}
+
+FUNCTIONS: dict[str, Callable[..., Any]] = {
+    **{name: getattr(math, name) for name in ("floor", "ceil", "sqrt", *_TRANSCENDENTAL)},
+    "abs": abs,
+    "round": round_to,
+    "min": min,
+    "max": max,
+    "clip": lambda value, low, high: min(max(value, low), high),
+    "date": date.fromisoformat,
+    "days": lambda start, end: (end - start).days,
+    "years": years,
+    "months": months,
+    "year": lambda day: day.year,
+    "month": lambda day: day.month,
+    "day": lambda day: day.day,
+}
+
+AGGREGATES: dict[str, Callable[[list[Any]], Any]] = {
+    "sum": total,
+    "min": min,
+    "max": max,
+    "mean": lambda values: total(values) / len(values),
+    "any": any,
+    "all": all,
+    "count": len,
+}

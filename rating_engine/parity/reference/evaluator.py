@@ -1,0 +1,49 @@
+"""The reference evaluator's public face."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rating_engine.errors import PlanError
+from rating_engine.parity.reference.models import ModelReader
+from rating_engine.parity.reference.outline import Outline
+from rating_engine.parity.reference.records import RecordReader
+from rating_engine.parity.reference.tables import TableIndex
+from rating_engine.parity.reference.working import Prepared, Working
+from rating_engine.plan.analysis import analyse
+from rating_engine.plan.schema import Plan
+from rating_engine.results import Quote
+
+
+class Reference:
+    """Quotes as an Engine does, with SciPy and fractions. Its messages are its own; its codes and fields are not."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.analysis = plan, analyse(plan)
+        if self.analysis.faults:
+            raise PlanError(self.analysis.faults)
+        self.outline = Outline(plan)
+        self._reader = RecordReader(plan.inputs, self.analysis.levels)
+        self._prepared = Prepared(
+            self.outline,
+            {table.name: TableIndex(table) for table in plan.tables},
+            {model.name: ModelReader(model, self.outline, self.analysis.type_of) for model in plan.models},
+            plan.rules,
+            tuple(self.analysis.outputs),
+        )
+
+    def quote(self, policy: Mapping[str, Any]) -> Quote:
+        """Raises PolicyError with every cause for which the policy could be refused."""
+        return self.work(policy).quote()
+
+    def work(self, policy: Mapping[str, Any], skew: int = 0) -> Working:
+        """Raises PolicyError only for values that break their declarations.
+
+        `skew` moves the results of `exp`, `log` and their like by that many floats, as another platform might.
+        """
+        return Working(self._prepared, self._reader.read(policy), skew)
+
+    def contributions(self, policy: Mapping[str, Any], model: str, item: int = 0) -> list[float]:
+        """A model's intercept, offset and terms on the link scale. `item` counts from 0, for a model with `each`."""
+        working = self.work(policy)
+        record = working.records(self.outline.definitions[model].each)[item]
+        return self._prepared.models[model].contributions(working.scope(model, record, in_model=True))

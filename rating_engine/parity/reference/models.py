@@ -1,0 +1,76 @@
+"""A model's contributions to its linear predictor."""
+
+import ast
+import math
+from collections.abc import Callable
+from itertools import product
+
+from rating_engine.parity.reference.bases import AxisBasis, Row
+from rating_engine.parity.reference.links import inverse_link
+from rating_engine.parity.reference.outline import Outline
+from rating_engine.parity.reference.scope import Scope, every
+from rating_engine.plan.expressions import names
+from rating_engine.plan.schema import Axis, Model, Term
+
+
+class _AxisReader:
+    def __init__(self, axis: Axis, each: str, outline: Outline, kind: str) -> None:
+        self.size, self.of, self.basis = axis.size, outline.parse(axis.of), AxisBasis(axis, kind)
+        named = [outline.resolve(name, each) for name in names(axis.of)] if axis.missing == "coefficient" else []
+        self.may_be_missing = [name for name in named if name in outline.inputs]
+
+    def row(self, scope: Scope) -> Row:
+        if any(name.name not in scope.record_of(name).values for name in self.may_be_missing):
+            row = Row({self.size - 1: 1.0}, "default")
+        else:
+            row = self.basis.row(scope.value(self.of))
+        if row.refusal:
+            raise scope.refuse(row.refusal, f"{ast.unparse(self.of)} has no coefficient in {scope.owner}", self.of)
+        if row.note:
+            scope.note(row.note, f"{ast.unparse(self.of)} took the {row.note} of {scope.owner}", self.of)
+        return row
+
+
+class ModelReader:
+    def __init__(self, model: Model, outline: Outline, type_of: Callable[[str, str], str]) -> None:
+        self.model = model
+        self._offset = outline.parse(model.offset or "0")
+        self._terms = [
+            (term, [_AxisReader(axis, model.each, outline, type_of(axis.of, model.each)) for axis in term.axes])
+            for term in model.terms
+        ]
+
+    def contributions(self, scope: Scope) -> list[float]:
+        """The intercept, the offset, then each term."""
+
+        def contribution(part: tuple[Term, list[_AxisReader]] | None) -> float:
+            return _effect(*part, scope) if part else float(scope.value(self._offset))
+
+        return [self.model.intercept, *every(contribution, [None, *self._terms])]
+
+    def response(self, scope: Scope, contributions: list[float]) -> float:
+        eta = _total(contributions)
+        if math.isfinite(eta) and math.isfinite(value := float(inverse_link(self.model, eta))):
+            return value
+        raise scope.refuse("undefined", f"{self.model.name} has no finite value", ast.Name(self.model.name))
+
+
+def _effect(term: Term, axes: list[_AxisReader], scope: Scope) -> float:
+    try:
+        rows = every(lambda axis: axis.row(scope), axes)
+    except OverflowError:
+        return math.nan
+    parts = []
+    for corner in product(*(row.weights.items() for row in rows)):
+        position = 0
+        for axis, (index, _) in zip(axes, corner, strict=True):
+            position = position * axis.size + index
+        parts.append(term.coefficients[position] * math.prod(weight for _, weight in corner))
+    return _total(parts)
+
+
+def _total(parts: list[float]) -> float:
+    try:
+        return math.fsum(parts)
+    except (OverflowError, ValueError):
+        return math.nan

@@ -1,0 +1,26 @@
+"""The parity rule: on the link scale, a difference of at most 1e-12 x max(1, the sum of absolute contributions)."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rating_engine.parity.reference.links import inverse_link
+from rating_engine.plan.schema import Model
+
+PARITY = 1e-12
+LINK_ULPS = 4  # two sound implementations of one inverse link may differ by this much
+
+
+def link_tolerance(contributions: ArrayLike) -> Any:
+    """How far two linear predictors may differ. The last axis runs over the intercept, offset and terms."""
+    return PARITY * np.maximum(1.0, np.abs(contributions).sum(axis=-1))
+
+
+def response_tolerance(model: Model, contributions: ArrayLike) -> Any:
+    """The same rule carried through the model's inverse link."""
+    eta, slack = np.sum(contributions, axis=-1), link_tolerance(contributions)
+    value = inverse_link(model, eta)
+    with np.errstate(invalid="ignore"):
+        lower, upper = (np.abs(inverse_link(model, eta + sign * slack) - value) for sign in (-1, 1))
+        return np.fmax(lower, upper) + np.maximum(LINK_ULPS * np.spacing(np.abs(value)), np.finfo(float).tiny)
