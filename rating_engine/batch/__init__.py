@@ -1,0 +1,1 @@
+"""Books of policies: files in, files out, and Spark."""

@@ -1,0 +1,77 @@
+"""Finding the table in a file: its delimiter, and its header under any title."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from itertools import islice
+from typing import NamedTuple
+
+from rating_engine.batch.spellings import header_key
+
+DELIMITERS = ("\t", ";", ",", "|")
+MAX_TITLE_ROWS = 100
+SAMPLE_ROWS = 300
+
+Rows = Sequence[Sequence[object]]
+
+
+class Dialect(NamedTuple):
+    delimiter: str
+    spaced: bool = False  # a space follows every delimiter and is no part of the cell
+
+
+def is_blank(cell: object) -> bool:
+    return cell is None or (isinstance(cell, str) and not cell.strip())
+
+
+def filled(row: Sequence[object]) -> int:
+    return sum(not is_blank(cell) for cell in row)
+
+
+def names_found(row: Sequence[object], names: Collection[str]) -> int:
+    return len({header_key(cell) for cell in row if isinstance(cell, str)} & set(map(header_key, names)))
+
+
+def find_header(rows: Rows, names: Collection[str] = ()) -> int:
+    """The index of the first row with the most of `names`, or failing that the first that is wider than a title."""
+    top = rows[:MAX_TITLE_ROWS]
+    scores = [(names_found(row, names), filled(row) > 1) for row in top]
+    if scores and (best := max(scores))[0]:
+        return scores.index(best)
+    widest = max(map(filled, top), default=0)
+    enough = min(widest, max(2, widest // 2 + widest % 2))
+    return next((index for index, row in enumerate(top) if filled(row) >= enough), 0)
+
+
+def sample_rows(text: str, dialect: Dialect) -> list[list[str]]:
+    """The first rows of a text, read leniently: whoever reads the whole of it reports its faults."""
+    rows: list[list[str]] = []
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=dialect.delimiter, skipinitialspace=dialect.spaced)
+    with suppress(csv.Error):
+        rows.extend(islice(reader, SAMPLE_ROWS))
+    return rows
+
+
+def find_dialect(text: str, names: Collection[str] = (), delimiter: str | None = None) -> Dialect:
+    """The dialect under which the start of a file looks most like a table with a header that holds `names`."""
+    if not delimiter and (hint := re.match(r'"?sep=(.)"?[\r\n]', text)):
+        delimiter = hint[1]
+    delimiter = delimiter or max(DELIMITERS, key=lambda choice: _likeness(text, choice, names))
+    rows = sample_rows(text, Dialect(delimiter))
+    header, *body = [row for row in rows[find_header(rows, names) :] if filled(row)] or [[]]
+    # A quoted delimiter after a space splits its cell here, so one such cell is enough for the body.
+    spaced_header = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:] if cell)
+    spaced_quote = any(cell.startswith(' "') for row in (header, *body) for cell in row[1:])
+    return Dialect(delimiter, spaced_header or spaced_quote)
+
+
+def _likeness(text: str, delimiter: str, names: Collection[str]) -> tuple[int, bool, float, bool]:
+    rows = sample_rows(text, Dialect(delimiter, spaced=True))
+    header, *body = [row for row in rows[find_header(rows, names) :] if filled(row)] or [[]]
+    agreeing = 1 + sum(len(row) == len(header) for row in body)
+    share = agreeing / max(1, sum(filled(row) > 0 for row in rows))
+    # Semicolons win a tie with commas, which may be decimal marks. A lone column counts as comma-separated.
+    is_wide = len(header) > 1
+    return names_found(header, names), is_wide, share, is_wide != (delimiter == ",")
