@@ -1,17 +1,19 @@
 """The plan's inputs, and the way between the library's columns and the engine's."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, time
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
+import rating_engine
 from exporter.errors import ExportError
-from rating_engine.plan.expressions import identifier
-from rating_engine.plan.schema import AbsentRule, Axis, Input, Levels, ScalarType
+from rating_engine.plan.expressions import identifier, names
+from rating_engine.plan.schema import FORMAT_VERSION, AbsentRule, Axis, Input, Levels, Model, Plan, ScalarType
 from rating_engine.plan.values import READERS, is_missing, spell
 
 
@@ -31,12 +33,17 @@ class _Use:
 
 
 class Inputs:
-    """Collects inputs as a source names the columns that it reads. Each method may be called more than once."""
+    """Collects inputs as a source names the columns that it reads. Each method may be called more than once.
 
-    def __init__(self, data: pd.DataFrame) -> None:
+    `training` is the rows that the model was fitted on, where the library keeps them: the data may be only a sample.
+    """
+
+    def __init__(self, data: pd.DataFrame, training: pd.DataFrame | None = None) -> None:
         if repeated := list(data.columns[data.columns.duplicated()]):
             raise ExportError(f"the data has more than one column called {repeated[0]!r}")
-        self.data = data
+        if not len(data):
+            raise ExportError("the data has no rows; give the training frame, or a sample of it")
+        self.data, self._training = data, training
         self._uses: dict[Hashable, _Use] = {}
 
     def number(self, column: Hashable) -> str:
@@ -44,7 +51,7 @@ class Inputs:
         use, values = self._use(column), self.data[column]
         if pd.api.types.is_bool_dtype(values):
             use.level_type = "boolean"
-        elif pd.api.types.is_numeric_dtype(values.cat.categories if values.dtype == "category" else values):
+        elif self.is_numeric(column):
             use.continuous = True
         else:
             raise ExportError(f"the model uses column {column!r} as a number, but in the data it is {values.dtype}")
@@ -70,7 +77,7 @@ class Inputs:
     def closed(self, column: Hashable, levels: Iterable[Any] | None = None) -> str:
         """The name of a column used in a comparison. Any value but these levels, or else the data's, is refused."""
         use = self._use(column)
-        self.levels(column, self.data[column].dropna().unique().tolist() if levels is None else levels)
+        self.levels(column, self._fitted(column).dropna().unique().tolist() if levels is None else levels)
         return self.declare(column, values=tuple(sorted(use.levels)))
 
     def declare(self, column: Hashable, **fields: Any) -> str:
@@ -78,6 +85,38 @@ class Inputs:
         use = self._use(column)
         use.declared.update(fields)
         return use.name
+
+    def is_numeric(self, column: Hashable) -> bool:
+        dtype = self.data[column].dtype
+        return bool(pd.api.types.is_numeric_dtype(dtype.categories if dtype == "category" else dtype))
+
+    def seen(self, column: Hashable, levels: Iterable[Any]) -> list[Any]:
+        """Those of the levels that some training row held, or all of them if the training rows are not known."""
+        if self._training is None or column not in self._training.columns:
+            return list(levels)
+        held = set(self._training[column].unique())
+        return [level for level in levels if level in held]
+
+    def column(self, name: str) -> Hashable:
+        """The column behind an input."""
+        return next(column for column, use in self._uses.items() if use.name == name)
+
+    def span(self, expression: str) -> tuple[float, float]:
+        """The least and greatest values that an expression took in fitting."""
+        known = self._training is not None and all(self.column(name) in self._training for name in names(expression))
+        values = self.evaluate(expression, self._training if known else self.data)
+        return float(np.nanmin(values)), float(np.nanmax(values))
+
+    def evaluate(self, expression: str, frame: pd.DataFrame) -> NDArray[np.float64]:
+        """An expression on the library's rows, as a model would work it out; NaN where it has no value."""
+        read = names(expression)
+        model = Model(name="_".join(["value", *sorted(read)]), link="identity", offset=expression)
+        plan = Plan(format_version=FORMAT_VERSION, name="expression", inputs=self.build(read), models=(model,))
+        scored = rating_engine.load(plan).score(self.for_engine(frame, read))
+        return np.asarray(scored[model.name], dtype=float)
+
+    def _fitted(self, column: Hashable) -> pd.Series:
+        return (self._training if self._training is not None and column in self._training else self.data)[column]
 
     def _use(self, column: Hashable) -> _Use:
         if column not in self._uses:
@@ -90,28 +129,30 @@ class Inputs:
             self._uses[column] = _Use(name)
         return self._uses[column]
 
-    def build(self) -> tuple[Input, ...]:
-        """The inputs in the data's order, each number with its range in the data."""
+    def build(self, only: Container[str] | None = None) -> tuple[Input, ...]:
+        """The inputs in the data's order, each number with its fitted range."""
         inputs = []
         for column in self.data.columns:
-            if use := self._uses.get(column):
+            if (use := self._uses.get(column)) and (only is None or use.name in only):
                 fields = {"name": use.name, "type": use.type, "column": "" if use.name == column else str(column)}
                 if use.continuous:
-                    values = self.data[column].astype(float).to_numpy()
+                    values = self._fitted(column).astype(float).to_numpy()
                     if (values := values[np.isfinite(values)]).size:
                         fields |= {"fitted_min": values.min().item(), "fitted_max": values.max().item()}
                 inputs.append(Input(**{**fields, **use.declared}))
         return tuple(inputs)
 
-    def for_engine(self, frame: pd.DataFrame) -> pd.DataFrame:
+    def for_engine(self, frame: pd.DataFrame, only: Container[str] | None = None) -> pd.DataFrame:
         """The library's rows as the engine reads them."""
         columns = {}
         for column, use in self._uses.items():
+            if only is not None and use.name not in only:
+                continue
             values = frame[column].reset_index(drop=True)
             if use.type == "text":
                 codes, distinct = pd.factorize(values)
-                texts = pd.Series([spell_level(value, "text") for value in distinct] + [None], dtype="str")
-                values = texts.take(codes).reset_index(drop=True)
+                texts = pd.array([spell_level(value, "text") for value in distinct], dtype="str")
+                values = pd.Series(texts.take(codes, allow_fill=True))
             elif values.dtype == "category":
                 values = pd.Series(np.asarray(values))
             columns[str(column)] = values
@@ -137,9 +178,8 @@ def level_type(levels: Sequence[Any]) -> ScalarType:
         return "boolean"
     if all(issubclass(kind, Real) and kind is not bool for kind in kinds):
         return "integer" if all(issubclass(kind, Integral) for kind in kinds) else "number"
-    if all(issubclass(kind, date) for kind in kinds) and all(pd.Timestamp(day).normalize() == day for day in levels):
-        return "date"
-    return "date" if kinds == {date} else "text"
+    dates = all(issubclass(kind, date) for kind in kinds)
+    return "date" if dates and all(pd.Timestamp(day).time() == time() for day in levels) else "text"
 
 
 def spell_level(level: Any, kind: ScalarType) -> str:

@@ -30,8 +30,9 @@ class Factor(NamedTuple):
         """From the library's columns at the probe's points."""
         matrix = probe.coefficients(np.asarray(columns, dtype=float).reshape(len(probe.points), -1))
         # Where the library's basis is the plan's own, its coefficients are then copied to the last bit.
-        copied = np.abs(matrix - matrix.round()).max() < 1e-13 and probe.axis.bspline
-        return cls(probe.axis, matrix.round() if copied else matrix)
+        whole = matrix.round()
+        copied = np.abs(matrix - whole).max() < 1e-12 and (np.abs(whole).sum(axis=0) == 1).all()
+        return cls(probe.axis, whole if copied else matrix)
 
 
 def grid(probes: Sequence[Probe]) -> list[NDArray[Any]]:

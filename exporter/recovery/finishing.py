@@ -1,0 +1,65 @@
+"""From what a source has read to a verified plan."""
+
+from collections.abc import Sequence
+from types import EllipsisType
+
+import rating_engine
+from exporter.errors import ExportError
+from exporter.recovery.cases import verified_cases
+from exporter.recovery.fitted import Extrapolate, Fitted
+from exporter.recovery.offsets import outside_offset
+from exporter.recovery.tails import with_tails
+from exporter.recovery.verification import Verifier
+from rating_engine.errors import PlanError
+from rating_engine.plan.schema import FORMAT_VERSION, Model, Plan, Term
+from rating_engine.plan.summary import summary_text
+
+
+def finish(
+    fitted: Fitted,
+    *,
+    name: str,
+    exposure: str | EllipsisType | None = ...,
+    offset: str | None = None,
+    extrapolate: Extrapolate = None,
+    quiet: bool = False,
+) -> Plan:
+    """Takes the arguments of `exporter.export`."""
+    outside = outside_offset(fitted, exposure, offset)
+    model = Model(
+        name=name,
+        link=fitted.link,
+        power=fitted.power,
+        intercept=float(fitted.intercept),
+        offset=" + ".join(filter(None, (fitted.offset, outside))),
+        terms=_named_apart(fitted.terms),
+        source=fitted.source,
+    )
+    overridden = model.replace(terms=with_tails(model.terms, extrapolate, fitted.aliases, fitted.inputs))
+    plan = Plan(format_version=FORMAT_VERSION, name=name, inputs=fitted.inputs.build(), models=(model,))
+    try:
+        verifier = Verifier(plan, fitted, outside)
+        cases, boundaries = verified_cases(verifier)
+        rows = verifier.check_data()
+        if overridden != model:
+            plan = plan.replace(models=(overridden,))
+            cases, _ = verified_cases(Verifier(plan, fitted, outside), own_tails=True)
+        plan = plan.replace(cases=cases)
+        rating_engine.load(plan)
+    except PlanError as error:
+        raise ExportError(f"the model does not make a valid plan called {name!r}:\n{error}") from None
+    if not quiet:
+        library = f"{fitted.source.library} {fitted.source.version}".rstrip()
+        print(f"{summary_text(plan)}\n\nMatches {library} on {boundaries:,} boundary policies and {rows}.")
+    return plan
+
+
+def _named_apart(terms: Sequence[Term]) -> tuple[Term, ...]:
+    named: dict[str, Term] = {}
+    for term in terms:
+        name, number = term.name, 1
+        while name in named:
+            number += 1
+            name = f"{term.name} ({number})"
+        named[name] = term.model_copy(update={"name": name})
+    return tuple(named.values())

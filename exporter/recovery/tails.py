@@ -1,0 +1,86 @@
+"""`extrapolate=`: the actuary's own rule outside the data, in place of the library's."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import get_args
+
+import numpy as np
+from scipy import sparse
+
+from exporter.errors import ExportError
+from exporter.recovery.fitted import Extrapolate, Tail
+from exporter.recovery.inputs import Inputs
+from exporter.recovery.probes import Probe
+from exporter.recovery.terms import Factor, product_mapping, term_from_mapping
+from rating_engine.plan.schema import Axis, BSpline, Term
+
+
+def with_tails(
+    terms: Sequence[Term], extrapolate: Extrapolate, aliases: Mapping[str, str], inputs: Inputs
+) -> tuple[Term, ...]:
+    rules = _rules_by_term(terms, extrapolate, aliases)
+    return tuple(_with_tail(term, rules[term.name], inputs) if term.name in rules else term for term in terms)
+
+
+def _rules_by_term(terms: Sequence[Term], extrapolate: Extrapolate, aliases: Mapping[str, str]) -> dict[str, Tail]:
+    if extrapolate is None:
+        return {}
+    for rule in extrapolate.values() if isinstance(extrapolate, Mapping) else [extrapolate]:
+        if rule not in get_args(Tail):
+            raise ExportError(f'extrapolate= takes "linear" or "constant", or a dict of them by term, not {rule!r}')
+    ranged = [term.name for term in terms if not all(axis.levels for axis in term.axes)]
+    if not isinstance(extrapolate, Mapping):
+        return dict.fromkeys(ranged, extrapolate)
+    known = {_squeezed(alias): name for alias, name in aliases.items()} | {_squeezed(name): name for name in ranged}
+    rules: dict[str, Tail] = {}
+    for given, rule in extrapolate.items():
+        name = given if given in ranged else known.get(_squeezed(given))
+        if name is None or name not in ranged:
+            raise ExportError(f"extrapolate= names {given!r}, but the terms with a range are: {', '.join(ranged)}")
+        if rules.setdefault(name, rule) != rule:
+            raise ExportError(f"extrapolate= gives term {name!r} two different rules")
+    return rules
+
+
+def _squeezed(name: str) -> str:
+    """Libraries respace and requote a formula's text."""
+    return "".join(str(name).split()).replace('"', "'")
+
+
+def _with_tail(term: Term, rule: Tail, inputs: Inputs) -> Term:
+    factors = [_bounded(axis, rule, inputs) for axis in term.axes]
+    axes = [factor.axis for factor in factors]
+    if all(old.basis.__class__ is new.basis.__class__ for old, new in zip(term.axes, axes, strict=True)):
+        return term.replace(axes=axes)
+    size = math.prod(term.shape)
+    covariance = np.reshape(term.covariance, (size, size)) if term.covariance else None
+    return term_from_mapping(term.name, axes, product_mapping(factors), term.coefficients, covariance)
+
+
+def _bounded(axis: Axis, rule: Tail, inputs: Inputs) -> Factor:
+    """The axis with its new tails, and the matrix from its old coefficients to its new."""
+    unchanged = sparse.eye_array(axis.size)
+    if axis.bspline:
+        return Factor(axis.replace(bspline=axis.bspline.replace(below=rule, above=rule)), unchanged)
+    if bins := axis.bins:
+        # A step has no slope, so both rules extend the end bin.
+        ends = {side: "constant" for side in ("below", "above") if getattr(bins, side) != "open"}
+        return Factor(axis.replace(bins=bins.replace(**ends)), unchanged)
+    degree = axis.polynomial.degree if axis.polynomial else 1
+    if axis.levels or degree <= (rule == "linear"):
+        return Factor(axis, unchanged)
+
+    # Polynomials and hinges have no range, so they become the same curve as a spline over the fitted one.
+    low, high = inputs.span(axis.of)
+    if low == high:
+        raise ExportError(f"{axis.of} takes only one value in the data, so it has no range to extrapolate from")
+    hinges = axis.hinges.knots if axis.hinges else ()
+    knots = [low] * (degree + 1) + [knot for knot in hinges if low < knot < high] + [high] * (degree + 1)
+    spline = BSpline(degree=degree, knots=tuple(knots), below=rule, above=rule)
+    probe = Probe(Axis(of=axis.of, bspline=spline))
+    if axis.polynomial:
+        columns = np.vander(probe.points - axis.polynomial.center, degree + 1, increasing=True)
+    else:
+        columns = np.column_stack([probe.points, np.maximum(probe.points[:, None] - np.array(hinges), 0)])
+    matrix = sparse.block_diag([probe.coefficients(columns), *[[[1.0]]] * (axis.missing == "coefficient")])
+    return Factor(probe.axis.replace(missing=axis.missing), matrix)
