@@ -62,7 +62,7 @@ def read_grid(
     lines = io.StringIO(text, newline="")
     rows: list[list[Cell]] = []
     try:
-        for row in csv.reader(lines, delimiter=dialect.delimiter, skipinitialspace=dialect.spaced, strict=True):
+        for row in dialect.reader(lines, strict=True):
             rows.append([cell or None for cell in row])
     except csv.Error as error:
         raise BookError(f"{path}, row {len(rows) + 1}: a quotation mark is out of place ({error})") from None

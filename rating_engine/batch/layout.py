@@ -3,12 +3,15 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from itertools import islice
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from rating_engine.batch.spellings import header_key
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 DELIMITERS = ("\t", ";", ",", "|")
 MAX_TITLE_ROWS = 100
@@ -20,6 +23,9 @@ Rows = Sequence[Sequence[object]]
 class Dialect(NamedTuple):
     delimiter: str
     spaced: bool = False  # a space follows every delimiter and is no part of the cell
+
+    def reader(self, lines: Iterable[str], strict: bool = False) -> "Reader":
+        return csv.reader(lines, delimiter=self.delimiter, skipinitialspace=self.spaced, strict=strict)
 
 
 def is_blank(cell: object) -> bool:
@@ -48,9 +54,8 @@ def find_header(rows: Rows, names: Collection[str] = ()) -> int:
 def sample_rows(text: str, dialect: Dialect) -> list[list[str]]:
     """The first rows of a text, read leniently: whoever reads the whole of it reports its faults."""
     rows: list[list[str]] = []
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=dialect.delimiter, skipinitialspace=dialect.spaced)
     with suppress(csv.Error):
-        rows.extend(islice(reader, SAMPLE_ROWS))
+        rows.extend(islice(dialect.reader(io.StringIO(text, newline="")), SAMPLE_ROWS))
     return rows
 
 

@@ -1,0 +1,190 @@
+"""A file's decimal mark and order of day and month, each settled once for the whole file.
+
+Reading starts on the assumption that the file is plain. The first cell that could be read in two ways sets off a survey
+of the whole file for cells that can be read in only one.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import NamedTuple
+
+import polars as pl
+import pyarrow as pa
+
+from rating_engine.batch.errors import BookError
+from rating_engine.batch.fields import Field
+from rating_engine.batch.options import BookOptions
+from rating_engine.batch.sources.source import Cells, Column, Source, to_arrow, to_polars
+from rating_engine.batch.spellings import NUMBER_PATTERNS, NUMBER_REWRITES, date_readings, number_readings
+from rating_engine.errors import Refusal
+from rating_engine.plan.values import SPACES, spell
+
+_EITHER = "either"
+_MISSING = ["", "NA", "NULL", "\\N"]  # as R and databases write it; in a text column these are text
+_ISO_DATE = "^[0-9]{4}-[0-9]{2}-[0-9]{2}$"
+
+Masks = dict[str, pl.Series]  # the cells that prove each choice, and those that either choice reads in its own way
+
+
+class Example(NamedTuple):
+    row: int
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.text!r} in row {self.row}"
+
+
+class Question(NamedTuple):
+    option: str
+    meanings: dict[str, str]
+    masks: Callable[[pl.Series], Masks]
+    readings: Callable[[str], Mapping[str, object]]
+
+
+def _mark_masks(texts: pl.Series) -> Masks:
+    marked = texts.str.contains("[.,]")
+    if not marked.any():
+        return {}
+    point, comma = (marked & texts.str.contains(pattern) for pattern in NUMBER_PATTERNS.values())
+    return {".": point & ~comma, ",": comma & ~point, _EITHER: point & comma}
+
+
+def _order_masks(texts: pl.Series) -> Masks:
+    groups: dict[str, list[str]] = {}
+    for text in texts.drop_nulls().unique():
+        readings = date_readings(text)
+        if len(readings) == 1 or len(set(readings.values())) > 1:
+            groups.setdefault(_EITHER if len(readings) > 1 else next(iter(readings)), []).append(text)
+    return {choice: texts.is_in(group) for choice, group in groups.items()}
+
+
+_MARK = Question("--decimal", {".": "a decimal point", ",": "a decimal comma"}, _mark_masks, number_readings)
+_ORDER = Question("--date-order", {"dmy": "the day first", "mdy": "the month first"}, _order_masks, date_readings)
+
+
+def _texts(column: Column) -> pl.Series | None:
+    """A column's cells, trimmed, if it holds text."""
+    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    if kind not in (pa.string(), pa.large_string(), pa.string_view()):
+        return None
+    return to_polars(column).cast(pl.String).str.strip_chars(SPACES)
+
+
+class Conventions:
+    """Reads a source, giving its numbers, dates and booleans in the spellings that the engine takes."""
+
+    def __init__(self, place: str, source: Source, positions: Mapping[Field, int], options: BookOptions) -> None:
+        self.place, self.source, self.positions = place, source, positions
+        self.numeric = [field for field in positions if field.is_numeric]
+        self.dated = [field for field in positions if field.kind == "date"]
+        self.marks = dict.fromkeys(self.numeric, options.decimal) if options.decimal else None
+        self.orders = dict.fromkeys(self.dated, options.date_order) if options.date_order else None
+        self.trusts_points = source.points_are_decimal
+        self.plain: set[Field] = set()
+        self.last_row = 0
+
+    def read(self) -> Iterator[Cells]:
+        for cells in self.source.read(self.positions, self.plain):
+            texts = {
+                field: text
+                for field, column in cells.columns.items()
+                if field.kind not in ("text", "list", "kept") and (text := _texts(column)) is not None
+            }
+            numbers = {field: texts[field] for field in self.numeric if field in texts}
+            if self.marks is None and self._doubts_marks(numbers):
+                # Columns that the source has already parsed belong to the rows read on trust.
+                parsed = {field: cells.rows[-1] for field in self.numeric if field not in numbers}
+                self.marks = self._survey(_MARK, self.numeric, dict.fromkeys(self.numeric, self.last_row) | parsed)
+                self.plain -= {field for field, mark in self.marks.items() if mark != "."}
+            for field, text in texts.items():
+                if text.is_in(_MISSING).any():
+                    text = text.replace(_MISSING, None)
+                if field.is_numeric:
+                    text = self._numbers(field, text, cells)
+                elif field.kind == "date":
+                    text = self._dates(field, text)
+                cells.columns[field] = to_arrow(text)
+            self.last_row = cells.rows[-1] if cells.rows else self.last_row
+            yield cells
+
+    def _doubts_marks(self, numbers: Mapping[Field, pl.Series]) -> bool:
+        if any(text.str.contains(",", literal=True).any() for text in numbers.values()):
+            return True
+        if self.trusts_points:
+            return False
+        found = {choice for text in numbers.values() for choice, mask in _mark_masks(text).items() if mask.any()}
+        self.trusts_points = "." in found
+        return bool(found) and not self.trusts_points
+
+    def _numbers(self, field: Field, texts: pl.Series, cells: Cells) -> pl.Series:
+        mark = self.marks[field] if self.marks else "."
+        self.plain.discard(field)
+        if mark == "." and (numbers := _as_numbers(texts)) is not None and not field.stays_text:
+            if (self.trusts_points or self.marks) and not _had_words(cells.columns[field], numbers):
+                self.plain.add(field)
+            return numbers
+        readable = texts.str.contains(NUMBER_PATTERNS[mark])
+        if mark == ",":
+            stray = (
+                ~readable & texts.str.contains(".", literal=True) & texts.cast(pl.Float64, strict=False).is_not_null()
+            )
+            for position in stray.arg_true():
+                message = f"{texts[position]!r} has a decimal point, but the book has decimal commas"
+                cells.faults.setdefault(position, Refusal("wrong_type", field.name, message))
+        if not readable.any():
+            return texts
+        plain = texts
+        for pattern, replacement in NUMBER_REWRITES[mark]:
+            plain = plain.str.replace_all(pattern, replacement)
+        texts = plain.zip_with(readable, texts)
+        numbers = None if field.stays_text else _as_numbers(texts)
+        return texts if numbers is None else numbers
+
+    def _dates(self, field: Field, texts: pl.Series) -> pl.Series:
+        if not texts.str.contains(_ISO_DATE).all():
+            if self.orders is None and _order_masks(texts):
+                self.orders = self._survey(_ORDER, self.dated, {})
+            order = self.orders[field] if self.orders else "dmy"
+            dates = {text: date_readings(text).get(order) for text in texts.drop_nulls().unique()}
+            if known := {text: date.isoformat() for text, date in dates.items() if date}:
+                texts = texts.replace(known)
+        return texts
+
+    def _survey(self, question: Question, fields: list[Field], trusted_until: Mapping[Field, int]) -> dict[Field, str]:
+        """Each field's convention: the one that its own cells prove, or else the one that the other columns do."""
+        examples: dict[Field, dict[str, Example]] = {field: {} for field in fields}
+        for cells in self.source.read({field: self.positions[field] for field in fields}, ()):
+            for field, found in examples.items():
+                texts = _texts(cells.columns[field])
+                for choice, mask in ({} if texts is None else question.masks(texts)).items():
+                    # A row that is refused anyway, such as one whose cells have shifted, is no evidence.
+                    sound = (at for at in mask.arg_true() if at not in cells.faults)
+                    if texts is not None and choice not in found and (first := next(sound, None)) is not None:
+                        found[choice] = Example(cells.rows[first], texts[first])
+        proven = {choice for found in examples.values() for choice in found} - {_EITHER}
+        default, *_ = question.meanings
+        remedy = " or ".join(f"{question.option} {choice}" for choice in question.meanings)
+        settled = {}
+        for field, found in examples.items():
+            own = found.keys() - {_EITHER}
+            if len(own) > 1:
+                both = ", but ".join(f"{found[choice]} has {meaning}" for choice, meaning in question.meanings.items())
+                raise BookError(f"{self.place}, column {field.name}: {both}. Correct one, or give {remedy}")
+            choices = own or proven
+            settled[field] = next(iter(choices)) if len(choices) == 1 else default
+            doubt = found.get(_EITHER)
+            too_late = doubt and settled[field] != default and doubt.row <= trusted_until.get(field, 0)
+            if doubt and (len(choices) != 1 or too_late):
+                readings = " or ".join(map(spell, question.readings(doubt.text).values()))
+                raise BookError(f"{self.place}, column {field.name}: {doubt} could be {readings}. Give {remedy}")
+        return settled
+
+
+def _as_numbers(texts: pl.Series) -> pl.Series | None:
+    """None if any cell is not a plain number: the engine then names the cell, from its text."""
+    numbers = texts.cast(pl.Float64, strict=False)
+    return numbers if numbers.null_count() == texts.null_count() else None
+
+
+def _had_words(column: Column, numbers: pl.Series) -> bool:
+    """Whether something such as `NA` was read as missing, which the source could not do for itself."""
+    return bool(numbers.null_count() > column.null_count)

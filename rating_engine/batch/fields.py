@@ -1,0 +1,109 @@
+"""The columns that a book must supply, and which of its headers supplies each."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from rating_engine.batch.errors import BookError, nearest_hint
+from rating_engine.batch.spellings import header_key
+from rating_engine.plan.analysis import analyse
+from rating_engine.plan.schema import Input, Plan, ScalarType
+
+Kind = Literal[ScalarType, "list", "kept"]
+
+
+@dataclass(frozen=True, eq=False)
+class Field:
+    """A column to read, or a field of a list's records."""
+
+    name: str
+    kind: Kind
+    uses: tuple[tuple[Plan, str, Input], ...] = ()  # each plan that reads it, with its path and declaration there
+    fields: tuple["Field", ...] = ()
+
+    @property
+    def is_numeric(self) -> bool:
+        return self.kind in ("number", "integer")
+
+    @cached_property
+    def is_optional(self) -> bool:
+        return any(not declared.required for _, _, declared in self.uses)
+
+    @cached_property
+    def stays_text(self) -> bool:
+        """Whether the plans disagree on its type, so that each must read the text for itself."""
+        return len({declared.type.replace("integer", "number") for _, _, declared in self.uses}) > 1
+
+    @cached_property
+    def has_leading_zeros(self) -> bool:
+        """Whether a number in its place may be a level that has lost its zeros."""
+        levels = (level for plan, path, _ in self.uses for level in analyse(plan).levels.get(path, ()))
+        return any(len(level) > 1 and level[0] == "0" and level.isdigit() for level in levels)
+
+
+def input_fields(plans: Iterable[Plan]) -> tuple[Field, ...]:
+    """One field for each column that any of the plans reads."""
+    return _merge((plan, declared.name, declared) for plan in plans for declared in plan.inputs)
+
+
+def _merge(uses: Iterable[tuple[Plan, str, Input]]) -> tuple[Field, ...]:
+    by_label: dict[str, list[tuple[Plan, str, Input]]] = {}
+    for use in uses:
+        by_label.setdefault(use[2].label, []).append(use)
+    fields = []
+    for label, shared in by_label.items():
+        kinds: list[Kind] = [declared.type for _, _, declared in shared]
+        inner = [(plan, f"{path}.{field.name}", field) for plan, path, declared in shared for field in declared.fields]
+        kind = next((kind for kind in kinds if kind != "text"), kinds[0])
+        fields.append(Field(label, kind, tuple(shared), _merge(inner)))
+    return tuple(fields)
+
+
+def columns_named(renames: Mapping[str, str], fields: Sequence[Field]) -> dict[str, str]:
+    """The column that `--map` gives to each field. A pair may come either way round, if only one side is a field."""
+    names = [field.name for field in fields]
+    inputs = {field.name for field in fields if field.kind != "kept"}
+    columns: dict[str, str] = {}
+    for column, name in renames.items():
+        if name not in inputs and column in inputs:
+            column, name = name, column
+        if name not in names:
+            raise BookError(f"--map {column}={name}: there is no input {name!r}{nearest_hint(name, names)}")
+        if columns.setdefault(name, column) != column:
+            raise BookError(f"--map gives both {columns[name]!r} and {column!r} to {name!r}")
+    return columns
+
+
+def find_columns(place: str, headers: Sequence[str], wanted: Mapping[Field, str]) -> dict[Field, int]:
+    """Where each field's column is. A header in another letter case or spacing will do, if no field has it exactly."""
+    exact: dict[str, list[int]] = {}
+    loose: dict[str, list[int]] = {}
+    claimed = {column for field, column in wanted.items() if field.uses}
+    for position, header in enumerate(headers):
+        exact.setdefault(header, []).append(position)
+        loose.setdefault(header_key(header), []).append(position)
+    positions, missing = {}, []
+    for field, column in wanted.items():
+        found = exact.get(column) or [
+            position
+            for position in loose.get(header_key(column), ())
+            if not (field.uses and headers[position] in claimed)
+        ]
+        if len(found) > 1:
+            repeats = " and ".join(f"{headers[position]!r} (column {position + 1})" for position in found)
+            remedy = "rename one" if column in exact else "choose one with --map"
+            raise BookError(f"{place}: {column!r} could be {repeats}; {remedy}")
+        if found:
+            positions[field] = found[0]
+        else:
+            missing.append(field)
+    if missing:
+        spare = [header for position, header in enumerate(headers) if position not in positions.values()] or headers
+        lines = [f"{place} has no column {wanted[field]!r}{nearest_hint(wanted[field], spare)}" for field in missing]
+        if any(field.uses for field in missing):
+            lines.append("Rename a column with --map COLUMN=INPUT, or give a constant with --set INPUT=VALUE.")
+        if any(field.is_optional for field in missing):
+            lines.append("To leave an optional input out of every policy, give --set INPUT= with no value.")
+        raise BookError("\n".join(lines))
+    return positions

@@ -1,0 +1,106 @@
+"""The files that make up a book: one file, a glob, a folder or standard input."""
+
+import glob
+import os
+import re
+import shutil
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+from rating_engine.batch.errors import BookError, nearest_hint
+from rating_engine.batch.grids import WORKBOOK_SUFFIXES
+
+STANDARD_STREAM = "-"
+FORMATS = {
+    **dict.fromkeys((".csv", ".tsv", ".tab", ".txt"), "csv"),
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys((".arrow", ".arrows", ".feather", ".ipc"), "arrow"),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
+    **dict.fromkeys(WORKBOOK_SUFFIXES, "excel"),
+}
+_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+_SIGNATURES = {
+    b"PAR1": "parquet",
+    b"ARROW1": "arrow",
+    b"\xff\xff\xff\xff": "arrow",
+    b"PK\x03\x04": "excel",
+    b"\xd0\xcf\x11\xe0": "excel",
+}
+_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
+Scratch = Callable[[], Path]  # names a new private file, which lasts while the book is read
+
+
+class BookFile(NamedTuple):
+    place: str  # as the user knows it
+    path: Path  # an ordinary, uncompressed file, which can be read more than once
+    format: str
+    partition: dict[str, str | None]  # from folders named `region=North`
+    scratch: Scratch
+
+
+def book_paths(source: str | os.PathLike[str]) -> list[Path]:
+    """The book's files in natural order, without markers such as `_SUCCESS`. Standard input has none."""
+    name = os.fspath(source)
+    if name == STANDARD_STREAM:
+        return []
+    if os.path.exists(name) and not os.path.isdir(name):
+        return [Path(name)]
+    matches = [name] if os.path.exists(name) else glob.glob(name, recursive=True)
+    paths = {path for match in map(Path, matches) for path in _files_at(match, named=str(match) == str(Path(name)))}
+    if not paths:
+        folder = Path(name).parent
+        if matches or glob.escape(name) != name or not folder.is_dir():
+            raise BookError(f"{name}: there are no files there")
+        raise BookError(f"{name}: there is no such file{nearest_hint(Path(name).name, os.listdir(folder))}")
+    return sorted(paths, key=_natural_order)
+
+
+def _files_at(path: Path, named: bool = False) -> list[Path]:
+    if not named and path.name.startswith((".", "_", "~$")) and "=" not in path.name:
+        if path.name == "_delta_log":
+            raise BookError(f"{path.parent} is a Delta table, whose files hold old rows too; score it with Spark")
+        return []
+    return [file for child in path.iterdir() for file in _files_at(child)] if path.is_dir() else [path]
+
+
+def _natural_order(path: Path) -> tuple[list[str | int], Path]:
+    """Puts part-2 before part-10."""
+    return [int(run) if odd % 2 else run for odd, run in enumerate(re.split("([0-9]+)", str(path)))], path
+
+
+def book_files(source: str | os.PathLike[str], format: str | None, scratch: Scratch) -> list[BookFile]:
+    paths = book_paths(source)
+    if not paths:
+        copy = scratch()
+        with copy.open("wb") as file:
+            shutil.copyfileobj(sys.stdin.buffer, file)
+        return [BookFile("standard input", copy, format or _format_of(copy, ""), {}, scratch)]
+    files = []
+    for path in paths:
+        plain, suffix = path, path.suffix.lower()
+        if suffix in _COMPRESSIONS or not path.is_file():
+            # Settling an ambiguous cell takes a second pass, which a pipe cannot give.
+            plain = scratch()
+            with path.open("rb") as raw, plain.open("wb") as file:
+                codec = _COMPRESSIONS.get(suffix)
+                shutil.copyfileobj(pa.CompressedInputStream(raw, codec) if codec else raw, file)
+            suffix = Path(path.stem).suffix.lower() if codec else suffix
+        folders = [part.split("=", 1) for part in path.parent.parts if "=" in part]
+        partition = {unquote(name): None if value == _NO_PARTITION else unquote(value) for name, value in folders}
+        files.append(BookFile(str(path), plain, format or _format_of(plain, suffix), partition, scratch))
+    return files
+
+
+def _format_of(path: Path, suffix: str) -> str:
+    with path.open("rb") as file:
+        start = file.read(256)
+    for signature, format in _SIGNATURES.items():
+        if start.startswith(signature):
+            return format
+    return FORMATS.get(suffix) or ("jsonl" if start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{") else "csv")

@@ -1,0 +1,182 @@
+"""The one reader of books, for `score`, `parity`, `impact` and `report`."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+import polars as pl
+import pyarrow as pa
+
+from rating_engine.batch.conventions import Conventions
+from rating_engine.batch.errors import BookError, nearest_hint
+from rating_engine.batch.fields import Field, columns_named, find_columns, input_fields
+from rating_engine.batch.locations import BookFile, book_files
+from rating_engine.batch.options import BookOptions
+from rating_engine.batch.sources.partition import PartitionedSource
+from rating_engine.batch.sources.source import Cells, Column, Source, to_arrow, to_polars
+from rating_engine.errors import Refusal
+from rating_engine.plan.schema import Plan, ScalarType
+from rating_engine.plan.values import READERS, TYPE_NAMES, is_missing, spell
+
+__all__ = ["BookOptions", "Chunk", "read_book", "read_whole_book"]
+
+SOURCES = {
+    "csv": "delimited.DelimitedSource",
+    "parquet": "columnar.ParquetSource",
+    "arrow": "columnar.ArrowSource",
+    "jsonl": "json_lines.JsonLinesSource",
+    "excel": "workbook.WorkbookSource",
+}
+_EXTRA_TYPES = {"number": pl.Float64, "integer": pl.Int64, "text": pl.String, "boolean": pl.Boolean, "date": pl.Date}
+
+
+class Chunk(NamedTuple):
+    """A run of a book's policies, in order."""
+
+    policies: pa.Table  # a column for each input, under the name that callers use
+    extra: pl.DataFrame
+    kept: pl.DataFrame
+    first_row: int  # the number of policies before it
+    faults: Mapping[int, Refusal]  # the rows that could not be read, by position; their cells must not be priced
+    progress: float
+
+
+def read_book(
+    source: str | os.PathLike[str],
+    plans: Plan | Sequence[Plan],
+    options: BookOptions | None = None,
+    *,
+    extra: Mapping[str, ScalarType] | None = None,
+    keep: Sequence[str] = (),
+    carry_faults: bool = False,
+) -> Iterator[Chunk]:
+    """Streams a file, a glob, a folder or `-`, giving at least one chunk.
+
+    `extra` names more columns to read by type, and `keep` those to pass on untouched. A row that cannot be read, such
+    as one with a cell too many, raises a BookError, unless the caller takes it on with `carry_faults`.
+    """
+    options = options or BookOptions()
+    inputs = input_fields([plans] if isinstance(plans, Plan) else plans)
+    extras = [Field(name, kind) for name, kind in (extra or {}).items()]
+    kept = [Field(name, "kept") for name in dict.fromkeys(keep)]
+    constants = _constants(options.constants, [*inputs, *extras])
+    renamed = columns_named(options.renames, [*inputs, *extras, *kept])
+    wanted = {field: renamed.get(field.name, field.name) for field in (*inputs, *extras, *kept)}
+    wanted = {field: column for field, column in wanted.items() if field not in constants}
+    first_row = 0
+    with ExitStack() as cleanup:
+
+        def scratch() -> Path:
+            return Path(cleanup.enter_context(TemporaryDirectory(prefix="rating-engine-")), "book")
+
+        for file, cells in _cells(book_files(source, options.format, scratch), wanted, options):
+            if cells.faults and not carry_faults:
+                position, fault = min(cells.faults.items())
+                where = "" if fault.field == "row" else f"row {cells.rows[position]}, {fault.field}: "
+                raise BookError(f"{file.place}: {where}{fault.message}")
+            count = len(cells.rows)
+            columns = cells.columns | {field: _repeat(value, field, count) for field, value in constants.items()}
+            # The first column only gives the table its length, for a plan without inputs.
+            policies = pa.Table.from_arrays(
+                [pa.nulls(count), *(columns[field] for field in inputs)], ["", *(field.name for field in inputs)]
+            ).remove_column(0)
+            yield Chunk(
+                policies,
+                pl.DataFrame([_typed(columns[field], field, file.place, cells.rows) for field in extras]),
+                pl.DataFrame([to_polars(columns[field]).alias(field.name) for field in kept]),
+                first_row,
+                cells.faults,
+                cells.progress,
+            )
+            first_row += count
+
+
+def read_whole_book(
+    source: str | os.PathLike[str],
+    plans: Plan | Sequence[Plan],
+    options: BookOptions | None = None,
+    *,
+    extra: Mapping[str, ScalarType] | None = None,
+    keep: Sequence[str] = (),
+) -> Chunk:
+    """`read_book` as one chunk, in memory."""
+    chunks = list(read_book(source, plans, options, extra=extra, keep=keep))
+    if len(chunks) == 1:
+        return chunks[0]
+    tables = [chunk.policies for chunk in chunks]
+    if all(table.schema == tables[0].schema for table in tables):
+        policies = pa.concat_tables(tables)
+    else:
+        # A column with a bad cell is text in that chunk. The others become text too, with every digit.
+        policies = pl.concat([pl.DataFrame(table) for table in tables], how="vertical_relaxed").to_arrow()
+    extras = pl.concat([chunk.extra for chunk in chunks])
+    return Chunk(policies, extras, pl.concat([chunk.kept for chunk in chunks], how="vertical_relaxed"), 0, {}, 1)
+
+
+def _cells(
+    files: Sequence[BookFile], wanted: Mapping[Field, str], options: BookOptions
+) -> Iterator[tuple[BookFile, Cells]]:
+    sizes = [max(1, file.path.stat().st_size) for file in files]
+    done, total = 0, sum(sizes)
+    for file, size in zip(files, sizes, strict=True):
+        module, _, name = SOURCES[file.format].partition(".")
+        opener = getattr(import_module(f"rating_engine.batch.sources.{module}"), name)
+        source: Source = opener(file, options, set(wanted.values()) - set(file.partition))
+        if file.partition:
+            source = PartitionedSource(source, file.partition)
+        positions = find_columns(file.place, source.headers, wanted)
+        for cells in Conventions(file.place, source, positions, options).read():
+            yield file, cells._replace(progress=(done + cells.progress * size) / total)
+        done += size
+
+
+def _constants(given: Mapping[str, str], fields: Sequence[Field]) -> dict[Field, str | None]:
+    constants: dict[Field, str | None] = {}
+    for name, text in given.items():
+        named = [field for field in fields if field.name == name]
+        if not named:
+            hint = nearest_hint(name, (field.name for field in fields))
+            raise BookError(f"--set {name}={text}: there is no input {name!r}{hint}")
+        for field in named:
+            try:
+                constants[field] = None if is_missing(text) else spell(READERS[field.kind](text))
+            except (KeyError, ValueError):
+                raise BookError(f"--set {name}={text}: {text!r} is not {TYPE_NAMES[field.kind]}") from None
+            if field.stays_text and constants[field] is not None:
+                constants[field] = text
+    return constants
+
+
+def _repeat(text: str | None, field: Field, count: int) -> Column:
+    if text is None:
+        return pa.nulls(count)
+    return to_arrow(pl.repeat(float(text) if field.is_numeric and not field.stays_text else text, count, eager=True))
+
+
+def _typed(column: Column, field: Field, place: str, rows: Sequence[int]) -> pl.Series:
+    """An extra column in its type, read by the rules for inputs."""
+    cells, dtype = to_polars(column).alias(field.name), _EXTRA_TYPES[field.kind]
+    if cells.dtype == pl.Null or (cells.dtype == dtype and field.kind != "text"):
+        return cells.cast(dtype)
+    if field.kind == "number" and (cells.dtype.is_float() or cells.dtype.is_integer()):
+        return cells.cast(dtype)
+    if cells.dtype.is_nested():
+        raise BookError(f"{place}: column {field.name} holds {cells.dtype}, which is not {TYPE_NAMES[field.kind]}")
+    if field.kind == "text" and not cells.dtype.is_float():
+        texts = cells.cast(pl.String)
+        return texts.set(texts.str.strip_chars() == "", None)
+    distinct = cells.drop_nulls().unique(maintain_order=True)
+    values = []
+    for cell in distinct:
+        try:
+            values.append(
+                None if is_missing(cell) else spell(cell) if field.kind == "text" else READERS[field.kind](cell)
+            )
+        except ValueError:
+            row = rows[(cells == cell).arg_true()[0]]
+            raise BookError(f"{place}: row {row}, {field.name}: {cell!r} is not {TYPE_NAMES[field.kind]}") from None
+    return cells.replace_strict(distinct, pl.Series(values, dtype=dtype), default=None, return_dtype=dtype)

@@ -1,0 +1,196 @@
+"""CSV and TSV. Polars reads each block that is a regular table; the csv module takes any other row by row."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import chain, islice
+from typing import BinaryIO
+
+import numpy as np
+import polars as pl
+
+from rating_engine.batch.errors import BookError
+from rating_engine.batch.fields import Field
+from rating_engine.batch.layout import filled, find_dialect, find_header, sample_rows
+from rating_engine.batch.locations import BookFile
+from rating_engine.batch.options import BookOptions
+from rating_engine.batch.sources.source import Cells, to_arrow
+from rating_engine.batch.sources.text import TextFile
+from rating_engine.errors import Refusal
+
+_MAX_LINES_IN_CELL = 1_000  # sought past the end of a block before the row-by-row reader takes over
+_CACHED_BYTES = 2**18
+
+
+class DelimitedSource:
+    def __init__(self, file: BookFile, options: BookOptions, names: Collection[str]) -> None:
+        self.text = TextFile(file, options.encoding)
+        self.dialect = find_dialect(self.text.sample, names, options.delimiter)
+        if not self.dialect.delimiter.isascii() or self.dialect.delimiter in '"\r\n':
+            raise BookError(f"{file.place}: {self.dialect.delimiter!r} cannot be a delimiter")
+        self.points_are_decimal = self.dialect.delimiter == ","
+        rows = sample_rows(self.text.sample, self.dialect)
+        if not any(map(filled, rows)):
+            raise BookError(f"{file.place} is empty")
+        title_rows = find_header(rows, names)
+        self.headers = rows[title_rows]
+        body = [row for row in rows[title_rows + 1 :] if filled(row)]
+        self.width = _width(self.headers, body)
+        self.first_row = title_rows + 2
+        lines = io.StringIO(self.text.sample, newline="")
+        list(islice(self.dialect.reader(lines), title_rows + 1))
+        self.start = self.text.start + len(self.text.sample[: lines.tell()].encode())
+        self.last_is_filled = all(row[-1] for row in body)
+
+    def read(self, positions: Mapping[Field, int], plain: Collection[Field]) -> Iterator[Cells]:
+        if listed := next((field for field in positions if field.kind == "list"), None):
+            raise BookError(f"{self.text.place}: {listed.name} is a list, which needs Parquet, Arrow or JSON Lines")
+        wanted = set(positions.values())
+        row = self.first_row
+        with self.text.open(self.start) as stream:
+            while True:
+                block = self._whole_records(stream)
+                numbers = wanted - {position for field, position in positions.items() if field not in plain}
+                frame = self._table(block, wanted, numbers)
+                if frame is None and numbers:
+                    frame = self._table(block, wanted, set())
+                faults: dict[int, Refusal] = {}
+                if frame is None:
+                    frame, rows, faults, count = self._row_by_row(block, stream, wanted, row)
+                else:
+                    count = frame.height
+                    frame, rows = _without_empty_rows(frame, row)
+                columns = {field: to_arrow(frame[str(position)]) for field, position in positions.items()}
+                progress = self.text.progress(stream)
+                yield Cells(columns, rows, faults, progress)
+                if progress == 1:
+                    return
+                row += count
+
+    def _whole_records(self, stream: BinaryIO) -> bytes:
+        """A block that does not end inside a quoted cell, unless its quotation marks are out of place."""
+        lines = [self.text.block(stream)]
+        quotes = _count(lines[0], '"') if b'"' in lines[0] else 0
+        while quotes % 2 and len(lines) < _MAX_LINES_IN_CELL and (line := self.text.line(stream)):
+            lines.append(line)
+            quotes += line.count(b'"')
+        return b"".join(lines)
+
+    def _table(self, block: bytes, wanted: set[int], numbers: set[int]) -> pl.DataFrame | None:
+        """The block's columns, or None unless each of its rows is empty or has the header's number of cells."""
+        quoted = b'"' in block
+        if not block or (quoted and self.dialect.spaced):
+            return None
+        # Polars pads a short row, and overlooks a long one when it skips columns. But no row is short if the last
+        # column is full, and then the number of delimiters shows whether any is long.
+        chosen = wanted | {self.width - 1}
+        if self.last_is_filled and not quoted and len(chosen) < self.width:
+            frame = self._parse(block, numbers, sorted(chosen))
+            if frame is None:
+                return None
+            if not frame[:, -1].has_nulls() and not _empty_rows(frame).any():
+                return frame if self._is_regular(block, frame, frame.height, quoted) else None
+        frame = self._parse(block, numbers, None)
+        if frame is None or not frame[:, -1].has_nulls():
+            return frame
+        full_rows = frame.height
+        if _empty_rows(frame).any():
+            lines = block.splitlines()
+            if len(lines) != frame.height:
+                return None
+            full_rows -= lines.count(b"")
+        return frame if self._is_regular(block, frame, full_rows, quoted) else None
+
+    def _parse(self, block: bytes, numbers: set[int], columns: list[int] | None) -> pl.DataFrame | None:
+        schema = {str(position): pl.Float64 if position in numbers else pl.String for position in range(self.width)}
+        try:
+            frame = pl.read_csv(
+                block, has_header=False, separator=self.dialect.delimiter, schema=schema, columns=columns
+            )
+        except (pl.exceptions.PolarsError, OSError):  # Polars takes a block that starts with `x^` for a zlib stream
+            return None
+        if self.dialect.spaced:
+            frame = frame.with_columns(pl.col(pl.String).str.strip_chars_start(" "))
+        if self.width > len(self.headers) and frame[:, -1].null_count() < frame.height:
+            return None
+        return frame
+
+    def _is_regular(self, block: bytes, frame: pl.DataFrame, full_rows: int, quoted: bool) -> bool:
+        delimiters = _count(block, self.dialect.delimiter)
+        if quoted:
+            texts = (column for column in frame if column.dtype == pl.String)
+            delimiters -= sum(int(text.str.count_matches(self.dialect.delimiter, literal=True).sum()) for text in texts)
+        return delimiters == full_rows * (self.width - 1)
+
+    def _row_by_row(
+        self, block: bytes, stream: BinaryIO, wanted: set[int], first_row: int
+    ) -> tuple[pl.DataFrame, list[int], dict[int, Refusal], int]:
+        """The block's columns, their row numbers and faults, and the number of rows with the empty ones."""
+        lines = io.StringIO(self.text.decode(block, first_row), newline="").readlines()
+        later = (self.text.decode(line, first_row + len(lines)) for line in iter(lambda: self.text.line(stream), b""))
+        reader = self.dialect.reader(chain(lines, later), strict=True)
+        records, rows, faults, row = [], [], {}, first_row - 1
+        while (line := reader.line_num) < len(lines):
+            row += 1
+            try:
+                cells = next(reader)
+                if not "".join(cells).strip():
+                    continue
+                fault = self._shape_fault(cells)
+            except csv.Error as error:
+                if reader.line_num > line + 1 or "limit" in str(error):
+                    raise BookError(
+                        f"{self.text.place}, row {row}: a quotation mark opens a cell that does not close properly, "
+                        f"so the rows after it cannot be told apart ({error})"
+                    ) from None
+                cells, fault = next(self.dialect.reader([lines[line]])), "has a stray quotation mark"
+            if fault:
+                faults[len(records)] = Refusal("wrong_type", "row", f"row {row} {fault}")
+                cells += [""] * self.width
+            records.append(cells)
+            rows.append(row)
+        columns = [pl.Series(str(at), [cells[at] or None for cells in records], pl.String) for at in wanted]
+        return pl.DataFrame(columns), rows, faults, row + 1 - first_row
+
+    def _shape_fault(self, cells: list[str]) -> str:
+        """A cell too many or too few may have moved the others, so such a row is not priced."""
+        count = len(cells)
+        if count == self.width:
+            if count <= len(self.headers) or not filled(cells[len(self.headers) :]):
+                return ""
+            return "has a cell past the last header"
+        return f"has {count} cell{'s' * (count != 1)} where {self.width} are expected"
+
+
+def _width(header: Sequence[str], body: Sequence[Sequence[str]]) -> int:
+    """The header's, unless it and the rows differ only by the delimiters with which some programs end each line."""
+    named = max((position + 1 for position, name in enumerate(header) if name.strip()), default=1)
+    widths = Counter(len(row) for row in body)
+    if len(body) > 1 and len(widths) == 1 and len(body[0]) >= named and not any(filled(row[named:]) for row in body):
+        return len(body[0])
+    return len(header)
+
+
+def _count(block: bytes, character: str) -> int:
+    """Four times as quick as `bytes.count`."""
+    codes = np.frombuffer(block, np.uint8)
+    starts = range(0, len(codes), _CACHED_BYTES)
+    return sum(int(np.count_nonzero(codes[start : start + _CACHED_BYTES] == ord(character))) for start in starts)
+
+
+def _empty_rows(frame: pl.DataFrame) -> pl.Series:
+    """Stops at the first column that rules them all out, and tries the cheap ones first."""
+    empty = pl.Series([True])
+    for column in sorted(frame, key=lambda column: column.dtype == pl.String):
+        blank = column.is_null() if column.dtype != pl.String else (column.str.strip_chars() == "").fill_null(True)
+        if not (empty := blank & empty).any():
+            break
+    return empty
+
+
+def _without_empty_rows(frame: pl.DataFrame, first_row: int) -> tuple[pl.DataFrame, Sequence[int]]:
+    empty = _empty_rows(frame)
+    if not empty.any():
+        return frame, range(first_row, first_row + frame.height)
+    return frame.filter(~empty), ((~empty).arg_true().cast(pl.Int64) + first_row).to_list()

@@ -1,0 +1,43 @@
+"""What every format gives the reader."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+import polars as pl
+import pyarrow as pa
+
+from rating_engine.batch.fields import Field
+from rating_engine.errors import Refusal
+
+Column = pa.Array | pa.ChunkedArray
+
+
+class Cells(NamedTuple):
+    """A run of one file's rows. A column holds text wherever the file gives it no other type."""
+
+    columns: dict[Field, Column]
+    rows: Sequence[int]  # each row's number in the file
+    faults: dict[int, Refusal]  # the rows that could not be read, by position in this run
+    progress: float  # the share of the file that has been read
+
+
+class Source(Protocol):
+    headers: Sequence[str]
+    # Whether the text 1.250 is one and a quarter unless something in the file says otherwise.
+    points_are_decimal: bool
+
+    def read(self, positions: Mapping[Field, int], plain: Collection[Field]) -> Iterator[Cells]:
+        """Starts from the top and gives at least one run.
+
+        The fields in `plain`, which may change between runs, are expected to hold plain numbers. A source may parse
+        them itself, wherever they all do.
+        """
+
+
+def to_arrow(series: pl.Series) -> pa.Array:
+    """Text stays in Polars' own layout, so nothing is copied."""
+    return series.to_arrow(compat_level=pl.CompatLevel.newest())
+
+
+def to_polars(column: Column) -> pl.Series:
+    return pl.Series(column)
