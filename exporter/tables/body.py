@@ -1,0 +1,149 @@
+"""Finds a table in its sheet: the header under any title, and the rows beneath it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+from openpyxl.utils import range_boundaries
+
+from exporter.tables.cells import read_decimal
+from exporter.tables.layout import TableLayout
+from exporter.tables.sheets import Row, Sheet
+from rating_engine.batch.spellings import header_key
+from rating_engine.errors import Fault, PlanError
+from rating_engine.plan.faults import counted, shown
+
+_TITLE_ROWS = 100
+
+
+@dataclass(frozen=True)
+class Body:
+    """The header and rows, all of one width. `offset` counts the sheet's columns to their left."""
+
+    sheet: Sheet
+    header: Row
+    rows: list[Row]
+    offset: int
+
+    def place(self, row: Row, column: int | None = None) -> str:
+        return self.sheet.place(row.number, None if column is None else self.offset + column)
+
+    def column(self, name: str) -> int:
+        found = _positions(self.header, name)
+        if not name:  # the unnamed corner of a grid, not an empty margin beside it
+            found = [index for index in found if any(row.cells[index] for row in self.rows)]
+        if len(found) != 1:
+            raise PlanError([Fault(self.place(self.header), f"has {counted(len(found), 'column')} {shown(name)}")])
+        return found[0]
+
+
+def find_body(sheet: Sheet, layout: TableLayout, names: Sequence[str], faults: list[Fault]) -> Body:
+    """`names` are the columns wanted. A ragged row joins `faults`; with no header or no rows, PlanError is raised."""
+    rows, offset = _within(sheet, layout.cells)
+    rows = _without_skipped(sheet, [row for row in rows if any(row.cells)], layout.skip, faults)
+    if not rows:
+        raise PlanError([Fault(sheet.name, "is empty")])
+    if layout.header:
+        header = Row(rows[0].number, layout.header)
+        _require_names(sheet, header, names)
+        if all(_positions(rows[0], name) for name in layout.header):
+            raise PlanError([Fault(sheet.place(rows[0].number), "is a header already, so the table needs no other")])
+    else:
+        index = _header_index(sheet, rows, names, len(layout.keys) + max(len(layout.values), 1))
+        header, rows = rows[index], rows[index + 1 :]
+    if not rows:
+        raise PlanError([Fault(sheet.place(header.number), "the header has no rows under it")])
+    width = len(header.cells)
+    # Some programs end every row with a separator. One long row among others is a cell that was split in two.
+    lengths = {len(row.cells) for row in rows}
+    usual = max(lengths) if len(lengths) == 1 else width
+    named = max(index for index, cell in enumerate(header.cells) if cell) + 1
+    body = []
+    for row in rows:
+        if row.cells[:named] == header.cells[:named]:
+            faults.append(Fault(sheet.place(row.number), "repeats the header; if another table starts here, use cells"))
+        elif any(row.cells[named:]) or len(row.cells) > max(usual, width):
+            hint = "a comma inside a cell needs quotes around the cell"
+            count = max(len(row.cells), named) if len(row.cells) > width else _filled(row)
+            faults.append(Fault(sheet.place(row.number), f"has {count} cells, but the header has {named}; {hint}"))
+        elif named > 1 and sum(map(bool, row.cells)) == 1 and row.cells[0] and not _may_be_blank(layout):
+            hint = "if it is a note, name it under skip"
+            faults.append(Fault(sheet.place(row.number), f"has nothing but {shown(row.cells[0])}; {hint}"))
+        elif len(row.cells) < named:
+            message = f"has {counted(len(row.cells), 'cell')}, but the header has {named}"
+            faults.append(Fault(sheet.place(row.number), message))
+        else:
+            body.append(row if len(row.cells) == named else Row(row.number, row.cells[:named]))
+    return Body(sheet, Row(header.number, header.cells[:named]), body, offset)
+
+
+def _filled(row: Row) -> int:
+    return max(index for index, cell in enumerate(row.cells) if cell) + 1
+
+
+def _may_be_blank(layout: TableLayout) -> bool:
+    return any("" in (*settings.replace, *settings.refuse) for settings in (layout, *layout.values.values()))
+
+
+def _within(sheet: Sheet, cells: str) -> tuple[list[Row], int]:
+    if not cells:
+        return sheet.rows, 0
+    try:
+        left, top, right, bottom = range_boundaries(cells)
+    except ValueError:
+        raise PlanError([Fault("", f"cells must be a range such as B4:F20, not {shown(cells)}")]) from None
+    offset = (left or 1) - 1
+    return [Row(row.number, row.cells[offset:right]) for row in sheet.rows[(top or 1) - 1 : bottom]], offset
+
+
+def _without_skipped(sheet: Sheet, rows: list[Row], skip: Iterable[str], faults: list[Fault]) -> list[Row]:
+    for text in skip:
+        start = text.removesuffix("...")
+        firsts = (next(filter(None, row.cells)) for row in rows)
+        skipped = [first == text or (start != text and first.startswith(start)) for first in firsts]
+        if not any(skipped):
+            faults.append(Fault(sheet.name, f"has no row to skip that starts with {shown(text)}"))
+        rows = [row for row, is_skipped in zip(rows, skipped, strict=True) if not is_skipped]
+    return rows
+
+
+def _positions(header: Row, name: str) -> list[int]:
+    exact = [index for index, cell in enumerate(header.cells) if cell == name]
+    key = header_key(name)
+    return exact or [index for index, cell in enumerate(header.cells) if key and header_key(cell) == key]
+
+
+def _header_index(sheet: Sheet, rows: Sequence[Row], names: Sequence[str], width: int) -> int:
+    """The first row with the most names. A title may repeat one, so the row must also be wide enough for the table."""
+
+    def merit(index: int) -> tuple[int, bool]:
+        row = rows[index]
+        return sum(bool(_positions(row, name)) for name in names), sum(map(bool, row.cells)) + ("" in names) >= width
+
+    index = max(range(min(len(rows), _TITLE_ROWS)), key=merit)
+    _require_names(sheet, rows[index], names)
+    return index
+
+
+def _require_names(sheet: Sheet, header: Row, names: Sequence[str]) -> None:
+    faults = []
+    for name in names:
+        if _positions(header, name):
+            continue
+        if near := get_close_matches(name, header.cells, 1, 0.7):
+            hint = f"did you mean {shown(near[0])}?"
+        elif _is_number(header.cells[-1]):
+            hint = "if the file has no header, name its columns with header: [...]"
+        else:
+            hint = f"its columns are {', '.join(map(shown, header.cells[:30]))}"
+        faults.append(Fault(sheet.place(header.number), f"has no column {shown(name)}; {hint}"))
+    if faults:
+        raise PlanError(faults)
+
+
+def _is_number(text: str) -> bool:
+    try:
+        read_decimal(text)
+    except ValueError:
+        return False
+    return True

@@ -1,0 +1,70 @@
+"""Numbers and dates as they are typed into a cell. Each error completes a sentence that starts with the cell."""
+
+import math
+import re
+from datetime import date
+from decimal import Decimal, InvalidOperation
+
+from rating_engine.batch.spellings import date_readings, number_readings
+
+_PLAIN = re.compile(r"-?[0-9]{1,30}(?:\.[0-9]{1,30})?")
+_SUFFIX = re.compile(r"(.*?) ?([%kK])(\)?)", re.S)
+_POWERS = {"%": -2, "k": 3, "K": 3}
+_LONGEST = 100
+
+
+def read_decimal(text: str, decimal: str = ".", scale: Decimal | None = None) -> Decimal:
+    """Reads `$1,000`, `20%`, `15K` or `(5)`, keeping the places typed. `decimal` is "" where the mark is not known."""
+    if decimal == "." and _PLAIN.fullmatch(text):
+        number = Decimal(text)
+    elif len(text) > _LONGEST:
+        raise ValueError("is not a number")
+    elif suffixed := _SUFFIX.fullmatch(text):
+        number = _read_digits(suffixed[1] + suffixed[3], decimal).scaleb(_POWERS[suffixed[2]])
+        if scale is not None:
+            raise ValueError(f"has a {suffixed[2]} of its own, so the column's scale would apply twice")
+    else:
+        number = _read_digits(text, decimal)
+    if scale is not None:
+        number *= scale.normalize()
+    if not math.isfinite(number):
+        raise ValueError("is too large")
+    return number
+
+
+def _read_digits(text: str, decimal: str) -> Decimal:
+    try:
+        readings = {mark: Decimal(reading) for mark, reading in number_readings(text).items()}
+    except InvalidOperation:
+        raise ValueError("is not a number") from None
+    if not readings or not all(number.is_finite() and abs(number.adjusted()) < 400 for number in readings.values()):
+        raise ValueError("is not a number")
+    if decimal in readings:
+        return readings[decimal]
+    if decimal:
+        raise ValueError(f"is not a number where the decimal mark is '{decimal}'")
+    if len(set(readings.values())) > 1:
+        either = " or ".join(str(number) for number in readings.values())
+        raise ValueError(f"could be {either}: say whether the decimal mark is '.' or ',' with decimal")
+    return next(iter(readings.values()))
+
+
+def read_day(text: str) -> date:
+    readings = sorted(set(date_readings(text).values()))
+    if not readings:
+        raise ValueError("is not a date")
+    if len(readings) > 1:
+        raise ValueError(f"could be {readings[0]} or {readings[1]}: write it as YYYY-MM-DD")
+    return readings[0]
+
+
+def read_code(text: str, digits: int) -> str:
+    """A code that a spreadsheet took for a number, such as `1001.0`, with its leading zeros put back."""
+    code = re.fullmatch(r"([0-9]+)(?:[.,]0+)?", text)
+    if not code:
+        if re.fullmatch(r"[0-9][.,][0-9]+[eE]\+[0-9]+", text):
+            raise ValueError("is a code in scientific notation, which may have lost digits: save the column as text")
+        return text
+    if 0 < digits < len(code[1]):
+        raise ValueError(f"has more than {digits} digits")
+    return code[1].zfill(digits)

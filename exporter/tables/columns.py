@@ -1,0 +1,124 @@
+"""Turns the text of a table's key and value cells into what a plan stores."""
+
+import re
+from collections.abc import Callable, Collection, Mapping
+from decimal import Decimal
+
+from exporter.tables.bands import Band, read_band
+from exporter.tables.cells import read_code, read_day, read_decimal
+from exporter.tables.layout import CellLayout, KeyLayout, ValueLayout
+from rating_engine.plan.faults import shown
+from rating_engine.plan.values import EPOCH, WILDCARD, fold, read_boolean, read_integer, spell
+
+KeyCell = str | Band
+Value = float | str | None  # None refuses the policy
+
+_EXCEL_ERROR = re.compile(r"#(?:N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|CALC!)")
+
+
+def cleaner(layout: CellLayout) -> Callable[[str], str]:
+    """Applies a column's word replacements, or else takes off its unit."""
+    replacements = {fold(word): text for word, text in layout.replace.items()}
+    units = "|".join(map(re.escape, sorted(layout.unit, key=len, reverse=True)))
+    unit = re.compile(rf" ?(?<![^\W\d])(?:{units})(?![^\W\d])", re.I)
+
+    def clean(text: str) -> str:
+        if replacements and (word := fold(text)) in replacements:
+            return replacements[word]
+        if text.startswith("#") and _EXCEL_ERROR.fullmatch(text):
+            raise ValueError("is a spreadsheet error")
+        return unit.sub("", text).strip() if units else text
+
+    return clean
+
+
+def key_reader(key: KeyLayout, kind: str, decimal: str) -> Callable[[str], tuple[KeyCell, ...]]:
+    """A cell gives several keys where the column has a `split`."""
+    clean = cleaner(key)
+
+    def read_one(text: str) -> KeyCell:
+        if not text:
+            raise ValueError('is blank; a key takes fill_down: true, or replace: {"": "*"} to match any value')
+        if text == WILDCARD:
+            return text
+        if key.match == "range":
+            return read_band(text, kind, decimal, key.scale)
+        if kind == "text":
+            if key.match == "prefix":
+                text = text.removesuffix(WILDCARD)
+            return text if key.digits is None else read_code(text, key.digits)
+        if kind == "date":
+            return spell(read_day(text))
+        if kind == "boolean":
+            return spell(read_boolean(text))
+        try:
+            number = read_decimal(text, decimal, key.scale)
+        except ValueError as error:
+            if key.match == "exact" and _is_band(text, decimal):
+                raise ValueError("is a band, which needs match: range") from None
+            raise error
+        return spell(read_integer(number) if kind == "integer" and key.match == "exact" else number)
+
+    def read(text: str) -> tuple[KeyCell, ...]:
+        text = clean(text)
+        return tuple(read_one(part.strip()) for part in text.split(key.split)) if key.split else (read_one(text),)
+
+    return read
+
+
+def _is_band(text: str, decimal: str) -> bool:
+    try:
+        read_band(text, "number", decimal)
+    except ValueError:
+        return False
+    return True
+
+
+def end_reader(key: KeyLayout, kind: str, decimal: str) -> Callable[[str], Decimal | None]:
+    """Reads a band's `low` or `high` column, where a blank cell is an open end."""
+    clean = cleaner(key)
+
+    def read(text: str) -> Decimal | None:
+        if (text := clean(text)) in ("", WILDCARD):
+            return None
+        return Decimal(read_day(text).toordinal() - EPOCH) if kind == "date" else read_decimal(text, decimal, key.scale)
+
+    return read
+
+
+def value_reader(value: ValueLayout, decimal: str, percentages: bool = False) -> Callable[[str], Value]:
+    """`percentages` says that other cells of the column are written with %."""
+    clean = cleaner(value)
+    refused = {fold(word) for word in value.refuse}
+
+    def read(typed: str) -> Value:
+        if refused and fold(typed) in refused:
+            return None
+        if not (text := clean(typed)):
+            raise ValueError('is blank; give it a value, or say refuse: [""] if such a policy has no price')
+        if value.type == "text":
+            return text if value.digits is None else read_code(text, value.digits)
+        try:
+            number = read_decimal(text, decimal, value.scale)
+        except ValueError as error:
+            if str(error) == "is not a number" and not any(map(str.isdigit, text)):
+                raise ValueError(f"{error}; say what it means with replace or refuse, or use type: text") from None
+            raise
+        if percentages and number and text == typed and "%" not in text:
+            raise ValueError("has no %, unlike other cells of its column")
+        return float(number) + 0.0
+
+    return read
+
+
+def damaged_codes(cells: Collection[str]) -> str:
+    """Why a column of text looks like codes that a spreadsheet took for numbers, if it does."""
+    codes = [cell for cell in cells if cell and cell != WILDCARD]
+    fix = "say how many digits a code has, such as digits: 5, or digits: 0 to add no zeros"
+    if codes and all(re.fullmatch(r"[0-9]+\.0", code) for code in codes):
+        return f"codes such as {shown(min(codes))} were saved as numbers; {fix}"
+    if all(code.isdecimal() and code[0] != "0" for code in codes) and not all(code.endswith("00") for code in codes):
+        widths: Mapping[int, str] = {len(code): code for code in sorted(codes)}
+        if len(widths) > 1 and max(widths) >= 5 and max(widths) - min(widths) <= 2:
+            return f"codes such as {shown(widths[min(widths)])} may have lost leading zeros; {fix}"
+    return ""

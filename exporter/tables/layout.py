@@ -1,0 +1,141 @@
+"""What an author declares about a table's file. docs/rate-plans.md says what each setting means."""
+
+from decimal import Decimal
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from exporter.tables.bands import BandRule
+from exporter.tables.cells import read_decimal
+from rating_engine.plan.schema import ScalarType, TableTail
+
+Match = Literal["exact", "range", "prefix", "interpolate"]
+
+
+class Settings(BaseModel):
+    """A group of settings whose scalars all arrive as text."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+def _number(text: Any) -> Any:
+    return read_decimal(text) if isinstance(text, str) else text
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str) else value
+
+
+def by_name(value: Any) -> Any:
+    """`[a, b]` is short for names that have no settings."""
+    names = _as_list(value)
+    if not isinstance(names, list):
+        return value
+    if not all(isinstance(name, str) for name in names) or len(set(names)) < len(names):
+        raise ValueError("must list each name once, or give `name: settings` without dashes")
+    return {name: {} for name in names}
+
+
+Number = Annotated[Decimal, BeforeValidator(_number)]
+Size = Annotated[Number, Field(gt=0)]
+Words = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
+
+
+class CellLayout(Settings):
+    column: str | None = None
+    scale: Size | None = None
+    unit: Words = ()
+    replace: dict[str, str] = {}
+    digits: Annotated[int, Field(ge=0, le=40)] | None = None
+
+
+_ONLY_FOR = {
+    **dict.fromkeys(("bands", "low", "high"), ("range",)),
+    **dict.fromkeys(("below", "above", "additional"), ("interpolate",)),
+    **dict.fromkeys(("digits", "split"), ("exact", "prefix")),
+}
+
+
+class KeyLayout(CellLayout):
+    type: ScalarType | None = None
+    match: Match = "exact"
+    of: str = ""
+    across: bool = False
+    columns: Words = ()
+    low: str | None = None
+    high: str | None = None
+    bands: BandRule | None = None
+    below: TableTail = "error"
+    above: TableTail = "error"
+    additional: Annotated[dict[str, Size], Field(max_length=1)] = {}
+    split: str = ""
+    fill_down: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _shorthand(cls, value: Any) -> Any:
+        if not isinstance(value, str):
+            return {} if value is None else value
+        if value not in (*get_args(Match), "across"):
+            raise ValueError(f"must be {', '.join(get_args(Match))} or across, or settings such as {{column: Age}}")
+        return {"across": True} if value == "across" else {"match": value}
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        given = self.model_fields_set
+        for setting, matches in _ONLY_FOR.items():
+            if setting in given and self.match not in matches:
+                raise ValueError(f"has {setting}, which needs match: {' or '.join(matches)}")
+        if "column" in given and given & {"low", "high"}:
+            raise ValueError("takes either a column of bands or columns for low and high, not both")
+        if self.across and (others := given & {"column", "low", "high", "fill_down", "additional"}):
+            raise ValueError(f"runs across the header, so it takes no {min(others)}")
+        if self.columns and not self.across:
+            raise ValueError("has columns, which needs across: true")
+        if self.additional and "above" in given:
+            raise ValueError("has an additional row, which already says what happens above the last point")
+        return self
+
+
+class ValueLayout(CellLayout):
+    type: Literal["number", "text"] = "number"
+    fallback: str | None = None
+    refuse: Words = ()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _shorthand(cls, value: Any) -> Any:
+        return {"column": value} if isinstance(value, str) else {} if value is None else value
+
+
+class TableLayout(Settings):
+    description: str = ""
+    file: str = ""
+    rows: tuple[tuple[str, ...], ...] = ()
+    sheet: str = ""
+    cells: str = ""
+    delimiter: str = ""
+    encoding: str = ""
+    decimal: Literal[".", ","] | None = None
+    header: Words = ()
+    skip: Words = ()
+    keys: Annotated[dict[str, KeyLayout], BeforeValidator(by_name)] = {}
+    values: Annotated[dict[str, ValueLayout], BeforeValidator(by_name)] = {}
+    replace: dict[str, str] = {}
+    refuse: Words = ()
+    fallback: str | None = None
+
+    @model_validator(mode="after")
+    def _agree(self) -> Self:
+        if bool(self.file) == bool(self.rows):
+            raise ValueError("needs either a file or rows")
+        if self.rows and (others := self.model_fields_set & {"sheet", "cells", "delimiter", "encoding"}):
+            raise ValueError(f"has no file, so it takes no {min(others)}")
+        across = sum(key.across for key in self.keys.values())
+        if across > 1:
+            raise ValueError("can have only one key across")
+        if across and (len(self.values) > 1 or any(value.column is not None for value in self.values.values())):
+            raise ValueError("is a grid, so it has one value, with no column of its own")
+        if sum(bool(key.additional) for key in self.keys.values()) > 1:
+            raise ValueError("can have only one key with an additional row")
+        return self
