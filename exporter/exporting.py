@@ -1,21 +1,26 @@
 """`exporter.export`: find the source that reads a fitted model, then verify what it read."""
 
+import re
 from importlib import import_module
 from types import EllipsisType
 from typing import Any
 
-import pandas as pd
-
 from exporter.errors import ExportError
-from exporter.recovery.fitted import Extrapolate
 from exporter.recovery.finishing import finish
+from exporter.recovery.fitted import Extrapolate
+from exporter.recovery.inputs import as_frame
 from rating_engine.plan.schema import Plan
 
 # The top-level package of a fitted object's class, and the module in exporter.sources that reads it.
 SOURCES = {
     "glum": "glum",
+    "interpret": "interpret",
+    "pygam": "pygam",
+    "sklearn": "sklearn",
     "statsmodels": "statsmodels",
 }
+# These may know their columns only by position, so they are told which ones are for the offset.
+POSITIONAL = ("interpret", "pygam", "sklearn")
 
 
 def export(
@@ -43,6 +48,9 @@ def export(
             f"a {type(fitted).__name__} cannot be exported: export takes a fitted model from "
             f"{', '.join(sorted(SOURCES))}, and exporter.read takes files"
         )
+    if package in POSITIONAL:
+        options["beside"] = [str(part) for part in (exposure, offset) if isinstance(part, str)]
+        options["beside"] += re.findall(r"\w+", str(offset or ""))
     read = import_module(f"exporter.sources.{SOURCES[package]}").read
-    described = read(fitted, pd.DataFrame(data), **options)
+    described = read(fitted, as_frame(data), **options)
     return finish(described, name=name, exposure=exposure, offset=offset, extrapolate=extrapolate, quiet=quiet)

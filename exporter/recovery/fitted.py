@@ -33,8 +33,9 @@ class Fitted:
     power: float | None = None
     # The part of the offset that the model's own formula holds. `predict` adds this part by itself.
     offset: str = ""
-    # An offset given beside the formula: the library may have taken one and forgotten it, may take none, or may
-    # remember it, as the training rows with each one's offset (None if it was fitted without).
+    # An offset given beside the formula. The library may have taken one and forgotten it; may take none, though a
+    # rate under a log link can still be given one; or may remember it, as the training rows with each one's offset
+    # (None if it was fitted without).
     outside_offset: OffsetUse | tuple[pd.DataFrame, ArrayLike | None] = "forgotten"
     # The library's own names for terms, which `extrapolate=` accepts too.
     aliases: Mapping[str, str] = field(default_factory=dict)

@@ -171,6 +171,16 @@ class Inputs:
         return frame
 
 
+def as_frame(data: Any) -> pd.DataFrame:
+    """A pandas frame from one, or from a Polars frame, an Arrow table, a dict of columns or a matrix."""
+    try:
+        return pd.DataFrame(data.to_pandas() if hasattr(data, "to_pandas") else data)
+    except (TypeError, ValueError):
+        raise ExportError(
+            f"the data must be the training frame or a sample of it, not a {type(data).__name__}"
+        ) from None
+
+
 def level_type(levels: Sequence[Any]) -> ScalarType:
     """The input type that holds these levels. A mixture is text."""
     kinds = {type(level) for level in levels}

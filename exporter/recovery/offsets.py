@@ -28,10 +28,10 @@ def outside_offset(fitted: Fitted, exposure: str | EllipsisType | None, offset: 
 
     if isinstance(fitted.outside_offset, tuple):
         _compare_with_remembered(expression, inputs, *fitted.outside_offset)
-    elif fitted.outside_offset == "impossible" and expression:
+    elif fitted.outside_offset == "impossible" and expression and fitted.link != "log":
         raise ExportError(
-            f"this {library} model takes no offset, so its answer is per unit of exposure; leave out exposure= and "
-            "offset=, and multiply by the exposure in a step"
+            f"this {library} model takes no offset, and under its {fitted.link} link one would not scale the answer; "
+            "leave out exposure= and offset=, and multiply by the exposure in a step"
         )
     elif fitted.outside_offset == "forgotten" and not expression and exposure is ...:
         raise ExportError(

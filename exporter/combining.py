@@ -1,0 +1,159 @@
+"""`exporter.combine`: several plans as one, such as a frequency and a severity model."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import rating_engine
+from exporter.errors import ExportError
+from rating_engine.errors import PlanError, PolicyError
+from rating_engine.parity.boundary import boundary_policies
+from rating_engine.parity.cases import case_for, reference_cases
+from rating_engine.parity.reference import Reference
+from rating_engine.plan.checks import check_plan
+from rating_engine.plan.expressions import names
+from rating_engine.plan.schema import FORMAT_VERSION, Case, Effective, Input, Plan, Step
+from rating_engine.plan.values import fold
+
+_OWN_CASES = 150
+
+
+def combine(
+    plans: Sequence[Plan],
+    *,
+    name: str,
+    version: str = "",
+    steps: Mapping[str, str] | Sequence[Step] = (),
+    outputs: Sequence[str] = (),
+    effective: Effective | None = None,
+) -> Plan:
+    """Joins plans into one that reads each shared input once, and that still carries their verification cases.
+
+    `steps` are further formulas by name, such as `{"pure_premium": "frequency * severity"}`. The outputs are those
+    of the plans and the new steps, unless `outputs` lists them. Raises `ExportError` where the plans conflict.
+    """
+    if not plans:
+        raise ExportError("there are no plans to combine")
+    added = [Step(name=key, formula=text) for key, text in steps.items()] if isinstance(steps, Mapping) else list(steps)
+    try:
+        for plan in plans:
+            rating_engine.load(plan)
+        _refuse_shared_names(plans)
+        _refuse_clashing_levels(plans)
+        if not outputs and any(plan.outputs for plan in plans):
+            outputs = [*(output for plan in plans for output in plan.output_names), *(step.name for step in added)]
+        dates = {plan.effective for plan in plans} - {None}
+        if len(dates) > 1 and not effective:
+            raise ExportError("the plans take effect on different dates; state the new plan's with effective=")
+        joined = Plan(
+            format_version=FORMAT_VERSION,
+            name=name,
+            version=version,
+            effective=effective or next(iter(dates), None),
+            inputs=_joined_inputs(plans),
+            tables=tuple(dict.fromkeys(table for plan in plans for table in plan.tables)),
+            models=tuple(model for plan in plans for model in plan.models),
+            steps=(*(step for plan in plans for step in plan.steps), *added),
+            rules=tuple(rule for plan in plans for rule in plan.rules),
+            outputs=tuple(outputs),
+            history=tuple(change for plan in plans for change in plan.history),
+        )
+        joined = joined.replace(cases=(*_carried_cases(plans, joined), *reference_cases(joined, _OWN_CASES)))
+        rating_engine.load(joined)
+    except PlanError as error:
+        raise ExportError(f"the plans cannot be combined:\n{error}") from None
+    return joined
+
+
+def _refuse_shared_names(plans: Sequence[Plan]) -> None:
+    seen = set()
+    for name in (part.name for plan in plans for parts in (plan.models, plan.steps, plan.rules) for part in parts):
+        if name in seen:
+            raise ExportError(f"two of the plans define {name!r}; export each with its own name=")
+        seen.add(name)
+
+
+def _refuse_clashing_levels(plans: Sequence[Plan]) -> None:
+    spellings: dict[tuple[str, str], tuple[set[str], str]] = {}
+    for plan in plans:
+        for path, levels in check_plan(plan).levels.items():
+            own: dict[str, set[str]] = {}
+            for level in levels:
+                own.setdefault(fold(level), set()).add(level)
+            for folded, spelled in own.items():
+                earlier, owner = spellings.setdefault((path, folded), (spelled, plan.name))
+                if not earlier & spelled:
+                    raise ExportError(
+                        f"input {path!r} has the level {min(earlier)!r} in {owner} but {min(spelled)!r} in "
+                        f"{plan.name}; refit with one spelling"
+                    )
+
+
+def _joined_inputs(plans: Sequence[Plan]) -> tuple[Input, ...]:
+    inputs: dict[str, Input] = {}
+    owners: dict[str, str] = {}
+    numbers = {declared.name for plan in plans for declared in plan.inputs if declared.type == "number"}
+    for plan in plans:
+        for declared in plan.inputs:
+            if declared.type == "integer" and declared.name in numbers and _only_has_levels(plan, declared.name):
+                declared = declared.replace(type="number")
+            owner = owners.setdefault(declared.name, plan.name)
+            inputs[declared.name] = _join(inputs.get(declared.name, declared), owner, declared, plan.name)
+    return tuple(inputs.values())
+
+
+def _only_has_levels(plan: Plan, name: str) -> bool:
+    """Then the plan refuses a fraction whichever type the input has."""
+    axes = [axis for model in plan.models for term in model.terms for axis in term.axes if name in names(axis.of)]
+    return not plan.tables and any(axis.of == name and axis.levels and axis.levels.unseen == "error" for axis in axes)
+
+
+def _join(first: Input, first_plan: str, second: Input, second_plan: str) -> Input:
+    """Accepts only what both accept."""
+    for field in ("label", "type", "default", "fields", "id"):
+        if (one := getattr(first, field)) != (other := getattr(second, field)):
+            raise ExportError(
+                f"input {first.name!r} conflicts: its {field.replace('label', 'column')} is {one!r} in {first_plan} "
+                f"but {other!r} in {second_plan}"
+            )
+    values = first.values or second.values
+    if second.values and not (values := tuple(filter(set(second.values).__contains__, values))):
+        raise ExportError(f"input {first.name!r} conflicts: {first_plan} and {second_plan} accept no value in common")
+    ends = {
+        field: pick((end for one in (first, second) if (end := getattr(one, field)) is not None), default=None)
+        for field, pick in (("min", max), ("max", min), ("fitted_min", min), ("fitted_max", max))
+    }
+    optional, description = first.optional and second.optional, first.description or second.description
+    return first.replace(values=values, optional=optional, description=description, **ends)
+
+
+def _carried_cases(plans: Sequence[Plan], joined: Plan) -> Iterator[Case]:
+    """Each plan's cases, with the other plans' inputs filled in from a policy that they all price."""
+    engine, reference = rating_engine.load(joined, verify=False), Reference(joined)
+    (base,) = boundary_policies(joined, 1)
+
+    def outcome(policy: Mapping[str, Any]) -> tuple[str, set[str]]:
+        try:
+            return engine.quote(policy).status, set()
+        except PolicyError as error:
+            return "invalid", {refusal.field for refusal in error.refusals}
+
+    if outcome(base)[0] == "invalid":
+        fields = ", ".join(sorted(outcome(base)[1]))
+        raise ExportError(f"the plans conflict: no policy was found that they all accept; look at {fields}")
+    for plan in plans:
+        own, mended = {declared.label for declared in plan.inputs}, [base]
+        for case in plan.cases:
+            policy = {label: value for label, value in base.items() if label not in own} | case.policy
+            name = f"{plan.name}: {case.name}".removesuffix(": ")
+            status, refused = outcome(policy)
+            if status == case.status:
+                expected = {key: value for key, value in case.expected.items() if key in joined.output_names}
+                tolerances = {key: value for key, value in case.tolerances.items() if key in expected}
+                if expected or not case.expected:
+                    yield case.replace(name=name, policy=policy, expected=expected, tolerances=tolerances)
+                    continue
+            # Another plan refuses part of this policy, or the output is now hidden. The rest is still worth testing.
+            policy |= {label: base[label] for label in refused & base.keys()}
+            if policy not in mended and (remade := case_for(reference, policy, name)):
+                mended.append(policy)
+                yield remade

@@ -1,0 +1,1 @@
+"""Model formulas, as patsy and formulaic hold them once fitted."""

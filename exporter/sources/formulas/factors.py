@@ -1,0 +1,123 @@
+"""One factor of a formula, as axes and the matrix that gives the library's columns from their basis functions."""
+
+import ast
+import inspect
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from exporter.recovery.inputs import Inputs, level_type, spell_level
+from exporter.recovery.probes import Probe
+from exporter.recovery.terms import Factor
+from exporter.sources.bands import open_bins
+from exporter.sources.formulas.powers import as_powers
+from exporter.sources.formulas.scope import Curve, Inexact, Scope
+from exporter.sources.formulas.translation import Translator
+from rating_engine.plan.schema import Axis, BSpline, Levels, Polynomial
+
+
+class Block(NamedTuple):
+    """Like a `Factor`, but a tensor smooth has several axes."""
+
+    axes: tuple[Axis, ...]
+    matrix: Any
+
+
+def numeric_block(scope: Scope, node: ast.expr | None = None) -> Block:
+    node = node or scope.tree
+    if isinstance(node, ast.Call):
+        if scope.role(node) == "te":
+            return _tensor_block(scope, node)
+        if curve := scope.curve(node):
+            return curve_block(Translator(scope).text(node.args[0]), curve)
+        if cut := _cut(scope, node):
+            return Block((cut[0],), np.array(cut[1], dtype=float)[:, None])
+    translator = Translator(scope)
+    if translator.translate(node).boolean:
+        return _truth_block(translator.text(node))
+    powers = as_powers(translator.text(node))
+    basis = Polynomial(degree=powers.polynomial.degree(), center=powers.center)
+    return Block((Axis(of=powers.of, polynomial=basis),), powers.polynomial.coef[:, None])
+
+
+def column_block(inputs: Inputs, column: Hashable) -> Block:
+    """A column of the data that is a column of the design as it stands."""
+    name = inputs.number(column)
+    if pd.api.types.is_bool_dtype(inputs.data[column]):
+        return _truth_block(name)
+    return Block((Axis(of=name, polynomial=Polynomial(degree=1)),), np.array([[0.0], [1.0]]))
+
+
+def _truth_block(of: str) -> Block:
+    return Block((Axis(of=of, levels=Levels(values=("false", "true"))),), np.array([[0.0], [1.0]]))
+
+
+def curve_block(of: str, curve: Curve) -> Block:
+    axis = Axis(of=of, bspline=curve.basis) if isinstance(curve.basis, BSpline) else Axis(of=of, polynomial=curve.basis)
+    probe = Probe(axis, curve.span)
+    return Block((axis,), Factor.recover(probe, curve.columns(probe.points)).matrix)
+
+
+def categorical_block(scope: Scope, levels: Sequence[Any], contrasts: Any) -> Block:
+    """`contrasts` has a row per level. A level that no training row held is left out, so that it is refused."""
+    node, inputs = categorical_subject(scope), scope.inputs
+    contrasts = sparse.csr_array(contrasts)
+    row_of = {level: row for row, level in enumerate(levels)}
+    if (column := scope.column(node)) is not None:
+        seen = inputs.seen(column, levels)
+        return Block((inputs.levels(column, seen),), contrasts[[row_of[level] for level in seen]])
+    if isinstance(node, ast.Call) and (grouping := _cut(scope, node) or _mapped(scope, node)):
+        axis, labels = grouping
+        if unknown := [label for label in labels if label not in row_of]:
+            raise Inexact(f"no training row fell in its group {unknown[0]}", "Take that group out of the formula")
+        return Block((axis,), contrasts[[row_of[label] for label in labels]])
+    kind = level_type(levels)
+    values = tuple(spell_level(level, kind) for level in levels)
+    return Block((Axis(of=Translator(scope).text(node), levels=Levels(values=values)),), contrasts)
+
+
+def categorical_subject(scope: Scope) -> ast.expr:
+    """What a categorical factor takes its levels from, inside any `C()` or `I()`."""
+    node = scope.tree
+    while isinstance(node, ast.Call) and node.args and scope.column(node) is None and scope.role(node) in ("C", "I"):
+        node = node.args[0]
+    return node
+
+
+def _tensor_block(scope: Scope, call: ast.Call) -> Block:
+    margins = [numeric_block(scope, argument) for argument in call.args]
+    # The transform is linear in each margin, so it can be given basis functions in place of rows of data.
+    rows = np.indices([len(margin.matrix) for margin in margins]).reshape(len(margins), -1)
+    matrix = scope.function(call)(*(margin.matrix[row] for margin, row in zip(margins, rows, strict=True)))
+    return Block(tuple(axis for margin in margins for axis in margin.axes), matrix)
+
+
+def _cut(scope: Scope, call: ast.Call) -> tuple[Axis, list[Any]] | None:
+    """The bins of `pd.cut` or `np.digitize`, and the library's own label for each."""
+    function = scope.function(call)
+    if function is not pd.cut and function is not np.digitize:
+        return None
+    args, keywords = scope.arguments(call)
+    given = inspect.signature(function).bind(None, *args, **keywords)
+    given.apply_defaults()
+    right, edges = bool(given.arguments["right"]), given.arguments["bins"]
+    if np.ndim(edges) == 0 or isinstance(edges, pd.IntervalIndex):
+        raise Inexact("its bins are not a list of fixed edges, so they may move with the rows priced", "List the edges")
+    edges = np.unique(np.asarray([*edges, *([-np.inf, np.inf] if function is np.digitize else [])], dtype=float))
+    exclude_lowest = right and not given.arguments.get("include_lowest")
+    bins = open_bins(edges, "right" if right else "left", exclude_lowest=exclude_lowest, exclude_highest=not right)
+    axis = Axis(of=Translator(scope).text(call.args[0]), bins=bins)
+    return axis, list(function(Probe(axis).points, *args, **keywords))
+
+
+def _mapped(scope: Scope, call: ast.Call) -> tuple[Axis, list[Any]] | None:
+    """The levels of `column.map({...})`, and the group of each."""
+    match call:
+        case ast.Call(ast.Attribute(owner, "map"), [argument], []) if (column := scope.column(owner)) is not None:
+            if isinstance(groups := scope.value(argument), Mapping):
+                levels = scope.inputs.seen(column, list(groups))
+                return scope.inputs.levels(column, levels), [groups[level] for level in levels]
+    return None

@@ -1,0 +1,110 @@
+"""Reads a formulaic `ModelSpec`, whether statsmodels or glum made it."""
+
+import ast
+import copy
+from collections import ChainMap
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from formulaic.transforms import TRANSFORMS
+from formulaic.utils.code import format_expr, sanitize_variable_names
+
+from exporter.recovery.inputs import Inputs
+from exporter.sources.formulas.factors import Block, categorical_block, numeric_block
+from exporter.sources.formulas.products import Product, reading_term
+from exporter.sources.formulas.scope import Curve, Inexact, Scope, cubic_through, spline
+from rating_engine.plan.schema import Polynomial, SplineTail
+
+# From a factor's scope, what its encoder learned and whether one level is dropped.
+Categorical = Callable[[Scope, Mapping[str, Any], bool], Block]
+
+_TAILS: dict[str, SplineTail] = {"raise": "error", "na": "error", "clip": "constant", "zero": "zero"}
+_PLACE_OF_EXTRAPOLATION = 7  # among the arguments of both `bs` and `cr`
+
+
+def with_contrasts(scope: Scope, state: Mapping[str, Any], reduced: bool) -> Block:
+    coding = state["contrasts"].get_coding_matrix(reduced_rank=reduced)
+    return categorical_block(scope, state["categories"], np.asarray(coding, dtype=float))
+
+
+def read_spec(
+    spec: Any,
+    inputs: Inputs,
+    context: Mapping[str, Any],
+    categorical: Categorical = with_contrasts,
+    levels_fastest: bool = False,
+) -> list[Product]:
+    """`levels_fastest` says that levels change faster than a curve's columns, wherever they stand in a term."""
+    products: list[Product] = []
+    start = 0
+    for term, scoped_terms, columns in spec.structure:
+        with reading_term(str(term)):
+            for scoped in scoped_terms if columns else ():
+                blocks, numeric = [], []
+                for part in scoped.factors:
+                    scope = _FormulaicScope(part.factor.factor, inputs, context, spec.transform_state)
+                    kind, state = spec.encoder_state[part.factor.expr]
+                    numeric.append(kind.value != "categorical")
+                    block = numeric_block(scope) if numeric[-1] else categorical(scope, state, part.reduced)
+                    # A complete spline basis loses its first column beside an intercept.
+                    blocks.append(block._replace(matrix=block.matrix[:, 1:]) if numeric[-1] and part.reduced else block)
+                order = np.argsort(numeric, kind="stable").tolist() if levels_fastest else None
+                products.append(Product.starting_at(start, str(term), blocks, order)._replace(scale=scoped.scale))
+                start += len(products[-1].columns)
+    return products
+
+
+class _FormulaicScope(Scope):
+    def __init__(self, factor: Any, inputs: Inputs, context: Mapping[str, Any], states: Mapping[str, Any]) -> None:
+        self._states = states
+        self._quoted: dict[str, str] = {}
+        code = f"Q({factor.expr!r})" if factor.eval_method.value == "lookup" else factor.expr
+        if factor.eval_method.value == "lookup" and factor.expr not in inputs.data.columns:
+            raise Inexact(f"{factor.expr!r} is not a column of the data", "Add it to the data")
+        code = sanitize_variable_names(code, dict.fromkeys(inputs.data.columns), self._quoted)
+        super().__init__(code, inputs, ChainMap(dict(context), TRANSFORMS))
+
+    def column(self, node: ast.expr) -> str | None:
+        if isinstance(node, ast.Name) and self._quoted.get(node.id) in self.inputs.data.columns:
+            return self._quoted[node.id]
+        return super().column(node)
+
+    def _transform(self, call: ast.Call) -> str | None:
+        function = self.function(call)
+        return next((name for name, known in TRANSFORMS.items() if known is function), None)
+
+    def _state(self, call: ast.Call) -> Any:
+        if (key := format_expr(call).replace('"', '\\\\"')) not in self._states:
+            raise Inexact(f"formulaic kept nothing of what {key} learned in fitting", "Give the column a plain name")
+        return copy.deepcopy(self._states[key])
+
+    def role(self, call: ast.Call) -> str | None:
+        return name if (name := self._transform(call)) in ("I", "C") else None
+
+    def curve(self, call: ast.Call) -> Curve | None:
+        if (name := self._transform(call)) not in ("bs", "cr", "cc", "poly"):
+            return None
+        state, (args, keywords) = self._state(call), self.arguments(call)
+
+        def columns(points: Any) -> Any:
+            values = self.function(call)(points, *args, **keywords, _state=state)
+            return np.column_stack(list(values.values())) if isinstance(values, dict) else np.asarray(values)
+
+        if name == "poly":
+            degree = columns(np.zeros(1)).shape[1]
+            centre = float(state["alpha"][0]) if state else 0.0
+            reach = 2 * float(np.sqrt(state["norms2"][1] / state["norms2"][0])) if state else 1.0
+            return Curve(Polynomial(degree=degree, center=centre), columns, (centre - reach, centre + reach))
+        given = [*args[_PLACE_OF_EXTRAPOLATION - 1 :], keywords.get("extrapolation", "raise" if name == "bs" else "")]
+        tail = _TAILS.get(getattr(given[0], "value", given[0]))
+        if name == "bs":
+            degree = args[2] if len(args) > 2 else keywords.get("degree", 3)
+            return Curve(spline(state["knots"], degree, tail or "polynomial"), columns)
+        return Curve(cubic_through(state["knots"], tail or ("periodic" if state["cyclic"] else "linear")), columns)
+
+    def scaling(self, call: ast.Call) -> tuple[float, float] | None:
+        if self._transform(call) not in ("center", "scale", "standardize"):
+            return None
+        centre, spread = map(self._state(call).get, ("center", "scale"))
+        return 0.0 if centre is None else float(centre), 1.0 if spread is None else float(spread)

@@ -1,0 +1,119 @@
+"""A design matrix as products of factors, and those products gathered into a plan's terms."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.polynomial import Polynomial
+from numpy.typing import NDArray
+from scipy import sparse
+
+from exporter.errors import ExportError
+from exporter.recovery.fitted import refused_term
+from exporter.recovery.inputs import Inputs
+from exporter.recovery.terms import term_from_mapping
+from exporter.sources.formulas.factors import Block
+from exporter.sources.formulas.powers import Powers
+from exporter.sources.formulas.scope import Inexact
+from rating_engine.plan.expressions import names
+from rating_engine.plan.schema import Axis, Term
+
+
+class Product(NamedTuple):
+    """Columns that multiply some blocks together. Without blocks it is the intercept."""
+
+    term: str  # as the library names it
+    blocks: Sequence[Block]
+    columns: NDArray[np.intp]  # places among the library's coefficients, the last block changing fastest
+    scale: float = 1.0
+
+    @classmethod
+    def starting_at(
+        cls, start: int, term: str, blocks: Sequence[Block], fastest_first: Sequence[int] | None = None
+    ) -> "Product":
+        """Formula libraries let the first factor change fastest, unless an order of the blocks is given."""
+        slowest_first = list(range(len(blocks)) if fastest_first is None else fastest_first)[::-1]
+        sizes = [blocks[place].matrix.shape[1] for place in slowest_first]
+        places = np.arange(np.prod(sizes, dtype=int)).reshape(sizes).transpose(np.argsort(slowest_first))
+        return cls(term, blocks, start + places.ravel())
+
+
+class Gathered(NamedTuple):
+    intercept: float
+    intercept_error: float | None
+    terms: list[Term]
+    aliases: dict[str, str]
+
+
+@contextmanager
+def reading_term(term: str) -> Iterator[None]:
+    """Names the term in whatever is refused."""
+    try:
+        yield
+    except Inexact as error:
+        raise refused_term(term, error.cause, error.remedy) from None
+    except ExportError as error:
+        raise ExportError(f"term {term!r} cannot be exported: {error}") from None
+
+
+def gather(products: Sequence[Product], inputs: Inputs, coefficients: Any, covariance: Any = None) -> Gathered:
+    """One term for each set of axes, so `age + I(age**2)` is one curve, named after its variables."""
+    if (found := sum(len(product.columns) for product in products)) != len(coefficients):
+        raise ExportError(f"the model has {len(coefficients)} coefficients, but its terms account for {found}")
+    groups: dict[tuple[Any, ...], list[Product]] = defaultdict(list)
+    for product in products:
+        groups[tuple(map(_shared_part, product.blocks))].append(product)
+
+    intercept, error = 0.0, None
+    for constant in groups.pop((), []):
+        place = constant.columns[0]
+        intercept += constant.scale * float(coefficients[place])
+        if covariance is not None and covariance[place, place] >= 0:
+            error = float(np.sqrt(covariance[place, place]))
+
+    terms = [_merge(group, coefficients, covariance) for group in groups.values()]
+    taken: set[str] = set()
+    # Where two terms read the same variables, the one that reads them untransformed takes their name.
+    for place in sorted(range(len(terms)), key=lambda place: not all(a.of.isidentifier() for a in terms[place].axes)):
+        name = ":".join(_variable(axis, inputs) for axis in terms[place].axes)
+        if name not in taken:
+            terms[place] = terms[place].replace(name=name)
+        taken.add(name)
+    aliases = {product.term: term.name for term, group in zip(terms, groups.values(), strict=True) for product in group}
+    return Gathered(intercept, error, terms, aliases)
+
+
+def _shared_part(block: Block) -> Any:
+    """What two blocks must have in common to be merged: polynomials need only their variable."""
+    return block.axes[0].of if len(block.axes) == 1 and block.axes[0].polynomial else block.axes
+
+
+def _merge(group: Sequence[Product], coefficients: Any, covariance: Any) -> Term:
+    targets = [
+        max(rivals, key=lambda block: block.matrix.shape[0]).axes
+        for rivals in zip(*(product.blocks for product in group), strict=True)
+    ]
+    mapping = sparse.hstack(
+        [product.scale * reduce(sparse.kron, map(_on_axes, product.blocks, targets)) for product in group]
+    )
+    columns = np.concatenate([product.columns for product in group])
+    own_covariance = None if covariance is None else covariance[np.ix_(columns, columns)]
+    axes = [axis for target in targets for axis in target]
+    return term_from_mapping(group[0].term, axes, mapping, coefficients[columns], own_covariance)
+
+
+def _on_axes(block: Block, axes: tuple[Axis, ...]) -> Any:
+    """The block's matrix, re-expressed where a polynomial of higher degree has absorbed it."""
+    own, target = block.axes[0].polynomial, axes[0].polynomial
+    if block.axes == axes or not (own and target):
+        return sparse.csr_array(block.matrix)
+    columns = [Powers("", own.center, Polynomial(column)).about(target.center).coef for column in block.matrix.T]
+    return sparse.csr_array(np.column_stack([np.pad(column, (0, target.size - len(column))) for column in columns]))
+
+
+def _variable(axis: Axis, inputs: Inputs) -> str:
+    read = names(axis.of)
+    return str(inputs.column(read.pop())) if len(read) == 1 else axis.of

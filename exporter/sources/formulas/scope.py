@@ -1,0 +1,107 @@
+"""What the names in a formula's factor stand for."""
+
+import ast
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from exporter.recovery.inputs import Inputs
+from exporter.recovery.probes import Floats
+from rating_engine.plan.schema import BSpline, Polynomial, SplineTail
+
+
+class Inexact(Exception):
+    """A factor has no exact form in a plan. Whoever knows its term turns this into an `ExportError`."""
+
+    def __init__(self, cause: str, remedy: str = "Work it out as a column of the data, and refit on that") -> None:
+        super().__init__(cause, remedy)
+        self.cause, self.remedy = cause, remedy
+
+
+class Curve(NamedTuple):
+    """A spline or polynomial transform: a basis that spans it, and the library's own columns at any points."""
+
+    basis: BSpline | Polynomial
+    columns: Callable[[Floats], Any]
+    span: tuple[float, float] | None = None
+
+
+class Scope(ABC):
+    """One factor's code, its Python names and what its transforms learned in fitting."""
+
+    def __init__(self, code: str, inputs: Inputs, names: Mapping[str, Any]) -> None:
+        self.tree = ast.parse(code.strip(), mode="eval").body
+        self.inputs = inputs
+        self.names = names
+
+    @abstractmethod
+    def role(self, call: ast.Call) -> str | None:
+        """Which of the formula library's `I`, `C` and `te` is called, if any."""
+
+    @abstractmethod
+    def curve(self, call: ast.Call) -> Curve | None:
+        """The curve, if the call makes one of its first argument."""
+
+    @abstractmethod
+    def scaling(self, call: ast.Call) -> tuple[float, float] | None:
+        """What is subtracted and what then divides, if the call centres or standardises its first argument."""
+
+    def column(self, node: ast.expr) -> str | None:
+        """The column that a bare name or `Q("name")` stands for. Columns hide Python's names."""
+        match node:
+            case ast.Name(name) if name in self.inputs.data.columns:
+                return name
+            case ast.Call(ast.Name("Q"), [ast.Constant(str(name))]) if name in self.inputs.data.columns:
+                return name
+        return None
+
+    def reads_data(self, node: ast.expr) -> bool:
+        return any(isinstance(part, ast.expr) and self.column(part) is not None for part in ast.walk(node))
+
+    def value(self, node: ast.expr) -> Any:
+        """Evaluates a part of the caller's own formula that reads no column, such as a list of knots or `np.log`."""
+        if self.reads_data(node):
+            raise Inexact(f"{ast.unparse(node)} depends on the rows that are priced together", "Write in its value")
+        try:
+            return eval(compile(ast.Expression(node), "<formula>", "eval"), {}, self.names)
+        except NameError as error:
+            raise Inexact(
+                f"{error.name!r} is neither a column of the data nor a name that the fitted model kept",
+                "Add the column to the data, or write the value into the formula",
+            ) from None
+
+    def function(self, call: ast.Call) -> Any:
+        """What is called, unless it is a method of a column."""
+        return None if self.reads_data(call.func) else self.value(call.func)
+
+    def arguments(self, call: ast.Call) -> tuple[list[Any], dict[str, Any]]:
+        """The values of all arguments but the first."""
+        if not call.args or any(keyword.arg is None for keyword in call.keywords):
+            raise Inexact("its variable is not the first argument, or it uses **", "Write the arguments out in order")
+        keywords = {str(keyword.arg): self.value(keyword.value) for keyword in call.keywords}
+        return [self.value(argument) for argument in call.args[1:]], keywords
+
+
+def spline(knots: Any, degree: int, tail: SplineTail) -> BSpline:
+    return BSpline(degree=int(degree), knots=np.asarray(knots, dtype=float).tolist(), below=tail, above=tail)
+
+
+def cubic_through(breaks: Any, tail: SplineTail) -> BSpline:
+    """The basis that holds every natural or cyclic cubic spline on these breaks."""
+    return spline(np.pad(breaks, 3, mode="edge"), 3, tail)
+
+
+def fitpack_spline(knots: Any, degree: int) -> BSpline:
+    """A basis that the library evaluates with SciPy's `splev`, raising outside its outermost knots."""
+    if knots[-degree - 2] == knots[-degree - 1]:
+        raise Inexact(
+            f"an inner knot is tied with the top one, {knots[-1]:g}, so the curve drops to zero exactly there",
+            "Give knots that lie below the largest value, or fewer degrees of freedom",
+        )
+    if knots[0] == knots[degree] and knots[-1] == knots[-degree - 1]:
+        return spline(knots, degree, "error")
+    # The end pieces carry on as far as the outer knots.
+    inner = knots[degree + 1 : -degree - 1]
+    return spline([*[knots[0]] * (degree + 1), *inner, *[knots[-1]] * (degree + 1)], degree, "error")

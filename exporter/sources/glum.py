@@ -1,0 +1,188 @@
+"""glum: fits on a formula, a data frame or a matrix."""
+
+import ast
+import copy
+import itertools
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import glum
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from exporter.errors import ExportError
+from exporter.recovery.fitted import Fitted
+from exporter.recovery.inputs import Inputs
+from exporter.sources.columns import feature_columns
+from exporter.sources.formulas.factors import Block, categorical_block, categorical_subject, column_block
+from exporter.sources.formulas.formulaic_design import read_spec
+from exporter.sources.formulas.products import Product, gather, reading_term
+from exporter.sources.formulas.scope import Inexact, Scope
+from rating_engine.plan.schema import Link, Source
+
+_LINKS: dict[type, Link] = {
+    glum.IdentityLink: "identity",
+    glum.LogLink: "log",
+    glum.LogitLink: "logit",
+    glum.CloglogLink: "cloglog",
+}
+_VARIANCE_POWERS = {"Normal": 0.0, "Poisson": 1.0, "Gamma": 2.0, "InverseGaussian": 3.0}
+
+
+def read(
+    fitted: Any,
+    data: pd.DataFrame,
+    context: Mapping[str, Any] | None = None,
+    features: Sequence[Hashable] | None = None,
+) -> Fitted:
+    """`context` holds the Python names that the formula uses. `features` names the columns of a fit on a matrix."""
+    if not hasattr(fitted, "coef_"):
+        raise ExportError(f"this {type(fitted).__name__} is not fitted; call its fit() first")
+    # `predict` can rewrite the levels that the model holds.
+    model = copy.deepcopy(fitted)
+    model.coef_, model.intercept_ = np.asarray(model.coef_, dtype=float), float(model.intercept_)
+    link, power = _link(model.link_instance)
+    inputs, context = Inputs(data), dict(context or {})
+    design = (_Formula if hasattr(model, "X_model_spec_") else _Table)(model, inputs)
+    products = [_with_fallback(product, model, inputs) for product in design.products(context, features)]
+
+    # A stored covariance matrix has the intercept first.
+    first = int(model.fit_intercept)
+    products = [product._replace(columns=product.columns + first) for product in products]
+    products += [Product.starting_at(0, "Intercept", [])] * first
+    coefficients = np.concatenate([[model.intercept_] * first, model.coef_])
+    found = gather(products, inputs, coefficients, getattr(model, "covariance_matrix_", None))
+
+    family = type(model.family_instance).__name__.removesuffix("Distribution")
+    source = Source(
+        library="glum",
+        version=glum.__version__,
+        formula=str(model.formula or ""),
+        family="Gaussian" if family == "Normal" else family,
+        variance_power=float(model.family_instance.power) if family == "Tweedie" else _VARIANCE_POWERS.get(family),
+        response=str(model.y_model_spec_.formula) if hasattr(model, "y_model_spec_") else "",
+        intercept_standard_error=found.intercept_error,
+        details={"model": type(model).__name__},
+    )
+    return Fitted(
+        inputs=inputs,
+        link=link,
+        power=power,
+        intercept=found.intercept,
+        terms=found.terms,
+        predict=lambda frame, offsets: model.predict(design.as_fitted(frame), offset=offsets, context=dict(context)),
+        source=source,
+        aliases=found.aliases,
+    )
+
+
+def _link(link: Any) -> tuple[Link, float | None]:
+    if type(link) is glum.TweedieLink:
+        if link.power in (0, 1):
+            return "log" if link.power else "identity", None
+        # glum works out this exponent in float32.
+        return "power", 1 / float(1 / (1 - link.power))
+    if type(link) not in _LINKS:
+        raise ExportError(f"the link {type(link).__name__} cannot be exported; refit with one of glum's own")
+    return _LINKS[type(link)], None
+
+
+def _indicators(levels: int, drop_first: bool, missing: str | None) -> Any:
+    """A row per level, then one for a missing value if it has its own column ("convert") or none ("zero")."""
+    shape = levels + (missing is not None), levels + (missing == "convert")
+    return sparse.eye_array(*shape, format="csr")[:, int(drop_first) :]
+
+
+def _missing_rule(method: str, met_in_fitting: bool) -> str | None:
+    return "convert" if met_in_fitting else "zero" if method == "zero" else None
+
+
+def _levels_block(inputs: Inputs, column: Hashable, levels: list[Any], drop_first: bool, missing: str | None) -> Block:
+    axis = inputs.levels(column, levels, missing="coefficient" if missing else "error")
+    return Block((axis,), _indicators(len(levels), drop_first, missing))
+
+
+class _Table:
+    """A fit without a formula. glum reads its columns by position, so they are put back in the order of the fit."""
+
+    def __init__(self, model: Any, inputs: Inputs) -> None:
+        self.model, self.inputs = model, inputs
+        self.levels: dict[Hashable, list[Any]] = dict(getattr(model, "categorical_levels_", {}))
+
+    def products(self, context: Mapping[str, Any], features: Sequence[Hashable] | None) -> list[Product]:
+        model, inputs = self.model, self.inputs
+        terms = [term for term, _ in itertools.groupby(model.term_names_)]
+        named = terms != [f"_col_{place}" for place in range(len(terms))]
+        self.columns = feature_columns(inputs.data, terms if named else None, len(terms), features)
+        products, start = [], 0
+        for column in self.columns:
+            with reading_term(str(column)):
+                if column in self.levels:
+                    missing = _missing_rule(model.cat_missing_method, model.has_missing_category_[column])
+                    block = _levels_block(inputs, column, self.levels[column], model.drop_first, missing)
+                else:
+                    block = column_block(inputs, column)
+            products.append(Product.starting_at(start, str(column), [block]))
+            start += block.matrix.shape[1]
+        return products
+
+    def as_fitted(self, frame: pd.DataFrame) -> pd.DataFrame:
+        types = {
+            column: pd.CategoricalDtype(self.levels[column]) if column in self.levels else float
+            for column in self.columns
+        }
+        return pd.DataFrame({column: _recast(frame[column], dtype) for column, dtype in types.items()})
+
+
+def _recast(values: pd.Series, dtype: Any) -> pd.Series:
+    if values.dtype == "category" and isinstance(dtype, pd.CategoricalDtype):
+        return values.cat.set_categories(dtype.categories, ordered=False)
+    return values.astype(dtype)
+
+
+class _Formula:
+    def __init__(self, model: Any, inputs: Inputs) -> None:
+        self.model, self.inputs = model, inputs
+        self.numbers_as_text: dict[str, type] = {}
+
+    def products(self, context: Mapping[str, Any], features: Sequence[Hashable] | None) -> list[Product]:
+        return read_spec(self.model.X_model_spec_, self.inputs, context, self._categorical, levels_fastest=True)
+
+    def _categorical(self, scope: Scope, state: Mapping[str, Any], reduced: bool) -> Block:
+        levels, method = list(state["categories"]), self.model.cat_missing_method
+        for keyword in scope.tree.keywords if isinstance(scope.tree, ast.Call) else ():
+            if keyword.arg == "missing_method":
+                method = scope.value(keyword.value) or method
+        missing = _missing_rule(method, state["add_missing_category"])
+        if (column := scope.column(categorical_subject(scope))) is None:
+            if missing == "convert":
+                raise Inexact("it gives a level to a missing result of an expression")
+            return categorical_block(scope, levels, _indicators(len(levels), reduced, None))
+        if self.inputs.is_numeric(column) and isinstance(levels[0], str):
+            # glum holds the levels of a column of plain numbers as text.
+            number = int if all(level.lstrip("-").isdigit() for level in levels) else float
+            self.numbers_as_text[column], levels = number, list(map(number, levels))
+        return _levels_block(self.inputs, column, levels, reduced, missing)
+
+    def as_fitted(self, frame: pd.DataFrame) -> pd.DataFrame:
+        plain = {column: "Int64" if number is int else float for column, number in self.numbers_as_text.items()}
+        return frame.astype(plain)
+
+
+def _with_fallback(product: Product, model: Any, inputs: Inputs) -> Product:
+    """A category that no training row held has only the penalty's 0. It keeps that price, noted as a fallback."""
+    if len(product.blocks) != 1 or not np.any(getattr(model, "col_means_", 0)):
+        return product
+    ((axis,), matrix), columns = product.blocks[0], product.columns
+    if not (axis.levels and axis.of.isidentifier()):
+        return product
+    unused = (model.col_means_[columns] == 0) & (model.coef_[columns] == 0)
+    empty, values = matrix @ unused.astype(float) > 0, np.array(axis.levels.values, dtype=object)
+    if not empty[: len(values)].any():
+        return product
+    inputs.declare(inputs.column(axis.of), values=axis.levels.values)
+    held = np.flatnonzero(~empty[: len(values)])
+    levels = axis.levels.replace(values=values[held].tolist(), unseen="coefficient")
+    rows = sparse.vstack([matrix[held], sparse.csr_array((1, len(columns))), matrix[len(values) :]])
+    return product._replace(blocks=[Block((axis.replace(levels=levels),), rows)])
