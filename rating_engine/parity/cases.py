@@ -24,7 +24,13 @@ def reference_cases(plan: Plan, limit: int = DEFAULT_LIMIT) -> tuple[Case, ...]:
 
 
 def case_for(reference: Reference, policy: Mapping[str, Any], name: str = "", *, portable: bool = True) -> Case | None:
-    """What any engine whose models obey the parity rule must answer.
+    """`expectation` as a whole case, for a policy of JSON values."""
+    case = expectation(reference, policy, portable=portable)
+    return case and case.replace(name=name, policy=dict(policy))
+
+
+def expectation(reference: Reference, policy: Mapping[str, Any], *, portable: bool) -> Case | None:
+    """What any engine whose models obey the parity rule must answer, as a case without its policy.
 
     An output that such engines could disagree on, like a premium rounded from a model's result on the very half
     cent, is left out. If they could disagree on the status, there is no case. A `portable` case also holds on a
@@ -33,7 +39,7 @@ def case_for(reference: Reference, policy: Mapping[str, Any], name: str = "", *,
     try:
         working = reference.work(policy)
     except PolicyError:
-        return Case(name=name, policy=dict(policy), status="invalid", origin="reference")
+        return Case(status="invalid", origin="reference")
     quote = _attempt(working.quote)
     expected = dict(quote)
     tolerances = {}
@@ -60,8 +66,6 @@ def case_for(reference: Reference, policy: Mapping[str, Any], name: str = "", *,
             elif any(one != other for one, other in pairs):
                 del expected[output]
     return Case(
-        name=name,
-        policy=dict(policy),
         status=quote.status,
         expected={output: as_json(value) for output, value in expected.items()},
         tolerances={output: size for output, size in tolerances.items() if output in expected},

@@ -8,7 +8,7 @@ from typing import Any
 
 from rating_engine.errors import PolicyError
 from rating_engine.parity.boundary.drafts import Change, Policy, as_sent, changed
-from rating_engine.parity.boundary.landmarks import Tier, tours
+from rating_engine.parity.boundary.landmarks import Tier, Tour, tours
 from rating_engine.parity.boundary.search import Search
 from rating_engine.parity.reference import Reference
 from rating_engine.parity.reference.outline import Name
@@ -16,9 +16,9 @@ from rating_engine.plan.schema import Input
 from rating_engine.plan.values import read_ordinal
 
 ITEMS = 2
-REPAIRS = 60
-VISITS_PER_REPAIR = 6
-NEW_YEAR_2027 = 20_819  # in days from 1970
+REPAIRS = 40
+TRIES_PER_REPAIR = 100
+VISITS_PER_TOUR = 6
 
 
 def base_policy(reference: Reference) -> Policy:
@@ -35,7 +35,7 @@ def base_policy(reference: Reference) -> Policy:
         if not waiting or not best[0]:
             break
         *_, obstacles, policy = heapq.heappop(waiting)
-        for repaired in _repairs(reference, policy, obstacles):
+        for repaired in islice(_repairs(reference, policy, obstacles), TRIES_PER_REPAIR):
             # Clearing one obstacle often uncovers the next, so any new set of them counts as progress.
             if (left := _obstacles(reference, repaired)) not in seen:
                 seen.add(left)
@@ -70,8 +70,7 @@ def _first_guess(reference: Reference) -> Policy:
         if declared.type == "text":
             return middles.get(name, "1")
         ends = [end for end in (declared.min, declared.max) if end is not None]
-        usual = ends[0] if ends else NEW_YEAR_2027 if declared.type == "date" else 1
-        return as_sent(middles.get(name, usual), declared.type)
+        return as_sent(middles.get(name, ends[0] if ends else 1), declared.type)
 
     def items(declared: Input) -> list[Policy]:
         item, ids = record(declared.fields, declared.name), [one for one in declared.fields if one.name == declared.id]
@@ -106,9 +105,14 @@ def _repairs(reference: Reference, policy: Policy, obstacles: frozenset[tuple[st
     blamed = {name for name in outline.inputs if outline.label(name) == place}
     if not cause:
         blamed = set(outline.inputs_behind([Name("", place)]))
-    for tour in sorted(tours(reference), key=lambda tour: tour.tier != Tier.INSIDES):
-        if any(blamed.intersection(outline.inputs_behind(site.reads(outline))) for site in tour.sites):
-            for visit in islice(tour.visits, VISITS_PER_REPAIR):
-                for change in search.changes(visit):
-                    if None not in change.values():
-                        yield changed(outline, policy, change, every_item=True)
+
+    def promise(tour: Tour) -> tuple[bool, bool]:
+        # A refusal names only the first input behind its expression, so the others get their turn too.
+        behind = (name for site in tour.sites for name in outline.inputs_behind(site.reads(outline)))
+        return blamed.isdisjoint(behind), tour.tier != Tier.INSIDES
+
+    for tour in sorted(tours(reference), key=promise):
+        for visit in islice(tour.visits, VISITS_PER_TOUR):
+            for change in search.changes(visit):
+                if None not in change.values():
+                    yield changed(outline, policy, change, every_item=True)

@@ -16,6 +16,11 @@ from rating_engine.plan.values import WILDCARD, Interval, read_ordinal
 T = TypeVar("T")
 UNSEEN = "~unseen"
 CELLS_PER_CROSS_TERM = 400
+# For inputs of which the plan says nothing. The base policy takes the middle one.
+USUAL_NUMBERS = [0.0, 0.25, 0.5, 1.0, 25.0, 730.0, 150_000.0]
+USUAL_DATES = [
+    read_ordinal(day, "date") for day in ("1960-02-29", "1990-06-15", "2027-01-01", "2027-07-31", "2028-02-29")
+]
 
 
 class Tier(IntEnum):
@@ -176,8 +181,8 @@ def _input_tours(site: Site, declared: Input, levels: Sequence[str]) -> Iterator
         outside += [0.0, 1.0]
     elif len(ends := fitted or limits) == 2 and not inside:
         inside = [ends[0] + (ends[1] - ends[0]) * step / 8 for step in range(1, 8)]
-    elif declared.type != "date" and not inside:
-        inside = [0.0, 0.25, 0.5, 1.0, 25.0, 730.0, 150_000.0]
+    elif not inside:
+        inside = USUAL_DATES if declared.type == "date" else USUAL_NUMBERS
     yield _one_by_one(Tier.INSIDES, site, inside)
     yield _one_by_one(Tier.ENDS, site, [*outside, *fitted])
     yield _one_by_one(Tier.ENDS, site, limits, edge=True)

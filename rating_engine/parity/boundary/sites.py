@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import NamedTuple
 
-from rating_engine.parity.reference.outline import Name, Outline, expressions_of
+from rating_engine.parity.reference.outline import Name, Outline, arguments_of, expressions_of
 from rating_engine.plan.schema import Model, Table
 
 
@@ -72,9 +72,9 @@ def _switches(outline: Outline, site: Site) -> Iterator[TableUse | Threshold]:
             pairs = [(left, option) for option in options]
         case ast.Compare(left, _, others):
             pairs = list(pairwise([left, *others]))
-        case ast.Call(ast.Name(function), [first, *others]):
-            children = [first, *others]
-            pairs = [(first, other) for other in others if function in ("min", "max", "clip")]
+        case ast.Call(ast.Name(function)) as call:
+            children = arguments_of(call)
+            pairs = [(children[0], other) for other in children[1:] if function in ("min", "max", "clip")]
     for left, right in pairs:
         yield Threshold(replace(site, node=ast.BinOp(left, ast.Sub(), right)))
     for child in children:

@@ -7,6 +7,7 @@ from graphlib import TopologicalSorter
 from typing import NamedTuple
 
 from rating_engine.plan.expressions import parse
+from rating_engine.plan.functions import PARAMETERS
 from rating_engine.plan.schema import Input, Model, Plan, Rule, Step, Table
 
 Definition = Model | Step | Rule
@@ -108,8 +109,8 @@ class Outline:
                     yield from self.reads(part, each, {variable: items})
                 yield Name("", items)
                 children = []
-            case ast.Call(args=arguments):
-                children = list(arguments)
+            case ast.Call():
+                children = list(arguments_of(node))
             case ast.IfExp(test, body, orelse):
                 children = [body, test, orelse]
         for child in children:
@@ -135,6 +136,15 @@ class Outline:
             if not self.needs[part].isdisjoint(reached):
                 reached[part] = None
         return list(reached)
+
+
+def arguments_of(call: ast.Call) -> list[ast.expr]:
+    """A function's arguments in the order of its parameters, however they were passed."""
+    if not call.keywords:
+        return call.args
+    assert isinstance(call.func, ast.Name)
+    given = {"places": ast.Constant(0), **{str(keyword.arg): keyword.value for keyword in call.keywords}}
+    return [*call.args, *(given[name] for name in PARAMETERS[call.func.id][len(call.args) :] if name in given)]
 
 
 def expressions_of(part: Definition) -> list[str]:

@@ -16,7 +16,7 @@ from rating_engine.parity.reference.arithmetic import (
     exact,
     inexact,
 )
-from rating_engine.parity.reference.outline import Lookup, Name, Outline
+from rating_engine.parity.reference.outline import Lookup, Name, Outline, arguments_of
 from rating_engine.parity.reference.records import InputText, Record
 from rating_engine.parity.reference.tables import Selection, TableIndex
 from rating_engine.plan.values import fold, read_number
@@ -72,7 +72,7 @@ class Scope:
                 return self.loop[name]
             case ast.Name() | ast.Attribute():
                 return self.read(*self._place(node))
-            case ast.List(elts=options) | ast.Tuple(elts=options) | ast.Set(elts=options):
+            case ast.List(elts=options) | ast.Tuple(elts=options):
                 return every(self.value, options)
             case ast.UnaryOp(op=ast.Not(), operand=operand):
                 return not self.value(operand)
@@ -159,7 +159,8 @@ class Scope:
         return True
 
     def _call(self, function: str, node: ast.Call) -> Any:
-        first = node.args[0]
+        arguments = arguments_of(node)
+        first = arguments[0]
         if function == "missing":
             record, name = self._place(first)
             return name in record.missing
@@ -167,9 +168,9 @@ class Scope:
             lookup = self._lookup(first)
             assert lookup
             return bool(self._select(lookup).weights)
-        if function in AGGREGATES and len(node.args) == 1:
+        if function in AGGREGATES and len(arguments) == 1:
             return self._apply(AGGREGATES[function], [self._items(first)], node)
-        return self._apply(FUNCTIONS[function], every(self.value, node.args), node)
+        return self._apply(FUNCTIONS[function], every(self.value, arguments), node)
 
     def _items(self, node: ast.expr) -> list[Any]:
         match node:
