@@ -29,7 +29,8 @@ def read_binary(data: bytes) -> dict[str, Any]:
 
 def _fields(message: Message) -> dict[str, Any]:
     """Unlike `MessageToDict`, this keeps every double as it is, and unknown fields to be reported."""
-    fields: dict[str, Any] = {f"#{unknown.field_number}": None for unknown in UnknownFieldSet(message)}
+    unknown = UnknownFieldSet(message)
+    fields: dict[str, Any] = {f"#{unknown[index].field_number}": None for index in range(min(len(unknown), 10))}
     if isinstance(message, plan_pb2.Levels):
         fields["values"] = ()  # required, but on the wire an empty list is no list
     for field, value in message.ListFields():

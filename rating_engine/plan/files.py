@@ -60,7 +60,14 @@ def save_plan(plan: Plan, path: str | os.PathLike[str]) -> None:
     if suffix not in SUFFIXES:
         raise _file_error(path, "a plan's file name must end in .json or .pb")
     check_plan(plan)
-    data = to_message(plan).SerializeToString(deterministic=True) if suffix == ".pb" else write_json(to_document(plan))
+    try:
+        data = (
+            write_json(to_document(plan))
+            if suffix == ".json"
+            else to_message(plan).SerializeToString(deterministic=True)
+        )
+    except UnicodeError:
+        raise _file_error(path, "the plan holds half of a Unicode character, which no file can") from None
     if len(data) > MAX_FILE_BYTES:
         raise _file_error(path, _TOO_LARGE)
     with atomic_path(path) as temporary:

@@ -21,7 +21,7 @@ class Section(NamedTuple):
 
 def summary_text(plan: Plan) -> str:
     """Each input with its fitted range, each term with what it does outside its range, and the rest in brief."""
-    lines = [_clean(_heading(plan), limit=1000)]
+    lines = [_clean(line, limit=1000) for line in (_heading(plan), plan.description) if line]
     for title, headings, rows in _sections(plan):
         grid = [headings, *rows] if rows else []
         widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
@@ -33,7 +33,7 @@ def summary_html(plan: Plan) -> str:
     def cells(tag: str, row: Sequence[str]) -> str:
         return "<tr>" + "".join(f'<{tag} style="text-align: left">{escape(cell)}</{tag}>' for cell in row) + "</tr>"
 
-    parts = [f"<p><strong>{escape(_heading(plan))}</strong></p>"]
+    parts = [f"<p><strong>{escape(_heading(plan))}</strong> {escape(plan.description)}</p>"]
     for title, headings, rows in _sections(plan):
         body = "".join(cells("td", row) for row in rows)
         parts.append(

@@ -1,10 +1,13 @@
 """A table's key cells as values that compare as they match, for the checks on its rows."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, TypeVar
+
+import numpy as np
 
 from rating_engine.plan.faults import shown
 from rating_engine.plan.input_checks import read_cell
@@ -16,25 +19,54 @@ Cells = Sequence[Any]  # by row: text, a float, a Span, or None for the wildcard
 EVERYTHING: Span = (-math.inf, math.inf)
 Value = TypeVar("Value", bound=Hashable)
 
+_WHOLE = "-?[0-9]{1,15}"
+_DECIMAL = rf"{_WHOLE}(?:\.[0-9]+)?"
+_PLAIN_NUMBERS = {"integer": re.compile(_WHOLE), "number": re.compile(_DECIMAL)}
+_PLAIN_RANGE = re.compile(rf"[\[(](?:{_DECIMAL}|-inf),(?:{_DECIMAL}|inf)[\])]")
+_ONLY_ENDS = str.maketrans("[(,)]", "     ")
+
 
 def read_cells(key: Key) -> tuple[Cells, dict[str, str]]:
     """A key's cells, and the cause for each that is unreadable or matches nothing."""
     cells = key.cells
-    if key.match == "exact" and key.type == "text":
-        if WILDCARD not in cells and all(cell.strip(SPACES) for cell in cells):
-            return cells, {}
-    elif key.match in ("exact", "interpolate") and key.type in ("integer", "number"):
-        digits = "".join(cells)
-        if digits.isascii() and digits.isdigit() and all(cells) and max(map(len, cells)) < 16:
-            return list(map(float, cells)), {}
-    values: dict[str, Any] = {}
+    if WILDCARD not in cells and (plain := _read_plain(key, cells)):
+        return plain, {}
+    named = list(set(cells) - {WILDCARD})
+    values: dict[str, Any] = dict(zip(named, _read_plain(key, named) or (), strict=False))
     causes = {}
-    for cell in set(cells):
+    for cell in set(cells) - values.keys():
         try:
             values[cell] = _read(key, cell)
         except ValueError as error:
             causes[cell] = str(error)
     return list(map(values.get, cells)), causes
+
+
+def _read_plain(key: Key, cells: Sequence[str]) -> Cells | None:
+    """The same as `_read` gives, but all at once, if the cells are all sound and spelled in the usual way."""
+    if key.type == "text":
+        trimmed = [cell.strip(SPACES) for cell in cells]
+        return None if not all(trimmed) else list(map(str.casefold, trimmed)) if key.match == "prefix" else cells
+    if key.type not in ("integer", "number"):
+        return None
+    if key.match != "range":
+        return plain_numbers(cells, key.type)
+    if not cells or not all(map(_PLAIN_RANGE.fullmatch, cells)):
+        return None
+    ends = np.array(list(map(float, "".join(cells).translate(_ONLY_ENDS).split()))).reshape(-1, 2) + 0.0
+    past = np.array([[cell[0] == "(" for cell in cells], [cell[-1] == "]" for cell in cells]]).T & np.isfinite(ends)
+    ends[past] = np.nextafter(ends[past], math.inf)
+    starts, stops = (np.ceil(ends) if key.type == "integer" else ends).T
+    return list(zip(starts.tolist(), stops.tolist(), strict=True)) if (starts < stops).all() else None
+
+
+def plain_numbers(texts: Sequence[str], kind: str) -> list[float] | None:
+    """Many numbers or integers at once, if all are written in plain digits."""
+    if kind not in _PLAIN_NUMBERS:
+        return None
+    digits = "".join(texts)
+    unsigned = digits.isascii() and digits.isdigit() and all(texts) and max(map(len, texts)) < 16
+    return list(map(float, texts)) if unsigned or all(map(_PLAIN_NUMBERS[kind].fullmatch, texts)) else None
 
 
 def _read(key: Key, cell: str) -> str | float | Span | None:

@@ -1,6 +1,7 @@
 """Finds rows of a table that match the same value at the same specificity."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,7 @@ _MAX_ROUNDS = 6
 
 def same_rows(cells: Sequence[Cells]) -> Iterator[tuple[int, int]]:
     """Each row whose keys are those of an earlier row, with that row."""
-    return repeats(cells[0] if len(cells) == 1 else list(zip(*cells, strict=True)))
+    return repeats(_by_row(cells))
 
 
 def overlapping_rows(keys: Sequence[Key], cells: Sequence[Cells]) -> Iterator[tuple[int, int]]:
@@ -23,18 +24,28 @@ def overlapping_rows(keys: Sequence[Key], cells: Sequence[Cells]) -> Iterator[tu
     ranges = [column for key, column in zip(keys, cells, strict=True) if key.match == "range"]
     if not ranges:
         return
-    others = [column for key, column in zip(keys, cells, strict=True) if key.match in ("exact", "prefix")]
-    kinds = list(zip(*others, *([cell is None for cell in column] for column in ranges), strict=True))
-    first: dict[Hashable, int] = {}
-    for row, box in enumerate(zip(kinds, *ranges, strict=True)):
-        first.setdefault(box, row)
-    rows = list(first.values())
-    numbers: dict[Hashable, int] = {}
-    groups = np.array([numbers.setdefault(kinds[row], len(numbers)) for row in rows])
-    spans = np.array([[column[row] or EVERYTHING for row in rows] for column in ranges], dtype=float)
+    size = len(ranges[0])
+    shared = [column for key, column in zip(keys, cells, strict=True) if key.match in ("exact", "prefix")]
+    shared += [[cell is None for cell in column] for column in ranges if None in column]
+    groups = _first_alike(shared, size)
+    rows = np.flatnonzero(_first_alike([groups.tolist(), *ranges] if shared else ranges, size) == np.arange(size))
+    ends = chain.from_iterable(cell or EVERYTHING for column in ranges for cell in column)
+    spans = np.fromiter(ends, float).reshape(len(ranges), size, 2)[:, rows]
     ranks = np.unique(spans, return_inverse=True)[1].reshape(spans.shape)
-    for one, other in _meeting_boxes(groups, ranks[..., 0], ranks[..., 1]):
-        yield rows[max(one, other)], rows[min(one, other)]
+    for one, other in _meeting_boxes(groups[rows], ranks[..., 0], ranks[..., 1]):
+        yield int(rows[max(one, other)]), int(rows[min(one, other)])
+
+
+def _first_alike(cells: Sequence[Cells], size: int) -> Indices:
+    """For each row, the first that has the same cells."""
+    if not cells:
+        return np.zeros(size, np.intp)
+    first: dict[Hashable, int] = {}
+    return np.fromiter(map(first.setdefault, _by_row(cells), range(size)), np.intp, size)
+
+
+def _by_row(cells: Sequence[Cells]) -> Cells:
+    return cells[0] if len(cells) == 1 else list(zip(*cells, strict=True))
 
 
 def _meeting_boxes(groups: Indices, starts: Indices, stops: Indices) -> Iterator[tuple[int, int]]:

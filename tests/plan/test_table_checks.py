@@ -7,6 +7,8 @@ import pytest
 
 from rating_engine.errors import PlanError
 from rating_engine.plan.files import parse_plan
+from rating_engine.plan.schema import Key
+from rating_engine.plan.table_cells import read_cells
 from rating_engine.plan.table_checks import table_gaps
 
 TEXT, PREFIX, FLAG = ("text", "exact"), ("text", "prefix"), ("boolean", "exact")
@@ -230,3 +232,14 @@ def test_gaps_mention_the_fallback_and_blank_cells():
         "has no row for a 2; the fallback applies",
         "has no factor in row 2 (a '[3,4]')",
     ]
+
+
+@pytest.mark.parametrize("kind", ["number", "integer"])
+@pytest.mark.parametrize(
+    ("match", "cells"), [("range", ["(-inf,-2.5]", "(-0,1.5)", "[2,2]", "(7,inf]", "*"]), ("exact", ["-3", "007", "*"])]
+)
+def test_cells_read_all_at_once_equal_cells_read_one_by_one(kind, match, cells):
+    unusual = "[1e3,2e3]" if match == "range" else "1e3"
+    at_once, _ = read_cells(Key(name="a", type=kind, match=match, cells=cells))
+    one_by_one, causes = read_cells(Key(name="a", type=kind, match=match, cells=[*cells, unusual]))
+    assert at_once == one_by_one[:-1] and not causes
