@@ -1,0 +1,111 @@
+"""mgcv's smooths. Each is read by evaluating its own prediction matrix, constraints and all."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from exporter.recovery.probes import Floats, Probe
+from exporter.recovery.terms import _solve
+from exporter.sources.formulas.factors import Block
+from exporter.sources.formulas.products import Product, reading_term
+from exporter.sources.formulas.scope import Inexact
+from exporter.sources.r.code import Code
+from exporter.sources.r.variables import Variables, by_column, clamped
+from rating_engine.plan.schema import AbsentRule, Axis, BSpline, Polynomial
+
+REMEDY = "Use bs='cr', 'cc', 'ps', 'cp', 'bs', 're' or a thin plate in one variable, and te() or ti() for several"
+# A tail takes its slope from the end span, and a narrower one than this share of the range cannot hold enough digits.
+NARROWEST_END = 0.002
+
+
+class Margin(NamedTuple):
+    """One variable of a smooth, and what R is given for each of the probe's points."""
+
+    name: str
+    probe: Probe
+    values: Any
+
+
+class _Slope(Probe):
+    """A numeric `by` variable, which multiplies the smooth."""
+
+    def __init__(self, of: str) -> None:
+        super().__init__(Axis(of=of, polynomial=Polynomial(degree=1)))
+        self.points = np.ones(1)
+
+    def coefficients(self, values: Any) -> Floats:
+        return np.concatenate([np.zeros_like(values), values])
+
+
+def smooth_products(variables: Variables, smooths: list[dict[str, Any]]) -> list[Product]:
+    """A smooth by a factor comes as one per level; they share their axes, and so end as one term."""
+    products = []
+    for index, smooth in enumerate(smooths, start=1):
+        with reading_term(label := smooth["label"][0]):
+            margins = _margins(variables, smooth, "coefficient")
+            if smooth["by"]:
+                margins.append(_multiplier(variables, smooth["by"], "error"))
+            if len({margin.name for margin in margins}) < len(margins):
+                raise Inexact("it reads one variable twice", "Give the second use a column of its own")
+        rows = np.indices([len(margin.values) for margin in margins]).reshape(len(margins), -1)
+        values = {margin.name: margin.values[own] for margin, own in zip(margins, rows, strict=True)}
+        columns = by_column(variables.r.ask("smooth_columns", index=index, values=values), rows.shape[1])
+        probes = [margin.probe for margin in margins]
+        block = Block(tuple(probe.axis for probe in probes), _solve(probes, columns))
+        products.append(Product.starting_at(smooth["coefficients"][0] - 1, label, [block]))
+    return products
+
+
+def _margins(variables: Variables, smooth: dict[str, Any], unseen: AbsentRule) -> list[Margin]:
+    kind = smooth["class"][0]
+    if kind in ("tensor.smooth", "t2.smooth"):
+        return [each for margin in smooth["margins"] for each in _margins(variables, margin, "error")]
+    if kind == "random.effect":
+        return [_multiplier(variables, variable, unseen) for variable in smooth["variables"]]
+    if len(smooth["variables"]) > 1:
+        raise Inexact(f"a {kind} of several variables is not a product of splines", REMEDY)
+    (variable,) = smooth["variables"]
+    probe = Probe(Axis(of=variables.of(Code.read(variable["code"])), bspline=_spline(kind, smooth)))
+    return [Margin(variable["name"][0], probe, probe.points)]
+
+
+def _multiplier(variables: Variables, variable: dict[str, Any], unseen: AbsentRule) -> Margin:
+    """A factor or a number. A random effect gives a level that it never saw the population's value, as R does."""
+    name, code, levels = variable["name"][0], Code.read(variable["code"]), variable["levels"]
+    if levels is None:
+        slope = _Slope(variables.of(code))
+        return Margin(name, slope, slope.points)
+    if None in levels:
+        raise Inexact(f"{name} has NA as a level", "Give that level a name")
+    axis, labels = variables.categories(code, levels, unseen)
+    return Margin(name, Probe(axis), pd.Categorical(labels + [None] * (axis.size - len(labels)), levels))
+
+
+def _spline(kind: str, smooth: dict[str, Any]) -> BSpline:
+    knots, order = smooth["knots"].tolist(), smooth["order"]
+    match kind:
+        case "cr.smooth" | "cs.smooth":
+            return clamped(knots, 3, "linear")
+        case "cyclic.smooth":
+            return clamped(knots, 3, "periodic")
+        case "cpspline.smooth":
+            return clamped(knots, int(order[0]) + 1, "periodic")
+        case "pspline.smooth" | "Bspline.smooth":
+            degree = int(order[0]) + (kind == "pspline.smooth")
+            return clamped(knots[degree : len(knots) - degree], degree, "linear")
+        case "tprs.smooth" | "ts.smooth":
+            return _thin_plate(smooth["centres"] + smooth["shift"], order[0])
+    raise Inexact(f"its basis, {kind}, is not a piecewise polynomial that a plan can hold", REMEDY)
+
+
+def _thin_plate(centres: Floats, order: float) -> BSpline:
+    """In one variable, a sum of |x - centre|^3 is a natural cubic spline with a knot at every centre."""
+    if order > 2:
+        raise Inexact(f"a thin plate with m={order:g} is curved beyond the data", "Leave m at 2, or use bs='bs'")
+    breaks = np.unique(centres).tolist()
+    margin = NARROWEST_END * (breaks[-1] - breaks[0])
+    # The curve is already straight beyond its ends, so a span may be added there.
+    outer = [breaks[0] - margin] * (breaks[1] - breaks[0] < margin)
+    outer += [breaks[-1] + margin] * (breaks[-1] - breaks[-2] < margin)
+    return clamped(breaks + outer, 1, "constant") if order == 1 else clamped(breaks + outer, 3, "linear")

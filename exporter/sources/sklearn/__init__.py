@@ -1,0 +1,113 @@
+"""scikit-learn: a linear model, alone or at the end of a pipeline."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import sklearn
+from sklearn import linear_model
+from sklearn.base import is_regressor
+from sklearn.pipeline import Pipeline
+
+from exporter.errors import ExportError
+from exporter.recovery.fitted import Fitted
+from exporter.recovery.inputs import Inputs
+from exporter.sources.columns import feature_columns
+from exporter.sources.sklearn.pipelines import follow
+from exporter.sources.sklearn.tracing import Trace
+from exporter.sources.sklearn.values import Column, Value, add, as_terms
+from rating_engine.plan.schema import Link, Source
+from rating_engine.plan.values import spell
+
+FAMILIES = {
+    linear_model.PoissonRegressor: ("poisson", 1.0),
+    linear_model.GammaRegressor: ("gamma", 2.0),
+    linear_model.TweedieRegressor: ("tweedie", None),
+}
+
+
+def read(
+    fitted: Any, data: pd.DataFrame, features: Sequence[Hashable] | None = None, beside: Sequence[Hashable] = ()
+) -> Fitted:
+    fitted = getattr(fitted, "best_estimator_", fitted)
+    steps, model = _steps(fitted)
+    link, source = _family(model)
+    # A pipeline asks its first step for these, and "passthrough" has neither.
+    first = next((step for _, step in steps if hasattr(step, "n_features_in_")), model)
+    names = getattr(first, "feature_names_in_", None)
+    columns = feature_columns(data, names, first.n_features_in_, features, beside)
+
+    trace = Trace(Inputs(data))
+    values: list[Value] = [Column(str(column), column) for column in columns]
+    for name, step in steps:
+        values = follow(trace, name, step, values)
+    coefficients = np.ravel(model.coef_).astype(float).tolist()
+    if len(coefficients) != len(values):
+        raise ExportError(
+            f"the model has {len(coefficients)} coefficients for {len(values)} columns; a plan holds one response, "
+            "and a FunctionTransformer must give one column for each that it takes"
+        )
+    constant, terms = as_terms(add(zip(coefficients, map(trace.weights, values), strict=True)))
+    terms = trace.tidied(terms)
+
+    def predict(frame: pd.DataFrame, offsets: Any) -> Any:
+        rows = _with_own_nulls(frame.reindex(columns=columns), data)
+        given = rows if names is not None else rows.to_numpy()
+        mean = fitted.predict_proba(given)[:, 1] if link == "logit" else np.ravel(fitted.predict(given))
+        return mean * np.exp(offsets)
+
+    return Fitted(
+        inputs=trace.inputs,
+        link=link,
+        intercept=float(np.ravel(model.intercept_)[0]) + constant,
+        terms=terms,
+        predict=predict,
+        source=source.replace(formula=" + ".join(term.name for term in terms)),
+        # The library takes no offset, but a rate fitted with exposure as its weight may be turned into a count.
+        outside_offset="forgotten" if beside and link == "log" else "impossible",
+    )
+
+
+def _steps(fitted: Any) -> tuple[list[tuple[str, Any]], Any]:
+    """The transformers, and the model that they feed."""
+    steps: list[tuple[str, Any]] = []
+    while type(fitted) is Pipeline:
+        *more, (_, fitted) = fitted.steps
+        steps += more
+    return steps, fitted
+
+
+def _family(model: Any) -> tuple[Link, Source]:
+    kind = type(model)
+    logistic = kind in (linear_model.LogisticRegression, linear_model.LogisticRegressionCV)
+    if not logistic and not (getattr(linear_model, kind.__name__, None) is kind and is_regressor(model)):
+        raise ExportError(
+            f"a {kind.__name__} cannot be exported: the last step must be a regressor from sklearn.linear_model, "
+            "or a LogisticRegression"
+        )
+    if not hasattr(model, "coef_"):
+        raise ExportError(f"the {kind.__name__} has no coefficients; fit it first")
+    source = Source(library="scikit-learn", version=sklearn.__version__, details={"estimator": kind.__name__})
+    if logistic:
+        if len(model.classes_) != 2:
+            raise ExportError(f"the model has {len(model.classes_)} classes, and a plan holds two; fit one per class")
+        details = {**source.details, "probability_of": spell(model.classes_[1])}
+        return "logit", source.replace(family="binomial", details=details)
+    if kind not in FAMILIES:
+        return "identity", source.replace(family="gaussian")
+    family, power = FAMILIES[kind]
+    source = source.replace(family=family, variance_power=float(power or model.power))
+    # Tweedie's link="auto" is the identity at its default power, so only the fitted loss can say.
+    return "log" if type(model._base_loss.link).__name__ == "LogLink" else "identity", source
+
+
+def _with_own_nulls(rows: pd.DataFrame, data: pd.DataFrame) -> pd.DataFrame:
+    """The library tells None from NaN among objects, so a missing value is written as the data writes it."""
+    for column in rows.select_dtypes(include=[object], exclude=["str"]).columns.intersection(data.columns):
+        nulls = data[column][data[column].isna()]
+        if len(set(map(type, nulls))) <= 1:
+            cells = rows[column].to_numpy(copy=True)
+            cells[pd.isna(cells)] = next(iter(nulls), np.nan)
+            rows[column] = pd.Series(cells, rows.index, dtype=object)
+    return rows

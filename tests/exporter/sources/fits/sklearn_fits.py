@@ -1,0 +1,56 @@
+import numpy as np
+from sklearn import preprocessing as steps
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import GammaRegressor, LogisticRegression, PoissonRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeRegressor
+
+import exporter
+from tests.exporter.sources.conformance import Fit, held_out_rows, training_rows
+
+SOURCE = "scikit-learn"
+
+
+def exported(model, response, *parts, **options):
+    data = training_rows()
+    pipeline = make_pipeline(make_column_transformer(*parts), model).fit(data, data[response])
+    return pipeline, exporter.export(pipeline, data, quiet=True, **options)
+
+
+def fit_frequency():
+    pipeline, plan = exported(
+        PoissonRegressor(alpha=1e-3, solver="newton-cholesky"),
+        "claim_count",
+        (steps.OneHotEncoder(handle_unknown="ignore"), ["region", "fuel"]),
+        (steps.KBinsDiscretizer(4), ["vehicle_age"]),
+        (steps.SplineTransformer(extrapolation="periodic"), ["mileage"]),
+        (make_pipeline(steps.FunctionTransformer(np.log), steps.StandardScaler()), ["density"]),
+        exposure="exposure",
+    )
+    return Fit(plan, lambda rows: pipeline.predict(rows) * rows.exposure, held_out_rows())
+
+
+def fit_severity():
+    tensor = make_pipeline(steps.SplineTransformer(3, 2), steps.PolynomialFeatures(interaction_only=True))
+    parts = (tensor, ["age", "mileage"]), (steps.TargetEncoder(), ["postcode"])
+    pipeline, plan = exported(GammaRegressor(solver="newton-cholesky"), "claim_amount", *parts)
+    return Fit(plan, pipeline.predict, held_out_rows())
+
+
+def attempt(step, model=None, response="claim_amount"):
+    return lambda: exported(model or GammaRegressor(solver="newton-cholesky"), response, (step, ["age"]))
+
+
+REFUSED = {
+    "Any other transformer": (attempt(steps.PowerTransformer()), "PowerTransformer"),
+    "A function that is not arithmetic on each value": (
+        attempt(steps.FunctionTransformer(lambda values: values - values.mean())),
+        "FunctionTransformer",
+    ),
+    "`KBinsDiscretizer(dtype=np.float32)`": (attempt(steps.KBinsDiscretizer(dtype=np.float32)), "KBinsDiscretizer"),
+    "A last step that is not a linear model": (
+        attempt("passthrough", DecisionTreeRegressor()),
+        "DecisionTreeRegressor",
+    ),
+    "Models of more than two classes": (attempt(steps.StandardScaler(), LogisticRegression(), "fuel"), "3 classes"),
+}
