@@ -6,19 +6,71 @@ from exporter.errors import ExportError
 from rating_engine.lazy import lazy_names
 
 if TYPE_CHECKING:
+    from exporter.authoring.building import build
     from exporter.combining import combine
     from exporter.exporting import export
+    from exporter.reading import read
+    from exporter.review.differences import diff
+    from exporter.review.impacts import impact
+    from exporter.review.manuals import manual
+    from exporter.review.relativities import relativity
+    from exporter.review.reporting import report
+    from exporter.shaping.banding import band
+    from exporter.shaping.buhlmann import buhlmann_straub, credibility_weight
+    from exporter.shaping.classical import minimum_bias, sequential_analysis
+    from exporter.shaping.credibility import credibility
+    from exporter.shaping.rebalancing import rebalance
+    from exporter.shaping.selections import cap, group_levels, override, rebase
+    from exporter.shaping.smoothing import smooth
 
 __all__ = [
     "ExportError",
+    "band",
+    "buhlmann_straub",
+    "build",
+    "cap",
     "combine",
+    "credibility",
+    "credibility_weight",
+    "diff",
     "export",
+    "group_levels",
+    "impact",
+    "manual",
+    "minimum_bias",
+    "override",
+    "read",
+    "rebalance",
+    "rebase",
+    "relativity",
+    "report",
+    "sequential_analysis",
+    "smooth",
 ]
 
 __getattr__ = lazy_names(
     __name__,
     {
+        "build": "authoring.building",
         "combine": "combining",
         "export": "exporting",
+        "read": "reading",
+        "smooth": "shaping.smoothing",
+        "band": "shaping.banding",
+        "credibility": "shaping.credibility",
+        "credibility_weight": "shaping.buhlmann",
+        "buhlmann_straub": "shaping.buhlmann",
+        "group_levels": "shaping.selections",
+        "override": "shaping.selections",
+        "cap": "shaping.selections",
+        "rebase": "shaping.selections",
+        "rebalance": "shaping.rebalancing",
+        "minimum_bias": "shaping.classical",
+        "sequential_analysis": "shaping.classical",
+        "report": "review.reporting",
+        "manual": "review.manuals",
+        "relativity": "review.relativities",
+        "diff": "review.differences",
+        "impact": "review.impacts",
     },
 )

@@ -1,0 +1,70 @@
+"""`rating-export convert`"""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import click
+
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+def _pairs(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> list[tuple[str, str]]:
+    if not all("=" in text for text in texts):
+        raise click.BadParameter(f"must be written as {parameter.metavar}")
+    return [(name, value) for name, _, value in (text.partition("=") for text in texts)]
+
+
+@click.command()
+@click.argument("file", type=FILE)
+@click.option("-o", "--output", required=True, type=click.Path(dir_okay=False, path_type=Path), help="A .json or .pb.")
+@click.option("--name", help="The name of the model and its plan.  [default: model]")
+@click.option("--exposure", metavar="COLUMN", help="The input whose logarithm is the offset.")
+@click.option(
+    "--level",
+    "levels",
+    multiple=True,
+    metavar="FIELD=LEVEL",
+    callback=_pairs,
+    help="PMML: a valid level that the file does not name.",
+)
+@click.option("--numeric", multiple=True, metavar="VARIABLE", help="Akur8: a variable that takes its nearest level.")
+@click.option(
+    "--splines", type=FILE, help="Akur8: JSON with the knots, coefficients and degree of each variable named."
+)
+@click.option("--ignore", multiple=True, metavar="KEY", help="Akur8: an unknown key that you know holds no effect.")
+@click.option("--scale", type=click.Choice(["multipliers", "coefficients"]), help="Factor tables: what the values are.")
+@click.option("--link", help="Factor tables: the link of coefficients, such as log.")
+@click.option("--base", type=float, help="Factor tables: the base, if the file has none.")
+@click.option(
+    "--bands",
+    multiple=True,
+    metavar="VARIABLE=RULE",
+    callback=_pairs,
+    help="Factor tables: levels that are bands. RULE is integer, up_to_next, from_previous or as_written.",
+)
+@click.option("--column", help="Factor tables: the header of the values.")
+@click.option("--sheet", "sheets", multiple=True, help="Factor tables: read only these sheets.")
+@click.option("--decimal", type=click.Choice([".", ","]), help="Factor tables: the decimal mark.")
+@click.option("--delimiter", help="Factor tables: the separator in a CSV file.")
+@click.option("--encoding", help="Factor tables: the encoding of a CSV file.  [default: utf-8]")
+@click.option("--extrapolate", type=click.Choice(["linear", "constant"]), help="R: what curves do outside the data.")
+@click.option("--quiet", is_flag=True, help="Print no summary.")
+def convert(file: Path, output: Path, quiet: bool, **given: Any) -> None:
+    """Make a plan from PMML, Akur8 JSON, factor tables or an R fit, or save a plan in its other form."""
+    from exporter.reading import read
+    from rating_engine.plan.files import SUFFIXES, read_document
+
+    if output.suffix.lower() not in SUFFIXES:
+        raise click.BadParameter("must end in .json or .pb", param_hint="--output")
+    if output.exists() and any(source and output.samefile(source) for source in (file, given["splines"])):
+        raise click.BadParameter("is a file that is being read, which would be lost", param_hint="--output")
+    levels = defaultdict(list)
+    for field, level in given["levels"]:
+        levels[field].append(level)
+    splines = given["splines"] and read_document(given["splines"])
+    given |= {"levels": levels, "bands": dict(given["bands"]), "splines": splines}
+    plan = read(file, quiet=quiet, **{option: value for option, value in given.items() if value not in (None, (), {})})
+    plan.save(output)
+    if not quiet:
+        click.echo(f"\nSaved {click.format_filename(output)} (content hash {plan.content_hash})")

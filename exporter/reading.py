@@ -1,0 +1,115 @@
+"""`exporter.read`: find the source that reads a file, then check what it read."""
+
+import inspect
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from exporter.errors import ExportError
+from rating_engine.errors import PlanError
+from rating_engine.plan.checks import check_plan
+from rating_engine.plan.expressions import identifier, is_identifier
+from rating_engine.plan.files import parse_plan, read_document
+from rating_engine.plan.limits import MAX_FILE_BYTES
+from rating_engine.plan.schema import Input, Plan
+from rating_engine.plan.summary import summary_text
+
+PMML_SUFFIXES = (".pmml", ".xml")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xlsb", ".xls")
+
+
+def read(path: str | os.PathLike[str], *, name: str | None = None, quiet: bool = False, **options: Any) -> Plan:
+    """The plan for a PMML file, an Akur8 JSON file, factor tables or an R `.rds` fit; or a saved plan as it is.
+
+    `name` names the model and its plan. `exposure` names an input whose logarithm is the offset. The other options
+    are each source's own; docs/importing-files.md lists them. A summary of a new plan is printed unless `quiet`.
+    Raises `ExportError` rather than return a plan that differs from the file.
+    """
+    path = Path(path)
+    suffix, model_name = path.suffix.lower(), "model" if name is None else name
+    if suffix == ".rds":
+        from exporter.sources.r import read_rds
+
+        return _call(partial(read_rds, path, name=model_name, quiet=quiet), options, "an R fit")
+    document = read_document(path) if suffix in (".json", ".pb") else {}
+    if suffix == ".pb" or (suffix == ".json" and not document.keys() & {"linkType", "coefficients"}):
+        return _saved_plan(path, document, name, options)
+    try:
+        plan = _verified(_import(path, document, model_name, options))
+    except (ExportError, PlanError) as error:
+        raise ExportError(str(error) if path.name in str(error) else f"{path.name}: {error}") from None
+    except OSError as error:
+        raise ExportError(f"{path}: cannot be read: {error.strerror}") from error
+    if not quiet:
+        print(summary_text(plan))
+    return plan
+
+
+def _saved_plan(path: Path, document: dict[str, Any], name: str | None, options: dict[str, Any]) -> Plan:
+    if not document.keys() & {"format_version", "inputs", "models", "steps"}:
+        raise ExportError(f"{path.name} is neither a plan, with a format_version, nor an Akur8 model, with a linkType")
+    plan = parse_plan(document)
+    if options or name not in (None, plan.name, *(model.name for model in plan.models)):
+        raise ExportError(
+            f"{path.name} is a plan already, and is read as it is: leave out {', '.join(options) or 'name'}"
+        )
+    return plan
+
+
+def _import(path: Path, document: dict[str, Any], name: str, options: dict[str, Any]) -> Plan:
+    suffix, exposure = path.suffix.lower(), options.pop("exposure", None)
+    if not is_identifier(name):
+        raise ExportError(f"the name {name!r} cannot be used in a formula; try {identifier(name)!r}")
+    if suffix not in (".json", *PMML_SUFFIXES, *TABLE_SUFFIXES):
+        known = ", ".join((".json", ".pb", ".rds", *PMML_SUFFIXES, *TABLE_SUFFIXES))
+        raise ExportError(f"the end of a file's name says what it holds, and must be one of {known}")
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise ExportError(f"it is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB")
+    if suffix == ".json":
+        from exporter.sources.akur8 import read_akur8
+
+        plan = _call(partial(read_akur8, document, name), options, "an Akur8 model")
+    elif suffix in PMML_SUFFIXES:
+        from exporter.sources.pmml import read_pmml
+
+        plan = _call(partial(read_pmml, path, name), options, "PMML")
+    else:
+        from exporter.sources.factor_tables import read_factor_tables
+
+        plan = _call(partial(read_factor_tables, path, name), options, "factor tables")
+    return plan if exposure is None else _with_exposure(plan, exposure)
+
+
+def _call(source: Callable[..., Plan], options: dict[str, Any], kind: str) -> Plan:
+    parameters = inspect.signature(source).parameters
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    if not takes_any and (unknown := [option for option in options if option not in parameters]):
+        raise ExportError(f"{unknown[0]} is not an option for {kind}, whose own are {', '.join(parameters)}")
+    return source(**options)
+
+
+def _with_exposure(plan: Plan, column: str) -> Plan:
+    [model] = plan.models
+    if model.link != "log":
+        raise ExportError(f"an exposure multiplies only a log-link model, and this one's link is {model.link}")
+    if model.offset:
+        raise ExportError(f"its model has an offset already, {model.offset}, so an exposure could count twice")
+    declared = next((declared for declared in plan.inputs if declared.label == column), None)
+    if declared is None:
+        name = identifier(column)
+        declared = Input(name=name, type="number", column="" if name == column else column)
+        plan = plan.replace(inputs=(*plan.inputs, declared))
+    return plan.replace(models=(model.replace(offset=f"log({declared.name})"),))
+
+
+def _verified(plan: Plan) -> Plan:
+    """A file has no `predict` to ask, so its cases are the reference evaluator's, which the engine must then pass."""
+    from rating_engine import load
+    from rating_engine.parity.cases import reference_cases
+
+    check_plan(plan)
+    plan = plan.replace(cases=reference_cases(plan))
+    load(plan)
+    return plan

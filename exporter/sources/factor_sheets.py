@@ -1,0 +1,149 @@
+"""Finds the rows of factor tables in a CSV file or workbook: one long table, or one sheet for each variable."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from itertools import count
+from typing import NamedTuple
+
+from exporter.errors import ExportError
+from exporter.tables.body import Body, find_body
+from exporter.tables.cells import read_decimal
+from exporter.tables.layout import TableLayout
+from exporter.tables.sheets import Row, Sheet
+from rating_engine.batch.layout import MAX_TITLE_ROWS
+from rating_engine.batch.spellings import header_key
+from rating_engine.errors import Fault, PlanError
+from rating_engine.plan.faults import shown
+
+_VARIABLE = ("variable", "ratingvariable", "ratingfactor", "feature", "term", "factor")
+_LEVEL = ("level", "category", "band", "label")
+_MULTIPLIER = ("relativity", "multiplier")
+_COEFFICIENT = ("coefficient", "estimate", "beta")
+_EITHER = ("factor", "value")
+_BASE = ("base", "baserate", "basevalue", "intercept", "(intercept)", "constant")
+_CROSS = re.compile(" [xX×] ")
+
+
+class Factor(NamedTuple):
+    """One value, still as text. The base has no variables."""
+
+    variables: tuple[str, ...]
+    levels: tuple[str, ...]
+    text: str
+    sheet: Sheet
+    row: int
+    column: int
+
+    @property
+    def place(self) -> str:
+        return self.sheet.place(self.row, self.column)
+
+
+def find_factors(sheet: Sheet, title: str, multiplies: bool, column: str) -> Iterator[Factor]:
+    """`title` is the worksheet's name, or "" for a CSV file. `column` heads the values, where the user has said so."""
+    rows = [row for row in sheet.rows if any(row.cells)]
+    for row in rows[:MAX_TITLE_ROWS]:
+        if pairs := _long_columns(row):
+            return _long(_body(sheet, row), pairs, multiplies, column)
+    if not title:
+        raise ExportError(f"{sheet.name} has no header with columns for the variable, its level and the value")
+    if _key(title) in _BASE:
+        return _base(sheet, rows)
+    return _one_variable(sheet, rows, title, multiplies, column) if rows else iter(())
+
+
+def _key(header: str) -> str:
+    return re.sub("[ _]", "", header_key(header))
+
+
+def _position(row: Row, names: Collection[str], suffixes: Collection[str] = ("",)) -> int | None:
+    keys = [_key(cell) for cell in row.cells]
+    return next((keys.index(name + end) for name in names for end in suffixes if name + end in keys), None)
+
+
+def _long_columns(header: Row) -> list[tuple[int, int]]:
+    """The columns of a variable and its level, then of each that it is crossed with."""
+    pairs = []
+    for number in count(1):
+        suffixes = ("", "1") if number == 1 else (str(number),)
+        variable, level = _position(header, _VARIABLE, suffixes), _position(header, _LEVEL, suffixes)
+        if variable is None or level is None or (_key(header.cells[variable]) == "factor" and variable > level):
+            break
+        pairs.append((variable, level))
+    return pairs
+
+
+def _body(sheet: Sheet, header: Row) -> Body:
+    faults: list[Fault] = []
+    below = Sheet(sheet.name, sheet.rows[header.number - 1 :], sheet.decimal)
+    body = find_body(below, TableLayout(file=sheet.name), list(filter(None, header.cells)), faults)
+    if faults:
+        raise PlanError(fault._replace(message=fault.message.partition("; if ")[0]) for fault in faults)
+    return body
+
+
+def _value_column(body: Body, taken: Collection[int], multiplies: bool, column: str) -> int:
+    free = {index: _key(cell) for index, cell in enumerate(body.header.cells) if cell and index not in taken}
+    wanted = [_key(column)] if column else (*(_MULTIPLIER if multiplies else _COEFFICIENT), *_EITHER)
+    found = [index for index, key in free.items() if key in wanted]
+    if not found and not column:
+        found = [index for index, key in free.items() if multiplies or key not in _MULTIPLIER] if len(free) == 1 else []
+    if len(found) != 1:
+        columns = ", ".join(shown(body.header.cells[index]) for index in free) or "none"
+        kind = "multipliers" if multiplies else "coefficients"
+        raise ExportError(f"{body.place(body.header)}: say with column which holds the {kind}; it could be {columns}")
+    return found[0]
+
+
+def _long(body: Body, pairs: Sequence[tuple[int, int]], multiplies: bool, column: str) -> Iterator[Factor]:
+    value = _value_column(body, {index for pair in pairs for index in pair}, multiplies, column)
+    above: tuple[str, ...] = ()
+    for row in body.rows:
+        variables, levels = (tuple(row.cells[pair[side]] for pair in pairs) for side in (0, 1))
+        if _key(variables[0]) in _BASE and not any(variables[1:]) and _key(levels[0]) in ("", "-", *_BASE):
+            above = ()
+            yield Factor((), (), row.cells[value], body.sheet, row.number, value)
+            continue
+        # A variable's name is often written only beside its first level.
+        above = variables = variables if any(variables) else above
+        crossed = [pair for pair in zip(variables or [""] * len(levels), levels, strict=True) if any(pair)]
+        if not crossed or not all(map(all, crossed)):
+            raise ExportError(f"{body.place(row)}: needs both a variable and a level, unless its variable is Base")
+        variables, levels = zip(*crossed, strict=True)
+        yield Factor(variables, levels, row.cells[value], body.sheet, row.number, value)
+
+
+def _is_number(text: str, sheet: Sheet) -> bool:
+    with suppress(ValueError):
+        read_decimal(text, sheet.decimal or ("," if "," in text else "."))
+        return True
+    return False
+
+
+def _base(sheet: Sheet, rows: Sequence[Row]) -> Iterator[Factor]:
+    cells = [(row, index, text) for row in rows for index, text in enumerate(row.cells) if _is_number(text, sheet)]
+    if len(cells) != 1:
+        raise ExportError(f"{sheet.name} must hold one number, the base, not {len(cells)}")
+    row, index, text = cells[0]
+    yield Factor((), (), text, sheet, row.number, index)
+
+
+def _one_variable(sheet: Sheet, rows: Sequence[Row], title: str, multiplies: bool, column: str) -> Iterator[Factor]:
+    wide = [row for row in rows[:MAX_TITLE_ROWS] if sum(map(bool, row.cells)) > 1]
+    names = (_key(column),) if column else (*_MULTIPLIER, *_COEFFICIENT, *_EITHER)
+    header = next((row for row in wide if _position(row, names) is not None), wide[0] if wide else None)
+    if header is None or any(_is_number(cell, sheet) for cell in header.cells):
+        cause = "has no header over a column of levels and one of values; if it is no table, leave it out with sheets"
+        raise ExportError(f"{sheet.name} {cause}")
+    body, variables = _body(sheet, header), tuple(part.strip() for part in _CROSS.split(title))
+    if len(variables) > 1:
+        keys = [body.column(variable) for variable in variables]
+    else:
+        named = _position(header, (_key(title), *_LEVEL))
+        keys = [next(index for index, cell in enumerate(header.cells) if cell) if named is None else named]
+    value = _value_column(body, keys, multiplies, column)
+    for row in body.rows:
+        if not all(levels := tuple(row.cells[index] for index in keys)):
+            raise ExportError(f"{body.place(row)}: its level is blank")
+        yield Factor(variables, levels, row.cells[value], sheet, row.number, value)

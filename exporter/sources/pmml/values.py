@@ -1,0 +1,167 @@
+"""A PMML field's value as a plan expression, and the names, tables and checks that such values need."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+from xml.etree.ElementTree import Element
+
+from exporter.errors import ExportError
+from exporter.sources.pmml.document import choice, number
+from rating_engine.plan.expressions import identifier
+from rating_engine.plan.faults import shown
+from rating_engine.plan.functions import FUNCTIONS
+from rating_engine.plan.input_checks import read_cell
+from rating_engine.plan.limits import MAX_EXPRESSION_LENGTH, MAX_INTEGER
+from rating_engine.plan.schema import Column, Key, ScalarType, Table
+from rating_engine.plan.values import WILDCARD, Interval, spell, spell_ordinal
+
+TYPES: dict[str, ScalarType] = {
+    "double": "number",
+    "float": "number",
+    "integer": "integer",
+    "string": "text",
+    "boolean": "boolean",
+}
+_CLOSURES = ("openOpen", "openClosed", "closedOpen", "closedClosed")
+
+
+@dataclass(frozen=True)
+class Value:
+    """`text` is an expression that is safe to use as an operand. It means nothing where any of `absent` holds."""
+
+    text: str
+    type: ScalarType
+    absent: tuple[str, ...] = ()
+    silent: bool = False  # whether `text` could give an answer there, rather than refuse the policy
+    sources: frozenset[str] = frozenset()  # the data fields that it comes from
+    levels: tuple[str, ...] = ()  # what it can be, as far as the file says
+    open: bool = False  # whether the file has any other value scored as it is
+    indicates: tuple[str, str] | None = None  # the field and level that it is the dummy variable of
+
+    def __post_init__(self) -> None:
+        if len(self.text) + sum(map(len, self.absent)) > MAX_EXPRESSION_LENGTH:
+            raise ExportError(f"a derived field is longer than {MAX_EXPRESSION_LENGTH:,} characters once written out")
+
+    @property
+    def is_absent(self) -> str:
+        return f"({' or '.join(self.absent)})" if self.absent else "False"
+
+    def literal(self, written: str) -> str:
+        return literal(written, self.type)
+
+    def also_absent(self, condition: str) -> "Value":
+        return replace(self, absent=(*self.absent, condition), silent=True)
+
+
+def derived(text: str, kind: ScalarType, *parts: Value) -> Value:
+    """A value that is missing when any of its parts is."""
+    absent = tuple(dict.fromkeys(condition for part in parts for condition in part.absent))
+    sources = frozenset(source for part in parts for source in part.sources)
+    return Value(text, kind, absent, any(part.silent for part in parts), sources)
+
+
+def canonical(written: str, kind: ScalarType) -> str:
+    try:
+        value = read_cell(written, kind)
+    except ValueError as error:
+        raise ExportError(f"the value {shown(written)} {error}") from None
+    return value if isinstance(value, str) else spell_ordinal(value, kind)
+
+
+def literal(written: str, kind: ScalarType) -> str:
+    if kind == "text":
+        return repr(written)
+    return canonical(written, kind).title() if kind == "boolean" else numeral(float(canonical(written, kind)))
+
+
+def numeral(value: float) -> str:
+    written = spell(value) if abs(value) <= MAX_INTEGER else repr(value)
+    return f"({written})" if value < 0 else written
+
+
+def is_among(value: Value, levels: Iterable[str]) -> str:
+    return f"({value.text} in [{', '.join(value.literal(level) for level in levels)}])"
+
+
+def interval(element: Element) -> Interval:
+    closure = choice(element, "closure", _CLOSURES)
+    low, high = number(element, "leftMargin", -math.inf), number(element, "rightMargin", math.inf)
+    low_closed, high_closed = closure.startswith("closed"), closure.endswith("Closed")
+    return Interval(low, high, low_closed and math.isfinite(low), high_closed and math.isfinite(high))
+
+
+def is_within(text: str, band: Interval) -> str:
+    low = f"{numeral(band.low)} {'<=' if band.low_closed else '<'} " if math.isfinite(band.low) else ""
+    high = f" {'<=' if band.high_closed else '<'} {numeral(band.high)}" if math.isfinite(band.high) else ""
+    return f"({low}{text}{high})" if low or high else "True"
+
+
+class Workspace:
+    """What the plan needs beside its inputs and terms."""
+
+    def __init__(self, model_name: str) -> None:
+        self.tables: list[Table] = []
+        self.checks: dict[str, str] = {}  # conditions that a priced policy meets, with what each is about
+        self.tested: set[str] = set()  # data fields whose absence the file has a rule for
+        self._names = {model_name}
+
+    def name(self, wanted: str, reserved: Iterable[str] = ()) -> str:
+        name = identifier(wanted)
+        while name in self._names or name in reserved:
+            name += "_"
+        self._names.add(name)
+        return name
+
+    def or_else(self, value: Value, cause: Value, written: str | None) -> Value:
+        """A value with a constant in its place where `cause` is missing, if the file gives one."""
+        if written is None:
+            return value
+        self.tested |= cause.sources
+        if not cause.absent:
+            return value
+        kind = "number" if value.type == "integer" and not written.strip().lstrip("-").isdigit() else value.type
+        text = f"({literal(written, kind)} if {cause.is_absent} else {value.text})"
+        absent = tuple(f"(not {cause.is_absent} and {other})" for other in value.absent if other not in cause.absent)
+        levels = tuple(dict.fromkeys((*value.levels, canonical(written, kind)))) if value.levels else ()
+        return Value(text, kind, absent, value.silent and bool(absent), value.sources, levels, value.open)
+
+    def used(self, value: Value, about: str) -> str:
+        """The expression of a value that the answer needs, so that a policy for which it is missing is refused."""
+        if value.silent:
+            self.checks[f"not {value.is_absent}"] = about
+        return value.text
+
+    def lookup(
+        self,
+        name: str,
+        keys: Sequence[tuple[Value, dict[str, Any]]],
+        results: Sequence[str],
+        kind: ScalarType,
+        fallback: str | None = None,
+    ) -> Value:
+        """Adds a table. Each key is a value with the fields of its `Key`."""
+        if any(WILDCARD in fields["cells"] for _, fields in keys):
+            raise ExportError(f"{shown(name)} matches the text '*', which a plan's table reads as anything; recode it")
+        if not results:
+            raise ExportError(f"{shown(name)} maps no values")
+        spelled = [canonical(result, kind) for result in (*results, *([] if fallback is None else [fallback]))]
+        held = spelled if kind == "text" else [read_cell(result, kind) for result in spelled]
+        column = Column(
+            name="value",
+            fallback=None if fallback is None else spell(held[-1]),
+            **{"texts" if kind == "text" else "numbers": held[: len(results)]},
+        )
+        table = Table(
+            name=self.name(name, FUNCTIONS),
+            keys=[
+                Key(name=f"key{index}" if keys[1:] else "key", **{"type": value.type, "of": value.text, **fields})
+                for index, (value, fields) in enumerate(keys, 1)
+            ],
+            columns=(column,),
+        )
+        self.tables.append(table)
+        text = {"boolean": f"({table.name} == 1)", "integer": f"floor({table.name})"}.get(kind, table.name)
+        value = derived(text, kind, *(value for value, _ in keys))
+        unmatched = (f"not found({table.name})",) if fallback is None else ()
+        return replace(value, absent=(*value.absent, *unmatched), levels=tuple(dict.fromkeys(spelled)))

@@ -1,0 +1,154 @@
+import math
+
+import openpyxl
+import pytest
+
+import exporter
+import rating_engine
+
+LONG = """variable,level,relativity
+Base,,250
+age,18-24,1.8
+age,25-59,1
+age,60+,1.15
+region,North,0.9
+region,01001,1.25
+"""
+SHEETS = {
+    "Base": [["Base rate", 250]],
+    "age": [
+        ["Driver age, 2027"],
+        [],
+        ["Band", "Exposure", "Relativity"],
+        ["18-24", 9, 1.8],
+        ["25-59", 9, 1],
+        ["60+", 9, 1.15],
+    ],
+    "region": [[None, "region", "load"], [None, "North", 0.9], [None, "01001", 1.25]],
+    "Sheet3": [],
+}
+OPTIONS = {"scale": "multipliers", "bands": {"age": "integer"}}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, **options):
+        if isinstance(content, str):
+            (path := tmp_path / "factors.csv").write_text(content, "utf-8")
+        else:
+            book = openpyxl.Workbook(write_only=True)
+            for title, rows in content.items():
+                sheet = book.create_sheet(title)
+                for row in rows:
+                    sheet.append(row)
+            book.save(path := tmp_path / "factors.xlsx")
+        return exporter.read(path, name="premium", quiet=True, **OPTIONS | options)
+
+    return read
+
+
+def price(plan, **policy):
+    return rating_engine.load(plan).quote(policy)["premium"]
+
+
+def test_a_long_table_multiplies_its_base(read):
+    plan = read(LONG)
+    assert price(plan, age=24, region="01001") == pytest.approx(250 * 1.8 * 1.25, rel=1e-14)
+    assert price(plan, age=25, region="North") == pytest.approx(250 * 0.9, rel=1e-14)
+    assert price(plan, age=104, region="North") == pytest.approx(250 * 1.15 * 0.9, rel=1e-14)
+    for age, region in ((17, "North"), (24.5, "North"), (30, "1001")):
+        with pytest.raises(rating_engine.PolicyError):
+            price(plan, age=age, region=region)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        SHEETS,
+        {"Tariff": [line.split(",") for line in LONG.splitlines()]},
+        "\ufeffMotor tariff\n\n" + LONG.replace(",", ";").replace(".", ",").replace("variable;level", "Factor;Level "),
+        LONG.replace("age,25", ",25").replace("age,60+", ",60 and over").replace("Base,", "(Intercept),"),
+        "\n".join(f"{line},{'exposure' if line.startswith('var') else 7}" for line in LONG.splitlines()),
+    ],
+    ids=["a sheet each", "long sheet", "continental", "names written once", "another column"],
+)
+def test_every_layout_gives_the_same_plan(read, content):
+    assert read(content) == read(LONG)
+
+
+def test_coefficients_add_on_the_stated_link_scale(read):
+    plan = read("term,level,estimate\nsex,F,0\nsex,M,-0.25\n", scale="coefficients", link="logit", base=1, bands={})
+    assert price(plan, sex="M") == pytest.approx(1 / (1 + math.exp(-0.75)), rel=1e-14)
+
+
+def test_interactions_have_a_second_variable_or_a_sheet_of_their_own(read):
+    cells = [("18-24", "North", 1.5), ("25+", "North", 1), ("18-24", "01001", 1.25), ("25+", "01001", 1)]
+    text = LONG.replace("\n", ",,\n").replace("relativity,,", "relativity,variable 2,level 2")
+    text += "".join(f"age,{age},{factor},region,{region}\n" for age, region, factor in cells)
+    sheets = SHEETS | {"age x region": [["region", "age", "factor"], *([b, a, c] for a, b, c in cells)]}
+    assert read(text) == read(sheets)
+    assert price(read(text), age=20, region="01001") == pytest.approx(250 * 1.8 * 1.25 * 1.25, rel=1e-14)
+
+
+@pytest.mark.parametrize(
+    ("labels", "rule", "expected"),
+    [
+        (["18-24", "25-59"], "up_to_next", {17.9: None, 24.5: 1, 25: 2, 59.5: 2, 60: None}),
+        (["18-24", "25-59"], "from_previous", {24: 1, 24.5: 2, 59: 2, 59.5: None}),
+        (["(0,5]", "(5,inf)"], "as_written", {0: None, 5: 1, 5.01: 2, 1e9: 2}),
+        (["0", "(0,5)", ">=5"], "as_written", {-1e-9: None, 0: 1, 1e-9: 2, 5: 3}),
+        (["<3", "3", "4-5"], "integer", {-9: 1, 2: 1, 3: 2, 5: 3, 6: None}),
+    ],
+)
+def test_bands_follow_the_stated_rule(read, labels, rule, expected):
+    rows = [f'x,"{label}",{factor}' for factor, label in enumerate(labels, 1)]
+    engine = rating_engine.load(read("\n".join(["variable,level,factor", *rows[::-1]]), base=1, bands={"x": rule}))
+    for x, factor in expected.items():
+        if factor is None:
+            with pytest.raises(rating_engine.PolicyError):
+                engine.quote({"x": x})
+        else:
+            assert engine.quote({"x": x})["premium"] == pytest.approx(factor, rel=1e-14)
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "words"),
+    [
+        (LONG, {"scale": None}, "say with scale whether"),
+        (LONG, {"scale": "coefficients"}, "say with link"),
+        (LONG, {"scale": "coefficients", "link": "log"}, "say with column which holds the coefficients"),
+        (LONG, {"link": "logit"}, "multipliers go with the log link"),
+        (LONG, {"base": 100}, "has a base of its own"),
+        (LONG, {"bands": {"agee": "integer"}}, "bands names 'agee'"),
+        (LONG, {"bands": {"age": "as_written"}}, "row 4: age '25-59' leaves a gap after '18-24'"),
+        (LONG, {"bands": {"region": "integer"}}, "row 6: region 'North' is not a band"),
+        (LONG.replace("25-59", "24-59"), {}, "row 4: age '24-59' overlaps '18-24'"),
+        (LONG.replace("Base,,250\n", ""), {}, "no row or sheet called Base"),
+        (LONG + "region,North,1\n", {}, "cell C8: is a second value for 'North'; the first is in factors.csv, cell C6"),
+        (
+            LONG.replace("1.8", "0").replace("0.9", "n/a"),
+            {},
+            "C3: '0' is not above zero, as a multiplier must be\nfactors.csv, cell C6",
+        ),
+        (LONG.replace("1.8", "80%"), {}, "is a percentage"),
+        (LONG.replace("1.8", ""), {}, "cell C3: is blank"),
+        (LONG.replace("1.8", "1,8"), {}, "row 3: has 4 cells"),
+        (LONG.replace("North", ""), {}, "row 6: needs both a variable and a level"),
+        ("variable;level;factor\nBase;;1,250\n", {"bands": {}}, "could be"),
+        ("age,factor\n18,1\n", {}, "has no header with columns for the variable"),
+        (SHEETS | {"Notes": [["Approved"]]}, {}, "sheet Notes has no header"),
+        (SHEETS | {"fuel": [["Diesel", 1.1], ["Petrol", 1]]}, {}, "sheet fuel has no header"),
+        (SHEETS | {"fuel": [["level", "old", "new"], ["Diesel", 1, 2]]}, {}, "it could be 'old', 'new'"),
+        (SHEETS | {"Base": [["Base", 250, 260]]}, {}, "one number, the base, not 2"),
+    ],
+)
+def test_nothing_is_guessed_and_each_mistake_has_its_place(read, content, options, words):
+    with pytest.raises(exporter.ExportError) as caught:
+        read(content, **options)
+    assert words in str(caught.value)
+
+
+def test_sheets_and_the_column_can_be_chosen(read):
+    sheets = SHEETS | {"Notes": [["Approved"]], "fuel": [["level", "old", "new"], ["Diesel", 1, 1.23456789012345]]}
+    plan = read(sheets, sheets=["Base", "fuel"], column="New", bands={})
+    assert price(plan, fuel="Diesel") == pytest.approx(250 * 1.23456789012345, rel=1e-14)
