@@ -46,6 +46,14 @@ class Analysis:
     def type_of(self, expression: str, each: str = "") -> str:
         return self.formula(expression, each).type
 
+    def output_of(self, name: str) -> Output:
+        """How a model or step would leave the engine."""
+        result, each = self.space.results[name], self.space.definitions[name].each
+        assert result
+        if result.rounded and result.places is not None:
+            return Output(name, "amount", result.places, each)
+        return Output(name, cast(OutputType, result.type), 0, each)
+
     def optional_inputs(self, formula: Formula) -> Iterator[Formula]:
         """The inputs whose absence an axis's missing rule covers."""
         if formula.op == "input":
@@ -197,10 +205,8 @@ class Analysis:
                 self.faults.append(Fault(path, f"{name} is listed twice"))
             elif result and (free := [p for p in result.text_inputs if not self.space.inputs[p].input.values]):
                 self.faults.append(Fault(path, f"{name} gives back the text of {free[0]}, which must list its values"))
-            elif result and result.rounded and result.places is not None:
-                yield Output(name, "amount", result.places, part.each)
             elif result:
-                yield Output(name, cast(OutputType, result.type), 0, part.each)
+                yield self.output_of(name)
             seen.add(name)
 
 

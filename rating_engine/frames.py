@@ -1,0 +1,161 @@
+"""Polars, pandas and Arrow frames in, and the same kind out."""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from rating_engine.errors import RatingError
+
+
+def _is_pandas(frame: Any) -> bool:
+    return "pandas" in sys.modules and isinstance(frame, sys.modules["pandas"].DataFrame)
+
+
+def column_names(frame: Any) -> list[Any]:
+    if isinstance(frame, pl.LazyFrame):
+        return frame.collect_schema().names()
+    if isinstance(frame, pl.DataFrame) or _is_pandas(frame):
+        return list(frame.columns)
+    if isinstance(frame, pa.Table | pa.RecordBatch):
+        return list(frame.schema.names)
+    raise RatingError(f"a book is a Polars, pandas or Arrow frame, not a {type(frame).__name__}")
+
+
+def transform(
+    frame: Any, labels: Sequence[str], check: Callable[[list[Any]], None], score: Callable[[pa.Table], pl.DataFrame]
+) -> Any:
+    """Scores the labelled columns. A lazy frame stays lazy."""
+    check(column_names(frame))
+    if not isinstance(frame, pl.LazyFrame):
+        return like(frame, score(to_arrow(frame, labels)))
+    schema = score(to_arrow(frame.clear().collect(), labels)).schema
+    return frame.map_batches(
+        lambda batch: score(to_arrow(batch, labels)),
+        schema=schema,
+        streamable=True,
+        predicate_pushdown=False,
+        projection_pushdown=False,
+        slice_pushdown=False,
+    )
+
+
+def to_arrow(frame: Any, labels: Sequence[str]) -> pa.Table:
+    """The labelled columns that a frame has, without copying where that can be done."""
+    if isinstance(frame, pl.LazyFrame):
+        frame = frame.collect()
+    names = column_names(frame)
+    held = set(names)
+    present = [label for label in dict.fromkeys(labels) if label in held]
+    if not present:
+        return pa.table({"": pa.nulls(len(frame))}).select([])
+    if _is_pandas(frame):
+        return pa.Table.from_arrays([_from_pandas(frame[label]) for label in present], present)
+    if not isinstance(frame, pl.DataFrame):
+        return pa.table(frame.select(present))
+    columns = [frame.get_column(label) for label in present]
+    return pa.Table.from_arrays([_from_polars(column) for column in columns], present)
+
+
+def _from_polars(column: pl.Series) -> pa.Array | pa.ChunkedArray:
+    if column.dtype in (pl.Object, pl.Int128, pl.UInt128):  # Arrow has no such types
+        return from_objects(column.to_list())
+    return pa.ChunkedArray._import_from_c_capsule(column.__arrow_c_stream__())
+
+
+def _from_pandas(column: Any) -> pa.Array | pa.ChunkedArray:
+    if not isinstance(column.dtype, np.dtype):
+        try:
+            return pa.array(column.array, from_pandas=True)
+        except (pa.ArrowException, TypeError):  # such as categories of mixed types
+            return from_objects(column.tolist(), nan_is_null=True)
+    values = column.to_numpy()
+    if values.dtype.kind in "iubfM" and values.dtype.itemsize <= 8:
+        # One quick pass says whether the slow search for NaN is needed at all.
+        return pa.array(values, from_pandas=values.dtype.kind == "f" and bool(np.isnan(values.max(initial=0))))
+    from pandas.api.types import infer_dtype
+
+    if infer_dtype(values) == "string":
+        try:
+            return pa.array(values, pa.large_string(), from_pandas=True)
+        except (pa.ArrowException, UnicodeError):
+            pass
+    return from_objects(values.tolist(), nan_is_null=True)
+
+
+def from_objects(values: list[Any], nan_is_null: bool = False) -> pa.Array:
+    """Python values with their types kept apart, since Arrow would make True a number or 7 a text."""
+    groups: dict[type, list[int]] = {}
+    for row, value in enumerate(values):
+        null = value is None or type(value).__name__ in ("NAType", "NaTType")
+        null = null or (nan_is_null and isinstance(value, float | np.floating) and value != value)
+        groups.setdefault(type(None) if null else list if _is_records(value) else type(value), []).append(row)
+    nulls = groups.pop(type(None), [])
+    parts = [_of_one_type([values[row] for row in rows], nan_is_null) for rows in groups.values()]
+    kinds, places = np.full(len(values), len(parts), np.int8), np.zeros(len(values), np.int32)
+    for kind, rows in enumerate(groups.values()):
+        kinds[rows], places[rows] = kind, np.arange(len(rows))
+    if len(parts) == 1:
+        return parts[0].take(pa.array(places, mask=kinds == 1)) if nulls else parts[0]
+    if not parts:
+        return pa.nulls(len(values))
+    return pa.UnionArray.from_dense(pa.array(kinds), pa.array(places), [*parts, pa.nulls(1)])
+
+
+def _is_records(value: Any) -> bool:
+    is_sequence = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim == 1)
+    return is_sequence and all(isinstance(item, dict) for item in value)
+
+
+def _of_one_type(values: list[Any], nan_is_null: bool) -> pa.Array:
+    if _is_records(values[0]):
+        items = [item for value in values for item in value]
+        names = list(dict.fromkeys(name for item in items for name in item))
+        fields = [from_objects([item.get(name) for item in items], nan_is_null) for name in names]
+        records = pa.StructArray.from_arrays(fields, list(map(str, names))) if names else pa.array(items, pa.struct([]))
+        return pa.LargeListArray.from_arrays(np.cumsum([0, *map(len, values)]), records)
+    try:
+        # A time zone is dropped: Arrow would move every timestamp to the first one's.
+        return pa.array([value.replace(tzinfo=None) if getattr(value, "tzinfo", None) else value for value in values])
+    except (pa.ArrowException, OverflowError, TypeError, ValueError):
+        # Huge integers and odd decimals read the same from their digits. Bytes are no type's value.
+        as_digits = type(values[0]).__name__ in ("int", "Decimal", "Fraction", "str")
+        texts = [str(value).encode(errors="replace") for value in values]
+        return pa.array(texts, pa.large_binary()).cast(pa.large_string() if as_digits else pa.large_binary())
+
+
+def like(frame: Any, result: pl.DataFrame) -> Any:
+    """A result as the same kind of frame as the book."""
+    if isinstance(frame, pl.DataFrame | pl.LazyFrame):
+        return result if isinstance(frame, pl.DataFrame) else result.lazy()
+    if _is_pandas(frame):
+        columns = {column.name: _to_pandas(column) for column in result}
+        return sys.modules["pandas"].DataFrame(columns, index=frame.index, copy=False)
+    columns = {column.name: _to_arrow(column) for column in result}
+    return pa.record_batch(columns) if isinstance(frame, pa.RecordBatch) else pa.table(columns)
+
+
+def _to_arrow(column: pl.Series) -> pa.Array:
+    if column.dtype == pl.String and column.null_count() == len(column):
+        zeros = pa.py_buffer(np.zeros(len(column) + 1, np.int64))  # untouched zeros cost no memory
+        return pa.Array.from_buffers(pa.large_string(), len(column), [zeros, zeros, zeros], len(column))
+    if isinstance(column.dtype, pl.Enum):
+        codes = column.to_physical().cast(pl.Int8).to_arrow()
+        return pa.DictionaryArray.from_arrays(codes, column.dtype.categories.to_list(), safe=False)
+    return column.to_arrow()
+
+
+def _to_pandas(column: pl.Series) -> Any:
+    pandas = sys.modules["pandas"]
+    if column.dtype == pl.Float64:
+        return column.to_numpy(writable=True)
+    if isinstance(column.dtype, pl.Enum):
+        return pandas.Categorical.from_codes(
+            column.to_physical().to_numpy(), column.dtype.categories.to_list(), validate=False
+        )
+    if column.dtype == pl.String:
+        return pandas.StringDtype("pyarrow", np.nan).__from_arrow__(_to_arrow(column))
+    return pandas.arrays.ArrowExtensionArray(_to_arrow(column))

@@ -1,0 +1,1 @@
+"""Whole books: Arrow columns in, a frame of results out."""

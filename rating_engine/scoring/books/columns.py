@@ -1,0 +1,129 @@
+"""Describes an Arrow column to the kernel: in place where it can read the type, else decoded first."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from rating_engine.plan.values import SPACES
+from rating_engine.scoring.kernel import loading as kinds
+from rating_engine.scoring.kernel.jit import Reals
+from rating_engine.scoring.slots import MISSING, UNREADABLE, Slot
+
+_NUMBERS = {
+    pa.float64().id: kinds.FLOAT64,
+    pa.int64().id: kinds.INT64,
+    pa.int32().id: kinds.INT32,
+    pa.uint8().id: kinds.UINT8,
+}
+_TEXT = {pa.string_view().id: kinds.VIEWS, pa.string().id: kinds.STRINGS, pa.large_string().id: kinds.LARGE_STRINGS}
+_INDICES = {**_NUMBERS, pa.uint32().id: kinds.INT32, pa.int8().id: kinds.UINT8}
+_IN_PLACE = {
+    "number": _NUMBERS,
+    "integer": _NUMBERS,
+    "list": _NUMBERS,
+    "boolean": {**_NUMBERS, pa.bool_().id: kinds.BITS},
+    "date": {pa.date32().id: kinds.INT32},
+    "text": _TEXT,
+}
+
+
+class Described(NamedTuple):
+    """The first six words of a column's description, and whatever owns the memory that they point to."""
+
+    words: tuple[int, int, int, int, int, int]
+    owner: object
+
+
+def describe(array: pa.Array, slot: Slot) -> Described:
+    wanted, given = slot.at.input.type, array.type
+    if (kind := _IN_PLACE[wanted].get(given.id)) is not None:
+        return _in_place(array, kind)
+    if wanted in ("number", "integer"):
+        if pa.types.is_integer(given) or pa.types.is_floating(given):
+            return _in_place(array.cast(pa.float64(), safe=False), kinds.FLOAT64)
+        if pa.types.is_decimal(given):
+            return _decimals(array)
+        if given.id in _TEXT:
+            return _numerals(array)
+    return read_in_python(array, slot)
+
+
+def _in_place(array: pa.Array, kind: int, codes: Reals | None = None) -> Described:
+    valid, data, *rest = array.buffers()
+    extra, size, owner = 0, 0, codes
+    if kind == kinds.VIEWS and rest:
+        owner = np.array([buffer.address if buffer is not None else 0 for buffer in rest])
+    elif rest and rest[0] is not None:
+        extra, size = rest[0].address, rest[0].size
+    if owner is not None:
+        extra, size = owner.ctypes.data, len(owner) - 1
+    nulls = valid.address if array.null_count else 0
+    return Described((kind, data.address if data is not None else 0, nulls, array.offset, extra, size), (array, owner))
+
+
+def of_numbers(numbers: Reals) -> Described:
+    return Described((kinds.FLOAT64, numbers.ctypes.data, 0, 0, 0, 0), numbers)
+
+
+def _decimals(array: pa.Array) -> Described:
+    if pa.types.is_decimal128(array.type) and 0 <= array.type.scale <= 22:
+        words = np.frombuffer(array.buffers()[1], np.int64, 2 * len(array), 16 * array.offset)
+        low, high = words[::2], words[1::2]
+        # Both sides of this division are exact, so it gives the nearest double. Arrow's own cast may not.
+        if (high == low >> 63).all() and low.min(initial=0) > -(2**53) and low.max(initial=0) < 2**53:
+            numbers = low / float(10**array.type.scale)
+            if array.null_count:
+                numbers[array.is_null().to_numpy(zero_copy_only=False)] = MISSING
+            return of_numbers(numbers)
+    return _numerals(array.cast(pa.string()))
+
+
+def _numerals(array: pa.Array) -> Described:
+    """`values.read_number` over a column of text."""
+    texts = pl.Series(array)
+    parsed = texts.cast(pl.Float64, strict=False)
+    if parsed.null_count() == texts.null_count():
+        return _in_place(parsed.to_arrow(), kinds.FLOAT64)
+    texts = texts.str.strip_chars(SPACES).fill_null("")
+    parsed = texts.cast(pl.Float64, strict=False)
+    numbers = parsed.to_numpy(writable=True)
+    numbers[parsed.is_null().to_numpy()] = UNREADABLE
+    numbers[(texts == "").to_numpy()] = MISSING
+    return of_numbers(numbers)
+
+
+def read_in_python(array: pa.Array, slot: Slot) -> Described:
+    """Reads each distinct value once, by the same rule as a quote."""
+    if not pa.types.is_dictionary(array.type):
+        try:
+            array = pc.dictionary_encode(array)
+        except pa.ArrowNotImplementedError:
+            return of_numbers(np.fromiter(map(slot.read, python_values(array)), np.float64, len(array)))
+    indices, values = array.indices, array.dictionary
+    if indices.type.id not in _INDICES:
+        indices = indices.cast(pa.int32())
+    known = slot.last_dictionary
+    if known is None or not known[0].equals(values):
+        if len(values) > 16 * len(array):  # a few rows of a large dictionary
+            found = [None if index is None else values[index].as_py() for index in indices.to_pylist()]
+            return of_numbers(np.fromiter(map(slot.read, found), np.float64, len(array)))
+        read = slot.__getitem__ if values.type.id in _TEXT else slot.read
+        known = slot.last_dictionary = values, np.array([*map(read, python_values(values)), MISSING], np.float64)
+    return _in_place(indices, _INDICES[indices.type.id], known[1])
+
+
+def python_values(array: pa.Array) -> list[Any]:
+    try:
+        return list(array.to_pylist())
+    except (OverflowError, ValueError):  # a time that Python cannot hold
+        return [_python_value(scalar) for scalar in array]
+
+
+def _python_value(scalar: pa.Scalar) -> Any:
+    try:
+        return scalar.as_py()
+    except (OverflowError, ValueError):
+        return b"out of range"

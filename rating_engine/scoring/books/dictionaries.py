@@ -1,0 +1,53 @@
+"""The hash tables in which the kernel finds a book's text."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from rating_engine.scoring.compiler.graph import too_large
+from rating_engine.scoring.kernel import text
+from rating_engine.scoring.kernel.hashing import MAX_KEYS, build_table
+from rating_engine.scoring.kernel.jit import Words
+from rating_engine.scoring.slots import Slot
+
+
+class Dictionaries:
+    """Every text slot's dictionary, in one array. kernel/text.py gives the layout."""
+
+    def __init__(self, slots: Iterable[Slot]) -> None:
+        self.starts: dict[int, int] = {}  # by the slot's id
+        self._parts: list[Words] = [np.zeros(1, np.int64)]
+        self._size = 1
+        self._held: list[object] = []  # the kernel has their addresses
+        for slot in slots:
+            if slot.at.input.type == "text":
+                self.starts[id(slot)] = self._dictionary(slot)
+        self.words = np.concatenate(self._parts)
+
+    def _add(self, part: Words) -> int:
+        self._parts.append(part)
+        self._size += len(part)
+        return self._size - len(part)
+
+    def _dictionary(self, slot: Slot) -> int:
+        exact, longest = self._table(slot.texts, range(len(slot.texts)))
+        folded = exact
+        if tuple(slot.folded) != slot.texts:
+            folded, longest = self._table(tuple(slot.folded), slot.folded.values())
+        return self._add(np.array([exact, folded, longest]))
+
+    def _table(self, texts: Sequence[str], codes: Iterable[int]) -> tuple[int, int]:
+        # Empty text is missing, never a level, so it gets a key that no text has.
+        keys = [one.encode(errors="surrogatepass") or b"\xff" for one in texts]
+        offsets = np.zeros(len(keys) + 1, np.int64)
+        np.cumsum(np.fromiter(map(len, keys), np.int64, len(keys)), out=offsets[1:])
+        data = np.frombuffer(b"".join(keys) + bytes(text.PADDING), np.uint8)
+        first, second = np.empty((2, len(keys)), np.int64)
+        text.make_keys(data.ctypes.data, offsets, first, second)
+        table = build_table(first, second) if len(keys) <= MAX_KEYS else None
+        if table is None:
+            raise too_large("an input's levels could not be indexed")
+        buffers = (offsets, data, np.fromiter(codes, np.float64, len(keys)))
+        self._held.append(buffers)
+        self._add(np.array([buffer.ctypes.data for buffer in buffers]))
+        return self._add(table), int(np.diff(offsets).max(initial=0))

@@ -1,0 +1,180 @@
+"""What the kernel writes for a book, and the frame made from it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from rating_engine.plan.formula import InputAt
+from rating_engine.plan.values import READERS, spell
+from rating_engine.results import STATUSES, Note, Status
+from rating_engine.scoring.books.book import Book
+from rating_engine.scoring.books.columns import python_values
+from rating_engine.scoring.books.messages import as_sent, word_refusals
+from rating_engine.scoring.compiler.plans import Lowered, Result
+from rating_engine.scoring.compiler.program import Program
+from rating_engine.scoring.kernel import book as kernel
+from rating_engine.scoring.kernel import layout as at
+from rating_engine.scoring.kernel.jit import Reals, Words
+
+AMOUNT_PRECISION = 18
+_STATUSES = pl.Series("status", STATUSES, pl.Enum(STATUSES))
+_NO_TEXT = pl.Series([None], dtype=pl.String)
+
+
+class Outcome:
+    """The arrays that the kernel fills. Those that it seldom touches take no memory until it does."""
+
+    def __init__(self, book: Book, program: Program, results: Sequence[Result]) -> None:
+        self.book, self.program, self.results = book, program, results
+        self.starts, wanted = [0], []
+        for result in results:
+            bounds = book.bounds.get(result.output.each)
+            mask = program.register[result.anchor] if result.anchor else 0
+            wanted += [
+                program.register[result.node],
+                self.starts[-1],
+                0 if bounds is None else bounds.ctypes.data,
+                mask,
+            ]
+            self.starts.append(self.starts[-1] + (book.rows if bounds is None else int(bounds[-1])))
+        self.wanted = np.array(wanted, np.int64)
+        self.values, self.statuses = np.empty(self.starts[-1]), np.zeros(book.rows, np.uint8)
+        self.marks = np.zeros((program.mark_words, book.rows), np.int64)
+        self.refusals = np.zeros((book.rows, kernel.REFUSAL_WIDTH), np.int64)
+        self.arrays = (self.values, self.statuses, self.marks.ravel(), self.refusals.ravel())
+
+    def clear(self, row: int) -> None:
+        self.statuses[row] = self.marks[:, row] = 0
+
+
+class ScoredBook:
+    """A book's results as a Polars `frame`, with counts of its `statuses`, `refusals` and `notes`."""
+
+    def __init__(self, outcome: Outcome, flags: int, lowered: Lowered, has_rules: bool) -> None:
+        self._outcome, self._rows = outcome, outcome.book.rows
+        self.refusals: Counter[tuple[str, str]] = Counter()  # by field and code
+        self.notes: Counter[Note] = Counter()
+        unpriced = (
+            np.flatnonzero(outcome.statuses >= at.DECLINED) if flags & kernel.SOME_NOT_PRICED else np.empty(0, np.int64)
+        )
+        values = [self._output(lowered, index, result, unpriced) for index, result in enumerate(outcome.results)]
+        status = (
+            _STATUSES.gather(outcome.statuses)
+            if flags & kernel.SOME_NOT_PRICED
+            else _STATUSES.new_from_index(0, self._rows)
+        )
+        notes, reasons = self._remarks(unpriced) if flags & kernel.SOME_NOTED else (None, None)
+        texts = {"error": self._errors(unpriced), "notes": notes, **({"reasons": reasons} if has_rules else {})}
+        blank = _NO_TEXT.new_from_index(0, self._rows)
+        remarks = [(blank if column is None else column).alias(name) for name, column in texts.items()]
+        self.frame = pl.DataFrame([*values[: len(lowered.outputs)], status, *remarks, *values[len(lowered.outputs) :]])
+
+    @cached_property
+    def statuses(self) -> Counter[Status]:
+        counts = (int(np.count_nonzero(self._outcome.statuses == code)) for code in range(len(STATUSES)))
+        return +Counter(dict(zip(STATUSES, counts, strict=True)))
+
+    def _output(self, lowered: Lowered, index: int, result: Result, unpriced: Words) -> pl.Series:
+        outcome, each = self._outcome, result.output.each
+        numbers = outcome.values[outcome.starts[index] : outcome.starts[index + 1]]
+        if not each:
+            numbers[unpriced] = np.nan
+            return _typed(result, numbers, bool(len(unpriced) or result.anchor)).alias(result.output.name)
+        bounds, blank = outcome.book.bounds[each], np.zeros(self._rows, bool)
+        blank[unpriced] = True
+        if len(unpriced):
+            numbers[np.repeat(blank, np.diff(bounds))] = np.nan
+        value = _typed(result, numbers, bool(len(unpriced) or result.anchor))
+        items = pl.DataFrame({"id": _ids(outcome.book, each, lowered.ids[each]), "value": value}).to_struct()
+        records = items.to_arrow(compat_level=pl.CompatLevel.newest())
+        return pl.Series(result.output.name, pa.LargeListArray.from_arrays(bounds, records, mask=pa.array(blank)))
+
+    def _errors(self, unpriced: Words) -> pl.Series | None:
+        outcome = self._outcome
+        invalid = unpriced[outcome.statuses[unpriced] == at.INVALID]
+        if not len(invalid):
+            return None
+        rows, messages, self.refusals = word_refusals(outcome.book, outcome.program, invalid, outcome.refusals)
+        return _spread(self._rows, rows, messages, np.arange(len(rows)))
+
+    def _remarks(self, unpriced: Words) -> tuple[pl.Series | None, pl.Series | None]:
+        """Each distinct set of notes and reasons is worded once."""
+        marks, statuses = self._outcome.marks, self._outcome.statuses
+        marks[:, unpriced[statuses[unpriced] == at.INVALID]] = 0
+        rows = np.flatnonzero(marks[0] != 0 if len(marks) == 1 else marks.any(axis=0))
+        if not len(rows):
+            return None, None
+        kind = np.zeros(len(rows), np.int64) + (statuses[rows] == at.DECLINED)
+        for word in marks:
+            codes = pa.array(word[rows]).dictionary_encode()
+            joined = pa.array(kind * len(codes.dictionary) + codes.indices.to_numpy()).dictionary_encode()
+            kind = joined.indices.to_numpy().astype(np.int64)
+        counts, example = np.bincount(kind), np.empty(len(joined.dictionary), np.int64)
+        example[kind] = rows
+        notes, reasons = [], []
+        for row, count in zip(example, counts.tolist(), strict=True):
+            its_notes, its_reasons = self._outcome.program.remarks_in(marks[:, row].tolist())
+            its_notes = () if statuses[row] == at.DECLINED else its_notes
+            self.notes.update(dict.fromkeys(its_notes, count))
+            notes.append("; ".join(map(str, its_notes)) or None)
+            reasons.append("; ".join(map(str, its_reasons)) or None)
+        first, second = (
+            _spread(self._rows, rows, pl.Series(texts, dtype=pl.String), kind) if any(texts) else None
+            for texts in (notes, reasons)
+        )
+        return first, second
+
+
+def _spread(size: int, rows: Words, texts: pl.Series, chosen: Words) -> pl.Series:
+    """A column that is null but for `texts[chosen]` at `rows`. Only those rows' string views are ever written."""
+    source = texts.rechunk().to_arrow(compat_level=pl.CompatLevel.newest())
+    _, source_views, *data = source.buffers()
+    views, valid = np.zeros(size, "V16"), np.zeros(size, bool)
+    views[rows] = np.frombuffer(source_views, "V16", len(source), 16 * source.offset)[chosen]
+    valid[rows] = texts.is_not_null().to_numpy()[chosen] if texts.null_count() else True
+    buffers = [pa.py_buffer(np.packbits(valid, bitorder="little")), pa.py_buffer(views.view(np.uint8)), *data]
+    return pl.Series(pa.Array.from_buffers(pa.string_view(), size, buffers))
+
+
+def _typed(result: Result, numbers: Reals, has_blanks: bool) -> pl.Series:
+    kind = result.output.type
+    if kind == "amount":
+        blank = np.isnan(numbers) if has_blanks else None
+        valid = None if blank is None else pa.py_buffer(np.packbits(~blank, bitorder="little"))
+        words = np.empty((len(numbers), 2), np.int64)
+        words[:, 0] = numbers if blank is None else np.where(blank, 0.0, numbers)
+        np.right_shift(words[:, 0], 63, out=words[:, 1])
+        decimal = pa.decimal128(AMOUNT_PRECISION, result.output.places)
+        return pl.Series(pa.Array.from_buffers(decimal, len(numbers), [valid, pa.py_buffer(words)]))
+    column = pl.Series(numbers, nan_to_null=has_blanks)
+    if kind == "text":
+        return pl.Series(result.texts, dtype=pl.String).gather(column.cast(pl.UInt32))
+    if kind == "date":
+        return column.cast(pl.Int32).cast(pl.Date)
+    return column if kind == "number" else column.cast(pl.Int64 if kind == "integer" else pl.Boolean)
+
+
+def _ids(book: Book, items: str, key: InputAt | None) -> pl.Series:
+    bounds = book.bounds[items]
+    if key is None or not bounds[-1]:
+        return pl.Series(np.arange(1, bounds[-1] + 1) - np.repeat(bounds[:-1], np.diff(bounds))).cast(pl.String)
+    return pl.concat([_spelled(array, key.input.type) for array in book.values(key)])
+
+
+def _spelled(array: pa.Array, kind: str) -> pl.Series:
+    if pa.types.is_integer(array.type) or (
+        kind == "text" and "string" in str(array.type) and not array.type.num_fields
+    ):
+        return as_sent(array)
+
+    def one(value: object) -> str | None:
+        try:
+            return spell(READERS[kind](value))
+        except ValueError:
+            return None
+
+    return pl.Series(list(map(one, python_values(array))), dtype=pl.String)

@@ -1,0 +1,171 @@
+"""Runs the kernel over a book, on as many threads as there are cores."""
+
+import os
+import threading
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from rating_engine.scoring.books import columns
+from rating_engine.scoring.books.book import Book, Part
+from rating_engine.scoring.books.dictionaries import Dictionaries
+from rating_engine.scoring.books.results import Outcome, ScoredBook
+from rating_engine.scoring.compiler.plans import Lowered
+from rating_engine.scoring.compiler.program import Program
+from rating_engine.scoring.kernel import book as kernel
+from rating_engine.scoring.kernel import layout as at
+from rating_engine.scoring.kernel import loading, text
+from rating_engine.scoring.kernel.jit import Bytes, Reals, Words
+from rating_engine.scoring.refusals import check_labels
+from rating_engine.scoring.undecided import Fractions
+
+BLOCK = 512
+REGISTER_BYTES = 2**21  # a large plan takes shorter blocks, to stay near the processor's cache
+ROWS_PER_THREAD = 8192  # fewer do not repay waking one
+_VIEWS = {"value": text.LEVELS, "prefix": text.PREFIXES, "identity": text.IDENTITY, "count": 0}
+_NO_LISTS = np.empty(0, np.int64)
+
+
+@cache
+def _threads() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, int(os.environ.get("RATING_ENGINE_THREADS", cores)))
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_threads(), "rating-engine")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+class BookScorer:
+    def __init__(self, lowered: Lowered, has_rules: bool, explain: bool) -> None:
+        self.lowered, self.has_rules = lowered, has_rules
+        self.results = [*lowered.outputs, *(lowered.details if explain else ())]
+        self.program = Program(lowered.graph, lowered.verdict, lowered.slots, [one.node for one in self.results])
+        self._slots = list(lowered.slots.values())
+        self._inputs = [slot.at.input for slot in self._slots if slot.view == "value" and not slot.at.parent]
+        self._dictionaries = Dictionaries(self._slots)
+        self._fixed = [
+            (self._dictionaries.starts.get(id(slot), 0), _VIEWS[slot.view], len(slot.texts), register)
+            for register, slot in enumerate(self._slots, 1)
+        ]
+        # Eight spare rows keep one register's rows from sharing cache sets with the next one's.
+        self._block = max(32, min(BLOCK, REGISTER_BYTES // (8 * len(self.program.nodes)) // 32 * 32)) + 8
+        self._local = threading.local()
+
+    def check_columns(self, names: Sequence[Any]) -> None:
+        check_labels(names, self._inputs)
+
+    def warm(self) -> None:
+        self.score(pa.table({"": pa.nulls(1)}))
+
+    def score(self, table: pa.Table) -> ScoredBook:
+        book = Book(table, self._slots)
+        outcome = Outcome(book, self.program, self.results)
+        reach, stride = self._reach(book)
+        threads = min(_threads(), book.rows // ROWS_PER_THREAD)
+        described = [self._describe(book, part) for part in book.parts]
+        share = -(-book.rows // max(threads, 1))
+        tasks = [
+            (part, words, (max(part.start, start), min(part.stop, stop)))
+            for start, stop in pairwise(range(0, book.rows + share, share or 1))
+            for part, words in zip(book.parts, described, strict=True)
+            if part.start < stop and start < part.stop
+        ]
+
+        def work(mine: list[Any]) -> int:
+            flags = 0
+            for part, (words, owners), rows in mine:
+                flags |= self._score_rows(book, part, words.copy(), list(owners), reach, stride, outcome, rows)
+            return flags
+
+        shares = [[task for task in tasks if task[2][0] // share == thread] for thread in range(max(threads, 1))]
+        others = [_pool().submit(work, mine) for mine in shares[1:]]
+        try:
+            flags = work(shares[0])
+        finally:  # the other threads hold addresses into the book
+            finished = [other.result() for other in others]
+        for more in finished:
+            flags |= more
+        return ScoredBook(outcome, flags, self.lowered, self.has_rules)
+
+    def _reach(self, book: Book) -> tuple[Words, int]:
+        """The rows that the policies take in their widest scope, added up, and the rows that a block needs."""
+        if not book.bounds:
+            return _NO_LISTS, self._block
+        counts = {name: np.diff(bounds) for name, bounds in book.bounds.items()}
+        widest = np.ones(book.rows, np.int64)
+        for scope in self.lowered.graph.scopes[1:]:
+            assert scope.parent
+            np.maximum(widest, counts[scope.items] * counts.get(scope.parent.items, 1), out=widest)
+        return np.append(0, np.cumsum(widest)), max(self._block, int(widest.max(initial=1)))
+
+    def _describe(self, book: Book, part: Part) -> tuple[Words, list[object]]:
+        words: list[int] = []
+        owners = []
+        for slot, fixed in zip(self._slots, self._fixed, strict=True):
+            if slot.at.input.type == "list":
+                column = columns.of_numbers(part.lengths[slot.at.path, slot.view])
+            else:
+                column = columns.describe(part.arrays[slot.at.path], slot)
+            owners.append(column.owner)
+            words += _column_words(book, part, slot, column, fixed)
+        return np.array(words, np.int64), owners
+
+    def _scratch(self, stride: int) -> tuple[Reals, Bytes, Bytes]:
+        scratch: tuple[Reals, Bytes, Bytes] | None = getattr(self._local, "scratch", None)
+        if scratch is None or stride != self._block:
+            scratch = (*self.program.scratch(stride), np.zeros(1024, np.uint8))
+            if stride == self._block:
+                self._local.scratch = scratch
+        return scratch
+
+    def _score_rows(
+        self,
+        book: Book,
+        part: Part,
+        words: Words,
+        owners: list[object],
+        reach: Words,
+        stride: int,
+        outcome: Outcome,
+        rows: tuple[int, int],
+    ) -> int:
+        scratch = self._scratch(stride)
+        inputs = (words, self._dictionaries.words, reach, outcome.wanted)
+        score = partial(kernel.score_rows, self.program.words, scratch, inputs, outcome.arrays)
+        while (flags := score(*rows, 0)) & kernel.UNREAD:
+            described = words.reshape(-1, loading.COLUMN_WIDTH)
+            for index in np.flatnonzero(described[:, loading.ASKS]):
+                slot = self._slots[index]
+                column = columns.read_in_python(part.arrays[slot.at.path], slot)
+                owners.append(column.owner)
+                described[index] = _column_words(book, part, slot, column, self._fixed[index])
+        if flags & kernel.SOME_NOT_PRICED:
+            for row in (rows[0] + np.flatnonzero(outcome.statuses[rows[0] : rows[1]] == at.UNDECIDED)).tolist():
+                outcome.clear(row)
+                fractions, ended = Fractions(self.program, scratch[0]), score(row, row + 1, self.program.first)
+                while ended < 0:
+                    fractions.decide(-ended)
+                    ended = score(row, row + 1, 1 - ended)
+        return flags
+
+
+def _column_words(
+    book: Book, part: Part, slot: Any, column: columns.Described, fixed: tuple[int, ...]
+) -> tuple[int, ...]:
+    """The kernel counts rows from the start of the book, so a part's offset is set back by the rows before it."""
+    kind, data, valid, offset, extra, size = column.words
+    if not slot.at.parent:
+        return (kind, data, valid, offset - part.start, extra, size, *fixed, 0, 0)
+    bounds = book.bounds[slot.at.parent.name]
+    return (kind, data, valid, offset - int(bounds[part.start]), extra, size, *fixed, bounds.ctypes.data, 0)

@@ -1,0 +1,1 @@
+"""Lowers a checked plan to a graph of kernel operations, and assembles that into a program."""

@@ -1,0 +1,164 @@
+"""Lowers an axis: which of its pieces a policy is in, what refuses it, and what is worth a note."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import reduce
+
+import numpy as np
+
+from rating_engine.plan.formula import Formula
+from rating_engine.plan.schema import Axis, Bins, BSpline, Hinges, Levels, Polynomial, Term
+from rating_engine.plan.values import Interval, read_ordinal, spell
+from rating_engine.results import Note
+from rating_engine.scoring.compiler import pieces
+from rating_engine.scoring.compiler.exact import Value
+from rating_engine.scoring.compiler.formulas import Formulas
+from rating_engine.scoring.compiler.graph import LARGEST, Node
+from rating_engine.scoring.compiler.pieces import Pieces
+from rating_engine.scoring.compiler.texts import recode
+from rating_engine.scoring.kernel import layout as op
+
+_TAILS = {
+    "constant": "held constant",
+    "linear": "continued in a straight line",
+    "polynomial": "continued with its end polynomial",
+    "periodic": "wrapped around",
+    "zero": "taken as zero",
+}
+
+
+@dataclass
+class Cut:
+    formula: Formula
+    value: Value
+    pieces: Pieces
+    piece: Node
+    x: Node
+    describe: Callable[[int], str]
+    notes: list[tuple[Note, Node, float, float]] = field(default_factory=list)  # made where the node is out of range
+
+
+def lower_smooth(formulas: Formulas, formula: Formula) -> Value:
+    """For a value that meets no edge, whose last bit cannot matter: the kernel's own logarithm is faster."""
+    if formula.op != "log":
+        return formulas.lower(formula)
+    x = formulas.context.exact.settle(formulas.lower(formula.args[0])).node
+    return Value(formulas.context.graph.add(op.LOG, x, site=formulas.undefined(formula)))
+
+
+def cut_axis(formulas: Formulas, term: Term, axis: Axis) -> Cut:
+    graph, basis = formulas.context.graph, axis.basis
+    formula = formulas.context.analysis.formula(axis.of, formulas.each)
+    if isinstance(basis, Polynomial | Hinges):
+        value = lower_smooth(formulas, formula)
+        cut = pieces.hinge_pieces(basis) if isinstance(basis, Hinges) else pieces.polynomial_pieces(basis)
+        piece = graph.search(value.node, cut.edges) if len(cut.edges) else graph.constant(0)
+        lowered = Cut(formula, value, cut, piece, value.node, lambda _: "")
+    elif isinstance(basis, Levels):
+        lowered = _levels(formulas, formula, term, basis)
+    else:
+        lowered = _ranged(formulas, formula, term, basis)
+    return _with_missing(formulas, lowered, term, axis) if axis.missing == "coefficient" else lowered
+
+
+def _levels(formulas: Formulas, formula: Formula, term: Term, levels: Levels) -> Cut:
+    context, graph, value = formulas.context, formulas.context.graph, formulas.lower(formula)
+    count = len(levels.values)
+    if formula.type == "text":
+        piece = recode(graph, value, levels.values)
+    else:
+        numbers = np.array([read_ordinal(level, formula.type) for level in levels.values])
+        piece = graph.find(context.exact.snap_to(value, numbers), numbers)
+    cut = Cut(
+        formula,
+        value,
+        pieces.steps(np.arange(levels.size)),
+        piece,
+        piece,
+        lambda i: (*levels.values[i : i + 1], "unseen")[0],
+    )
+    if levels.unseen == "coefficient":
+        used = "complement" if term.credibility else "rule for unseen levels"
+        message = f"not a level of term {term.name}, so its {used} was used"
+        cut.notes.append((Note("fallback", context.field_of(formula), message), piece, 0, count - 1))
+    else:
+        site = context.site(formula, "unseen_level", f"is not a level of term {term.name}", levels.values)
+        cut.piece = graph.pick(
+            piece, np.append(np.arange(count), math.nan), replace(site, texts=value.texts), value.node
+        )
+    return cut
+
+
+def _ranged(formulas: Formulas, formula: Formula, term: Term, basis: Bins | BSpline) -> Cut:
+    context, graph, value = formulas.context, formulas.context.graph, formulas.lower(formula)
+    written = np.array(basis.edges) if isinstance(basis, Bins) else np.unique(np.clip(basis.knots, *basis.domain))
+    cut = pieces.bin_pieces(basis) if isinstance(basis, Bins) else pieces.spline_pieces(basis)
+    x = given = context.exact.snap_to(value, written)
+    low, high = pieces.limits(basis)
+    if "error" in (basis.below, basis.above):
+        allowed = _interval(basis, written, 0, len(written) - 1).spell().replace(",", ", ")
+        site = context.site(formula, "out_of_range", f"is outside {allowed}, the range of term {term.name}")
+        x = graph.check(
+            x, site, low if basis.below == "error" else -LARGEST, high if basis.above == "error" else LARGEST
+        )
+    if "periodic" in (basis.below, basis.above):
+        start, site = graph.constant(low), formulas.undefined(formula)
+        past = graph.library("%", graph.add(op.SUBTRACT, x, start, site=site), graph.constant(high - low))
+        wrapped = graph.add(op.MINIMUM, graph.add(op.ADD, start, past), graph.constant(high))
+        if basis.below == "periodic":
+            x = graph.select(graph.add(op.LESS, x, start), wrapped, x)
+        if basis.above == "periodic":
+            x = graph.select(graph.add(op.LESS, graph.constant(high), x), wrapped, x)
+    # A tail needs no piece of its own where no policy can reach it, or where it only continues a bin.
+    same = ("error", "periodic", *(("constant", "open") if isinstance(basis, Bins) else ()))
+    skip, drop = int(basis.below in same), int(basis.above in same)
+    cut = Pieces(*(part[skip : len(part) - drop] for part in cut))
+
+    def describe(piece: int) -> str:
+        index = piece + skip - 1
+        if not 0 <= index < len(written) - 1:
+            return f"below {spell(written[0])}" if index < 0 else f"above {spell(written[-1])}"
+        return _interval(basis, written, index, index + 1).spell().replace(",", ", ")
+
+    lowered = Cut(formula, value, cut, graph.search(x, cut.edges), x, describe)
+    for side, rule, least, most in (("below", basis.below, low, math.inf), ("above", basis.above, -math.inf, high)):
+        if rule in _TAILS:
+            message = f"{side} the range of term {term.name}, which was {_TAILS[rule]}"
+            lowered.notes.append((Note("extrapolation", context.field_of(formula), message), given, least, most))
+    return lowered
+
+
+def _interval(basis: Bins | BSpline, edges: np.ndarray, start: int, end: int) -> Interval:
+    first, last = start == 0, end == len(edges) - 1
+    if isinstance(basis, BSpline):
+        return Interval(edges[start], edges[end], True, last)
+    open_below, open_above = first and basis.below == "open", last and basis.above == "open"
+    return Interval(
+        -math.inf if open_below else edges[start],
+        math.inf if open_above else edges[end],
+        not (basis.exclude_lowest or open_below) if first else basis.closed == "left",
+        not (basis.exclude_highest or open_above) if last else basis.closed == "right",
+    )
+
+
+def _with_missing(formulas: Formulas, cut: Cut, term: Term, axis: Axis) -> Cut:
+    context, graph = formulas.context, formulas.context.graph
+    optional = list(context.analysis.optional_inputs(cut.formula))
+    absent = reduce(lambda a, b: graph.add(op.MAXIMUM, a, b), (formulas.inputs.absent[one.value] for one in optional))
+    edges, origins, functions, weights = cut.pieces
+    own, last = np.zeros_like(weights[:1]), len(origins)
+    own[0, 0, 0] = 1
+    grown = Pieces(
+        edges,
+        np.append(origins, 0.0),
+        np.vstack((functions, np.full_like(functions[:1], axis.size - 1))),
+        np.vstack((weights, own)),
+    )
+    zero, nothing = graph.constant(0), graph.constant(math.nan)
+    notes = [(note, graph.select(absent, nothing, x), low, high) for note, x, low, high in cut.notes]
+    for one in optional:
+        message = f"missing, so the rule for missing values of term {term.name} was used"
+        notes.append((Note("default", context.field_of(one), message), formulas.inputs.absent[one.value], 0, 0))
+    piece, x = graph.select(absent, graph.constant(last), cut.piece), graph.select(absent, zero, cut.x)
+    return Cut(cut.formula, cut.value, grown, piece, x, lambda i: "missing" if i == last else cut.describe(i), notes)

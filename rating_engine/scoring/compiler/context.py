@@ -1,0 +1,65 @@
+"""What the parts of the compiler share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from rating_engine.errors import RefusalCode
+from rating_engine.plan.analysis import Analysis
+from rating_engine.plan.formula import Formula
+from rating_engine.scoring.compiler.exact import Exact, Value
+from rating_engine.scoring.compiler.graph import Graph, Node
+from rating_engine.scoring.refusals import Site, Wording
+from rating_engine.worksheet import Line
+
+Read = Callable[[Node], float]
+Show = Callable[[Formula, Value], str]
+
+
+class Working(NamedTuple):
+    """A line of the worksheet, written for each row that needed `anchor` from the nodes in `reads`."""
+
+    anchor: Node
+    reads: tuple[Node, ...]
+    write: Callable[[Read, Show], Line]
+
+
+@dataclass
+class Context:
+    analysis: Analysis
+    graph: Graph
+    exact: Exact
+    results: dict[str, Value] = field(default_factory=dict)
+    workings: dict[tuple[Node, str], Working] = field(default_factory=dict)
+    subject: str = ""  # the step, model or rule being compiled
+
+    def field_of(self, *formulas: Formula) -> str:
+        """The input to blame: the first that the formulas depend on."""
+        paths = [path for formula in formulas for path in formula.inputs]
+        return self.analysis.space.inputs[paths[0]].label if paths else self.subject
+
+    def site(self, formula: Formula, code: RefusalCode, cause: str, known: tuple[str, ...] = ()) -> Site:
+        """A refusal that shows the formula's value. `known` are the levels to find the nearest of."""
+        direct = formula.op == "input"
+        before = "" if direct else f"{formula.text} = "
+        wording = Wording(code, before, f" {cause}")
+        return self._site(formula, wording, formula.type, formula.value if direct else "", known)
+
+    def plain_site(self, formula: Formula, code: RefusalCode, message: str, shared: bool = False) -> Site:
+        """A refusal that shows no value. Equal operations with `shared` sites are made only once."""
+        site = self._site(formula, Wording(code, message, None), "number", "", ())
+        site.shared = shared
+        return site
+
+    def _site(self, formula: Formula, wording: Wording, kind: str, path: str, known: tuple[str, ...]) -> Site:
+        at = self.analysis.space.inputs[formula.inputs[0]] if formula.inputs else None
+        return Site(at, self.field_of(formula), (wording,), kind, path, known, in_loop=_reads_loop(formula))
+
+    def record(self, name: str, anchor: Node, reads: tuple[Node, ...], write: Callable[[Read, Show], Line]) -> None:
+        self.workings.setdefault((anchor, name), Working(anchor, reads, write))
+
+
+def _reads_loop(formula: Formula) -> bool:
+    while formula.args:
+        formula = next((arg for arg in formula.args if arg.inputs), formula.args[0])
+    return formula.in_loop

@@ -1,0 +1,89 @@
+"""Lowers the interpolated keys of a table: finds the rows on either side, and the line between them."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rating_engine.plan.schema import Key
+from rating_engine.scoring.compiler.exact import Exact, Value
+from rating_engine.scoring.compiler.graph import Node
+from rating_engine.scoring.compiler.matching import Groups, KeyCodes, locate
+from rating_engine.scoring.kernel import layout as op
+from rating_engine.scoring.refusals import Site
+
+
+class Between(NamedTuple):
+    """A value between two points, each a row or itself between points of the next key."""
+
+    key: str
+    x: Value
+    start: Value
+    end: Value
+    low: "Between | Node"
+    high: "Between | Node"
+    on_point: Node
+    beyond: Node  # -1 or 1 in a tail
+
+
+def bracket(exact: Exact, groups: Groups, size: int, keys: Sequence[tuple[Key, KeyCodes, Value]]) -> Between | Node:
+    """A row is its index, or `size` if there is none."""
+    graph = exact.graph
+    if not keys:
+        row = np.full(groups.count + 1, size)
+        row[groups.group] = groups.rows
+        return graph.pick(groups.selected, row)
+    key, codes, x = keys[0]
+    width = 2 * len(codes.numbers) + 1  # each point has a code, and so has each stretch around them
+    edges = np.column_stack((codes.numbers, np.nextafter(codes.numbers, math.inf))).ravel()
+    code = graph.search(exact.snap_to(x, codes.numbers), edges)
+    cells, point_of_row = np.unique(groups.group * width + 2 * codes.first[groups.rows] + 1, return_inverse=True)
+    group, here, none = cells // width, np.arange(len(cells)), len(cells)
+    is_first, is_last = np.append(True, group[1:] > group[:-1]), np.append(group[1:] > group[:-1], True)
+    below = _tail(key.below, here, np.where(is_last, here, here + 1), none)[:, is_first]
+    above = _tail(key.above, here, np.where(is_first, here, here - 1), none)
+    # Stretches: before each set's first point, on each point, after each point, and where no set was selected.
+    bounds = np.concatenate((group[is_first] * width, cells, cells + 1, [groups.count * width]))
+    ends = np.hstack((below, [here, here], np.where(is_last, above, [here, here + 1]), [[none], [none]]))
+    beyond = np.concatenate((np.full(below.shape[1], -1), np.zeros(none), is_last, [0]))
+    order = np.argsort(bounds)
+    cell = graph.cell([groups.selected, code], [groups.count + 1, width])
+    stretch = locate(graph, cell, (groups.count + 1) * width, bounds[order][1:], exact=False)
+    low, high = ends[:, order]
+    points = np.append(codes.numbers[cells % width // 2], 0.0)
+    start, end = (exact.written(graph.pick(stretch, points[side])) for side in (low, high))
+    sides = (Groups(graph.pick(stretch, side), none, groups.rows, point_of_row) for side in (low, high))
+    inner = [bracket(exact, side, size, keys[1:]) for side in sides]
+    return Between(
+        key.name, x, start, end, *inner, graph.pick(stretch, low == high), graph.pick(stretch, beyond[order])
+    )
+
+
+def _tail(rule: str, end: np.ndarray, neighbour: np.ndarray, none: int) -> np.ndarray:
+    if rule == "error":
+        return np.full((2, len(end)), none)
+    return np.sort([end, neighbour if rule == "linear" else end], axis=0)
+
+
+def rows_of(place: Between | Node) -> Iterator[Node]:
+    if isinstance(place, Between):
+        yield from (*rows_of(place.low), *rows_of(place.high))
+    else:
+        yield place
+
+
+def stretches_of(place: Between | Node) -> Iterator[Between]:
+    if isinstance(place, Between):
+        yield from (place, *stretches_of(place.low), *stretches_of(place.high))
+
+
+def blend(exact: Exact, place: Between | Node, read: Callable[[Node], Value], site: Site) -> Value:
+    if not isinstance(place, Between):
+        return read(place)
+    low, high = blend(exact, place.low, read, site), blend(exact, place.high, read, site)
+    gone, span = (exact.add(op.SUBTRACT, x, place.start, site) for x in (place.x, place.end))
+    # On a point the span is zero and unused; settling a zero would only waste time.
+    span = exact.select(place.on_point, exact.constant(1), span)
+    rise = exact.multiply(exact.add(op.SUBTRACT, high, low, site), exact.divide(gone, span, site), site)
+    return exact.select(place.on_point, low, exact.add(op.ADD, low, rise, site))

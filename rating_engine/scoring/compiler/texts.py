@@ -1,0 +1,25 @@
+"""Text in a register is a position in a list of texts that is known when the plan is compiled."""
+
+from collections.abc import Sequence
+from itertools import repeat
+
+import numpy as np
+
+from rating_engine.scoring.compiler.exact import Value
+from rating_engine.scoring.compiler.graph import Graph, Node
+from rating_engine.scoring.kernel.jit import Words
+
+
+def positions(texts: Sequence[str], among: Sequence[str]) -> Words:
+    """Where each text is in another list; its length stands for none."""
+    if texts == among:
+        return np.arange(len(among))
+    known = dict(zip(among, range(len(among)), strict=True))
+    return np.fromiter(map(known.get, texts, repeat(len(among))), np.int64, len(texts))
+
+
+def recode(graph: Graph, text: Value, among: Sequence[str]) -> Node:
+    """The text's position in another list, or its length."""
+    if text.texts == among:
+        return text.node
+    return graph.pick(text.node, np.append(positions(text.texts, among), len(among)))

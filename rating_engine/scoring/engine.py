@@ -1,0 +1,103 @@
+"""The engine: one plan, compiled, for quotes, worksheets and books."""
+
+from collections.abc import Callable
+from functools import cached_property
+from os import PathLike
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+from rating_engine.errors import Fault, PlanError
+from rating_engine.plan.checks import check_plan
+from rating_engine.plan.files import read_plan
+from rating_engine.plan.schema import Plan
+from rating_engine.results import Quote
+from rating_engine.scoring.cases import replay
+from rating_engine.scoring.compiler.plans import lower_plan
+from rating_engine.scoring.explaining import Explainer
+from rating_engine.scoring.quoting import Policy, Quoter
+from rating_engine.worksheet import Worksheet
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from rating_engine.scoring.books.results import ScoredBook
+    from rating_engine.scoring.books.scorer import BookScorer
+
+Frame = TypeVar("Frame")
+_CASES_REPORTED = 20
+
+
+class Engine:
+    """Safe to share between threads. Make one with `load`."""
+
+    quote: Callable[[Policy], Quote]
+    """Prices one policy, given as a dict of its fields. Raises PolicyError if it is invalid."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self._analysis = plan, check_plan(plan)
+        self.outputs = self._analysis.outputs
+        self._lowered = lower_plan(self._analysis)
+        self.quote = Quoter(self._lowered).quote
+        self._scorers: dict[bool, BookScorer] = {}
+
+    def __repr__(self) -> str:
+        return f"<Engine for {self.plan.name} {self.plan.version}".rstrip() + ">"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Engine, (self.plan,)
+
+    @cached_property
+    def content_hash(self) -> str:
+        return self.plan.content_hash
+
+    @cached_property
+    def _explainer(self) -> Explainer:
+        return Explainer(self._lowered, self._analysis.space.inputs)
+
+    def explain(self, policy: Policy) -> Worksheet:
+        """The quote, with every lookup, term, step and rounding behind it."""
+        return self._explainer.explain(policy)
+
+    def score(self, frame: Frame, explain: bool = False) -> Frame:
+        """Prices a Polars, pandas or Arrow frame, and gives one of the same kind with its rows in order.
+
+        The columns are the outputs, `status`, `error`, `notes` and, if the plan has rules, `reasons`. With `explain`,
+        each term's relativity and each other model and step follow.
+        """
+        from rating_engine.frames import transform
+
+        labels = [declared.label for declared in self.plan.inputs]
+        scorer = self._scorer(explain)
+        return cast(Frame, transform(frame, labels, scorer.check_columns, lambda table: scorer.score(table).frame))
+
+    def score_book(self, table: "pa.Table", explain: bool = False) -> "ScoredBook":
+        """`score` for an Arrow table, with counts of its statuses, refusals and notes."""
+        self._scorer(explain).check_columns(table.column_names)
+        return self._scorer(explain).score(table)
+
+    def warm(self) -> None:
+        """Readies everything that is otherwise compiled or indexed on first use."""
+        self._explainer.warm()
+        self._scorer(False).warm()
+
+    def _scorer(self, explain: bool) -> "BookScorer":
+        if explain not in self._scorers:
+            from rating_engine.scoring.books.scorer import BookScorer
+
+            self._scorers[explain] = BookScorer(self._lowered, bool(self.plan.rules), explain)
+        return self._scorers[explain]
+
+
+def load(plan: Plan | str | PathLike[str], verify: bool = True) -> Engine:
+    """Checks and compiles a plan, then replays its verification cases. Raises PlanError with every fault."""
+    engine = Engine(plan if isinstance(plan, Plan) else read_plan(plan))
+    failures = replay(engine, engine.plan.cases) if verify else []
+    if failures:
+        numbers = {id(case): number for number, case in enumerate(engine.plan.cases)}
+        faults = [
+            Fault(f"cases[{numbers[id(one.case)]}]", f"{one.case.name}: {one}" if one.case.name else str(one))
+            for one in failures[:_CASES_REPORTED]
+        ]
+        if len(failures) > _CASES_REPORTED:
+            faults.append(Fault("cases", f"and {len(failures) - _CASES_REPORTED} more mismatches"))
+        raise PlanError(faults)
+    return engine

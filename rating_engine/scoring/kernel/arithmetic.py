@@ -1,0 +1,138 @@
+"""Operations that work row by row. Each takes the registers, its rows, then the offsets of its result and operands."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from rating_engine.scoring.kernel import elementary
+from rating_engine.scoring.kernel.elementary import finite
+from rating_engine.scoring.kernel.jit import Reals, U, Words, inline, inner
+from rating_engine.scoring.kernel.layout import MISSING
+from rating_engine.scoring.kernel.machine import as_real, as_word
+
+_SMALLEST = 5e-324
+_LARGEST_UNITS = 1e15
+
+
+def _rowwise(scalar: Callable[[float, float], float]) -> Callable[[Reals, int, int, int, int], None]:
+    one = inline(scalar)
+
+    def block(r: Reals, n: int, out: int, a: int, b: int) -> None:
+        for i in range(n):
+            r[U(out + i)] = one(r[U(a + i)], r[U(b + i)])
+
+    return inner(block)
+
+
+@inline
+def _unless_refused(result: float, x: float, y: float) -> float:
+    return result + ((x - x) + (y - y))
+
+
+@inline
+def _kept_from_zero(result: float, x: float, y: float) -> float:
+    """An underflow must not pass for an exact zero, which `ceil` and comparisons trust."""
+    return math.copysign(_SMALLEST, result) if (result == 0) & (x != 0) & (y != 0) else finite(result)
+
+
+def _denominator(x: float, _: float) -> float:
+    """A power of ten that makes x's shortest decimal whole, or NaN."""
+    found = 1.0 if np.rint(x) == x and abs(x) < _LARGEST_UNITS else math.nan
+    for scale in (1e1, 1e2, 1e3, 1e4, 1e6, 1e9):
+        units = np.rint(x * scale)
+        found = scale if (found != found) & (units / scale == x) & (abs(units) < _LARGEST_UNITS) else found
+    return found
+
+
+def _common(x: float, y: float) -> float:
+    """A common multiple of two denominators, or NaN past the size at which division tells a multiple."""
+    high, low = (x, y) if x > y else (y, x)
+    multiple = high if np.rint(high / low) == high / low else high * low
+    return multiple if multiple < _LARGEST_UNITS else math.nan
+
+
+common_multiple = inline(_common)
+copy = _rowwise(lambda x, _: x)
+add = _rowwise(lambda x, y: finite(x + y))
+subtract = _rowwise(lambda x, y: finite(x - y))
+multiply = _rowwise(lambda x, y: _kept_from_zero(x * y, x, y))
+divide = _rowwise(lambda x, y: _kept_from_zero(x / y, x, y))
+minimum = _rowwise(lambda x, y: _unless_refused(x if x < y else y, x, y))
+maximum = _rowwise(lambda x, y: _unless_refused(x if x > y else y, x, y))
+absolute = _rowwise(lambda x, _: abs(x))
+floor = _rowwise(lambda x, _: np.floor(x) + 0.0)
+nearest = _rowwise(lambda x, _: np.rint(x) + 0.0)
+less = _rowwise(lambda x, y: _unless_refused(1.0 if x < y else 0.0, x, y))
+at_most = _rowwise(lambda x, y: _unless_refused(1.0 if x <= y else 0.0, x, y))
+equal = _rowwise(lambda x, y: _unless_refused(1.0 if x == y else 0.0, x, y))
+after = _rowwise(lambda x, y: y + (x - x))
+is_missing = _rowwise(lambda x, _: 1.0 if as_word(x) == MISSING else 0.0)
+is_true = _rowwise(lambda x, _: 1.0 if x == 1 else 0.0)
+exp = _rowwise(lambda x, _: elementary.exp(x))
+log = _rowwise(lambda x, _: elementary.log(x))
+denominator = _rowwise(_denominator)
+common = _rowwise(_common)
+
+
+@inner
+def library(r: Reals, n: int, out: int, a: int, b: int, function: int) -> None:
+    for i in range(n):
+        r[U(out + i)] = finite(elementary.library(function, r[U(a + i)], r[U(b + i)]))
+
+
+@inner
+def select(r: Reals, n: int, out: int, a: int, b: int, c: int) -> None:
+    for i in range(n):
+        test, yes, no = r[U(a + i)], r[U(b + i)], r[U(c + i)]
+        r[U(out + i)] = (yes if test == 1 else no) + (test - test)
+
+
+@inner
+def check(r: Reals, n: int, out: int, a: int, program: Words, at: int, whole: int) -> None:
+    low, high = as_real(program[U(at)]), as_real(program[U(at + 1)])
+    for i in range(n):
+        x = r[U(a + i)]
+        r[U(out + i)] = x + 0.0 if (x >= low) & (x <= high) & ((whole == 0) | (np.floor(x) == x)) else math.nan
+
+
+@inner
+def note(r: Reals, n: int, out: int, a: int, program: Words, at: int) -> bool:
+    """Whether any row is outside a range. The trace later works out which."""
+    low, high = as_real(program[U(at)]), as_real(program[U(at + 1)])
+    outside = 0
+    for i in range(n):
+        outside |= -1 if (r[U(a + i)] < low) | (r[U(a + i)] > high) else 0
+    r[U(out)] = outside
+    return outside != 0
+
+
+@inner
+def round_halves(r: Reals, n: int, out: int, a: int, mode: int) -> None:
+    """Whole units from a count of half units, by an index into ROUNDING_MODES."""
+    for i in range(n):
+        halves = abs(r[U(a + i)])
+        half_up, down = np.floor((np.floor(halves) + 1) / 2), np.floor(halves / 2)
+        up = down + (1.0 if halves > 2 * down else 0.0)
+        units = half_up if mode == 0 else np.rint(halves / 2) if mode == 1 else up if mode == 2 else down
+        r[U(out + i)] = math.copysign(units, r[U(a + i)]) + 0.0 if units < _LARGEST_UNITS else math.nan
+
+
+@inner
+def snap(r: Reals, n: int, out: int, a: int, b: int, c: int, d: int, program: Words, at: int) -> bool:
+    """Puts a computed value on the side of a boundary that its exact value is on; true if some row is undecided.
+
+    The value is within `error` of exact, and exact less the boundary is a multiple of 1 / denominator. So a value
+    further away than its error stands, and one that is near is a tie if no other multiple is in reach.
+    """
+    relative, margin = as_real(program[U(at)]), as_real(program[U(at + 1)])
+    undecided = 0
+    for i in range(n):
+        x, boundary, size = r[U(a + i)], r[U(b + i)], abs(r[U(c + i)])
+        error = relative * size + (1e-200 if size > 0 else 0.0)
+        distance = abs(x - boundary)
+        stands = (distance > error * margin) | (error == 0) | (x != x)
+        tie = (distance <= error) & (2.5 * error * r[U(d + i)] < 1)
+        r[U(out + i)] = x if stands else boundary if tie else math.nan
+        undecided |= 0 if stands | tie else -1
+    return undecided != 0

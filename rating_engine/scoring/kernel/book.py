@@ -1,0 +1,107 @@
+"""Scores a run of a book's policies, block by block, without the GIL."""
+
+import math
+
+from rating_engine.scoring.kernel import layout as at
+from rating_engine.scoring.kernel.interpreter import PLAIN, field, policy_of, register, run
+from rating_engine.scoring.kernel.jit import Bytes, Reals, U, Words, entry, inner
+from rating_engine.scoring.kernel.loading import load
+from rating_engine.scoring.kernel.machine import as_word, read_i64
+from rating_engine.scoring.kernel.trace import mark_notes, refuses, rows_that_may_refuse, sweep
+
+# How a wanted result is described: its register, where it goes in `results`, the address of its list's offsets,
+# and the register, if any, whose unneeded rows it is blank for.
+REGISTER, INTO, BOUNDS, MASK, WANTED_WIDTH = range(5)
+# A policy's first refusal.
+INSTRUCTION, ITEM, SHOWN, REFUSAL_WIDTH = range(4)
+# What `score_rows` gives: flags, or the instruction at which a policy paused, negated.
+SOME_NOT_PRICED, SOME_NOTED, UNREAD = 1, 2, 4
+
+
+@inner
+def _copy_results(program: Words, r: Reals, needed: Bytes, wanted: Words, results: Reals, start: int, n: int) -> None:
+    for one in range(0, len(wanted), WANTED_WIDTH):
+        first, rows, bounds = start, n, wanted[U(one + BOUNDS)]
+        if bounds:
+            first = read_i64(bounds, 8 * start)
+            rows = read_i64(bounds, 8 * (start + n)) - first
+        source, into = register(program, r, wanted[U(one + REGISTER)]), wanted[U(one + INTO)] + first
+        for row in range(rows):
+            results[U(into + row)] = r[U(source + row)]
+        mask = register(program, r, wanted[U(one + MASK)])
+        for row in range(rows if wanted[U(one + MASK)] else 0):
+            results[U(into + row)] = results[U(into + row)] if needed[U(mask + row)] else math.nan
+
+
+@inner
+def _record_refusals(program: Words, r: Reals, needed: Bytes, statuses: Bytes, refusals: Words, start: int) -> None:
+    """Goes backwards, so that each policy is left with its first refusal."""
+    for i in range(program[at.COUNT] - 1, program[at.FIRST] - 1, -1):
+        rows, out, refused = rows_that_may_refuse(program, r, i), register(program, r, i), False
+        for row in range(rows):
+            refused |= r[U(out + row)] != r[U(out + row)]
+        for row in range(rows - 1 if refused else -1, -1, -1):
+            if refuses(program, r, needed, i, row):
+                policy, item = start + policy_of(program, r, i, row), field(program, i, at.ITEM)
+                if statuses[U(policy)] == at.INVALID:
+                    into = policy * REFUSAL_WIDTH
+                    refusals[U(into + INSTRUCTION)] = i
+                    refusals[U(into + ITEM)] = int(r[U(register(program, r, item) + row)]) if item else -1
+                    refusals[U(into + SHOWN)] = as_word(r[U(register(program, r, field(program, i, at.SHOWN)) + row)])
+
+
+@inner
+def _record_statuses(program: Words, r: Reals, statuses: Bytes, start: int) -> int:
+    """Gives a bit for each status met."""
+    verdict, redo, met = register(program, r, program[at.VERDICT]), register(program, r, at.REDO), 0
+    for row in range(int(r[at.ROWS])):
+        given = r[U(verdict + row)]
+        status = int(at.UNDECIDED if r[U(redo + row)] else given if given == given else at.INVALID)
+        statuses[U(start + row)], r[U(redo + row)] = status, 0.0
+        met |= 1 << status
+    return met
+
+
+@entry(nogil=True)
+def score_rows(
+    program: Words,
+    scratch: tuple[Reals, Bytes, Bytes],
+    book: tuple[Words, Words, Words, Words],
+    outcome: tuple[Reals, Bytes, Words, Words],
+    first: int,
+    last: int,
+    resume: int,
+) -> int:
+    """With `resume`, scores one policy from that instruction on, pausing wherever fractions must decide."""
+    r, needed, spare = scratch
+    columns, words, reach, wanted = book
+    results, statuses, marks, refusals = outcome
+    stride, flags, start = int(r[at.STRIDE]), 0, first
+    masked = False
+    for one in range(0, len(wanted), WANTED_WIDTH):
+        masked |= wanted[U(one + MASK)] != 0
+    while start < last:
+        stop = min(start + stride, last)
+        if len(reach):  # lists make some policies take more rows than others
+            stop = start + 1
+            while stop < last and reach[U(stop + 1)] - reach[U(start)] <= stride:
+                stop += 1
+        r[at.ROWS] = stop - start
+        if resume <= program[at.FIRST] and not load(
+            r, program[at.REGISTERS], stride, columns, words, spare, start, stop
+        ):
+            return UNREAD
+        ended = run(program, r, max(resume, program[at.FIRST]), resume > 0)
+        if ended > 0:
+            return -ended
+        if ended != PLAIN or masked:
+            sweep(program, r, needed)
+        if ended != PLAIN:
+            met = _record_statuses(program, r, statuses, start)
+            flags |= SOME_NOTED | (SOME_NOT_PRICED if met != 1 << at.PRICED else 0)
+            mark_notes(program, r, needed, marks, start, len(statuses))
+            if met & 1 << at.INVALID:
+                _record_refusals(program, r, needed, statuses, refusals, start)
+        _copy_results(program, r, needed, wanted, results, start, stop - start)
+        start = stop
+    return flags

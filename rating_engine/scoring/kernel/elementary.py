@@ -1,0 +1,103 @@
+"""Elementary functions. `exp` and `log` are written without branches or calls, so that a block of them vectorizes."""
+
+import math
+
+import numpy as np
+
+from rating_engine.scoring.kernel.jit import inline, inner
+from rating_engine.scoring.kernel.layout import LIBRARY_FUNCTIONS
+from rating_engine.scoring.kernel.machine import as_real, as_word, fma
+
+_LN2 = math.log(2)
+_LN2_REST = 2.3190468138462996e-17  # ln 2 less its nearest double
+_SHIFT = 1.5 * 2.0**52  # adding it leaves a number's nearest integer in the low bits
+_ROOT_HALF = int(np.float64(math.sqrt(0.5)).view(np.int64))
+_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(13, 1, -1))
+_ATANH_SERIES = tuple(2 / (2 * power + 1) for power in range(11, 0, -1))
+SQRT, EXP, EXPM1, LOG, LOG1P, LOG2, LOG10, SIN, COS, TANH, ERFC, ATAN2, POWER, QUOTIENT, REMAINDER, CIVIL = range(
+    len(LIBRARY_FUNCTIONS)
+)
+
+
+@inline
+def finite(x: float) -> float:
+    """An infinity becomes NaN, so that a later `min` or division cannot hide an overflow."""
+    return x + (x - x)
+
+
+@inline
+def exp(x: float) -> float:
+    """2^k times a Taylor series in the remainder; within one unit in the last place."""
+    x = -750.0 if x < -750.0 else x
+    x = 710.0 if x > 710.0 else x
+    shifted = fma(x, 1 / _LN2, _SHIFT)
+    k = shifted - _SHIFT
+    r = fma(-k, _LN2_REST, fma(-k, _LN2, x))
+    series = 0.0
+    for coefficient in _EXP_SERIES:
+        series = fma(series, r, coefficient)
+    biased = (as_word(shifted) + 2046) & 0xFFF
+    half = biased >> 1  # two factors, since 2^k alone may not be a normal double
+    return finite((1.0 + fma(r * r, series, r)) * as_real(half << 52) * as_real((biased - half) << 52))
+
+
+@inline
+def log(x: float) -> float:
+    """k ln 2 plus the series of 2 atanh for the mantissa; within one unit in the last place."""
+    tiny = x < 2.0**-1000
+    word = as_word(x * 2.0**100 if tiny else x) & 0x7FFF_FFFF_FFFF_FFFF
+    biased = ((word - _ROOT_HALF) >> 52) & 0xFFF
+    f = as_real(((word - _ROOT_HALF) & (2**52 - 1)) + _ROOT_HALF) - 1.0
+    k = as_real(as_word(_SHIFT) + (biased ^ 0x800)) - (_SHIFT + 2048.0) - (100.0 if tiny else 0.0)
+    s = f / (2.0 + f)
+    series = 0.0
+    for coefficient in _ATANH_SERIES:
+        series = fma(series, s * s, coefficient)
+    result: float = fma(k, _LN2, f - fma(s, fma(-series, s * s, f), -k * _LN2_REST))
+    return result if x > 0 else math.nan
+
+
+@inner
+def _civil(day: int) -> float:
+    """Days from 1970 as the number yyyymmdd. Counting years from March puts the leap day last."""
+    century, in_century = divmod(4 * (day + 719_468) + 3, 146_097)
+    year, in_year = divmod(in_century | 3, 1_461)
+    month, in_month = divmod(5 * (in_year // 4) + 2, 153)
+    year += 100 * century + (month >= 10)
+    return float(10_000 * year + 100 * ((month + 2) % 12 + 1) + in_month // 5 + 1)
+
+
+@inner
+def library(function: int, x: float, y: float) -> float:
+    """The C library's functions, which agree with the fitting libraries' to the last bit almost everywhere."""
+    if x != x or y != y:
+        return math.nan
+    if function == SQRT:
+        return math.sqrt(x)
+    if function == EXP:
+        return math.exp(x)
+    if function == EXPM1:
+        return math.expm1(x)
+    if function == LOG:
+        return math.log(x)
+    if function == LOG1P:
+        return math.log1p(x)
+    if function == LOG2:
+        return math.log2(x)
+    if function == LOG10:
+        return math.log10(x)
+    if function == SIN:
+        return math.sin(x)
+    if function == COS:
+        return math.cos(x)
+    if function == TANH:
+        return math.tanh(x)
+    if function == ERFC:
+        return math.erfc(x)
+    if function == ATAN2:
+        return math.atan2(x, y)
+    if function == POWER:
+        return math.pow(x, y)
+    if function == QUOTIENT:
+        return x // y
+    return x % y if function == REMAINDER else _civil(int(x))

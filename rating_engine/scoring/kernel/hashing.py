@@ -1,0 +1,86 @@
+"""Perfect hash tables of two-word keys, for levels and table keys: a lookup is two reads and no branch.
+
+A table is: seed, bucket mask, slot count, a multiplier per bucket, then two words per slot. A key's first word has
+bits 8 to 31 clear, as an Arrow string view of up to 12 bytes does, and its slot keeps the key's number there.
+"""
+
+import numpy as np
+
+from rating_engine.scoring.kernel.jit import U, Words, entry, inline
+from rating_engine.scoring.kernel.machine import high_product, low_product
+
+MAX_KEYS = 2**24
+_NUMBER_BITS = (MAX_KEYS - 1) << 8
+_VACANT = 0xFF
+_SPREAD = 0x2545_F491_4F6C_DD1D
+_TRIES = 100_000
+
+
+@inline
+def mix(seed: int, first: int, second: int) -> int:
+    a, b = first ^ seed, second ^ low_product(seed, _SPREAD)
+    return int(high_product(a, b) ^ low_product(a, b))
+
+
+@inline
+def shape(table: Words, at: int) -> tuple[int, int, int, int]:
+    """What `probe` needs of a table, read once for a block."""
+    return table[U(at)], table[U(at + 1)], table[U(at + 2)], at + 3
+
+
+@inline
+def probe(table: Words, layout: tuple[int, int, int, int], first: int, second: int) -> int:
+    """The key's number, or -1."""
+    seed, mask, slots, multipliers = layout
+    mixed = mix(seed, first, second)
+    multiplier = table[U(multipliers + ((mixed >> 24) & mask))]
+    slot = multipliers + mask + 1 + 2 * high_product(low_product(mixed, multiplier), slots)
+    held = table[U(slot)]
+    differs = ((held & ~_NUMBER_BITS) ^ first) | (table[U(slot + 1)] ^ second)
+    return int(((held & _NUMBER_BITS) >> 8) | -np.int64(differs != 0))
+
+
+@entry()
+def _mix_all(seed: int, first: Words, second: Words, mixed: Words) -> None:
+    for key in range(len(mixed)):
+        mixed[key] = mix(seed, first[key], second[key])
+
+
+@entry()
+def _place(mixed: Words, starts: Words, order: Words, multipliers: Words, owners: Words) -> bool:
+    """Finds each bucket, the fullest first, a multiplier that sends its keys to vacant slots."""
+    for bucket in order:
+        key, tries = starts[bucket], 0
+        while key < starts[bucket + 1]:
+            multipliers[bucket] = mix(_SPREAD, tries, bucket) | 1
+            slot = high_product(low_product(mixed[key], multipliers[bucket]), len(owners))
+            if owners[slot] < 0:
+                owners[slot] = key
+                key += 1
+                continue
+            while key > starts[bucket]:
+                key -= 1
+                owners[high_product(low_product(mixed[key], multipliers[bucket]), len(owners))] = -1
+            tries += 1
+            if tries == _TRIES:
+                return False
+    return True
+
+
+def build_table(first: Words, second: Words) -> Words | None:
+    """A table of distinct keys, numbered in order; None if they are not distinct."""
+    count = len(first)
+    buckets, slots = 1 << (count // 4).bit_length(), count + count // 4 + 8
+    mixed = np.empty(count, np.int64)
+    for attempt in range(1, 9):
+        seed = _SPREAD * (2 * attempt + 1) ** 9 % 2**63
+        _mix_all(seed, first, second, mixed)
+        bucket = (mixed >> 24) & (buckets - 1)
+        keys, sizes = np.argsort(bucket), np.bincount(bucket, minlength=buckets)
+        multipliers, owners = np.ones(buckets, np.int64), np.full(slots, -1)
+        if _place(mixed[keys], np.append(0, np.cumsum(sizes)), np.argsort(-sizes), multipliers, owners):
+            entries, taken = np.full((slots, 2), _VACANT), np.flatnonzero(owners >= 0)
+            numbers = keys[owners[taken]]
+            entries[taken, 0], entries[taken, 1] = first[numbers] | numbers << 8, second[numbers]
+            return np.concatenate(([seed, buckets - 1, slots], multipliers, entries.ravel()))
+    return None

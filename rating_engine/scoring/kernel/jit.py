@@ -1,0 +1,65 @@
+"""How kernel functions are compiled and cached."""
+
+import hashlib
+import logging
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core import event
+from numpy.typing import NDArray
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Words = NDArray[np.int64]
+Reals = NDArray[np.float64]
+Bytes = NDArray[np.uint8]
+U: Callable[[Any], int] = cast(Any, np.uint64)
+
+# Nothing in the kernel allocates, so it can do without reference counts.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+# Numba's cache notices edits to a function's own file only, so entries are named for every file here.
+_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+_EDITION = hashlib.sha256(_SOURCES + bytes(bool(numba.config.BOUNDSCHECK))).hexdigest()[:12]
+
+
+def inner(function: Function) -> Function:
+    """A function that only the kernel calls."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def inline(function: Function) -> Function:
+    """A small function that must melt into its caller's loop."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
+
+
+def entry(*, nogil: bool = False) -> Callable[[Function], Function]:
+    """A function that Python calls, cached on disk."""
+
+    def compile_on_first_use(function: Function) -> Function:
+        function.__qualname__ += f"_{_EDITION}"
+        try:
+            return cast(Function, numba.njit(cache=True, nogil=nogil, **_OPTIONS)(function))
+        except RuntimeError:  # no folder is writable: compile in each process instead
+            return cast(Function, numba.njit(nogil=nogil, **_OPTIONS)(function))
+
+    return compile_on_first_use
+
+
+@cache
+def _announce() -> None:
+    logging.getLogger("rating_engine").warning("Compiling the scoring kernel. This takes some seconds, once.")
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    def on_start(self, started: Any) -> None:
+        if started.data["dispatcher"].py_func.__module__.startswith(__package__):
+            _announce()
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _Announcer())

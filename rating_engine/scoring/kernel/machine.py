@@ -1,0 +1,55 @@
+"""Single machine instructions that Numba does not offer by name."""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+
+def _instruction(result: Any, operands: tuple[Any, ...], emit: Callable[..., Any]) -> Callable[..., Any]:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return emit(builder, *args)
+
+    typed = (result(*operands), build)
+    # Numba reads the number of operands from the typing function's own parameters.
+    typers = (lambda _, a: typed, lambda _, a, b: typed, lambda _, a, b, c: typed)
+    return cast(Callable[..., Any], intrinsic(typers[len(operands) - 1]))
+
+
+def _reader(kind: Any, stored: Any) -> Callable[..., Any]:
+    def emit(builder: Any, base: Any, offset: Any) -> Any:
+        byte = builder.gep(builder.inttoptr(base, ir.IntType(8).as_pointer()), [offset])
+        return builder.load(builder.bitcast(byte, stored.as_pointer()), align=1)
+
+    return _instruction(kind, (_WORD, _WORD), emit)
+
+
+def _wide_product(builder: Any, a: Any, b: Any) -> Any:
+    wide = ir.IntType(128)
+    product = builder.mul(builder.zext(a, wide), builder.zext(b, wide))
+    return builder.trunc(builder.lshr(product, wide(64)), ir.IntType(64))
+
+
+def _fused(builder: Any, *args: Any) -> Any:
+    double = ir.DoubleType()
+    return builder.call(
+        builder.module.declare_intrinsic("llvm.fma", [double], ir.FunctionType(double, [double] * 3)), args
+    )
+
+
+_WORD, _REAL = types.int64, types.float64
+
+as_real = _instruction(_REAL, (_WORD,), lambda builder, word: builder.bitcast(word, ir.DoubleType()))
+as_word = _instruction(_WORD, (_REAL,), lambda builder, real: builder.bitcast(real, ir.IntType(64)))
+fma = _instruction(_REAL, (_REAL,) * 3, _fused)
+high_product = _instruction(_WORD, (_WORD, _WORD), _wide_product)
+# Numba's own product is undefined on overflow, and a hash relies on it wrapping.
+low_product = _instruction(_WORD, (_WORD, _WORD), lambda builder, a, b: builder.mul(a, b))
+
+# Reads at an address plus a number of bytes, for Arrow's buffers. These escape Numba's bounds checks.
+read_f64 = _reader(types.float64, ir.DoubleType())
+read_i64 = _reader(types.int64, ir.IntType(64))
+read_i32 = _reader(types.int32, ir.IntType(32))
+read_u8 = _reader(types.uint8, ir.IntType(8))

@@ -1,0 +1,146 @@
+"""Finds Arrow text among an input's levels, in place.
+
+A dictionary is: where its exact hash table starts, where its folded one starts, and its longest level in bytes.
+Each hash table is preceded by the addresses of its keys' offsets, of their bytes and of their codes.
+"""
+
+import math
+
+import numpy as np
+
+from rating_engine.scoring.kernel.hashing import mix, probe, shape
+from rating_engine.scoring.kernel.jit import Bytes, Reals, U, Words, entry, inline, inner
+from rating_engine.scoring.kernel.layout import MISSING
+from rating_engine.scoring.kernel.machine import as_real, read_f64, read_i32, read_i64, read_u8
+
+INLINE = 12  # the bytes that an Arrow string view holds itself
+PADDING = 16
+LEVELS, PREFIXES, IDENTITY = range(3)
+ASK_PYTHON = -math.inf
+_SEED = 0x5851_F42D_4C95_7F2D
+
+
+@inline
+def short_key(address: int, length: int) -> tuple[int, int]:
+    """The two words that a string view of this text holds. It reads 12 bytes, however short the text."""
+    head, tail = 8 * min(length, 4), 8 * max(length - 4, 0)
+    tail_mask = ((1 << (tail >> 1)) << (tail >> 1)) - 1
+    return length | (read_i64(address, 0) & ((1 << head) - 1)) << 32, read_i64(address, 4) & tail_mask
+
+
+@inline
+def _key(address: int, length: int) -> tuple[int, int]:
+    if length <= INLINE:
+        return short_key(address, length)
+    digest = length
+    for offset in range(0, length - 8, 8):
+        digest = mix(_SEED, digest, read_i64(address, offset))
+    return (INLINE + 1) | read_i64(address, 0) << 32, mix(_SEED, digest, read_i64(address, length - 8))
+
+
+@entry()
+def make_keys(address: int, offsets: Words, first: Words, second: Words) -> None:
+    for key in range(len(first)):
+        first[key], second[key] = _key(address + offsets[key], offsets[key + 1] - offsets[key])
+
+
+@inner
+def _identity(address: int, length: int) -> float:
+    first, second = _key(address, length)
+    return float(mix(_SEED, mix(_SEED, first, second), first) & (2**53 - 1))
+
+
+@entry()
+def identity(padded: Bytes) -> float:
+    """A 53-bit digest of folded text, by which ids are compared."""
+    return _identity(np.int64(padded.ctypes.data), len(padded) - PADDING)
+
+
+@inner
+def find_text(words: Words, table: int, address: int, length: int) -> float:
+    """The code stored for this very text, or -1."""
+    first, second = _key(address, length)
+    key = probe(words, shape(words, table), first, second)
+    if key < 0:
+        return -1.0
+    if length > INLINE:
+        start = read_i64(words[U(table - 3)], 8 * key)
+        if read_i64(words[U(table - 3)], 8 * key + 8) - start != length:
+            return -1.0
+        held = words[U(table - 2)] + start
+        differs = read_i64(held, length - 8) ^ read_i64(address, length - 8)
+        for offset in range(0, length - 8, 8):
+            differs |= read_i64(held, offset) ^ read_i64(address, offset)
+        if differs:
+            return -1.0
+    return float(read_f64(words[U(table - 1)], 8 * key))
+
+
+@inner
+def find_copied(words: Words, table: int, address: int, length: int, spare: Bytes) -> float:
+    """The same for short text so near the end of its buffer that 12 bytes cannot be read there."""
+    for i in range(length):
+        spare[U(i)] = read_u8(address, i)
+    return find_text(words, table, np.int64(spare.ctypes.data), length)
+
+
+@inline
+def _is_space(byte: int) -> bool:
+    return byte == 32 or 9 <= byte <= 13
+
+
+@inner
+def find_folded(words: Words, at: int, view: int, unseen: float, address: int, length: int, spare: Bytes) -> float:
+    """The code of text that is no level as it stands. This is `values.fold` for ASCII; Python reads the rest."""
+    while length and _is_space(read_u8(address, length - 1)):
+        length -= 1
+    while length and _is_space(read_u8(address, 0)):
+        address, length = address + 1, length - 1
+    if length == 0:
+        return float(as_real(MISSING))
+    if length > len(spare) - PADDING:
+        return ASK_PYTHON
+    for i in range(length):
+        byte = read_u8(address, i)
+        if byte > 127:
+            return ASK_PYTHON
+        spare[U(i)] = byte + 32 if 65 <= byte <= 90 else byte
+    folded = np.int64(spare.ctypes.data)
+    if view == IDENTITY:
+        return _identity(folded, length)
+    longest = min(length, words[U(at + 2)])
+    for size in range(longest, 0 if view == PREFIXES else length - 1, -1):
+        code = find_text(words, words[U(at + 1)], folded, size)
+        if code >= 0:
+            return code
+    return unseen
+
+
+@inner
+def find_views(r: Reals, n: int, out: int, views: int, words: Words, table: int) -> bool:
+    """The fast way, for short text that is a level as it stands. Other rows get -1; true if there are any."""
+    layout, missed = shape(words, table), 0
+    for i in range(n):
+        key = probe(words, layout, read_i64(views, 16 * i), read_i64(views, 16 * i + 8))
+        r[U(out + i)] = key
+        missed |= key
+    return missed < 0
+
+
+@inline
+def bound(offsets: int, width: int, row: int) -> int:
+    return int(read_i64(offsets, 8 * row) if width == 8 else read_i32(offsets, 4 * row))
+
+
+@inner
+def find_strings(r: Reals, n: int, out: int, offsets: int, width: int, data: int, words: Words, table: int) -> bool:
+    """The same for text laid end to end. At least 12 bytes must follow the start of the last."""
+    layout, missed = shape(words, table), 0
+    for i in range(n):
+        start = bound(offsets, width, i)
+        length = bound(offsets, width, i + 1) - start
+        first, second = short_key(data + start, length if length <= INLINE else 0)
+        key = probe(words, layout, first, second)  # no level is empty, so long text misses
+        r[U(out + i)] = key
+        missed |= key
+    return missed < 0

@@ -1,0 +1,106 @@
+"""Looks back over a block that has been run: which work each policy needed, its notes, and where it was refused."""
+
+from rating_engine.scoring.kernel import layout as at
+from rating_engine.scoring.kernel.interpreter import field, policy_of, register
+from rating_engine.scoring.kernel.jit import Bytes, Reals, U, Words, entry, inline, inner
+from rating_engine.scoring.kernel.machine import as_real
+
+
+@inline
+def _rows(program: Words, r: Reals, instruction: int) -> int:
+    return int(r[U(at.ROWS + field(program, instruction, at.SCOPE))])
+
+
+@inner
+def sweep(program: Words, r: Reals, needed: Bytes) -> None:
+    """Marks the rows of each register that a result depends on. `needed` is laid out as the registers are."""
+    if not program[at.BRANCHES]:
+        return
+    for i in range(program[at.COUNT]):
+        if field(program, i, at.NEED) == at.SOMETIMES:
+            out = register(program, r, i)
+            for row in range(_rows(program, r, i)):
+                needed[U(out + row)] = 0
+    for i in range(program[at.COUNT] - 1, program[at.FIRST] - 1, -1):
+        op, n, out = field(program, i, at.OP), _rows(program, r, i), register(program, r, i)
+        if field(program, i, at.NEED) == at.NEVER:
+            continue
+        a, b = register(program, r, field(program, i, at.A)), register(program, r, field(program, i, at.B))
+        for operand in range(at.A, at.A + 1 if op == at.SNAP else at.D):
+            source = field(program, i, operand)
+            if field(program, source, at.NEED) != at.SOMETIMES:
+                continue
+            into = register(program, r, source)
+            if op == at.TAKE:
+                for row in range(n if operand == at.A else 0):
+                    needed[U(into + int(r[U(b + row)]))] |= needed[U(out + row)]
+            elif op == at.GATHER:
+                owner = register(program, r, field(program, i, at.C))
+                for row in range(_rows(program, r, source)):
+                    if operand != at.A or r[U(b + row)] == 1:
+                        needed[U(into + row)] |= needed[U(out + int(r[U(owner + row)]))]
+            elif op == at.SELECT and operand != at.A:
+                taken = 1.0 if operand == at.B else 0.0
+                for row in range(n):
+                    needed[U(into + row)] |= needed[U(out + row)] & (r[U(a + row)] == taken)
+            else:
+                for row in range(n):
+                    needed[U(into + row)] |= needed[U(out + row)]
+
+
+@inner
+def mark_notes(program: Words, r: Reals, needed: Bytes, marks: Words, first: int, spacing: int) -> None:
+    """Sets a bit for each note that a policy has. Word w of policy p is at first + p + w * spacing."""
+    for i in range(program[at.COUNT] - 1, program[at.FIRST] - 1, -1):
+        if field(program, i, at.OP) != at.NOTE:
+            return  # notes come last
+        if r[U(register(program, r, i))] == 0:
+            continue
+        table, number = field(program, i, at.AT), field(program, i, at.SIZE)
+        low, high = as_real(program[U(table)]), as_real(program[U(table + 1)])
+        a, user = register(program, r, field(program, i, at.A)), register(program, r, field(program, i, at.B))
+        word, bit = first + number // at.NOTE_BITS * spacing, 1 << (number % at.NOTE_BITS)
+        if field(program, i, at.SCOPE) == 0:
+            for row in range(int(r[at.ROWS])):
+                applies = ((r[U(a + row)] < low) | (r[U(a + row)] > high)) & (needed[U(user + row)] != 0)
+                marks[U(word + row)] |= bit if applies else 0
+            continue
+        for row in range(_rows(program, r, i)):
+            if (r[U(a + row)] < low or r[U(a + row)] > high) and needed[U(user + row)]:
+                marks[U(word + policy_of(program, r, i, row))] |= bit
+
+
+@inline
+def refuses(program: Words, r: Reals, needed: Bytes, instruction: int, row: int) -> bool:
+    """Whether a refusal that matters starts here, rather than passing through."""
+    out = register(program, r, instruction) + row
+    if r[U(out)] == r[U(out)] or not needed[U(out)]:
+        return False
+    for operand in range(at.A, at.C):
+        source = field(program, instruction, operand)
+        x = r[U(register(program, r, source) + row)]
+        if x != x and field(program, source, at.OP) != at.SLOT:
+            return False
+    return True
+
+
+@inline
+def rows_that_may_refuse(program: Words, r: Reals, instruction: int) -> int:
+    has_site = field(program, instruction, at.SHOWN) >= 0 and field(program, instruction, at.NEED) != at.NEVER
+    return _rows(program, r, instruction) if has_site else 0
+
+
+@entry()
+def trace_quote(program: Words, r: Reals, needed: Bytes, marks: Words, refusals: Words) -> int:
+    """Traces a block of one policy. Fills `refusals` with instruction and row in turn, and gives the words used."""
+    sweep(program, r, needed)
+    for word in range(len(marks)):
+        marks[word] = 0
+    mark_notes(program, r, needed, marks, 0, 1)
+    used, verdict = 0, r[U(register(program, r, program[at.VERDICT]))]
+    for i in range(program[at.FIRST], program[at.COUNT] if verdict != verdict else 0):
+        for row in range(rows_that_may_refuse(program, r, i)):
+            if used < len(refusals) and refuses(program, r, needed, i, row):
+                refusals[used], refusals[used + 1] = i, row
+                used += 2
+    return used

@@ -1,0 +1,176 @@
+"""The places where a program can refuse a policy, and the words for each."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rating_engine.errors import PolicyError, Refusal, RefusalCode
+from rating_engine.plan.formula import InputAt
+from rating_engine.plan.limits import MAX_INTEGER
+from rating_engine.plan.namespace import suggestion
+from rating_engine.plan.schema import Input
+from rating_engine.plan.values import TYPE_NAMES, fold, spell, spell_ordinal
+from rating_engine.scoring.kernel import layout
+from rating_engine.scoring.kernel.jit import Reals, Words
+
+SHOWN_LENGTH = 60
+UNEXPLAINED = Refusal("undefined", "policy", "a step has no finite value, or none that can be worked out exactly")
+_MISSING, _UNREADABLE, _LOST_ZEROS, _NOT_FINITE, _BELOW, _ABOVE, _FRACTION = range(7)
+
+
+class Wording(NamedTuple):
+    """The value stands between `before` and `after`; without `after` it is not shown."""
+
+    code: RefusalCode
+    before: str
+    after: str | None
+    as_sent: bool = False  # show what the caller sent, since it has no number
+
+
+@dataclass
+class Site:
+    at: InputAt | None  # the input to blame
+    field: str
+    wordings: tuple[Wording, ...]
+    type: str = "number"  # of the value shown
+    path: str = ""  # the input that the value is, if it is one
+    known: tuple[str, ...] = ()  # the levels to find the nearest of
+    texts: tuple[str, ...] = ()  # what the positions of computed text stand for
+    in_loop: bool = False
+    shared: bool = False  # equal operations elsewhere may use this site
+    bounds: tuple[float, float] | None = None  # of an input's own check, which has a wording for each cause
+
+    @property
+    def identity(self) -> Hashable:
+        return None if self.shared else (self.field, self.wordings)
+
+    @property
+    def items(self) -> str:
+        return self.at.parent.name if self.at and self.at.parent else ""
+
+    def causes(self, values: Reals) -> Words:
+        """Which wording fits each value."""
+        if self.bounds is None:
+            return np.zeros(len(values), np.int64)
+        bits = values.view(np.int64)
+        causes = np.full(len(values), _FRACTION)
+        causes[values > self.bounds[1]] = _ABOVE
+        causes[values < self.bounds[0]] = _BELOW
+        causes[~np.isfinite(values)] = _NOT_FINITE
+        for cause, mark in enumerate((layout.MISSING, layout.UNREADABLE, layout.LOST_ZEROS)):
+            causes[bits == mark] = cause
+        return causes
+
+    def shows_sent(self, wording: Wording) -> bool:
+        return wording.as_sent or (self.type == "text" and bool(self.path))
+
+    def field_parts(self) -> tuple[str, str]:
+        """What stands either side of an item's index."""
+        assert self.at and self.at.parent
+        return f"{self.at.parent.label}[", f"].{self.at.input.label}"
+
+    def refusal(self, value: float, item: int | None, sent: Any) -> Refusal:
+        wording = self.wordings[int(self.causes(np.array([value]))[0]) if self.bounds else 0]
+        field = self.field if item is None else str(item).join(self.field_parts())
+        if wording.after is None:
+            return Refusal(wording.code, field, wording.before)
+        shown = sent_text(sent) if self.shows_sent(wording) else spell_value(value, self.type, self.texts)
+        quoted = f"'{shown}'" if self.shows_sent(wording) or self.type == "text" else shown
+        return Refusal(wording.code, field, f"{wording.before}{quoted}{wording.after}{self.hint(wording, shown)}")
+
+    @cached_property
+    def _folded(self) -> list[str]:
+        return list(map(fold, self.known))
+
+    @cached_property
+    def _numbers(self) -> Reals:
+        return np.array([float(level) if level != "*" else np.inf for level in self.known])
+
+    def has_hint(self, wording: Wording) -> bool:
+        return bool(self.known) and wording.code in ("unseen_level", "no_row") and self.type not in ("boolean", "date")
+
+    def hint(self, wording: Wording, shown: str) -> str:
+        if not self.has_hint(wording):
+            return ""
+        if self.type != "text":
+            with np.errstate(over="ignore"):
+                return f"; the nearest is {self.known[int(abs(self._numbers - float(shown)).argmin())]}"
+        from rapidfuzz import fuzz, process
+
+        nearest = process.extractOne(fold(shown), self._folded, scorer=fuzz.ratio)
+        return f"; the nearest is '{self.known[nearest[2]]}'" if nearest else ""
+
+
+def sent_text(sent: Any) -> str:
+    if isinstance(sent, bool | float) or (isinstance(sent, int) and abs(sent) < 10**SHOWN_LENGTH):
+        sent = spell(sent)
+    elif isinstance(sent, int | list | tuple | dict):
+        sent = type(sent).__name__  # it may be vast
+    return str(sent)[:SHOWN_LENGTH].encode(errors="replace").decode()
+
+
+def spell_value(number: float, kind: str, texts: tuple[str, ...] = ()) -> str:
+    if number != number:
+        return "missing"
+    if kind == "text":
+        return texts[int(number)] if number < len(texts) else "unlisted text"
+    return spell_ordinal(number, kind)
+
+
+def input_site(at: InputAt, low: float, high: float) -> Site:
+    """The site of an input's own declaration."""
+    kind = at.input.type
+    unreadable = Wording("wrong_type", "", f" is not {TYPE_NAMES[kind]}", as_sent=True)
+    too_large = Wording("wrong_type", "", " is too large for a whole number")
+    below = too_large if low == -MAX_INTEGER else Wording("out_of_range", "", f" is below the minimum, {spell(low)}")
+    above = too_large if high == MAX_INTEGER else Wording("out_of_range", "", f" is above the maximum, {spell(high)}")
+    not_finite = Wording("not_finite", "is not a finite number", None)
+    fraction = Wording("wrong_type", "", " is not a whole number")
+    if kind == "text":
+        above = Wording("unseen_level", "", " is not among the values allowed")
+    elif kind == "list":
+        above = Wording("out_of_range", "has ", f" items, and the limit is {spell(high)}")
+    elif kind in ("boolean", "date"):
+        below = above = not_finite = fraction = unreadable
+    zeros = " was sent as a number, which loses the leading zeros that some levels have; send it as text"
+    missing, lost_zeros = Wording("missing", "is missing", None), Wording("wrong_type", "", zeros, as_sent=True)
+    wordings = (missing, unreadable, lost_zeros, not_finite, below, above, fraction)
+    shown = "number" if kind == "list" else kind
+    return Site(at, at.label, wordings, shown, at.path, at.input.values, bounds=(low, high))
+
+
+def misspelling(stray: str, absent: list[str], record: str = "") -> Refusal:
+    """An undeclared field beside optional inputs that are absent."""
+    advice = f"is not an input, while the optional {', '.join(absent)} is absent: correct it, or send that as null"
+    return Refusal("unknown_field", f"{record}{sent_text(stray)}", advice)
+
+
+def likeliest_stray(strays: list[Any], absent: list[str]) -> str:
+    from rapidfuzz import fuzz
+
+    names = [sent_text(stray) for stray in strays[:100]]
+    return max(names, key=lambda name: max(fuzz.ratio(fold(name), fold(label)) for label in absent))
+
+
+def check_labels(names: Sequence[Any], inputs: Sequence[Input], record: str = "") -> None:
+    """Refuses a whole book whose columns, or whose list's fields, do not fit the inputs."""
+    labels = [declared.label for declared in inputs]
+    held = set(names)
+    if len(held) == len(names) and held.issuperset(labels):
+        return
+    strays = [str(name) for name in names if name not in labels]
+    twice = [name for name, count in Counter(names).items() if count > 1 and name in labels]
+    refusals = [Refusal("wrong_type", f"{record}{name}", "is the name of more than one column") for name in twice]
+    for declared in inputs:
+        if declared.required and declared.label not in held:
+            cause = f"there is no such column{suggestion(declared.label, strays)}"
+            refusals.append(Refusal("missing", f"{record}{declared.label}", cause))
+    absent = [declared.label for declared in inputs if not declared.required and declared.label not in held]
+    if absent and strays:
+        refusals.append(misspelling(likeliest_stray(strays, absent), absent, record))
+    if refusals:
+        raise PolicyError(refusals)

@@ -1,0 +1,100 @@
+"""A slot is a register that an input is loaded into. This is how any Python value becomes its number."""
+
+import re
+import struct
+from collections import Counter
+from functools import cached_property, lru_cache
+from typing import Any, Literal
+
+import numpy as np
+
+from rating_engine.plan.formula import InputAt
+from rating_engine.plan.values import fold, is_missing, read_number, read_ordinal, read_text
+from rating_engine.scoring.kernel import layout
+
+# "value" is the input itself, or a list's length. "count" is the length again, but 0 for a list that is refused.
+View = Literal["value", "count", "prefix", "identity"]
+
+MISSING: float
+UNREADABLE: float
+LOST_ZEROS: float
+MISSING, UNREADABLE, LOST_ZEROS = struct.unpack(
+    "3d", struct.pack("3q", layout.MISSING, layout.UNREADABLE, layout.LOST_ZEROS)
+)
+_ZERO_LED = re.compile("0[0-9]+")
+
+
+class Slot(dict[Any, float]):
+    """Maps values to numbers. As a dict it knows the usual ones, so that a quote need not call `read` for them."""
+
+    def __init__(self, at: InputAt, view: View, texts: tuple[str, ...], most_items: int) -> None:
+        self.at, self.view, self.texts, self.most_items = at, view, texts, most_items
+        self.prefixes: list[str] = []  # that tables match this input against
+        self.last_dictionary: tuple[Any, Any] | None = None  # a categorical column's values, and their numbers
+        if view == "value":
+            self.update(
+                {True: 1.0, False: 0.0} if at.input.type == "boolean" else zip(texts, range(len(texts)), strict=True)
+            )
+        self[None] = self[""] = 0.0 if view == "count" else MISSING
+
+    @cached_property
+    def folded(self) -> dict[str, int]:
+        """The folded texts that stand for exactly one of the slot's."""
+        folds = list(map(fold, self.texts)) if self.view == "value" else self.texts
+        found = dict(zip(folds, range(len(folds)), strict=True))
+        if len(found) < len(folds):
+            found = {text: found[text] for text, count in Counter(folds).items() if count == 1}
+        found.pop("", None)
+        return found
+
+    @cached_property
+    def _longest(self) -> int:
+        return max(map(len, self.texts), default=0)
+
+    @cached_property
+    def _has_leading_zeros(self) -> bool:
+        return any(map(_ZERO_LED.fullmatch, self.texts)) or any(
+            _ZERO_LED.fullmatch(f"{text}0") for text in self.prefixes
+        )
+
+    def read(self, value: Any) -> float:
+        kind = self.at.input.type
+        if is_missing(value):
+            return self[None]
+        if kind == "list":
+            return self._length(value)
+        try:
+            if kind == "text":
+                return self._code(read_text(value), typed_as_text=isinstance(value, str))
+            return read_number(value) if kind in ("number", "integer") else read_ordinal(value, kind)
+        except ValueError:
+            return UNREADABLE
+
+    __missing__ = read
+
+    def _length(self, value: Any) -> float:
+        length = len(value) if records(value) else UNREADABLE
+        return length if self.view == "value" or length <= self.most_items else 0
+
+    def _code(self, text: str, typed_as_text: bool) -> float:
+        if self.view == "identity":
+            return _identity(fold(text))
+        if self.view == "prefix":
+            start = fold(text)[: self._longest]
+            starts = (start[:length] for length in range(len(start), 0, -1))
+            return next((self.folded[one] for one in starts if one in self.folded), len(self.texts))
+        if not typed_as_text and self._has_leading_zeros:
+            return LOST_ZEROS
+        return self[text] if text in self else self.folded.get(fold(text), len(self.texts))
+
+
+def records(value: Any) -> bool:
+    is_sequence = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim == 1)
+    return is_sequence and all(isinstance(item, dict) for item in value)
+
+
+@lru_cache(maxsize=1024)
+def _identity(folded: str) -> float:
+    from rating_engine.scoring.kernel import text
+
+    return text.identity(np.frombuffer(folded.encode(errors="surrogatepass") + bytes(text.PADDING), np.uint8))
