@@ -14,7 +14,7 @@ import rating_engine
 from exporter.errors import ExportError
 from rating_engine.plan.expressions import identifier, names
 from rating_engine.plan.schema import FORMAT_VERSION, AbsentRule, Axis, Input, Levels, Model, Plan, ScalarType
-from rating_engine.plan.values import READERS, is_missing, spell
+from rating_engine.plan.values import READERS, fold, is_missing, spell
 
 
 @dataclass
@@ -186,7 +186,7 @@ def level_type(levels: Sequence[Any]) -> ScalarType:
     kinds = {type(level) for level in levels}
     if kinds <= {bool, np.bool_}:
         return "boolean"
-    if all(issubclass(kind, Real) and kind is not bool for kind in kinds):
+    if bool not in kinds and all(issubclass(kind, Real) for kind in kinds):
         return "integer" if all(issubclass(kind, Integral) for kind in kinds) else "number"
     dates = all(issubclass(kind, date) for kind in kinds)
     return "date" if dates and all(pd.Timestamp(day).time() == time() for day in levels) else "text"
@@ -200,7 +200,12 @@ def _library_column(values: list[Any], use: _Use, dtype: Any) -> pd.Series:
     if use.continuous and not use.levels:
         return pd.Series(values, dtype=float)
     read = READERS[use.type]
-    own = {value: use.levels.get(spell(read(value)), read(value)) for value in set(values) - {None}}
+    # The engine also matches a level trimmed and case-folded, which the library would not.
+    folded = {fold(spelled): level for spelled, level in use.levels.items()}
+    own = {}
+    for value in set(values) - {None}:
+        spelled = spell(read(value))
+        own[value] = use.levels.get(spelled, folded.get(fold(spelled), read(value)))
     column = pd.Series([own.get(value) for value in values], dtype=object)
     if isinstance(dtype, pd.CategoricalDtype):
         known = dtype.categories.tolist()

@@ -42,14 +42,14 @@ def grid(probes: Sequence[Probe]) -> list[NDArray[Any]]:
 
 def term_from_effect(name: str, probes: Sequence[Probe], effect: ArrayLike) -> Term:
     """From the term's contribution to the linear predictor at each row of `grid(probes)`."""
-    return make_term(name, [probe.axis for probe in probes], _solve(probes, effect))
+    return make_term(name, [probe.axis for probe in probes], on_axes(probes, effect))
 
 
 def term_from_design(
     name: str, probes: Sequence[Probe], design: ArrayLike, coefficients: ArrayLike, covariance: ArrayLike | None = None
 ) -> Term:
     """From the term's columns of the design matrix at each row of `grid(probes)`, which gives standard errors too."""
-    return term_from_mapping(name, [probe.axis for probe in probes], _solve(probes, design), coefficients, covariance)
+    return term_from_mapping(name, [probe.axis for probe in probes], on_axes(probes, design), coefficients, covariance)
 
 
 def product_mapping(factors: Sequence[Factor]) -> Any:
@@ -82,7 +82,8 @@ def make_term(name: str, axes: Sequence[Axis], coefficients: ArrayLike) -> Term:
     return Term(name=name, axes=tuple(axes), coefficients=tuple((flat + 0.0).tolist()))
 
 
-def _solve(probes: Sequence[Probe], values: ArrayLike) -> Floats:
+def on_axes(probes: Sequence[Probe], values: ArrayLike) -> Floats:
+    """From a row of values per row of `grid(probes)`, a row per coefficient of the term."""
     table = np.asarray(values, dtype=float)
     columns = table.shape[1:]
     table = table.reshape(*(len(probe.points) for probe in probes), *columns)

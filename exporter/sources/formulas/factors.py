@@ -37,7 +37,7 @@ def numeric_block(scope: Scope, node: ast.expr | None = None) -> Block:
             return Block((cut[0],), np.array(cut[1], dtype=float)[:, None])
     translator = Translator(scope)
     if translator.translate(node).boolean:
-        return _truth_block(translator.text(node))
+        return truth_block(translator.text(node))
     powers = as_powers(translator.text(node))
     basis = Polynomial(degree=powers.polynomial.degree(), center=powers.center)
     return Block((Axis(of=powers.of, polynomial=basis),), powers.polynomial.coef[:, None])
@@ -47,11 +47,11 @@ def column_block(inputs: Inputs, column: Hashable) -> Block:
     """A column of the data that is a column of the design as it stands."""
     name = inputs.number(column)
     if pd.api.types.is_bool_dtype(inputs.data[column]):
-        return _truth_block(name)
+        return truth_block(name)
     return Block((Axis(of=name, polynomial=Polynomial(degree=1)),), np.array([[0.0], [1.0]]))
 
 
-def _truth_block(of: str) -> Block:
+def truth_block(of: str) -> Block:
     return Block((Axis(of=of, levels=Levels(values=("false", "true"))),), np.array([[0.0], [1.0]]))
 
 

@@ -64,5 +64,5 @@ def _centred(powers: Powers) -> Powers:
     """A line is kept about its root, so that raising it to a power cancels no digits."""
     if powers.polynomial.degree() != 1:
         return powers
-    height, slope = powers.polynomial.coef.tolist()
+    height, slope = powers.polynomial.coef.astype(float).tolist()
     return Powers(powers.of, powers.center - height / slope, Polynomial([0, slope]))

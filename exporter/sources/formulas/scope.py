@@ -69,7 +69,7 @@ class Scope(ABC):
         except NameError as error:
             raise Inexact(
                 f"{error.name!r} is neither a column of the data nor a name that the fitted model kept",
-                "Add the column to the data, or write the value into the formula",
+                "Add the column to the data, or write the value into the formula (glum also takes context=)",
             ) from None
 
     def function(self, call: ast.Call) -> Any:

@@ -105,7 +105,8 @@ def _column_holding(values: Any, rows: pd.DataFrame, term: str, preferred: list[
     if len(found) != 1:
         cause = f"its values are those of columns {found}" if found else "its values are no column of the data"
         raise refused_term(term, cause, 'Fit with groups="column", and with plain columns as random slopes')
-    return found[0]
+    column: Hashable = found[0]
+    return column
 
 
 def _column_named(term: str, level_names: list[str], rows: pd.DataFrame) -> Hashable:
