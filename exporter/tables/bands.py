@@ -84,6 +84,7 @@ def _read_label(text: str, read_end: Callable[[str], Decimal]) -> Band:
             unbounded = [end.lower() in names for end, names in zip(ends, _UNBOUNDED, strict=True)]
             low, high = (None if skip else attempt(end) for end, skip in zip(ends, unbounded, strict=True))
             if [low is None, high is None] == unbounded:
+                _check_suffixes(ends, low, high)
                 found.add((low, high))
         if len(found) > 1:
             raise ValueError("can be read as more than one band: put a space after the mark between its ends")
@@ -104,6 +105,14 @@ def _read_label(text: str, read_end: Callable[[str], Decimal]) -> Band:
         return Band(low, high)
     telling = next((problem for problem in problems if not str(problem).startswith("is not a")), None)
     raise ValueError(f"has an end that {telling}" if telling else "is not a band such as 18-24, 75+, <=5 or (0,5]")
+
+
+def _check_suffixes(ends: tuple[str, str], low: Decimal | None, high: Decimal | None) -> None:
+    """In `10-20K` and `5-10%` the suffix may be meant for both ends. In `500-1K` it cannot be."""
+    if low and high:
+        percent, thousand = ([end.lower().endswith(suffix) for end in ends] for suffix in "%k")
+        if percent[0] != percent[1] or (thousand == [False, True] and low * 1000 <= high):
+            raise ValueError("has a % or K on only one end: write it on both")
 
 
 def to_intervals(bands: Sequence[Band], rule: BandRule = "as_written") -> list[Interval]:
@@ -138,7 +147,7 @@ def _stretched(bands: Sequence[Band]) -> list[Band]:
         return starts[index] if index < len(starts) and starts[index][0] <= high + _unit(high) else None
 
     neighbours = [following(band, band.high) if band.high is not None and band.needs_rule else None for band in bands]
-    touching = any(start and start[0] == band.high for band, start in zip(bands, neighbours, strict=True))
+    touching = any(start == (band.high, False) for band, start in zip(bands, neighbours, strict=True))
     stretched = []
     for band, start in zip(bands, neighbours, strict=True):
         if start and (start[0] == band.high or not (touching or start[1])):

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from decimal import Decimal
-from itertools import product
+from itertools import pairwise, product
 from typing import NamedTuple, TypeVar
 
 from exporter.tables.bands import Band, to_intervals
@@ -284,5 +284,5 @@ def _between(bands: list[Band], lows: bool) -> list[Band]:
     if not lows:
         return [band.mirrored() for band in _between([band.mirrored() for band in bands], True)]
     starts = sorted({band.low for band in bands if band.low is not None})
-    following = dict(zip(starts, starts[1:], strict=False))
+    following = dict(pairwise(starts))
     return [Band(band.low, None if band.low is None else following.get(band.low), True, False) for band in bands]

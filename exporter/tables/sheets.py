@@ -12,9 +12,8 @@ from openpyxl.utils import get_column_letter
 from exporter.errors import ExportError
 from rating_engine.batch.errors import BookError
 from rating_engine.batch.grids import Cell, cell_text, read_grid
-from rating_engine.batch.spellings import decimal_mark
+from rating_engine.batch.spellings import decimal_mark, number_readings
 
-_THOUSANDS_OR_FRACTION = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
 _LAST_LETTERED = 18_278
 
 
@@ -77,12 +76,14 @@ def tidy(text: str) -> str:
 
 
 def _shown_mark(texts: Iterable[str], delimiter: str) -> str:
-    marked = [text.removesuffix("%").rstrip() for text in texts if "," in text or "." in text]
+    """A point is taken for granted only in a comma-separated file or a workbook that has no bare `1,250`."""
+    marked = [text.rstrip("%kK ") for text in texts if "," in text or "." in text]
     if delimiter not in (",", ""):
         return decimal_mark(marked) or ""
     if not any("," in text for text in marked) or any(text.startswith(("$", "£")) for text in marked):
         return "."
-    return decimal_mark(marked) or ("" if any(map(_THOUSANDS_OR_FRACTION.fullmatch, marked)) else ".")
+    doubtful = any(len(number_readings(text)) > 1 for text in marked if "," in text)
+    return decimal_mark(marked) or ("" if doubtful else ".")
 
 
 def _with_comma(cell: Cell) -> str:

@@ -1,0 +1,99 @@
+"""Rewrites an exported model in a manual's names, keeping every refusal that it had on its own."""
+
+import ast
+import copy
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from rating_engine.plan.expressions import names, parse, rename
+from rating_engine.plan.schema import Axis, Bins, Input, Levels, Model, Step, Table, Term
+
+
+class Binding(NamedTuple):
+    """`target` is the manual's input or field, where the expression is just its name."""
+
+    source: Input
+    expression: str
+    target: Input | None
+
+    @property
+    def may_be_missing(self) -> bool:
+        """A default in the manual comes before the model's own treatment of a missing value."""
+        target = self.target
+        return bool(target and not target.required and (target.default is None or self.source.default is not None))
+
+
+Bindings = Mapping[str, Binding]
+
+
+def bound_model(model: Model, parts: Mapping[str, str], bindings: Bindings, each: str, extra: Iterable[Term]) -> Model:
+    """`parts` gives the new names of the exported file's models, steps and tables."""
+    terms = [_bound_term(term, parts, bindings) for term in model.terms]
+    offset = model.offset and _rewritten(model.offset, parts, bindings)
+    return model.replace(name=parts[model.name], terms=(*terms, *extra), offset=offset, each=each)
+
+
+def bound_step(step: Step, parts: Mapping[str, str], bindings: Bindings, each: str) -> Step:
+    return step.replace(name=parts[step.name], formula=_rewritten(step.formula, parts, bindings), each=each)
+
+
+def bound_table(table: Table, parts: Mapping[str, str], bindings: Bindings) -> Table:
+    keys = tuple(key.replace(of=_rewritten(key.of or key.name, parts, bindings)) for key in table.keys)
+    return table.model_copy(update={"name": parts[table.name], "keys": keys})
+
+
+def limit_terms(bindings: Iterable[Binding]) -> Iterator[Term]:
+    """Terms of no effect that refuse what the exported inputs' `min`, `max` and `values` refused."""
+    for binding in bindings:
+        source, of, target = binding
+        axes = []
+        if source.values and not (target and target.values and set(target.values) <= set(source.values)):
+            axes.append(("values", Axis(of=of, levels=Levels(values=source.values))))
+        of = f'days(date("1970-01-01"), {of})' if source.type == "date" else of
+        if (low := source.min) is not None and not (target and target.min is not None and target.min >= low):
+            axes.append(("min", Axis(of=of, bins=Bins(edges=(low, low + abs(low) + 1), closed="left", above="open"))))
+        if (top := source.max) is not None and not (target and target.max is not None and target.max <= top):
+            axes.append(("max", Axis(of=of, bins=Bins(edges=(top - abs(top) - 1, top), closed="left", below="open"))))
+        for limit, axis in axes:
+            if target and target.optional and target.default is None:
+                axis = axis.replace(missing="coefficient")
+            yield Term(name=f"{source.name} ({limit})", axes=(axis,), coefficients=(0.0,) * axis.size)
+
+
+def _bound_term(term: Term, parts: Mapping[str, str], bindings: Bindings) -> Term:
+    """An axis whose inputs can no longer be missing loses its coefficient for that."""
+    axes = []
+    for axis in term.axes:
+        of = _rewritten(axis.of, parts, bindings)
+        covered = any(bindings[name].may_be_missing for name in names(axis.of) & bindings.keys())
+        axes.append(axis.replace(of=of, missing=axis.missing if covered else "error"))
+    if [axis.size for axis in axes] == list(term.shape):
+        return term.replace(axes=tuple(axes))
+    size = len(term.coefficients)
+    kept = np.arange(size).reshape(term.shape)[tuple(slice(axis.size) for axis in axes)].ravel()
+    arrays = {
+        field: tuple(np.array(values)[kept].tolist())
+        for field in ("coefficients", "standard_errors", "credibility")
+        if (values := getattr(term, field))
+    }
+    if term.covariance:
+        arrays["covariance"] = tuple(np.reshape(term.covariance, (size, size))[np.ix_(kept, kept)].ravel().tolist())
+    return term.replace(axes=tuple(axes), **arrays)
+
+
+def _rewritten(expression: str, parts: Mapping[str, str], bindings: Bindings) -> str:
+    class Calls(ast.NodeTransformer):
+        def visit_Call(self, node: ast.Call) -> ast.AST:
+            match node:
+                case ast.Call(ast.Name("missing"), [ast.Name(name)]) if not bindings[name].may_be_missing:
+                    return ast.Constant(False)
+                case ast.Call(ast.Name(name)) if name in parts:
+                    node.func = ast.Name(parts[name])
+            return self.generic_visit(node)
+
+    tree = parse(expression)
+    if ast.dump(changed := Calls().visit(copy.deepcopy(tree))) != ast.dump(tree):
+        expression = ast.unparse(changed)
+    return rename(expression, {**parts, **{name: binding.expression for name, binding in bindings.items()}})

@@ -1,0 +1,186 @@
+"""The settings of each entry in a manual, and the wording of mistakes in them."""
+
+from collections.abc import Iterator, Mapping
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar, get_args
+
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
+from pydantic_core import ErrorDetails
+
+from exporter.authoring.document import EACH, Node
+from exporter.authoring.mistakes import Mistakes
+from exporter.tables.layout import KeyLayout, Number, Settings, TableLayout, ValueLayout, Words, by_name
+from rating_engine.plan.faults import shown
+from rating_engine.plan.namespace import suggestion
+from rating_engine.plan.schema import ScalarType
+from rating_engine.results import Status
+
+S = TypeVar("S", bound=BaseModel)
+
+
+def _short_for(setting: str) -> Any:
+    """Lets an entry that is only text stand for one setting."""
+    return model_validator(mode="before")(lambda value: {setting: value} if isinstance(value, str) else value)
+
+
+class Dates(Settings):
+    new_business: str
+    renewal: str = ""
+
+    shorthand = _short_for("new_business")
+
+
+class Heading(Settings):
+    """The top level. Its sections are read entry by entry, so that one mistake hides no other."""
+
+    name: str
+    version: str = ""
+    description: str = ""
+    effective: Dates | None = None
+    sets: Any = None
+    inputs: Any = None
+    tables: Any = None
+    models: Any = None
+    steps: Any = None
+    rules: Any = None
+    outputs: Words = ()
+    tests: Any = None
+
+
+class Sets(Settings):
+    sets: dict[str, Annotated[dict[str, dict[str, str]], BeforeValidator(by_name), Field(min_length=1)]] = Field(
+        default_factory=dict
+    )
+
+
+class InputSettings(Settings):
+    type: Literal[ScalarType, "list"] | None = None
+    column: str = ""
+    description: str = ""
+    min: str | None = None
+    max: str | None = None
+    values: Words = ()
+    optional: bool = False
+    default: str | None = None
+    fields: Any = None
+    id: str = ""
+
+    shorthand = _short_for("type")
+
+    @model_validator(mode="after")
+    def _has_type(self) -> Self:
+        if self.type is None and self.fields is None:
+            raise ValueError(f"needs a type ({', '.join(get_args(ScalarType))}), or fields if it is a list")
+        return self
+
+
+class ModelSettings(Settings):
+    file: str
+    output: str = ""
+    inputs: dict[str, str] = Field(default_factory=dict)
+    each: str = ""
+
+    shorthand = _short_for("file")
+
+
+class StepSettings(Settings):
+    formula: str
+    description: str = ""
+    each: str = ""
+
+    shorthand = _short_for("formula")
+
+
+class RuleSettings(Settings):
+    decline_if: str = ""
+    refer_if: str = ""
+    message: str
+    each: str = ""
+
+    @model_validator(mode="after")
+    def _has_condition(self) -> Self:
+        if bool(self.decline_if) == bool(self.refer_if):
+            raise ValueError("needs either decline_if or refer_if")
+        return self
+
+
+class QuoteSettings(Settings):
+    policy: Any
+    status: Status = "priced"
+    expect: dict[str, Any] = Field(default_factory=dict)
+    within: Annotated[Number, Field(ge=0)] | None = None
+    reasons: Words | None = None
+    refused: str = ""
+
+
+class Entry(NamedTuple):
+    """A named entry of a section. `each` is the list named by the heading that it stands under."""
+
+    name: str
+    node: Node
+    each: str = ""
+
+
+def entries(section: Node | None, title: str, mistakes: Mistakes, each: str = "") -> Iterator[Entry]:
+    if section is None or section.value is None:
+        return
+    if not isinstance(section.value, dict):
+        mistakes.add(section.line, f"{title} must be `name: ...` entries, without dashes")
+        return
+    for name, node in section.value.items():
+        if not (heading := EACH.fullmatch(name)) or title == "tests":
+            yield Entry(name, node, each)
+        elif each or title not in ("models", "steps", "rules"):
+            mistakes.add(node.line, "each heads models, steps or rules, and cannot stand under another each")
+        else:
+            yield from entries(node, title, mistakes, heading[1])
+
+
+def declared(kind: type[S], entry: Entry, mistakes: Mistakes) -> S | None:
+    """An entry's settings, or None if they hold a mistake."""
+    try:
+        settings = kind.model_validate(entry.node.plain())
+    except ValidationError as error:
+        for detail in error.errors(include_url=False):
+            line = entry.node.at(*detail["loc"]).line
+            mistakes.add(line, _wording(kind, entry.name, detail))
+        return None
+    if entry.each and getattr(settings, "each", "") not in ("", entry.each):
+        mistakes.add(entry.node.at("each").line, f"{entry.name} already stands under each {entry.each}")
+    return settings.model_copy(update={"each": entry.each}) if entry.each else settings
+
+
+_EXPECTED = {
+    "string_type": "text",
+    "bool_parsing": "true or false",
+    "bool_type": "true or false",
+    "int_parsing": "a whole number",
+    "decimal_type": "a number",
+    "tuple_type": "a list",
+    "dict_type": "`name: ...` entries",
+    "model_type": "`setting: ...` entries",
+}
+_NESTED: Mapping[tuple[type[BaseModel], str], type[BaseModel]] = {
+    (TableLayout, "keys"): KeyLayout,
+    (TableLayout, "values"): ValueLayout,
+    (Heading, "effective"): Dates,
+}
+
+
+def _wording(kind: type[BaseModel], name: str, detail: ErrorDetails) -> str:
+    location = [str(step) for step in detail["loc"] if isinstance(step, str)]
+    if detail["type"] in ("extra_forbidden", "missing"):
+        owner = ".".join(filter(None, (name, *location[:-1]))) or "the manual"
+        if detail["type"] == "missing":
+            return f"{owner} needs {location[-1]}"
+        known = (_NESTED.get((kind, location[0]), kind) if location[:-1] else kind).model_fields
+        hint = suggestion(location[-1][:100], known) or f"; it takes {', '.join(known)}"
+        return f"{owner} has no setting {shown(location[-1])}{hint}"
+    subject = ".".join(filter(None, (name, *location))) or "the manual"
+    if detail["type"] == "value_error":
+        return f"{subject} {detail['ctx']['error']}"
+    if detail["input"] is None:
+        return f"{subject} has no value"
+    if detail["type"] in ("too_short", "too_long"):
+        return f"{subject} {'is empty' if detail['type'] == 'too_short' else 'takes only one entry'}"
+    expected = _EXPECTED.get(detail["type"]) or detail["msg"].removeprefix("Input should be ")
+    return f"{subject} must be {expected}, not {shown(detail['input'])}"

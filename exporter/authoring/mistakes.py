@@ -1,0 +1,52 @@
+"""Collects a manual's mistakes, each with its file and its line, row or cell."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from exporter.errors import ExportError
+from rating_engine.errors import Fault
+from rating_engine.plan.faults import counted
+
+SHOWN_PER_FILE = 50
+
+
+class BuildError(ExportError):
+    """A manual cannot be built. `faults` holds every mistake, with a place such as `age.csv, cell B7` for a path."""
+
+    def __init__(self, faults: Iterable[Fault]) -> None:
+        self.faults = tuple(faults)
+        super().__init__(self.faults)
+
+    def __str__(self) -> str:
+        lines = [f"the manual has {counted(len(self.faults), 'mistake')}"]
+        seen: Counter[str] = Counter()
+        for fault in self.faults:
+            seen[file := fault.path.partition(", ")[0]] += 1
+            if seen[file] <= SHOWN_PER_FILE:
+                lines.append(str(fault))
+        lines += [f"{file}: and {n - SHOWN_PER_FILE:,} more" for file, n in seen.items() if n > SHOWN_PER_FILE]
+        return "\n".join(lines)
+
+
+class ManualWarning(UserWarning):
+    """A manual was built, but a table has a gap or part of the manual is never used."""
+
+
+class Mistakes:
+    """Keeps the mistakes in the order of the YAML file's lines, those of a table's file at the table's line."""
+
+    def __init__(self, file: str) -> None:
+        self.file = file
+        self._found: dict[Fault, int] = {}
+
+    def __len__(self) -> int:
+        return len(self._found)
+
+    def place(self, line: int) -> str:
+        return f"{self.file}, line {line}"
+
+    def add(self, line: int, message: str, place: str = "") -> None:
+        self._found.setdefault(Fault(place or self.place(line), message), line)
+
+    def error(self) -> BuildError:
+        return BuildError(sorted(self._found, key=self._found.__getitem__))

@@ -1,0 +1,54 @@
+"""A manual's tables, from their files or from rows typed in place."""
+
+from exporter.authoring.declarations import Entry, declared
+from exporter.authoring.draft import Draft
+from exporter.authoring.files import Files
+from exporter.errors import ExportError
+from exporter.tables.layout import KeyLayout, TableLayout
+from exporter.tables.reading import read_table, wanted_columns
+from exporter.tables.sheets import Row, Sheet, read_sheet, tidy
+from rating_engine.plan.schema import ScalarType
+
+
+def add_table(entry: Entry, draft: Draft, files: Files) -> int:
+    """Returns the number of rows that were left out for repeating another exactly."""
+    mistakes, line = draft.mistakes, entry.node.line
+    draft.unusable.add(entry.name)
+    if (layout := declared(TableLayout, entry, mistakes)) is None:
+        return 0
+    if any((key.of or name) in draft.unusable - {entry.name} and not key.type for name, key in layout.keys.items()):
+        return 0  # that key's type is not known, so its cells cannot be judged
+    try:
+        sheet = _file_sheet(layout, files) if layout.file else _typed_sheet(layout, entry, mistakes.file)
+    except (ExportError, OSError) as error:
+        mistakes.add(entry.node.at("file").line, f"{entry.name}: {error}")
+        return 0
+    kinds = {name: _key_type(name, key, draft) for name, key in layout.keys.items()}
+    table, faults, repeated_rows = read_table(entry.name, layout, kinds, sheet)
+    for place, message in faults:
+        mistakes.add(line, message if place else f"{entry.name}: {message}", place)
+    if table:
+        draft.unusable.discard(entry.name)
+        draft.add(table, entry)
+    return repeated_rows
+
+
+def _file_sheet(layout: TableLayout, files: Files) -> Sheet:
+    path = files.find(layout.file)
+    options = layout.sheet, layout.delimiter, layout.encoding, layout.decimal or ""
+    return read_sheet(path, *options, name=files.label(layout.file), headers=wanted_columns(layout))
+
+
+def _typed_sheet(layout: TableLayout, entry: Entry, file: str) -> Sheet:
+    rows = [Row(entry.node.at("rows", index).line, tuple(map(tidy, row))) for index, row in enumerate(layout.rows)]
+    return Sheet(file, rows, layout.decimal or ".", inline=True)
+
+
+def _key_type(name: str, key: KeyLayout, draft: Draft) -> ScalarType:
+    """Unless stated, that of the input which the key reads. The plan's checks refuse a type that does not fit."""
+    if key.type:
+        return key.type
+    kinds = {found.type for found in draft.input_named(key.of or name)}
+    if len(kinds) == 1 and key.match != "interpolate" and (kind := kinds.pop()) != "list":
+        return kind
+    return "text" if key.match in ("exact", "prefix") else "number"
