@@ -80,7 +80,7 @@ class Analysis:
                         self._check_identifier(item.name, f"{path}.{inner}[{number}]")
                 if section == "tables" and part.name in FUNCTIONS:
                     self.faults.append(Fault(f"{path}.name", f"{part.name} is the name of a function"))
-                if f"{getattr(part, 'each', '')}.{part.name}" in self.space.inputs:
+                if getattr(part, "each", "") and f"{part.each}.{part.name}" in self.space.inputs:
                     self.faults.append(Fault(f"{path}.name", f"{part.name} is already a field of {part.each}"))
 
     def _check_identifier(self, name: str, path: str) -> None:

@@ -3,7 +3,7 @@
 from os import PathLike
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictBool, StrictStr
+from pydantic import AfterValidator, BaseModel, ConfigDict, FailFast, Field, StrictBool, StrictStr
 
 from rating_engine.plan.limits import MAX_CASE_DEPTH, MAX_INTEGER
 
@@ -29,8 +29,10 @@ Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 # Files leave out a field that equals its default, which would lose the sign of -0.0.
 NumberOrZero = Annotated[Number, AfterValidator(lambda value: value + 0.0)]
 Count = Annotated[int, Field(strict=True, ge=0, lt=2**31)]
-Numbers = tuple[Number, ...]
-Texts = tuple[StrictStr, ...]
+# One fault is enough for a long array: millions would fill the memory.
+Numbers = Annotated[tuple[Number, ...], FailFast()]
+Texts = Annotated[tuple[StrictStr, ...], FailFast()]
+Counts = Annotated[tuple[Count, ...], FailFast()]
 Struct = Annotated[dict[str, Any], AfterValidator(_as_struct)]
 
 ScalarType = Literal["number", "integer", "text", "boolean", "date"]
@@ -48,7 +50,7 @@ class Part(BaseModel):
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed, and their types checked."""
-        return type(self)(**{**dict(self), **changes})
+        return type(self)(**{**vars(self), **changes})
 
 
 class Input(Part):
@@ -208,7 +210,7 @@ class Column(Part):
     name: StrictStr
     numbers: Numbers = ()
     texts: Texts = ()
-    blanks: tuple[Count, ...] = ()
+    blanks: Counts = ()
     fallback: StrictStr | None = None
 
     @property
@@ -222,7 +224,7 @@ class Table(Part):
     keys: tuple[Key, ...] = ()
     columns: tuple[Column, ...]
     file: StrictStr = ""
-    file_rows: tuple[Count, ...] = ()
+    file_rows: Counts = ()
 
     @property
     def size(self) -> int:
