@@ -10,6 +10,7 @@ COMMANDS = {
     "check": "rating_engine.cli.check",
     "parity": "rating_engine.cli.parity",
     "serve": "rating_engine.cli.serve",
+    "health": "rating_engine.cli.serve",
     "publish": "rating_engine.cli.publish",
     "withdraw": "rating_engine.cli.publish",
 }

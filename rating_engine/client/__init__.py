@@ -1,0 +1,7 @@
+"""A typed client for `rating-engine serve`, and the wire forms that it shares with the server."""
+
+from rating_engine.client.calls import Client
+from rating_engine.client.errors import ServiceError
+from rating_engine.client.replies import PlanDescription, PlanId, PlanVersion, ServedQuote
+
+__all__ = ["Client", "PlanDescription", "PlanId", "PlanVersion", "ServedQuote", "ServiceError"]

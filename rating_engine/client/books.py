@@ -1,0 +1,83 @@
+"""A frame cut into messages for the Score call, and the replies joined again."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import polars as pl
+import pyarrow as pa
+
+from rating_engine import frames
+from rating_engine.client.arrow import from_ipc, to_ipc
+from rating_engine.client.errors import ServiceError
+from rating_engine.plan.schema import Input
+from rating_engine.results import STATUSES
+
+Exchange = Callable[[Iterator[bytes]], Iterator[bytes]]
+_FILL = 0.8  # of a message, since rows differ in size
+
+
+def score_remotely(frame: Any, inputs: Sequence[Input], max_bytes: int, max_rows: int, exchange: Exchange) -> Any:
+    failures: list[Exception] = []
+
+    def messages() -> Iterator[bytes]:
+        # grpcio reads these on a thread of its own, and would only log what they raise.
+        try:
+            yield from _cut(book, max_bytes, max_rows)
+        except Exception as error:
+            failures.append(error)
+
+    book = _columns_to_send(frame, inputs)
+    parts = [_scored(reply) for reply in exchange(messages())]
+    if failures:
+        raise failures[0]
+    return frames.like(frame, pl.concat(parts))
+
+
+def _columns_to_send(frame: Any, inputs: Sequence[Input]) -> pa.Table:
+    """Other columns' values stay here. Their names go if an input is absent, since one may be its misspelling."""
+    names, labels = frames.column_names(frame), [each.label for each in inputs]
+    if repeated := [label for label in labels if names.count(label) > 1]:
+        raise ServiceError("INVALID_ARGUMENT", "is the name of more than one column", repeated[0])
+    book = frames.to_arrow(frame, labels)
+    if book.num_columns < len(labels):
+        for name in dict.fromkeys(str(name) for name in names if name not in labels):
+            book = book.append_column(name, pa.nulls(book.num_rows))
+    return book
+
+
+def _cut(book: pa.Table, max_bytes: int, max_rows: int) -> Iterator[bytes]:
+    """Each message's size says how many rows the next can hold. An empty book is one message."""
+    start, rows = 0, 4096
+    while True:
+        part = book.slice(start, min(rows, max_rows, book.num_rows - start))
+        columns = [pa.chunked_array(map(_own_bytes, column.chunks)) if len(part) else column for column in part]
+        message = to_ipc(pa.table(columns, part.column_names) if columns else part)
+        rows = max(int(len(part) * _FILL * max_bytes / len(message)), 1)
+        if len(message) <= max_bytes:
+            yield message
+            start += len(part)
+            if start == book.num_rows:
+                return
+        elif len(part) <= 1:
+            raise ServiceError("RESOURCE_EXHAUSTED", f"row {start + 1} is larger than the server's limit for a message")
+
+
+def _own_bytes(array: pa.Array) -> pa.Array:
+    """A slice of views, or of a dictionary's codes, would take all of the column's text along."""
+    return array if (plain := _plain(array.type)) == array.type else array.cast(plain)
+
+
+def _plain(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_string_view(kind):
+        return pa.string()
+    if pa.types.is_dictionary(kind):
+        return _plain(kind.value_type)
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_plain(field.type)) for field in kind])
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        return pa.large_list(_plain(kind.value_type))
+    return kind
+
+
+def _scored(reply: bytes) -> pl.DataFrame:
+    return pl.DataFrame(from_ipc(reply), schema_overrides={"status": pl.Enum(STATUSES)})

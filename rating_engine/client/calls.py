@@ -1,0 +1,170 @@
+"""The client."""
+
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from datetime import date
+from typing import Any, Self, TypedDict, Unpack
+
+import grpc
+
+from rating_engine.client import replies
+from rating_engine.client.channel import File, open_channel
+from rating_engine.client.errors import from_rpc_error
+from rating_engine.client.policies import write_policy
+from rating_engine.client.replies import PlanDescription, PlanId, PlanVersion, ServedQuote
+from rating_engine.errors import PolicyError
+from rating_engine.generated import service_pb2 as pb
+from rating_engine.generated.service_pb2_grpc import RatingServiceStub
+from rating_engine.worksheet import Worksheet
+
+Policy = Mapping[str, Any]
+_ENVELOPE_BYTES = 1024  # room in a message for all but its policies
+
+
+class Options(TypedDict, total=False):
+    """Which version of the plan answers, and the id to log the call under."""
+
+    version: str
+    content_hash: str
+    effective_date: date | str
+    renewal: bool
+    request_id: str
+
+
+class Client:
+    """A connection to `rating-engine serve` at `HOST:PORT`. It is safe to share between threads.
+
+    TLS is on if `ca` or `cert` is given, or if a token would leave this machine; `tls` overrides that. `ca` is the
+    file of trusted authorities, by default gRPC's own list. `timeout` is each call's deadline in seconds.
+    An invalid policy raises PolicyError, and any other failure ServiceError.
+    """
+
+    def __init__(
+        self,
+        target: str,
+        *,
+        token: str | None = None,
+        tls: bool | None = None,
+        ca: File = None,
+        cert: File = None,
+        key: File = None,
+        timeout: float | None = 10.0,
+    ) -> None:
+        self.target, self.timeout = target, timeout
+        self._channel = open_channel(target, bool(token), tls, ca, cert, key)
+        self._stub = RatingServiceStub(self._channel)
+        self._authorization = (("authorization", f"Bearer {token.strip()}"),) if token else ()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def quote(self, policy: Policy, plan: str = "", **options: Unpack[Options]) -> ServedQuote:
+        reply = self._quote(policy, plan, options, explain=False)
+        return replies.read_quote(reply, PlanId.of(reply))
+
+    def explain(self, policy: Policy, plan: str = "", **options: Unpack[Options]) -> Worksheet:
+        return replies.read_worksheet(self._quote(policy, plan, options, explain=True))
+
+    def quote_batch(
+        self, policies: Iterable[Policy], plan: str = "", **options: Unpack[Options]
+    ) -> list[ServedQuote | PolicyError]:
+        """A quote or an error for each policy, all from one version, in as many calls as the server's limits need."""
+        described, choice = self._pin(plan, options)
+        results: list[ServedQuote | PolicyError] = []
+        for request in _batches(policies, choice, described.limits):
+            reply = self._call(self._stub.QuoteBatch, request, options)
+            priced_by = PlanId.of(reply)
+            results += (replies.read_result(result, priced_by) for result in reply.results)
+        return results
+
+    def score(
+        self,
+        frame: Any,
+        plan: str = "",
+        *,
+        explain: bool = False,
+        timeout: float | None = None,
+        **options: Unpack[Options],
+    ) -> Any:
+        """As `Engine.score`, all from one version. It has no deadline but `timeout`, since a book may be any size."""
+        from rating_engine.client.books import score_remotely
+
+        described, choice = self._pin(plan, options)
+
+        def exchange(chunks: Iterator[bytes]) -> Iterator[bytes]:
+            requests = (pb.ScoreRequest(arrow=chunk, explain=explain, **choice) for chunk in chunks)
+            with self._translating():
+                for reply in self._stub.Score(requests, timeout=timeout, metadata=self._metadata(options)):
+                    yield reply.arrow
+
+        inputs = replies.read_description(described).inputs
+        size = described.limits.max_message_bytes - _ENVELOPE_BYTES
+        return score_remotely(frame, inputs, size, described.limits.max_arrow_rows, exchange)
+
+    def describe(self, plan: str = "", **options: Unpack[Options]) -> PlanDescription:
+        return replies.read_description(self._pin(plan, options)[0])
+
+    def plans(self) -> list[PlanVersion]:
+        """Every version that the server holds."""
+        return [
+            replies.read_version(each) for each in self._call(self._stub.ListPlans, pb.ListPlansRequest(), {}).plans
+        ]
+
+    def _quote(self, policy: Policy, plan: str, options: Options, explain: bool) -> Any:
+        request = pb.QuoteRequest(explain=explain, **_choice(plan, options))
+        write_policy(policy, request.policy)
+        return self._call(self._stub.Quote, request, options)
+
+    def _pin(self, plan: str, options: Options) -> tuple[pb.DescribePlanResponse, dict[str, Any]]:
+        """The chosen version, and a choice that keeps to it whatever is published meanwhile."""
+        choice = _choice(plan, options)
+        described = self._call(self._stub.DescribePlan, pb.DescribePlanRequest(**choice), options)
+        # Describing a dated plan without a date gives its latest version, but pricing must be refused.
+        if options.get("effective_date") or not described.HasField("effective"):
+            choice["content_hash"] = described.content_hash
+        return described, choice
+
+    def _call(self, method: Any, request: Any, options: Options) -> Any:
+        with self._translating():
+            return method(request, timeout=self.timeout, metadata=self._metadata(options))
+
+    def _metadata(self, options: Options) -> tuple[tuple[str, str], ...]:
+        return (*self._authorization, ("x-request-id", options.get("request_id") or uuid.uuid4().hex))
+
+    @contextmanager
+    def _translating(self) -> Iterator[None]:
+        try:
+            yield
+        except grpc.RpcError as error:
+            raise from_rpc_error(error, self.target) from None
+
+
+def _choice(plan: str, options: Options) -> dict[str, Any]:
+    choice: dict[str, Any] = {"plan": plan, **options}
+    choice.pop("request_id", None)
+    if isinstance(day := choice.get("effective_date"), date):
+        choice["effective_date"] = day.isoformat().removesuffix("T00:00:00")
+    return choice
+
+
+def _batches(
+    policies: Iterable[Policy], choice: dict[str, Any], limits: pb.ServerLimits
+) -> Iterator[pb.QuoteBatchRequest]:
+    request, size = pb.QuoteBatchRequest(**choice), _ENVELOPE_BYTES
+    for policy in policies:
+        write_policy(policy, struct := request.policies.add())
+        added = struct.ByteSize() + 5
+        size += added
+        count = len(request.policies)
+        if count > limits.max_batch_policies or (size > limits.max_message_bytes and count > 1):
+            following = pb.QuoteBatchRequest(policies=[request.policies.pop()], **choice)
+            yield request
+            request, size = following, _ENVELOPE_BYTES + added
+    yield request

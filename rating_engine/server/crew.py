@@ -1,0 +1,58 @@
+"""The worker processes, as the supervisor sees them."""
+
+import multiprocessing
+import signal
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from socket import socket
+from typing import Any
+
+from rating_engine.plan.schema import Plan
+from rating_engine.server.settings import Settings
+
+_LOAD_SECONDS = 300  # a worker that takes longer is stuck, and must not go on with the old plans
+
+
+def _work(*arguments: Any) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group; the supervisor acts on it
+    from rating_engine.server.worker import work
+
+    work(*arguments)
+
+
+class Worker:
+    def __init__(self, settings: Settings, http: socket | None, probe: socket | None) -> None:
+        context = multiprocessing.get_context("spawn")  # neither grpcio nor Polars survives a fork
+        self._pipe: Connection
+        self._pipe, theirs = context.Pipe()
+        self.process = context.Process(target=_work, args=(settings, theirs, http, probe))
+        self.process.start()
+        theirs.close()
+        self._has: set[str] = set()
+
+    def send(self, overview: object, plans: Mapping[str, Plan]) -> None:
+        new = {key: plan for key, plan in plans.items() if key not in self._has}
+        self._has.update(new)
+        with suppress(OSError):  # it has died, which `confirm` finds
+            self._pipe.send((overview, new))
+
+    def confirm(self) -> bool:
+        """Waits until the worker serves what it was last sent."""
+        with suppress(EOFError, OSError):
+            if self._pipe.poll(_LOAD_SECONDS):
+                return bool(self._pipe.recv())
+            self.process.kill()
+        self.process.join()
+        return False
+
+
+def stop_all(workers: list[Worker], seconds: float) -> None:
+    for worker in workers:
+        worker.process.terminate()
+    deadline = time.monotonic() + seconds
+    for worker in workers:
+        worker.process.join(max(deadline - time.monotonic(), 0))
+        worker.process.kill()
+        worker.process.join()

@@ -1,0 +1,157 @@
+"""rating.v1.RatingService, with standard health checks and reflection."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import grpc
+from google.protobuf.message import DecodeError, Message
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection, reflection_pb2
+from grpc_status import rpc_status
+
+from rating_engine.client.errors import bad_request, to_status
+from rating_engine.client.policies import read_policy
+from rating_engine.client.replies import write_answer
+from rating_engine.errors import RatingError
+from rating_engine.generated import service_pb2 as pb
+from rating_engine.server.calls import Call, Gate
+from rating_engine.server.grpc_unary import UnaryLoop
+from rating_engine.server.security import Security
+from rating_engine.server.service import Service
+
+SERVICE = pb.DESCRIPTOR.services_by_name["RatingService"].full_name
+# grpcio has only v1alpha, whose messages v1 kept unchanged.
+_REFLECTION = (reflection.SERVICE_NAME, reflection.SERVICE_NAME.replace("v1alpha", "v1"))
+_SPARE_THREADS = 8  # never taken by a stream, so that health checks are answered under any load
+
+M = TypeVar("M", bound=Message)
+Stream = Callable[[Call, Iterator[bytes]], Iterator[bytes]]
+
+
+def _parse(kind: type[M], data: bytes) -> M:
+    try:
+        return kind.FromString(data)
+    except DecodeError:
+        raise bad_request("", f"the request is not a valid {kind.__name__}, or is nested too deeply") from None
+
+
+class GrpcMethods:
+    """Each call from bytes to bytes."""
+
+    def __init__(self, service: Service) -> None:
+        self._service = service
+
+    def quote(self, call: Call, data: bytes) -> bytes:
+        request = _parse(pb.QuoteRequest, data)
+        if not request.HasField("policy"):
+            raise bad_request("policy", "is missing")
+        answer = self._service.quote(call, request, read_policy(request.policy), request.explain)
+        reply = pb.QuoteResponse(**call.plan_fields)
+        write_answer(answer, reply)
+        return reply.SerializeToString()
+
+    def quote_batch(self, call: Call, data: bytes) -> bytes:
+        request = _parse(pb.QuoteBatchRequest, data)
+        policies = map(read_policy, request.policies)
+        answers = self._service.quote_batch(call, request, policies, len(request.policies), request.explain)
+        reply = pb.QuoteBatchResponse(**call.plan_fields)
+        for answer in answers:
+            write_answer(answer, reply.results.add())
+        return reply.SerializeToString()
+
+    def score(self, call: Call, messages: Iterator[bytes]) -> Iterator[bytes]:
+        """The next request is read only once the last reply has gone, which holds back a caller that is not reading."""
+        plan, first = None, b""
+        for data in messages:
+            request = _parse(pb.ScoreRequest, data)
+            arrow = request.arrow
+            request.ClearField("arrow")
+            if plan is None:
+                plan, first, explain = self._service.choose(call, request), request.SerializeToString(), request.explain
+            elif request.SerializeToString() not in (b"", first):
+                raise bad_request("plan", "a stream keeps the choices of its first request")
+            yield pb.ScoreResponse(arrow=plan.score(call, arrow, explain), **call.plan_fields).SerializeToString()
+
+    def describe(self, call: Call, data: bytes) -> bytes:
+        description = self._service.describe(call, _parse(pb.DescribePlanRequest, data))
+        return pb.DescribePlanResponse(**description).SerializeToString()
+
+    def list_plans(self, call: Call, data: bytes) -> bytes:
+        return pb.ListPlansResponse(**self._service.list_plans()).SerializeToString()
+
+
+def _reflect(call: Call, messages: Iterator[bytes]) -> Iterator[bytes]:
+    servicer = reflection.ReflectionServicer((SERVICE, health.SERVICE_NAME, *_REFLECTION))
+    requests = (_parse(reflection_pb2.ServerReflectionRequest, data) for data in messages)
+    return (reply.SerializeToString() for reply in servicer.ServerReflectionInfo(requests, None))
+
+
+class GrpcDoor:
+    def __init__(self, service: Service, gate: Gate, security: Security) -> None:
+        settings = service.settings
+        self._service, self._gate = service, gate
+        options = [
+            ("grpc.so_reuseport", int(settings.workers > 1)),
+            ("grpc.max_receive_message_length", settings.max_message_bytes),
+            ("grpc.keepalive_time_ms", 120_000),
+            ("grpc.keepalive_permit_without_calls", 1),
+            ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
+        ]
+        threads = ThreadPoolExecutor(settings.max_bulk_calls + _SPARE_THREADS, "grpc")
+        self._server = grpc.server(threads, options=options)
+
+        methods = GrpcMethods(service)
+        unary = {
+            "Quote": methods.quote,
+            "QuoteBatch": methods.quote_batch,
+            "DescribePlan": methods.describe,
+            "ListPlans": methods.list_plans,
+        }
+        self._unary = UnaryLoop(self._server, SERVICE, unary, gate, settings)
+        self._add_stream(SERVICE, "Score", "Score", methods.score)
+        for name in _REFLECTION:
+            self._add_stream(name, "ServerReflectionInfo", "Reflection", _reflect)
+        self._health = health.HealthServicer()
+        health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
+        self.report_readiness()
+
+        address = settings.address(settings.port)
+        try:
+            if credentials := security.grpc_credentials():
+                self._server.add_secure_port(address, credentials)
+            else:
+                self._server.add_insecure_port(address)
+        except RuntimeError:
+            raise RatingError(f"cannot listen on {address}") from None
+        self._server.start()
+        self._unary.start()
+
+    def report_readiness(self) -> None:
+        statuses = health_pb2.HealthCheckResponse
+        for name in ("", SERVICE):
+            self._health.set(name, statuses.SERVING if self._service.ready else statuses.NOT_SERVING)
+
+    def stop(self) -> threading.Event:
+        self._unary.close()
+        return self._server.stop(self._service.settings.drain_seconds)
+
+    def _add_stream(self, service: str, rpc: str, method: str, stream: Stream) -> None:
+        def guarded(messages: Iterator[bytes], context: Any) -> Iterator[bytes]:
+            metadata, now = dict(context.invocation_metadata()), time.time()
+            call = Call("grpc", method, metadata.get("x-request-id", ""), now, now + context.time_remaining())
+            try:
+                self._gate.enter(call, metadata.get("authorization", ""))
+                yield from stream(call, messages)
+            except (GeneratorExit, grpc.RpcError):
+                self._gate.leave(call, "CANCELLED")
+            except Exception as error:
+                shown = self._gate.fail(call, error)
+                context.abort_with_status(rpc_status.to_status(to_status(shown, call.plan_fields)))
+            else:
+                self._gate.leave(call)
+
+        handler: Any = grpc.stream_stream_rpc_method_handler(guarded)
+        self._server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service, {rpc: handler})])

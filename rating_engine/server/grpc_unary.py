@@ -1,0 +1,137 @@
+"""Unary gRPC calls, answered on the thread that receives them.
+
+grpcio's own server hands each call to a pool thread and back twice, which costs several times what a quote does. This
+loop takes the calls from a completion queue of its own, using the layer that grpcio's server is written on. That layer
+is not public, so pyproject.toml caps grpcio at the releases that the tests have run on. Nothing else imports it.
+"""
+
+import threading
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
+from typing import Any, NamedTuple
+
+import grpc
+
+from rating_engine.client.errors import DETAILS_KEY, ServiceError, bad_request, to_status
+from rating_engine.server.calls import BULK_METHODS, INLINE_BYTES, Call, Gate
+from rating_engine.server.settings import SLOW_REQUEST_SECONDS, Settings
+
+cygrpc: Any = import_module("grpc._cython.cygrpc")
+
+Handler = Callable[[Call, bytes], bytes]
+_SWEEP_SECONDS = 0.25
+
+
+class _Method(NamedTuple):
+    path: str
+    name: str
+    handler: Handler
+
+
+class _Arriving(NamedTuple):
+    """A call whose request is on its way."""
+
+    rpc: Any
+    call: Call
+    handler: Handler
+
+
+class UnaryLoop:
+    def __init__(
+        self, server: grpc.Server, service: str, handlers: Mapping[str, Handler], gate: Gate, settings: Settings
+    ) -> None:
+        """Must come before the server starts."""
+        self._server = server._cy_server  # type: ignore[attr-defined]
+        self._gate = gate
+        self._queue = cygrpc.CompletionQueue()
+        self._server.register_completion_queue(self._queue)
+        self._methods = [_Method(f"/{service}/{name}", name, handler) for name, handler in handlers.items()]
+        for method in self._methods:
+            self._server.register_method(method.path)
+        # With more openings than places, the calls past the limit are seen and refused instead of queueing unseen.
+        self._openings = 2 * settings.max_calls + 64
+        self._arriving: dict[Call, Any] = {}
+        self._pool = ThreadPoolExecutor(2, "batch")
+        self._accepting = threading.Lock()
+        self._open = True
+
+    def start(self) -> None:
+        """Must come after the server starts."""
+        for method in self._methods * self._openings:
+            self._invite(method)
+        threading.Thread(target=self._run, name="unary", daemon=True).start()
+
+    def close(self) -> None:
+        """Must come before the server stops. The calls that have arrived are still answered."""
+        with self._accepting:
+            self._open = False
+
+    def _invite(self, method: _Method) -> None:
+        with self._accepting:
+            if self._open:
+                self._server.request_registered_call(self._queue, self._queue, method.path, method)
+
+    def _run(self) -> None:
+        next_sweep = 0.0
+        while True:
+            if (now := time.time()) > next_sweep:
+                self._cancel_stalled(now)
+                next_sweep = now + _SWEEP_SECONDS
+            self._dispatch(self._queue.poll(now + _SWEEP_SECONDS))
+
+    def _dispatch(self, event: Any) -> None:
+        tag = event.tag
+        if type(tag) is _Arriving:
+            del self._arriving[tag.call]
+            request = event.batch_operations[0].message()
+            if request and (len(request) > INLINE_BYTES or tag.call.method in BULK_METHODS):
+                self._pool.submit(self._answer, tag, request)
+            else:
+                self._answer(tag, request)
+        elif type(tag) is _Method and event.success:
+            self._accept(event, tag)
+            self._invite(tag)
+
+    def _accept(self, event: Any, method: _Method) -> None:
+        metadata = dict(event.invocation_metadata)
+        call = Call("grpc", method.name, metadata.get("x-request-id", ""), time.time(), event.call_details.deadline)
+        try:
+            self._gate.enter(call, metadata.get("authorization", ""))
+        except ServiceError as error:
+            self._refuse(event.call, call, error)
+            return
+        self._arriving[call] = event.call
+        receive = (cygrpc.ReceiveMessageOperation(0),)
+        event.call.start_server_batch(receive, _Arriving(event.call, call, method.handler))
+
+    def _answer(self, arrived: _Arriving, request: bytes | None) -> None:
+        rpc, call, handler = arrived
+        try:
+            if request is None:
+                call.check_deadline()
+                # If the caller cancelled, or the request was too large, the call has its status already.
+                raise bad_request("", "the request did not arrive")
+            reply = handler(call, request)
+        except Exception as error:
+            self._refuse(rpc, call, error)
+            return
+        self._gate.leave(call)
+        _send(rpc, cygrpc.SendMessageOperation(reply, 0), cygrpc.SendStatusFromServerOperation(None, 0, b"", 0))
+
+    def _refuse(self, rpc: Any, call: Call, error: Exception) -> None:
+        status = to_status(self._gate.fail(call, error), call.plan_fields)
+        details = ((DETAILS_KEY, status.SerializeToString()),)
+        _send(rpc, cygrpc.SendStatusFromServerOperation(details, status.code, status.message.encode(), 0))
+
+    def _cancel_stalled(self, now: float) -> None:
+        for call, rpc in self._arriving.items():
+            if now - call.started > SLOW_REQUEST_SECONDS:
+                call.deadline = 0
+                rpc.cancel(cygrpc.StatusCode.deadline_exceeded, "the request took too long to arrive")
+
+
+def _send(rpc: Any, *operations: Any) -> None:
+    opening, closing = cygrpc.SendInitialMetadataOperation(None, 0), cygrpc.ReceiveCloseOnServerOperation(0)
+    rpc.start_server_batch((opening, *operations, closing), None)

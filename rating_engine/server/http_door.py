@@ -1,0 +1,162 @@
+"""The HTTP door, as a bare ASGI application: a framework's routing and validation would cost more than the quote."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, lru_cache
+from importlib.resources import files
+from typing import Any, NamedTuple
+from urllib.parse import quote
+
+from rating_engine.client.channel import is_loopback
+from rating_engine.client.errors import ServiceError, bad_request, status_name
+from rating_engine.client.replies import PlanId
+from rating_engine.server.calls import INLINE_BYTES, MAX_REQUEST_ID, Call, Gate, OverloadError
+from rating_engine.server.http_methods import JSON, Method, Request, route
+from rating_engine.server.json_forms import encode, error_fields
+from rating_engine.server.service import Service
+from rating_engine.server.settings import SLOW_REQUEST_SECONDS
+
+Scope = Mapping[str, Any]
+Receive = Callable[[], Awaitable[Mapping[str, Any]]]
+Send = Callable[[dict[str, Any]], Awaitable[None]]
+Headers = tuple[tuple[bytes, bytes], ...]
+
+_STATUSES = {
+    "INVALID_ARGUMENT": 400,
+    "UNAUTHENTICATED": 401,
+    "PERMISSION_DENIED": 403,
+    "NOT_FOUND": 404,
+    "UNIMPLEMENTED": 405,
+    "RESOURCE_EXHAUSTED": 413,
+    "CANCELLED": 499,
+    "INTERNAL": 500,
+    "UNAVAILABLE": 503,
+    "DEADLINE_EXCEEDED": 504,
+}
+_ADVICE: dict[int, Headers] = {401: ((b"www-authenticate", b"Bearer"),), 429: ((b"retry-after", b"1"),)}
+_PAGE_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
+_PAGE_HEADERS = (
+    (b"content-security-policy", b"default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'"),
+    (b"x-content-type-options", b"nosniff"),
+)
+
+
+class Reply(NamedTuple):
+    status: int
+    content_type: str
+    body: bytes
+    headers: Headers = ()
+
+
+class ProbeDoor:
+    """Liveness and readiness, which need no token."""
+
+    def __init__(self, service: Service) -> None:
+        self._service = service
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        status, content_type, body, more = await self._reply(scope, receive)
+        headers = [(b"content-type", content_type.encode()), (b"content-length", b"%d" % len(body)), *more]
+        await send({"type": "http.response.start", "status": status, "headers": headers})
+        await send({"type": "http.response.body", "body": body})
+
+    async def _reply(self, scope: Scope, receive: Receive) -> Reply:
+        return self._probe(scope["path"]) or Reply(404, "text/plain", b"not found\n")
+
+    def _probe(self, path: str) -> Reply | None:
+        if path == "/readyz" and not self._service.ready:
+            return Reply(503, "text/plain", b"not ready\n")
+        return Reply(200, "text/plain", b"ok\n") if path in ("/healthz", "/readyz") else None
+
+
+class HttpDoor(ProbeDoor):
+    def __init__(self, service: Service, gate: Gate) -> None:
+        super().__init__(service)
+        self._gate = gate
+        self._pool = ThreadPoolExecutor(4, "http")
+        settings = service.settings
+        # Any web page can point its own host name at 127.0.0.1, and would then be free to read the rates.
+        self._local_names_only = not (settings.authenticates or settings.allow_insecure or settings.tls_cert)
+        self._page = _read_page()
+
+    async def _reply(self, scope: Scope, receive: Receive) -> Reply:
+        path = scope["path"]
+        if reply := self._probe(path) or self._page.get(path):
+            return reply
+        method, plan = route(path)
+        headers = dict(scope["headers"])
+        request_id = headers.get(b"x-request-id", b"")[:MAX_REQUEST_ID]
+        echo: Headers = ((b"x-request-id", request_id),) if request_id else ()
+        call = Call("http", method.name if method else "Unknown", request_id.decode("latin-1"), time.time())
+        try:
+            method = self._admit(call, method, scope["method"], headers)
+            await asyncio.sleep(0)  # the calls that arrived with this one take their places, or are refused, first
+            request = Request(plan, scope["query_string"], await self._read_body(headers, receive))
+            if method.name == "Quote" and len(request.body) <= INLINE_BYTES:
+                body = method.answer(self._service, call, request)
+            else:
+                body = await asyncio.wrap_future(self._pool.submit(method.answer, self._service, call, request))
+        except Exception as error:
+            shown = self._gate.fail(call, error)
+            status = 429 if isinstance(shown, OverloadError) else _STATUSES[status_name(shown)]
+            allowed = ((b"allow", method.verb.encode()),) if status == 405 and method else ()
+            body = encode(call.plan_fields | error_fields(shown))
+            return Reply(status, JSON, body, echo + allowed + _ADVICE.get(status, ()))
+        self._gate.leave(call)
+        named = _plan_headers(call.plan) if call.plan and method.content_type != JSON else ()
+        return Reply(200, method.content_type, body, echo + named)
+
+    def _admit(self, call: Call, method: Method | None, verb: str, headers: dict[bytes, bytes]) -> Method:
+        if self._local_names_only and not _is_local(headers.get(b"host", b"localhost")):
+            message = "without authentication the server answers only to localhost; a proxy needs --allow-insecure"
+            raise ServiceError("PERMISSION_DENIED", message)
+        if method is None:
+            raise ServiceError("NOT_FOUND", "there is nothing at this path; /openapi.json lists the calls")
+        if verb != method.verb:
+            raise ServiceError("UNIMPLEMENTED", f"this path takes {method.verb}")
+        self._gate.enter(call, headers.get(b"authorization", b"").decode("latin-1"))
+        if (timeout := headers.get(b"x-timeout-ms")) is not None:
+            if not (timeout.isdigit() and len(timeout) < 10):
+                raise bad_request("X-Timeout-Ms", "must be a whole number of milliseconds")
+            call.deadline = call.started + int(timeout) / 1000
+        return method
+
+    async def _read_body(self, headers: dict[bytes, bytes], receive: Receive) -> bytes:
+        limit = self._service.settings.max_message_bytes
+        parts, size, declared = [], 0, int(headers.get(b"content-length", 0))
+        try:
+            async with asyncio.timeout(SLOW_REQUEST_SECONDS):
+                while max(size, declared) <= limit:
+                    message = await receive()
+                    if message["type"] == "http.disconnect":
+                        raise ServiceError("CANCELLED", "the caller went away")
+                    parts.append(message["body"])
+                    size += len(parts[-1])
+                    if size <= limit and not message["more_body"]:
+                        return b"".join(parts)
+        except TimeoutError:
+            raise ServiceError("DEADLINE_EXCEEDED", "the request took too long to arrive") from None
+        raise ServiceError("RESOURCE_EXHAUSTED", f"the request is larger than the limit of {limit:,} bytes")
+
+
+@lru_cache(16)
+def _is_local(host: bytes) -> bool:
+    name, _, port = host.decode("latin-1").rpartition(":")
+    return is_loopback(name if port.isdigit() else host.decode("latin-1"))
+
+
+@cache
+def _plan_headers(plan: PlanId) -> Headers:
+    names = (b"x-rating-plan", b"x-rating-version", b"x-rating-content-hash")
+    return tuple((name, quote(value).encode()) for name, value in zip(names, plan, strict=True))
+
+
+def _read_page() -> dict[str, Reply]:
+    page = {}
+    for file in files("rating_engine.server").joinpath("page").iterdir():
+        if content_type := _PAGE_TYPES.get(file.name.rpartition(".")[2]):
+            reply = Reply(200, f"{content_type}; charset=utf-8", file.read_bytes(), _PAGE_HEADERS)
+            page["/" + file.name.removesuffix("index.html")] = reply
+    return page

@@ -1,0 +1,67 @@
+"""Uvicorn on a thread of the worker, beside gRPC."""
+
+import math
+import re
+import socket
+import ssl
+import threading
+import time
+from typing import Any
+
+import uvicorn
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from rating_engine.errors import RatingError
+from rating_engine.server.settings import Settings
+
+_H2C_OFFER = re.compile(rb"\r\nupgrade: *h2c(?=\r\n|$)", re.I)
+
+
+class HttpServer:
+    def __init__(self, app: Any, listener: socket.socket, settings: Settings, tls: ssl.SSLContext | None) -> None:
+        config = uvicorn.Config(
+            app,
+            interface="asgi3",
+            http=_Protocol,
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            # Longer than a load balancer's usual 60 s, so that it never reuses a connection just as it is closed.
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=math.ceil(settings.drain_seconds),
+            ssl_context_factory=(lambda *_: tls) if tls else None,
+        )
+        self._server = _Server(config)
+        listener.listen(config.backlog)
+        self._thread = threading.Thread(target=self._server.run, args=([listener],), name="http", daemon=True)
+        self._thread.start()
+        while not self._server.started:
+            if not self._thread.is_alive():
+                raise RatingError(f"cannot serve HTTP on {settings.address(listener.getsockname()[1])}")
+            time.sleep(0.002)
+
+    def stop(self) -> None:
+        self._server.should_exit = True
+
+    def join(self) -> None:
+        self._thread.join()
+
+
+class _Protocol(HttpToolsProtocol):
+    def data_received(self, data: bytes) -> None:
+        # Java's HttpClient offers to upgrade every request to HTTP/2, and httptools drops the body of such a request.
+        if b"h2c" in data and data.startswith((b"POST /", b"GET /")):
+            head, gap, body = data.partition(b"\r\n\r\n")
+            data = _H2C_OFFER.sub(b"", head) + gap + body
+        super().data_received(data)
+
+
+class _Server(uvicorn.Server):
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        # Closing a kept-alive connection would lose a request that is on its way. For a second, replies ask callers
+        # to close their own.
+        self.config.timeout_lame_duck = 1 if self.server_state.connections else 0
+        await super().shutdown(sockets)

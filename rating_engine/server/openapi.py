@@ -1,0 +1,178 @@
+"""The OpenAPI document, with each plan's real inputs and outputs."""
+
+from collections.abc import Mapping, Sequence
+from importlib.metadata import version
+from typing import Any, get_args
+from urllib.parse import quote
+
+from rating_engine.errors import RefusalCode
+from rating_engine.plan.values import READERS
+from rating_engine.results import STATUSES
+from rating_engine.worksheet import LineKind
+
+ARROW = "application/vnd.apache.arrow.stream"
+
+Schema = dict[str, Any]
+Description = Mapping[str, Any]
+
+_TEXT: Schema = {"type": "string"}
+_BOOLEAN: Schema = {"type": "boolean"}
+_NUMBER_OR_NULL: Schema = {"type": ["number", "null"]}
+_ANY_OBJECT: Schema = {"type": "object"}
+_TYPES: dict[str, Schema] = {
+    "number": {"type": "number", "format": "double"},
+    "integer": {"type": "integer", "format": "int64"},
+    "text": _TEXT,
+    "boolean": _BOOLEAN,
+    "date": {"type": "string", "format": "date"},
+    "amount": {"type": "string", "format": "decimal", "pattern": r"^-?[0-9]+(\.[0-9]+)?$"},
+}
+_CHOICE: dict[str, Schema] = {
+    "version": _TEXT | {"description": "Pins a version by its label."},
+    "content_hash": _TEXT | {"description": "Pins a version by its content."},
+    "effective_date": _TYPES["date"] | {"description": "A dated plan needs this, unless a version is pinned."},
+    "renewal": _BOOLEAN | {"description": "Chooses by renewal dates, not new-business dates."},
+}
+_OPTIONS = _CHOICE | {"explain": _BOOLEAN | {"description": "Asks for the working."}}
+_PLAN_ID = dict.fromkeys(("plan", "version", "content_hash"), _TEXT)
+
+
+def _object(properties: Mapping[str, Schema], *required: str) -> Schema:
+    return {"type": "object", "properties": dict(properties), **({"required": required} if required else {})}
+
+
+def _array(items: Schema) -> Schema:
+    return {"type": "array", "items": items}
+
+
+def _ref(name: str) -> Schema:
+    return {"$ref": f"#/components/schemas/{name}"}
+
+
+_VERSION = _PLAN_ID | {"effective": _object({"new_business": _TEXT, "renewal": _TEXT}), "withdrawn": _BOOLEAN}
+_SCHEMAS = {
+    "Note": _object(dict.fromkeys(("kind", "field", "message"), _TEXT)),
+    "Reason": _object(dict.fromkeys(("action", "rule", "message"), _TEXT)),
+    "Refusal": _object({"code": _TEXT | {"enum": get_args(RefusalCode)}, "field": _TEXT, "message": _TEXT}),
+    "WorksheetLine": _object(
+        dict.fromkeys(("name", "model", "item", "formula", "matched", "value", "note"), _TEXT)
+        | dict.fromkeys(("effect", "relativity"), _NUMBER_OR_NULL)
+        | {"kind": _TEXT | {"enum": get_args(LineKind)}, "inputs": _ANY_OBJECT | {"additionalProperties": _TEXT}}
+    ),
+    "Failure": _object(
+        _PLAN_ID
+        | {"error": _object({"code": _TEXT, "message": _TEXT, "field": _TEXT, "refusals": _array(_ref("Refusal"))})},
+        "error",
+    ),
+    "PlanVersion": _object(_VERSION, *_PLAN_ID),
+    "PlanDescription": _object(
+        _VERSION
+        | dict.fromkeys(("inputs", "outputs", "levels"), _array(_ANY_OBJECT))
+        | {"description": _TEXT, "limits": _ANY_OBJECT},
+        *_PLAN_ID,
+    ),
+}
+
+
+def openapi(descriptions: Sequence[Description], bearer: bool) -> Schema:
+    """`descriptions` are the active versions, earliest first. Each plan's paths describe its latest."""
+    latest = {each["plan"]: each for each in descriptions}
+    paths = {"/v1/plans": _get("listPlans", "List every version", _object({"plans": _array(_ref("PlanVersion"))}))}
+    paths |= _pricing_paths("/v1", "", {"plan": _TEXT} | _OPTIONS, _ANY_OBJECT, _ANY_OBJECT)
+    schemas = dict(_SCHEMAS)
+    for name, description in latest.items():
+        key, path = quote(name).replace("%", "."), f"/v1/plans/{quote(name)}"
+        levels = {each["input"]: each["values"] for each in description["levels"]}
+        about = {"description": f"As of version {description['version']!r}. {description['description']}".strip()}
+        schemas[f"{key}.Policy"] = _record(description["inputs"], levels, "") | about
+        schemas[f"{key}.Outputs"] = _object({each["name"]: _output(each) for each in description["outputs"]})
+        paths[path] = _get(f"describePlan_{key}", "Describe the plan", _ref("PlanDescription"), _CHOICE)
+        paths |= _pricing_paths(path, f"_{key}", _OPTIONS, _ref(f"{key}.Policy"), _ref(f"{key}.Outputs"))
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "Rating engine", "version": version("rating-engine")},
+        "paths": paths,
+        "components": {"schemas": schemas, "securitySchemes": {"bearer": {"type": "http", "scheme": "bearer"}}},
+        "security": [{"bearer": []}] if bearer else [],
+    }
+
+
+def _pricing_paths(path: str, suffix: str, options: dict[str, Schema], policy: Schema, outputs: Schema) -> Schema:
+    result = {
+        "status": _TEXT | {"enum": STATUSES},
+        "outputs": outputs,
+        "notes": _array(_ref("Note")),
+        "reasons": _array(_ref("Reason")),
+        "worksheet": _array(_ref("WorksheetLine")),
+    }
+    results = _array(_object(result | {"refusals": _array(_ref("Refusal"))}, "status"))
+    closed = {"additionalProperties": False}
+    arrow = {ARROW: {"schema": {"type": "string", "format": "binary"}}}
+    return {
+        f"{path}/quote": _post(
+            _operation(f"quote{suffix}", "Price one policy", _json(_object(_PLAN_ID | result, *_PLAN_ID, "status"))),
+            _json(_object(options | {"policy": policy}, "policy") | closed),
+        ),
+        f"{path}/quote-batch": _post(
+            _operation(f"quoteBatch{suffix}", "Price many policies", _json(_object(_PLAN_ID | {"results": results}))),
+            _json(_object(options | {"policies": _array(policy)}, "policies") | closed),
+        ),
+        f"{path}/score": _post(_operation(f"score{suffix}", "Score an Arrow IPC stream", arrow, options), arrow),
+    }
+
+
+def _json(schema: Schema) -> Schema:
+    return {"application/json": {"schema": schema}}
+
+
+def _operation(name: str, summary: str, content: Schema, query: Mapping[str, Schema] | None = None) -> Schema:
+    return {
+        "operationId": name,
+        "summary": summary,
+        "parameters": [{"name": option, "in": "query", "schema": schema} for option, schema in (query or {}).items()],
+        "responses": {
+            "200": {"description": "The answer.", "content": content},
+            "default": {"description": "Why there is none.", "content": _json(_ref("Failure"))},
+        },
+    }
+
+
+def _get(name: str, summary: str, reply: Schema, query: Mapping[str, Schema] | None = None) -> Schema:
+    return {"get": _operation(name, summary, _json(reply), query)}
+
+
+def _post(operation: Schema, content: Schema) -> Schema:
+    return {"post": operation | {"requestBody": {"required": True, "content": content}}}
+
+
+def _record(inputs: Sequence[Description], levels: Mapping[str, list[str]], prefix: str) -> Schema:
+    by_label = {each.get("column") or each["name"]: each for each in inputs}
+    properties = {label: _input(each, levels, prefix) for label, each in by_label.items()}
+    return _object(properties, *(label for label, each in by_label.items() if _is_required(each)))
+
+
+def _is_required(declared: Description) -> bool:
+    return not declared.get("optional") and "default" not in declared
+
+
+def _input(declared: Description, levels: Mapping[str, list[str]], prefix: str) -> Schema:
+    kind, path = declared["type"], prefix + declared["name"]
+    schema = _array(_record(declared["fields"], levels, f"{path}.")) if kind == "list" else dict(_TYPES[kind])
+    if "description" in declared:
+        schema["description"] = declared["description"]
+    if kind in ("number", "integer"):
+        schema |= {key: declared[end] for key, end in (("minimum", "min"), ("maximum", "max")) if end in declared}
+    if "default" in declared:
+        schema["default"] = READERS[kind](declared["default"])
+    if "values" in declared:
+        schema["enum"] = [READERS[kind](value) for value in declared["values"]] + [None] * (not _is_required(declared))
+    elif path in levels:
+        schema["examples"] = levels[path]  # not an enum, since the plan may have a rule for other text
+    if not _is_required(declared):
+        schema["type"] = [schema["type"], "null"]
+    return schema
+
+
+def _output(output: Description) -> Schema:
+    schema = _TYPES[output["type"]]
+    return _ANY_OBJECT | {"additionalProperties": schema} if output["each"] else schema

@@ -1,0 +1,133 @@
+"""The rating service, with no transport. Each call is answered by the one version that it chose at its start."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import Any
+
+from rating_engine import frames
+from rating_engine.client.arrow import to_ipc
+from rating_engine.client.errors import ServiceError
+from rating_engine.client.replies import Answer
+from rating_engine.errors import PolicyError
+from rating_engine.plan.checks import check_plan
+from rating_engine.plan.schema import Plan
+from rating_engine.results import Quote
+from rating_engine.scoring.engine import load
+from rating_engine.server.arrow import read_book
+from rating_engine.server.calls import Call
+from rating_engine.server.catalogue import Catalogue, Choice, Version
+from rating_engine.server.metrics import Overview, PlanMetrics
+from rating_engine.server.settings import MAX_ARROW_ROWS, Settings
+from rating_engine.worksheet import Worksheet
+
+MAX_DESCRIBED_LEVELS = 1_000
+
+
+class ServedPlan:
+    """A warmed engine that counts what it answers."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.engine = load(plan, verify=False)  # the supervisor has replayed its cases
+        self.engine.warm()
+        self._levels = check_plan(plan).levels
+        self._metrics = PlanMetrics(plan)
+
+    def quote(self, policy: Mapping[str, Any], explain: bool) -> Quote | Worksheet:
+        try:
+            answer = self.engine.explain(policy) if explain else self.engine.quote(policy)
+        except PolicyError as error:
+            self._metrics.count_status("invalid")
+            self._metrics.count_refusals(Counter((each.field, each.code) for each in error.refusals))
+            raise
+        quote = answer.quote if isinstance(answer, Worksheet) else answer
+        self._metrics.count_status(quote.status)
+        for note in quote.notes:
+            self._metrics.count_note(note.field, note.kind)
+        return answer
+
+    def score(self, call: Call, arrow: bytes, explain: bool) -> bytes:
+        """Scores one Arrow IPC stream into another."""
+        call.check_deadline()
+        table = read_book(arrow)
+        book = self.engine.score_book(table, explain=explain)
+        call.policies += book.frame.height
+        for status, count in book.statuses.items():
+            self._metrics.count_status(status, count)
+        self._metrics.count_refusals(book.refusals)
+        for note, count in book.notes.items():
+            self._metrics.count_note(note.field, note.kind, count)
+        return to_ipc(frames.like(table, book.frame))
+
+    @cached_property
+    def description(self) -> dict[str, Any]:
+        """The fields of DescribePlanResponse that belong to the plan."""
+        plan, few = self.engine.plan, range(1, MAX_DESCRIBED_LEVELS + 1)
+        return {
+            "description": plan.description,
+            "inputs": [each.model_dump(mode="json", exclude_defaults=True) for each in plan.inputs],
+            "outputs": [each._asdict() for each in self.engine.outputs],
+            "levels": [{"input": path, "values": list(of)} for path, of in self._levels.items() if len(of) in few],
+        }
+
+
+class Service:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.overview = Overview()
+        self.catalogue = Catalogue()
+        self.draining = False
+        self._plans: dict[str, ServedPlan] = {}
+
+    @property
+    def ready(self) -> bool:
+        return self.catalogue.ready and not self.draining
+
+    def install(self, overview: Overview, plans: Mapping[str, Plan]) -> None:
+        """Loads new plans, by content hash, and only then lets calls choose them."""
+        for key, plan in plans.items():
+            self._plans[key] = ServedPlan(plan)
+        self.overview, self.catalogue = overview, Catalogue(overview.versions)
+
+    def choose(self, call: Call, choice: Choice) -> ServedPlan:
+        call.check_deadline()
+        call.plan = self.catalogue.choose(choice).id
+        return self._plans[call.plan.content_hash]
+
+    def quote(self, call: Call, choice: Choice, policy: Mapping[str, Any], explain: bool) -> Quote | Worksheet:
+        call.policies = 1
+        return self.choose(call, choice).quote(policy, explain)
+
+    def quote_batch(
+        self, call: Call, choice: Choice, policies: Iterable[Mapping[str, Any]], count: int, explain: bool
+    ) -> Iterable[Answer]:
+        """Answers lazily, so that a door can encode each and let it go."""
+        if count > (limit := self.settings.max_batch_policies):
+            raise ServiceError("RESOURCE_EXHAUSTED", f"the batch has {count:,} policies, and the limit is {limit:,}")
+        plan = self.choose(call, choice)
+
+        def answer(policy: Mapping[str, Any]) -> Answer:
+            call.check_deadline()
+            call.policies += 1
+            try:
+                return plan.quote(policy, explain)
+            except PolicyError as error:
+                return error
+
+        return map(answer, policies)
+
+    def describe(self, call: Call, choice: Choice) -> dict[str, Any]:
+        version = self.catalogue.choose(choice, pricing=False)
+        call.plan = version.id
+        return self.description(version)
+
+    def description(self, version: Version) -> dict[str, Any]:
+        limits = {
+            "max_message_bytes": self.settings.max_message_bytes,
+            "max_batch_policies": self.settings.max_batch_policies,
+            "max_arrow_rows": MAX_ARROW_ROWS,
+        }
+        return version.to_dict() | self._plans[version.id.content_hash].description | {"limits": limits}
+
+    def list_plans(self) -> dict[str, Any]:
+        return {"plans": [each.to_dict() for each in self.catalogue.versions if each.state != "staged"]}

@@ -1,0 +1,165 @@
+"""The parent process of `serve`. It alone reads the plan files, so that every worker holds the same versions."""
+
+import os
+import signal
+import time
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+from socket import socket
+from tempfile import TemporaryDirectory
+from typing import Any, NoReturn
+
+from rating_engine.errors import RatingError
+from rating_engine.plan.schema import Plan
+from rating_engine.server import logs
+from rating_engine.server.catalogue import Version
+from rating_engine.server.crew import Worker, stop_all
+from rating_engine.server.folder import PlanFolder
+from rating_engine.server.logs import log
+from rating_engine.server.metrics import Overview
+from rating_engine.server.ports import claim
+from rating_engine.server.security import Security
+from rating_engine.server.settings import Settings
+
+_TICK_SECONDS = 0.1
+_EXIT_SECONDS = 5  # on top of the drain
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
+
+class _Stop(BaseException):
+    """Raised by a signal, so that even a slow load gives way to it."""
+
+
+def serve(settings: Settings) -> None:
+    """Serves until SIGTERM or SIGINT, and then drains."""
+    Security(settings)
+    ports = [port for port in (settings.port, settings.http_port, settings.probe_port) if port]
+    if len(set(ports)) < len(ports):
+        raise RatingError("--port, --http-port and --probe-port must differ")
+    with ExitStack() as stack:
+        holder = stack.enter_context(claim(settings, settings.port, shared=settings.workers > 1))
+        http, probe = (
+            None if port is None else stack.enter_context(claim(settings, port))
+            for port in (settings.http_port, settings.probe_port)
+        )
+        # Workers inherit these. gRPC's own lines are not JSON, and it writes one for each failed handshake.
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(TemporaryDirectory(prefix="rating-metrics-"))
+        os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+        logs.start()
+        stack.callback(logs.finish)
+        Supervisor(replace(settings, port=holder.getsockname()[1]), http, probe).run()
+
+
+def _verify(plan: Plan) -> None:
+    from rating_engine.scoring.engine import load  # imported late, while the workers import it too
+
+    load(plan).warm()
+
+
+def _stop(*_: Any) -> NoReturn:
+    for number in _STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    raise _Stop
+
+
+class Supervisor:
+    def __init__(self, settings: Settings, http: socket | None, probe: socket | None) -> None:
+        self._settings, self._sockets = settings, (http, probe)
+        self._folder = PlanFolder(settings.plans, _verify)
+        self._workers: list[Worker] = []
+        self._restarts = 0
+        self._served: dict[str, Version] = {}
+        self._reported: set[tuple[Any, ...]] = set()
+
+    def run(self) -> None:
+        for number in _STOP_SIGNALS:
+            signal.signal(number, _stop)
+        try:
+            with suppress(_Stop):
+                self._start()
+                self._watch()
+            log("info", "draining")
+        finally:
+            for listener in filter(None, self._sockets):
+                listener.close()
+            stop_all(self._workers, self._settings.drain_seconds + _EXIT_SECONDS)
+        log("info", "stopped")
+
+    def _start(self) -> None:
+        settings, folder = self._settings, self._folder
+        for _ in range(settings.workers):
+            self._workers.append(Worker(settings, *self._sockets))
+        folder.scan()
+        # Which of two conflicting files came first is not known now, and a guess could serve the wrong rates.
+        if faults := folder.conflicts or (not folder.versions and folder.rejected):
+            raise RatingError("\n".join(f"{path}: {fault}" for path, fault in faults.items()))
+        if not self._send(self._workers, folder.versions):
+            raise RatingError("a worker could not start; its log says why")
+        self._report()
+        http_port, probe_port = (each and each.getsockname()[1] for each in self._sockets)
+        ports = {"port": settings.port, "http_port": http_port, "probe_port": probe_port}
+        workers = [worker.process.pid for worker in self._workers]
+        log("info", "serving", host=settings.host, **ports, tls=bool(settings.tls_cert), workers=workers)
+        if not folder.versions:
+            log("warning", "no_plans", reason="the server is not ready until a plan is published")
+
+    def _watch(self) -> NoReturn:
+        scanned = time.monotonic()
+        while True:
+            time.sleep(min(_TICK_SECONDS, self._settings.reload_seconds or _TICK_SECONDS))
+            self._replace_dead()
+            if 0 < self._settings.reload_seconds <= time.monotonic() - scanned:
+                if self._folder.scan():
+                    self._reload()
+                scanned = time.monotonic()
+
+    def _reload(self) -> None:
+        """Every worker loads a newcomer before any prefers it, so a hash given by one can be pinned at another."""
+        versions = self._folder.versions
+        if staged := {key: each._replace(state="staged") for key, each in versions.items() if key not in self._served}:
+            self._send(self._workers, self._served | staged)
+        self._send(self._workers, versions)
+        self._report()
+
+    def _replace_dead(self) -> None:
+        for index, dead in enumerate(self._workers):
+            if (exit_code := dead.process.exitcode) is None:
+                continue
+            log("error", "worker_died", worker=dead.process.pid, exit_code=exit_code)
+            self._restarts += 1
+            self._workers[index] = worker = Worker(self._settings, *self._sockets)
+            self._send([each for each in self._workers if each.process.is_alive()], self._served)
+            if worker.process.is_alive():
+                log("info", "worker_started", worker=worker.process.pid)
+            else:
+                time.sleep(1)
+
+    def _send(self, workers: list[Worker], versions: dict[str, Version]) -> bool:
+        overview = Overview(tuple(versions.values()), len(self._folder.rejected), self._restarts)
+        for worker in workers:
+            worker.send(overview, self._folder.plans)
+        confirmations = [worker.confirm() for worker in workers]
+        return all(confirmations)
+
+    def _report(self) -> None:
+        """Logs each change once."""
+        folder, reported = self._folder, set[tuple[Any, ...]]()
+        for key, version in folder.versions.items():
+            if self._served.get(key) != version:
+                log("info", "plan_loaded" if version.state == "active" else "plan_withdrawn", **version.id._asdict())
+            if version.state == "active" and not folder.paths_of(version):
+                reported.add((key,))
+                if (key,) not in self._reported:
+                    reason = "it is served until the next restart; use `withdraw` to roll a version back"
+                    log("warning", "plan_file_gone", **version.id._asdict(), reason=reason)
+        for path, fault in folder.rejected.items():
+            reported.add(report := (path, folder.files[path].stamp, fault))
+            if report not in self._reported:
+                log("error", "plan_rejected", file=_text(path), reason=_text(fault)[:2_000])
+        self._served, self._reported = dict(folder.versions), reported
+
+
+def _text(name: Path | str) -> str:
+    """A file's name need not be valid Unicode, and a log line must."""
+    return str(name).encode(errors="replace").decode()

@@ -1,0 +1,86 @@
+"""One worker process: it holds the engines that the supervisor sends, and answers through both doors."""
+
+import gc
+import os
+import signal
+import sys
+import threading
+from multiprocessing.connection import Connection
+from socket import socket
+
+from rating_engine.errors import RatingError
+from rating_engine.server import logs
+from rating_engine.server.calls import Gate
+from rating_engine.server.grpc_door import GrpcDoor
+from rating_engine.server.http_door import HttpDoor, ProbeDoor
+from rating_engine.server.http_server import HttpServer
+from rating_engine.server.security import Security
+from rating_engine.server.service import Service
+from rating_engine.server.settings import Settings
+
+_TICK_SECONDS = 0.1
+_TICKS_PER_REFRESH = 10
+
+
+def work(settings: Settings, supervisor: Connection, http: socket | None, probe: socket | None) -> None:
+    logs.start()
+    stopping = threading.Event()
+    signal.signal(signal.SIGTERM, lambda *_: stopping.set())
+    # A quote that waits for the GIL behind a batch or a reload gets it after this long, instead of 5 ms.
+    sys.setswitchinterval(0.0005)
+    status = 0
+    try:
+        _serve(settings, supervisor, http, probe, stopping)
+    except (RatingError, OSError) as error:
+        logs.log("error", "worker_failed", reason=str(error))
+        status = 2
+    except Exception as error:
+        logs.log("error", "worker_failed", **logs.whereabouts(error))
+        status = 2
+    logs.finish()
+    os._exit(status)  # past the drain, a thread that is still busy must not keep the process alive
+
+
+def _serve(
+    settings: Settings, supervisor: Connection, http: socket | None, probe: socket | None, stopping: threading.Event
+) -> None:
+    service, security = Service(settings), Security(settings)
+    gate = Gate(settings, security)
+    if not _install(service, supervisor):
+        return
+    gc.freeze()  # later collections then skip the libraries and the first plans
+    grpc_door = GrpcDoor(service, gate, security)
+    http_servers = []
+    if http:
+        http_servers.append(HttpServer(HttpDoor(service, gate), http, settings, security.http_context()))
+    if probe:
+        http_servers.append(HttpServer(ProbeDoor(service), probe, settings, None))
+    supervisor.send(True)
+
+    ticks = 0
+    while not stopping.is_set():
+        if supervisor.poll(_TICK_SECONDS):
+            if not _install(service, supervisor):
+                break
+            grpc_door.report_readiness()
+            supervisor.send(True)
+        if (ticks := ticks + 1) % _TICKS_PER_REFRESH == 0:
+            security.refresh()
+
+    service.draining = True
+    grpc_door.report_readiness()
+    for server in http_servers:
+        server.stop()
+    grpc_door.stop().wait(settings.drain_seconds + 1)
+    for server in http_servers:
+        server.join()
+
+
+def _install(service: Service, supervisor: Connection) -> bool:
+    """False if the supervisor has gone. A worker left behind would go on quoting old rates, so it stops."""
+    try:
+        overview, plans = supervisor.recv()
+    except (EOFError, OSError):
+        return False
+    service.install(overview, plans)
+    return True
