@@ -75,7 +75,9 @@ def columns_named(renames: Mapping[str, str], fields: Sequence[Field]) -> dict[s
     return columns
 
 
-def find_columns(place: str, headers: Sequence[str], wanted: Mapping[Field, str]) -> dict[Field, int]:
+def find_columns(
+    place: str, headers: Sequence[str], wanted: Mapping[Field, str], *, suggest_options: bool = True
+) -> dict[Field, int]:
     """Where each field's column is. A header in another letter case or spacing will do, if no field has it exactly."""
     exact: dict[str, list[int]] = {}
     loose: dict[str, list[int]] = {}
@@ -92,7 +94,7 @@ def find_columns(place: str, headers: Sequence[str], wanted: Mapping[Field, str]
         ]
         if len(found) > 1:
             repeats = " and ".join(f"{headers[position]!r} (column {position + 1})" for position in found)
-            remedy = "rename one" if column in exact else "choose one with --map"
+            remedy = "choose one with --map" if suggest_options and column not in exact else "rename one"
             raise BookError(f"{place}: {column!r} could be {repeats}; {remedy}")
         if found:
             positions[field] = found[0]
@@ -101,9 +103,9 @@ def find_columns(place: str, headers: Sequence[str], wanted: Mapping[Field, str]
     if missing:
         spare = [header for position, header in enumerate(headers) if position not in positions.values()] or headers
         lines = [f"{place} has no column {wanted[field]!r}{nearest_hint(wanted[field], spare)}" for field in missing]
-        if any(field.uses for field in missing):
+        if suggest_options and any(field.uses for field in missing):
             lines.append("Rename a column with --map COLUMN=INPUT, or give a constant with --set INPUT=VALUE.")
-        if any(field.is_optional for field in missing):
+        if suggest_options and any(field.is_optional for field in missing):
             lines.append("To leave an optional input out of every policy, give --set INPUT= with no value.")
         raise BookError("\n".join(lines))
     return positions

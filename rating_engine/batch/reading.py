@@ -1,7 +1,7 @@
 """The one reader of books, for `score`, `parity`, `impact` and `report`."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
@@ -53,7 +53,7 @@ def read_book(
     extra: Mapping[str, ScalarType] | None = None,
     keep: Sequence[str] = (),
     carry_faults: bool = False,
-) -> Iterator[Chunk]:
+) -> Generator[Chunk]:
     """Streams a file, a glob, a folder or `-`, giving at least one chunk.
 
     `extra` names more columns to read by type, and `keep` those to pass on untouched. A row that cannot be read, such

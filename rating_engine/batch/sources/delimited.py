@@ -106,12 +106,17 @@ class DelimitedSource:
         schema = {str(position): pl.Float64 if position in numbers else pl.String for position in range(self.width)}
         try:
             frame = pl.read_csv(
-                block, has_header=False, separator=self.dialect.delimiter, schema=schema, columns=columns
+                block,
+                has_header=False,
+                separator=self.dialect.delimiter,
+                schema=schema,
+                columns=columns,
+                null_values="" if b'"' in block else None,
             )
         except (pl.exceptions.PolarsError, OSError):  # Polars takes a block that starts with `x^` for a zlib stream
             return None
         if self.dialect.spaced:
-            frame = frame.with_columns(pl.col(pl.String).str.strip_chars_start(" "))
+            frame = frame.with_columns(pl.col(pl.String).str.strip_chars_start(" ").replace("", None))
         if self.width > len(self.headers) and frame[:, -1].null_count() < frame.height:
             return None
         return frame

@@ -55,7 +55,10 @@ class TextFile:
         self.line(stream)
         length = min(stream.tell(), self.size) - start
         stream.seek(start)
-        return stream.read(max(0, length))
+        block = stream.read(max(0, length))
+        if len(block) < length:
+            raise BookError(f"{self.place} was cut short while it was being read")
+        return block
 
     def line(self, stream: BinaryIO) -> bytes:
         line = stream.readline(MAX_LINE_BYTES)
@@ -64,7 +67,7 @@ class TextFile:
         return line
 
     def progress(self, stream: BinaryIO) -> float:
-        return min(1, stream.tell() / max(1, self.size))
+        return 1 if stream.tell() >= self.size else stream.tell() / self.size
 
     def decode(self, lines: bytes, first_row: int) -> str:
         try:

@@ -1,0 +1,95 @@
+"""Scoring a book from file to file, with reading, scoring and writing overlapped."""
+
+import os
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from typing import TYPE_CHECKING, TypeVar
+
+import polars as pl
+import pyarrow as pa
+
+from rating_engine.batch.labels import PLAN_COLUMN, priced_by, refuse_clashes
+from rating_engine.batch.options import BookOptions
+from rating_engine.batch.reading import Chunk, read_book
+from rating_engine.batch.summary import Summary
+from rating_engine.batch.writing import output_format, refuse_overwriting, write_results
+
+if TYPE_CHECKING:
+    from rating_engine.scoring.engine import Engine
+
+_MAX_RESULT_CELLS = 2**22  # in one step, however many columns an explanation adds
+
+T = TypeVar("T")
+
+
+def score_file(
+    engine: "Engine",
+    source: str | os.PathLike[str],
+    target: str | os.PathLike[str],
+    options: BookOptions | None = None,
+    *,
+    keep: Sequence[str] = (),
+    explain: bool = False,
+    format: str | None = None,
+    progress: Callable[[float, int], None] | None = None,
+) -> Summary:
+    """Writes a row to `target` for each policy of `source`. `progress` hears the share read and the rows scored."""
+    format = output_format(target, format)
+    refuse_overwriting(target, [source])
+    plan = engine.plan
+    summary = Summary(priced_by(plan, engine.content_hash))
+    metadata = {"plan": plan.name, "plan_version": plan.version, "plan_content_hash": engine.content_hash}
+
+    def results(chunks: Iterator[Chunk]) -> Generator[pl.DataFrame]:
+        step = 0
+        for chunk in chunks:
+            if not step:
+                columns = engine.score_book(chunk.policies.slice(0, 0), explain=explain).frame.columns
+                refuse_clashes(keep, columns, "rename it, with --map {0}=old_{0} --keep old_{0}")
+                step = max(1, _MAX_RESULT_CELLS // len(columns))
+            for start in range(0, max(1, chunk.policies.num_rows), step):
+                frame = _score(engine, chunk, start, step, explain, summary)
+                frame = frame.with_columns(pl.lit(summary.priced_by).alias(PLAN_COLUMN))
+                yield chunk.kept.slice(start, step).hstack(frame) if keep else frame
+            if progress:
+                progress(chunk.progress, summary.statuses.total())
+
+    book = read_book(source, plan, options, keep=keep, carry_faults=True)
+    with closing(_ahead(book)) as chunks, closing(_ahead(results(chunks))) as frames:
+        write_results(frames, target, format, metadata)
+    return summary
+
+
+def _score(engine: "Engine", chunk: Chunk, start: int, count: int, explain: bool, summary: Summary) -> pl.DataFrame:
+    policies = chunk.policies.slice(start, count)
+    faults = {at - start: fault for at, fault in sorted(chunk.faults.items()) if start <= at < start + count}
+    if faults:
+        unread = pl.repeat(False, policies.num_rows, eager=True).scatter(list(faults), True)
+        policies = _rows_of(policies, ~unread)
+    scored = engine.score_book(policies, explain=explain)
+    summary.statuses.update(scored.statuses)
+    summary.refusals.update(scored.refusals)
+    summary.notes.update(scored.notes)
+    if not faults:
+        return scored.frame
+    summary.statuses["invalid"] += len(faults)
+    summary.refusals.update((fault.field, fault.code) for fault in faults.values())
+    errors = [fault.message if fault.field == "row" else str(fault) for fault in faults.values()]
+    refused = pl.DataFrame({"status": "invalid", "error": errors}).cast(scored.frame.select("status", "error").schema)
+    order = pl.concat([(~unread).arg_true(), unread.arg_true()]).arg_sort()
+    return pl.concat([scored.frame, refused], how="diagonal")[order]
+
+
+def _rows_of(policies: pa.Table, chosen: pl.Series) -> pa.Table:
+    frame = pl.DataFrame(policies).with_columns(chosen.alias("")).filter(chosen)
+    return frame.to_arrow().select(policies.column_names)
+
+
+def _ahead(items: Generator[T]) -> Generator[T]:
+    """Works out each item on another thread while the caller uses the one before."""
+    with closing(items), ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item

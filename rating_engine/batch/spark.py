@@ -1,0 +1,109 @@
+"""Scoring a Spark DataFrame, for books beyond one machine."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import polars as pl
+import pyarrow as pa
+
+from rating_engine.batch.fields import Field, find_columns, input_fields
+from rating_engine.batch.labels import PLAN_COLUMN, priced_by, refuse_clashes
+from rating_engine.plan.document import to_document
+from rating_engine.plan.files import parse_plan
+from rating_engine.plan.json_form import read_json, write_json
+from rating_engine.plan.schema import Plan
+from rating_engine.scoring.engine import Engine, load
+
+if TYPE_CHECKING:
+    from pyspark import Broadcast
+    from pyspark.sql import DataFrame
+
+_ENGINES_PER_WORKER = 4
+
+# Spark keeps a worker's Python process from task to task, and this with it.
+_engines: dict[str, Engine] = {}
+
+
+def score(
+    df: "DataFrame",
+    plan: str | os.PathLike[str] | Plan | Engine,
+    *,
+    keep: Sequence[str] | None = None,
+    explain: bool = False,
+) -> "DataFrame":
+    """The columns in `keep`, then those that `Engine.score` gives, then `priced_by`.
+
+    Spark's rows have no order by which to match results to policies, so every column is kept unless `keep` names some.
+    The plan travels with the job: only the driver needs its file.
+    """
+    from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+    from pyspark.sql.types import StructType
+
+    engine = plan if isinstance(plan, Engine) else load(plan)
+    inputs = input_fields([engine.plan])
+    kept = [Field(name, "kept") for name in dict.fromkeys(df.columns if keep is None else keep)]
+    wanted = {field: field.name for field in (*inputs, *kept)}
+    positions = find_columns("the DataFrame", df.columns, wanted, suggest_options=False)
+    sent = sorted(set(positions.values()))
+    # Numbering the columns spares quoting names such as `Veh.Age`.
+    book = df.toDF(*(f"c{at}" for at in range(len(df.columns)))).select(*(f"c{at}" for at in sent))
+    task = _Task(
+        engine.content_hash,
+        df.sparkSession.sparkContext.broadcast(write_json(to_document(engine.plan))),
+        {field.name: sent.index(positions[field]) for field in inputs},
+        [sent.index(positions[field]) for field in kept],
+        explain,
+    )
+    results = task.results(engine, to_arrow_schema(book.schema).empty_table()).schema
+    refuse_clashes([field.name for field in kept], results.names[:-1], "rename it, or leave it out of keep=")
+    fields = [*(df.schema[positions[field]] for field in kept), *from_arrow_schema(results)]
+    return book.mapInArrow(task, StructType(fields))
+
+
+@dataclass(frozen=True)
+class _Task:
+    """What each worker runs on its share of the book."""
+
+    content_hash: str
+    plan: "Broadcast[bytes]"
+    inputs: dict[str, int]
+    kept: list[int]
+    explain: bool
+
+    def __call__(self, batches: Iterator[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        engine = self.engine()
+        for batch in batches:
+            book = pa.Table.from_batches([batch])
+            results = self.results(engine, book)
+            kept = book.select(self.kept)
+            yield from pa.Table.from_arrays(
+                [*kept.columns, *results.columns], schema=pa.schema([*kept.schema, *results.schema])
+            ).to_batches()
+
+    def engine(self) -> Engine:
+        """Each worker replays the plan's cases for itself, since its machine may differ from the driver's."""
+        if self.content_hash not in _engines:
+            if len(_engines) == _ENGINES_PER_WORKER:
+                del _engines[next(iter(_engines))]
+            _engines[self.content_hash] = load(parse_plan(read_json(self.plan.value)))
+        return _engines[self.content_hash]
+
+    def results(self, engine: Engine, book: pa.Table) -> pa.Table:
+        policies = book.select(list(self.inputs.values())).rename_columns(list(self.inputs))
+        frame = engine.score_book(policies, explain=self.explain).frame
+        label = pl.lit(priced_by(engine.plan, self.content_hash)).alias(PLAN_COLUMN)
+        table = frame.with_columns(label).to_arrow()
+        return table.cast(pa.schema([field.with_type(_as_in_spark(field.type)) for field in table.schema]))
+
+
+def _as_in_spark(kind: pa.DataType) -> pa.DataType:
+    """Spark has no dictionary type, and its text and lists have 32-bit offsets."""
+    if pa.types.is_dictionary(kind) or pa.types.is_large_string(kind):
+        return pa.string()
+    if pa.types.is_large_list(kind):
+        return pa.list_(_as_in_spark(kind.value_type))
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_as_in_spark(field.type)) for field in kind])
+    return kind

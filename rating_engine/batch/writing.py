@@ -1,0 +1,166 @@
+"""Results as CSV, Parquet or JSON Lines, in a file that appears whole or not at all."""
+
+import io
+import os
+import stat
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import BinaryIO
+
+import polars as pl
+import pyarrow as pa
+
+from rating_engine.atomic import atomic_path
+from rating_engine.batch.errors import BookError
+from rating_engine.batch.formulas import safe_column, safe_text
+from rating_engine.batch.locations import STANDARD_STREAM, book_paths
+
+SUFFIXES = {
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+}
+_ROW_GROUP_ROWS = 100_000
+_ROW_GROUP_BYTES = 32 * 2**20
+
+Writer = Callable[[Iterator[pl.DataFrame], BinaryIO, Mapping[str, str]], None]
+
+
+def output_format(target: str | os.PathLike[str], format: str | None = None) -> str:
+    if os.fspath(target) == STANDARD_STREAM:
+        if format == "parquet" and sys.stdout.isatty():
+            raise BookError("Parquet is not text, so it cannot go to a terminal; give -o FILE")
+        return format or "csv"
+    if chosen := format or SUFFIXES.get(Path(target).suffix.lower()):
+        return chosen
+    raise BookError(f"{target}: end the name in .csv, .tsv, .parquet or .jsonl, or give --output-format")
+
+
+def refuse_overwriting(target: str | os.PathLike[str], sources: Iterable[str | os.PathLike[str]]) -> None:
+    """Compares the files themselves, since a link or a redirected stream can give one file two names."""
+    written = _identity(target, sys.stdout.fileno)
+    for source in sources if written else ():
+        for path in book_paths(source) or [STANDARD_STREAM]:
+            if _identity(path, sys.stdin.fileno) == written:
+                name = "standard output" if target == STANDARD_STREAM else target
+                raise BookError(f"{name} is also an input, which would be overwritten; write the results elsewhere")
+
+
+def _identity(path: str | os.PathLike[str], descriptor: Callable[[], int]) -> tuple[int, int] | None:
+    with suppress(OSError):
+        status = os.stat(descriptor() if path == STANDARD_STREAM else path)
+        if stat.S_ISREG(status.st_mode):
+            return status.st_dev, status.st_ino
+    return None
+
+
+def write_results(
+    frames: Iterator[pl.DataFrame], target: str | os.PathLike[str], format: str, metadata: Mapping[str, str]
+) -> None:
+    """`frames` must hold at least one. Only Parquet has a place for `metadata`."""
+    with _opened(target) as file:
+        _WRITERS[format](frames, file, metadata)
+
+
+@contextmanager
+def _opened(target: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    if os.fspath(target) == STANDARD_STREAM:
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+        return
+    with atomic_path(target) as temporary, temporary.open("wb") as file:
+        yield file
+
+
+def _write_delimited(
+    frames: Iterator[pl.DataFrame], file: BinaryIO, metadata: Mapping[str, str], *, delimiter: str
+) -> None:
+    for index, frame in enumerate(frames):
+        if not index:
+            header = pl.DataFrame([tuple(map(safe_text, frame.columns))], orient="row")
+            _put(partial(header.write_csv, include_header=False, separator=delimiter), file)
+        cells = pl.DataFrame([_as_cells(column) for column in frame])
+        _put(partial(cells.write_csv, include_header=False, separator=delimiter), file)
+
+
+def _as_cells(column: pl.Series) -> pl.Series:
+    if column.dtype.is_nested():
+        wrapped = _as_json(column.alias("")).to_frame().select(pl.struct(pl.all()).struct.json_encode()).to_series()
+        return wrapped.str.strip_prefix('{"":').str.strip_suffix("}").set(column.is_null(), None).alias(column.name)
+    if isinstance(column.dtype, pl.String | pl.Categorical | pl.Enum):
+        return safe_column(column.cast(pl.String))
+    return _as_json(column)
+
+
+def _as_json(column: pl.Series) -> pl.Series:
+    """Gives a spelling to the types that Polars writes only to Parquet."""
+    if column.dtype == pl.Binary:
+        return column.bin.encode("hex")
+    return column.dt.to_string("iso") if column.dtype == pl.Duration else column
+
+
+def _write_json_lines(frames: Iterator[pl.DataFrame], file: BinaryIO, metadata: Mapping[str, str]) -> None:
+    for frame in frames:
+        _put(pl.DataFrame([_as_json(column) for column in frame]).write_ndjson, file)
+
+
+def _put(write: Callable[[BinaryIO], object], file: BinaryIO) -> None:
+    """Through memory, because Polars reports a closed pipe or a full disk without its error number."""
+    buffer = io.BytesIO()
+    write(buffer)
+    file.write(buffer.getbuffer())
+
+
+def _write_parquet(frames: Iterator[pl.DataFrame], file: BinaryIO, metadata: Mapping[str, str]) -> None:
+    import pyarrow.parquet as pq
+
+    first = next(frames)
+    schema = first.clear().to_arrow().schema.with_metadata(dict(metadata))
+    repetitive = [name for name, dtype in first.schema.items() if not dtype.is_numeric()]
+    with pq.ParquetWriter(file, schema, use_dictionary=repetitive) as writer:
+        for group in _row_groups(_like(frame, first.schema) for frame in chain([first], frames)):
+            writer.write_table(group.to_arrow())
+
+
+def _row_groups(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Joins small frames, such as those of a folder with many partitions."""
+    waiting: list[pl.DataFrame] = []
+    rows, size = 0, 0.0
+    for frame in frames:
+        waiting.append(frame)
+        rows, size = rows + frame.height, size + frame.estimated_size()
+        if rows >= _ROW_GROUP_ROWS or size >= _ROW_GROUP_BYTES:
+            yield pl.concat(waiting)
+            waiting, rows, size = [], 0, 0
+    if rows:
+        yield pl.concat(waiting)
+
+
+def _like(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
+    """A kept column may have another type in a later file of the book. It takes the first's, if nothing is lost."""
+    for column in frame if frame.schema != schema else ():
+        with suppress(pl.exceptions.PolarsError):
+            changed = column.cast(schema[column.name])
+            if column.null_count() == len(column) or changed.cast(column.dtype).equals(column):
+                frame = frame.with_columns(changed)
+                continue
+        raise BookError(
+            f"the kept column {column.name} holds {schema[column.name]} in one file of the book and {column.dtype} in "
+            "another, but a Parquet column has one type; write CSV, or score the files one by one"
+        )
+    return frame
+
+
+_WRITERS: dict[str, Writer] = {
+    "csv": partial(_write_delimited, delimiter=","),
+    "tsv": partial(_write_delimited, delimiter="\t"),
+    "jsonl": _write_json_lines,
+    "parquet": _write_parquet,
+}
