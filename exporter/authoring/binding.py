@@ -41,7 +41,7 @@ def bound_step(step: Step, parts: Mapping[str, str], bindings: Bindings, each: s
 
 def bound_table(table: Table, parts: Mapping[str, str], bindings: Bindings) -> Table:
     keys = tuple(key.replace(of=_rewritten(key.of or key.name, parts, bindings)) for key in table.keys)
-    return table.model_copy(update={"name": parts[table.name], "keys": keys})
+    return table.replace(name=parts[table.name], keys=keys)
 
 
 def limit_terms(bindings: Iterable[Binding]) -> Iterator[Term]:

@@ -26,7 +26,7 @@ class Dates(Settings):
     new_business: str
     renewal: str = ""
 
-    shorthand = _short_for("new_business")
+    _shorthand = _short_for("new_business")
 
 
 class Heading(Settings):
@@ -64,7 +64,7 @@ class InputSettings(Settings):
     fields: Any = None
     id: str = ""
 
-    shorthand = _short_for("type")
+    _shorthand = _short_for("type")
 
     @model_validator(mode="after")
     def _has_type(self) -> Self:
@@ -79,7 +79,7 @@ class ModelSettings(Settings):
     inputs: dict[str, str] = Field(default_factory=dict)
     each: str = ""
 
-    shorthand = _short_for("file")
+    _shorthand = _short_for("file")
 
 
 class StepSettings(Settings):
@@ -87,7 +87,7 @@ class StepSettings(Settings):
     description: str = ""
     each: str = ""
 
-    shorthand = _short_for("formula")
+    _shorthand = _short_for("formula")
 
 
 class RuleSettings(Settings):

@@ -131,7 +131,7 @@ def _is_plain(expression: str) -> bool:
 
 def _chosen_output(source: Plan, name: str, stated: str) -> str:
     outputs = source.output_names
-    choices = [part.name for part in (*source.models, *source.steps)]
+    choices = [model.name for model in source.models] + [step.name for step in source.steps]
     if stated in choices:
         return stated
     if not stated and (len(outputs) == 1 or name in outputs):

@@ -82,7 +82,8 @@ def _filled(row: Row) -> int:
 
 
 def _may_be_blank(layout: TableLayout) -> bool:
-    return any("" in (*settings.replace, *settings.refuse) for settings in (layout, *layout.values.values()))
+    words = [*layout.replace, *layout.refuse]
+    return "" in words or any("" in (*value.replace, *value.refuse) for value in layout.values.values())
 
 
 def _within(sheet: Sheet, cells: str) -> tuple[list[Row], int]:

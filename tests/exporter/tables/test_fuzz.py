@@ -105,7 +105,7 @@ def test_a_table_typed_in_any_style_is_read_rightly_or_refused(tmp_path):
         bands = list(zip(edges, edges[1:], values, strict=False))
         with (tmp_path / "t.csv").open("w", encoding="utf-8", newline="") as file:
             writer = csv.writer(file, delimiter=delimiter, quoting=chance.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]))
-            writer.writerows([["Rates, 2027"], []][: chance.randrange(3)] + [["Sum insured", "Rate"]])
+            writer.writerows([*[["Rates, 2027"], []][: chance.randrange(3)], ["Sum insured", "Rate"]])
             writer.writerows([typed(low) + dash + typed(high - 1), typed(value)] for low, high, value in bands)
         table, faults, _ = read_file(tmp_path / "t.csv", "keys: {sum_insured: {type: integer, match: range}}")
         # As documented, a comma-separated file's 1.250 is a fraction and its $1,250 is not.
