@@ -57,12 +57,12 @@ def verified_cases(verifier: Verifier, own_tails: bool = False) -> tuple[list[Ca
     )
     answers = {name: row for row, name in enumerate(asked) if not np.isnan(expected[row])}
 
-    portable = _portability(plan)
+    fragile = _fragile_part(plan)
     cases = []
     for name in [*kept, *refused[:MAX_REFUSED_CASES]]:
         if (row := answers.get(name)) is None:
-            cases.append(case_for(reference, policies[name], name))
-        elif portable is None or _is_settled(case_for(portable, policies[name])):
+            cases.append(case_for(reference, policies[name], name, portable=fragile is not None))
+        elif fragile is None or _is_settled(case_for(fragile, policies[name])):
             answer, tolerance = {output: float(expected[row])}, {output: float(tolerances[row])}
             cases.append(Case(name=name, policy=policies[name], expected=answer, tolerances=tolerance, origin="source"))
     return [case for case in cases if case], len(answers)
@@ -107,7 +107,7 @@ def _packed(plan: Plan, policies: Policies) -> Iterator[tuple[str, dict[str, Any
         yield f"boundaries {number}", base | {label: value for changes in together for label, value in changes.items()}
 
 
-def _portability(plan: Plan) -> Reference | None:
+def _fragile_part(plan: Plan) -> Reference | None:
     """An evaluator of just the terms in which the last bit of a logarithm could move a policy over an edge."""
     model = plan.models[0]
     fragile = [

@@ -43,7 +43,8 @@ def read(
     model = copy.deepcopy(fitted)
     model.coef_, model.intercept_ = np.asarray(model.coef_, dtype=float), float(model.intercept_)
     link, power = _link(model.link_instance)
-    inputs, context = Inputs(data), dict(context or {})
+    # glum always uses its own `C`, which it leaves behind in the context that `fit` was given.
+    inputs, context = Inputs(data), {name: value for name, value in (context or {}).items() if name != "C"}
     design = (_Formula if hasattr(model, "X_model_spec_") else _Table)(model, inputs)
     products = [_with_fallback(product, model, inputs) for product in design.products(context, features)]
 

@@ -10,7 +10,9 @@ COLUMNS = ["age", "region", "mileage", "fuel"]
 
 def frequency(terms, data=None, context=None, **settings):
     data = training_rows() if data is None else data
-    model = glum.GeneralizedLinearRegressor(family="poisson", formula=f"claim_count ~ {terms}", **{"alpha": 1e-3} | settings)
+    model = glum.GeneralizedLinearRegressor(
+        family="poisson", formula=f"claim_count ~ {terms}", **{"alpha": 1e-3} | settings
+    )
     model.fit(data, offset=np.log(data.exposure), context=context)
     plan = exporter.export(model, data, name="frequency", exposure="exposure", quiet=True, context=context)
     return Fit(plan, lambda rows: model.predict(rows, offset=np.log(rows.exposure), context=context), held_out_rows())

@@ -62,10 +62,17 @@ def fit_gam():
     data = training_rows()
     smoother = BSplines(data[["age", "mileage"]], df=[6, 5], degree=[3, 2], knot_kwds=[{"spacing": "equal"}, {}])
     fitted = GLMGam.from_formula(
-        "claim_count ~ region", data, smoother=smoother, alpha=[1, 1], family=sm.families.Poisson(), exposure=data.exposure
+        "claim_count ~ region",
+        data,
+        smoother=smoother,
+        alpha=[1, 1],
+        family=sm.families.Poisson(),
+        exposure=data.exposure,
     ).fit()
     plan = exporter.export(fitted, data, exposure="exposure", quiet=True)
-    return Fit(plan, lambda rows: fitted.predict(rows, rows[["age", "mileage"]], exposure=rows.exposure), held_out_rows())
+    return Fit(
+        plan, lambda rows: fitted.predict(rows, rows[["age", "mileage"]], exposure=rows.exposure), held_out_rows()
+    )
 
 
 def fit_cyclic_gam():
