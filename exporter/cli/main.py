@@ -10,7 +10,13 @@ COMMANDS = {
     "convert": "exporter.cli.convert",
     "build": "exporter.cli.build",
     "smooth": "exporter.cli.smooth",
+    "band": "exporter.cli.band",
+    "credibility": "exporter.cli.credibility",
+    **dict.fromkeys(("group", "override", "cap", "rebase"), "exporter.cli.selections"),
+    "rebalance": "exporter.cli.rebalance",
+    **dict.fromkeys(("minimum-bias", "sequential-analysis"), "exporter.cli.classical"),
     "report": "exporter.cli.report",
+    "manual": "exporter.cli.manual",
     "diff": "exporter.cli.diff",
     "impact": "exporter.cli.impact",
 }

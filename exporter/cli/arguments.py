@@ -1,0 +1,46 @@
+"""The arguments that the shaping and review commands share, and how a shaped plan is written."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from rating_engine.cli.group import CouldNotRun, printable
+
+if TYPE_CHECKING:
+    from rating_engine.plan.schema import Plan
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+plan_argument = click.argument("plan", type=FILE)
+plan_output = click.option("-o", "--output", type=FILE, required=True, help="The plan to write, .json or .pb.")
+actual_option = click.option(
+    "--actual", metavar="COLUMN", required=True, help="Each row's total claims or losses: not a rate."
+)
+
+
+class Numbers(click.ParamType[list[float]]):
+    """Numbers with commas between them."""
+
+    name = "numbers"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> list[float]:
+        return [click.FLOAT.convert(part, param, ctx) for part in value.split(",")]
+
+
+def split_pair(text: str, form: str) -> tuple[str, str]:
+    name, equals, value = text.rpartition("=")
+    if not (name and equals and value):
+        raise click.BadParameter(f"{text!r} is not of the form {form}")
+    return name, value
+
+
+def protect_sources(output: Path, *sources: Path | str | None) -> None:
+    for source in filter(None, sources):
+        if output.exists() and Path(source).exists() and output.samefile(source):
+            raise CouldNotRun(printable(f"{output} is also being read; choose another file with -o"))
+
+
+def write_shaped(plan: "Plan", output: Path, *sources: Path | str | None) -> None:
+    protect_sources(output, *sources)
+    plan.save(output)
+    click.echo(printable(f"{plan.history[-1].description}\nWrote {output}"))

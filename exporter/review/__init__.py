@@ -1,0 +1,1 @@
+"""What a peer reviewer reads: reports, manuals, differences and their impact on a book."""

@@ -1,0 +1,114 @@
+"""A plan's parts as rows and columns, for the report, the manual and the terminal."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from exporter.shaping.terms import listed
+from rating_engine.plan.schema import Column, Input, Plan, Table
+from rating_engine.plan.values import spell, spell_ordinal
+
+
+@dataclass(frozen=True)
+class Listing:
+    """`formats` holds a format specification for each column of numbers, by its heading."""
+
+    headings: list[str]
+    rows: Sequence[Sequence[Any]]
+    formats: dict[str, str] = field(default_factory=dict)
+    note: str = ""
+
+    def texts(self) -> list[list[str]]:
+        return [[self._text(*pair) for pair in zip(self.headings, row, strict=True)] for row in self.rows]
+
+    def _text(self, heading: str, cell: Any) -> str:
+        if cell is None or cell != cell:
+            return ""
+        spec = self.formats.get(heading)
+        return format(cell, spec) if spec and not isinstance(cell, str) else spell(cell)
+
+    def without_empty_columns(self) -> "Listing":
+        used = [i for i in range(len(self.headings)) if any(row[i] not in ("", None) for row in self.rows)]
+        rows = [[row[index] for index in used] for row in self.rows]
+        return Listing([self.headings[index] for index in used], rows, self.formats, self.note)
+
+    def __str__(self) -> str:
+        lines = [self.headings, *self.texts()]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        aligns = [">" if heading in self.formats else "<" for heading in self.headings]
+        padded = ("  ".join(f"{c:{a}{w}}" for c, a, w in zip(line, aligns, widths, strict=True)) for line in lines)
+        return "\n".join(f"  {line}".rstrip() for line in (*padded, *[self.note] * bool(self.note)))
+
+
+def input_listing(plan: Plan) -> Listing:
+    def row(each: Input, prefix: str = "") -> list[str]:
+        def ends(low: float | None, high: float | None) -> str:
+            first, last = (None if end is None else spell_ordinal(end, each.type) for end in (low, high))
+            return (
+                f"{first} to {last}"
+                if first and last
+                else f"from {first}"
+                if first
+                else f"up to {last}"
+                if last
+                else ""
+            )
+
+        absent = "refused" if each.required else "allowed" if each.default is None else f"taken as {each.default}"
+        allowed = listed(list(each.values)) if each.values else ends(each.min, each.max)
+        return [
+            prefix + each.label,
+            each.type,
+            allowed,
+            ends(each.fitted_min, each.fitted_max),
+            absent,
+            each.description,
+        ]
+
+    rows = [line for each in plan.inputs for line in (row(each), *(row(f, f"{each.label}.") for f in each.fields))]
+    return Listing(["Input", "Type", "Allowed", "Fitted on", "If missing", "Description"], rows).without_empty_columns()
+
+
+def step_listing(plan: Plan) -> Listing:
+    rows = [[s.name, s.formula, s.each, "yes" * (s.name in plan.output_names), s.description] for s in plan.steps]
+    return Listing(["Step", "Formula", "For each of", "Output", "Description"], rows).without_empty_columns()
+
+
+def rule_listing(plan: Plan) -> Listing:
+    rows = [[rule.name, rule.when, rule.each, rule.action, rule.message] for rule in plan.rules]
+    return Listing(["Rule", "When", "For each of", "Action", "Message"], rows).without_empty_columns()
+
+
+def history_listing(plan: Plan) -> Listing:
+    rows = [[change.operation, change.description, change.parent_hash[:19]] for change in plan.history]
+    return Listing(["Operation", "What was done", "Applied to"], rows).without_empty_columns()
+
+
+def column_cells(column: Column) -> list[float | str | None]:
+    cells: list[float | str | None] = [*column.numbers, *column.texts]
+    for row in column.blanks:
+        cells[row] = None
+    return cells
+
+
+def table_listing(table: Table, most: int | None = None) -> Listing:
+    columns = [*(key.cells[:most] for key in table.keys), *(column_cells(column)[:most] for column in table.columns)]
+    headings = [*(key.name for key in table.keys), *(column.name for column in table.columns)]
+    note = (
+        f"The first {most} of {table.size:,} rows. The rate manual has them all." if most and table.size > most else ""
+    )
+    formats = {column.name: "" for column in table.columns if column.numbers}
+    return Listing(headings, list(zip(*columns, strict=True)), formats, note)
+
+
+def describe_table(table: Table) -> str:
+    """How a row is chosen, and what happens when none matches."""
+    ways = {"exact": "exactly", "range": "by range", "prefix": "by longest prefix", "interpolate": "by interpolation"}
+    keys = [
+        f"{key.of or key.name} {ways[key.match]}"
+        + (f" (below: {key.below}, above: {key.above})" if key.match == "interpolate" else "")
+        for key in table.keys
+    ]
+    fallbacks = [f"{column.name} is {column.fallback}" for column in table.columns if column.fallback is not None]
+    matching = f"Matches {', '.join(keys)}. Without a match, {', '.join(fallbacks) or 'the policy is refused'}."
+    return " ".join(filter(None, (table.description, matching if keys else "")))

@@ -1,0 +1,155 @@
+"""Where along its axes a term is shown, and its effects and standard errors there."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from exporter.shaping.probes import along, basis_matrix, known_range
+from exporter.shaping.terms import MISSING, Floats, PlacedTerm, is_curve
+from rating_engine.plan.analysis import Analysis
+from rating_engine.plan.schema import Axis, Plan
+from rating_engine.plan.values import spell
+
+MARGIN = 0.12  # how much of a curve's range is shown again beyond each end
+
+
+@dataclass(frozen=True)
+class Extent:
+    """The range of a curve that data supports, and the limits that the plan puts on its input."""
+
+    low: float
+    high: float
+    floor: float = -np.inf
+    ceiling: float = np.inf
+    whole: bool = False
+    known: bool = True
+
+    def widened(self, share: float = MARGIN) -> tuple[float, float]:
+        margin = (self.high - self.low) * share
+        # A variable that the data never shows below zero, such as an age, is not shown there either.
+        floor = max(self.floor, 0.0) if self.low >= 0 else self.floor
+        return max(self.low - margin, floor), min(self.high + margin, self.ceiling)
+
+
+def knots_of(axis: Axis) -> list[float]:
+    if axis.bspline:
+        low, high = axis.bspline.domain
+        return sorted({knot for knot in axis.bspline.knots if low <= knot <= high})
+    return list(axis.hinges.knots if axis.hinges else axis.bins.edges if axis.bins else ())
+
+
+def extents_of(
+    plan: Plan, analysis: Analysis, placed: PlacedTerm, seen: Mapping[Axis, Floats] | None = None
+) -> dict[int, Extent]:
+    """The extent of each curved axis, by its index."""
+    curved = {index: axis for index, axis in enumerate(placed.term.axes) if is_curve(axis)}
+    return {i: _extent(plan, analysis, placed, i, seen[axis] if seen else None) for i, axis in curved.items()}
+
+
+def _extent(plan: Plan, analysis: Analysis, placed: PlacedTerm, index: int, seen: Floats | None) -> Extent:
+    """From the fitted range, or else the values `seen` in data, the knots or the input's limits."""
+    axis = placed.term.axes[index]
+    limits = known_range(plan, analysis, placed.model, axis, fitted=False)
+    ends = known_range(plan, analysis, placed.model, axis, fitted=True)
+    if ends is None and seen is not None and np.isfinite(seen).any():
+        ends = float(np.nanmin(seen)), float(np.nanmax(seen))
+    if axis.bspline and axis.bspline.above != "periodic":
+        low, high = axis.bspline.domain
+        ends = (max(low, ends[0]), min(high, ends[1])) if ends and ends[0] < high and low < ends[1] else (low, high)
+    ends = ends or limits or (axis.bspline.domain if axis.bspline else None)
+    known = ends is not None and ends[0] < ends[1]
+    if ends is None or not known:
+        marks = knots_of(axis) or [axis.polynomial.center if axis.polynomial else 0.0]
+        margin = (marks[-1] - marks[0]) / 2 or abs(marks[0]) / 2 or 1.0
+        ends = marks[0] - margin, marks[-1] + margin
+    source = next((each for each in plan.inputs if each.name == axis.of), None)
+    floor, ceiling = limits or ((source.min, source.max) if source else (None, None))
+    floor, ceiling = -np.inf if floor is None else floor, np.inf if ceiling is None else ceiling
+    if floor < ends[1] and ends[0] < ceiling:
+        ends = max(ends[0], floor), min(ends[1], ceiling)
+    return Extent(*ends, floor, ceiling, placed.kinds[index] == "integer", known)
+
+
+def round_points(low: float, high: float, most: int, *, whole: bool = False) -> Floats:
+    """At most `most` steps of 1, 2 or 5 times a power of ten, from `low` to `high`."""
+    places = -int(np.floor(np.log10((high - low) / most)))
+    step = next(step for step in (1, 2, 5, 10) if step * 10.0**-places * most >= high - low) * 10.0**-places
+    step = max(step, 1.0) if whole else step
+    points = np.arange(np.ceil(low / step - 1e-9), np.floor(high / step + 1e-9) + 1) * step
+    return np.asarray(points.round(max(places, 0)) + 0.0)
+
+
+def tabulate(placed: PlacedTerm, points: list[Floats | None]) -> tuple[list[list[str]], Floats]:
+    """Labels for each axis, and the effect in each cell, with each curve read at its points."""
+    effects, labels = placed.coefficients, []
+    for index, (axis, values) in enumerate(zip(placed.term.axes, points, strict=True)):
+        if values is None:
+            labels.append(placed.labels(index))
+        else:
+            effects = along(effects, index, axis, values)
+            labels.append([*map(spell, values.tolist()), *[MISSING] * (axis.missing == "coefficient")])
+    return labels, effects
+
+
+def cell_errors(placed: PlacedTerm) -> Floats | None:
+    """The standard error of each coefficient, where the plan has it."""
+    term = placed.term
+    if term.standard_errors:
+        return np.array(term.standard_errors)
+    size = len(term.coefficients)
+    return np.sqrt(np.array(term.covariance[:: size + 1]).clip(0)) if term.covariance else None
+
+
+def curve_errors(placed: PlacedTerm, points: Floats, base: float) -> Floats | None:
+    """The standard error of a curve's effect at each point, less its effect at the base."""
+    term = placed.term
+    if term.covariance:
+        covariance = np.reshape(term.covariance, (len(term.coefficients),) * 2)
+    elif np.count_nonzero(term.standard_errors) == 1:  # with one estimate there is no covariance to need
+        covariance = np.diag(np.square(term.standard_errors))
+    else:
+        return None
+    basis = basis_matrix(term.axes[0], np.append(points, base))
+    contrasts = basis[:-1] - basis[-1]
+    return np.asarray(np.sqrt(((contrasts @ covariance) * contrasts).sum(axis=1).clip(0)))
+
+
+def ordered_cells(placed: PlacedTerm, index: int) -> NDArray[np.intp]:
+    """An axis's own levels or bins in rising order, without those for missing and unseen values."""
+    axis = placed.term.axes[index]
+    assert not is_curve(axis)
+    if not axis.levels:
+        return np.arange(axis.basis.size)
+    if placed.kinds[index] == "text":
+        return np.arange(len(axis.levels.values))
+    return np.argsort(
+        np.array(axis.levels.values, dtype=float if placed.kinds[index] in ("number", "integer") else str)
+    )
+
+
+def describe_axis(axis: Axis) -> str:
+    """An axis in words, with what it does outside its range."""
+    if axis.levels:
+        parts = [f"{len(axis.levels.values):,} levels of {axis.of}"]
+        parts += ["with one for unseen levels"] * (axis.levels.unseen == "coefficient")
+    elif axis.polynomial:
+        degree = axis.polynomial.degree
+        parts = [f"a straight line in {axis.of}" if degree == 1 else f"a polynomial of degree {degree} in {axis.of}"]
+    elif axis.hinges:
+        parts = [f"straight lines in {axis.of} with {len(axis.hinges.knots)} hinges"]
+    else:
+        basis = axis.bins or axis.bspline
+        assert basis
+        if axis.bspline:
+            parts = [f"a spline of degree {axis.bspline.degree} in {axis.of} with {len(knots_of(axis)):,} knots"]
+        else:
+            parts = [f"{basis.size:,} bins of {axis.of}"]
+        below, above = (tail.replace("error", "refused") for tail in (basis.below, basis.above))
+        parts.append(f"{below} beyond both ends" if below == above else f"{below} below and {above} above")
+    return ", ".join(parts + ["with a level for missing values"] * (axis.missing == "coefficient"))
+
+
+def describe_term(placed: PlacedTerm) -> str:
+    return "; by ".join(map(describe_axis, placed.term.axes))

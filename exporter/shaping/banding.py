@@ -1,0 +1,189 @@
+"""Curves cut into bands within a stated error, for systems that take only tables."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from exporter.errors import ExportError
+from exporter.shaping.probes import basis_matrix, curves, known_range
+from exporter.shaping.revision import revise, with_model, with_term
+from exporter.shaping.terms import Floats, find_term, is_curve, scale_name
+from rating_engine.plan.checks import check_plan
+from rating_engine.plan.schema import Axis, Bins, Plan
+
+GRID_STEPS = 20_000  # edges lie on a round grid of at least this many steps
+MOST_VALUES = 50_000_000
+
+
+def band(
+    plan: Plan,
+    term: str,
+    error: float = 0.01,
+    *,
+    between: Sequence[float] | Mapping[str, Sequence[float]] | None = None,
+) -> Plan:
+    """Replaces a term's curves by bins whose relativities are everywhere within `error` of theirs.
+
+    Under a link other than log, `error` bounds the effect itself. `between` is the range to cover, or one for each
+    curve's expression. A value outside it is refused, since no band there would be within the error.
+    """
+    if not 0 < error < math.inf:
+        raise ExportError(f"the error must be above 0, such as 0.01 for 1%, not {error!r}")
+    analysis = check_plan(plan)
+    placed = find_term(plan, analysis, term)
+    model, axes, coefficients = placed.model, list(placed.term.axes), placed.coefficients
+    if placed.is_table:
+        raise ExportError(f"term {placed.name!r} is already a table")
+    curved = {index: axis for index, axis in enumerate(axes) if is_curve(axis)}
+    if not isinstance(between, Mapping):
+        between = {} if between is None else {axis.of: between for axis in curved.values()}
+    if strangers := between.keys() - {axis.of for axis in curved.values()}:
+        raise ExportError(f"term {placed.name!r} has no curve over {', '.join(sorted(strangers))}")
+
+    grids = {}
+    for index, axis in curved.items():
+        ends = between.get(axis.of)
+        for fitted in (False, True):
+            ends = known_range(plan, analysis, model, axis, fitted=fitted) if ends is None else ends
+        if ends is None and axis.bspline:
+            ends = axis.bspline.domain
+        if ends is None or len(ends) != 2 or not -math.inf < ends[0] < ends[1] < math.inf:
+            raise ExportError(f"give the range of {axis.of} to band as `between`: a lower number, then a higher")
+        grids[index] = _Grid(axis, float(ends[0]), float(ends[1]), whole=placed.kinds[index] == "integer")
+
+    tolerance = (math.log1p(error) if model.link == "log" else error) * (1 - 1e-9) / len(grids)
+    for index, grid in grids.items():
+        # An error in these coefficients is multiplied by the bases of the curves that are not yet banded.
+        magnified = math.prod(other.magnification() for later, other in grids.items() if later > index)
+        front = np.moveaxis(coefficients, index, 0)
+        flat = front.reshape(len(front), -1)
+        edges, levels = grid.cut(flat, tolerance / magnified)
+        levels = np.concatenate([levels, flat[grid.axis.basis.size :]])
+        coefficients = np.moveaxis(levels.reshape(len(levels), *front.shape[1:]), 0, index)
+        axes[index] = Axis(of=grid.axis.of, bins=grid.bins(edges), missing=grid.axis.missing)
+
+    banded = placed.with_coefficients(coefficients, axes=tuple(axes), credibility=())
+    extents = " by ".join(
+        f"{axes[index].basis.size:,} bands of {grid.axis.of} from {grid.low:g} to {grid.high:g}"
+        for index, grid in grids.items()
+    )
+    bound = f"{error * 100:g}%" if model.link == "log" else f"{error:g}"
+    description = f"Banded {placed.name} into {extents}, each {scale_name(model)} within {bound} of the curve's."
+    return revise(plan, with_model(plan, with_term(model, banded)), "band", description)
+
+
+class _Grid:
+    """The places along a curve where a band may end."""
+
+    def __init__(self, axis: Axis, low: float, high: float, *, whole: bool) -> None:
+        self.axis, self.low, self.high = axis, low, high
+        self.places = -math.floor(math.log10((high - low) / GRID_STEPS))
+        self.exhaustive = whole and self.places >= 0  # the grid holds every value that a policy can have
+        if self.exhaustive:
+            self.places = 0
+        steps = np.arange(math.ceil(low * 10.0**self.places), high * 10.0**self.places) / 10.0**self.places
+        self.joints = self._inside(np.array([low, high, *self._knots()]))
+        # A curve may step just after a joint, as where a `zero` tail begins.
+        after = np.floor(self.joints) + 1 if self.exhaustive else np.nextafter(self.joints, np.inf)
+        self.edges = self._inside(np.concatenate([steps.round(self.places), self.joints, after]))
+
+    def _inside(self, values: Floats) -> Floats:
+        return np.unique(values[(values >= self.low) & (values <= self.high)])
+
+    def _knots(self) -> list[float]:
+        spline = self.axis.bspline
+        if spline is None:
+            return list(self.axis.hinges.knots) if self.axis.hinges else []
+        start, stop = spline.domain
+        knots = [knot for knot in spline.knots if start <= knot <= stop]
+        first = math.floor((self.low - start) / (stop - start)) if spline.below == "periodic" else 0
+        last = math.floor((self.high - start) / (stop - start)) if spline.above == "periodic" else 0
+        if (last - first) * len(knots) > GRID_STEPS:
+            raise ExportError(f"the range of {self.axis.of} spans too many periods to band")
+        return [knot + turn * (stop - start) for turn in range(min(first, 0), max(last, 0) + 1) for knot in knots]
+
+    def _turning_points(self, coefficients: Floats) -> Floats:
+        """Between joints a curve is a polynomial, so a few of its values give all its peaks and troughs."""
+        degree = getattr(self.axis.basis, "degree", 1)
+        if degree < 2:
+            return np.empty(0)
+        nodes = chebyshev.chebpts1(degree + 1)
+        middles, halves = (self.joints[1:] + self.joints[:-1]) / 2, np.diff(self.joints) / 2
+        values = self._values(coefficients, (middles[:, None] + halves[:, None] * nodes).ravel())
+        found = [np.empty(0)]
+        for middle, half, piece in zip(middles, halves, values.reshape(len(middles), len(nodes), -1), strict=True):
+            for slope in chebyshev.chebder(chebyshev.chebfit(nodes, piece, degree)).T:
+                roots = np.real(chebyshev.chebroots(slope))
+                found.append(middle + half * roots[np.abs(roots) < 1])
+        return np.concatenate(found)
+
+    def _values(self, coefficients: Floats, points: Floats) -> Floats:
+        if len(points) * coefficients.shape[1] > MOST_VALUES:
+            raise ExportError(f"the term has too many curves over {self.axis.of} to band")
+        values = curves(self.axis, coefficients, points)
+        if np.isnan(values).any():
+            raise ExportError(f"the curve refuses some of {self.axis.of} from {self.low:g} to {self.high:g}")
+        return values
+
+    def magnification(self) -> float:
+        return max(1.0, float(np.abs(basis_matrix(self.axis, self.edges)).sum(axis=1).max())) * 1.001
+
+    def cut(self, coefficients: Floats, tolerance: float) -> tuple[list[float], Floats]:
+        """The edges of the bands, and each band's effect for every column of coefficients."""
+        if self.exhaustive:
+            points = self._inside(np.concatenate([np.ceil(self.edges), np.floor(self.edges)]))
+        else:
+            # The curves only rise or only fall from one point to the next, so these points bound all the others.
+            before = np.nextafter(self.edges, -np.inf)
+            points = self._inside(np.concatenate([self.edges, before, self._turning_points(coefficients)]))
+        values = self._values(coefficients, points)
+        edges, levels = [self.low], []
+        start = 0
+        while start < len(points):
+            stop = start + _run_within(values[start:], 2 * tolerance)
+            if stop < len(points):
+                edges.append(self._roundest(edges[-1], points[stop]))
+                stop = int(np.searchsorted(points, edges[-1]))
+            levels.append((values[start:stop].max(axis=0) + values[start:stop].min(axis=0)) / 2)
+            start = stop
+        # Where the last value needs a band to itself, that band ends before the next value that a policy can have.
+        beyond = self.high + 0.5 if self.exhaustive else math.nextafter(self.high, math.inf)
+        return [*edges, self.high if edges[-1] < self.high else beyond], np.array(levels)
+
+    def _roundest(self, start: float, limit: float) -> float:
+        """The edge with the fewest digits that gives up no more than a fifth of the widest band."""
+        farthest = float(self.edges[np.searchsorted(self.edges, limit, side="right") - 1])
+        if farthest <= start:
+            raise ExportError(f"the curve is too steep near {self.axis.of} = {start:g} for so small an error")
+        for places in range(self.places - 6, self.places):
+            edge = round(math.floor(farthest * 10.0**places) / 10.0**places, places)
+            if farthest - (farthest - start) / 5 <= edge <= farthest and farthest not in self.joints:
+                return edge
+        return farthest
+
+    def bins(self, edges: list[float]) -> Bins:
+        """An end stays open only where the curve itself is flat beyond it."""
+        spline = self.axis.bspline
+        below = spline and spline.below == "constant" and self.low <= spline.domain[0]
+        above = spline and spline.above == "constant" and self.high >= spline.domain[1]
+        return Bins(
+            edges=tuple(edges),
+            closed="left",
+            below="constant" if below else "error",
+            above="constant" if above else "error",
+        )
+
+
+def _run_within(values: Floats, spread: float) -> int:
+    """How many leading rows stay within `spread` of each other, in every column."""
+    reach = 64
+    while True:
+        window = values[:reach]
+        broken = (np.maximum.accumulate(window) - np.minimum.accumulate(window) > spread).any(axis=1)
+        if broken.any():
+            return int(broken.argmax())
+        if reach >= len(values):
+            return len(values)
+        reach *= 4

@@ -1,0 +1,96 @@
+"""The policies behind an operation, from a frame or a file, with the other columns that it reads."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from exporter.errors import ExportError
+from exporter.shaping.terms import Floats
+from rating_engine.batch.errors import nearest_hint
+from rating_engine.batch.reading import BookOptions, read_book, read_whole_book
+from rating_engine.frames import column_names, to_arrow
+from rating_engine.plan.schema import Plan
+
+Data = Any  # a pandas, Polars or Arrow frame, a path, or a BookFile
+Names = Sequence[str | None]
+CHUNK_ROWS = 1_000_000
+
+
+@dataclass(frozen=True)
+class BookFile:
+    """A book on disk, with the options needed to read it."""
+
+    path: str | PathLike[str]
+    options: BookOptions = field(default_factory=BookOptions)
+
+
+@dataclass(frozen=True)
+class Book:
+    policies: pa.Table
+    columns: pl.DataFrame
+
+    def __len__(self) -> int:
+        return max(int(self.policies.num_rows), self.columns.height)
+
+    def numbers(self, name: str, *, signed: bool = False) -> Floats:
+        values = self.columns[name].cast(pl.Float64, strict=False).to_numpy()
+        bad = ~np.isfinite(values) | ((values < 0) & (not signed))
+        if bad.any():
+            row, wanted = int(bad.argmax()), "a number" if signed else "a number of 0 or more"
+            raise ExportError(f"column {name!r}, row {row + 1}: {self.columns[name][row]!r} is not {wanted}")
+        return values
+
+    def weights(self, name: str | None) -> Floats:
+        """A column of exposures; without one, every row counts as 1."""
+        weights = self.numbers(name) if name else np.ones(len(self))
+        if not weights.any():
+            raise ExportError(f"column {name!r} is 0 in every row")
+        return weights
+
+
+def chunks(data: Data, plans: Sequence[Plan], numbers: Names = (), labels: Names = ()) -> Iterator[Book]:
+    """The book in parts. `labels` are columns of levels: text from a file, and their own type from a frame."""
+    if file := _as_file(data):
+        for chunk in read_book(file.path, plans, file.options, extra=_kinds(numbers, labels)):
+            yield Book(chunk.policies, chunk.extra)
+        return
+    book = _from_frame(data, plans, list(_kinds(numbers, labels)))
+    for start in range(0, max(len(book), 1), CHUNK_ROWS):
+        yield Book(
+            book.policies.slice(start, min(CHUNK_ROWS, len(book) - start)), book.columns.slice(start, CHUNK_ROWS)
+        )
+
+
+def whole_book(data: Data, plans: Sequence[Plan], numbers: Names = (), labels: Names = ()) -> Book:
+    if file := _as_file(data):
+        chunk = read_whole_book(file.path, plans, file.options, extra=_kinds(numbers, labels))
+        book = Book(chunk.policies, chunk.extra)
+    else:
+        book = _from_frame(data, plans, list(_kinds(numbers, labels)))
+    if not len(book):
+        raise ExportError("the data has no rows")
+    return book
+
+
+def _kinds(numbers: Names, labels: Names) -> dict[str, Any]:
+    return {name: "text" for name in labels if name} | {name: "number" for name in numbers if name}
+
+
+def _as_file(data: Data) -> BookFile | None:
+    return BookFile(data) if isinstance(data, str | PathLike) else data if isinstance(data, BookFile) else None
+
+
+def _from_frame(frame: Any, plans: Sequence[Plan], extra: list[str]) -> Book:
+    inputs = list(dict.fromkeys(each.label for plan in plans for each in plan.inputs))
+    present = list(map(str, column_names(frame)))
+    if absent := [name for name in (*inputs, *extra) if name not in present]:
+        raise ExportError(f"the data has no column {absent[0]!r}{nearest_hint(absent[0], present)}")
+    table = to_arrow(frame, [*inputs, *extra])
+    if mixed := [name for name in extra if pa.types.is_union(table[name].type)]:
+        raise ExportError(f"column {mixed[0]!r} mixes types, such as text and numbers")
+    return Book(table.select(inputs), pl.DataFrame(table.select(extra)) if extra else pl.DataFrame())

@@ -1,0 +1,194 @@
+"""A credibility-weighted term for a variable with many levels, such as a territory or a vehicle."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from exporter.errors import ExportError
+from exporter.shaping.books import Book, Data, whole_book
+from exporter.shaping.buhlmann import buhlmann_straub, credibility_weight, weight_of
+from exporter.shaping.excerpts import parts_by_name
+from exporter.shaping.experience import exposure_column, input_for, predicts_rate, require_per_policy, split_levels
+from exporter.shaping.probes import Probes
+from exporter.shaping.revision import revise, with_model
+from exporter.shaping.terms import Floats, find_model, require_log_link
+from rating_engine.plan.checks import check_plan
+from rating_engine.plan.schema import Axis, Input, Levels, Model, Plan, Term
+
+
+def credibility(
+    plan: Plan,
+    variable: str,
+    data: Data,
+    *,
+    actual: str,
+    exposure: str | None = None,
+    k: float | None = None,
+    complement: str | Mapping[Any, Any] | Plan | None = None,
+    model: str | None = None,
+) -> Plan:
+    """Gives each level of the column `variable` a blend of its own experience and a complement.
+
+    `actual` is a column of each policy's total claims or losses. Experience is net of the model's other terms, and a
+    term that already lists this variable's levels is replaced. The complement is the grand mean; or a parent group,
+    given as a column or as a mapping from level to group; or a plan with one model of the levels' characteristics.
+    """
+    analysis = check_plan(plan)
+    fitted = find_model(plan, model)
+    require_log_link(fitted, "credibility")
+    require_per_policy(fitted)
+    exposure = exposure or exposure_column(plan, fitted)
+    per_unit = predicts_rate(plan, analysis, fitted, exposure)
+    parent = complement if isinstance(complement, str) else None
+    if parent == variable:
+        raise ExportError(f"{variable!r} cannot be its own parent group")
+
+    redone = {each.name for each in plan.inputs if {variable, parent} & {each.label, each.name}}
+    others = tuple(t for t in fitted.terms if not (len(t.axes) == 1 and t.axes[0].levels and t.axes[0].of in redone))
+    draft, borrowed = _borrow(plan, complement, others) if isinstance(complement, Plan) else (plan, ())
+    probes = Probes(draft, [fitted, fitted.replace(terms=(*others, *borrowed))])
+    columns = [_declared(draft, name).label if _is_declared(draft, name) else name for name in (variable, parent or "")]
+    book = whole_book(data, [probes.plan], [actual, exposure], columns)
+    read = probes.read(book.policies).complete()
+    weights = book.weights(exposure)
+    before, net = (read[index] * (weights if per_unit else 1.0) for index in (0, 1))
+    experience = _Experience(book.numbers(actual, signed=True), weights, net, k)
+
+    draft, own = _variable(draft, book, columns[0], analysis.levels)
+    terms = [*others, *borrowed]
+    if parent:
+        draft, group = _variable(draft, book, columns[1], analysis.levels)
+        terms.append(experience.blend(group, terms))
+    elif isinstance(complement, Mapping):
+        terms.append(_mapped_parent(own, complement, experience, terms))
+    terms.append(experience.blend(own, terms))
+
+    # Relativities are to the grand mean, which the plan goes on pricing at its own overall level.
+    shift = math.log(before.sum() / net.sum())
+    revised = fitted.replace(terms=tuple(terms), intercept=fitted.intercept + shift)
+    against = f"model {complement.name}" if isinstance(complement, Plan) else parent or "its parent group"
+    description = (
+        f"Credibility-weighted {fitted.name} by {variable} on {actual}, against "
+        f"{'the grand mean' if complement is None else against}. {' '.join(experience.remarks)} "
+        f"The model's total on the data moves by {experience.expected.sum() / experience.actual.sum() - 1:+.2%}."
+    )
+    return revise(plan, with_model(draft, revised), "credibility", description)
+
+
+@dataclass(frozen=True)
+class _Variable:
+    source: Input
+    levels: list[str]
+    codes: NDArray[np.intp]
+
+
+class _Experience:
+    """The rows' totals, with what the terms so far expect of them."""
+
+    def __init__(self, actual: Floats, exposure: Floats, expected: Floats, k: float | None) -> None:
+        if actual.sum() <= 0:
+            raise ExportError("the actual claims or losses must add up to more than 0")
+        if actual[exposure == 0].any():
+            raise ExportError(f"row {((exposure == 0) & (actual != 0)).argmax() + 1} has claims but no exposure")
+        self.actual, self.exposure, self.k = actual, exposure, k
+        self.expected = expected * (actual.sum() / expected.sum())
+        self.remarks: list[str] = []
+
+    def blend(self, variable: _Variable, existing: list[Term]) -> Term:
+        """The variable's term. Later terms are then net of this one."""
+        name, codes, size = variable.source.name, variable.codes, len(variable.levels) + 1
+        actual, exposure, expected = (
+            np.bincount(codes, x, size).astype(float) for x in (self.actual, self.exposure, self.expected)
+        )
+        k = self._estimate(codes) if self.k is None else self.k
+        with np.errstate(invalid="ignore"):
+            relativities = credibility_weight(actual / expected, exposure, k)
+        if relativities.min() <= 0:
+            level = variable.levels[relativities.argmin()]
+            raise ExportError(f"{name} = {level} would have a relativity of {relativities.min():g}: give a larger k")
+        z = weight_of(exposure, k)
+        self.expected = self.expected * relativities[codes]
+        self.remarks.append(
+            f"{name}: {size - 1:,} levels, K = {k:,.6g} ({'Bühlmann-Straub' if self.k is None else 'given'}), "
+            f"Z up to {z.max():.3f}."
+        )
+        while any(term.name == name for term in existing):
+            name += " credibility"
+        axis = Axis(of=variable.source.name, levels=Levels(values=tuple(variable.levels), unseen="coefficient"))
+        effects = tuple(np.log(relativities).tolist())
+        return Term(name=name, axes=(axis,), coefficients=effects, credibility=tuple(z.tolist()))
+
+    def _estimate(self, codes: NDArray[np.intp]) -> float:
+        # Each row weighs as its exposure adjusted for the other terms, scaled so that K is in units of exposure.
+        adjusted = self.expected * (self.exposure.sum() / self.expected.sum())
+        with np.errstate(invalid="ignore"):
+            return buhlmann_straub(self.actual / self.expected, adjusted, codes).k
+
+
+def _is_declared(plan: Plan, column: str) -> bool:
+    return any(column in (each.label, each.name) for each in plan.inputs)
+
+
+def _declared(plan: Plan, column: str) -> Input:
+    return next(each for each in plan.inputs if column in (each.label, each.name))
+
+
+def _variable(plan: Plan, book: Book, column: str, known: Mapping[str, tuple[str, ...]]) -> tuple[Plan, _Variable]:
+    """The column's levels, and the plan with an input for it."""
+    values = book.columns[column]
+    if not _is_declared(plan, column):
+        taken = [*parts_by_name(plan), *(rule.name for rule in plan.rules)]
+        plan = plan.replace(inputs=(*plan.inputs, input_for(values, taken)))
+    source = _declared(plan, column)
+    if source.type == "list":
+        raise ExportError(f"{column!r} is a list, not a variable with levels")
+    if source.default is not None:
+        values = values.cast(pl.String).fill_null(source.default)
+    return plan, _Variable(source, *split_levels(values, source.type, known.get(source.name, ())))
+
+
+def _mapped_parent(own: _Variable, groups: Mapping[Any, Any], experience: _Experience, existing: list[Term]) -> Term:
+    """The groups' relativities, listed by level, so that a mapped level without experience still has its group's."""
+    keys = pl.Series(f"the levels of {own.source.label}", list(groups), strict=False)
+    levels, mapped = split_levels(keys, own.source.type, own.levels)
+    names, group_codes = split_levels(
+        pl.Series("the groups", ["" if g is None else str(g) for g in groups.values()]), "text"
+    )
+    group_of = np.full(len(levels) + 1, len(names))
+    group_of[mapped] = group_codes
+    if (unmapped := group_of[own.codes] == len(names)).any():
+        raise ExportError(f"{own.source.label} = {levels[own.codes[unmapped.argmax()]]} has no parent group")
+    source = own.source.replace(name=f"{own.source.name} group")
+    term = experience.blend(_Variable(source, names, group_of[own.codes]), existing)
+    return term.replace(
+        axes=(Axis(of=own.source.name, levels=Levels(values=tuple(levels), unseen="coefficient")),),
+        coefficients=np.array(term.coefficients)[group_of].tolist(),
+        credibility=np.array(term.credibility)[group_of].tolist(),
+    )
+
+
+def _borrow(plan: Plan, complement: Plan, existing: tuple[Term, ...]) -> tuple[Plan, tuple[Term, ...]]:
+    """The terms of a model of characteristics, and the plan with what they read."""
+    check_plan(complement)
+    if len(complement.models) != 1 or complement.models[0].each:
+        raise ExportError("a complement is a plan with one model, worked out per policy")
+    source: Model = complement.models[0]
+    require_log_link(source, "a complement")
+    needs = Probes(complement, [source.replace(offset="")]).plan
+    if needs.steps or needs.tables:
+        raise ExportError("the terms of a complement may read only inputs, not steps or tables")
+    parts, inputs = parts_by_name(plan), list(plan.inputs)
+    for each in needs.inputs:
+        own = parts.get(each.name)
+        if own is None:
+            inputs.append(each)
+        elif not isinstance(own, Input) or (own.label, own.type) != (each.label, each.type):
+            raise ExportError(f"{each.name!r} means one thing in the plan and another in the complement")
+    taken = {term.name for term in existing}
+    terms = tuple(t.replace(name=f"{t.name} complement") if t.name in taken else t for t in source.terms)
+    return plan.replace(inputs=tuple(inputs)), terms

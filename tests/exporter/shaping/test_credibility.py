@@ -1,0 +1,166 @@
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import exporter
+import rating_engine
+from exporter import ExportError
+from tests.exporter.shaping.plans import book, fleet_book, fleet_plan, motor_plan, plan_of, predict, term, term_of
+
+# Hachemeister (1975): average bodily injury claims and claim counts, for five states over twelve quarters.
+AVERAGES = [
+    [1738, 1642, 1794, 2051, 2079, 2234, 2032, 2035, 2115, 2262, 2267, 2517],
+    [1364, 1408, 1597, 1444, 1342, 1675, 1470, 1448, 1464, 1831, 1612, 1471],
+    [1759, 1685, 1479, 1763, 1674, 2103, 1502, 1622, 1828, 2155, 2233, 2059],
+    [1223, 1146, 1010, 1257, 1426, 1532, 1953, 1123, 1343, 1243, 1762, 1306],
+    [1456, 1499, 1609, 1741, 1482, 1572, 1606, 1735, 1607, 1573, 1613, 1690],
+]
+COUNTS = [
+    [7861, 9251, 8706, 8575, 7917, 8263, 9456, 8003, 7365, 7832, 7849, 9077],
+    [1622, 1742, 1523, 1515, 1622, 1602, 1964, 1515, 1527, 1748, 1654, 1861],
+    [1147, 1357, 1329, 1204, 998, 1077, 1277, 1218, 896, 1003, 1108, 1121],
+    [407, 396, 348, 341, 315, 328, 352, 331, 287, 384, 321, 342],
+    [2902, 3172, 3046, 3068, 2693, 2910, 3275, 2697, 2663, 3017, 3242, 3425],
+]
+# What `cm` in the R package actuar gives for them.
+WITHIN, BETWEEN = 139_120_026, 89_638.73
+STATES = np.repeat([1, 2, 3, 4, 5], 12)
+
+
+def flat_plan(rate=0.1):
+    return plan_of({"exposure": "number"}, intercept=math.log(rate), offset="log(exposure)")
+
+
+def relativities(plan, name):
+    found = term_of(plan, name)
+    return dict(zip([*found.axes[0].levels.values, "unseen"], np.exp(found.coefficients), strict=True))
+
+
+def test_the_worked_example():
+    np.testing.assert_allclose(exporter.credibility_weight([1.36, 1.36], [500, 18_000], k=2000), [1.072, 1.324])
+    np.testing.assert_allclose(exporter.credibility_weight([np.nan, 2], [0, 5], k=0, complement=[0.9, 1]), [0.9, 2])
+
+
+@pytest.mark.parametrize("arguments", [([1], [-1], 5), ([1], [1], -5), ([np.nan], [1], 5), ([1, 2], [1, 2, 3], 5)])
+def test_the_blend_refuses_what_it_cannot_weigh(arguments):
+    with pytest.raises(ExportError):
+        exporter.credibility_weight(*arguments)
+
+
+def test_k_equals_the_published_figures_for_hachemeisters_data():
+    structure = exporter.buhlmann_straub(np.ravel(AVERAGES), np.ravel(COUNTS), STATES)
+    assert structure.process_variance == pytest.approx(WITHIN, abs=0.5)
+    assert structure.variance_of_means == pytest.approx(BETWEEN, abs=0.005)
+    data = pd.DataFrame({"state": STATES, "claims": np.ravel(COUNTS), "paid": np.ravel(AVERAGES) * np.ravel(COUNTS)})
+    plan = exporter.credibility(plan_of({}, intercept=7.0), "state", data, actual="paid", exposure="claims")
+    claims = np.sum(COUNTS, axis=1)
+    np.testing.assert_allclose(term_of(plan, "state").credibility, [*(claims / (claims + WITHIN / BETWEEN)), 0])
+
+
+def test_the_worked_example_as_a_plan_and_its_worksheet():
+    data = pd.DataFrame({"Zone Id": ["01", "02", "03"], "exposure": [500, 18_000, 18_500], "n": [68, 2448, 1184]})
+    plan = exporter.credibility(flat_plan(), "Zone Id", data, actual="n", k=2000)
+    engine = rating_engine.load(plan)
+    for zone, rate in [("01", 0.1072), ("02", 0.1324), ("new", 0.1)]:
+        assert engine.quote({"Zone Id": zone, "exposure": 1})["m"] == pytest.approx(rate)
+    assert "Z = 0.2" in str(engine.explain({"Zone Id": "01", "exposure": 1}))
+    assert "complement" in str(engine.explain({"Zone Id": "new", "exposure": 1}))
+
+
+def test_experience_is_net_of_the_other_terms():
+    young = plan_of({"young": "boolean"}, term("young", [0, math.log(2)], levels={"values": ["false", "true"]}))
+    data = pd.DataFrame({"zone": list("aabb"), "young": [True, True, False, True], "n": [2, 2, 1, 2]})
+    plan = exporter.credibility(young, "zone", data, actual="n", k=1)
+    assert relativities(plan, "zone") == pytest.approx({"a": 1, "b": 1, "unseen": 1})
+
+
+def test_levels_that_differ_only_by_chance_get_no_credibility():
+    data = pd.DataFrame({"zone": list("aabb"), "exposure": 1.0, "n": [0, 4, 1, 4]})
+    assert term_of(exporter.credibility(flat_plan(), "zone", data, actual="n"), "zone").credibility == (0, 0, 0)
+
+
+def test_an_existing_term_is_replaced_and_the_plan_keeps_its_level():
+    plan = exporter.credibility(motor_plan(), "region", book(), actual="claim_count", k=0)
+    assert [each.name for each in plan.models[0].terms] == ["age", "mileage", "region"]
+    expected = pd.Series(predict(plan, book()))
+    assert expected.sum() == pytest.approx(predict(motor_plan(), book()).sum())
+    ratios = book().groupby("region")["claim_count"].sum() / expected.groupby(book()["region"]).sum()
+    np.testing.assert_allclose(ratios, ratios.iloc[0])
+
+
+ZONES = pd.DataFrame({"zone": list("abcd"), "area": list("NNSS"), "exposure": 100.0, "n": [16, 12, 8, 4]})
+
+
+def test_a_parent_group_is_the_complement():
+    north = 2 / 3 * 1.4 + 1 / 3
+    by_column = rating_engine.load(
+        exporter.credibility(flat_plan(), "zone", ZONES, actual="n", k=100, complement="area")
+    )
+    groups = dict(zip("abcde", "NNSSN", strict=True))
+    by_map = rating_engine.load(exporter.credibility(flat_plan(), "zone", ZONES, actual="n", k=100, complement=groups))
+    for engine in (by_column, by_map):
+        assert engine.quote({"zone": "a", "area": "N", "exposure": 10})["m"] == pytest.approx(0.5 * 1.6 + 0.5 * north)
+        assert engine.quote({"zone": "e", "area": "N", "exposure": 10})["m"] == pytest.approx(north)
+
+
+def test_a_model_of_characteristics_prices_a_level_that_the_data_never_held():
+    data = ZONES.assign(density=[3.0, 3.0, 1.0, 1.0])
+    density = plan_of({"density": "number"}, term("density", [0, 1], "log(density)", polynomial={"degree": 1}))
+    engine = rating_engine.load(exporter.credibility(flat_plan(), "zone", data, actual="n", k=100, complement=density))
+    assert engine.quote({"zone": "a", "density": 3, "exposure": 10})["m"] == pytest.approx(0.5 * 1.6 + 0.5 * 1.5)
+    assert engine.quote({"zone": "z", "density": 5, "exposure": 10})["m"] == pytest.approx(2.5)
+
+
+def test_spellings_of_one_level_are_pooled():
+    data = pd.DataFrame({"zone": ["North", "North", " north", "South"], "exposure": 1.0, "n": [1, 0, 1, 1]})
+    assert list(relativities(exporter.credibility(flat_plan(), "zone", data, actual="n", k=1), "zone")) == [
+        "North",
+        "South",
+        "unseen",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("changes", "options", "message"),
+    [
+        ({"zone": ["a", None, "c", "d"]}, {"k": 1}, "'zone', row 2: the value is missing"),
+        ({"n": [1, 2, np.nan, 1]}, {"k": 1}, "'n', row 3"),
+        ({"n": [1, 2, 0, 1]}, {"k": 0}, "zone = c would have a relativity of 0"),
+        ({"n": 0}, {"k": 1}, "more than 0"),
+        ({}, {}, "give k"),
+        ({"years": 1.0}, {"exposure": "years"}, "takes its exposure from column 'exposure'"),
+        ({}, {"k": 1, "complement": {"a": "N"}}, "zone = b has no parent group"),
+    ],
+)
+def test_refusals(changes, options, message):
+    with pytest.raises(ExportError, match=message):
+        exporter.credibility(flat_plan(), "zone", ZONES.assign(**changes), actual="n", **options)
+
+
+def test_a_model_per_item_is_refused():
+    with pytest.raises(ExportError, match="per item of cars"):
+        exporter.credibility(fleet_plan(), "zone", fleet_book(), actual="n")
+
+
+@pytest.mark.shared_data
+def test_on_belgian_postcodes_it_beats_no_territory_and_raw_territory(shared_data):
+    import statsmodels.api as sm
+    import statsmodels.formula.api as smf
+    from sklearn.metrics import mean_poisson_deviance
+
+    data = pd.read_parquet(shared_data / "policies" / "beMTPL97.parquet")
+    held_out = np.random.default_rng(0).random(len(data)) < 0.25
+    train, test = data[~held_out], data[held_out]
+    formula = "nclaims ~ coverage + fuel + bm + ageph + I(ageph ** 2) + power"
+    fitted = smf.glm(formula, train, family=sm.families.Poisson(), exposure=train["expo"]).fit()
+    plan = exporter.export(fitted, train, name="m", exposure="expo")
+    none = predict(plan, test)
+    blended = predict(exporter.credibility(plan, "postcode", train, actual="nclaims"), test)
+    # A raw relativity of 0 would lose by an infinite margin, so a postcode without claims is spared it.
+    totals = train.assign(expected=fitted.fittedvalues).groupby("postcode")[["nclaims", "expected"]].sum()
+    raw = none * test["postcode"].map((totals["nclaims"] / totals["expected"]).replace(0, 1)).fillna(1).to_numpy()
+    deviances = [mean_poisson_deviance(test["nclaims"], each) for each in (blended, none, raw)]
+    print("held-out deviance with credibility, no territory and raw territory:", deviances)
+    assert deviances[0] < min(deviances[1:])
