@@ -39,6 +39,7 @@ def score_file(
     refuse_overwriting(target, [source])
     plan = engine.plan
     summary = Summary(priced_by(plan, engine.content_hash))
+    label = pl.Series(PLAN_COLUMN, [summary.priced_by], pl.Enum([summary.priced_by]))
     metadata = {"plan": plan.name, "plan_version": plan.version, "plan_content_hash": engine.content_hash}
 
     def results(chunks: Iterator[Chunk]) -> Generator[pl.DataFrame]:
@@ -50,7 +51,7 @@ def score_file(
                 step = max(1, _MAX_RESULT_CELLS // len(columns))
             for start in range(0, max(1, chunk.policies.num_rows), step):
                 frame = _score(engine, chunk, start, step, explain, summary)
-                frame = frame.with_columns(pl.lit(summary.priced_by).alias(PLAN_COLUMN))
+                frame = frame.with_columns(label.new_from_index(0, frame.height))
                 yield chunk.kept.slice(start, step).hstack(frame) if keep else frame
             if progress:
                 progress(chunk.progress, summary.statuses.total())

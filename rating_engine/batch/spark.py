@@ -10,9 +10,6 @@ import pyarrow as pa
 
 from rating_engine.batch.fields import Field, find_columns, input_fields
 from rating_engine.batch.labels import PLAN_COLUMN, priced_by, refuse_clashes
-from rating_engine.plan.document import to_document
-from rating_engine.plan.files import parse_plan
-from rating_engine.plan.json_form import read_json, write_json
 from rating_engine.plan.schema import Plan
 from rating_engine.scoring.engine import Engine, load
 
@@ -51,7 +48,7 @@ def score(
     book = df.toDF(*(f"c{at}" for at in range(len(df.columns)))).select(*(f"c{at}" for at in sent))
     task = _Task(
         engine.content_hash,
-        df.sparkSession.sparkContext.broadcast(write_json(to_document(engine.plan))),
+        df.sparkSession.sparkContext.broadcast(engine.plan),
         {field.name: sent.index(positions[field]) for field in inputs},
         [sent.index(positions[field]) for field in kept],
         explain,
@@ -67,7 +64,7 @@ class _Task:
     """What each worker runs on its share of the book."""
 
     content_hash: str
-    plan: "Broadcast[bytes]"
+    plan: "Broadcast[Plan]"
     inputs: dict[str, int]
     kept: list[int]
     explain: bool
@@ -87,7 +84,7 @@ class _Task:
         if self.content_hash not in _engines:
             if len(_engines) == _ENGINES_PER_WORKER:
                 del _engines[next(iter(_engines))]
-            _engines[self.content_hash] = load(parse_plan(read_json(self.plan.value)))
+            _engines[self.content_hash] = load(self.plan.value)
         return _engines[self.content_hash]
 
     def results(self, engine: Engine, book: pa.Table) -> pa.Table:

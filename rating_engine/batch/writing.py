@@ -7,12 +7,10 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
 import polars as pl
-import pyarrow as pa
 
 from rating_engine.atomic import atomic_path
 from rating_engine.batch.errors import BookError
@@ -27,8 +25,6 @@ SUFFIXES = {
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
 }
-_ROW_GROUP_ROWS = 100_000
-_ROW_GROUP_BYTES = 32 * 2**20
 
 Writer = Callable[[Iterator[pl.DataFrame], BinaryIO, Mapping[str, str]], None]
 
@@ -94,6 +90,8 @@ def _as_cells(column: pl.Series) -> pl.Series:
     if column.dtype.is_nested():
         wrapped = _as_json(column.alias("")).to_frame().select(pl.struct(pl.all()).struct.json_encode()).to_series()
         return wrapped.str.strip_prefix('{"":').str.strip_suffix("}").set(column.is_null(), None).alias(column.name)
+    if isinstance(column.dtype, pl.Enum) and safe_column(column.dtype.categories).equals(column.dtype.categories):
+        return column
     if isinstance(column.dtype, pl.String | pl.Categorical | pl.Enum):
         return safe_column(column.cast(pl.String))
     return _as_json(column)
@@ -119,43 +117,9 @@ def _put(write: Callable[[BinaryIO], object], file: BinaryIO) -> None:
 
 
 def _write_parquet(frames: Iterator[pl.DataFrame], file: BinaryIO, metadata: Mapping[str, str]) -> None:
-    import pyarrow.parquet as pq
+    from rating_engine.batch.parquet import write_parquet
 
-    first = next(frames)
-    schema = first.clear().to_arrow().schema.with_metadata(dict(metadata))
-    repetitive = [name for name, dtype in first.schema.items() if not dtype.is_numeric()]
-    with pq.ParquetWriter(file, schema, use_dictionary=repetitive) as writer:
-        for group in _row_groups(_like(frame, first.schema) for frame in chain([first], frames)):
-            writer.write_table(group.to_arrow())
-
-
-def _row_groups(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """Joins small frames, such as those of a folder with many partitions."""
-    waiting: list[pl.DataFrame] = []
-    rows, size = 0, 0.0
-    for frame in frames:
-        waiting.append(frame)
-        rows, size = rows + frame.height, size + frame.estimated_size()
-        if rows >= _ROW_GROUP_ROWS or size >= _ROW_GROUP_BYTES:
-            yield pl.concat(waiting)
-            waiting, rows, size = [], 0, 0
-    if rows:
-        yield pl.concat(waiting)
-
-
-def _like(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
-    """A kept column may have another type in a later file of the book. It takes the first's, if nothing is lost."""
-    for column in frame if frame.schema != schema else ():
-        with suppress(pl.exceptions.PolarsError):
-            changed = column.cast(schema[column.name])
-            if column.null_count() == len(column) or changed.cast(column.dtype).equals(column):
-                frame = frame.with_columns(changed)
-                continue
-        raise BookError(
-            f"the kept column {column.name} holds {schema[column.name]} in one file of the book and {column.dtype} in "
-            "another, but a Parquet column has one type; write CSV, or score the files one by one"
-        )
-    return frame
+    write_parquet(frames, file, metadata)
 
 
 _WRITERS: dict[str, Writer] = {

@@ -84,7 +84,7 @@ def test_any_row_or_date_column_can_settle_the_order(tmp_path):
 
 def test_an_ambiguous_date_is_named_with_its_option(tmp_path):
     path = saved(tmp_path, "a,b\n01/01/2027,2027-01-01\n03/04/2027,2027-01-01\n")
-    with pytest.raises(BookError, match="'03/04/2027' in row 3 could be 2027-04-03 or 2027-03-04. Give --date-order"):
+    with pytest.raises(BookError, match=r"'03/04/2027' in row 3 could be 2027-04-03 or 2027-03-04. Give --date-order"):
         policies(path, DATES)
     assert policies(path, DATES, date_order="dmy")[1][0] == date(2027, 4, 3)
     assert policies(path, DATES, date_order="mdy")[1][0] == date(2027, 3, 4)

@@ -79,8 +79,8 @@ class ParquetSource:
 
 
 def _is_coded(leaf: pq.ColumnChunkMetaData) -> bool:
-    """A writer gives up its dictionary when it grows large, and the column then takes several bytes a row."""
-    is_small = leaf.total_uncompressed_size < 8 * leaf.num_values + 2**16
+    """Each row group has a dictionary of its own to be looked up, which pays only while codes take about a byte."""
+    is_small = leaf.total_uncompressed_size < 1.25 * leaf.num_values
     return bool(leaf.physical_type == "BYTE_ARRAY" and leaf.has_dictionary_page and is_small)
 
 

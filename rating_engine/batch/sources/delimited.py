@@ -1,5 +1,6 @@
 """CSV and TSV. Polars reads each block that is a regular table; the csv module takes any other row by row."""
 
+import codecs
 import csv
 import io
 from collections import Counter
@@ -80,7 +81,7 @@ class DelimitedSource:
     def _table(self, block: bytes, wanted: set[int], numbers: set[int]) -> pl.DataFrame | None:
         """The block's columns, or None unless each of its rows is empty or has the header's number of cells."""
         quoted = b'"' in block
-        if not block or (quoted and self.dialect.spaced):
+        if not block or block.startswith(codecs.BOM_UTF8) or (quoted and self.dialect.spaced):
             return None
         # Polars pads a short row, and overlooks a long one when it skips columns. But no row is short if the last
         # column is full, and then the number of delimiters shows whether any is long.

@@ -1,0 +1,72 @@
+"""Writing results as Parquet, a row group at a time."""
+
+from base64 import b64encode
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from itertools import chain
+from typing import BinaryIO
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from rating_engine.batch.errors import BookError
+from rating_engine.batch.labels import PLAN_COLUMN
+
+_ROW_GROUP_ROWS = 100_000
+_ROW_GROUP_BYTES = 32 * 2**20
+
+
+def write_parquet(frames: Iterator[pl.DataFrame], file: BinaryIO, metadata: Mapping[str, str]) -> None:
+    first = next(frames)
+    # Codes are several times quicker to write than text, and the bytes in the file are the same. So the writer is given
+    # codes, and readers are told of text, through the schema that Arrow would otherwise have stored for itself.
+    told = first.clear().cast({"status": pl.String, PLAN_COLUMN: pl.String}).to_arrow().schema.with_metadata(metadata)
+    numeric = [name for name, dtype in first.schema.items() if dtype.is_numeric() or dtype.is_temporal()]
+    with pq.ParquetWriter(
+        file,
+        _to_arrow(first.clear()).schema,
+        use_dictionary=[name for name in first.columns if name not in numeric],
+        write_statistics=numeric,
+        store_schema=False,
+        store_decimal_as_integer=True,
+    ) as writer:
+        for group in _row_groups(_like(frame, first.schema) for frame in chain([first], frames)):
+            writer.write_table(_to_arrow(group))
+        writer.add_key_value_metadata({**metadata, "ARROW:schema": b64encode(told.serialize())})
+
+
+def _to_arrow(frame: pl.DataFrame) -> pa.Table:
+    """Plain text is written from Polars' own layout, without a copy."""
+    levels = {True: pl.CompatLevel.newest(), False: pl.CompatLevel.oldest()}
+    columns = [column.to_arrow(compat_level=levels[column.dtype == pl.String]) for column in frame]
+    return pa.Table.from_arrays(columns, frame.columns)
+
+
+def _row_groups(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Joins small frames, such as those of a folder with many partitions."""
+    waiting: list[pl.DataFrame] = []
+    rows, size = 0, 0.0
+    for frame in frames:
+        waiting.append(frame)
+        rows, size = rows + frame.height, size + frame.estimated_size()
+        if rows >= _ROW_GROUP_ROWS or size >= _ROW_GROUP_BYTES:
+            yield pl.concat(waiting)
+            waiting, rows, size = [], 0, 0
+    if rows:
+        yield pl.concat(waiting)
+
+
+def _like(frame: pl.DataFrame, schema: pl.Schema) -> pl.DataFrame:
+    """A kept column may have another type in a later file of the book. It takes the first's, if nothing is lost."""
+    for column in frame if frame.schema != schema else ():
+        with suppress(pl.exceptions.PolarsError):
+            changed = column.cast(schema[column.name])
+            if column.null_count() == len(column) or changed.cast(column.dtype).equals(column):
+                frame = frame.with_columns(changed)
+                continue
+        raise BookError(
+            f"the kept column {column.name} holds {schema[column.name]} in one file of the book and {column.dtype} in "
+            "another, but a Parquet column has one type; write CSV, or score the files one by one"
+        )
+    return frame
