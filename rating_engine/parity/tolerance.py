@@ -14,13 +14,13 @@ LINK_ULPS = 4  # two sound implementations of one inverse link may differ by thi
 
 def link_tolerance(contributions: ArrayLike) -> Any:
     """How far two linear predictors may differ. The last axis runs over the intercept, offset and terms."""
-    return PARITY * np.maximum(1.0, np.abs(contributions).sum(axis=-1))
+    return np.maximum(PARITY, (PARITY * np.abs(contributions)).sum(axis=-1))
 
 
 def response_tolerance(model: Model, contributions: ArrayLike) -> Any:
     """The same rule carried through the model's inverse link."""
-    eta, slack = np.sum(contributions, axis=-1), link_tolerance(contributions)
-    value = inverse_link(model, eta)
-    with np.errstate(invalid="ignore"):
+    with np.errstate(all="ignore"):
+        eta, slack = np.sum(contributions, axis=-1), link_tolerance(contributions)
+        value = inverse_link(model, eta)
         lower, upper = (np.abs(inverse_link(model, eta + sign * slack) - value) for sign in (-1, 1))
         return np.fmax(lower, upper) + np.maximum(LINK_ULPS * np.spacing(np.abs(value)), np.finfo(float).tiny)

@@ -3,7 +3,6 @@
 import struct
 from collections.abc import Callable, Sequence
 from datetime import date
-from fractions import Fraction
 from functools import cache
 from itertools import islice, pairwise
 from typing import Any
@@ -77,10 +76,10 @@ class _Curve:
             value = scope.value(site.node)
         except (PolicyError, TypeError):  # the latter from the difference of two texts, which has no threshold
             return None
-        return read_ordinal(value, "date") if isinstance(value, date) else value
+        return exact(read_ordinal(value, "date") if isinstance(value, date) else value)
 
     def solve(self, goal: Goal) -> list[Any]:
-        target = exact(goal.value) if self.samples and isinstance(self.samples[0][1], Fraction) else goal.value
+        target = exact(goal.value)
         found = []
         if not isinstance(target, str):
             tests = [lambda y: y >= target, lambda y: y > target]

@@ -9,20 +9,24 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
+from rating_engine.plan.limits import MAX_AMOUNT_DIGITS
+
 LARGEST_EXACT_POWER = 1_000
 HALF = Fraction(1, 2)
 
 
 def exact(value: Any) -> Any:
-    """A double as its shortest decimal text. Text, dates and booleans pass through."""
+    """A double as its shortest decimal text. A boolean counts as 0 or 1; text and dates pass through."""
+    if isinstance(value, list):
+        return [exact(one) for one in value]
     if isinstance(value, float):
         return Fraction(Decimal(repr(value)))
-    return Fraction(value) if type(value) is int else value
+    return Fraction(value) if isinstance(value, int) else value
 
 
 def inexact(value: Any) -> Any:
     """A number as the nearest double."""
-    return float(value) if isinstance(value, Fraction) or type(value) is int else value
+    return float(value) if isinstance(value, Fraction | int) else value
 
 
 def add(left: Any, right: Any) -> Any:
@@ -42,16 +46,22 @@ def power(base: Any, exponent: Any) -> Any:
     return rough
 
 
-def round_to(value: Any, places: Any = 0, mode: str = "half_up") -> Fraction:
+def countable(whole: Any) -> Any:
+    if abs(whole) >= 10**MAX_AMOUNT_DIGITS:
+        raise OverflowError
+    return whole
+
+
+def round_to(value: Fraction, places: Any = 0, mode: str = "half_up") -> Fraction:
     unit = Fraction(10) ** -int(places)
-    units = abs(exact(value)) / unit
+    units = abs(value) / unit
     whole = {
         "half_up": math.floor(units + HALF),
         "half_even": round(units),
         "up": math.ceil(units),
         "down": math.floor(units),
     }[mode]
-    return unit * int(whole if value >= 0 else -whole)
+    return unit * countable(whole if value >= 0 else -whole)
 
 
 def years(start: date, end: date) -> int:
@@ -60,14 +70,6 @@ def years(start: date, end: date) -> int:
 
 def months(start: date, end: date) -> int:
     return 12 * (end.year - start.year) + end.month - start.month - (end.day < start.day)
-
-
-def total(values: list[Any]) -> Any:
-    """From left to right: Python's own `sum` compensates floats in some versions and not in others."""
-    result = 0
-    for value in values:
-        result += value
-    return result
 
 
 OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
@@ -114,10 +116,10 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 
 AGGREGATES: dict[str, Callable[[list[Any]], Any]] = {
-    "sum": total,
+    "sum": sum,
     "min": min,
     "max": max,
-    "mean": lambda values: total(values) / len(values),
+    "mean": lambda values: sum(values) / len(values),
     "any": any,
     "all": all,
     "count": len,

@@ -1,6 +1,8 @@
 """The basis functions of an axis, straight from their definitions."""
 
+import math
 from bisect import bisect_left, bisect_right
+from fractions import Fraction
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -8,6 +10,7 @@ import numpy as np
 from scipy import interpolate
 
 from rating_engine.errors import RefusalCode
+from rating_engine.parity.reference.arithmetic import exact
 from rating_engine.plan.schema import Axis, Bins, BSpline, Hinges, Levels, Polynomial
 from rating_engine.plan.values import READERS
 
@@ -32,20 +35,30 @@ class AxisBasis:
         self._levels = {read(level): index for index, level in enumerate(axis.levels.values if axis.levels else ())}
         self._piece = cache(self._make_piece)
         # Boundary policies differ from each other in one value, so most rows repeat.
-        self.row = lru_cache(maxsize=64)(self._row)
+        self.row = lru_cache(maxsize=64, typed=True)(self._row)
 
     def _row(self, x: Any) -> Row:
+        if isinstance(x, Fraction):
+            x = self._as_double(x)
         match self.basis:
             case Levels() as levels:
                 return self._level_row(levels, x)
             case Bins() as bins:
                 return _bin_row(bins, float(x))
             case Polynomial(degree=degree, center=center):
-                return Row({power: (x - center) ** power for power in range(degree + 1)})
+                return Row({power: (float(x) - center) ** power for power in range(degree + 1)})
             case Hinges(knots=knots):
                 return Row(dict(enumerate([float(x), *(max(x - knot, 0.0) for knot in knots)])))
             case BSpline() as spline:
                 return self._spline_row(spline, float(x))
+
+    def _as_double(self, value: Fraction) -> float:
+        """The nearest, unless that is a level, edge or knot and the exact value is not."""
+        x = float(value)
+        marks = getattr(self.basis, "edges", None) or getattr(self.basis, "knots", None) or self._levels
+        if exact(x) == value or x not in marks:
+            return x
+        return math.nextafter(x, math.inf if value > exact(x) else -math.inf)
 
     def _level_row(self, levels: Levels, x: Any) -> Row:
         if x in self._levels:

@@ -16,14 +16,17 @@ from rating_engine.plan.schema import Axis, Model, Term
 class _AxisReader:
     def __init__(self, axis: Axis, each: str, outline: Outline, kind: str) -> None:
         self.size, self.of, self.basis = axis.size, outline.parse(axis.of), AxisBasis(axis, kind)
-        named = [outline.resolve(name, each) for name in names(axis.of)] if axis.missing == "coefficient" else []
+        named = (
+            [outline.resolve(name, each) for name in sorted(names(axis.of))] if axis.missing == "coefficient" else []
+        )
         self.may_be_missing = [name for name in named if name in outline.inputs]
 
     def row(self, scope: Scope) -> Row:
-        if any(name.name not in scope.record_of(name).values for name in self.may_be_missing):
-            row = Row({self.size - 1: 1.0}, "default")
-        else:
-            row = self.basis.row(scope.value(self.of))
+        if missing := [name for name in self.may_be_missing if name.name not in scope.record_of(name).values]:
+            for name in missing:
+                scope.note("default", f"took the coefficient for a missing value in {scope.owner}", ast.Name(name.name))
+            return Row({self.size - 1: 1.0})
+        row = self.basis.row(scope.value(self.of))
         if row.refusal:
             raise scope.refuse(row.refusal, f"{ast.unparse(self.of)} has no coefficient in {scope.owner}", self.of)
         if row.note:
@@ -52,21 +55,23 @@ class ModelReader:
         eta = _total(contributions)
         if math.isfinite(eta) and math.isfinite(value := float(inverse_link(self.model, eta))):
             return value
-        raise scope.refuse("undefined", f"{self.model.name} has no finite value", ast.Name(self.model.name))
+        raise scope.refuse("undefined", f"{self.model.name} has no finite value")
 
 
 def _effect(term: Term, axes: list[_AxisReader], scope: Scope) -> float:
     try:
         rows = every(lambda axis: axis.row(scope), axes)
     except OverflowError:
-        return math.nan
+        rows = [Row({0: math.nan})] * len(axes)
     parts = []
     for corner in product(*(row.weights.items() for row in rows)):
         position = 0
         for axis, (index, _) in zip(axes, corner, strict=True):
             position = position * axis.size + index
         parts.append(term.coefficients[position] * math.prod(weight for _, weight in corner))
-    return _total(parts)
+    if math.isfinite(effect := _total(parts)):
+        return effect
+    raise scope.refuse("undefined", f"term {term.name} has no finite value", *(axis.of for axis in axes))
 
 
 def _total(parts: list[float]) -> float:

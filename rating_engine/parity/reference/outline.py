@@ -40,6 +40,8 @@ class Outline:
         self.inputs |= {Name(one.name, field.name): field for one in plan.inputs for field in one.fields}
         parts: list[Definition] = [*plan.models, *plan.steps, *plan.rules]
         self.definitions = {part.name: part for part in parts}
+        self.prefixes: dict[str, tuple[str, ...]] = {}  # the cells that each text input is matched against by prefix
+        self._prefix_keys: set[tuple[Name, str, str]] = set()
         self._reads = {
             part.name: [name for text in expressions_of(part) for name in self.reads(self.parse(text), part.each, {})]
             for part in parts
@@ -47,6 +49,9 @@ class Outline:
         self.needs = {
             part: {name.name for name in names if name not in self.inputs} for part, names in self._reads.items()
         }
+        for name, table, key in self._prefix_keys:
+            cells = next(one.cells for one in self.tables[table].keys if one.name == key)
+            self.prefixes[name.path] = self.prefixes.get(name.path, ()) + cells
         self.order = list(TopologicalSorter(self.needs).static_order())
         self._inputs_behind: dict[str, list[Name]] = {}
         for part in self.order:
@@ -92,8 +97,11 @@ class Outline:
     def reads(self, node: ast.AST, each: str, loop: Mapping[str, str]) -> Iterator[Name]:
         """The names that an expression reads, itself or through table keys, from left to right."""
         if lookup := self.lookup(node, each, loop):
-            for expression, sees_loop in self.key_expressions(lookup):
-                yield from self.reads(expression, each, loop if sees_loop else {})
+            for key, (expression, sees_loop) in zip(lookup.table.keys, self.key_expressions(lookup), strict=True):
+                for read in self.reads(expression, each, loop if sees_loop else {}):
+                    if key.match == "prefix":
+                        self._prefix_keys.add((read, lookup.table.name, key.name))
+                    yield read
             return
         children: list[ast.AST] = list(ast.iter_child_nodes(node))
         match node:
@@ -149,5 +157,5 @@ def arguments_of(call: ast.Call) -> list[ast.expr]:
 
 def expressions_of(part: Definition) -> list[str]:
     if isinstance(part, Model):
-        return [*filter(None, [part.offset]), *(axis.of for term in part.terms for axis in term.axes)]
+        return [*(axis.of for term in part.terms for axis in term.axes), *filter(None, [part.offset])]
     return [part.formula if isinstance(part, Step) else part.when]

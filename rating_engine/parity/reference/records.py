@@ -13,6 +13,8 @@ from rating_engine.plan.limits import MAX_ITEMS
 from rating_engine.plan.schema import Input
 from rating_engine.plan.values import READERS, TYPE_NAMES, fold, is_missing, read_number, read_ordinal, spell
 
+Texts = Mapping[str, Sequence[str]]  # by the path of an input
+
 
 class InputText(str):
     """Text that a caller sent. Two of these are compared trimmed and case-folded."""
@@ -36,11 +38,12 @@ def _refuse(code: RefusalCode, place: str, message: str) -> PolicyError:
 
 
 class _ScalarReader:
-    def __init__(self, declared: Input, levels: Sequence[Any]) -> None:
+    def __init__(self, declared: Input, levels: Sequence[str], prefixes: Sequence[str]) -> None:
         self.declared = declared
         self.allowed = {READERS[declared.type](value) for value in declared.values}
         self.levels = set(levels if declared.type == "text" else ())
         self.leading_zeros = any(re.fullmatch("0[0-9]+", level) for level in self.levels)
+        self.leading_zeros |= any(re.fullmatch("0[0-9]*", fold(prefix)) for prefix in prefixes)
         self.folded = defaultdict(list)
         for level in self.levels:
             self.folded[fold(level)].append(level)
@@ -70,11 +73,13 @@ class _ScalarReader:
 class RecordReader:
     """Reads the policy or, given `each`, the items of that list."""
 
-    def __init__(self, inputs: Sequence[Input], levels: Mapping[str, Sequence[Any]], each: str = "") -> None:
+    def __init__(self, inputs: Sequence[Input], levels: Texts, prefixes: Texts, each: str = "") -> None:
         self.inputs, self.each = inputs, each
-        self._lists = {one.name: RecordReader(one.fields, levels, one.name) for one in inputs if one.type == "list"}
+        self._lists = {
+            one.name: RecordReader(one.fields, levels, prefixes, one.name) for one in inputs if one.type == "list"
+        }
         self._scalars = {
-            one.name: _ScalarReader(one, levels.get(Name(each, one.name).path, ()))
+            one.name: _ScalarReader(one, *(texts.get(Name(each, one.name).path, ()) for texts in (levels, prefixes)))
             for one in inputs
             if one.type != "list"
         }
@@ -125,7 +130,7 @@ class RecordReader:
                 if declared.id and declared.id not in item.values:
                     raise _refuse("missing", f"{place}[{index}].{id_label}", "is missing")
                 item.index, item.id = index, spell(item.values[declared.id] if declared.id else index + 1)
-                if items.setdefault(item.id, item) is not item:
+                if items.setdefault(fold(item.id), item) is not item:
                     raise _refuse("wrong_type", f"{place}[{index}].{id_label}", "repeats the id of another item")
             except PolicyError as error:
                 refusals += error.refusals

@@ -49,7 +49,10 @@ def every(work: Callable[[T], Any], items: Iterable[T]) -> list[Any]:
 
 @dataclass
 class Scope:
-    """Where an expression is read: in which definition, for which record, and in which arithmetic."""
+    """Where an expression is read: in which definition, for which record, and in which arithmetic.
+
+    A number is a fraction, an int, or a float that stands for its shortest decimal text.
+    """
 
     outline: Outline
     indexes: Mapping[str, TableIndex]
@@ -57,17 +60,17 @@ class Scope:
     policy: Record
     record: Record
     owner: str
-    number: Callable[[Any], Any] = exact
+    in_model: bool = False
     skew: int = 0
     loop: Mapping[str, Record] = field(default_factory=dict)
     notes: dict[Note, None] = field(default_factory=dict)
 
     def value(self, node: ast.expr) -> Any:
         if lookup := self._lookup(node):
-            return self.number(self._cell(lookup, node))
+            return self._cell(lookup, node)
         match node:
             case ast.Constant(value=constant):
-                return self.number(constant)
+                return constant
             case ast.Name(id=name) if name in self.loop:
                 return self.loop[name]
             case ast.Name() | ast.Attribute():
@@ -98,12 +101,12 @@ class Scope:
             if outcome.refusals:
                 raise PolicyError(outcome.refusals)
             self.notes.update(dict.fromkeys(outcome.notes))
-            return self.number(outcome.value)
+            return outcome.value
         if name not in record.values:
             raise PolicyError([Refusal("missing", self.outline.label(declared, record.index), "is missing")])
         if name in record.missing and self.outline.inputs[declared].default is not None:
             self.notes[Note("default", self.outline.label(declared), "took its default")] = None
-        return self.number(record.values[name])
+        return record.values[name]
 
     def record_of(self, name: Name) -> Record:
         return self.record if name.each else self.policy
@@ -133,20 +136,14 @@ class Scope:
 
     def _apply(self, function: Callable[..., Any], arguments: list[Any], node: ast.expr) -> Any:
         try:
-            result = function(*map(self._count, arguments))
+            result = function(*map(inexact if self.in_model and isinstance(node, ast.BinOp) else exact, arguments))
             if self.skew and function in PLATFORM_DEPENDENT and isinstance(result, float) and result % 1:
                 result += self.skew * math.ulp(result)
             if isinstance(rough := inexact(result), float) and not math.isfinite(rough):
                 raise OverflowError
         except (ArithmeticError, ValueError):
             raise self.refuse("undefined", f"{ast.unparse(node)} has no finite value", node) from None
-        return self.number(result)
-
-    def _count(self, value: Any) -> Any:
-        """In arithmetic a boolean is 0 or 1."""
-        if isinstance(value, list):
-            return [self._count(one) for one in value]
-        return self.number(int(value)) if isinstance(value, bool) else value
+        return result
 
     def _compare(self, node: ast.Compare) -> bool:
         left, right = every(self.value, (node.left, node.comparators[0]))
@@ -154,7 +151,9 @@ class Scope:
             if position:
                 left, right = right, self.value(node.comparators[position])
             both_sent = isinstance(left, InputText) and isinstance(right, InputText)
-            if not COMPARISONS[type(operator)](*((fold(left), fold(right)) if both_sent else (left, right))):
+            if not COMPARISONS[type(operator)](
+                *((fold(left), fold(right)) if both_sent else map(exact, (left, right)))
+            ):
                 return False
         return True
 
@@ -191,11 +190,11 @@ class Scope:
         return self.outline.lookup(node, self.record.each, self.loop)
 
     def _key_scope(self, sees_loop: bool) -> "Scope":
-        return replace(self, number=exact, loop=self.loop if sees_loop else {})
+        return replace(self, in_model=False, loop=self.loop if sees_loop else {})
 
     def _select(self, lookup: Lookup) -> Selection:
         values = every(lambda key: self._key_scope(key[1]).value(key[0]), self.outline.key_expressions(lookup))
-        return self.indexes[lookup.table.name].select(values)
+        return self.indexes[lookup.table.name].select(exact(values))
 
     def _cell(self, lookup: Lookup, node: ast.expr) -> Any:
         table, selection = lookup.table, self._select(lookup)

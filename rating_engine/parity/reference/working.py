@@ -7,14 +7,14 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from rating_engine.errors import PolicyError
-from rating_engine.parity.reference.arithmetic import exact, inexact
+from rating_engine.parity.reference.arithmetic import exact
 from rating_engine.parity.reference.models import ModelReader
 from rating_engine.parity.reference.outline import Name, Outline, expressions_of
 from rating_engine.parity.reference.records import Record
 from rating_engine.parity.reference.scope import Outcome, Scope, every
 from rating_engine.parity.reference.tables import TableIndex
 from rating_engine.plan.analysis import Output
-from rating_engine.plan.limits import MAX_AMOUNT_DIGITS, MAX_INTEGER
+from rating_engine.plan.limits import MAX_AMOUNT_DIGITS
 from rating_engine.plan.schema import Rule
 from rating_engine.results import DeclinedQuote, Note, Quote, Reason
 
@@ -66,8 +66,7 @@ class Working:
 
     def scope(self, owner: str, record: Record, *, in_model: bool = False) -> Scope:
         outline, indexes = self._prepared[:2]
-        number = inexact if in_model else exact
-        return Scope(outline, indexes, self._outcomes, self._policy, record, owner, number, self._skew)
+        return Scope(outline, indexes, self._outcomes, self._policy, record, owner, in_model, self._skew)
 
     def shifted(self, model: str, shifts: Mapping[Record, float]) -> "Working":
         """The same policy with one model's linear predictor moved, and what follows from it worked out again."""
@@ -112,8 +111,8 @@ class Working:
             return value
         if part.type not in ("amount", "integer"):
             return {"number": float, "boolean": bool, "text": str}.get(part.type, lambda day: day)(value)
-        units = value * 10**part.places if part.type == "amount" else value
+        units = exact(value) * 10**part.places
         assert units == int(units), f"{part.name} has more decimal places than its type allows"
-        if abs(units) > (10**MAX_AMOUNT_DIGITS - 1 if part.type == "amount" else MAX_INTEGER):
+        if abs(units) >= 10**MAX_AMOUNT_DIGITS:
             raise scope.refuse("undefined", f"{part.name} has too many digits", ast.Name(part.name))
         return Decimal(f"{int(units)}e-{part.places}") if part.type == "amount" else int(units)

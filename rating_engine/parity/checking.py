@@ -1,0 +1,112 @@
+"""Parity checks, for the command line and for tests."""
+
+import math
+from collections.abc import Sequence
+from contextlib import ExitStack
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Literal
+
+from rating_engine.batch.options import BookOptions
+from rating_engine.batch.reading import read_book
+from rating_engine.parity.books import Allowance, BookComparison, column_types, expected_columns
+from rating_engine.parity.boundary import DEFAULT_LIMIT, named_boundary_policies
+from rating_engine.parity.cases import case_for
+from rating_engine.parity.reference import Reference
+from rating_engine.parity.report import WORST, Comparison, Difference, ParityError, Report
+from rating_engine.parity.subjects import LiveServer, LocalEngine, Subject
+from rating_engine.plan.files import read_plan
+from rating_engine.plan.schema import Case, Plan
+from rating_engine.scoring.cases import mismatches
+from rating_engine.scoring.engine import Engine, load
+
+if TYPE_CHECKING:
+    from rating_engine.client import Client
+
+Path = str | PathLike[str]
+
+
+def check_parity(
+    plan: Plan | Path,
+    book: Path | None = None,
+    *,
+    expected: str | Sequence[str] = (),
+    target: "Engine | Client | str | None" = None,
+    served_as: str = "",
+    only: Literal["cases", "boundaries"] | None = None,
+    limit: int = DEFAULT_LIMIT,
+    tolerance: float = 0.0,
+    relative_tolerance: float = 0.0,
+    reading: BookOptions | None = None,
+    worst: int = WORST,
+) -> Report:
+    """Compares `target` with a book's `expected` columns or, without a book, with the plan's cases and boundaries.
+
+    `target` is an Engine, a Client or a server's `host:port`; by default, this plan in this process.
+    """
+    plan = plan if isinstance(plan, Plan) else read_plan(plan)
+    expected = [expected] if isinstance(expected, str) else expected
+    _check_request(book, expected, only, Allowance(tolerance, relative_tolerance))
+    with ExitStack() as cleanup:
+        subject, reference = _subject(plan, target, served_as, cleanup), Reference(plan)
+        if book is not None:
+            columns = expected_columns(reference.analysis.outputs, expected)
+            comparison = BookComparison(reference, columns, Allowance(tolerance, relative_tolerance), worst)
+            for chunk in read_book(book, plan, reading, extra=column_types(columns)):
+                comparison.add(chunk, subject)
+            return Report((comparison.result,), subject.remarks)
+        comparisons = []
+        if only != "boundaries":
+            comparisons.append(_compare_cases("The plan's cases", plan.cases, subject, worst))
+        if only != "cases":
+            policies = named_boundary_policies(reference, limit).items()
+            cases = [case for name, policy in policies if (case := case_for(reference, policy, name, portable=False))]
+            comparisons.append(_compare_cases("Boundaries, against the reference evaluator", cases, subject, worst))
+        return Report(tuple(comparisons), subject.remarks)
+
+
+def assert_parity(plan: Plan | Path, book: Path | None = None, **options: Any) -> None:
+    """`check_parity` as a test: fails with the worst differences."""
+    __tracebackhide__ = True
+    if not (report := check_parity(plan, book, **options)):
+        raise AssertionError(str(report))
+
+
+def _check_request(book: Path | None, expected: Sequence[str], only: str | None, allowance: Allowance) -> None:
+    if not all(0 <= size < math.inf for size in allowance):
+        raise ParityError("a tolerance must be a finite number, and not negative")
+    if book is None and (expected or any(allowance)):
+        raise ParityError("expected columns and tolerances are for a book, and none was given")
+    if book is not None and not expected:
+        raise ParityError("name the book's column of expected answers, with --expected")
+    if book is not None and only:
+        raise ParityError(f"a book is compared by itself, so it cannot be narrowed to {only}")
+
+
+def _subject(plan: Plan, target: "Engine | Client | str | None", served_as: str, cleanup: ExitStack) -> Subject:
+    if target is None or isinstance(target, Engine):
+        # A plan that fails its own cases is a finding here, not a reason to stop.
+        return LocalEngine(target or load(plan, verify=False))
+    if isinstance(target, str):
+        from rating_engine.client import Client
+
+        return LiveServer(cleanup.enter_context(Client(target)), plan, served_as)
+    return LiveServer(target, plan, served_as)
+
+
+def _compare_cases(title: str, cases: Sequence[Case], subject: Subject, keep: int) -> Comparison:
+    comparison = Comparison(title, keep, policies=len(cases), values=sum(len(case.expected) for case in cases))
+    answers = subject.answers(cases)
+    for number, (case, answer) in enumerate(zip(cases, answers, strict=True), start=1):
+        if found := mismatches(case, answer):
+            comparison.mismatched += 1
+            comparison.record(
+                Difference(_size(one.expected, one.actual), case.name or f"case {number}", *one[1:]) for one in found
+            )
+    return comparison
+
+
+def _size(expected: Any, actual: Any) -> float:
+    try:
+        return abs(float(actual) / float(expected) - 1)
+    except (TypeError, ValueError, ZeroDivisionError):
+        return math.inf
