@@ -15,7 +15,7 @@ import exporter
 import rating_engine
 
 ROWS = 700_000
-FITTED_ROWS = 20_000  # the size of the fit changes nothing that is timed
+FITTED_ROWS = 5_000  # the size of the fit changes nothing that is timed
 SPLINES, LINES, FACTORS = 15, 15, 20
 
 

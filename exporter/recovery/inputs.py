@@ -77,7 +77,7 @@ class Inputs:
     def closed(self, column: Hashable, levels: Iterable[Any] | None = None) -> str:
         """The name of a column used in a comparison. Any value but these levels, or else the data's, is refused."""
         use = self._use(column)
-        self.levels(column, self._fitted(column).dropna().unique().tolist() if levels is None else levels)
+        self.levels(column, self.distinct(column).tolist() if levels is None else levels)
         return self.declare(column, values=tuple(sorted(use.levels)))
 
     def declare(self, column: Hashable, **fields: Any) -> str:
@@ -89,6 +89,10 @@ class Inputs:
     def is_numeric(self, column: Hashable) -> bool:
         dtype = self.data[column].dtype
         return bool(pd.api.types.is_numeric_dtype(dtype.categories if dtype == "category" else dtype))
+
+    def distinct(self, column: Hashable) -> pd.Series:
+        """The values that a column held in fitting."""
+        return self._fitted(column).dropna().drop_duplicates().sort_values(key=lambda values: values.astype(str))
 
     def seen(self, column: Hashable, levels: Iterable[Any]) -> list[Any]:
         """Those of the levels that some training row held, or all of them if the training rows are not known."""
@@ -103,9 +107,15 @@ class Inputs:
 
     def span(self, expression: str) -> tuple[float, float]:
         """The least and greatest values that an expression took in fitting."""
-        known = self._training is not None and all(self.column(name) in self._training for name in names(expression))
-        values = self.evaluate(expression, self._training if known else self.data)
+        if (values := self.in_training(expression)) is None:
+            values = self.evaluate(expression, self.data)
         return float(np.nanmin(values)), float(np.nanmax(values))
+
+    def in_training(self, expression: str) -> NDArray[np.float64] | None:
+        """An expression on the training rows, if they are known."""
+        if self._training is None or any(self.column(name) not in self._training for name in names(expression)):
+            return None
+        return self.evaluate(expression, self._training)
 
     def evaluate(self, expression: str, frame: pd.DataFrame) -> NDArray[np.float64]:
         """An expression on the library's rows, as a model would work it out; NaN where it has no value."""

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from exporter.errors import ExportError
 from exporter.recovery.fitted import Fitted
 from exporter.recovery.probes import Floats
 from rating_engine.parity.tolerance import PARITY, response_tolerance
+from rating_engine.plan.faults import counted
 from rating_engine.plan.schema import Plan
 
 # Libraries hold a probability this far from 0 and 1, or find a small one by subtracting from 1.
@@ -31,6 +31,7 @@ class Verifier:
 
     def __init__(self, plan: Plan, fitted: Fitted, offset: str) -> None:
         self.plan, self.model, self.fitted, self.offset = plan, plan.models[0], fitted, offset
+        self._complaint = ""  # the library's last error
         self.engine = rating_engine.load(plan, verify=False)
         linear = self.model.replace(link="identity", power=None)
         self._linear = rating_engine.load(plan.replace(models=(linear,)), verify=False)
@@ -43,10 +44,11 @@ class Verifier:
         scored = self.engine.score(book)
         actual = np.asarray(scored[self.model.name], dtype=float)
         priced = ~np.isnan(actual)
-        report = f"{priced.sum():,} rows of the data"
+        report = f"{counted(int(priced.sum()), 'row')} of the data"
         if not priced.all():
             first = int(priced.argmin())
-            refused = f"{(~priced).sum():,} rows, the first at index {data.index[first]}: {scored['error'].iloc[first]}"
+            count, cause = counted(int((~priced).sum()), "row"), scored["error"].iloc[first]
+            refused = f"{count}, the first at index {data.index[first]}: {cause}"
             if not priced.any():
                 raise ExportError(f"there is nothing to verify the export on, since the plan refuses all {refused}")
             data, book, actual, report = data[priced], book[priced], actual[priced], f"{report} (it refuses {refused})"
@@ -81,7 +83,6 @@ class Verifier:
         """One call, unless it raises: then the rows are halved to find those that the library has no answer for."""
         offsets = self.fitted.inputs.evaluate(self.offset, frame) if self.offset else np.zeros(len(frame))
         answers, pending, failures = np.full(len(frame), np.nan), [slice(0, len(frame))], 0
-        self._complaint = ""
         while pending and failures < _MAX_FAILED_CALLS:
             rows = pending.pop()
             try:
@@ -116,10 +117,9 @@ class Verifier:
         inputs = self.fitted.inputs
         for declared in self.plan.inputs:
             dtype = inputs.data[inputs.column(declared.name)].dtype
-            with suppress(AttributeError):
-                if declared.type == "number" and dtype.kind in "iu" and dtype.itemsize < 8:
-                    return (
-                        f" Column {declared.label!r} is {dtype}, in which powers overflow and logarithms lose digits;"
-                        " refit with it as float64."
-                    )
+            if declared.type == "number" and dtype.kind in "iu" and dtype.itemsize < 8:
+                return (
+                    f" Column {declared.label!r} is {dtype}, in which powers overflow and logarithms lose digits;"
+                    " refit with it as float64."
+                )
         return ""

@@ -19,6 +19,7 @@ from exporter.sources.formulas.factors import Block, categorical_block, categori
 from exporter.sources.formulas.formulaic_design import read_spec
 from exporter.sources.formulas.products import Product, gather, reading_term
 from exporter.sources.formulas.scope import Inexact, Scope
+from rating_engine.plan.expressions import names
 from rating_engine.plan.schema import Link, Source
 
 _LINKS: dict[type, Link] = {
@@ -145,7 +146,7 @@ def _recast(values: pd.Series, dtype: Any) -> pd.Series:
 class _Formula:
     def __init__(self, model: Any, inputs: Inputs) -> None:
         self.model, self.inputs = model, inputs
-        self.numbers_as_text: dict[str, type] = {}
+        self.numbers_as_text: dict[Hashable, type] = {}
 
     def products(self, context: Mapping[str, Any], features: Sequence[Hashable] | None) -> list[Product]:
         return read_spec(self.model.X_model_spec_, self.inputs, context, self._categorical, levels_fastest=True)
@@ -159,16 +160,26 @@ class _Formula:
         if (column := scope.column(categorical_subject(scope))) is None:
             if missing == "convert":
                 raise Inexact("it gives a level to a missing result of an expression")
-            return categorical_block(scope, levels, _indicators(len(levels), reduced, None))
+            block = categorical_block(scope, levels, _indicators(len(levels), reduced, None))
+            # glum matches such levels as text, in which 5.0 is not 5, so it takes only whole numbers here.
+            for column in map(self.inputs.column, names(block.axes[0].of)):
+                if self.inputs.data[column].dtype.kind in "iu" and all(map(_is_digits, levels)):
+                    self.inputs.declare(column, type="integer")
+                    self.numbers_as_text[column] = int
+            return block
         if self.inputs.is_numeric(column) and isinstance(levels[0], str):
             # glum holds the levels of a column of plain numbers as text.
-            number = int if all(level.lstrip("-").isdigit() for level in levels) else float
+            number = int if all(map(_is_digits, levels)) else float
             self.numbers_as_text[column], levels = number, list(map(number, levels))
         return _levels_block(self.inputs, column, levels, reduced, missing)
 
     def as_fitted(self, frame: pd.DataFrame) -> pd.DataFrame:
         plain = {column: "Int64" if number is int else float for column, number in self.numbers_as_text.items()}
         return frame.astype(plain)
+
+
+def _is_digits(level: Any) -> bool:
+    return isinstance(level, str) and level.lstrip("-").isdigit()
 
 
 def _with_fallback(product: Product, model: Any, inputs: Inputs) -> Product:

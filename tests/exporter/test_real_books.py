@@ -93,7 +93,7 @@ def test_frequency_and_severity_give_the_same_answers_through_every_door(shared_
     command("score", plan, book, "-o", out)
     assert np.array_equal(pd.read_parquet(out)[outputs], scored)
     command("parity", plan)
-    command("parity", plan, book, "--expected", "expected", "--output", "frequency")
+    command("parity", plan, book, "--expected", "frequency=expected")
 
     sample = policies[[declared.label for declared in engine.plan.inputs]].iloc[::500].to_dict("records")
     with serve(plan) as server, server.client() as client:
@@ -153,4 +153,8 @@ def test_a_territory_of_over_ten_thousand_levels(shared_data, formula):
 
     assert max(len(term.coefficients) for term in plan.models[0].terms) > 10_000
     assert len(plan.cases) <= 1_200
-    np.testing.assert_allclose(rating_engine.load(plan).score(test)["claims"], fitted.predict(test), rtol=1e-12)
+    # A formula fit forgets the categories that it met no row of, and a data-frame fit keeps them.
+    known = test.pol_insee_code.isin(learning.pol_insee_code) | (formula is None)
+    scored = rating_engine.load(plan).score(test)
+    assert np.array_equal(scored.status == "priced", known)
+    np.testing.assert_allclose(scored.claims[known.to_numpy()], fitted.predict(test[known]), rtol=1e-12)

@@ -71,6 +71,8 @@ def categorical_block(scope: Scope, levels: Sequence[Any], contrasts: Any) -> Bl
         return Block((inputs.levels(column, seen),), contrasts[[row_of[level] for level in seen]])
     if isinstance(node, ast.Call) and (grouping := _cut(scope, node) or _mapped(scope, node)):
         axis, labels = grouping
+        if axis.bins:
+            axis, labels = _without_empty_ends(axis, labels, set(_cut_labels(scope, node, axis)) or set(levels))
         if unknown := [label for label in labels if label not in row_of]:
             raise Inexact(f"no training row fell in its group {unknown[0]}", "Take that group out of the formula")
         return Block((axis,), contrasts[[row_of[label] for label in labels]])
@@ -113,11 +115,37 @@ def _cut(scope: Scope, call: ast.Call) -> tuple[Axis, list[Any]] | None:
     return axis, list(function(Probe(axis).points, *args, **keywords))
 
 
+def _cut_labels(scope: Scope, call: ast.Call, axis: Axis) -> list[Any]:
+    """The labels that training rows took, or none if those rows are not known."""
+    if (values := scope.inputs.in_training(axis.of)) is None:
+        return []
+    args, keywords = scope.arguments(call)
+    return list(pd.unique(scope.function(call)(values[~np.isnan(values)], *args, **keywords)))
+
+
+def _without_empty_ends(axis: Axis, labels: list[Any], held: set[Any]) -> tuple[Axis, list[Any]]:
+    """The library would price a bin that no training row fell in as if it were the base level."""
+    bins, filled = axis.bins, [label in held for label in labels]
+    assert bins
+    start, stop = filled.index(True), len(filled) - filled[::-1].index(True)
+    if not all(filled[start:stop]):
+        raise Inexact(f"no training row fell in its bin {labels[filled.index(False, start)]}", "Merge it with the next")
+    if start:
+        bins = bins.replace(below="error", exclude_lowest=bins.closed == "right")
+    if stop < len(labels):
+        bins = bins.replace(above="error", exclude_highest=bins.closed == "left")
+    return axis.replace(bins=bins.replace(edges=bins.edges[start : stop + 1])), labels[start:stop]
+
+
 def _mapped(scope: Scope, call: ast.Call) -> tuple[Axis, list[Any]] | None:
-    """The levels of `column.map({...})`, and the group of each."""
+    """The levels of `column.map({...})` or `column.astype(str)`, and what the library makes of each."""
     match call:
-        case ast.Call(ast.Attribute(owner, "map"), [argument], []) if (column := scope.column(owner)) is not None:
-            if isinstance(groups := scope.value(argument), Mapping):
-                levels = scope.inputs.seen(column, list(groups))
-                return scope.inputs.levels(column, levels), [groups[level] for level in levels]
+        case ast.Call(ast.Attribute(owner, "map" | "astype" as method), [argument], []):
+            column, given = scope.column(owner), scope.value(argument)
+            if column is not None and method == "map" and isinstance(given, Mapping):
+                levels = scope.inputs.seen(column, list(given))
+                return scope.inputs.levels(column, levels), [given[level] for level in levels]
+            if column is not None and method == "astype" and given in (str, "str", "category", object):
+                held = scope.inputs.distinct(column)
+                return scope.inputs.levels(column, held.tolist()), held.astype(given).tolist()
     return None

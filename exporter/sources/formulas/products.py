@@ -77,8 +77,9 @@ def gather(products: Sequence[Product], inputs: Inputs, coefficients: Any, covar
     terms = [_merge(group, coefficients, covariance) for group in groups.values()]
     taken: set[str] = set()
     # Where two terms read the same variables, the one that reads them untransformed takes their name.
-    for place in sorted(range(len(terms)), key=lambda place: not all(a.of.isidentifier() for a in terms[place].axes)):
-        name = ":".join(_variable(axis, inputs) for axis in terms[place].axes)
+    transformed = [not all(axis.of.isidentifier() for axis in term.axes) for term in terms]
+    for place in sorted(range(len(terms)), key=lambda place: (transformed[place], len(terms[place].axes))):
+        name = ":".join(dict.fromkeys(_variable(axis, inputs) for axis in terms[place].axes))
         if name not in taken:
             terms[place] = terms[place].replace(name=name)
         taken.add(name)

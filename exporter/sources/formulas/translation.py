@@ -140,6 +140,9 @@ class Translator:
     def _method_abs(self, owner: ast.expr) -> Expression:
         return Expression(f"abs({self.translate(owner).text})")
 
+    def _method_pow(self, owner: ast.expr, other: ast.expr) -> Expression:
+        return self._binary(ast.Pow, self.translate(owner), self.translate(other))
+
     def _method_clip(
         self, owner: ast.expr, lower: ast.expr | None = None, upper: ast.expr | None = None, **others: ast.expr
     ) -> Expression:

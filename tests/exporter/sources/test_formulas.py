@@ -45,6 +45,7 @@ def refusal(engine, **changes):
     "terms",
     [
         "C(region, Treatment('North')) + C(fuel, Diff) * C(year, Poly) + C(vehicle_group, Helmert)",
+        "C(year.astype(str)) + region.astype('category') + mileage.pow(2) + age + age:I(age > 40)",
         "0 + region:fuel + C(year, Sum):age",
         "0 + bs(age, df=5, include_intercept=True) + bs(mileage, knots=[5, 5, 9], degree=2)"
         " + bs(density, df=2, degree=0)",
@@ -110,6 +111,14 @@ def test_cut_keeps_its_closed_side_and_refuses_what_is_outside():
     cost = [loaded.quote(POLICY | {"age": age})["cost"] for age in (18, 30, np.nextafter(30, 31), 90)]
     assert cost[0] == cost[1] != cost[2] == cost[3]
     assert refusal(loaded, age=17) == refusal(loaded, age=90.5) == ("out_of_range", "age")
+
+
+@both_engines
+def test_a_bin_without_training_rows_is_not_priced_as_the_base_level(engine):
+    loaded = exported("pd.cut(age, [0, 17, 30, 90, np.inf]) + C(np.digitize(mileage, [0, 9, 100]))", engine)
+    assert loaded.quote(POLICY | {"age": 90, "mileage": 0})
+    assert refusal(loaded, age=17) == refusal(loaded, age=91) == ("out_of_range", "age")
+    assert refusal(loaded, mileage=-1) == refusal(loaded, mileage=100) == ("out_of_range", "mileage")
 
 
 @pytest.mark.parametrize(

@@ -113,6 +113,10 @@ REFUSED = {
         "term 'I(age - age.mean())'",
     ),
     "`pd.cut` with a number of bins, and `pd.qcut`": (lambda: frequency("pd.cut(age, 3)"), "term 'pd.cut(age, 3)'"),
+    "A bin with no training rows, between two that have some": (
+        lambda: frequency("pd.cut(age, [0, 30, 30.5, 99])"),
+        "its bin (30.0, 30.5]",
+    ),
     "patsy's `bs` with a knot tied to the largest value": (
         lambda: frequency("bs(np.minimum(age, 40), df=6)"),
         "tied with the top one, 40",
