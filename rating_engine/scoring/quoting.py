@@ -35,7 +35,7 @@ class Desk:
         self.stride = stride
         self.registers, self.needed = program.scratch(stride)
         self.grid = self.registers[program.base :].reshape(-1, stride)
-        self.cells: Any = memoryview(self.registers)
+        self.cells: Any = self.registers.data
         self.marks, self.refusals = np.zeros(program.mark_words, np.int64), np.zeros(2 * MAX_REFUSALS, np.int64)
 
 

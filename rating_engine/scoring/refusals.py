@@ -134,8 +134,11 @@ def input_site(at: InputAt, low: float, high: float) -> Site:
         above = Wording("unseen_level", "", " is not among the values allowed")
     elif kind == "list":
         above = Wording("out_of_range", "has ", f" items, and the limit is {spell(high)}")
-    elif kind in ("boolean", "date"):
+    elif kind == "boolean":
         below = above = not_finite = fraction = unreadable
+    elif kind == "date":
+        below = Wording("out_of_range", "", f" is before {spell_ordinal(low, kind)}", as_sent=True)
+        above = Wording("out_of_range", "", f" is after {spell_ordinal(high, kind)}", as_sent=True)
     zeros = " was sent as a number, which loses the leading zeros that some levels have; send it as text"
     missing, lost_zeros = Wording("missing", "is missing", None), Wording("wrong_type", "", zeros, as_sent=True)
     wordings = (missing, unreadable, lost_zeros, not_finite, below, above, fraction)

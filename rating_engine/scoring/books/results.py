@@ -63,7 +63,7 @@ class ScoredBook:
         )
         values = [self._output(lowered, index, result, unpriced) for index, result in enumerate(outcome.results)]
         status = (
-            _STATUSES.gather(outcome.statuses)
+            pl.Series("status", outcome.statuses).cat.to(_STATUSES.dtype)
             if flags & kernel.SOME_NOT_PRICED
             else _STATUSES.new_from_index(0, self._rows)
         )

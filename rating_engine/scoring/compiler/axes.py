@@ -43,7 +43,7 @@ def lower_smooth(formulas: Formulas, formula: Formula) -> Value:
     """For a value that meets no edge, whose last bit cannot matter: the kernel's own logarithm is faster."""
     if formula.op != "log":
         return formulas.lower(formula)
-    x = formulas.context.exact.settle(formulas.lower(formula.args[0])).node
+    x = formulas.context.exact.as_double(formulas.lower(formula.args[0]))
     return Value(formulas.context.graph.add(op.LOG, x, site=formulas.undefined(formula)))
 
 
@@ -113,7 +113,7 @@ def _ranged(formulas: Formulas, formula: Formula, term: Term, basis: Bins | BSpl
     # A tail needs no piece of its own where no policy can reach it, or where it only continues a bin.
     same = ("error", "periodic", *(("constant", "open") if isinstance(basis, Bins) else ()))
     skip, drop = int(basis.below in same), int(basis.above in same)
-    cut = Pieces(*(part[skip : len(part) - drop] for part in cut))
+    cut = cut.without_ends(skip, drop)
 
     def describe(piece: int) -> str:
         index = piece + skip - 1
@@ -122,7 +122,8 @@ def _ranged(formulas: Formulas, formula: Formula, term: Term, basis: Bins | BSpl
         return _interval(basis, written, index, index + 1).spell().replace(",", ", ")
 
     lowered = Cut(formula, value, cut, graph.search(x, cut.edges), x, describe)
-    for side, rule, least, most in (("below", basis.below, low, math.inf), ("above", basis.above, -math.inf, high)):
+    tails = [("below", basis.below, low, math.inf), ("above", basis.above, -math.inf, high)]
+    for side, rule, least, most in [("outside", basis.below, low, high)] if basis.below == basis.above else tails:
         if rule in _TAILS:
             message = f"{side} the range of term {term.name}, which was {_TAILS[rule]}"
             lowered.notes.append((Note("extrapolation", context.field_of(formula), message), given, least, most))

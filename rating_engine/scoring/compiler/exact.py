@@ -12,6 +12,7 @@ from fractions import Fraction
 import numpy as np
 
 from rating_engine.plan.functions import ROUNDING_MODES
+from rating_engine.plan.limits import MAX_AMOUNT_DIGITS
 from rating_engine.scoring.compiler.graph import Graph, Node, Scope, words
 from rating_engine.scoring.kernel import layout as op
 from rating_engine.scoring.kernel.jit import Reals
@@ -110,10 +111,15 @@ class Exact:
             for _ in range(int(count) - 1):
                 result = self.multiply(result, base, site)
             return result
+        rough = graph.library("**", self.as_double(base), self.as_double(exponent), site)
+        if isinstance(count, float) and not count.is_integer():
+            return Value(rough)
         base, times = self.settle(base), self.snap_whole(exponent).node
         node = graph.library("**", base.node, times, site, exact=True)
         natural = graph.add(op.CHECK, times, table=words([0, MAX_EXACT_POWER]), size=True)
         denominator = graph.library("**", self._node(base.denominator), natural)
+        if exponent.denominator != 1:
+            node = graph.select(graph.add(op.EQUAL, graph.add(op.FLOOR, times), times), node, rough)
         return Value(node, denominator, MAX_EXACT_POWER * base.roundings + 2)
 
     def absolute(self, x: Value) -> Value:
@@ -180,6 +186,21 @@ class Exact:
         node = self._snap(x, self.graph.constant(0), x.denominator, np.zeros(1), 1 / (SETTLED * UNIT))
         return Value(node, x.denominator, SETTLED + 1)
 
+    def as_double(self, x: Value) -> Node:
+        """What float64 arithmetic or a function such as `log` starts from, and what an unrounded step gives.
+
+        It is the double nearest to the exact value wherever the denominator shows which that is: 0.1 * 3 gives 0.3.
+        """
+        if not x.node.derived or x.denominator != x.denominator:
+            return self.settle(x).node
+        graph, denominator = self.graph, self._node(x.denominator)
+        reach = self._bound(op.MULTIPLY, self._size(x), denominator)
+        sure = graph.add(op.IS_TRUE, graph.add(op.LESS, reach, graph.constant(0.4 / ((x.roundings + 1) * UNIT))))
+        units = graph.add(op.NEAREST, self._bound(op.MULTIPLY, x.node, denominator))
+        node = graph.select(sure, self._bound(op.DIVIDE, units, denominator), x.node)
+        size = x.size and graph.select(sure, graph.constant(0), x.size)
+        return graph.add(op.COPY, self.settle(replace(x, node=node, size=size)).node)
+
     def snap_whole(self, x: Value) -> Value:
         if not x.node.derived:
             return x
@@ -200,8 +221,9 @@ class Exact:
         zero, gap = self.graph.constant(0), self.add(op.SUBTRACT, a, b, site)
         return self.graph.add(code, self._snap(gap, zero, gap.denominator, np.zeros(1)), zero)
 
-    def floor(self, x: Value) -> Value:
-        return Value(self.graph.add(op.FLOOR, self.snap_whole(x).node), 1.0)
+    def floor(self, x: Value, site: Site) -> Value:
+        most = 10.0**MAX_AMOUNT_DIGITS - 1
+        return whole(self.graph.check(self.graph.add(op.FLOOR, self.snap_whole(x).node), site, -most, most))
 
     def units(self, x: Value, places: int, mode: str, site: Site) -> Node:
         """The rounded value, counted in its last place."""

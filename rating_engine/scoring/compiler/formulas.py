@@ -76,40 +76,39 @@ class Formulas:
         if name == "round":
             return self._round(formula, args[0])
         if name in MATHS:
-            return Value(graph.library(name, exact.settle(args[0]).node, site=self.undefined(formula)))
+            return Value(graph.library(name, exact.as_double(args[0]), site=self.undefined(formula)))
         if name in ("min", "max"):
             return reduce(lambda a, b: exact.extreme(op.MINIMUM if name == "min" else op.MAXIMUM, a, b), args)
-        return self._unary(name, *args) if len(args) == 1 else self._arithmetic(formula, *args)
+        return self._unary(formula, *args) if len(args) == 1 else self._arithmetic(formula, *args)
 
     def _of_loop_item(self, formula: Formula, value: Value) -> Value:
         return self.context.exact.take(value, self.paired_item) if formula.in_loop and self.paired_item else value
 
-    def _unary(self, name: str, x: Value) -> Value:
+    def _unary(self, formula: Formula, x: Value) -> Value:
         exact = self.context.exact
-        if name == "ceil":
-            return exact.negative(exact.floor(exact.negative(x)))
-        return (
-            x
-            if name == "positive"
-            else {"abs": exact.absolute, "negative": exact.negative, "floor": exact.floor}[name](x)
-        )
+        if formula.op == "floor":
+            return exact.floor(x, self.too_large(formula))
+        if formula.op == "ceil":
+            return exact.negative(exact.floor(exact.negative(x), self.too_large(formula)))
+        return exact.absolute(x) if formula.op == "abs" else exact.negative(x) if formula.op == "negative" else x
 
     def _arithmetic(self, formula: Formula, a: Value, b: Value) -> Value:
         graph, exact, name, site = self.context.graph, self.context.exact, formula.op, self.undefined(formula)
         if formula.args[0].type == "date":
-            days = graph.add(_FLOAT_OPERATIONS[name], a.node, exact.floor(b).node if b.node.derived else b.node)
+            days = graph.add(_FLOAT_OPERATIONS[name], a.node, exact.floor(b, site).node if b.node.derived else b.node)
             return whole(graph.check(days, site, FIRST_DAY, LAST_DAY) if formula.type == "date" else days)
         if self.in_model:
-            if name == "**" and b.node.detail == 2:  # as NumPy does it
-                name, b = "*", a
+            x, y = exact.as_double(a), exact.as_double(b)
+            if name == "**" and y is graph.constant(2):  # as NumPy does it
+                name, y = "*", x
             if name in _FLOAT_OPERATIONS:
-                return exact.written(graph.add(_FLOAT_OPERATIONS[name], a.node, b.node, site=site))
-            return exact.written(graph.library(name, a.node, b.node, site))
+                return exact.written(graph.add(_FLOAT_OPERATIONS[name], x, y, site=site))
+            return exact.written(graph.library(name, x, y, site))
         if name in ("+", "-"):
             return exact.add(_FLOAT_OPERATIONS[name], a, b, site)
         if name in ("*", "/", "**"):
             return {"*": exact.multiply, "/": exact.divide, "**": exact.power}[name](a, b, site)
-        quotient = exact.floor(exact.divide(a, b, site))
+        quotient = exact.floor(exact.divide(a, b, site), self.too_large(formula))
         return quotient if name == "//" else exact.add(op.SUBTRACT, a, exact.multiply(b, quotient, site), site)
 
     def _round(self, formula: Formula, x: Value) -> Value:

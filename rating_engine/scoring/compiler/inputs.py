@@ -18,6 +18,12 @@ from rating_engine.scoring.refusals import Site, Wording, input_site
 from rating_engine.scoring.slots import Slot, View
 
 FIRST_DAY, LAST_DAY = read_ordinal("0001-01-01", "date"), read_ordinal("9999-12-31", "date")
+_TYPE_RANGES: dict[str, tuple[float, float]] = {
+    "number": (-LARGEST, LARGEST),
+    "integer": (-MAX_INTEGER, MAX_INTEGER),
+    "boolean": (0, 1),
+    "date": (FIRST_DAY, LAST_DAY),
+}
 
 
 class Inputs:
@@ -116,8 +122,7 @@ class Inputs:
 def _range(declared: Input, levels: int) -> tuple[float, float]:
     if declared.type == "text":
         return 0, levels - bool(declared.values)
-    if declared.type in ("boolean", "date"):
-        return (0, 1) if declared.type == "boolean" else (FIRST_DAY, LAST_DAY)
-    largest = MAX_INTEGER if declared.type == "integer" else LARGEST
-    low = -largest if declared.min is None else max(declared.min, -largest)
-    return low, largest if declared.max is None else min(declared.max, largest)
+    low, high = _TYPE_RANGES[declared.type]
+    return low if declared.min is None else max(declared.min, low), high if declared.max is None else min(
+        declared.max, high
+    )

@@ -31,7 +31,7 @@ def bracket(exact: Exact, groups: Groups, size: int, keys: Sequence[tuple[Key, K
     """A row is its index, or `size` if there is none."""
     graph = exact.graph
     if not keys:
-        row = np.full(groups.count + 1, size)
+        row = np.full(groups.sets + 1, size)
         row[groups.group] = groups.rows
         return graph.pick(groups.selected, row)
     key, codes, x = keys[0]
@@ -44,19 +44,19 @@ def bracket(exact: Exact, groups: Groups, size: int, keys: Sequence[tuple[Key, K
     below = _tail(key.below, here, np.where(is_last, here, here + 1), none)[:, is_first]
     above = _tail(key.above, here, np.where(is_first, here, here - 1), none)
     # Stretches: before each set's first point, on each point, after each point, and where no set was selected.
-    bounds = np.concatenate((group[is_first] * width, cells, cells + 1, [groups.count * width]))
+    bounds = np.concatenate((group[is_first] * width, cells, cells + 1, [groups.sets * width]))
     ends = np.hstack((below, [here, here], np.where(is_last, above, [here, here + 1]), [[none], [none]]))
     beyond = np.concatenate((np.full(below.shape[1], -1), np.zeros(none), is_last, [0]))
     order = np.argsort(bounds)
-    cell = graph.cell([groups.selected, code], [groups.count + 1, width])
-    stretch = locate(graph, cell, (groups.count + 1) * width, bounds[order][1:], exact=False)
+    cell = graph.cell([groups.selected, code], [groups.sets + 1, width])
+    stretch = locate(graph, cell, (groups.sets + 1) * width, bounds[order][1:], exact=False)
     low, high = ends[:, order]
     points = np.append(codes.numbers[cells % width // 2], 0.0)
     start, end = (exact.written(graph.pick(stretch, points[side])) for side in (low, high))
     sides = (Groups(graph.pick(stretch, side), none, groups.rows, point_of_row) for side in (low, high))
-    inner = [bracket(exact, side, size, keys[1:]) for side in sides]
+    lower, upper = (bracket(exact, side, size, keys[1:]) for side in sides)
     return Between(
-        key.name, x, start, end, *inner, graph.pick(stretch, low == high), graph.pick(stretch, beyond[order])
+        key.name, x, start, end, lower, upper, graph.pick(stretch, low == high), graph.pick(stretch, beyond[order])
     )
 
 

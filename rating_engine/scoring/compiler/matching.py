@@ -26,13 +26,13 @@ class KeyCodes(NamedTuple):
     rank: Words
 
     @property
-    def count(self) -> int:
+    def codes(self) -> int:
         return len(self.texts) + len(self.numbers) + 1
 
     def matched(self) -> Reals:
         """Each code itself, or NaN if no row could match it."""
-        depth = np.bincount(self.first, minlength=self.count + 1) - np.bincount(self.stop, minlength=self.count + 1)
-        return np.where((np.cumsum(depth)[:-1] > 0) | (self.rank == 0).any(), np.arange(self.count), math.nan)
+        depth = np.bincount(self.first, minlength=self.codes + 1) - np.bincount(self.stop, minlength=self.codes + 1)
+        return np.where((np.cumsum(depth)[:-1] > 0) | (self.rank == 0).any(), np.arange(self.codes), math.nan)
 
 
 def key_codes(key: Key) -> KeyCodes:
@@ -64,10 +64,10 @@ def key_codes(key: Key) -> KeyCodes:
 
 
 class Groups(NamedTuple):
-    """The sets of rows that the keys can select. `selected` is a set's number, or `count` for none."""
+    """The sets of rows that the keys can select. `selected` is a set's number, or `sets` for none."""
 
     selected: Node
-    count: int
+    sets: int
     rows: Words  # the members of every set,
     group: Words  # and the set that each is in
 
@@ -119,11 +119,11 @@ def _trie(graph: Graph, rows: Words, keys: Sequence[KeyCodes], codes: Sequence[N
         if key.match == "prefix":
             starts = [text[:rank] if len(text) >= rank else "" for text in key.texts]
             code = graph.pick(code, np.append(positions(starts, key.texts), len(key.texts)))
-        cell = graph.cell([node, code], [count, key.count]) if node else code
-        first, stop = state * key.count + key.first[rows], state * key.count + key.stop[rows]
+        cell = graph.cell([node, code], [count, key.codes]) if node else code
+        first, stop = state * key.codes + key.first[rows], state * key.codes + key.stop[rows]
         exact = key.match != "range"
         bounds = np.unique(first if exact else np.append(first, stop))
-        node, count = locate(graph, cell, count * key.count, bounds, exact), len(bounds) + 1
+        node, count = locate(graph, cell, count * key.codes, bounds, exact), len(bounds) + 1
         state = np.searchsorted(bounds, first, "left" if exact else "right")
         if not exact:
             widths = np.searchsorted(bounds, stop, "right") - state

@@ -18,6 +18,10 @@ class Pieces(NamedTuple):
     functions: Words
     weights: Reals
 
+    def without_ends(self, first: int, last: int) -> "Pieces":
+        kept = slice(first, -last or None)
+        return Pieces(self.edges[kept], self.origins[kept], self.functions[kept], self.weights[kept])
+
 
 def steps(functions: Words, edges: Reals | None = None) -> Pieces:
     """Constant pieces, one function each; -1 stands for none."""

@@ -106,6 +106,8 @@ class _PlanLowering:
         output, node = self.analysis.output_of(part.name), value.node
         if output.type in ("amount", "integer"):
             node = self.context.exact.units(value, output.places, "half_up", formulas.too_large(formula))
+        elif output.type == "number" and value.denominator == value.denominator:
+            node = self.context.exact.as_double(value)  # what comes of a model's result is no truer than the double
         self.results[part.name] = Result(output, node, value.texts, value.node)
 
     def _on_policy(self, node: Node) -> Node:

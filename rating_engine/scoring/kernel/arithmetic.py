@@ -93,7 +93,10 @@ def check(r: Reals, n: int, out: int, a: int, program: Words, at: int, whole: in
     low, high = as_real(program[U(at)]), as_real(program[U(at + 1)])
     for i in range(n):
         x = r[U(a + i)]
-        r[U(out + i)] = x + 0.0 if (x >= low) & (x <= high) & ((whole == 0) | (np.floor(x) == x)) else math.nan
+        r[U(out + i)] = x + 0.0 if (x >= low) & (x <= high) else math.nan
+    for i in range(n if whole else 0):
+        x = r[U(out + i)]
+        r[U(out + i)] = x if np.floor(x) == x else math.nan
 
 
 @inner
@@ -102,7 +105,7 @@ def note(r: Reals, n: int, out: int, a: int, program: Words, at: int) -> bool:
     low, high = as_real(program[U(at)]), as_real(program[U(at + 1)])
     outside = 0
     for i in range(n):
-        outside |= -1 if (r[U(a + i)] < low) | (r[U(a + i)] > high) else 0
+        outside += (r[U(a + i)] < low) | (r[U(a + i)] > high)
     r[U(out)] = outside
     return outside != 0
 
@@ -134,5 +137,5 @@ def snap(r: Reals, n: int, out: int, a: int, b: int, c: int, d: int, program: Wo
         stands = (distance > error * margin) | (error == 0) | (x != x)
         tie = (distance <= error) & (2.5 * error * r[U(d + i)] < 1)
         r[U(out + i)] = x if stands else boundary if tie else math.nan
-        undecided |= 0 if stands | tie else -1
+        undecided += not (stands | tie)
     return undecided != 0

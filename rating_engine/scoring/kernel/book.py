@@ -37,9 +37,9 @@ def _copy_results(program: Words, r: Reals, needed: Bytes, wanted: Words, result
 def _record_refusals(program: Words, r: Reals, needed: Bytes, statuses: Bytes, refusals: Words, start: int) -> None:
     """Goes backwards, so that each policy is left with its first refusal."""
     for i in range(program[at.COUNT] - 1, program[at.FIRST] - 1, -1):
-        rows, out, refused = rows_that_may_refuse(program, r, i), register(program, r, i), False
+        rows, out, refused = rows_that_may_refuse(program, r, i), register(program, r, i), 0
         for row in range(rows):
-            refused |= r[U(out + row)] != r[U(out + row)]
+            refused += r[U(out + row)] != r[U(out + row)]
         for row in range(rows - 1 if refused else -1, -1, -1):
             if refuses(program, r, needed, i, row):
                 policy, item = start + policy_of(program, r, i, row), field(program, i, at.ITEM)
@@ -52,9 +52,12 @@ def _record_refusals(program: Words, r: Reals, needed: Bytes, statuses: Bytes, r
 
 @inner
 def _record_statuses(program: Words, r: Reals, statuses: Bytes, start: int) -> int:
-    """Gives a bit for each status met."""
+    """Gives a bit for each status met, or none if every policy is priced."""
     verdict, redo, met = register(program, r, program[at.VERDICT]), register(program, r, at.REDO), 0
+    unusual = 0
     for row in range(int(r[at.ROWS])):
+        unusual += (r[U(verdict + row)] != at.PRICED) | (r[U(redo + row)] != 0)
+    for row in range(int(r[at.ROWS]) if unusual else 0):
         given = r[U(verdict + row)]
         status = int(at.UNDECIDED if r[U(redo + row)] else given if given == given else at.INVALID)
         statuses[U(start + row)], r[U(redo + row)] = status, 0.0
@@ -98,7 +101,7 @@ def score_rows(
             sweep(program, r, needed)
         if ended != PLAIN:
             met = _record_statuses(program, r, statuses, start)
-            flags |= SOME_NOTED | (SOME_NOT_PRICED if met != 1 << at.PRICED else 0)
+            flags |= SOME_NOTED | (SOME_NOT_PRICED if met else 0)
             mark_notes(program, r, needed, marks, start, len(statuses))
             if met & 1 << at.INVALID:
                 _record_refusals(program, r, needed, statuses, refusals, start)

@@ -12,8 +12,8 @@ _LN2 = math.log(2)
 _LN2_REST = 2.3190468138462996e-17  # ln 2 less its nearest double
 _SHIFT = 1.5 * 2.0**52  # adding it leaves a number's nearest integer in the low bits
 _ROOT_HALF = int(np.float64(math.sqrt(0.5)).view(np.int64))
-_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(13, 1, -1))
-_ATANH_SERIES = tuple(2 / (2 * power + 1) for power in range(11, 0, -1))
+_EXP_SERIES = tuple((1 / math.factorial(power), 1 / math.factorial(power - 1)) for power in range(13, 1, -2))
+_ATANH_SERIES = tuple((2 / power, 2 / (power - 2)) for power in range(21, 1, -4))
 SQRT, EXP, EXPM1, LOG, LOG1P, LOG2, LOG10, SIN, COS, TANH, ERFC, ATAN2, POWER, QUOTIENT, REMAINDER, CIVIL = range(
     len(LIBRARY_FUNCTIONS)
 )
@@ -26,6 +26,26 @@ def finite(x: float) -> float:
 
 
 @inline
+def small_real(word: int) -> float:
+    """Converts a count by its bits, since the instruction for it does not vectorize before AVX-512."""
+    return float(as_real(as_word(_SHIFT) + word) - _SHIFT)
+
+
+@inline
+def small_word(count: float) -> int:
+    return int(as_word(count + _SHIFT) - as_word(_SHIFT))
+
+
+@inline
+def _series(x: float, coefficients: tuple[tuple[float, float], ...]) -> float:
+    """Horner's rule on the odd and the even powers side by side, from the highest."""
+    odd, even = coefficients[0]
+    for next_odd, next_even in coefficients[1:]:
+        odd, even = fma(odd, x * x, next_odd), fma(even, x * x, next_even)
+    return float(fma(odd, x, even))
+
+
+@inline
 def exp(x: float) -> float:
     """2^k times a Taylor series in the remainder; within one unit in the last place."""
     x = -750.0 if x < -750.0 else x
@@ -33,9 +53,7 @@ def exp(x: float) -> float:
     shifted = fma(x, 1 / _LN2, _SHIFT)
     k = shifted - _SHIFT
     r = fma(-k, _LN2_REST, fma(-k, _LN2, x))
-    series = 0.0
-    for coefficient in _EXP_SERIES:
-        series = fma(series, r, coefficient)
+    series = _series(r, _EXP_SERIES)
     biased = (as_word(shifted) + 2046) & 0xFFF
     half = biased >> 1  # two factors, since 2^k alone may not be a normal double
     return finite((1.0 + fma(r * r, series, r)) * as_real(half << 52) * as_real((biased - half) << 52))
@@ -48,11 +66,9 @@ def log(x: float) -> float:
     word = as_word(x * 2.0**100 if tiny else x) & 0x7FFF_FFFF_FFFF_FFFF
     biased = ((word - _ROOT_HALF) >> 52) & 0xFFF
     f = as_real(((word - _ROOT_HALF) & (2**52 - 1)) + _ROOT_HALF) - 1.0
-    k = as_real(as_word(_SHIFT) + (biased ^ 0x800)) - (_SHIFT + 2048.0) - (100.0 if tiny else 0.0)
+    k = small_real((biased ^ 0x800) - 0x800) - (100.0 if tiny else 0.0)
     s = f / (2.0 + f)
-    series = 0.0
-    for coefficient in _ATANH_SERIES:
-        series = fma(series, s * s, coefficient)
+    series = _series(s * s, _ATANH_SERIES)
     result: float = fma(k, _LN2, f - fma(s, fma(-series, s * s, f), -k * _LN2_REST))
     return result if x > 0 else math.nan
 

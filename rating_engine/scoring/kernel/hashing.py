@@ -14,6 +14,7 @@ _NUMBER_BITS = (MAX_KEYS - 1) << 8
 _VACANT = 0xFF
 _SPREAD = 0x2545_F491_4F6C_DD1D
 _TRIES = 100_000
+_FEW = 128
 
 
 @inline
@@ -29,15 +30,28 @@ def shape(table: Words, at: int) -> tuple[int, int, int, int]:
 
 
 @inline
-def probe(table: Words, layout: tuple[int, int, int, int], first: int, second: int) -> int:
-    """The key's number, or -1."""
+def slot_of(table: Words, layout: tuple[int, int, int, int], first: int, second: int) -> int:
+    """The only place where the key can be."""
     seed, mask, slots, multipliers = layout
+    if not mask:
+        return int(multipliers + 1 + 2 * high_product(low_product(first ^ low_product(second, seed), seed), slots))
     mixed = mix(seed, first, second)
     multiplier = table[U(multipliers + ((mixed >> 24) & mask))]
-    slot = multipliers + mask + 1 + 2 * high_product(low_product(mixed, multiplier), slots)
-    held = table[U(slot)]
-    differs = ((held & ~_NUMBER_BITS) ^ first) | (table[U(slot + 1)] ^ second)
-    return int(((held & _NUMBER_BITS) >> 8) | -np.int64(differs != 0))
+    return int(multipliers + mask + 1 + 2 * high_product(low_product(mixed, multiplier), slots))
+
+
+@inline
+def number_at(table: Words, slot: int, first: int, second: int) -> int:
+    """The key's number if it is in that slot, or -1."""
+    held = table[U(slot)] ^ first
+    return (
+        int(held >> 8) if table[U(slot + 1)] == second and not held & ~_NUMBER_BITS and not first & _NUMBER_BITS else -1
+    )
+
+
+@inline
+def probe(table: Words, layout: tuple[int, int, int, int], first: int, second: int) -> int:
+    return number_at(table, slot_of(table, layout, first, second), first, second)
 
 
 @entry()
@@ -70,7 +84,9 @@ def _place(mixed: Words, starts: Words, order: Words, multipliers: Words, owners
 def build_table(first: Words, second: Words) -> Words | None:
     """A table of distinct keys, numbered in order; None if they are not distinct."""
     count = len(first)
-    buckets, slots = 1 << (count // 4).bit_length(), count + count // 4 + 8
+    if count <= _FEW and (table := _roomy_table(first, second)) is not None:
+        return table
+    buckets, slots = 2 << (count // 8).bit_length(), count + count // 4 + 8
     mixed = np.empty(count, np.int64)
     for attempt in range(1, 9):
         seed = _SPREAD * (2 * attempt + 1) ** 9 % 2**63
@@ -79,8 +95,24 @@ def build_table(first: Words, second: Words) -> Words | None:
         keys, sizes = np.argsort(bucket), np.bincount(bucket, minlength=buckets)
         multipliers, owners = np.ones(buckets, np.int64), np.full(slots, -1)
         if _place(mixed[keys], np.append(0, np.cumsum(sizes)), np.argsort(-sizes), multipliers, owners):
-            entries, taken = np.full((slots, 2), _VACANT), np.flatnonzero(owners >= 0)
-            numbers = keys[owners[taken]]
-            entries[taken, 0], entries[taken, 1] = first[numbers] | numbers << 8, second[numbers]
-            return np.concatenate(([seed, buckets - 1, slots], multipliers, entries.ravel()))
+            taken = np.flatnonzero(owners >= 0)
+            return _table(seed, multipliers, slots, taken, keys[owners[taken]], first, second)
     return None
+
+
+def _roomy_table(first: Words, second: Words) -> Words | None:
+    """For a few keys, so many slots that some seed sends each to its own with no buckets at all."""
+    bits = (len(first) ** 2 // 4 + 1).bit_length()
+    seeds = np.cumprod(np.full(256, _SPREAD))
+    slots = ((first ^ second * seeds[:, None]) * seeds[:, None] >> 64 - bits) & (1 << bits) - 1
+    for apart in np.flatnonzero(np.diff(np.sort(slots)).all(axis=1))[:1]:
+        return _table(seeds[apart], np.ones(1, np.int64), 1 << bits, slots[apart], np.arange(len(first)), first, second)
+    return None
+
+
+def _table(
+    seed: int, multipliers: Words, slots: int, taken: Words, numbers: Words, first: Words, second: Words
+) -> Words:
+    entries = np.full((slots, 2), _VACANT)
+    entries[taken, 0], entries[taken, 1] = first[numbers] | numbers << 8, second[numbers]
+    return np.concatenate(([seed, len(multipliers) - 1, slots], multipliers, entries.ravel()))

@@ -30,7 +30,7 @@ def run(program: Words, r: Reals, start: int, pause: bool) -> int:
 
     At a row that only fractions can decide, it marks the policy or, with `pause`, gives back that instruction.
     """
-    base, stride, remarkable = program[at.REGISTERS], int(r[at.STRIDE]), False
+    base, stride, remarkable = program[at.REGISTERS], int(r[at.STRIDE]), 0
     for i in range(start, program[at.COUNT]):
         op, scope, out = field(program, i, at.OP), field(program, i, at.SCOPE), base + i * stride
         a, b = base + field(program, i, at.A) * stride, base + field(program, i, at.B) * stride
@@ -95,7 +95,7 @@ def run(program: Words, r: Reals, start: int, pause: bool) -> int:
         elif op == at.COMMON:
             arithmetic.common(r, n, out, a, b)
         elif op == at.NOTE:
-            remarkable |= arithmetic.note(r, n, out, a, program, table)
+            remarkable += arithmetic.note(r, n, out, a, program, table)
         elif op == at.EXPAND:
             r[U(at.ROWS + scope)] = lists.expand(r, int(r[U(at.ROWS + size)]), out, a)
         elif op == at.POSITION:
@@ -112,11 +112,11 @@ def run(program: Words, r: Reals, start: int, pause: bool) -> int:
         elif arithmetic.snap(r, n, out, a, b, c, base + field(program, i, at.D) * stride, program, table):
             if pause:
                 return i
-            remarkable = True
+            remarkable += 1
             for row in range(n):
                 if r[U(out + row)] != r[U(out + row)] and r[U(a + row)] == r[U(a + row)]:
                     r[U(base + at.REDO * stride + policy_of(program, r, i, row))] = 1.0
     verdict = base + program[at.VERDICT] * stride
     for row in range(int(r[at.ROWS])):
-        remarkable |= r[U(verdict + row)] != at.PRICED
+        remarkable += r[U(verdict + row)] != at.PRICED
     return REMARKABLE if remarkable else PLAIN

@@ -1,29 +1,47 @@
 """Operations that find a bin, level, row or piece, and read what is stored for it."""
 
-from rating_engine.scoring.kernel.elementary import finite
+from rating_engine.scoring.kernel.elementary import small_real, small_word
 from rating_engine.scoring.kernel.hashing import probe, shape
 from rating_engine.scoring.kernel.jit import Reals, U, Words, inline, inner
 from rating_engine.scoring.kernel.machine import as_real, as_word, fma
 
 
 @inline
-def _index(x: float) -> int:
-    """A refused row reads position -1, where every table holds NaN."""
-    return int(x if x > -1.0 else -1.0)
+def _entries(r: Reals, n: int, out: int, index: int, size: int) -> None:
+    """Writes, as integers, where each row's entry starts. A refused row gets the first, which is always NaN.
+
+    This pass vectorizes, which leaves less to the one that reads the entries and cannot.
+    """
+    for i in range(n):
+        start = fma(r[U(index + i)], size, size)
+        r[U(out + i)] = as_real(small_word(start if start > 0 else 0.0))
+
+
+@inline
+def _eight(program: Words, at: int) -> tuple[float, ...]:
+    a, b, c, d = program[U(at)], program[U(at + 1)], program[U(at + 2)], program[U(at + 3)]
+    e, f, g, h = program[U(at + 4)], program[U(at + 5)], program[U(at + 6)], program[U(at + 7)]
+    return as_real(a), as_real(b), as_real(c), as_real(d), as_real(e), as_real(f), as_real(g), as_real(h)
+
+
+@inline
+def _passed(x: float, edges: tuple[float, ...]) -> int:
+    count = 0
+    for edge in edges:
+        count += x >= edge
+    return count
 
 
 @inner
 def count_edges(r: Reals, n: int, out: int, a: int, program: Words, at: int, size: int) -> None:
-    """How many of a few edges are at or below each value. They are padded with NaN to a multiple of four."""
+    """How many of a few edges are at or below each value. They are padded with NaN to a multiple of eight."""
+    edges = _eight(program, at)
     for i in range(n):
-        r[U(out + i)] = r[U(a + i)] - r[U(a + i)]
-    for first in range(at, at + size, 4):
-        e0, e1 = as_real(program[U(first)]), as_real(program[U(first + 1)])
-        e2, e3 = as_real(program[U(first + 2)]), as_real(program[U(first + 3)])
+        r[U(out + i)] = small_real(_passed(r[U(a + i)], edges)) + (r[U(a + i)] - r[U(a + i)])
+    for more in range(at + 8, at + size, 8):
+        edges = _eight(program, more)
         for i in range(n):
-            x = r[U(a + i)]
-            low = (1.0 if x >= e0 else 0.0) + (1.0 if x >= e1 else 0.0)
-            r[U(out + i)] += low + ((1.0 if x >= e2 else 0.0) + (1.0 if x >= e3 else 0.0))
+            r[U(out + i)] += small_real(_passed(r[U(a + i)], edges))
 
 
 @inner
@@ -41,7 +59,7 @@ def search(r: Reals, n: int, out: int, a: int, program: Words, at: int, size: in
             r[U(out + i)] = as_real(count + step * (r[U(a + i)] >= as_real(program[U(edges + count + step - 1)])))
         step >>= 1
     for i in range(n):
-        r[U(out + i)] = as_word(r[U(out + i)]) + (r[U(a + i)] - r[U(a + i)])
+        r[U(out + i)] = small_real(as_word(r[U(out + i)])) + (r[U(a + i)] - r[U(a + i)])
 
 
 @inner
@@ -56,24 +74,29 @@ def find(r: Reals, n: int, out: int, a: int, program: Words, at: int, size: int)
 
 @inner
 def pick(r: Reals, n: int, out: int, a: int, program: Words, at: int) -> None:
+    _entries(r, n, out, a, 1)
     for i in range(n):
-        r[U(out + i)] = as_real(program[U(at + 1 + _index(r[U(a + i)]))])
+        r[U(out + i)] = as_real(program[U(at + as_word(r[U(out + i)]))])
 
 
 @inner
 def curve(r: Reals, n: int, out: int, a: int, b: int, program: Words, at: int, size: int) -> None:
-    """A piece's polynomial. Each piece has `size` words: its origin, then its coefficients from the highest power."""
+    """A piece's polynomial. Each piece has `size` words: its origin, then its coefficients from the highest power.
+
+    An overflow is left for the sum of the terms to refuse.
+    """
+    _entries(r, n, out, b, size)
     if size == 5:  # a cubic, unrolled because nearly every spline is one
         for i in range(n):
-            piece = at + 5 + 5 * _index(r[U(b + i)])
+            piece = at + as_word(r[U(out + i)])
             t = r[U(a + i)] - as_real(program[U(piece)])
             value = fma(as_real(program[U(piece + 1)]), t, as_real(program[U(piece + 2)]))
             value = fma(value, t, as_real(program[U(piece + 3)]))
-            r[U(out + i)] = finite(fma(value, t, as_real(program[U(piece + 4)])))
+            r[U(out + i)] = fma(value, t, as_real(program[U(piece + 4)]))
         return
     for i in range(n):
-        piece = at + size + size * _index(r[U(b + i)])
+        piece = at + as_word(r[U(out + i)])
         t, value = r[U(a + i)] - as_real(program[U(piece)]), 0.0
         for power in range(1, size):
             value = fma(value, t, as_real(program[U(piece + power)]))
-        r[U(out + i)] = finite(value)
+        r[U(out + i)] = value

@@ -8,10 +8,10 @@ import math
 
 import numpy as np
 
-from rating_engine.scoring.kernel.hashing import mix, probe, shape
+from rating_engine.scoring.kernel.hashing import mix, number_at, probe, shape, slot_of
 from rating_engine.scoring.kernel.jit import Bytes, Reals, U, Words, entry, inline, inner
 from rating_engine.scoring.kernel.layout import MISSING
-from rating_engine.scoring.kernel.machine import as_real, read_f64, read_i32, read_i64, read_u8
+from rating_engine.scoring.kernel.machine import as_real, as_word, read_f64, read_i32, read_i64, read_u8
 
 INLINE = 12  # the bytes that an Arrow string view holds itself
 PADDING = 16
@@ -120,8 +120,16 @@ def find_folded(words: Words, at: int, view: int, unseen: float, address: int, l
 def find_views(r: Reals, n: int, out: int, views: int, words: Words, table: int) -> bool:
     """The fast way, for short text that is a level as it stands. Other rows get -1; true if there are any."""
     layout, missed = shape(words, table), 0
+    if not layout[1]:
+        for i in range(n):
+            key = probe(words, layout, read_i64(views, 16 * i), read_i64(views, 16 * i + 8))
+            r[U(out + i)] = key
+            missed |= key
+        return missed < 0
+    for i in range(n):  # a large table misses the cache, and two short loops keep more rows in flight than one
+        r[U(out + i)] = as_real(slot_of(words, layout, read_i64(views, 16 * i), read_i64(views, 16 * i + 8)))
     for i in range(n):
-        key = probe(words, layout, read_i64(views, 16 * i), read_i64(views, 16 * i + 8))
+        key = number_at(words, as_word(r[U(out + i)]), read_i64(views, 16 * i), read_i64(views, 16 * i + 8))
         r[U(out + i)] = key
         missed |= key
     return missed < 0

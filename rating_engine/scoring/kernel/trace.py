@@ -63,7 +63,7 @@ def mark_notes(program: Words, r: Reals, needed: Bytes, marks: Words, first: int
         if field(program, i, at.SCOPE) == 0:
             for row in range(int(r[at.ROWS])):
                 applies = ((r[U(a + row)] < low) | (r[U(a + row)] > high)) & (needed[U(user + row)] != 0)
-                marks[U(word + row)] |= bit if applies else 0
+                marks[U(word + row)] |= bit * applies
             continue
         for row in range(_rows(program, r, i)):
             if (r[U(a + row)] < low or r[U(a + row)] > high) and needed[U(user + row)]:

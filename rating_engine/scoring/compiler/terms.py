@@ -1,0 +1,90 @@
+"""Lowers a term: one polynomial for each cell of its axes' pieces."""
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+
+from rating_engine.errors import Fault, PlanError
+from rating_engine.plan.formula import Formula
+from rating_engine.plan.schema import Model, Term
+from rating_engine.scoring.compiler.axes import Cut
+from rating_engine.scoring.compiler.context import Read, Show
+from rating_engine.scoring.compiler.formulas import Formulas
+from rating_engine.scoring.compiler.graph import Graph, Node, words
+from rating_engine.scoring.kernel import layout as op
+from rating_engine.scoring.kernel.jit import Reals
+from rating_engine.scoring.refusals import Site
+from rating_engine.worksheet import Line
+
+
+def term_effect(formulas: Formulas, model: Model, term: Term, cuts: Sequence[Cut]) -> Node:
+    graph = formulas.context.graph
+    graph.reserve(2 * math.prod(len(cut.pieces.origins) * cut.pieces.weights.shape[2] for cut in cuts))
+    powers = _powers(np.array(term.coefficients).reshape(term.shape), cuts)
+    if not np.isfinite(powers).all():
+        cause = f"term {term.name} of {model.name} overflows: its knots are too close or its coefficients too large"
+        raise PlanError([Fault("models", cause)])
+    whole_term = Formula("term", "number", tuple(cut.formula for cut in cuts))
+    site = formulas.context.plain_site(whole_term, "undefined", f"term {term.name} has no finite value", shared=True)
+    cell = graph.cell([cut.piece for cut in cuts], powers.shape[: len(cuts)])
+    curves = [index for index, cut in enumerate(cuts) if cut.pieces.weights.shape[2] > 1]
+    orders = [powers.shape[len(cuts) + index] for index in curves]
+    effect = _horner(graph, powers.reshape(*powers.shape[: len(cuts)], *orders), cuts, curves, cell, site)
+    for index, cut in enumerate(cuts):
+        if cut.piece.op == op.CONSTANT and index not in curves:  # a flat polynomial still needs its input
+            effect = graph.add(op.AFTER, cut.x, effect)
+    for cut in cuts:
+        for note, x, low, high in cut.notes:
+            graph.note(note, x, effect, low, high)
+    return effect
+
+
+def _powers(coefficients: Reals, cuts: Sequence[Cut]) -> Reals:
+    """The term's polynomial on every cell: indexed by each axis's piece, then by each axis's power."""
+    for axis, cut in enumerate(cuts):
+        _, _, functions, weights = cut.pieces
+        others = np.moveaxis(coefficients, axis, -1)[..., None]
+        summed = reduce(np.add, (others[..., functions[:, j], :] * weights[:, j] for j in range(functions.shape[1])))
+        coefficients = np.moveaxis(summed, -2, axis)
+    return coefficients
+
+
+def _horner(graph: Graph, powers: Reals, cuts: Sequence[Cut], curves: Sequence[int], cell: Node, site: Site) -> Node:
+    if not curves:
+        return graph.constant(powers.item()) if cell.op == op.CONSTANT else graph.pick(cell, powers.ravel())
+    cut = cuts[curves[0]]
+    if len(curves) == 1 and cell.op != op.CONSTANT:
+        along = [-1 if index == curves[0] else 1 for index in range(powers.ndim)]
+        origins = np.broadcast_to(cut.pieces.origins.reshape(along), (*powers.shape[:-1], 1))
+        table = np.concatenate((origins, powers[..., ::-1]), axis=-1).reshape(-1, powers.shape[-1] + 1)
+        table = np.vstack((np.full(table.shape[1], math.nan), table))
+        return graph.add(op.CURVE, cut.x, cell, table=words(table), size=table.shape[1], site=site)
+    origins = cut.pieces.origins
+    origin = graph.constant(origins[0]) if cut.piece.op == op.CONSTANT else graph.pick(cut.piece, origins)
+    t = cut.x if origin.detail == 0 else graph.add(op.SUBTRACT, cut.x, origin, site=site)
+    highest, *rest = (
+        _horner(graph, part, cuts, curves[1:], cell, site) for part in np.moveaxis(powers, len(cuts), 0)[::-1]
+    )
+    for coefficient in rest:
+        highest = graph.add(op.MULTIPLY, highest, t, site=site)
+        if coefficient.detail != 0:
+            highest = graph.add(op.ADD, highest, coefficient, site=site)
+    return highest
+
+
+def term_line(model: Model, term: Term, cuts: Sequence[Cut], read: Read, show: Show) -> Line:
+    found = [int(read(cut.piece)) for cut in cuts]
+    notes = [note.message for cut in cuts for note, x, low, high in cut.notes if read(x) < low or read(x) > high]
+    if term.credibility and all(cut.pieces.functions.shape[1] == 1 for cut in cuts):
+        cell = [int(cut.pieces.functions[piece, 0]) for cut, piece in zip(cuts, found, strict=True)]
+        notes.append(f"Z = {term.credibility[np.ravel_multi_index(cell, term.shape)]:.4g}")
+    return Line(
+        "term",
+        term.name,
+        model.name,
+        inputs={cut.formula.text: show(cut.formula, cut.value) for cut in cuts},
+        matched=" × ".join(filter(None, (cut.describe(piece) for cut, piece in zip(cuts, found, strict=True)))),
+        note="; ".join(notes),
+    )
