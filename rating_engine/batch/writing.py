@@ -43,7 +43,7 @@ def refuse_overwriting(target: str | os.PathLike[str], sources: Iterable[str | o
     """Compares the files themselves, since a link or a redirected stream can give one file two names."""
     written = _identity(target, sys.stdout.fileno)
     for source in sources if written else ():
-        for path in book_paths(source) or [STANDARD_STREAM]:
+        for path in list(map(str, book_paths(source))) or [STANDARD_STREAM]:
             if _identity(path, sys.stdin.fileno) == written:
                 name = "standard output" if target == STANDARD_STREAM else target
                 raise BookError(f"{name} is also an input, which would be overwritten; write the results elsewhere")

@@ -131,12 +131,13 @@ class DelimitedSource:
 
     def _row_by_row(
         self, block: bytes, stream: BinaryIO, wanted: set[int], first_row: int
-    ) -> tuple[pl.DataFrame, list[int], dict[int, Refusal], int]:
+    ) -> tuple[pl.DataFrame, Sequence[int], dict[int, Refusal], int]:
         """The block's columns, their row numbers and faults, and the number of rows with the empty ones."""
         lines = io.StringIO(self.text.decode(block, first_row), newline="").readlines()
         later = (self.text.decode(line, first_row + len(lines)) for line in iter(lambda: self.text.line(stream), b""))
         reader = self.dialect.reader(chain(lines, later), strict=True)
-        records, rows, faults, row = [], [], {}, first_row - 1
+        records: list[list[str]] = []
+        rows, faults, row = [], {}, first_row - 1
         while (line := reader.line_num) < len(lines):
             row += 1
             try:

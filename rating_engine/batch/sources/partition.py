@@ -1,6 +1,6 @@
 """The columns that a partitioned folder keeps in its names, such as `region=North`."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import polars as pl
 
@@ -14,7 +14,7 @@ class PartitionedSource:
     def __init__(self, inner: Source, partition: Mapping[str, str | None]) -> None:
         self.inner = inner
         self.values = {name: value for name, value in partition.items() if name not in inner.headers}
-        self.headers = [*inner.headers, *self.values]
+        self.headers: Sequence[str] = [*inner.headers, *self.values]
         self.points_are_decimal = inner.points_are_decimal
 
     def read(self, positions: Mapping[Field, int], plain: Collection[Field]) -> Iterator[Cells]:

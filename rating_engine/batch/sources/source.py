@@ -1,7 +1,7 @@
 """What every format gives the reader."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeAlias
 
 import polars as pl
 import pyarrow as pa
@@ -9,7 +9,7 @@ import pyarrow as pa
 from rating_engine.batch.fields import Field
 from rating_engine.errors import Refusal
 
-Column = pa.Array | pa.ChunkedArray
+Column: TypeAlias = pa.Array | pa.ChunkedArray
 
 
 class Cells(NamedTuple):
