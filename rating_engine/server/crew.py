@@ -47,10 +47,14 @@ class Worker:
         self.process.join()
         return False
 
+    def stop(self) -> None:
+        self._pipe.close()  # frees a worker that is waiting for the rest of a message
+        self.process.terminate()
+
 
 def stop_all(workers: list[Worker], seconds: float) -> None:
     for worker in workers:
-        worker.process.terminate()
+        worker.stop()
     deadline = time.monotonic() + seconds
     for worker in workers:
         worker.process.join(max(deadline - time.monotonic(), 0))

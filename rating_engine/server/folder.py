@@ -48,7 +48,11 @@ class PlanFolder:
     def scan(self) -> bool:
         """Takes in whatever has changed, and says whether anything had."""
         files = {}
-        for path in sorted(self._paths()):
+
+        def unreadable(error: OSError) -> None:
+            files[Path(error.filename)] = PlanFile((), fault=f"cannot be read: {error.strerror}")
+
+        for path in sorted(self._paths(unreadable)):
             with suppress(OSError):  # it went while we looked
                 files[path] = self._read(path)
         stamps = {path: file.stamp for path, file in files.items()}
@@ -58,10 +62,11 @@ class PlanFolder:
         self._admit_all()
         return True
 
-    def _paths(self) -> Iterator[Path]:
+    def _paths(self, unreadable: Callable[[OSError], None]) -> Iterator[Path]:
         if self.root.is_file():
             yield self.root
-        for folder, subfolders, names in os.walk(self.root, followlinks=True):
+            return
+        for folder, subfolders, names in os.walk(self.root, onerror=unreadable, followlinks=True):
             # Hidden names hold files still being written, and Kubernetes' own copies of a mounted volume.
             subfolders[:] = [name for name in subfolders if not name.startswith(".")]
             for path in (Path(folder, name) for name in names if not name.startswith(".")):

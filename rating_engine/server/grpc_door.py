@@ -89,6 +89,20 @@ def _reflect(call: Call, messages: Iterator[bytes]) -> Iterator[bytes]:
     return (reply.SerializeToString() for reply in servicer.ServerReflectionInfo(requests, None))
 
 
+class _Health(health.HealthServicer):  # type: ignore[misc]
+    """A watch never ends by itself, so it would hold every drain to its full length."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.watches: set[Any] = set()
+
+    def Watch(self, request: Any, context: Any, send_response_callback: Any = None) -> Any:
+        self.watches.add(context)
+        if not context.add_callback(lambda: self.watches.discard(context)):
+            self.watches.discard(context)
+        return super().Watch(request, context, send_response_callback)
+
+
 class GrpcDoor:
     def __init__(self, service: Service, gate: Gate, security: Security) -> None:
         settings = service.settings
@@ -114,7 +128,7 @@ class GrpcDoor:
         self._add_stream(SERVICE, "Score", "Score", methods.score)
         for name in _REFLECTION:
             self._add_stream(name, "ServerReflectionInfo", "Reflection", _reflect)
-        self._health = health.HealthServicer()
+        self._health = _Health()
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
         self.report_readiness()
 
@@ -135,6 +149,8 @@ class GrpcDoor:
             self._health.set(name, statuses.SERVING if self._service.ready else statuses.NOT_SERVING)
 
     def stop(self) -> threading.Event:
+        for watch in self._health.watches.copy():
+            watch.cancel()
         self._unary.close()
         return self._server.stop(self._service.settings.drain_seconds)
 

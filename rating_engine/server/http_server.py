@@ -1,5 +1,6 @@
 """Uvicorn on a thread of the worker, beside gRPC."""
 
+import asyncio
 import math
 import re
 import socket
@@ -61,7 +62,10 @@ class _Protocol(HttpToolsProtocol):
 
 class _Server(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        # Closing a kept-alive connection would lose a request that is on its way. For a second, replies ask callers
-        # to close their own.
-        self.config.timeout_lame_duck = 1 if self.server_state.connections else 0
+        """Closing a kept-alive connection would lose a request on its way, so replies first ask callers to close."""
+        for server in self.servers:
+            server.close()
+        if self.server_state.connections:
+            await asyncio.sleep(0.3)  # until no worker listens, or callers would connect again only to be cut off
+            self.config.timeout_lame_duck = 1
         await super().shutdown(sockets)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from socket import socket
 from tempfile import TemporaryDirectory
-from typing import Any, NoReturn
+from typing import Any
 
 from rating_engine.errors import RatingError
 from rating_engine.plan.schema import Plan
@@ -57,34 +57,36 @@ def _verify(plan: Plan) -> None:
     load(plan).warm()
 
 
-def _stop(*_: Any) -> NoReturn:
-    for number in _STOP_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
-    raise _Stop
-
-
 class Supervisor:
     def __init__(self, settings: Settings, http: socket | None, probe: socket | None) -> None:
         self._settings, self._sockets = settings, (http, probe)
         self._folder = PlanFolder(settings.plans, _verify)
         self._workers: list[Worker] = []
         self._restarts = 0
+        self._stopping = False
         self._served: dict[str, Version] = {}
         self._reported: set[tuple[Any, ...]] = set()
 
     def run(self) -> None:
         for number in _STOP_SIGNALS:
-            signal.signal(number, _stop)
+            signal.signal(number, self._stop)
         try:
             with suppress(_Stop):
                 self._start()
                 self._watch()
             log("info", "draining")
         finally:
+            for number in _STOP_SIGNALS:
+                signal.signal(number, signal.SIG_IGN)
             for listener in filter(None, self._sockets):
                 listener.close()
             stop_all(self._workers, self._settings.drain_seconds + _EXIT_SECONDS)
         log("info", "stopped")
+
+    def _stop(self, *_: Any) -> None:
+        if not self._stopping:
+            self._stopping = True  # in case the exception is lost in a callback from compiled code
+            raise _Stop
 
     def _start(self) -> None:
         settings, folder = self._settings, self._folder
@@ -104,9 +106,9 @@ class Supervisor:
         if not folder.versions:
             log("warning", "no_plans", reason="the server is not ready until a plan is published")
 
-    def _watch(self) -> NoReturn:
+    def _watch(self) -> None:
         scanned = time.monotonic()
-        while True:
+        while not self._stopping:
             time.sleep(min(_TICK_SECONDS, self._settings.reload_seconds or _TICK_SECONDS))
             self._replace_dead()
             if 0 < self._settings.reload_seconds <= time.monotonic() - scanned:

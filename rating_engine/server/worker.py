@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import threading
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from socket import socket
 
@@ -50,12 +51,10 @@ def _serve(
         return
     gc.freeze()  # later collections then skip the libraries and the first plans
     grpc_door = GrpcDoor(service, gate, security)
-    http_servers = []
-    if http:
-        http_servers.append(HttpServer(HttpDoor(service, gate), http, settings, security.http_context()))
+    http_server = HttpServer(HttpDoor(service, gate), http, settings, security.http_context()) if http else None
     if probe:
-        http_servers.append(HttpServer(ProbeDoor(service), probe, settings, None))
-    supervisor.send(True)
+        HttpServer(ProbeDoor(service), probe, settings, None)  # it answers until the process ends
+    _confirm(supervisor)
 
     ticks = 0
     while not stopping.is_set():
@@ -63,17 +62,22 @@ def _serve(
             if not _install(service, supervisor):
                 break
             grpc_door.report_readiness()
-            supervisor.send(True)
+            _confirm(supervisor)
         if (ticks := ticks + 1) % _TICKS_PER_REFRESH == 0:
             security.refresh()
 
     service.draining = True
     grpc_door.report_readiness()
-    for server in http_servers:
-        server.stop()
+    if http_server:
+        http_server.stop()
     grpc_door.stop().wait(settings.drain_seconds + 1)
-    for server in http_servers:
-        server.join()
+    if http_server:
+        http_server.join()
+
+
+def _confirm(supervisor: Connection) -> None:
+    with suppress(OSError):  # it has gone, which the next `_install` finds
+        supervisor.send(True)
 
 
 def _install(service: Service, supervisor: Connection) -> bool:

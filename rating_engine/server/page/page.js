@@ -96,7 +96,7 @@ function heading(status, reply) {
 }
 
 const remarks = (items) => items.length > 0 && element("ul", {}, items.map(([name, text]) =>
-  element("li", {}, name && element("strong", {}, `${name} `), text)));
+  element("li", {}, name && element("strong", {}, `${name}: `), text)));
 
 function showError(reply) {
   const { refusals, message } = reply.error;

@@ -10,7 +10,7 @@ export function shown(value) {
   return String(value);
 }
 
-const shortened = (text) => (/^-?\d+\.\d{10,}(e[-+]?\d+)?$/.test(text) ? shown(Number(text)) : text);
+const shortened = (text) => text.replace(/\d+\.\d{10,}(e[-+]?\d+)?/g, (digits) => figure.format(digits));
 const title = (line) => [line.item, line.name].filter(Boolean).join(" · ");
 const read = (line) => Object.entries(line.inputs).map(([name, value]) => `${name} = ${shortened(value)}`).join(", ");
 
@@ -58,13 +58,13 @@ function stepTable(steps, outputs) {
   const rows = steps.map((line) =>
     element("tr", { className: line.kind === "step" && Object.hasOwn(outputs, line.name) ? "sum" : "" },
       element("th", { scope: "row" }, title(line), element("small", {}, line.kind)),
-      element("td", {}, line.formula && element("code", {}, line.formula), detail(line, read(line))),
+      element("td", {}, line.kind !== "rounding" && line.formula && element("code", {}, line.formula), detail(line, read(line))),
       element("td", { className: "figure" }, shortened(line.value))));
   return card("Steps", "steps", ["Name", "Working", "Value"], rows);
 }
 
 function detail(line, inputs) {
-  const matched = inputs.endsWith(`= ${line.matched}`) ? "" : line.matched;
+  const matched = inputs.endsWith(`= ${line.matched}`) ? "" : shortened(line.matched);
   return [
     element("small", {}, [inputs, matched].filter(Boolean).join(" → ")),
     line.note && element("small", { className: "noted" }, line.note),

@@ -1,0 +1,189 @@
+"""Times one worker of `rating-engine serve`, with its metrics and call log on, beside its peers.
+
+`python -m benchmarks.serving [empty] [mlserver] [bulk]`. h2load makes the calls, since a Python client would hide the
+server's cost. It sends one policy again and again; no server here keeps answers.
+"""
+
+import json
+import math
+import re
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+from urllib.request import ProxyHandler, Request, build_opener
+
+import click
+import numpy as np
+
+import rating_engine
+from benchmarks import serving_peers as peers
+from benchmarks.models import book, twelve_term_plan
+from rating_engine.batch.files import score_file
+from rating_engine.generated import service_pb2 as pb
+from tests.server.load import grpc_frame, h2load
+from tests.server.running import Server, serve, wait_until
+
+ROUNDS = 5
+CALLS = 2_000  # in each round, one at a time; twice as many under load
+CALLERS = 16
+BULK_ROWS = 4_000_000
+
+
+class Door(NamedTuple):
+    url: str
+    request: bytes
+    reply_size: int
+    is_grpc: bool = True
+
+
+class Figures(NamedTuple):
+    """Microseconds with one call at a time, then under load."""
+
+    median: float
+    p99: float
+    loaded_median: float
+    loaded_p99: float
+    rate: float
+
+
+def _run(door: Door, calls: int, callers: int, folder: Path) -> tuple[float, float, float]:
+    body, log = folder / "body", folder / "calls.log"
+    body.write_bytes(grpc_frame(door.request) if door.is_grpc else door.request)
+    log.unlink(missing_ok=True)
+    flags = ("-n", calls, "-c", callers, "--log-file", log)
+    report = h2load(door.url, body, *flags, is_grpc=door.is_grpc).communicate()[0]
+    # h2load cannot read a gRPC status, but a call that failed has no reply.
+    received = int(re.search(r"\((\d+)\) data", report)[1])
+    assert f"{calls} succeeded" in report and received == calls * (door.reply_size + 5 * door.is_grpc), report
+    median, p99 = np.percentile(np.loadtxt(log, usecols=2), [50, 99])
+    return median, p99, float(re.search(r"([\d.]+) req/s", report)[1])
+
+
+def compare(doors: dict[str, Door], folder: Path) -> list[Figures]:
+    """The servers take turns, and each figure is the median of its rounds."""
+    rounds: dict[str, list[tuple[float, ...]]] = {name: [] for name in doors}
+    for door in doors.values():
+        _run(door, 500, CALLERS, folder)
+    for _ in range(ROUNDS):
+        for name, door in doors.items():
+            rounds[name].append((*_run(door, CALLS, 1, folder)[:2], *_run(door, 2 * CALLS, CALLERS, folder)))
+    figures = [Figures(*np.median(each, axis=0)) for each in rounds.values()]
+    print(f"\n{'':30}{'one call at a time':>22}{f'{CALLERS} callers':>33}")
+    print(f"{'':30}" + "".join(f"{name:>11}" for name in ("median µs", "p99 µs", "median µs", "p99 µs", "calls/s")))
+    for name, each in zip(doors, figures, strict=True):
+        print(f"{name:30}" + "".join(f"{figure:11,.0f}" for figure in each))
+    return figures
+
+
+def judge(what: str, ratio: float, *, least: float = 0, most: float = math.inf) -> bool:
+    met = least <= ratio <= most
+    target = f"at least {least}x" if least else f"at most {most}x"
+    print(f"  {what}: {ratio:.2f}x (target {target}): {'met' if met else 'MISSED'}")
+    return met
+
+
+def _post(url: str, body: bytes) -> bytes:
+    with suppress(OSError):  # not up yet
+        return build_opener(ProxyHandler({})).open(Request(url, body, {"content-type": "application/json"})).read()
+    return b""
+
+
+def _best_seconds(work: Callable[[], Any]) -> float:
+    def seconds() -> float:
+        start = time.perf_counter()
+        work()
+        return time.perf_counter() - start
+
+    return min(seconds() for _ in range(ROUNDS))
+
+
+class Bench:
+    def __init__(self, engine: rating_engine.Engine, server: Server, folder: Path) -> None:
+        self.engine, self.server, self.folder = engine, server, folder
+        self.policy = book(engine.plan, 1).row(0, named=True)
+        self.expected = engine.quote(self.policy)["frequency"]
+
+    def _grpc(self) -> Door:
+        request = pb.QuoteRequest(policy=self.policy)
+        with self.server.stub() as stub:
+            reply = stub.Quote(request)
+        assert reply.outputs["frequency"].number == self.expected
+        url = f"http://{self.server.target}/rating.v1.RatingService/Quote"
+        return Door(url, request.SerializeToString(), reply.ByteSize())
+
+    def empty(self) -> list[bool]:
+        grpc = self._grpc()
+        with peers.empty_handler(1) as single, peers.empty_handler(4) as several:
+            doors = {
+                "rating-engine, gRPC": grpc,
+                "empty handler, 1 thread": Door(single, grpc.request, 0),
+                "empty handler, 4 threads": Door(several, grpc.request, 0),
+            }
+            ours, *empty = compare(doors, self.folder)
+        return [
+            judge("median / the better empty handler's", ours.median / min(each.median for each in empty), most=1.1),
+            judge("calls/s / the better empty handler's", ours.rate / max(each.rate for each in empty), least=0.85),
+        ]
+
+    def mlserver(self) -> list[bool]:
+        peers.install_mlserver()
+        url, request = f"{self.server.url}/v1/quote", json.dumps({"policy": self.policy}).encode()
+        reply = _post(url, request)
+        assert json.loads(reply)["outputs"]["frequency"] == self.expected
+        with peers.mlserver(self.engine.plan, self.folder / "mlserver") as (grpc_port, http_port):
+            rest_url = f"http://127.0.0.1:{http_port}/v2/models/model/infer"
+            rest_request = peers.mlserver_rest_request(self.policy)
+            rest_reply = wait_until(lambda: _post(rest_url, rest_request), 120)
+            grpc_request, grpc_size, grpc_value = peers.mlserver_grpc_exchange(grpc_port, self.policy)
+            for value in (grpc_value, json.loads(rest_reply)["outputs"][0]["data"][0]):
+                assert math.isclose(value, self.expected, rel_tol=1e-12)
+            doors = {
+                "rating-engine, gRPC": self._grpc(),
+                "MLServer, gRPC": Door(f"http://127.0.0.1:{grpc_port}{peers.INFER}", grpc_request, grpc_size),
+                "rating-engine, HTTP": Door(url, request, len(reply), is_grpc=False),
+                "MLServer, REST": Door(rest_url, rest_request, len(rest_reply), is_grpc=False),
+            }
+            ours, theirs, http, rest = compare(doors, self.folder)
+        latencies = zip(("median", "p99", "loaded median", "loaded p99"), ours, theirs, strict=False)
+        return [
+            judge("gRPC calls/s / MLServer's", ours.rate / theirs.rate, least=3),
+            *(judge(f"gRPC {name} / MLServer's", mine / other, most=0.5) for name, mine, other in latencies),
+            judge("HTTP calls/s / MLServer's", http.rate / rest.rate, least=3),
+        ]
+
+    def bulk(self) -> list[bool]:
+        frame, source = book(self.engine.plan, BULK_ROWS), self.folder / "book.parquet"
+        frame.write_parquet(source)
+        with self.server.client() as client:
+            assert client.score(frame).equals(self.engine.score(frame))
+            remote = BULK_ROWS / _best_seconds(lambda: client.score(frame))
+        local = BULK_ROWS / _best_seconds(lambda: score_file(self.engine, source, self.folder / "scored.parquet"))
+        print(f"\n{BULK_ROWS:,} rows, with client and server on this machine; either target is enough")
+        print(f"{'client.score':30}{remote / 1e6:11.2f}M rows/s")
+        print(f"{'Parquet to Parquet in process':30}{local / 1e6:11.2f}M rows/s")
+        return [
+            judge("rate / 5M rows/s", remote / 5e6, least=1) | judge("rate / in process", remote / local, least=0.5)
+        ]
+
+
+PARTS = ("empty", "mlserver", "bulk")
+
+
+@click.command(help=__doc__)
+@click.argument("parts", nargs=-1, type=click.Choice(PARTS))
+def main(parts: tuple[str, ...]) -> None:
+    with TemporaryDirectory() as name:
+        twelve_term_plan().save(path := Path(name, "plan.json"))
+        engine = rating_engine.load(path)
+        with serve(path) as server:
+            bench = Bench(engine, server, Path(name))
+            met = [each for part in parts or PARTS for each in getattr(bench, part)()]
+    sys.exit(not all(met))
+
+
+if __name__ == "__main__":
+    main()
