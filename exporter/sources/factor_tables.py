@@ -15,6 +15,7 @@ from exporter.tables.bands import BandRule, read_band, to_intervals
 from exporter.tables.cells import read_decimal
 from exporter.tables.sheets import read_sheet
 from rating_engine.batch.grids import WORKBOOK_SUFFIXES
+from rating_engine.batch.spellings import header_key
 from rating_engine.errors import Fault, PlanError
 from rating_engine.plan.faults import capped, shown
 from rating_engine.plan.schema import FORMAT_VERSION, Axis, Bins, Link, Model, Plan, Source
@@ -50,6 +51,7 @@ def read_factor_tables(
             if (first := tables[factor.variables].setdefault(factor.levels, factor)) is not factor:
                 what = " and ".join(map(shown, factor.levels)) or "the base"
                 faults.append(Fault(factor.place, f"is a second value for {what}; the first is in {first.place}"))
+    faults += _misspellings(tables)
     effects = {names: dict(_effects(table, multiplies, faults)) for names, table in tables.items()}
     if faults:
         raise PlanError(capped(faults))
@@ -98,6 +100,16 @@ def _sheet_names(path: Path) -> list[str]:
             return [sheet.name for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     except CalamineError as error:
         raise ExportError(f"the workbook cannot be read ({error})") from None
+
+
+def _misspellings(tables: Tables) -> Iterator[Fault]:
+    """`age` and `Age.` would otherwise be two inputs, each with some of the levels."""
+    spellings: dict[str, str] = {}
+    for names, table in tables.items():
+        for name in names:
+            if (first := spellings.setdefault(header_key(name).rstrip(".,:;"), name)) != name:
+                factor = next(iter(table.values()))
+                yield Fault(factor.sheet.place(factor.row), f"{shown(name)} is spelled {shown(first)} elsewhere")
 
 
 def _effects(

@@ -1,6 +1,7 @@
 """Everything that can be wrong with a typed plan, found in one pass."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
@@ -58,7 +59,7 @@ def _heading_faults(plan: Plan) -> Iterator[Fault]:
     if plan.format_version < 1:
         yield Fault("format_version", "must be at least 1")
     for field, label in (("name", plan.name), ("version", plan.version or "none")):
-        if not _LABEL.fullmatch(label):
+        if not _LABEL.fullmatch("".join(map(_mark_as_letter, label[:101]))):
             rule = "1 to 100 letters, digits, spaces and _ . + -, starting and ending with a letter or digit"
             yield Fault(field, f"must be {rule}, not {shown(label)}")
     if dates := plan.effective:
@@ -68,6 +69,11 @@ def _heading_faults(plan: Plan) -> Iterator[Fault]:
     for index, change in enumerate(plan.history):
         if not change.operation:
             yield Fault(f"history[{index}].operation", "is required")
+
+
+def _mark_as_letter(character: str) -> str:
+    """Accents and vowel signs can be characters of their own, which `\\w` leaves out."""
+    return "a" if unicodedata.category(character).startswith("M") else character
 
 
 def _is_date(text: str) -> bool:

@@ -101,7 +101,7 @@ def _fault(detail: ErrorDetails) -> Fault:
         message = "is an unknown field" + (f"; did you mean {nearest[0]!r}?" if nearest else "")
     elif kind == "value_error":
         message = str(detail["ctx"]["error"])[:200]
-    elif kind == "recursion_loop":
+    elif kind.startswith("recursion"):
         location, message = location[:3], "is nested too deeply"
     else:
         expected = _EXPECTED.get(kind) or detail["msg"].removeprefix("Input should be ")

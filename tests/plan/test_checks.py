@@ -162,7 +162,7 @@ def test_terms_within_their_limit_can_pass_the_plans():
 
 
 def test_a_hopeless_plan_lists_only_its_first_faults():
-    faults = faults_of(changed({f"{BAND}.coefficients": ["x" * 500] * 5000}))
+    faults = faults_of(changed({"steps": ["x" * 500] * 5000}))
     assert len(faults) == 1001 and "there are more" in faults[-1].message
     assert max(len(fault.message) for fault in faults) < 100
 
@@ -172,3 +172,8 @@ def test_a_plan_is_checked_once_and_a_changed_copy_again():
     assert checks.check_plan(plan) is checks.check_plan(plan)
     with pytest.raises(PlanError, match="name"):
         checks.check_plan(plan.model_copy(update={"name": ""}))
+
+
+@pytest.mark.parametrize("name", ["motor 2027-01+b", "fre\u0301quence", "बीमा"])
+def test_a_plans_name_may_be_in_any_script(name):
+    assert parse_plan(changed({"name": name})).name == name

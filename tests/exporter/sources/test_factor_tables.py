@@ -130,6 +130,7 @@ def test_bands_follow_the_stated_rule(read, labels, rule, expected):
             {},
             "C3: '0' is not above zero, as a multiplier must be\nfactors.csv, cell C6",
         ),
+        (LONG.replace("age,60", "Age,60"), {}, "row 5: 'Age' is spelled 'age' elsewhere"),
         (LONG.replace("1.8", "80%"), {}, "is a percentage"),
         (LONG.replace("1.8", ""), {}, "cell C3: is blank"),
         (LONG.replace("1.8", "1,8"), {}, "row 3: has 4 cells"),
