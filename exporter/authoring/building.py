@@ -107,8 +107,8 @@ def _sections(root: Node, mistakes: Mistakes) -> dict[str, Node]:
 
 def _add_step(entry: Entry, draft: Draft) -> None:
     if step := declared(StepSettings, entry, draft.mistakes):
-        formula, description = step.formula.strip(), step.description.strip()
-        draft.add(Step(name=entry.name, formula=formula, each=step.each, description=description), entry)
+        part = Step(name=entry.name, formula=step.formula, each=step.each, description=step.description.strip())
+        draft.add(part, entry)
     else:
         draft.unusable.add(entry.name)
 
@@ -117,7 +117,7 @@ def _add_rule(entry: Entry, draft: Draft) -> None:
     if rule := declared(RuleSettings, entry, draft.mistakes):
         part = Rule(
             name=entry.name,
-            when=(rule.decline_if or rule.refer_if).strip(),
+            when=rule.decline_if or rule.refer_if,
             action="decline" if rule.decline_if else "refer",
             message=rule.message.strip(),
             each=rule.each,

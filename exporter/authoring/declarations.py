@@ -8,8 +8,9 @@ from pydantic_core import ErrorDetails
 
 from exporter.authoring.document import EACH, Node
 from exporter.authoring.mistakes import Mistakes
-from exporter.tables.layout import KeyLayout, Number, Settings, TableLayout, ValueLayout, Words, by_name
+from exporter.tables.layout import Formula, KeyLayout, Number, Settings, TableLayout, ValueLayout, Words, by_name
 from rating_engine.plan.faults import shown
+from rating_engine.plan.limits import MAX_EXPRESSION_LENGTH
 from rating_engine.plan.namespace import suggestion
 from rating_engine.plan.schema import ScalarType
 from rating_engine.results import Status
@@ -76,14 +77,14 @@ class InputSettings(Settings):
 class ModelSettings(Settings):
     file: str
     output: str = ""
-    inputs: dict[str, str] = Field(default_factory=dict)
+    inputs: dict[str, Formula] = Field(default_factory=dict)
     each: str = ""
 
     _shorthand = _short_for("file")
 
 
 class StepSettings(Settings):
-    formula: str
+    formula: Formula
     description: str = ""
     each: str = ""
 
@@ -91,8 +92,8 @@ class StepSettings(Settings):
 
 
 class RuleSettings(Settings):
-    decline_if: str = ""
-    refer_if: str = ""
+    decline_if: Formula = ""
+    refer_if: Formula = ""
     message: str
     each: str = ""
 
@@ -180,6 +181,8 @@ def _wording(kind: type[BaseModel], name: str, detail: ErrorDetails) -> str:
         return f"{subject} {detail['ctx']['error']}"
     if detail["input"] is None:
         return f"{subject} has no value"
+    if detail["type"] == "string_too_long":
+        return f"{subject} is longer than {MAX_EXPRESSION_LENGTH:,} characters; split it into steps"
     if detail["type"] in ("too_short", "too_long"):
         return f"{subject} {'is empty' if detail['type'] == 'too_short' else 'takes only one entry'}"
     expected = _EXPECTED.get(detail["type"]) or detail["msg"].removeprefix("Input should be ")

@@ -14,8 +14,8 @@ from rating_engine.plan.faults import shown
 MAX_BYTES = 2**20
 MAX_NODES = 200_000
 MAX_DEPTH = 30
-LOOP = re.compile(r"for +(\w+) +in +(\w+|\[.*\]) *")
-EACH = re.compile(r"each +(\w+) *")
+LOOP = re.compile(r"for +(\w+) +in +(\w+|\[.*\])(?: #\d+)?")
+EACH = re.compile(r"each +(\w+)(?: #\d+)?")
 _QUOTING = "text that starts with a quote, *, %, [ or {, or holds ': ', needs quotes around all of it"
 
 
@@ -59,11 +59,11 @@ class Budget:
 
 
 def mapping(entries: Iterable[tuple[str, Node]], mistakes: Mistakes) -> dict[str, Node]:
-    """Refuses a repeated name. A heading may come again, and is then kept apart by spaces at its end."""
+    """Refuses a repeated name. A heading may come again, and is then kept apart by a number at its end."""
     found: dict[str, Node] = {}
     for key, node in entries:
-        while key in found and (LOOP.fullmatch(key) or EACH.fullmatch(key)):
-            key += " "
+        if key in found and (LOOP.fullmatch(key) or EACH.fullmatch(key)):
+            key = f"{key.partition(' #')[0]} #{len(found)}"
         if key not in found:
             found[key] = node
         elif found[key].line == node.line:
@@ -102,6 +102,7 @@ def _convert(node: yaml.Node, line: int, depth: int, budget: Budget) -> Node:
     if node.tag.removeprefix("tag:yaml.org,2002:") not in ("str", "seq", "map"):
         mistakes.add(line, f"{shown(node.tag)} is a YAML tag, which a manual does not use; put the text in quotes")
     if isinstance(node, yaml.ScalarNode):
+        node.value.encode()  # refuses an escape that is half of a character
         return Node(line, node.value if node.value or node.style else None)
     if isinstance(node, yaml.SequenceNode):
         return Node(line, [_convert(item, item.start_mark.line + 1, depth + 1, budget) for item in node.value])
@@ -113,7 +114,7 @@ def _convert(node: yaml.Node, line: int, depth: int, budget: Budget) -> Node:
         elif child.value is None and isinstance(node, yaml.MappingNode) and node.flow_style:
             mistakes.add(child.line, f"{shown(key.value)} has no value; between braces, text with a comma needs quotes")
         else:
-            entries.append((key.value, child))
+            entries.append((str(_convert(key, child.line, depth, budget).value or ""), child))
     own = mapping(entries, mistakes)
     if merged := own.pop("<<", None):
         if isinstance(merged.value, dict):

@@ -93,7 +93,7 @@ class _Loops:
                 self.mistakes.add(line, f"a formula gathers {found[2]} with one of {', '.join(_JOINERS)}")
                 break
             body = text[start + 1 : found.start()].strip()
-            body = body if re.fullmatch(r"[\w.]+", _PLACEHOLDER.sub("x", body)) else f"({body})"
+            body = body if re.fullmatch(r"[\w.]+(?:\([^()]*\))?", _PLACEHOLDER.sub("x", body)) else f"({body})"
             self.budget.spend(line, size=len(body) * len(self.sets[found[2]]))
             parts = [_filled(body, words) for words in _words(found[1], self.sets[found[2]])]
             call = function if function in ("min", "max") and len(parts) > 1 else ""

@@ -91,7 +91,7 @@ class Models:
         for item in (item for item in source.inputs if item.name in used):
             is_stated = item.name in stated
             node = entry.node.at("inputs", stated[item.name]) if is_stated else entry.node
-            expression = settings.inputs[stated[item.name]].strip() if is_stated else item.name
+            expression = settings.inputs[stated[item.name]] if is_stated else item.name
             if not _is_plain(expression):
                 # Arithmetic inside a model is float64. In a step it is exact, and has its line on the worksheet.
                 step = Step(name=f"{entry.name}_{item.name}", formula=expression, each=settings.each)
@@ -124,7 +124,7 @@ class Models:
 
 def _is_plain(expression: str) -> bool:
     try:
-        return isinstance(parse(expression), ast.Name | ast.Constant)
+        return isinstance(parse(expression), ast.Name | ast.Attribute | ast.Constant)
     except ExpressionError:
         return False
 

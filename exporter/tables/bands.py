@@ -51,12 +51,14 @@ _UNBOUNDED = (("-inf", "-infinity", "-∞", "−∞"), ("inf", "+inf", "infinity
 _LONGEST = 120
 
 
-def read_band(text: str, kind: str = "number", decimal: str = ".", scale: Decimal | None = None) -> Band:
+def read_band(
+    text: str, kind: str = "number", decimal: str = ".", scale: Decimal | None = None, date_order: str = ""
+) -> Band:
     """Dates count days from 1970."""
 
     def read_end(end: str) -> Decimal:
         if kind == "date":
-            return Decimal(read_day(end.strip()).toordinal() - EPOCH)
+            return Decimal(read_day(end.strip(), date_order).toordinal() - EPOCH)
         return read_decimal(end.strip(), decimal, scale)
 
     if len(text) > _LONGEST:

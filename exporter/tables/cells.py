@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from datetime import date
 from decimal import Decimal, InvalidOperation
 
@@ -49,13 +50,20 @@ def _read_digits(text: str, decimal: str) -> Decimal:
     return next(iter(readings.values()))
 
 
-def read_day(text: str) -> date:
-    readings = sorted(set(date_readings(text).values()))
+def read_day(text: str, order: str = "") -> date:
+    """`order` is "dmy" or "mdy", where it is known."""
+    readings = sorted({day for reading, day in date_readings(text).items() if order in ("", reading)})
     if not readings:
         raise ValueError("is not a date")
     if len(readings) > 1:
-        raise ValueError(f"could be {readings[0]} or {readings[1]}: write it as YYYY-MM-DD")
+        raise ValueError(f"could be {readings[0]} or {readings[1]}: write it as YYYY-MM-DD, or give date_order")
     return readings[0]
+
+
+def shown_order(texts: Iterable[str]) -> str:
+    """The order of day and month that a column proves, as 31/01/2027 does, or ""."""
+    proven = {order for readings in map(date_readings, texts) if len(readings) == 1 for order in readings}
+    return proven.pop() if len(proven) == 1 else ""
 
 
 def read_code(text: str, digits: int) -> str:

@@ -14,6 +14,7 @@ KeyCell = str | Band
 Value = float | str | None  # None refuses the policy
 
 _EXCEL_ERROR = re.compile(r"#(?:N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|CALC!)")
+_INVISIBLE = re.compile(r"[\x00-\x08\x0e-\x1f\x7f\u200b\ufeff]")
 
 
 def cleaner(layout: CellLayout) -> Callable[[str], str]:
@@ -27,6 +28,8 @@ def cleaner(layout: CellLayout) -> Callable[[str], str]:
             return replacements[word]
         if text.startswith("#") and _EXCEL_ERROR.fullmatch(text):
             raise ValueError("is a spreadsheet error")
+        if _INVISIBLE.search(text):
+            raise ValueError("has an invisible character, which is probably there by accident")
         return unit.sub("", text).strip() if units else text
 
     return clean
@@ -42,13 +45,13 @@ def key_reader(key: KeyLayout, kind: str, decimal: str) -> Callable[[str], tuple
         if text == WILDCARD:
             return text
         if key.match == "range":
-            return read_band(text, kind, decimal, key.scale)
+            return read_band(text, kind, decimal, key.scale, key.date_order)
         if kind == "text":
             if key.match == "prefix":
                 text = text.removesuffix(WILDCARD)
             return text if key.digits is None else read_code(text, key.digits)
         if kind == "date":
-            return spell(read_day(text))
+            return spell(read_day(text, key.date_order))
         if kind == "boolean":
             return spell(read_boolean(text))
         try:
@@ -81,7 +84,11 @@ def end_reader(key: KeyLayout, kind: str, decimal: str) -> Callable[[str], Decim
     def read(text: str) -> Decimal | None:
         if (text := clean(text)) in ("", WILDCARD):
             return None
-        return Decimal(read_day(text).toordinal() - EPOCH) if kind == "date" else read_decimal(text, decimal, key.scale)
+        return (
+            Decimal(read_day(text, key.date_order).toordinal() - EPOCH)
+            if kind == "date"
+            else read_decimal(text, decimal, key.scale)
+        )
 
     return read
 

@@ -1,12 +1,14 @@
 """What an author declares about a table's file. docs/rate-plans.md says what each setting means."""
 
+import re
 from decimal import Decimal
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from exporter.tables.bands import BandRule
 from exporter.tables.cells import read_decimal
+from rating_engine.plan.limits import MAX_EXPRESSION_LENGTH
 from rating_engine.plan.schema import ScalarType, TableTail
 
 Match = Literal["exact", "range", "prefix", "interpolate"]
@@ -36,6 +38,14 @@ def by_name(value: Any) -> Any:
     return {name: {} for name in names}
 
 
+def _on_one_line(formula: str) -> str:
+    # Under `>`, YAML keeps a comment and joins the next line on to it, which would silently drop that line.
+    if "#" in re.sub(r"\"[^\"]*\"|'[^']*'", "", formula):
+        raise ValueError("has a # inside its formula; put the comment on a line of its own, above the name")
+    return re.sub(r"\s*\n\s*", " ", re.sub(r"(?<=\()\s*\n\s*|\n\s*(?=\))", "", formula.strip()))
+
+
+Formula = Annotated[str, Field(max_length=MAX_EXPRESSION_LENGTH), AfterValidator(_on_one_line)]
 Number = Annotated[Decimal, BeforeValidator(_number)]
 Size = Annotated[Number, Field(gt=0)]
 Words = Annotated[tuple[str, ...], BeforeValidator(_as_list)]
@@ -59,7 +69,7 @@ _ONLY_FOR = {
 class KeyLayout(CellLayout):
     type: ScalarType | None = None
     match: Match = "exact"
-    of: str = ""
+    of: Formula = ""
     across: bool = False
     columns: Words = ()
     low: str | None = None
@@ -68,6 +78,7 @@ class KeyLayout(CellLayout):
     below: TableTail = "error"
     above: TableTail = "error"
     additional: Annotated[dict[str, Size], Field(max_length=1)] = {}
+    date_order: Literal["", "dmy", "mdy"] = ""
     split: str = ""
     fill_down: bool = False
 

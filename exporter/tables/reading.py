@@ -1,5 +1,6 @@
 """Reads one declared table from its sheet, and reports every cell that cannot be read."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from decimal import Decimal
@@ -8,6 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from exporter.tables.bands import Band, to_intervals
 from exporter.tables.body import Body, find_body
+from exporter.tables.cells import shown_order
 from exporter.tables.columns import KeyCell, Value, damaged_codes, end_reader, key_reader, value_reader
 from exporter.tables.layout import KeyLayout, TableLayout, ValueLayout
 from exporter.tables.sheets import Row, Sheet
@@ -18,6 +20,7 @@ from rating_engine.plan.schema import Column, Key, ScalarType, Table
 from rating_engine.plan.values import WILDCARD, fold, spell
 
 T = TypeVar("T")
+MAX_ROWS = 2_000_000  # counting each cell of a grid and each value of a split key
 
 
 class Entry(NamedTuple):
@@ -125,6 +128,9 @@ class _Reader:
     def _key_cells(self, name: str, bad: set[int]) -> Sequence[tuple[KeyCell, ...] | None]:
         key, kind, columns = self.layout.keys[name], self.kinds[name], self.key_columns[name]
         rows = _filled_down(self.body.rows, columns[0]) if key.fill_down else self.body.rows
+        if kind == "date" and not key.date_order:
+            texts = {row.cells[column] for row in rows for column in columns}
+            key = key.model_copy(update={"date_order": shown_order(texts)})
         if key.low is None and key.high is None:
             if kind == "text" and key.match == "exact" and key.digits is None:
                 self._check_codes(columns[0], key.replace)
@@ -155,7 +161,7 @@ class _Reader:
         rows = self.body.rows
         keys = {name: self._key_cells(name, bad) for name in self.layout.keys if name != self.across}
         values = [self._value_cells(value, columns, bad) for value, columns in self.values.values()]
-        entries = []
+        entries: list[Entry] = []
         for position, column in enumerate(next(iter(self.values.values()))[1]):
             if self.across is not None:
                 read = key_reader(self.layout.keys[self.across], self.kinds[self.across], self.decimal)
@@ -164,6 +170,8 @@ class _Reader:
             value_rows = zip(*(cells[position] for cells in values), strict=True)
             for index, (row, choices, cells) in enumerate(zip(rows, key_rows, value_rows, strict=True)):
                 if index not in bad and None not in choices:
+                    if len(entries) + math.prod(map(len, choices)) > MAX_ROWS:
+                        raise PlanError([Fault(self.body.place(row), f"takes the table past {MAX_ROWS:,} rows")])
                     entries += [Entry(row.number, choice, cells) for choice in product(*choices)]
         entries.sort(key=lambda entry: entry.row)
         for position, key in enumerate(self.layout.keys.values()):

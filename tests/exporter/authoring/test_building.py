@@ -138,6 +138,7 @@ def test_every_mistake_is_listed_at_once_with_its_place(mistakes):
         ("\nstep:\n  a: 1", "line 2: the manual has no setting 'step'; did you mean steps?"),
         ("\nsteps:\n  a: 1\n  b: a * c", "line 4: b: c is not an input, table, model or step"),
         ("\nsteps:\n  a: b\n  b: a", "line 3: a: depends on itself"),
+        ("\nsteps:\n  a: >\n    2 # base\n    * 3", "line 3: a.formula has a # inside its formula"),
         ("\nsteps:\n  a:", "line 3: a has no value"),
         ("\nsteps:\n  - a: 1", "line 2: steps must be `name: ...` entries"),
         ('\nsteps:\n  a: "x" if b else "y"', "line 3: expected <block end>"),

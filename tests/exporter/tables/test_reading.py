@@ -66,6 +66,8 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(rows, text):
         ("a,b,v\nX,1,1\n,2,2", "keys: {a: {fill_down: true}, b: exact}", [("X", "1", 1), ("X", "2", 2)]),
         ("k,v\nA,North", "keys: [k]\nvalues: {v: {type: text}}", [("A", "North")]),
         ("k;v\nA;1,250", "keys: [k]\ndecimal: ','", [("A", 1.25)]),
+        ("k,v\n01/02/2027,1\n31/03/2027,2", "keys: {k: {type: date}}", [("2027-02-01", 1), ("2027-03-31", 2)]),
+        ("k,v\n1/2/2027+,1", "keys: {k: {type: date, match: range, date_order: mdy}}", [("[2027-01-02,inf)", 1)]),
         ("Policy Fee\n$50", "{}", [(50,)]),
         (
             "lo,hi,v\n0,9,1\n10,,2",
@@ -121,6 +123,13 @@ def test_declared_layouts(rows, text, settings, expected):
         ("age,f\n18-24,1", f"{AGE}\nheader: [age, f]", "row 1: is a header already"),
         ("age,f,f\n18-24,1,2", f"{AGE}\nvalues: f", "row 1: has 2 columns 'f'"),
         ("age,f\n", AGE, "has no rows under it"),
+        (
+            "a,b,c,v\n" + ("/".join("x" * 200) + ",") * 3 + "1",
+            "keys: {a: &many {split: /}, b: *many, c: *many}",
+            "row 2: takes the table past 2,000,000 rows",
+        ),
+        ("k,v\n01/02/2027,1", "keys: {k: {type: date}}", "cell A2: '01/02/2027' could be 2027-01-02 or 2027-02-01"),
+        ("k,v\nNorth\u200b,1", "keys: [k]", "has an invisible character"),
         ("", AGE, "t.csv: is empty"),
         ("age,f\n18-24,1", AGE.replace("integer", "number"), "row 2: does not say where"),
         ("age,f\n18-24,1", AGE.replace("range", "range, scale: 1000"), "just above 24000"),
@@ -130,6 +139,7 @@ def test_declared_layouts(rows, text, settings, expected):
         ("k,v\n8.09E+10,1", "keys: {k: {digits: 12}}", "cell A2: '8.09E+10' is a code in scientific notation"),
         ("k,v\n1,1", "keys: {k: {type: number, match: interpolate, additional: {More: 5}}}", "has no row 'More'"),
     ],
+    ids=lambda value: value[:40],
 )
 def test_a_mistake_is_named_with_its_place(read, text, settings, fault):
     assert fault in "\n".join(map(str, read(text, settings).faults))
