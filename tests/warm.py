@@ -1,0 +1,6 @@
+"""Compiles the kernel once, so that the test processes do not each do it at the same time."""
+
+from tests.scoring.plans import MOTOR, load
+
+if __name__ == "__main__":
+    load(MOTOR).warm()
