@@ -186,20 +186,21 @@ class Exact:
         node = self._snap(x, self.graph.constant(0), x.denominator, np.zeros(1), 1 / (SETTLED * UNIT))
         return Value(node, x.denominator, SETTLED + 1)
 
-    def as_double(self, x: Value) -> Node:
-        """What float64 arithmetic or a function such as `log` starts from, and what an unrounded step gives.
-
-        It is the double nearest to the exact value wherever the denominator shows which that is: 0.1 * 3 gives 0.3.
-        """
+    def nearest(self, x: Value) -> Value:
+        """The double nearest to the exact value, wherever the denominator shows which that is: 0.1 * 3 gives 0.3."""
         if not x.node.derived or x.denominator != x.denominator:
-            return self.settle(x).node
+            return x
         graph, denominator = self.graph, self._node(x.denominator)
         reach = self._bound(op.MULTIPLY, self._size(x), denominator)
         sure = graph.add(op.IS_TRUE, graph.add(op.LESS, reach, graph.constant(0.4 / ((x.roundings + 1) * UNIT))))
         units = graph.add(op.NEAREST, self._bound(op.MULTIPLY, x.node, denominator))
         node = graph.select(sure, self._bound(op.DIVIDE, units, denominator), x.node)
         size = x.size and graph.select(sure, graph.constant(0), x.size)
-        return graph.add(op.COPY, self.settle(replace(x, node=node, size=size)).node)
+        return replace(x, node=node, size=size)
+
+    def as_double(self, x: Value) -> Node:
+        """What float64 arithmetic, or a function such as `log`, starts from."""
+        return self.graph.add(op.COPY, self.settle(self.nearest(x)).node) if x.node.derived else x.node
 
     def snap_whole(self, x: Value) -> Value:
         if not x.node.derived:

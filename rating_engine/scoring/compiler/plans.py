@@ -106,8 +106,8 @@ class _PlanLowering:
         output, node = self.analysis.output_of(part.name), value.node
         if output.type in ("amount", "integer"):
             node = self.context.exact.units(value, output.places, "half_up", formulas.too_large(formula))
-        elif output.type == "number" and value.denominator == value.denominator:
-            node = self.context.exact.as_double(value)  # what comes of a model's result is no truer than the double
+        elif output.type == "number":
+            node = self.context.exact.nearest(value).node
         self.results[part.name] = Result(output, node, value.texts, value.node)
 
     def _on_policy(self, node: Node) -> Node:
@@ -122,6 +122,7 @@ class _PlanLowering:
     def _verdict(self, outputs: list[Node]) -> Node:
         graph, rules = self.graph, self.analysis.plan.rules
         applies = {name: self._on_policy(graph.add(op.IS_TRUE, node)) for name, node in self.rules.items()}
+        applies = {name: graph.add(op.LESS, graph.constant(0), most) for name, most in applies.items()}  # if no items
         verdict = graph.constant(op.PRICED)
         for action, status in (("refer", op.REFERRED), ("decline", op.DECLINED)):
             if action == "decline":
