@@ -108,7 +108,7 @@ def _typed(levels: list[str], values: pd.Series) -> list[Any]:
 
 
 def _source(fitted: Any, classes: Any) -> Source:
-    family, _, settings = fitted.objective_.partition(":")
+    family, _, settings = fitted.objective.partition(":")
     return Source(
         library="interpret",
         version=version("interpret-core"),

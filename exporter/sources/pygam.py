@@ -143,9 +143,9 @@ class _Reader:
             edges = [*breaks[:-1].tolist(), TOP]
             if cyclic:
                 # Which bin a wrapped edge lands in depends on the rounding of the library's own arithmetic.
-                axis = Axis(of=f"({name} - {low!r}) / {width!r} % {TOP!r}", bins=Bins(edges=edges, closed="left"))
-                return Factor(axis, np.eye(term.n_splines))
-            edges = [low, *(_first_at(edge, low, width) for edge in edges[1:])]
+                bins = Bins(edges=edges, closed="left", exclude_highest=True)
+                return Factor(Axis(of=f"({name} - {low!r}) / {width!r} % {TOP!r}", bins=bins), np.eye(term.n_splines))
+            edges = [_first_at(edge, low, width) for edge in edges]
             ends = dict.fromkeys(("below", "above"), "error" if bounded else "zero")
             bins = Bins(edges=edges, closed="left", exclude_highest=True, **ends)
             return Factor(Axis(of=name, bins=bins), np.eye(term.n_splines))
@@ -162,7 +162,7 @@ class _Reader:
 
 def _first_at(edge: float, low: float, width: float) -> float:
     """The first value that the library rescales to this edge or beyond."""
-    return first_float(lambda value: (value - low) / width >= edge, low, low + 2 * width)
+    return first_float(lambda value: (value - low) / width >= edge, low - width, low + 2 * width)
 
 
 def _columns(term: Any, values: Floats) -> Any:

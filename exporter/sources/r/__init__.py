@@ -1,7 +1,8 @@
 """R: `glm`, `lm` and mgcv's `gam` and `bam`, saved with `saveRDS`. Rscript is only asked questions."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -20,7 +21,7 @@ from exporter.sources.formulas.products import gather, reading_term
 from exporter.sources.r.code import Code
 from exporter.sources.r.rows import Rows
 from exporter.sources.r.session import RError, Session, r_session
-from exporter.sources.r.smooths import smooth_products
+from exporter.sources.r.smooths import smooth_products, thin_plates
 from exporter.sources.r.variables import Variables
 from rating_engine.plan.schema import Link, Plan, Source
 from rating_engine.plan.values import spell
@@ -62,11 +63,27 @@ def read_rds(
     try:
         with r_session() as r:
             _open(r, path, constants or {})
-            fitted = _read(r, Rows.read(r.ask("training"), data))
+            rows = Rows.read(r.ask("training"), data)
+            described = r.ask("describe", columns=np.array(rows.columns, dtype=object))
+            fitted = _read(r, rows, described)
             _check_named_offset(fitted, exposure, offset)
-            return finish(fitted, name=name, extrapolate=extrapolate, quiet=quiet)
+            with _explaining(thin_plates(described["smooths"])):
+                return finish(fitted, name=name, extrapolate=extrapolate, quiet=quiet)
     except RError as error:
         raise ExportError(f"{path}: {error}") from None
+
+
+@contextmanager
+def _explaining(thin_plates: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except ExportError as error:
+        if not thin_plates or "does not match" not in str(error):
+            raise
+        raise ExportError(
+            f"{error} If only the last digits differ, the cause is R's own rounding in the thin plate "
+            f"{' or '.join(thin_plates)}, which grows as it bends more; refit it with bs='cr'."
+        ) from None
 
 
 def _open(r: Session, path: str | PathLike[str], constants: Mapping[str, Any]) -> None:
@@ -84,8 +101,7 @@ def _open(r: Session, path: str | PathLike[str], constants: Mapping[str, Any]) -
         )
 
 
-def _read(r: Session, rows: Rows) -> Fitted:
-    described = r.ask("describe", columns=np.array(rows.columns, dtype=object))
+def _read(r: Session, rows: Rows, described: dict[str, Any]) -> Fitted:
     link, power = _link(described)
     variables = Variables(r, Inputs(rows.data, training=rows.training))
     products = variables.products(described) + smooth_products(variables, described["smooths"])

@@ -61,7 +61,7 @@ describe_smooth <- function(smooth, columns) {
     knots = as.double(if (is.null(smooth$xp)) smooth$knots else smooth$xp),
     order = as.double(if (is.null(smooth[["m"]])) smooth$p.order else smooth[["m"]]),
     centres = as.double(smooth$Xu), shift = as.double(smooth$shift),
-    coefficients = c(smooth$first.para, smooth$last.para)
+    first_coefficient = as.integer(smooth$first.para)
   )
 }
 
@@ -86,13 +86,14 @@ training <- function() {
   loose <- mget(wanted, scope, ifnotfound = list(NULL))
   known <- c(as.list(kept), as.list(fit$model), Filter(function(x) NROW(x) == length(fit$residuals), loose))
   plain <- function(x) is.null(dim(x)) && (is.factor(x) || is.character(x) || is.logical(x) || is.numeric(x))
+  is_fixed <- function(name) exists(name, scope) && (is.atomic(get(name, scope)) || startsWith(name, "contr."))
   wanted_of <- function(columns) columns[intersect(wanted, names(columns))]
   known <- wanted_of(known)
   list(
     wanted = wanted, columns = lapply(Filter(plain, known), function(x) if (is.character(x)) factor(x) else x),
     summaries = Filter(plain, wanted_of(as.list(fit$var.summary))),
     characters = names(Filter(is.character, known)), unusable = names(Filter(Negate(plain), known)),
-    constants = Filter(function(name) exists(name, scope) && is.atomic(get(name, scope)), wanted),
+    constants = Filter(is_fixed, wanted),
     # A discretised bam was fitted on rounded values, so its fitted values are not quite its predictions.
     fitted = if (is.null(fit$dinfo)) as.double(fit$fitted.values)
   )

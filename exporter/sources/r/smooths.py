@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from exporter.recovery.probes import Floats, Probe
-from exporter.recovery.terms import _solve
+from exporter.recovery.terms import on_axes
 from exporter.sources.formulas.factors import Block
 from exporter.sources.formulas.products import Product, reading_term
 from exporter.sources.formulas.scope import Inexact
@@ -14,6 +14,7 @@ from exporter.sources.r.code import Code
 from exporter.sources.r.variables import Variables, by_column, clamped
 from rating_engine.plan.schema import AbsentRule, Axis, BSpline, Polynomial
 
+THIN_PLATES = ("tprs.smooth", "ts.smooth")
 REMEDY = "Use bs='cr', 'cc', 'ps', 'cp', 'bs', 're' or a thin plate in one variable, and te() or ti() for several"
 # A tail takes its slope from the end span, and a narrower one than this share of the range cannot hold enough digits.
 NARROWEST_END = 0.002
@@ -38,6 +39,28 @@ class _Slope(Probe):
         return np.concatenate([np.zeros_like(values), values])
 
 
+class _ThinPlate(Probe):
+    """R's sum of cubes cancels digits, and the slope of a narrow end span would magnify that along a tail.
+
+    So each tail's slope is taken from one more point, far out.
+    """
+
+    def __init__(self, axis: Axis) -> None:
+        super().__init__(axis)
+        assert axis.bspline
+        knots, (low, high) = axis.bspline.knots, axis.bspline.domain
+        reach = (high - low) / 3
+        self.points = np.append(self.points, [low - reach, high + reach])
+        self._inner = Probe(axis)
+        self._shares = (knots[4] - low) / 3 / reach, (high - knots[-5]) / 3 / reach
+
+    def coefficients(self, values: Any) -> Floats:
+        solved = self._inner.coefficients(values[:-2])
+        solved[1] = solved[0] + (solved[0] - values[-2]) * self._shares[0]
+        solved[-2] = solved[-1] + (solved[-1] - values[-1]) * self._shares[1]
+        return solved
+
+
 def smooth_products(variables: Variables, smooths: list[dict[str, Any]]) -> list[Product]:
     """A smooth by a factor comes as one per level; they share their axes, and so end as one term."""
     products = []
@@ -52,9 +75,16 @@ def smooth_products(variables: Variables, smooths: list[dict[str, Any]]) -> list
         values = {margin.name: margin.values[own] for margin, own in zip(margins, rows, strict=True)}
         columns = by_column(variables.r.ask("smooth_columns", index=index, values=values), rows.shape[1])
         probes = [margin.probe for margin in margins]
-        block = Block(tuple(probe.axis for probe in probes), _solve(probes, columns))
-        products.append(Product.starting_at(smooth["coefficients"][0] - 1, label, [block]))
+        block = Block(tuple(probe.axis for probe in probes), on_axes(probes, columns))
+        products.append(Product.starting_at(smooth["first_coefficient"][0] - 1, label, [block]))
     return products
+
+
+def thin_plates(smooths: list[dict[str, Any]]) -> list[str]:
+    """The labels of the smooths that are, or have a margin that is, a thin plate."""
+    return [
+        smooth["label"][0] for smooth in smooths if smooth["class"][0] in THIN_PLATES or thin_plates(smooth["margins"])
+    ]
 
 
 def _margins(variables: Variables, smooth: dict[str, Any], unseen: AbsentRule) -> list[Margin]:
@@ -66,7 +96,9 @@ def _margins(variables: Variables, smooth: dict[str, Any], unseen: AbsentRule) -
     if len(smooth["variables"]) > 1:
         raise Inexact(f"a {kind} of several variables is not a product of splines", REMEDY)
     (variable,) = smooth["variables"]
-    probe = Probe(Axis(of=variables.of(Code.read(variable["code"])), bspline=_spline(kind, smooth)))
+    spline = _spline(kind, smooth)
+    axis = Axis(of=variables.of(Code.read(variable["code"])), bspline=spline)
+    probe = _ThinPlate(axis) if kind in THIN_PLATES and spline.degree == 3 else Probe(axis)
     return [Margin(variable["name"][0], probe, probe.points)]
 
 
@@ -93,8 +125,10 @@ def _spline(kind: str, smooth: dict[str, Any]) -> BSpline:
             return clamped(knots, int(order[0]) + 1, "periodic")
         case "pspline.smooth" | "Bspline.smooth":
             degree = int(order[0]) + (kind == "pspline.smooth")
-            return clamped(knots[degree : len(knots) - degree], degree, "linear")
-        case "tprs.smooth" | "ts.smooth":
+            spline = clamped(knots[degree : len(knots) - degree], degree, "linear")
+            # At its last knot, R gives a broken line no slope.
+            return spline.replace(above="constant") if degree == 1 else spline
+        case _ if kind in THIN_PLATES:
             return _thin_plate(smooth["centres"] + smooth["shift"], order[0])
     raise Inexact(f"its basis, {kind}, is not a piecewise polynomial that a plan can hold", REMEDY)
 

@@ -18,7 +18,7 @@ put <- function(x, connection) {
     for (item in x) put(item, connection)
   } else if (is.character(x)) {
     head(4L)
-    bytes <- lapply(enc2utf8(ifelse(is.na(x), "", x)), charToRaw)
+    bytes <- lapply(enc2utf8(replace(x, is.na(x), "")), charToRaw)
     put_integers(ifelse(is.na(x), -1L, lengths(bytes)), connection)
     writeBin(as.raw(unlist(bytes)), connection)
   } else if (is.double(x)) {

@@ -54,7 +54,7 @@ def _unseen(step: Any, place: int) -> Any:
 
 
 def _index(categories: Any) -> pd.Index:
-    return pd.Index(pd.Series(categories, dtype=categories.dtype if categories.dtype == object else None), dtype=object)
+    return pd.Index(pd.Series(categories, dtype=categories.dtype), dtype=object)
 
 
 def _positions(trace: Trace, value: Value, categories: Any, unseen: AbsentRule) -> tuple[Basis, Any]:

@@ -92,7 +92,8 @@ def detached(step: Any) -> Any:
 
 def transformed(step: Any, row: Sequence[Any], place: int, values: Any) -> Any:
     """A detached step's output for some values of one column, while the others stay at `row`."""
-    frame = pd.DataFrame({index: pd.Series(np.repeat(cell, len(values))) for index, cell in enumerate(row)})
-    frame[place] = pd.Series(values)
+    columns = [values if index == place else np.repeat(cell, len(values)) for index, cell in enumerate(row)]
+    # Left to infer a type, pandas would turn None into NaN, which is another category.
+    frame = pd.DataFrame({index: pd.Series(column, dtype=column.dtype) for index, column in enumerate(columns)})
     with warnings.catch_warnings(action="ignore"):
         return step.transform(frame)

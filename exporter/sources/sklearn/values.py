@@ -12,7 +12,7 @@ from scipy import sparse
 
 from exporter.recovery.terms import make_term
 from exporter.sources.formulas.scope import Inexact
-from rating_engine.plan.schema import Axis, Polynomial, Term
+from rating_engine.plan.schema import Axis, Term
 
 _order = itertools.count()
 
@@ -147,11 +147,12 @@ def as_terms(weights: Weights) -> tuple[float, list[Term]]:
     terms = []
     for bases, cells in groups.items():
         places = np.array(list(cells)).T
-        axes = [
-            basis.axis.replace(polynomial=Polynomial(degree=int(powers.max()))) if basis.axis.polynomial else basis.axis
-            for basis, powers in zip(bases, places, strict=True)
-        ]
+        axes = [_up_to(basis.axis, int(own.max())) for basis, own in zip(bases, places, strict=True)]
         coefficients = np.zeros([axis.size for axis in axes])
         coefficients[tuple(places)] = list(cells.values())
         terms.append(make_term(":".join(basis.label for basis in bases), axes, coefficients))
     return intercept, terms
+
+
+def _up_to(axis: Axis, power: int) -> Axis:
+    return axis.replace(polynomial=axis.polynomial.replace(degree=power)) if axis.polynomial else axis

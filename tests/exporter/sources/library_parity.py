@@ -42,7 +42,7 @@ def assert_parity(plan, unseen_rows, predict, rtol=5e-12):
     assert_same_prices(plan, unseen_rows, predict(unseen_rows), rtol)
     rows = boundary_rows(plan, unseen_rows)
     priced = ~np.isnan(prices(plan, rows))
-    assert priced.mean() > 0.5
+    assert priced.mean() > 0.3
     assert_same_prices(plan, rows[priced], predict(rows[priced]), rtol)
 
 

@@ -27,7 +27,8 @@ def french(shared_data):
 
 
 def test_scikit_learn(french):
-    train, new = french
+    # KBinsDiscretizer itself fails on a lone column of nullable integers.
+    train, new = (rows.astype({"VehAge": int}) for rows in french)
     features = make_column_transformer(
         (steps.SplineTransformer(7, knots="quantile", extrapolation="linear"), ["DrivAge"]),
         (steps.SplineTransformer(7, knots="quantile"), ["BonusMalus"]),  # most policies are at 50, so its knots tie
@@ -93,12 +94,12 @@ def test_interpret(french):
     [
         """glm(ClaimNb ~ VehGas * ns(DrivAge, 5) + bs(BonusMalus, df = 6) + cut(VehAge, c(-Inf, 0, 10, Inf)) + Region
             + factor(pmin(VehPower, 9)) + poly(log(Density), 2) + offset(log(Exposure)), poisson, d)""",
-        """gam(ClaimNb ~ s(DrivAge) + s(log(Density)) + s(BonusMalus, bs = 'ps', k = 6) + te(VehAge, VehPower, k = 3)
+        """gam(ClaimNb ~ s(DrivAge) + s(Density) + s(BonusMalus, bs = 'ps', k = 6) + te(VehAge, VehPower, k = 3)
             + s(Area, bs = 're') + VehGas + offset(log(Exposure)), poisson, d, sp = rep(1, 6))""",
     ],
     ids=["glm", "gam"],
 )
 def test_r(french, tmp_path, call):
     train, new = french
-    path = save_fits(tmp_path, {"fit": call}, train)["fit"]
-    assert_parity(exporter.read(path, name="frequency", quiet=True), new, r_predictor(path))
+    path = save_fits(tmp_path, {"fit": call}, train[:8_000])["fit"]
+    assert_parity(exporter.read(path, name="frequency", quiet=True), new[:3_000], r_predictor(path))

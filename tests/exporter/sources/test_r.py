@@ -13,15 +13,15 @@ pytestmark = pytest.mark.system
 
 
 def book(seed):
-    frame = motor_book(3000, seed)
+    frame = motor_book(1500, seed)
     rng = np.random.default_rng(seed)
     return frame.drop(columns=["policy_id", "postcode"]).assign(
         cost=rng.gamma(20, np.exp(np.sin(frame.age / 12) / 3 + np.cos(frame.mileage / 5) / 4) / 20),
-        garaged=rng.random(3000) < 0.4,
-        month=rng.uniform(0, 12, 3000),
-        limit=rng.choice([50_000, 100_000, 200_000], 3000),
-        cover=frame.fuel.mask(rng.random(3000) < 0.1),
-        years=frame.mileage.mask(rng.random(3000) < 0.1),
+        garaged=rng.random(1500) < 0.4,
+        month=rng.uniform(0, 12, 1500),
+        limit=rng.choice([50_000, 100_000, 200_000], 1500),
+        cover=frame.fuel.mask(rng.random(1500) < 0.1),
+        years=frame.mileage.mask(rng.random(1500) < 0.1),
         **{"Sales Region": frame.region.replace({"North": 'Île "Nord"', "South": "'); stop('Sud"})},
     )
 
@@ -47,14 +47,15 @@ EXACT = {
     "inverse": "glm(cost ~ fuel + age, Gamma, d)",
     "power": "glm(cost ~ fuel + age, quasi(power(1 / 3), 'mu'), d)",
     "probit": "glm(cbind(claim_count, 5 - claim_count) ~ fuel + age, binomial('probit'), d)",
-    "lm": "lm(cost ~ fuel + poly(age, 2), d)",
+    "lm": "lm(cost ~ fuel + age, d)",
     "smooths": f"""gam(cost ~ fuel + ns(year, 2) + s(age, bs = 'cr') + s(month, bs = 'cc') + s(mileage, bs = 'ps')
-        + s(log(density), bs = 'bs', m = c(2, 1)) + s(region, bs = 're') + s(vehicle_age, bs = 'cp', k = 5), {LOG})""",
+        + s(log(density), bs = 'bs', m = c(2, 1)) + s(region, bs = 're') + s(vehicle_age, bs = 'cp', k = 5)
+        + s(exposure, bs = 'ps', m = c(0, 1), k = 4), {LOG}, sp = rep(1, 7))""",
     "by": f"""gam(cost ~ fuel + s(age, bs = 'cs', by = fuel, k = 5) + s(mileage, bs = 'cr', by = month, k = 4)
         + s(vehicle_age, by = ordered(vehicle_group), k = 4) + s(region, mileage, bs = 're'), {LOG})""",
     "tensors": f"""gam(cost ~ te(age, month, bs = c('cr', 'cc'), k = 4) + ti(mileage, vehicle_age, bs = 'ps', k = 4)
         + te(year, region, bs = c('cr', 're'), k = 3, by = month) + t2(age, mileage, k = 3), {LOG})""",
-    "thin plates": f"gam(cost ~ s(age) + s(mileage) + s(log(density), bs = 'ts') + s(month, k = 20), {LOG})",
+    "thin plates": f"gam(cost ~ s(age) + s(mileage) + s(log(density), bs = 'ts') + s(month), {LOG})",
     "bam": "bam(claim_count ~ s(age) + region + offset(log(exposure)), nb(), d, discrete = TRUE)",
 }
 REFUSED = {

@@ -18,6 +18,7 @@ CALLS = {
     "other rows": "glm(claim_amount ~ cut(age, 4), data = d)",
     "empty band": "glm(claim_amount ~ cut(age, c(0, 30.2, 30.4, 99)), data = d)",
     "surface": "gam(claim_amount ~ s(age, mileage, k = 10), data = d)",
+    "wild thin plate": "gam(claim_amount ~ s(density, k = 40, fx = TRUE), gaussian, d)",
     "two predictors": "gam(list(claim_amount ~ age, ~age), gaulss(), d)",
 }
 
@@ -46,6 +47,10 @@ REFUSED = {
     "A term that depends on the other rows, such as `cut(x, 4)`": (lambda: exported("other rows"), "'cut(age, 4)'"),
     "A `cut` with an empty band between two others": (lambda: exported("empty band"), "band (30.2,30.4]"),
     "A thin plate in several variables, and mgcv's other bases": (lambda: exported("surface"), "'s(age,mileage)'"),
+    "A thin plate that bends so much that R's own rounding passes the tolerance": (
+        lambda: exported("wild thin plate"),
+        "thin plate s(density)",
+    ),
     "Families of several predictors, or with their own `predict`": (
         lambda: exported("two predictors"),
         "not one inverse link",
