@@ -1,6 +1,7 @@
 """The report's charts, drawn by Matplotlib as inline SVG."""
 
 import io
+import re
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -17,8 +18,8 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
 from exporter.review.performance import Performance, Totals
 from exporter.review.profiles import Profile
-from exporter.review.scales import knots_of
 from exporter.shaping.terms import Floats, PlacedTerm, scale_name, shown
+from exporter.shaping.variables import knots_of
 
 MODEL, ACTUAL, VOLUME, MUTED, SHADE = "#1f5f99", "#d1651b", "#d5dde5", "#5c6773", "#f6e7c8"
 Z_95 = 1.959964
@@ -60,16 +61,24 @@ def _drawing(chart: Chart, height: float = HEIGHT) -> Iterator[Axes]:
         yield figure.add_subplot()
         handles = [handle for axes in figure.axes for handle in axes.get_legend_handles_labels()[0]]
         if handles:
-            figure.legend(handles=handles, loc="outside upper left", ncols=3 if len(handles) > 4 else 4)
+            figure.legend(
+                handles=handles,
+                loc="outside upper left",
+                ncols=6,
+                columnspacing=1.1,
+                handlelength=1.3,
+                handletextpad=0.5,
+            )
         text = io.StringIO()
         figure.savefig(text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
     svg = text.getvalue()
     chart.svg = Markup(svg[svg.index("<svg") :])
 
 
-def _short(label: str) -> str:
+def _short(label: str, most: int = 22) -> str:
+    label = re.sub(r"\d+\.\d{7,}", lambda number: f"{float(number[0]):.5g}", label)
     label = "".join(letter if letter.isprintable() else " " for letter in label)
-    return label if len(label) <= 22 else f"{label[:21]}…"
+    return label if len(label) <= most else f"{label[: most - 1]}…"
 
 
 def _name_ticks(axes: Axes, labels: Sequence[str], most: int = 40) -> None:
@@ -77,28 +86,41 @@ def _name_ticks(axes: Axes, labels: Sequence[str], most: int = 40) -> None:
     kept = [_short(label) for label in labels[::step]]
     slanted = len(kept) * (max(map(len, kept)) + 1) > 11 * axes.figure.bbox.width / axes.figure.dpi
     style: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+    if slanted:  # the figure grows, so that long labels do not squeeze the plot
+        figure = axes.get_figure(root=True)
+        assert figure
+        figure.set_figheight(figure.get_figheight() + 0.05 * max(map(len, kept)))
     axes.set_xticks(range(0, len(labels), step), kept, fontsize=7 if len(kept) > 24 else None, **style)
 
 
 def _volume_bars(axes: Axes, positions: Floats, volume: Floats, name: str) -> None:
     """Bars on their own scale, kept to the foot of the chart and behind its lines."""
     bars = axes.twinx()
-    width = float(np.diff(positions).min()) if len(positions) > 1 else 1.0
-    bars.bar(positions, volume, 0.8 * width, color=VOLUME, label=_short(name))
+    widths = np.gradient(positions) if len(positions) > 1 else 1.0
+    bars.bar(positions, volume, 0.75 * widths, color=VOLUME, label=_short(name))
     top = float(volume.max()) or 1.0
-    bars.set_ylim(0, top * 3.2)
+    bars.set_ylim(0, top * 3.8)
     bars.set_yticks([tick for tick in MaxNLocator(3).tick_values(0, top) if tick <= top * 1.2])
     bars.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
     axes.set_zorder(1)
     axes.patch.set_visible(False)
     low, high = axes.get_ylim()
     axes.set_yticks([tick for tick in axes.get_yticks() if tick >= 0 or low < 0 > axes.dataLim.y0])
-    axes.set_ylim(low - (high - low) * 0.25, high)
+    axes.set_ylim(low - (high - low) * 0.33, high)
+
+
+def across_name(placed: PlacedTerm, profile: Profile) -> str:
+    grouped = "" if profile.level_counts is None else f", grouped by {scale_name(placed.model)}"
+    return _short(placed.variables[0], 50) + grouped
 
 
 def _across(axes: Axes, placed: PlacedTerm, profile: Profile, exposure_name: str) -> None:
-    of = _short(placed.term.axes[0].of)
-    axes.set_xlabel(of if profile.level_counts is None else f"{of}, grouped by {scale_name(placed.model)}")
+    axes.set_xlabel(across_name(placed, profile))
+    if profile.curve and profile.curve.extent.logarithmic:
+        axes.set_xscale("log")
+        ticks = profile.curve.extent.round_points(*profile.curve.extent.widened(), 11)
+        axes.set_xticks(ticks, [f"{tick:,.10g}" for tick in ticks])
+        axes.minorticks_off()
     if profile.curve is None:
         _name_ticks(axes, profile.labels, 24 if profile.ordered else 40)
         axes.set_xlim(-0.6, len(profile.labels) - 0.4)
@@ -146,16 +168,20 @@ def relativity_chart(placed: PlacedTerm, profile: Profile, exposure_name: str) -
             if curve:
                 axes.fill_between(curve.points, low, high, color=MODEL, alpha=0.16, linewidth=0, label="95% interval")
             else:
-                axes.vlines(profile.positions, low, high, color=MODEL, alpha=0.3, linewidth=5, label="95% interval")
+                axes.vlines(profile.positions, low, high, color=MODEL, alpha=0.55, linewidth=1.4, label="95% interval")
             reach = np.ptp(values[np.isfinite(values)]) + 0.25 * np.nanmax(np.abs(values))
             anchors = np.concatenate([values, np.maximum(low, values - reach), np.minimum(high, values + reach)])
         if curve:
             _curve(axes, placed, profile)
             chart.note = (
-                f"Against {placed.term.axes[0].of} = {curve.base:g}, where the plan's own {scale_name(model)} is "
+                f"Against {placed.variables[0]} = {curve.base:g}, where the plan's own {scale_name(model)} is "
                 f"{float(shown(model, curve.base_effect)):.4f}."
             ) + ("" if curve.extent.known else " The plan does not record this variable's range.")
         else:
+            unity, loose = float(shown(model, 0.0)), slice(profile.ordered, None)
+            axes.bar(profile.positions[loose], values[loose] - unity, 0.4, unity, color=MODEL, alpha=0.25)
+            axes.use_sticky_edges = False
+            anchors = np.append(anchors, unity)
             _series(axes, profile, values, MODEL, "model")
         if model.link == "log" and (observed := one_way(profile)) is not None:
             axes.plot(
@@ -220,22 +246,25 @@ def heat_map(
     values: Floats,
     *,
     ratios: bool,
+    full: float = 1.3,
     wide: bool = False,
 ) -> Chart:
-    """Ratios are coloured by their logarithm, so that double and half are equally strong."""
+    """Ratios are coloured by their logarithm, and none nearer to 1 than `full` gets the full colour."""
     chart = Chart(title, wide=wide)
     with _drawing(chart, min(0.9 + 0.2 * len(rows) + 0.9 * (not wide), 7.5)) as axes:
         shades = np.log(np.maximum(values, 1e-9)) if ratios else values
         finite = np.abs(shades[np.isfinite(shades) & (values != 0)])
-        norm = CenteredNorm(0, max(float(np.quantile(finite, 0.95)) if len(finite) else 0.0, 0.05 if ratios else 1e-9))
-        image = axes.imshow(shades, cmap="RdBu_r", norm=norm, aspect="auto", interpolation="none", alpha=0.8)
+        norm = CenteredNorm(
+            0, max(float(np.quantile(finite, 0.95)) if len(finite) else 0.0, np.log(full) if ratios else 1e-9)
+        )
+        image = axes.imshow(shades, cmap="RdBu_r", norm=norm, aspect="auto", interpolation="none", alpha=0.7)
         _name_ticks(axes, columns)
         axes.set_yticks(range(len(rows)), [_short(row) for row in rows])
-        axes.set(ylabel=_short(names[0]), xlabel=_short(names[1]))
+        axes.set(ylabel=_short(names[0]), xlabel=_short(names[1], 80))
         axes.spines[:].set_visible(False)
         if len(columns) <= (26 if wide else 12) and values.size <= 240:
             for row, column in np.argwhere(np.isfinite(values)):
-                color = "white" if abs(norm(shades[row, column]) - 0.5) > 0.42 else "black"
+                color = "white" if abs(norm(shades[row, column]) - 0.5) > 0.47 else "black"
                 text = f"{values[row, column]:{'.2f' if ratios else '.3g'}}"
                 axes.text(column, row, text, ha="center", va="center", fontsize=7.5, color=color)
         else:

@@ -7,7 +7,7 @@ import numpy as np
 
 from exporter.review.observations import Observed
 from exporter.review.profiles import level_totals
-from exporter.review.scales import Extent, cell_errors, ordered_cells, round_points, tabulate
+from exporter.review.scales import Extent, cell_errors, ordered_cells, tabulate
 from exporter.shaping.terms import MISSING, UNSEEN, Floats, PlacedTerm, change_text, listed
 from rating_engine.plan.values import spell_ordinal
 
@@ -69,7 +69,7 @@ def _reversals(placed: PlacedTerm, extents: dict[int, Extent]) -> Iterator[Flag]
         return
     index = next((index for index, kind in enumerate(placed.kinds) if kind not in ("text", "boolean")), 0)
     extent = extents.get(index)
-    points = round_points(*extent.widened(), 1000, whole=extent.whole) if extent else None
+    points = extent.round_points(*extent.widened(), 1000) if extent else None
     labels, effects = _slices(placed, extents, index, points)
     sign = 1 if placed.term.direction == "increasing" else -1
     wrong = np.nan_to_num(sign * np.diff(effects, axis=0)).min(axis=1) < -NOISE
@@ -138,7 +138,7 @@ def _runaway_tails(placed: PlacedTerm, extents: dict[int, Extent], share: float)
             moves = _steepest(effects - effects[0])
             worst = int(np.abs(moves).argmax())
             if abs(moves[worst]) > _too_far(placed, share):
-                of, move = placed.term.axes[index].of, change_text(placed.model, moves[worst])
+                of, move = placed.variables[index], change_text(placed.model, moves[worst])
                 message = (
                     f"Past {of} = {end:.4g}, where its support ends, it moves {move} "
                     f"by {points[worst]:.4g}, and such a policy is still priced."

@@ -72,7 +72,7 @@ class Impact:
         """`most` limits the levels shown for each segment, to those with the most policies."""
         overall = self.overall
         money = MONEY if abs(overall.old) >= 10 * overall.policies else ",.4f"
-        change = "" if overall.change is None else f" ({overall.change:+.2%})"
+        change = "" if overall.change is None else f" ({overall.change:+z.2%})"
         parts = [
             f"{self.output}: {overall.old:{money}} → {overall.new:{money}}{change} on the {overall.policies:,} of "
             f"{self.policies:,} policies that both plans price",

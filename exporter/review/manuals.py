@@ -12,8 +12,8 @@ from xlsxwriter import Workbook
 from exporter.errors import ExportError
 from exporter.review import listings
 from exporter.review.listings import Listing
-from exporter.review.scales import cell_errors, describe_term, extents_of, knots_of, round_points, tabulate
-from exporter.shaping.terms import Floats, PlacedTerm, is_curve, placed_terms, scale_name, shown
+from exporter.review.scales import cell_errors, describe_term, extents_of, tabulate
+from exporter.shaping.terms import Floats, PlacedTerm, placed_terms, scale_name, shown
 from rating_engine.atomic import atomic_path
 from rating_engine.batch.formulas import safe_text
 from rating_engine.plan.analysis import Analysis
@@ -88,7 +88,7 @@ def _term_sheet(plan: Plan, analysis: Analysis, placed: PlacedTerm) -> Sheet:
     axes = placed.term.axes
     points: list[Floats | None] = [None] * len(axes)
     for index, extent in extents_of(plan, analysis, placed).items():
-        points[index] = round_points(*extent.widened(), 200 if len(axes) == 1 else 25, whole=extent.whole)
+        points[index] = extent.round_points(*extent.widened(), 200 if len(axes) == 1 else 25)
     labels, effects = tabulate(placed, points)
     keys: list[list[Any]] = [
         names if at is None else [*at.tolist(), *names[len(at) :]] for names, at in zip(labels, points, strict=True)
@@ -103,7 +103,7 @@ def _term_sheet(plan: Plan, analysis: Analysis, placed: PlacedTerm) -> Sheet:
     rows = [(*key, *numbers) for key, numbers in zip(product(*keys), values, strict=True) if numbers[0] == numbers[0]]
     note = f"The {scale_name(placed.model)} for {describe_term(placed)}."
     note += "" if placed.is_table else " These are points on the curve, not bands: the Curves sheet defines it."
-    listing = Listing([*(axis.of for axis in axes), *columns], rows, dict.fromkeys(columns, "0.0000"))
+    listing = Listing([*placed.variables, *columns], rows, dict.fromkeys(columns, "0.0000"))
     return Sheet(placed.name, note, listing)
 
 
@@ -112,8 +112,8 @@ def _definition(placed: PlacedTerm) -> Iterator[list[Any]]:
     for axis in placed.term.axes:
         if axis.polynomial:
             items.append((f"center of {axis.of}", [axis.polynomial.center]))
-        elif is_curve(axis):
-            items.append((f"knot of {axis.of}", axis.bspline.knots if axis.bspline else knots_of(axis)))
+        elif curve := axis.bspline or axis.hinges:
+            items.append((f"knot of {axis.of}", curve.knots))
     for item, values in [*items, ("coefficient", placed.term.coefficients)]:
         yield from ([placed.name, item, number, value] for number, value in enumerate(values, 1))
 

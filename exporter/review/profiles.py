@@ -6,15 +6,16 @@ import numpy as np
 
 from exporter.review.observations import Observed
 from exporter.review.performance import Codes, Totals
-from exporter.review.scales import Extent, cell_errors, curve_errors, ordered_cells, round_points, tabulate
+from exporter.review.scales import Extent, cell_errors, curve_errors, ordered_cells, tabulate
 from exporter.shaping.probes import curves
 from exporter.shaping.terms import Floats, PlacedTerm, shown
+from exporter.shaping.variables import knots_of
 
 MOST_LEVELS = 40  # beyond this, levels are drawn in groups of like relativity
 MOST_ORDERED_LEVELS = 150
 LEVEL_GROUPS = 15
 CURVE_POINTS = 240
-CURVE_BUCKETS = 24
+CURVE_BUCKETS = 26
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ def _grouped_profile(placed: PlacedTerm, seen: Observed | None) -> Profile:
         weights, codes = by_level.exposure + 1e-9, _regrouped(cells, group)
         totals = seen.outcomes.totals(codes, size)
     means = np.bincount(group, weights * effects) / np.bincount(group, weights)
-    labels = [f"{value:.3g}" for value in shown(placed.model, means)]
+    labels = [f"{value:#.3g}" for value in shown(placed.model, means)]
     counts = np.bincount(group).astype(float)
     return Profile(labels, np.arange(float(size)), means, None, totals, codes, level_counts=counts, ordered=size)
 
@@ -107,13 +108,17 @@ def curve_profile(placed: PlacedTerm, extent: Extent, seen: Observed | None) -> 
         low, high = min(low, float(outer[0])), max(high, float(outer[1]))
     buckets = _bucket_points(low, high, extent)
     middle = np.median(present) if len(present) else (extent.low + extent.high) / 2
-    candidates = round_points(extent.low, extent.high, 50, whole=extent.whole)
+    candidates = extent.round_points(extent.low, extent.high, 20)
     base = float(candidates[np.abs(candidates - middle).argmin()]) if len(candidates) else extent.low
 
-    points = np.unique(np.append(np.linspace(low, high, CURVE_POINTS), [extent.low, extent.high, base]))
+    spaced = np.geomspace if extent.logarithmic else np.linspace
+    knots = [knot for knot in knots_of(axis)[:CURVE_POINTS] if low <= knot <= high]
+    points = np.unique(np.append(spaced(low, high, CURVE_POINTS), [extent.low, extent.high, base, *knots]))
     effects = curves(axis, placed.coefficients[:, None], np.concatenate([points, buckets]))[:, 0]
     base_effect = float(effects[np.searchsorted(points, base)])
     along_curve, at_buckets = np.split(effects - base_effect, [len(points)])
+    if (priced := np.isfinite(at_buckets)).any():
+        buckets, at_buckets = buckets[priced], at_buckets[priced]
     curve = Curve(points, along_curve, curve_errors(placed, points, base), extent, base, base_effect)
     codes = _nearest(buckets, values, -1) if seen else None
     totals = None if seen is None or codes is None else seen.outcomes.totals(codes, len(buckets))
@@ -146,7 +151,7 @@ def cross_profile(placed: PlacedTerm, extents: dict[int, Extent], seen: Observed
 
 
 def _bucket_points(low: float, high: float, extent: Extent) -> Floats:
-    points = round_points(low, high, CURVE_BUCKETS + 6 * extent.whole, whole=extent.whole)
+    points = extent.round_points(low, high, CURVE_BUCKETS)
     return points if len(points) > 1 else np.array([low, high])
 
 

@@ -2,17 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from exporter.shaping.probes import along, basis_matrix, known_range
 from exporter.shaping.terms import MISSING, Floats, PlacedTerm, is_curve
+from exporter.shaping.variables import knots_of, variable_of
 from rating_engine.plan.analysis import Analysis
 from rating_engine.plan.schema import Axis, Plan
 from rating_engine.plan.values import spell
 
 MARGIN = 0.12  # how much of a curve's range is shown again beyond each end
+DECADE_STEPS: list[Any] = [np.arange(10, 100) / 10, np.arange(2, 20) / 2, (1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1,)]
 
 
 @dataclass(frozen=True)
@@ -25,19 +28,30 @@ class Extent:
     ceiling: float = np.inf
     whole: bool = False
     known: bool = True
+    logarithmic: bool = False
 
     def widened(self, share: float = MARGIN) -> tuple[float, float]:
+        if self.logarithmic:
+            factor = min((self.high / self.low) ** share, 2.0)
+            return max(self.low / factor, self.floor), min(self.high * factor, self.ceiling)
         margin = (self.high - self.low) * share
         # A variable that the data never shows below zero, such as an age, is not shown there either.
         floor = max(self.floor, 0.0) if self.low >= 0 else self.floor
         return max(self.low - margin, floor), min(self.high + margin, self.ceiling)
 
-
-def knots_of(axis: Axis) -> list[float]:
-    if axis.bspline:
-        low, high = axis.bspline.domain
-        return sorted({knot for knot in axis.bspline.knots if low <= knot <= high})
-    return list(axis.hinges.knots if axis.hinges else axis.bins.edges if axis.bins else ())
+    def round_points(self, low: float, high: float, most: int) -> Floats:
+        """About `most` round values from `low` to `high`, or fewer."""
+        if self.logarithmic and high > 10 * low > 0:
+            decades = np.log10(high / low)
+            digits = next((each for each in DECADE_STEPS if len(each) * decades <= most), DECADE_STEPS[-1])
+            powers = range(int(np.floor(np.log10(low))), int(np.log10(high)) + 1)
+            points = np.array([float(f"{digit:.2g}e{power}") for power in powers for digit in digits])
+            return np.asarray(points[(points >= low) & (points <= high) & ((points % 1 == 0) | (not self.whole))])
+        places = -int(np.floor(np.log10((high - low) / most)))
+        step = next((step for step in (1, 2, 5) if step * 10.0**-places * most >= high - low), 10) * 10.0**-places
+        step = max(step, 1.0) if self.whole else step
+        points = np.arange(np.ceil(low / step - 1e-9), np.floor(high / step + 1e-9) + 1) * step
+        return np.asarray(points.round(max(places, 0)) + 0.0)
 
 
 def extents_of(
@@ -51,34 +65,26 @@ def extents_of(
 def _extent(plan: Plan, analysis: Analysis, placed: PlacedTerm, index: int, seen: Floats | None) -> Extent:
     """From the fitted range, or else the values `seen` in data, the knots or the input's limits."""
     axis = placed.term.axes[index]
+    variable, knots = variable_of(axis), knots_of(axis)
     limits = known_range(plan, analysis, placed.model, axis, fitted=False)
     ends = known_range(plan, analysis, placed.model, axis, fitted=True)
     if ends is None and seen is not None and np.isfinite(seen).any():
         ends = float(np.nanmin(seen)), float(np.nanmax(seen))
     if axis.bspline and axis.bspline.above != "periodic":
-        low, high = axis.bspline.domain
+        low, high = knots[0], knots[-1]
         ends = (max(low, ends[0]), min(high, ends[1])) if ends and ends[0] < high and low < ends[1] else (low, high)
-    ends = ends or limits or (axis.bspline.domain if axis.bspline else None)
+    ends = ends or limits or ((knots[0], knots[-1]) if axis.bspline else None)
     known = ends is not None and ends[0] < ends[1]
     if ends is None or not known:
-        marks = knots_of(axis) or [axis.polynomial.center if axis.polynomial else 0.0]
+        marks = knots or variable.at([axis.polynomial.center if axis.polynomial else 0.0])
         margin = (marks[-1] - marks[0]) / 2 or abs(marks[0]) / 2 or 1.0
-        ends = marks[0] - margin, marks[-1] + margin
-    source = next((each for each in plan.inputs if each.name == axis.of), None)
+        ends = marks[0] / 2 if variable.function else marks[0] - margin, marks[-1] + margin
+    source = next((each for each in plan.inputs if each.name == variable.name), None)
     floor, ceiling = limits or ((source.min, source.max) if source else (None, None))
     floor, ceiling = -np.inf if floor is None else floor, np.inf if ceiling is None else ceiling
     if floor < ends[1] and ends[0] < ceiling:
         ends = max(ends[0], floor), min(ends[1], ceiling)
-    return Extent(*ends, floor, ceiling, placed.kinds[index] == "integer", known)
-
-
-def round_points(low: float, high: float, most: int, *, whole: bool = False) -> Floats:
-    """At most `most` steps of 1, 2 or 5 times a power of ten, from `low` to `high`."""
-    places = -int(np.floor(np.log10((high - low) / most)))
-    step = next(step for step in (1, 2, 5, 10) if step * 10.0**-places * most >= high - low) * 10.0**-places
-    step = max(step, 1.0) if whole else step
-    points = np.arange(np.ceil(low / step - 1e-9), np.floor(high / step + 1e-9) + 1) * step
-    return np.asarray(points.round(max(places, 0)) + 0.0)
+    return Extent(*ends, floor, ceiling, placed.kinds[index] == "integer", known, variable.logarithmic and ends[0] > 0)
 
 
 def tabulate(placed: PlacedTerm, points: list[Floats | None]) -> tuple[list[list[str]], Floats]:

@@ -114,6 +114,12 @@ def _ratios(totals: Totals) -> Floats:
         return np.asarray(np.asarray(totals.actual) / np.asarray(totals.expected))
 
 
+def _solid_ratios(totals: Totals) -> Floats:
+    """Blank by exposure, not by the claims seen, which would hide the cells that happen to be low."""
+    likely_claims = totals.exposure * np.asarray(totals.claims).sum() / totals.exposure.sum()
+    return np.where(likely_claims >= 5, _ratios(totals), np.nan)
+
+
 def _add_main_effect(section: Section, placed: PlacedTerm, extents: dict[int, Extent], seen: Observed | None) -> None:
     profile = curve_profile(placed, extents[0], seen) if extents else table_profile(placed, seen)
     section.charts.append(charts.relativity_chart(placed, profile, seen.exposure_name if seen else ""))
@@ -130,22 +136,31 @@ def _add_main_effect(section: Section, placed: PlacedTerm, extents: dict[int, Ex
         totals = seen.outcomes.totals(
             np.where(profile.codes < 0, -1, seen.year_codes * size + profile.codes), size * len(seen.years)
         )
-        ratios = np.where(np.asarray(totals.claims) >= 5, _ratios(totals), np.nan).reshape(-1, size)
+        ratios = _solid_ratios(totals).reshape(-1, size)
         chart = charts.heat_map(
-            "Actual / expected by year", ("year", axis.of), seen.years, profile.labels, ratios, ratios=True, wide=True
+            "Actual / expected by year",
+            ("year", charts.across_name(placed, profile)),
+            seen.years,
+            profile.labels,
+            ratios,
+            ratios=True,
+            full=2,
+            wide=True,
         )
-        chart.note = "A column of one colour is a lasting misfit. Cells with fewer than 5 claims are blank."
+        chart.note = "A column of one colour is a lasting misfit. Cells that should have under 5 claims are blank."
         section.charts.append(chart)
 
 
 def _add_interaction(section: Section, placed: PlacedTerm, extents: dict[int, Extent], seen: Observed | None) -> None:
     cross, model = cross_profile(placed, extents, seen), placed.model
-    *others, last = (axis.of for axis in placed.term.axes)
+    *others, last = placed.variables
     layout = ((", ".join(others), last), cross.rows, cross.columns)
     title = scale_name(model).capitalize()
     section.charts.append(charts.heat_map(title, *layout, shown(model, cross.effects), ratios=model.link == "log"))
     if cross.totals and cross.totals.actual is not None:
-        section.charts.append(charts.heat_map("Actual / expected", *layout, _ratios(cross.totals), ratios=True))
+        section.charts.append(
+            charts.heat_map("Actual / expected", *layout, _solid_ratios(cross.totals), ratios=True, full=2)
+        )
     if cross.cut:
         section.remarks.append(
             f"Only the rows and columns with the {'most exposure' if seen else 'largest effects'} are drawn."
@@ -158,7 +173,7 @@ def _curve_listing(placed: PlacedTerm, profile: Profile) -> Listing:
     columns = {"Level": profile.labels, **_effect_columns(placed, profile.effects, profile.errors)}
     listing = _listing(columns | (_experience_columns(profile.totals) if profile.totals else {}))
     note = "Against the chart's base. Each policy is counted at the nearest value." if profile.totals else ""
-    return Listing([placed.term.axes[0].of, *listing.headings[1:]], listing.rows, listing.formats, note)
+    return Listing([placed.variables[0], *listing.headings[1:]], listing.rows, listing.formats, note)
 
 
 def _level_listing(placed: PlacedTerm, seen: Observed | None) -> Listing:

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exporter.review.scales import Extent, knots_of, round_points
+from exporter.review.scales import Extent
 from exporter.shaping.probes import along
 from exporter.shaping.terms import MISSING, UNSEEN, Floats, PlacedTerm, is_curve
+from exporter.shaping.variables import knots_of
 from rating_engine.plan.values import Interval, read_ordinal, spell_ordinal
 
 
@@ -19,7 +20,7 @@ class Grid(NamedTuple):
 
 def comparable(old: PlacedTerm, new: PlacedTerm) -> bool:
     """Whether both read the same expressions, in ways that one set of values can serve."""
-    if [axis.of for axis in old.term.axes] != [axis.of for axis in new.term.axes]:
+    if old.variables != new.variables:
         return False
     pairs = zip(old.term.axes, new.term.axes, old.kinds, new.kinds, strict=True)
     return all(
@@ -53,7 +54,7 @@ def _common_grid(versions: Sequence[PlacedTerm], index: int, extents: list[Exten
         ranges = [extent.widened() for extent in extents]
         low, high = min(low for low, _ in ranges), max(high for _, high in ranges)
         whole = all(extent.whole for extent in extents)
-        points = round_points(low, high, 400 if len(versions[0].term.axes) == 1 else 20, whole=whole)
+        points = extents[-1].round_points(low, high, 400 if len(versions[0].term.axes) == 1 else 20)
         points = np.union1d(points, [edge for edge in edges if low <= edge <= high and (edge % 1 == 0 or not whole)])
     return Grid([spell_ordinal(point, kind) for point in points.tolist()], points)
 

@@ -10,8 +10,9 @@ from exporter.errors import ExportError
 from exporter.shaping.probes import basis_matrix, curves, known_range
 from exporter.shaping.revision import revise, with_model, with_term
 from exporter.shaping.terms import Floats, find_term, is_curve, scale_name
+from exporter.shaping.variables import knots_of, variable_of
 from rating_engine.plan.checks import check_plan
-from rating_engine.plan.schema import Axis, Bins, Plan
+from rating_engine.plan.schema import Axis, Bins, Model, Plan, Polynomial
 
 GRID_STEPS = 20_000  # edges lie on a round grid of at least this many steps
 MOST_VALUES = 50_000_000
@@ -27,30 +28,27 @@ def band(
     """Replaces a term's curves by bins whose relativities are everywhere within `error` of theirs.
 
     Under a link other than log, `error` bounds the effect itself. `between` is the range to cover, or one for each
-    curve's expression. A value outside it is refused, since no band there would be within the error.
+    curve's variable. A value outside it is refused, since no band there would be within the error.
     """
     if not 0 < error < math.inf:
         raise ExportError(f"the error must be above 0, such as 0.01 for 1%, not {error!r}")
-    analysis = check_plan(plan)
-    placed = find_term(plan, analysis, term)
+    placed = find_term(plan, check_plan(plan), term)
     model, axes, coefficients = placed.model, list(placed.term.axes), placed.coefficients
     if placed.is_table:
         raise ExportError(f"term {placed.name!r} is already a table")
     curved = {index: axis for index, axis in enumerate(axes) if is_curve(axis)}
     if not isinstance(between, Mapping):
-        between = {} if between is None else {axis.of: between for axis in curved.values()}
-    if strangers := between.keys() - {axis.of for axis in curved.values()}:
+        between = {} if between is None else {placed.variables[index]: between for index in curved}
+    if strangers := between.keys() - {placed.variables[index] for index in curved}:
         raise ExportError(f"term {placed.name!r} has no curve over {', '.join(sorted(strangers))}")
 
     grids = {}
     for index, axis in curved.items():
-        ends = between.get(axis.of)
-        for fitted in (False, True):
-            ends = known_range(plan, analysis, model, axis, fitted=fitted) if ends is None else ends
-        if ends is None and axis.bspline:
-            ends = axis.bspline.domain
+        ends = between.get(placed.variables[index], _own_range(plan, model, axis))
         if ends is None or len(ends) != 2 or not -math.inf < ends[0] < ends[1] < math.inf:
-            raise ExportError(f"give the range of {axis.of} to band as `between`: a lower number, then a higher")
+            raise ExportError(
+                f"give the range of {placed.variables[index]} to band as `between`: a lower number, then a higher"
+            )
         grids[index] = _Grid(axis, float(ends[0]), float(ends[1]), whole=placed.kinds[index] == "integer")
 
     tolerance = (math.log1p(error) if model.link == "log" else error) * (1 - 1e-9) / len(grids)
@@ -62,11 +60,11 @@ def band(
         edges, levels = grid.cut(flat, tolerance / magnified)
         levels = np.concatenate([levels, flat[grid.axis.basis.size :]])
         coefficients = np.moveaxis(levels.reshape(len(levels), *front.shape[1:]), 0, index)
-        axes[index] = Axis(of=grid.axis.of, bins=grid.bins(edges), missing=grid.axis.missing)
+        axes[index] = Axis(of=grid.variable.name, bins=grid.bins(edges), missing=grid.axis.missing)
 
     banded = placed.with_coefficients(coefficients, axes=tuple(axes), credibility=())
     extents = " by ".join(
-        f"{axes[index].basis.size:,} bands of {grid.axis.of} from {grid.low:g} to {grid.high:g}"
+        f"{axes[index].basis.size:,} bands of {grid.variable.name} from {grid.low:g} to {grid.high:g}"
         for index, grid in grids.items()
     )
     bound = f"{error * 100:g}%" if model.link == "log" else f"{error:g}"
@@ -74,23 +72,48 @@ def band(
     return revise(plan, with_model(plan, with_term(model, banded)), "band", description)
 
 
+def _own_range(plan: Plan, model: Model, axis: Axis) -> Sequence[float] | None:
+    """The input's limits, or its fitted range, or the spline's domain; less any values that the curve refuses."""
+    limits, fitted = (known_range(plan, check_plan(plan), model, axis, fitted=each) for each in (False, True))
+    if not axis.bspline:
+        return limits or fitted
+    start, *_, stop = knots_of(axis)
+    if variable_of(axis).function:  # undoing the function may have rounded outwards
+        start, stop = start + abs(start) * 1e-14, stop - abs(stop) * 1e-14
+    low, high = limits or fitted or (start, stop)
+    if np.isnan(curves(axis, np.zeros((axis.size, 1)), np.array([low]))).any():
+        low = start
+    if np.isnan(curves(axis, np.zeros((axis.size, 1)), np.array([high]))).any():
+        high = stop
+    return low, high
+
+
 class _Grid:
     """The places along a curve where a band may end."""
 
     def __init__(self, axis: Axis, low: float, high: float, *, whole: bool) -> None:
         self.axis, self.low, self.high = axis, low, high
+        self.variable = variable_of(axis)
         self.places = -math.floor(math.log10((high - low) / GRID_STEPS))
         self.exhaustive = whole and self.places >= 0  # the grid holds every value that a policy can have
         if self.exhaustive:
             self.places = 0
         steps = np.arange(math.ceil(low * 10.0**self.places), high * 10.0**self.places) / 10.0**self.places
-        self.joints = self._inside(np.array([low, high, *self._knots()]))
+        steps = steps.round(self.places)
+        if self.variable.logarithmic and low > 0 and not self.exhaustive:  # such a curve is steepest near zero
+            finer = range(self.places + 1, 4 - math.floor(math.log10(low)))
+            steps = np.concatenate([steps, *((np.arange(1, 10_000) / 10.0**places).round(places) for places in finer)])
+        self.joints = self._inside(np.array([low, high, *self.variable.at(self._knots())]))
         # A curve may step just after a joint, as where a `zero` tail begins.
         after = np.floor(self.joints) + 1 if self.exhaustive else np.nextafter(self.joints, np.inf)
-        self.edges = self._inside(np.concatenate([steps.round(self.places), self.joints, after]))
+        self.edges = self._inside(np.concatenate([steps, self.joints, after]))
 
     def _inside(self, values: Floats) -> Floats:
         return np.unique(values[(values >= self.low) & (values <= self.high)])
+
+    def _on_basis(self, points: Floats) -> Floats:
+        line = Axis(of=self.axis.of, polynomial=Polynomial(degree=1))
+        return self._values(np.array([[0.0], [1.0]]), points, line)[:, 0]
 
     def _knots(self) -> list[float]:
         spline = self.axis.bspline
@@ -98,10 +121,11 @@ class _Grid:
             return list(self.axis.hinges.knots) if self.axis.hinges else []
         start, stop = spline.domain
         knots = [knot for knot in spline.knots if start <= knot <= stop]
-        first = math.floor((self.low - start) / (stop - start)) if spline.below == "periodic" else 0
-        last = math.floor((self.high - start) / (stop - start)) if spline.above == "periodic" else 0
+        low, high = self._on_basis(np.array([self.low, self.high]))
+        first = math.floor((low - start) / (stop - start)) if spline.below == "periodic" else 0
+        last = math.floor((high - start) / (stop - start)) if spline.above == "periodic" else 0
         if (last - first) * len(knots) > GRID_STEPS:
-            raise ExportError(f"the range of {self.axis.of} spans too many periods to band")
+            raise ExportError(f"the range of {self.variable.name} spans too many periods to band")
         return [knot + turn * (stop - start) for turn in range(min(first, 0), max(last, 0) + 1) for knot in knots]
 
     def _turning_points(self, coefficients: Floats) -> Floats:
@@ -110,21 +134,24 @@ class _Grid:
         if degree < 2:
             return np.empty(0)
         nodes = chebyshev.chebpts1(degree + 1)
-        middles, halves = (self.joints[1:] + self.joints[:-1]) / 2, np.diff(self.joints) / 2
-        values = self._values(coefficients, (middles[:, None] + halves[:, None] * nodes).ravel())
+        joints = self._on_basis(self.joints)
+        middles, halves = (joints[1:] + joints[:-1]) / 2, np.diff(joints) / 2
+        values = self._values(
+            coefficients, np.array(self.variable.at((middles[:, None] + halves[:, None] * nodes).ravel()))
+        )
         found = [np.empty(0)]
         for middle, half, piece in zip(middles, halves, values.reshape(len(middles), len(nodes), -1), strict=True):
             for slope in chebyshev.chebder(chebyshev.chebfit(nodes, piece, degree)).T:
                 roots = np.real(chebyshev.chebroots(slope))
                 found.append(middle + half * roots[np.abs(roots) < 1])
-        return np.concatenate(found)
+        return np.array(self.variable.at(np.concatenate(found)))
 
-    def _values(self, coefficients: Floats, points: Floats) -> Floats:
+    def _values(self, coefficients: Floats, points: Floats, axis: Axis | None = None) -> Floats:
         if len(points) * coefficients.shape[1] > MOST_VALUES:
-            raise ExportError(f"the term has too many curves over {self.axis.of} to band")
-        values = curves(self.axis, coefficients, points)
+            raise ExportError(f"the term has too many curves over {self.variable.name} to band")
+        values = curves(axis or self.axis, coefficients, points)
         if np.isnan(values).any():
-            raise ExportError(f"the curve refuses some of {self.axis.of} from {self.low:g} to {self.high:g}")
+            raise ExportError(f"the curve refuses some of {self.variable.name} from {self.low:g} to {self.high:g}")
         return values
 
     def magnification(self) -> float:
@@ -156,8 +183,8 @@ class _Grid:
         """The edge with the fewest digits that gives up no more than a fifth of the widest band."""
         farthest = float(self.edges[np.searchsorted(self.edges, limit, side="right") - 1])
         if farthest <= start:
-            raise ExportError(f"the curve is too steep near {self.axis.of} = {start:g} for so small an error")
-        for places in range(self.places - 6, self.places):
+            raise ExportError(f"the curve is too steep near {self.variable.name} = {start:g} for so small an error")
+        for places in range(self.places - 6, self.places + 12):
             edge = round(math.floor(farthest * 10.0**places) / 10.0**places, places)
             if farthest - (farthest - start) / 5 <= edge <= farthest and farthest not in self.joints:
                 return edge
@@ -166,8 +193,8 @@ class _Grid:
     def bins(self, edges: list[float]) -> Bins:
         """An end stays open only where the curve itself is flat beyond it."""
         spline = self.axis.bspline
-        below = spline and spline.below == "constant" and self.low <= spline.domain[0]
-        above = spline and spline.above == "constant" and self.high >= spline.domain[1]
+        below = spline and spline.below == "constant" and self.low <= knots_of(self.axis)[0]
+        above = spline and spline.above == "constant" and self.high >= knots_of(self.axis)[-1]
         return Bins(
             edges=tuple(edges),
             closed="left",

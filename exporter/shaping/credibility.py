@@ -114,7 +114,7 @@ class _Experience:
         z = weight_of(exposure, k)
         self.expected = self.expected * relativities[codes]
         self.remarks.append(
-            f"{name}: {size - 1:,} levels, K = {k:,.6g} ({'Bühlmann-Straub' if self.k is None else 'given'}), "
+            f"{name}: {size - 1:,} levels, K = {k:,.5g} ({'Bühlmann-Straub' if self.k is None else 'given'}), "
             f"Z up to {z.max():.3f}."
         )
         while any(term.name == name for term in existing):

@@ -13,6 +13,7 @@ import rating_engine
 from exporter.errors import ExportError
 from exporter.shaping.excerpts import excerpt
 from exporter.shaping.terms import Floats, PlacedTerm, is_curve
+from exporter.shaping.variables import variable_of
 from rating_engine.plan.analysis import Analysis
 from rating_engine.plan.schema import FORMAT_VERSION, Axis, Input, Levels, Model, Plan, Polynomial, Step, Term
 from rating_engine.plan.values import READERS, read_ordinal, spell
@@ -63,8 +64,8 @@ def effect_probe(model: Model, *terms: Term) -> Model:
 
 
 def value_probe(model: Model, axis: Axis) -> Model:
-    """Reads the number that an axis is given; NaN where it is missing."""
-    line = Axis(of=axis.of, polynomial=Polynomial(degree=1), missing=axis.missing)
+    """Reads an axis's numeric variable; NaN where it is missing."""
+    line = Axis(of=variable_of(axis).name, polynomial=Polynomial(degree=1), missing=axis.missing)
     return effect_probe(model, Term(name="value", axes=(line,), coefficients=(0.0, 1.0, ABSENT)[: line.size]))
 
 
@@ -78,11 +79,11 @@ def position_probe(model: Model, axis: Axis) -> Model:
 
 
 def curves(axis: Axis, coefficients: Floats, points: Floats) -> Floats:
-    """A numeric axis's value at each point (rows), for each column of coefficients. NaN where it refuses."""
+    """A numeric axis at each value of its variable (rows), for each column of coefficients. NaN if refused."""
     coefficients = coefficients[: axis.basis.size]
     count = coefficients.shape[1]
     chooser = Axis(of="column", levels=Levels(values=tuple(map(str, range(count)))))
-    axes = (chooser, axis.replace(of="x", missing="error"))
+    axes = (chooser, axis.replace(of=f"{variable_of(axis).function}(x)", missing="error"))
     term = Term(name="curves", axes=axes, coefficients=tuple(coefficients.T.ravel().tolist()))
     plan = Plan(
         format_version=FORMAT_VERSION,
@@ -143,7 +144,7 @@ def known_range(
     low, high = (source.fitted_min, source.fitted_max) if fitted else (source.min, source.max)
     if low is None or high is None:
         return None
-    if axis.of == source.name:
+    if variable_of(axis).name == source.name:
         return low, high
     values = np.linspace(low, high, 1001)
     column = pa.array(values.round() if source.type == "integer" else values)

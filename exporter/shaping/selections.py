@@ -148,7 +148,7 @@ def _per_axis(placed: PlacedTerm, level: Any) -> tuple[Any, ...]:
         level = re.split(" [×x] ", level)
     values = tuple(level) if isinstance(level, tuple | list) else (level,)
     if len(values) != len(placed.term.axes):
-        axes = listed([axis.of for axis in placed.term.axes])
+        axes = listed(placed.variables)
         raise ExportError(f"{level!r} does not give one value for each of {axes} in term {placed.name!r}")
     return values
 
@@ -181,7 +181,7 @@ def _basis_at(placed: PlacedTerm, index: int, value: Any) -> Floats:
     try:
         row: Floats = basis_matrix(axis, np.array([read_ordinal(value, "number")]))[0]
     except ValueError as error:
-        raise ExportError(f"the base {value!r} of {axis.of} {error}") from None
+        raise ExportError(f"the base {value!r} of {placed.variables[index]} {error}") from None
     if np.isnan(row).any():
         raise ExportError(f"the base {value!r} is outside the range of term {placed.name!r}")
     return row

@@ -48,7 +48,7 @@ def smooth(
     _, first, point = np.unique(cells, return_index=True, return_inverse=True)
     mass = np.bincount(point, weights).astype(float)
     points = np.bincount(point, weights * values) / mass if axis.bins else values[first]
-    fit = _Fit(axis.of, int(degree), points, effects[first], mass)
+    fit = _Fit(int(degree), points, effects[first], mass)
     if knots is None:
         knots = fit.best_knots()
     elif isinstance(knots, int | Integral):
@@ -63,11 +63,11 @@ def smooth(
 
     changes = curves(spline, coefficients[:, None], values)[:, 0] - effects
     worst = int(np.abs(shown(model, changes) - shown(model, 0.0)).argmax())
-    smoothed = placed.with_coefficients(coefficients, axes=(spline,), credibility=())
+    smoothed = placed.with_coefficients(coefficients, axes=(spline.replace(of=placed.variables[0]),), credibility=())
     description = (
         f"Smoothed {placed.name} with a spline of degree {degree}, knots {', '.join(map(spell, chosen))}, "
         f"{f'weighted by {exposure}' if exposure else 'rows counting equally'}. The largest change in "
-        f"{scale_name(model)} is {change_text(model, changes[worst])}, at {axis.of} = {values[worst]:g}."
+        f"{scale_name(model)} is {change_text(model, changes[worst])}, at {placed.variables[0]} = {values[worst]:g}."
     )
     return revise(plan, with_model(plan, with_term(model, smoothed)), "smooth", description)
 
@@ -95,15 +95,15 @@ def _checked_knots(knots: Sequence[float]) -> list[float]:
 class _Fit:
     """The weighted points that a spline should pass near."""
 
-    def __init__(self, of: str, degree: int, points: Floats, effects: Floats, mass: Floats) -> None:
+    def __init__(self, degree: int, points: Floats, effects: Floats, mass: Floats) -> None:
         order = np.argsort(points)
-        self.of, self.degree = of, degree
+        self.degree = degree
         self.points, self.effects, self.mass = points[order], effects[order], mass[order]
 
     def solve(self, knots: list[float]) -> tuple[Axis, Floats, float] | None:
         """The axis, its coefficients and the weighted squared error; None if the points leave the curve undecided."""
         clamped = (*[knots[0]] * self.degree, *knots, *[knots[-1]] * self.degree)
-        axis = Axis(of=self.of, bspline=BSpline(degree=self.degree, knots=clamped))
+        axis = Axis(of="x", bspline=BSpline(degree=self.degree, knots=clamped))
         root = np.sqrt(self.mass)
         design = basis_matrix(axis, self.points) * root[:, None]
         coefficients, _, rank, _ = np.linalg.lstsq(design, self.effects * root, rcond=1e-10)

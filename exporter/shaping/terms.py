@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exporter.errors import ExportError
+from exporter.shaping.variables import variable_of
 from rating_engine.plan.analysis import Analysis
 from rating_engine.plan.schema import Axis, Bins, Model, Plan, Term
 from rating_engine.plan.values import Interval
@@ -18,7 +19,7 @@ UNSEEN, MISSING = "(unseen)", "(missing)"
 
 @dataclass(frozen=True)
 class PlacedTerm:
-    """A term with its model, and the type that each of its axes reads."""
+    """A term with its model, and the type of each axis's variable."""
 
     model: Model
     term: Term
@@ -31,6 +32,10 @@ class PlacedTerm:
     @property
     def coefficients(self) -> Floats:
         return np.array(self.term.coefficients).reshape(self.term.shape)
+
+    @property
+    def variables(self) -> list[str]:
+        return [variable_of(axis).name for axis in self.term.axes]
 
     @property
     def is_table(self) -> bool:
@@ -71,7 +76,7 @@ def intervals(bins: Bins) -> list[Interval]:
 
 def placed_terms(analysis: Analysis, model: Model) -> list[PlacedTerm]:
     return [
-        PlacedTerm(model, term, tuple(str(analysis.type_of(axis.of, model.each)) for axis in term.axes))
+        PlacedTerm(model, term, tuple(str(analysis.type_of(variable_of(axis).name, model.each)) for axis in term.axes))
         for term in model.terms
     ]
 
@@ -112,7 +117,7 @@ def scale_name(model: Model) -> str:
 
 def change_text(model: Model, difference: float) -> str:
     """A difference of effects: a percentage under a log link."""
-    return f"{float(shown(model, difference)) - 1:+.2%}" if model.link == "log" else f"{difference:+.4g}"
+    return f"{float(shown(model, difference)) - 1:+z.2%}" if model.link == "log" else f"{difference:+.4g}"
 
 
 def listed(names: list[str], limit: int = 12) -> str:

@@ -35,6 +35,15 @@ def test_no_value_in_the_range_is_off_by_more_than_the_error(name):
     assert 0.015 < errors.max() <= 0.02
 
 
+def test_a_curve_over_a_logarithm_is_banded_by_the_variable_itself():
+    curve = term("x", [0.3, -0.4, 0.5, 0.1], "log(x)", **spline(2, [3]))
+    plan = plan_of({"x": {"type": "number", "fitted_min": 0.2, "fitted_max": 27_000}}, curve)
+    banded, rows = exporter.band(plan, "x", 0.01), pd.DataFrame({"x": np.geomspace(0.2, 27_000, 50_000)})
+    axis = term_of(banded, "x").axes[0]
+    assert (axis.of, axis.bins.edges[0], axis.bins.edges[-1]) == ("x", 0.2, 27_000)
+    np.testing.assert_allclose(predict(banded, rows), predict(plan, rows), rtol=0.01)
+
+
 def test_a_line_takes_little_more_than_the_fewest_bands_possible():
     plan = plan_of({"x": "number"}, term("x", [0, 1], polynomial={"degree": 1}), link="identity")
     assert 50 <= len(term_of(exporter.band(plan, "x", 1, between=(0, 100)), "x").coefficients) <= 60

@@ -58,6 +58,12 @@ def test_a_bin_counts_at_its_centroid_and_the_largest_change_is_reported():
     assert f"{changes[worst]:+.2%}, at age = {ages[worst]}" in smoothed.history[-1].description
 
 
+def test_bins_of_a_logarithm_give_a_curve_in_that_logarithm():
+    plan = plan_of({"x": "number"}, term("x", [0.1, 0.3], "log(x)", bins={"edges": [0, 2, 4], "closed": "left"}))
+    smoothed = exporter.smooth(plan, "x", pd.DataFrame({"x": np.exp([1, 3])}), 1, [0, 4])
+    assert predict(smoothed, pd.DataFrame({"x": [np.exp(2)]})) == pytest.approx([np.exp(0.2)])
+
+
 def test_points_beyond_the_knots_pull_on_the_linear_tails():
     line = plan_of({"age": "number"}, term("age", 0.01 * AGES, levels={"values": list(map(str, AGES))}))
     smoothed = exporter.smooth(line, "age", drivers(), 3, [30, 45, 60])
