@@ -33,8 +33,8 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 def parity(plan: str, book: str | None, target: str | None, **given: Any) -> None:
     """Prove that the engine, or a live server, gives the expected answers.
 
-    Without a BOOK, those are PLAN's own cases and the reference evaluator's answers at every edge, knot and tail. Prints
-    the worst differences. The exit status is 1 if there are any, or if no price was compared.
+    Without a BOOK, those are PLAN's own cases and the reference evaluator's answers at every edge, knot and tail.
+    Prints the worst differences. The exit status is 1 if there are any, or if no price was compared.
     """
     from rating_engine.parity.checking import check_parity
 

@@ -33,8 +33,8 @@ def expectation(reference: Reference, policy: Mapping[str, Any], *, portable: bo
     """What any engine whose models obey the parity rule must answer, as a case without its policy.
 
     An output that such engines could disagree on, like a premium rounded from a model's result on the very half
-    cent, is left out. If they could disagree on the status, there is no case. A `portable` case also holds on a
-    platform whose `exp` and `log` differ in their last bit.
+    cent, is left out. If they could disagree on the status, reasons or notes, there is no case.
+    A `portable` case also holds on a platform whose `exp` and `log` differ in their last bit.
     """
     try:
         working = reference.work(policy)
@@ -49,12 +49,12 @@ def expectation(reference: Reference, policy: Mapping[str, Any], *, portable: bo
             sizes = [response_tolerance(part, working.contributions[output, one]) for one in working.records(part.each)]
             tolerances[output] = float(max(sizes, default=0.0))
         elif floats := [abs(one) for one in _values(value) if isinstance(one, float)]:
-            tolerances[output] = PARITY * max(1.0, *floats)
+            tolerances[output] = PARITY * max(1.0, working.scale(output), *floats)
     alternatives = list(_other_answers(reference, working))
     if portable:
         alternatives.append(("", [_attempt(reference.work(policy, skew).quote) for skew in (-1, 1)]))
     for model, others in alternatives:
-        if any(other.status != quote.status or other.reasons != quote.reasons for other in others):
+        if any(_verdict(other) != _verdict(quote) for other in others):
             return None
         for output in [output for output in expected if output != model]:
             pairs = [
@@ -89,6 +89,10 @@ def _attempt(quote: Callable[[], Quote]) -> Quote:
         refused = Quote()
         refused.status = "invalid"
         return refused
+
+
+def _verdict(quote: Quote) -> tuple[object, ...]:
+    return quote.status, quote.reasons, {note[:2] for note in quote.notes}
 
 
 def _values(value: Any) -> list[Any]:

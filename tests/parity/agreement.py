@@ -31,7 +31,10 @@ def disagreements(engine, reference, policy):
     if isinstance(ours, PolicyError):
         our_causes, their_causes = ({one[:2] for one in error.refusals} for error in (ours, theirs))
         # The reference stops at values that break their declarations. Past those, it lists every cause.
-        agree = their_causes <= our_causes if breaks_a_declaration(reference, policy) else our_causes <= their_causes
+        if breaks_a_declaration(reference, policy):
+            agree = their_causes <= our_causes
+        else:  # the engine also sees that one key has no row when another has no value
+            agree = our_causes & their_causes and {code for code, _ in our_causes - their_causes} <= {"no_row"}
         return [] if agree else [f"refusals: engine {our_causes} ({ours}), reference {their_causes} ({theirs})"]
     found = []
     our_notes, their_notes = ({note[:2] for note in quote.notes} for quote in (ours, theirs))

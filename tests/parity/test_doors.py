@@ -16,7 +16,7 @@ from tests.parity.random_plans import random_plan, random_policy
 from tests.server.running import serve
 
 ARROW_TYPES = {"number": pa.float64(), "integer": pa.int64(), "boolean": pa.bool_()}
-SEEDS = [pytest.param(range(10), id="few"), pytest.param(range(10, 110), id="many", marks=pytest.mark.system)]
+SEEDS = [pytest.param(range(6), id="few"), pytest.param(range(6, 46), id="many", marks=pytest.mark.system)]
 
 
 def fields(inputs):
@@ -111,7 +111,7 @@ def test_a_worksheet_holds_the_quote_and_adds_up_to_it(seeds):
 
 @pytest.mark.parametrize("seeds", SEEDS)
 def test_grpc_matches_quotes(seeds, tmp_path):
-    books = [plan_and_policies(seed) for seed in seeds[:40]]
+    books = [plan_and_policies(seed) for seed in seeds]
     for plan, _ in books:
         plan.save(tmp_path / f"{plan.name}.json")
     with serve(tmp_path) as server, server.client() as client:

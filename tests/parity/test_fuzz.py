@@ -21,64 +21,36 @@ from tests.parity.agreement import disagreements
 from tests.parity.random_plans import Draft, random_plan, random_policy, random_table
 
 ROUNDS = range(int(os.environ.get("RATING_FUZZ_ROUNDS", "1")))
-TOKENS = [
-    *sorted(FUNCTIONS),
-    *["+", "-", "*", "/", "//", "%", "**", "<", "<=", "==", "!=", "(", ")", "(", ")", "[", "]", "{", "}", ",", ".", ":", "=", ";", "@", "~", "^", "&", "|", "<<", ":=", "...", "\\", "#", "'", '"', "if", "else", "and", "or", "not", "in", "is"],
-    *["for", "it", "lambda", "await", "yield", "async", "None", "True", "__import__", "__class__", "f'{x}'", "b'x'", "1j", "0x1f", "1_000", "1e999", "1e308", "5e-324"],
-    *["x", "n", "flag", "region", "start", "drivers", "vehicles", "age", "rates", "rates.factor", "0", "1", "-1", "9007199254740991", "1000", "'North'", "''", "'*'"],
-    *["\n", "\0", "\t", "\ud800", "\uff58", "é", "9" * 5000, "(" * 300, "-" * 300, " if True else 1" * 200],
+WORDS = r"""
+    + - * / // % ** < <= == != ( ) ( ) [ ] { } , . : = ; @ ~ ^ & | << := ... \ # ' " if else and or not in is for it
+    lambda await yield async None True __import__ __class__ f'{x}' b'x' 1j 0x1f 1_000 1e999 1e308 5e-324 0 1 -1 1000
+    x n flag region start drivers vehicles age rates rates.factor 9007199254740991 'North' '' '*'
+"""
+TOKENS = [*sorted(FUNCTIONS), *WORDS.split(), "\n", "\0", "\t", "\ud800", "\uff58", "é"]
+TOKENS += ["9" * 5000, "(" * 300, "-" * 300, " if True else 1" * 200]
+ODD_VALUES = [None, "", " ", "\u00a0", "\0", "\ud800", "*", "nan", "-inf", "1e999", "1_0", "0x10", "\u0663", "1,5"]
+ODD_VALUES += [" 2 ", "+.5", "2.0", "007", "TRUE", "n", "x" * 99_999]
+ODD_VALUES += ["2027-02-30", "20270101", "2027-01-01T00:00", "0001-01-01", "9999-12-31"]
+ODD_VALUES += [
+    math.nan,
+    math.inf,
+    -math.inf,
+    -0.0,
+    5e-324,
+    1e-300,
+    1e15,
+    1e150,
+    1.7976931348623157e308,
+    -1e308,
+    2.5,
+    1001,
 ]
-ODD_VALUES = [
-    *[
-        None,
-        "",
-        " ",
-        "\u00a0",
-        "\0",
-        "\ud800",
-        "*",
-        "nan",
-        "-inf",
-        "1e999",
-        "1_0",
-        "0x10",
-        "\u0663",
-        "1,5",
-        " 2 ",
-        "+.5",
-    ],
-    *[
-        "2.0",
-        "007",
-        "TRUE",
-        "n",
-        "2027-02-30",
-        "20270101",
-        "2027-01-01T00:00",
-        "0001-01-01",
-        "9999-12-31",
-        "x" * 99_999,
-    ],
-    *[math.nan, math.inf, -math.inf, -0.0, 5e-324, 1e-300, 1e15, 1e150, 1.7976931348623157e308, -1e308, 2.5, 1001],
-    *[True, False, 0, 1, 2**53 - 1, 2**53, -(2**63), 10**400, 10**5000, 1j, b"North", Fraction(1, 3), object()],
-    *[Decimal("2.50"), Decimal("NaN"), Decimal("sNaN"), Decimal("1e400"), date(2027, 1, 1), date.max, date.min],
-    *[datetime(2027, 1, 1), datetime(2027, 1, 1, 12), datetime(2027, 1, 1, tzinfo=UTC), np.datetime64("2027-01-01")],
-    *[np.float32(0.1), np.float64(2), np.int8(3), np.uint64(2**64 - 1), np.bool_(True), np.str_("North")],
-    *[
-        np.datetime64("NaT", "s"),
-        np.array([1.0]),
-        np.array([1, 2]),
-        [],
-        [1],
-        [None],
-        [{}],
-        [[]],
-        {},
-        {"id": 1},
-        ("a",),
-        {1},
-    ],
-]
+ODD_VALUES += [True, False, 0, 1, 2**53 - 1, 2**53, -(2**63), 10**400, 10**5000, 1j, b"North", Fraction(1, 3), object()]
+ODD_VALUES += [Decimal("2.50"), Decimal("NaN"), Decimal("sNaN"), Decimal("1e400"), date(2027, 1, 1), date.max, date.min]
+ODD_VALUES += [datetime(2027, 1, 1), datetime(2027, 1, 1, 12), datetime(2027, 1, 1, tzinfo=UTC)]
+ODD_VALUES += [np.float32(0.1), np.float64(2), np.int8(3), np.uint64(2**64 - 1), np.bool_(True), np.str_("North")]
+ODD_VALUES += [np.datetime64("2027-01-01"), np.datetime64("NaT", "s"), np.array([1.0]), np.array([1, 2])]
+ODD_VALUES += [[], [1], [None], [{}], [[]], {}, {"id": 1}, ("a",), {1}]
 
 
 def mutated(chance, text):

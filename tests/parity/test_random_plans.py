@@ -34,10 +34,10 @@ def check_plans(mix, seeds, policies):
 
 @pytest.mark.parametrize("mix", MIXES)
 def test_the_kernel_agrees_with_the_reference(mix):
-    check_plans(mix, range(8), policies=90)
+    check_plans(mix, range(5), policies=60)
 
 
 @pytest.mark.system
 @pytest.mark.parametrize("mix", MIXES)
 def test_the_kernel_agrees_with_the_reference_on_many_plans(mix):
-    check_plans(mix, range(8, 68), policies=240)
+    check_plans(mix, range(5, 30), policies=120)

@@ -46,22 +46,35 @@ def power(base: Any, exponent: Any) -> Any:
     return rough
 
 
-def countable(whole: Any) -> Any:
+def countable(whole: int | Fraction) -> int:
+    """Roundings and floors hold as many digits as an amount does."""
     if abs(whole) >= 10**MAX_AMOUNT_DIGITS:
         raise OverflowError
-    return whole
+    return int(whole)
+
+
+def quotient(left: Any, right: Any) -> Any:
+    return left // right if isinstance(left, float) else countable(left // right)
+
+
+def remainder(left: Any, right: Any) -> Any:
+    return left % right if isinstance(left, float) else left - right * quotient(left, right)
 
 
 def round_to(value: Fraction, places: Any = 0, mode: str = "half_up") -> Fraction:
     unit = Fraction(10) ** -int(places)
     units = abs(value) / unit
-    whole = {
+    whole: int = {
         "half_up": math.floor(units + HALF),
         "half_even": round(units),
         "up": math.ceil(units),
         "down": math.floor(units),
     }[mode]
-    return unit * countable(whole if value >= 0 else -whole)
+    return unit * countable(whole) * (1 if value >= 0 else -1)
+
+
+def mean(values: list[Fraction]) -> Fraction:
+    return sum(values, Fraction()) / len(values)
 
 
 def years(start: date, end: date) -> int:
@@ -77,12 +90,14 @@ OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Sub: subtract,
     ast.Mult: operator.mul,
     ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
+    ast.FloorDiv: quotient,
+    ast.Mod: remainder,
     ast.Pow: power,
     ast.USub: operator.neg,
     ast.UAdd: operator.pos,
 }
+
+CANCELLING = {add, subtract, remainder, sum, mean}
 
 COMPARISONS: dict[type[ast.AST], Callable[[Any, Any], bool]] = {
     ast.Eq: operator.eq,
@@ -100,7 +115,9 @@ _TRANSCENDENTAL = ("exp", "expm1", "log", "log1p", "log2", "log10", "sin", "cos"
 PLATFORM_DEPENDENT = {power, *(getattr(math, name) for name in _TRANSCENDENTAL)}
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **{name: getattr(math, name) for name in ("floor", "ceil", "sqrt", *_TRANSCENDENTAL)},
+    **{name: getattr(math, name) for name in ("sqrt", *_TRANSCENDENTAL)},
+    "floor": lambda value: countable(math.floor(value)),
+    "ceil": lambda value: countable(math.ceil(value)),
     "abs": abs,
     "round": round_to,
     "min": min,
@@ -119,7 +136,7 @@ AGGREGATES: dict[str, Callable[[list[Any]], Any]] = {
     "sum": sum,
     "min": min,
     "max": max,
-    "mean": lambda values: sum(values) / len(values),
+    "mean": mean,
     "any": any,
     "all": all,
     "count": len,

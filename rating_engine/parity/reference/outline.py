@@ -120,7 +120,7 @@ class Outline:
             case ast.Call():
                 children = list(arguments_of(node))
             case ast.IfExp(test, body, orelse):
-                children = [body, test, orelse]
+                children = [body, orelse, test]
         for child in children:
             yield from self.reads(child, each, loop)
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from rating_engine.errors import PolicyError, Refusal, RefusalCode
 from rating_engine.parity.reference.outline import Name
-from rating_engine.plan.limits import MAX_ITEMS
+from rating_engine.plan.limits import MAX_INTEGER, MAX_ITEMS
 from rating_engine.plan.schema import Input
 from rating_engine.plan.values import READERS, TYPE_NAMES, fold, is_missing, read_number, read_ordinal, spell
 
@@ -53,6 +53,8 @@ class _ScalarReader:
         try:
             if declared.type in ("number", "integer") and not math.isfinite(read_number(given)):
                 raise _refuse("not_finite", place, "is not a finite number")
+            if declared.type == "integer" and abs(read_number(given)) > MAX_INTEGER:
+                raise _refuse("out_of_range", place, "is not below 2^53 in size")
             value = READERS[declared.type](given)
         except ValueError:
             raise _refuse("wrong_type", place, f"is not {TYPE_NAMES[declared.type]}") from None

@@ -4,11 +4,13 @@ import ast
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from datetime import date
 from typing import Any, NamedTuple, TypeVar
 
 from rating_engine.errors import PolicyError, Refusal, RefusalCode
 from rating_engine.parity.reference.arithmetic import (
     AGGREGATES,
+    CANCELLING,
     COMPARISONS,
     FUNCTIONS,
     OPERATORS,
@@ -31,6 +33,7 @@ class Outcome(NamedTuple):
     value: Any = None
     notes: tuple[Note, ...] = ()
     refusals: tuple[Refusal, ...] = ()
+    scale: float = 0.0  # the largest number that was added or subtracted on the way
 
 
 def every(work: Callable[[T], Any], items: Iterable[T]) -> list[Any]:
@@ -64,6 +67,7 @@ class Scope:
     skew: int = 0
     loop: Mapping[str, Record] = field(default_factory=dict)
     notes: dict[Note, None] = field(default_factory=dict)
+    summands: list[float] = field(default_factory=list)
 
     def value(self, node: ast.expr) -> Any:
         if lookup := self._lookup(node):
@@ -101,6 +105,7 @@ class Scope:
             if outcome.refusals:
                 raise PolicyError(outcome.refusals)
             self.notes.update(dict.fromkeys(outcome.notes))
+            self.summands.append(outcome.scale)
             return outcome.value
         if name not in record.values:
             raise PolicyError([Refusal("missing", self.outline.label(declared, record.index), "is missing")])
@@ -143,6 +148,9 @@ class Scope:
                 raise OverflowError
         except (ArithmeticError, ValueError):
             raise self.refuse("undefined", f"{ast.unparse(node)} has no finite value", node) from None
+        if function in CANCELLING:
+            parts = arguments[0] if len(arguments) == 1 else arguments
+            self.summands += [abs(float(part)) for part in parts if not isinstance(part, date)]
         return result
 
     def _compare(self, node: ast.Compare) -> bool:
@@ -201,7 +209,9 @@ class Scope:
         column = next(column for column in table.columns if column.name == lookup.column)
         if not selection.weights:
             if column.fallback is None:
-                raise self.refuse("no_row", f"matches no row of {table.name}", node)
+                message, keys = f"matches no row of {table.name}", self.outline.key_expressions(lookup)
+                errors = [self._key_scope(sees_loop).refuse("no_row", message, key) for key, sees_loop in keys]
+                raise PolicyError(error.refusals[0] for error in (self.refuse("no_row", message, node), *errors))
             self.note("fallback", f"took the fallback of {table.name}", node)
             return column.fallback if column.texts else read_number(column.fallback)
         if any(row in column.blanks for row in selection.weights):

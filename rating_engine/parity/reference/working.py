@@ -64,6 +64,11 @@ class Working:
     def records(self, each: str) -> list[Record]:
         return list(self._policy.values[each]) if each else [self._policy]
 
+    def scale(self, step: str) -> float:
+        """The largest number that was added or subtracted on the way to a step."""
+        records = self.records(self._prepared.outline.definitions[step].each)
+        return max((self._outcomes[step, record].scale for record in records), default=0.0)
+
     def scope(self, owner: str, record: Record, *, in_model: bool = False) -> Scope:
         outline, indexes = self._prepared[:2]
         return Scope(outline, indexes, self._outcomes, self._policy, record, owner, in_model, self._skew)
@@ -99,7 +104,8 @@ class Working:
                     value = model.response(scope, self.contributions[name, record])
                 else:
                     value = scope.value(outline.parse(expressions_of(outline.definitions[name])[0]))
-                self._outcomes[name, record] = Outcome(value, tuple(scope.notes))
+                scale = 0.0 if model else max(scope.summands, default=0.0)
+                self._outcomes[name, record] = Outcome(value, tuple(scope.notes), (), scale)
             except PolicyError as error:
                 self._outcomes[name, record] = Outcome(refusals=error.refusals)
 
