@@ -1,6 +1,5 @@
 """Prices one policy: a block of one row, run with the GIL held and on registers of the thread's own."""
 
-import struct
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
@@ -15,10 +14,11 @@ from rating_engine.scoring.compiler.graph import Node
 from rating_engine.scoring.compiler.plans import Lowered
 from rating_engine.scoring.compiler.program import Program
 from rating_engine.scoring.kernel import layout as at
-from rating_engine.scoring.kernel.interpreter import PLAIN, run
+from rating_engine.scoring.kernel.interpreter import PLAIN, UNLOADED, run_row, run_rows
+from rating_engine.scoring.kernel.jit import compiled
 from rating_engine.scoring.kernel.trace import trace_quote
 from rating_engine.scoring.outputs import converter
-from rating_engine.scoring.records import RecordReader, are_numbers, code_of
+from rating_engine.scoring.records import RecordReader
 from rating_engine.scoring.refusals import UNEXPLAINED
 from rating_engine.scoring.undecided import Fractions
 
@@ -58,10 +58,8 @@ class Quoter:
         self.program = Program(lowered.graph, lowered.verdict, slots, [*(one.node for one in lowered.outputs), *also])
         self._outputs = [(one.output, self.program.register[one.node], converter(one)) for one in lowered.outputs]
         self._remarks = lru_cache(maxsize=1024)(self._read_marks)
-        if not run.overloads:  # type: ignore[attr-defined]
-            run(self.program.words, Desk(self.program, 1).registers, len(self.program.nodes), True)
         # The compiled function itself, without the dispatcher that would work out its argument types on each call.
-        self._run = next(iter(run.overloads.values())).entry_point  # type: ignore[attr-defined]
+        self._run = compiled(run_rows if self._lists else run_row, self.program.words, np.empty(1), 0, 0)
         self.quote = self._general_quote if self._lists else self._flat_quote()
 
     def _desk(self, rows: int) -> Desk:
@@ -74,36 +72,23 @@ class Quoter:
 
     def _flat_quote(self) -> Callable[[Policy], Quote]:
         """`_general_quote` cut to the bone for a plain dict of plain values, with all that it reads held locally."""
-        local, reader, program, execute = self._local, self._policy, self.program, self._run
-        numbers_of, coded_of, coded, words, first = (
-            reader.numbers_of,
-            reader.coded_of,
-            reader.coded,
-            program.words,
-            program.first,
-        )
-        pack, start = struct.Struct(f"{len(reader.slots)}d").pack_into, 8 * (program.base + 1)
+        local, program, run = self._local, self.program, self._run
+        words, first = self._policy.addressed(program), program.first
         outputs = [(output.name, program.base + register, convert) for output, register, convert in self._outputs]
 
         def quote(policy: Any) -> Quote:
-            if type(policy) is not dict:  # a defaultdict would make up a value for a missing field
-                return self._general_quote(policy)
             try:
-                desk, numbers = local.desk, numbers_of(policy)
-                if not are_numbers(map(type, numbers)):
-                    raise TypeError
-                cells = desk.cells
-                pack(cells, start, *numbers, *map(code_of, coded, coded_of(policy)))
-            except (AttributeError, KeyError, TypeError, OverflowError, struct.error):
-                desk = None
-            if desk is None:
+                desk = local.desk
+            except AttributeError:
+                desk = self._desk(1)
+            if type(policy) is not dict:
                 return self._general_quote(policy)
-            ended = execute(words, desk.registers, first, True)
+            ended = run(words, desk.registers, first, id(policy))
             if ended:
-                return self.conclude(policy, desk, ended, [])
+                return self._general_quote(policy) if ended == UNLOADED else self.conclude(policy, desk, ended, [])
             result = Quote()
             for name, cell, convert in outputs:
-                result[name] = convert(cells[cell])
+                result[name] = convert(desk.cells[cell])
             return result
 
         return quote
@@ -126,7 +111,7 @@ class Quoter:
                 items = [reader.read(item, refusals, f"{label}[{index}].") for index, item in enumerate(policy[label])]
                 first = self.program.register[reader.nodes[0]] if reader.nodes else 0
                 desk.grid[first : first + len(reader.nodes), :count].T[:] = items
-        return policy, desk, self._run(self.program.words, desk.registers, self.program.first, True), refusals
+        return policy, desk, self._run(self.program.words, desk.registers, self.program.first, 0), refusals
 
     def conclude(
         self, policy: dict[str, Any], desk: Desk, ended: int, refusals: list[Refusal], trace: bool = False
@@ -135,7 +120,7 @@ class Quoter:
         fractions = Fractions(program, desk.registers) if ended > 0 else None
         while fractions and ended > 0:
             fractions.decide(ended)
-            ended = self._run(program.words, desk.registers, ended + 1, True)
+            ended = self._run(program.words, desk.registers, ended + 1, 0)
         if ended != PLAIN or trace or refusals:
             found = trace_quote(program.words, desk.registers, desk.needed, desk.marks, desk.refusals)
             status = desk.cells[program.base + program.register[self.lowered.verdict] * desk.stride]

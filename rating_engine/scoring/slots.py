@@ -3,7 +3,8 @@
 import re
 import struct
 from collections import Counter
-from functools import cached_property, lru_cache
+from datetime import date
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -21,6 +22,8 @@ LOST_ZEROS: float
 MISSING, UNREADABLE, LOST_ZEROS = struct.unpack(
     "3d", struct.pack("3q", layout.MISSING, layout.UNREADABLE, layout.LOST_ZEROS)
 )
+_KEYS = frozenset((str, bool, type(None), date))
+_REMEMBERED = 50_000
 _ZERO_LED = re.compile("0[0-9]+")
 
 
@@ -29,6 +32,8 @@ class Slot(dict[Any, float]):
 
     def __init__(self, at: InputAt, view: View, texts: tuple[str, ...], most_items: int) -> None:
         self.at, self.view, self.texts, self.most_items = at, view, texts, most_items
+        self.numeric = at.input.type in ("number", "integer")
+        self._remembers = at.input.type in ("date", "boolean") or view in ("prefix", "identity")
         self.prefixes: list[str] = []  # that tables match this input against
         self.last_dictionary: tuple[Any, Any] | None = None  # a categorical column's values, and their numbers
         if view == "value":
@@ -58,6 +63,17 @@ class Slot(dict[Any, float]):
         )
 
     def read(self, value: Any) -> float:
+        given = type(value)
+        if self.numeric and (given is float or (given is int and -1e300 < value < 1e300)):
+            return float(value)
+        if given in _KEYS and (known := self.get(value)) is not None:
+            return known
+        number = self._read(value)
+        if given in _KEYS and self._remembers and len(self) < _REMEMBERED and len(str(value)) < 40:
+            self[value] = number
+        return number
+
+    def _read(self, value: Any) -> float:
         kind = self.at.input.type
         if is_missing(value):
             return self[None]
@@ -69,8 +85,6 @@ class Slot(dict[Any, float]):
             return read_number(value) if kind in ("number", "integer") else read_ordinal(value, kind)
         except ValueError:
             return UNREADABLE
-
-    __missing__ = read
 
     def _length(self, value: Any) -> float:
         length = len(value) if records(value) else UNREADABLE
@@ -93,7 +107,6 @@ def records(value: Any) -> bool:
     return is_sequence and all(isinstance(item, dict) for item in value)
 
 
-@lru_cache(maxsize=1024)
 def _identity(folded: str) -> float:
     from rating_engine.scoring.kernel import text
 

@@ -110,8 +110,7 @@ def read_in_python(array: pa.Array, slot: Slot) -> Described:
         if len(values) > 16 * len(array):  # a few rows of a large dictionary
             found = [None if index is None else values[index].as_py() for index in indices.to_pylist()]
             return of_numbers(np.fromiter(map(slot.read, found), np.float64, len(array)))
-        read = slot.__getitem__ if values.type.id in _TEXT else slot.read
-        known = slot.last_dictionary = values, np.array([*map(read, python_values(values)), MISSING], np.float64)
+        known = slot.last_dictionary = values, np.array([*map(slot.read, python_values(values)), MISSING], np.float64)
     return _in_place(indices, _INDICES[indices.type.id], known[1])
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from rating_engine.scoring.kernel import elementary
 from rating_engine.scoring.kernel.elementary import finite
-from rating_engine.scoring.kernel.jit import Reals, U, Words, inline, inner
+from rating_engine.scoring.kernel.jit import Reals, U, Words, inline
 from rating_engine.scoring.kernel.layout import MISSING
 from rating_engine.scoring.kernel.machine import as_real, as_word
 
@@ -22,7 +22,7 @@ def _rowwise(scalar: Callable[[float, float], float]) -> Callable[[Reals, int, i
         for i in range(n):
             r[U(out + i)] = one(r[U(a + i)], r[U(b + i)])
 
-    return inner(block)
+    return inline(block)
 
 
 @inline
@@ -75,20 +75,20 @@ denominator = _rowwise(_denominator)
 common = _rowwise(_common)
 
 
-@inner
+@inline
 def library(r: Reals, n: int, out: int, a: int, b: int, function: int) -> None:
     for i in range(n):
         r[U(out + i)] = finite(elementary.library(function, r[U(a + i)], r[U(b + i)]))
 
 
-@inner
+@inline
 def select(r: Reals, n: int, out: int, a: int, b: int, c: int) -> None:
     for i in range(n):
         test, yes, no = r[U(a + i)], r[U(b + i)], r[U(c + i)]
         r[U(out + i)] = (yes if test == 1 else no) + (test - test)
 
 
-@inner
+@inline
 def check(r: Reals, n: int, out: int, a: int, program: Words, at: int, whole: int) -> None:
     low, high = as_real(program[U(at)]), as_real(program[U(at + 1)])
     for i in range(n):
@@ -99,7 +99,7 @@ def check(r: Reals, n: int, out: int, a: int, program: Words, at: int, whole: in
         r[U(out + i)] = x if np.floor(x) == x else math.nan
 
 
-@inner
+@inline
 def note(r: Reals, n: int, out: int, a: int, program: Words, at: int) -> bool:
     """Whether any row is outside a range. The trace later works out which."""
     low, high = as_real(program[U(at)]), as_real(program[U(at + 1)])
@@ -110,7 +110,7 @@ def note(r: Reals, n: int, out: int, a: int, program: Words, at: int) -> bool:
     return outside != 0
 
 
-@inner
+@inline
 def round_halves(r: Reals, n: int, out: int, a: int, mode: int) -> None:
     """Whole units from a count of half units, by an index into ROUNDING_MODES."""
     for i in range(n):
@@ -121,7 +121,7 @@ def round_halves(r: Reals, n: int, out: int, a: int, mode: int) -> None:
         r[U(out + i)] = math.copysign(units, r[U(a + i)]) + 0.0 if units < _LARGEST_UNITS else math.nan
 
 
-@inner
+@inline
 def snap(r: Reals, n: int, out: int, a: int, b: int, c: int, d: int, program: Words, at: int) -> bool:
     """Puts a computed value on the side of a boundary that its exact value is on; true if some row is undecided.
 

@@ -3,7 +3,7 @@
 import math
 
 from rating_engine.scoring.kernel import layout as at
-from rating_engine.scoring.kernel.interpreter import PLAIN, field, policy_of, register, run
+from rating_engine.scoring.kernel.interpreter import PLAIN, execute, field, policy_of, register
 from rating_engine.scoring.kernel.jit import Bytes, Reals, U, Words, entry, inner
 from rating_engine.scoring.kernel.loading import load
 from rating_engine.scoring.kernel.machine import as_word, read_i64
@@ -94,7 +94,7 @@ def score_rows(
             r, program[at.REGISTERS], stride, columns, words, spare, start, stop
         ):
             return UNREAD
-        ended = run(program, r, max(resume, program[at.FIRST]), resume > 0)
+        ended = execute(program, r, max(resume, program[at.FIRST]), resume > 0, False)
         if ended > 0:
             return -ended
         if ended != PLAIN or masked:

@@ -2,9 +2,10 @@
 
 from rating_engine.scoring.kernel import arithmetic, lists, lookups
 from rating_engine.scoring.kernel import layout as at
+from rating_engine.scoring.kernel.fields import load_fields
 from rating_engine.scoring.kernel.jit import Reals, U, Words, entry, inline
 
-PLAIN, REMARKABLE = 0, -1
+PLAIN, REMARKABLE, UNLOADED = 0, -1, -2
 
 
 @inline
@@ -24,18 +25,18 @@ def policy_of(program: Words, r: Reals, instruction: int, row: int) -> int:
     return int(r[U(register(program, r, field(program, instruction, at.POLICY)) + row)])
 
 
-@entry()
-def run(program: Words, r: Reals, start: int, pause: bool) -> int:
+@inline
+def execute(program: Words, r: Reals, start: int, pause: bool, one_row: bool) -> int:
     """Gives PLAIN if every policy is priced without a note, else REMARKABLE.
 
     At a row that only fractions can decide, it marks the policy or, with `pause`, gives back that instruction.
     """
-    base, stride, remarkable = program[at.REGISTERS], int(r[at.STRIDE]), 0
+    base, stride, remarkable = program[at.REGISTERS], 1 if one_row else int(r[at.STRIDE]), 0
     for i in range(start, program[at.COUNT]):
         op, scope, out = field(program, i, at.OP), field(program, i, at.SCOPE), base + i * stride
         a, b = base + field(program, i, at.A) * stride, base + field(program, i, at.B) * stride
         c, table, size = base + field(program, i, at.C) * stride, field(program, i, at.AT), field(program, i, at.SIZE)
-        n = int(r[U(at.ROWS + scope)])
+        n = 1 if one_row else int(r[U(at.ROWS + scope)])
         if op == at.COPY:
             arithmetic.copy(r, n, out, a, b)
         elif op == at.ADD:
@@ -117,6 +118,20 @@ def run(program: Words, r: Reals, start: int, pause: bool) -> int:
                 if r[U(out + row)] != r[U(out + row)] and r[U(a + row)] == r[U(a + row)]:
                     r[U(base + at.REDO * stride + policy_of(program, r, i, row))] = 1.0
     verdict = base + program[at.VERDICT] * stride
-    for row in range(int(r[at.ROWS])):
+    for row in range(1 if one_row else int(r[at.ROWS])):
         remarkable += r[U(verdict + row)] != at.PRICED
     return REMARKABLE if remarkable else PLAIN
+
+
+@entry()
+def run_row(program: Words, r: Reals, start: int, policy: int) -> int:
+    """A policy without lists, loaded from the dict at that address if one is given. Its loops compile away."""
+    if policy and not load_fields(program, r, policy):
+        return UNLOADED
+    return execute(program, r, start, True, True)
+
+
+@entry()
+def run_rows(program: Words, r: Reals, start: int, _: int) -> int:
+    """A policy with lists."""
+    return execute(program, r, start, True, False)

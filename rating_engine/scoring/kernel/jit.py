@@ -17,6 +17,7 @@ Words = NDArray[np.int64]
 Reals = NDArray[np.float64]
 Bytes = NDArray[np.uint8]
 U: Callable[[Any], int] = cast(Any, np.uint64)
+signed: Callable[[Any], int] = cast(Any, np.int64)
 
 # Nothing in the kernel allocates, so it can do without reference counts.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -46,6 +47,11 @@ def entry(*, nogil: bool = False) -> Callable[[Function], Function]:
             return cast(Function, numba.njit(nogil=nogil, **_OPTIONS)(function))
 
     return compile_on_first_use
+
+
+def compiled(function: Function, *examples: Any) -> Function:
+    """An entry's machine code for arguments of just these types."""
+    return cast(Function, cast(Any, function).compile(tuple(map(numba.typeof, examples))))
 
 
 @cache

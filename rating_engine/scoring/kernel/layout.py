@@ -1,7 +1,8 @@
 """The layout of a program and of its registers, shared by the assembler and the kernel."""
 
 # A program is one array of 64-bit words: this header, the instructions, then the tables that they read.
-FIRST, COUNT, VERDICT, REGISTERS, BRANCHES, HEADER = range(6)
+FIRST, COUNT, VERDICT, REGISTERS, BRANCHES, SLOTS, NONE, TYPES = range(8)
+HEADER = 16
 
 # Instruction i writes register i. A to D are registers; AT and SIZE describe its table.
 # SHOWN and ITEM are the registers that word its refusal, and POLICY holds each row's policy in a list's scope.

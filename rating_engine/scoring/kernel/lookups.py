@@ -2,7 +2,7 @@
 
 from rating_engine.scoring.kernel.elementary import small_real, small_word
 from rating_engine.scoring.kernel.hashing import probe, shape
-from rating_engine.scoring.kernel.jit import Reals, U, Words, inline, inner
+from rating_engine.scoring.kernel.jit import Reals, U, Words, inline
 from rating_engine.scoring.kernel.machine import as_real, as_word, fma
 
 
@@ -32,7 +32,7 @@ def _passed(x: float, edges: tuple[float, ...]) -> int:
     return count
 
 
-@inner
+@inline
 def count_edges(r: Reals, n: int, out: int, a: int, program: Words, at: int, size: int) -> None:
     """How many of a few edges are at or below each value. They are padded with NaN to a multiple of eight."""
     edges = _eight(program, at)
@@ -44,7 +44,7 @@ def count_edges(r: Reals, n: int, out: int, a: int, program: Words, at: int, siz
             r[U(out + i)] += small_real(_passed(r[U(a + i)], edges))
 
 
-@inner
+@inline
 def search(r: Reals, n: int, out: int, a: int, program: Words, at: int, size: int) -> None:
     """The same for many edges: a grid of `size` cells gives a start, and all rows then halve their steps together."""
     origin, scale, step = as_real(program[U(at)]), as_real(program[U(at + 1)]), program[U(at + 2)]
@@ -62,7 +62,7 @@ def search(r: Reals, n: int, out: int, a: int, program: Words, at: int, size: in
         r[U(out + i)] = small_real(as_word(r[U(out + i)])) + (r[U(a + i)] - r[U(a + i)])
 
 
-@inner
+@inline
 def find(r: Reals, n: int, out: int, a: int, program: Words, at: int, size: int) -> None:
     """Each value's position among `size` numbers, or `size`."""
     layout = shape(program, at)
@@ -72,14 +72,14 @@ def find(r: Reals, n: int, out: int, a: int, program: Words, at: int, size: int)
         r[U(out + i)] = found + ((found >> 63) & (size + 1)) + (x - x)
 
 
-@inner
+@inline
 def pick(r: Reals, n: int, out: int, a: int, program: Words, at: int) -> None:
     _entries(r, n, out, a, 1)
     for i in range(n):
         r[U(out + i)] = as_real(program[U(at + as_word(r[U(out + i)]))])
 
 
-@inner
+@inline
 def curve(r: Reals, n: int, out: int, a: int, b: int, program: Words, at: int, size: int) -> None:
     """A piece's polynomial. Each piece has `size` words: its origin, then its coefficients from the highest power.
 

@@ -6,10 +6,8 @@ Each hash table is preceded by the addresses of its keys' offsets, of their byte
 
 import math
 
-import numpy as np
-
 from rating_engine.scoring.kernel.hashing import mix, number_at, probe, shape, slot_of
-from rating_engine.scoring.kernel.jit import Bytes, Reals, U, Words, entry, inline, inner
+from rating_engine.scoring.kernel.jit import Bytes, Reals, U, Words, entry, inline, inner, signed
 from rating_engine.scoring.kernel.layout import MISSING
 from rating_engine.scoring.kernel.machine import as_real, as_word, read_f64, read_i32, read_i64, read_u8
 
@@ -53,7 +51,7 @@ def _identity(address: int, length: int) -> float:
 @entry()
 def identity(padded: Bytes) -> float:
     """A 53-bit digest of folded text, by which ids are compared."""
-    return _identity(np.int64(padded.ctypes.data), len(padded) - PADDING)
+    return _identity(signed(padded.ctypes.data), len(padded) - PADDING)
 
 
 @inner
@@ -81,7 +79,7 @@ def find_copied(words: Words, table: int, address: int, length: int, spare: Byte
     """The same for short text so near the end of its buffer that 12 bytes cannot be read there."""
     for i in range(length):
         spare[U(i)] = read_u8(address, i)
-    return find_text(words, table, np.int64(spare.ctypes.data), length)
+    return find_text(words, table, signed(spare.ctypes.data), length)
 
 
 @inline
@@ -105,7 +103,7 @@ def find_folded(words: Words, at: int, view: int, unseen: float, address: int, l
         if byte > 127:
             return ASK_PYTHON
         spare[U(i)] = byte + 32 if 65 <= byte <= 90 else byte
-    folded = np.int64(spare.ctypes.data)
+    folded = signed(spare.ctypes.data)
     if view == IDENTITY:
         return _identity(folded, length)
     longest = min(length, words[U(at + 2)])

@@ -1,0 +1,51 @@
+"""Loads a policy's dict into the slots of a one-row block, through CPython's own calls. The GIL must be held.
+
+It takes only what needs no reading: exact floats and ints, and values that the slot's own dict already knows.
+"""
+
+from datetime import date
+
+import numpy as np
+from numba.types import ExternalFunction, float64, int64, void
+
+from rating_engine.scoring.kernel import layout as at
+from rating_engine.scoring.kernel.jit import Reals, U, Words, inline
+from rating_engine.scoring.kernel.machine import read_i64
+
+# The header holds these types' addresses. Exact types, since `bool` is an `int` and must not pass for a number.
+TYPES = (float, np.float64, int, str, bool, type(None), date)
+# A slot's instruction holds the addresses of its label and its dict, and these flags.
+LABEL, KNOWN, FLAGS = at.A, at.B, at.C
+NUMERIC, OPTIONAL, FIRST_VIEW = 1, 2, 4
+
+_get = ExternalFunction("PyDict_GetItem", int64(int64, int64))
+_size = ExternalFunction("PyDict_Size", int64(int64))
+_as_double = ExternalFunction("PyFloat_AsDouble", float64(int64))
+_clear_error = ExternalFunction("PyErr_Clear", void())
+_TYPE_FIELD = object.__basicsize__ - 8  # an object's header ends with its type
+
+
+@inline
+def load_fields(program: Words, r: Reals, policy: int) -> bool:
+    """False if Python must read the policy instead."""
+    found, absent, slot = 0, False, at.HEADER + at.WIDTH
+    for register in range(program[at.REGISTERS] + 1, program[at.REGISTERS] + 1 + program[at.SLOTS]):
+        value, flags = _get(policy, program[U(slot + LABEL)]), program[U(slot + FLAGS)]
+        if not value:
+            if not flags & OPTIONAL:
+                return False
+            absent, value = True, program[at.NONE]
+        elif flags & FIRST_VIEW:
+            found += 1
+        kind, types = read_i64(value, _TYPE_FIELD), at.TYPES
+        if not (flags & NUMERIC and kind in (program[types], program[types + 1], program[types + 2])):
+            hashable = kind in (program[types + 3], program[types + 4], program[types + 5], program[types + 6])
+            value = _get(program[U(slot + KNOWN)], value) if hashable else 0
+            if not value:
+                return False
+        r[U(register)] = number = _as_double(value)
+        if number == -1 and kind == program[types + 2]:  # how an int too large for a double is reported
+            _clear_error()
+            return False
+        slot += at.WIDTH
+    return not absent or found == _size(policy)  # else a stray field may be a misspelling
