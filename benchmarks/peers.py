@@ -3,11 +3,12 @@
 import os
 from collections.abc import Callable, Mapping
 from functools import reduce
-from operator import add
+from operator import add, itemgetter
 from typing import Any
 
 import numpy as np
 import polars as pl
+from onnx import TensorProto, helper, numpy_helper
 from scipy.interpolate import BSpline, PPoly
 
 from rating_engine.plan.schema import Axis, Plan, Term
@@ -132,54 +133,104 @@ def numpy_scorer(plan: Plan) -> Callable[[Mapping[str, np.ndarray]], np.ndarray]
     return lambda columns: np.exp(sum((one(columns) for one in effects), plan.models[0].intercept))
 
 
+class OnnxGraph:
+    def __init__(self) -> None:
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+
+    def constant(self, values: Any) -> str:
+        self.constants.append(numpy_helper.from_array(np.asarray(values), f"c{len(self.constants)}"))
+        return str(self.constants[-1].name)
+
+    def node(self, op: str, *inputs: Any, **attributes: Any) -> str:
+        names = [one if isinstance(one, str) else self.constant(one) for one in inputs]
+        self.nodes.append(helper.make_node(op, names, [f"n{len(self.nodes)}"], **attributes))
+        return str(self.nodes[-1].output[0])
+
+    def lookup(self, source: str, keys: Any, effects: Any) -> str:
+        values, absent = (numpy_helper.from_array(np.array(one, float)) for one in (effects, [np.nan]))
+        table = {"keys_strings": keys, "values_tensor": values, "default_tensor": absent}
+        return self.node("LabelEncoder", source, domain="ai.onnx.ml", **table)
+
+    def piece(self, x: str, edges: np.ndarray) -> str:
+        passed = self.node("Less", np.nextafter(edges, -np.inf), x)
+        return self.node("ReduceSum", self.node("Cast", passed, to=TensorProto.INT32), [1], keepdims=0)
+
+    def model(self, inputs: dict[str, tuple[str, list[int | None]]], result: str) -> Any:
+        kinds = {"text": TensorProto.STRING, "number": TensorProto.DOUBLE}
+        given = [helper.make_tensor_value_info(name, kinds[kind], shape) for name, (kind, shape) in inputs.items()]
+        outputs = [helper.make_tensor_value_info(result, TensorProto.DOUBLE, None)]
+        graph = helper.make_graph(self.nodes, "model", given, outputs, self.constants)
+        sets = [helper.make_opsetid("", 21), helper.make_opsetid("ai.onnx.ml", 4)]
+        return helper.make_model(graph, opset_imports=sets, ir_version=10)
+
+
 def onnx_model(plan: Plan) -> Any:
     """One input per column, each of shape [rows]."""
-    from onnx import TensorProto, helper, numpy_helper
-
-    nodes, constants = [], []
-
-    def constant(values: Any) -> str:
-        constants.append(numpy_helper.from_array(np.asarray(values), f"c{len(constants)}"))
-        return constants[-1].name
-
-    def node(op: str, *inputs: str, **attributes: Any) -> str:
-        nodes.append(helper.make_node(op, list(inputs), [f"n{len(nodes)}"], **attributes))
-        return nodes[-1].output[0]
-
-    effects, last = [], constant([1])
+    graph, effects = OnnxGraph(), []
     for term in plan.models[0].terms:
         axis = term.axes[0]
         if axis.levels:
-            values, absent = (numpy_helper.from_array(np.array(one, float)) for one in (term.coefficients, [np.nan]))
-            lookup = {"keys_strings": axis.levels.values, "values_tensor": values, "default_tensor": absent}
-            effects.append(node("LabelEncoder", axis.of, domain="ai.onnx.ml", **lookup))
+            effects.append(graph.lookup(axis.of, axis.levels.values, term.coefficients))
             continue
         edges, origins, rows = pieces(axis, term.coefficients)
-        columns = [constant(column) for column in (origins, *rows.T)]
+        columns = list(rows.T) if axis.bins else [origins, *rows.T]
         if len(edges):
-            passed = node("Less", constant(np.nextafter(edges, -np.inf)), node("Unsqueeze", axis.of, last))
-            piece = node("ReduceSum", node("Cast", passed, to=TensorProto.INT32), last, keepdims=0)
-            columns = [node("Gather", column, piece) for column in columns[bool(axis.bins) :]]
-        if axis.bins:
-            effects.append(columns[0])
-            continue
-        t = node("Sub", axis.of, columns[0])
-        effects.append(reduce(lambda value, c: node("Add", node("Mul", value, t), c), columns[1:]))
-    result = node("Exp", node("Sum", *effects, constant([plan.models[0].intercept])))
-    kinds = {"text": TensorProto.STRING, "number": TensorProto.DOUBLE}
-    inputs = [helper.make_tensor_value_info(one.name, kinds[one.type], [None]) for one in plan.inputs]
-    graph = helper.make_graph(
-        nodes, "model", inputs, [helper.make_tensor_value_info(result, TensorProto.DOUBLE, [None])], constants
-    )
-    return helper.make_model(
-        graph, opset_imports=[helper.make_opsetid("", 21), helper.make_opsetid("ai.onnx.ml", 4)], ir_version=10
-    )
+            piece = graph.piece(graph.node("Unsqueeze", axis.of, [1]), edges)
+            columns = [graph.node("Gather", column, piece) for column in columns]
+        effect = columns[0]
+        if not axis.bins:
+            t, effect = graph.node("Sub", axis.of, columns[0]), columns[1]
+            for coefficient in columns[2:]:
+                effect = graph.node("Add", graph.node("Mul", effect, t), coefficient)
+        effects.append(effect)
+    result = graph.node("Exp", graph.node("Sum", *effects, [plan.models[0].intercept]))
+    return graph.model({one.name: (one.type, [None]) for one in plan.inputs}, result)
 
 
-def onnx_session(plan: Plan, threads: int = 0) -> Any:
+def _session(model: Any, threads: int) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # idle threads would slow the next peer
-    return onnxruntime.InferenceSession(onnx_model(plan).SerializeToString(), options, ["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
+
+
+def onnx_session(plan: Plan, threads: int = 0) -> Any:
+    return _session(onnx_model(plan), threads)
+
+
+def stacked_onnx_quoter(plan: Plan) -> Callable[[dict[str, Any]], float]:
+    """For one policy each node costs more than its arithmetic, so this graph does all the numeric terms at once."""
+    graph, model = OnnxGraph(), plan.models[0]
+    texts = [term for term in model.terms if term.axes[0].levels]
+    numeric = [term for term in model.terms if not term.axes[0].levels]
+    cut = [pieces(term.axes[0], term.coefficients) for term in numeric]
+    widest = max(len(origins) for _, origins, _ in cut)
+    edges, table = np.full((len(cut), widest), np.nan), np.zeros((5, len(cut), widest))
+    for index, (inner, origins, rows) in enumerate(cut):
+        edges[index, : len(inner)], table[0, index, : len(origins)] = inner, origins
+        table[5 - rows.shape[1] :, index, : len(origins)] = rows.T
+    piece = graph.node("Add", graph.piece("numbers", edges), np.arange(len(cut), dtype=np.int32) * widest)
+    origin, curves, *rest = (graph.node("Gather", column.reshape(-1, 1), piece) for column in table)
+    t = graph.node("Sub", "numbers", origin)
+    for coefficient in rest:
+        curves = graph.node("Add", graph.node("Mul", curves, t), coefficient)
+    effects = [graph.lookup(term.axes[0].of, term.axes[0].levels.values, term.coefficients) for term in texts]
+    result = graph.node(
+        "Exp", graph.node("Sum", graph.node("ReduceSum", curves, keepdims=0), *effects, [model.intercept])
+    )
+    text_names, number_names = ([term.axes[0].of for term in terms] for terms in (texts, numeric))
+    inputs = {"numbers": ("number", [len(cut), 1]), **dict.fromkeys(text_names, ("text", [1]))}
+    session, numbers_of = _session(graph.model(inputs, result), 1), itemgetter(*number_names)
+    feed = {"numbers": np.zeros((len(cut), 1)), **{name: np.empty(1, object) for name in text_names}}
+    numbers, outputs = feed["numbers"].ravel(), [result]
+
+    def quote(policy: dict[str, Any]) -> float:
+        numbers[:] = numbers_of(policy)
+        for name in text_names:
+            feed[name][0] = policy[name]
+        return session.run(outputs, feed)[0][0]
+
+    return quote
