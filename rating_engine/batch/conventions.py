@@ -107,7 +107,8 @@ class Conventions:
             yield cells
 
     def _doubts_marks(self, numbers: Mapping[Field, pl.Series]) -> bool:
-        if any(text.str.contains(",", literal=True).any() for text in numbers.values()):
+        with_commas = (text.filter(text.str.contains(",", literal=True)) for text in numbers.values())
+        if any(mask.any() for text in with_commas for mask in _mark_masks(text).values()):
             return True
         if self.trusts_points:
             return False
@@ -122,6 +123,10 @@ class Conventions:
             if (self.trusts_points or self.marks) and not _had_words(cells.columns[field], numbers):
                 self.plain.add(field)
             return numbers
+        if mark == "," and not field.stays_text and not texts.str.contains("[.]|,[^0-9]|,$").any():
+            numbers = _as_numbers(texts.str.replace(",", ".", literal=True))
+            if numbers is not None:
+                return numbers
         readable = texts.str.contains(NUMBER_PATTERNS[mark])
         if mark == ",":
             stray = (

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from itertools import chain
 from typing import TYPE_CHECKING, TypeVar
 
 import polars as pl
@@ -42,23 +43,23 @@ def score_file(
     label = pl.Series(PLAN_COLUMN, [summary.priced_by], pl.Enum([summary.priced_by]))
     metadata = {"plan": plan.name, "plan_version": plan.version, "plan_content_hash": engine.content_hash}
 
-    def results(chunks: Iterator[Chunk]) -> Generator[pl.DataFrame]:
-        step = 0
+    def results(chunks: Iterator[Chunk], step: int) -> Iterator[pl.DataFrame]:
         for chunk in chunks:
-            if not step:
-                columns = engine.score_book(chunk.policies.slice(0, 0), explain=explain).frame.columns
-                refuse_clashes(keep, columns, "rename it, with --map {0}=old_{0} --keep old_{0}")
-                step = max(1, _MAX_RESULT_CELLS // len(columns))
             for start in range(0, max(1, chunk.policies.num_rows), step):
                 frame = _score(engine, chunk, start, step, explain, summary)
-                frame = frame.with_columns(label.new_from_index(0, frame.height))
-                yield chunk.kept.slice(start, step).hstack(frame) if keep else frame
+                yield pl.DataFrame([*chunk.kept.slice(start, step), *frame, label.new_from_index(0, frame.height)])
             if progress:
                 progress(chunk.progress, summary.statuses.total())
 
-    book = read_book(source, plan, options, keep=keep, carry_faults=True)
-    with closing(_ahead(book)) as chunks, closing(_ahead(results(chunks))) as frames:
-        write_results(frames, target, format, metadata)
+    with closing(read_book(source, plan, options, keep=keep, carry_faults=True)) as book:
+        first = next(book)  # on this thread, where Ctrl-C can end a wait for standard input
+        columns = engine.score_book(first.policies.slice(0, 0), explain=explain).frame.columns
+        refuse_clashes(keep, columns, "rename it, with --map {0}=old_{0} --keep old_{0}")
+        with (
+            closing(ahead(chain([first], book))) as chunks,
+            closing(ahead(results(chunks, max(1, _MAX_RESULT_CELLS // len(columns))))) as frames,
+        ):
+            write_results(frames, target, format, metadata)
     return summary
 
 
@@ -87,9 +88,9 @@ def _rows_of(policies: pa.Table, chosen: pl.Series) -> pa.Table:
     return frame.to_arrow().select(policies.column_names)
 
 
-def _ahead(items: Generator[T]) -> Generator[T]:
+def ahead(items: Iterator[T]) -> Generator[T]:
     """Works out each item on another thread while the caller uses the one before."""
-    with closing(items), ThreadPoolExecutor(1) as pool:
+    with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, items, None)
         while (item := coming.result()) is not None:
             coming = pool.submit(next, items, None)

@@ -188,3 +188,23 @@ def test_a_kept_json_key_has_one_type_for_the_whole_file(tmp_path, any_blocks):
 def test_a_list_needs_a_format_that_has_lists(tmp_path):
     with pytest.raises(BookError, match="vans is a list, which needs Parquet, Arrow or JSON Lines"):
         policies(saved(tmp_path, "discount,vans\n1,V1\n"), parse_plan(FLEET))
+
+
+def test_a_json_number_for_a_level_with_leading_zeros_is_refused(tmp_path):
+    [fault] = policies(json_lines(tmp_path, dict(zip(NAMES, (1, 1001, True, "2027-01-01"), strict=True))))
+    assert "may have lost leading zeros" in fault
+
+
+def test_a_book_whose_columns_are_all_set_still_has_its_rows(tmp_path):
+    for method in ("write_parquet", "write_ipc", "write_ndjson", "write_csv"):
+        getattr(FRAME, method)(tmp_path / "book")
+        assert policies(tmp_path / "book", plan_of(a="number"), constants={"a": "2"}) == [(2,)] * 3
+
+
+@pytest.mark.parametrize("window", [2**24, 1], ids=["small row groups", "row groups too large to decode at once"])
+def test_a_parquet_file_of_several_row_groups(tmp_path, monkeypatch, window):
+    monkeypatch.setattr("rating_engine.batch.sources.columnar.WINDOW_VALUES", window)
+    monkeypatch.setattr("rating_engine.batch.sources.columnar.RUN_VALUES", 900)
+    plan = plan_of(a="text").replace(inputs=[{"name": "a", "type": "text", "column": "Veh.Gas"}])
+    pq.write_table(pa.table({"Veh.Gas": ["x", None, "y", "y"] * 500}), tmp_path / "book", row_group_size=701)
+    assert policies(tmp_path / "book", plan) == [("x",), (None,), ("y",), ("y",)] * 500

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -10,22 +11,23 @@ from rating_engine.batch.errors import BookError
 from rating_engine.batch.fields import Field
 from rating_engine.batch.locations import BookFile
 from rating_engine.batch.options import BookOptions
-from rating_engine.batch.sources.source import Cells
+from rating_engine.batch.sources.source import Cells, to_arrow
 
 RUN_ROWS = 2**18
-RUN_VALUES = 2**22
+RUN_VALUES = 2**21
+WINDOW_VALUES = 2**24  # the most that is decoded at once
 
 
 @contextmanager
 def _reading(file: BookFile) -> Iterator[None]:
     try:
         yield
-    except (pa.ArrowException, OSError) as error:
+    except (pa.ArrowException, pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
         raise BookError(f"{file.place} cannot be read as {file.format.title()}: {error}") from None
 
 
 def _runs(
-    batches: Iterator[tuple[pa.RecordBatch, float]], schema: pa.Schema, positions: Mapping[Field, int]
+    batches: Iterator[tuple[pa.Table | pa.RecordBatch, float]], schema: pa.Schema, positions: Mapping[Field, int]
 ) -> Iterator[Cells]:
     row = 1
     for batch, progress in batches:
@@ -46,42 +48,46 @@ class ParquetSource:
         self.headers = self.schema.names
 
     def read(self, positions: Mapping[Field, int], plain: Collection[Field]) -> Iterator[Cells]:
-        return _runs(self._batches(positions), self.schema, positions)
+        return _runs(self._batches(sorted(set(positions.values()))), self.schema, positions)
 
-    def _batches(self, positions: Mapping[Field, int]) -> Iterator[tuple[pa.RecordBatch, float]]:
-        names = {self.headers[position] for position in positions.values()}
-        kept = {self.headers[position] for field, position in positions.items() if field.kind == "kept"}
-        levels = {self.headers[position] for field, position in positions.items() if field.kind == "text"}
-        if not self.metadata.num_row_groups:
-            return
-        group = self.metadata.row_group(0)
-        leaves = [group.column(index) for index in range(group.num_columns)]
-        # Levels stay as codes into their dictionary, which saves building and then hashing a string for each row.
-        coded = [leaf.path_in_schema for leaf in leaves if leaf.path_in_schema in levels - kept and _is_coded(leaf)]
-        used = [leaf for leaf in leaves if leaf.path_in_schema in names or leaf.path_in_schema.split(".")[0] in names]
-        values = sum(max(leaf.num_values, leaf.total_uncompressed_size // 16) for leaf in used)
-        size = max(1, min(RUN_ROWS, RUN_VALUES * max(1, group.num_rows) // max(1, values)))
+    def _batches(self, positions: list[int]) -> Iterator[tuple[pa.Table | pa.RecordBatch, float]]:
+        names = [self.headers[position] for position in positions]
+        groups = [self.metadata.row_group(index) for index in range(self.metadata.num_row_groups)]
+        sizes = [(group.num_rows, _values(group, names)) for group in groups if group.num_rows]
+        # Polars decodes in half of Arrow's time, but only whole row groups, and only where no two columns share a name.
+        suits_polars = names and len(set(self.headers)) == len(self.headers)
+        if suits_polars and all(values <= WINDOW_VALUES for _, values in sizes):
+            batches = self._by_windows(positions, sizes)
+        else:
+            batches = self._by_pages(names, min((RUN_VALUES * rows // values for rows, values in sizes), default=1))
         done = 0
-        with (
-            _reading(self.file),
-            pq.ParquetFile(
-                self.file.path,
-                metadata=self.metadata,
-                read_dictionary=coded,
-                buffer_size=2**20,
-                pre_buffer=False,
-                page_checksum_verification=True,
-            ) as parquet,
-        ):
-            for batch in parquet.iter_batches(size, columns=sorted(names)):
+        with _reading(self.file):
+            for batch in batches:
                 done += batch.num_rows
                 yield batch, done / self.metadata.num_rows
 
+    def _by_windows(self, positions: list[int], sizes: list[tuple[int, int]]) -> Iterator[pa.Table]:
+        """A query for every few row groups bounds what Polars reads ahead, and the part of the file that it maps."""
+        book = pl.scan_parquet(self.file.path.absolute(), glob=False, hive_partitioning=False).select(pl.nth(positions))
+        start = length = held = 0
+        for index, (rows, values) in enumerate(sizes, 1):
+            length, held = length + rows, held + values
+            if held >= RUN_VALUES or index == len(sizes):
+                frame = book.slice(start, length).collect()
+                columns = [pa.chunked_array([to_arrow(piece) for piece in column.get_chunks()]) for column in frame]
+                yield pa.Table.from_arrays(columns, frame.columns)
+                start, length, held = start + length, 0, 0
 
-def _is_coded(leaf: pq.ColumnChunkMetaData) -> bool:
-    """Each row group has a dictionary of its own to be looked up, which pays only while codes take about a byte."""
-    is_small = leaf.total_uncompressed_size < 1.25 * leaf.num_values
-    return bool(leaf.physical_type == "BYTE_ARRAY" and leaf.has_dictionary_page and is_small)
+    def _by_pages(self, names: list[str], rows: int) -> Iterator[pa.RecordBatch]:
+        with pq.ParquetFile(self.file.path, metadata=self.metadata, buffer_size=2**20, pre_buffer=False) as parquet:
+            yield from parquet.iter_batches(max(1, min(rows, RUN_ROWS)), columns=names)
+
+
+def _values(group: pq.RowGroupMetaData, names: Collection[str]) -> int:
+    """How much a row group's columns hold, with each item of a list, or 16 bytes of long text, as one value."""
+    leaves = (group.column(index) for index in range(group.num_columns))
+    used = (leaf for leaf in leaves if leaf.path_in_schema in names or leaf.path_in_schema.split(".")[0] in names)
+    return max(1, sum(max(leaf.num_values, leaf.total_uncompressed_size // 16) for leaf in used))
 
 
 class ArrowSource:

@@ -148,6 +148,8 @@ def _arrow_type(records: Sequence[Record], key: str, field: Field | None = None)
         items = [item for cell in cells if isinstance(cell, list) for item in cell if isinstance(item, dict)]
         return pa.list_(pa.struct({inner.name: _arrow_type(items, inner.name, inner) for inner in field.fields}))
     types = set(map(cell_type, cells))
+    if field and field.kind == "text" and types - {str, type(None)} and field.has_leading_zeros:
+        return pa.string()  # so that each number goes on to be refused
     return _ARROW_TYPES[kept_type(types | {float} if field and field.is_numeric and str not in types else types)]
 
 
