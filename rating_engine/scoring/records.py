@@ -21,10 +21,10 @@ class RecordReader:
         self._optional = dict.fromkeys(slot.at.input.label for slot in self.slots if not slot.at.input.required)
 
     def read(self, record: dict[str, Any], refusals: list[Refusal], place: str = "") -> list[float]:
-        if self._optional and not self._declared.issuperset(record):
-            if absent := [label for label in self._optional if label not in record]:
-                strays = [label for label in record if label not in self._declared]
-                refusals.append(misspelling(likeliest_stray(strays, absent), absent, place))
+        absent = [label for label in self._optional if label not in record]
+        if absent and not self._declared.issuperset(record):
+            strays = [label for label in record if label not in self._declared]
+            refusals.append(misspelling(likeliest_stray(strays, absent), absent, place))
         return list(map(Slot.read, self.slots, map(record.get, self._labels)))
 
     def addressed(self, program: Program) -> Words:
