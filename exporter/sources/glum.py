@@ -162,10 +162,10 @@ class _Formula:
                 raise Inexact("it gives a level to a missing result of an expression")
             block = categorical_block(scope, levels, _indicators(len(levels), reduced, None))
             # glum matches such levels as text, in which 5.0 is not 5, so it takes only whole numbers here.
-            for column in map(self.inputs.column, names(block.axes[0].of)):
-                if self.inputs.data[column].dtype.kind in "iu" and all(map(_is_digits, levels)):
-                    self.inputs.declare(column, type="integer")
-                    self.numbers_as_text[column] = int
+            for read in map(self.inputs.column, names(block.axes[0].of)):
+                if self.inputs.data[read].dtype.kind in "iu" and all(map(_is_digits, levels)):
+                    self.inputs.declare(read, type="integer")
+                    self.numbers_as_text[read] = int
             return block
         if self.inputs.is_numeric(column) and isinstance(levels[0], str):
             # glum holds the levels of a column of plain numbers as text.
