@@ -128,7 +128,9 @@ def _axis_cells(axis: Axis) -> tuple[str, str]:
         case Levels():
             shape, outside = counted(len(basis.values), "level"), f"unseen: {_TAILS[basis.unseen]}"
         case Bins() if basis.edges:
-            shape, outside = f"{counted(basis.size, 'bin')}, {_range(basis.edges[0], basis.edges[-1])}", _tails(basis)
+            low = None if basis.below == "open" else basis.edges[0]
+            high = None if basis.above == "open" else basis.edges[-1]
+            shape, outside = ", ".join(filter(None, (counted(basis.size, "bin"), _range(low, high)))), _tails(basis)
         case BSpline() if basis.size > 0:
             shape, outside = f"spline of degree {basis.degree}, {_range(*basis.domain)}", _tails(basis)
         case Hinges():

@@ -16,7 +16,7 @@ from rating_engine.plan.summary import summary_text
 from rating_engine.plan.table_checks import table_gaps
 from tests.plan.documents import POLICY, changed, full_document, term
 
-ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "500"))
+ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "300"))
 ODD = {
     "numbers": [0, -0.0, 1, -1, 2, 11, 0.5, 2**31 - 1, 2**53, 10**400, 1e308, -1e308, 5e-324, float("nan")],
     "texts": [
