@@ -55,14 +55,14 @@ def impact(
         sample.add(part.policies, before, after, weights)
         totals = (before, after) if weights is None else (before * weights, after * weights)
         both = ~np.isnan(changes)
-        for segment in segments:
-            segment.add(
-                part.columns[segment.name], pl.DataFrame({"policies": both, "old": totals[0], "new": totals[1]})
-            )
+        compared = pl.DataFrame({"old": totals[0], "new": totals[1], "policies": both.astype(np.int64)})
         if not both.all():
             for side, priced, other in zip(sides, totals, scored[::-1], strict=True):
                 _add_one_sided(side, np.where(both, np.nan, priced), other, first_row, ids, top)
             invalid += int((scored[0]["error"].is_not_null() | scored[1]["error"].is_not_null()).sum())
+            compared = compared.with_columns(pl.when(pl.Series(both)).then(pl.col("old", "new")).otherwise(0.0))
+        for segment in segments:
+            segment.add(part.columns[segment.name], compared)
         first_row += len(part)
 
     overall = Group("all", int(banded.totals[:, 0].sum()), *banded.totals[:, 1:].sum(axis=0).tolist())

@@ -71,16 +71,27 @@ class Segment:
         self.totals: list[pl.DataFrame] = []
 
     def add(self, levels: pl.Series, priced: pl.DataFrame) -> None:
-        """`priced` has the columns `policies` (whether both plans price the row), `old` and `new`."""
-        part = priced.lazy().with_columns(level=levels).filter("policies").group_by("level").sum().collect()
-        self.totals = [pl.concat([*self.totals, part]).group_by("level").sum()]
-        if self.totals[0].height > MOST_SEGMENTS:
-            raise ExportError(f"column {self.name!r} has over {MOST_SEGMENTS:,} values, too many for a segment")
+        """`priced` has the columns `old`, `new` and `policies`, which are 0 unless both plans price the row."""
+        self.totals.append(priced.with_columns(level=levels).group_by("level").sum())
+        if sum(part.height for part in self.totals) > MOST_SEGMENTS:
+            self.totals = [self._summed()]
+            if self.totals[0].height > MOST_SEGMENTS:
+                raise ExportError(f"column {self.name!r} has over {MOST_SEGMENTS:,} values, too many for a segment")
+
+    def _summed(self) -> pl.DataFrame:
+        return (
+            pl.concat(self.totals).group_by("level").agg(pl.sum("old", "new"), pl.col("policies").cast(pl.Int64).sum())
+        )
 
     def groups(self) -> list[Group]:
         """Spellings that differ in case or outer spaces are one level, and numbers written as text sort as numbers."""
         text = pl.col("level").cast(pl.String).str.strip_chars().replace("", None)
-        merged = self.totals[0].with_columns(level=text).sort("policies", "level", descending=True)
+        merged = (
+            self._summed()
+            .filter(pl.col("policies") > 0)
+            .with_columns(level=text)
+            .sort("policies", "level", descending=True)
+        )
         totals = merged.group_by(key=pl.col("level").str.to_lowercase()).agg(
             pl.first("level"), pl.sum("policies", "old", "new")
         )

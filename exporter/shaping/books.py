@@ -1,7 +1,9 @@
 """The policies behind an operation, from a frame or a file, with the other columns that it reads."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
+from itertools import chain
 from os import PathLike
 from typing import Any
 
@@ -12,6 +14,7 @@ import pyarrow as pa
 from exporter.errors import ExportError
 from exporter.shaping.terms import Floats
 from rating_engine.batch.errors import nearest_hint
+from rating_engine.batch.files import ahead
 from rating_engine.batch.reading import BookOptions, read_book, read_whole_book
 from rating_engine.frames import column_names, to_arrow
 from rating_engine.plan.schema import Plan
@@ -56,8 +59,10 @@ class Book:
 def chunks(data: Data, plans: Sequence[Plan], numbers: Names = (), labels: Names = ()) -> Iterator[Book]:
     """The book in parts. `labels` are columns of levels: text from a file, and their own type from a frame."""
     if file := _as_file(data):
-        for chunk in read_book(file.path, plans, file.options, extra=_kinds(numbers, labels)):
-            yield Book(chunk.policies, chunk.extra)
+        with closing(read_book(file.path, plans, file.options, extra=_kinds(numbers, labels))) as parts:
+            first = next(parts)  # on this thread, where Ctrl-C can end a wait for standard input
+            with closing(ahead(chain([first], parts))) as ready:
+                yield from (Book(chunk.policies, chunk.extra) for chunk in ready)
         return
     book = _from_frame(data, plans, list(_kinds(numbers, labels)))
     for start in range(0, max(len(book), 1), CHUNK_ROWS):

@@ -104,10 +104,11 @@ def basis_matrix(axis: Axis, points: Floats) -> Floats:
 def along(coefficients: Floats, index: int, axis: Axis, points: Floats) -> Floats:
     """Replaces one dimension of a coefficient array by its curve's values at the points, then its missing entry."""
     front = np.moveaxis(coefficients, index, 0)
-    flat = front.reshape(len(front), -1)
+    gaps = np.isnan(front.reshape(len(front), -1))  # where another axis has already refused
+    flat = np.nan_to_num(front.reshape(len(front), -1))
     # With many slices, as for a curve per postcode, it is the basis that is the smaller question.
     values = curves(axis, flat, points) if flat.shape[1] <= axis.size else basis_matrix(axis, points) @ flat
-    values = np.concatenate([values, flat[axis.basis.size :]])
+    values = np.where(gaps.any(axis=0), np.nan, np.concatenate([values, flat[axis.basis.size :]]))
     return np.moveaxis(values.reshape(len(values), *front.shape[1:]), 0, index)
 
 

@@ -11,6 +11,7 @@ from exporter.shaping.probes import Probes, basis_matrix, curves, effect_probe, 
 from exporter.shaping.revision import revise, with_model, with_term
 from exporter.shaping.terms import Floats, PlacedTerm, change_text, find_term, scale_name, shown
 from rating_engine.plan.checks import check_plan
+from rating_engine.plan.expressions import names
 from rating_engine.plan.schema import Axis, BSpline, Plan
 from rating_engine.plan.values import spell
 
@@ -69,7 +70,22 @@ def smooth(
         f"{f'weighted by {exposure}' if exposure else 'rows counting equally'}. The largest change in "
         f"{scale_name(model)} is {change_text(model, changes[worst])}, at {placed.variables[0]} = {values[worst]:g}."
     )
-    return revise(plan, with_model(plan, with_term(model, smoothed)), "smooth", description)
+    draft = _continuous_input(with_model(plan, with_term(model, smoothed)), placed)
+    return revise(plan, draft, "smooth", description)
+
+
+def _continuous_input(plan: Plan, placed: PlacedTerm) -> Plan:
+    """An exported input that was an integer only for the sake of this term's levels now takes any number."""
+    name = placed.term.axes[0].of
+    if not placed.model.source or plan.tables or plan.steps or plan.rules:
+        return plan
+    expressions = [text for m in plan.models for text in (m.offset, *(a.of for t in m.terms for a in t.axes)) if text]
+    if sum(name in names(text) for text in expressions) > 1:
+        return plan
+    freed = (
+        i.replace(type="number") if (i.name, i.type, i.values) == (name, "integer", ()) else i for i in plan.inputs
+    )
+    return plan.replace(inputs=tuple(freed))
 
 
 def _ordered_axis(placed: PlacedTerm) -> Axis:

@@ -48,6 +48,7 @@ def run(line):
     return CliRunner().invoke(main, shlex.split(line), catch_exceptions=False)
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("line", SHAPING)
 def test_a_shaping_command_writes_what_its_function_returns(line):
     result = run(f"{line} -o out.json")
@@ -71,6 +72,7 @@ def test_no_command_overwrites_what_it_reads(line):
     assert [Path(name).read_bytes() for name in ("plan.json", "book.csv")] == before
 
 
+@pytest.mark.system
 def test_report_prints_its_flags():
     result = run("report plan.json book.csv -o report.html --decreasing age --jump 0.4")
     assert "Reversal in m.age. Declared decreasing, but it rises from [50,60) to [70,86] (+22.14%)." in result.output

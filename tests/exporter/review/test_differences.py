@@ -58,6 +58,12 @@ def test_levels_are_matched_by_name_and_a_new_one_is_compared_with_the_unseen_ru
     ]
 
 
+def test_a_surface_is_compared_where_both_plans_price_it():
+    axes = [{"of": "x", "bins": {"edges": [0, 1], "closed": "left"}}, {"of": "x", "polynomial": {"degree": 0}}]
+    old, new = ({"name": "t", "axes": axes, "coefficients": [effect]} for effect in (0.0, math.log(2)))
+    assert {round(value.change, 9) for value in between(old, new).values} == {1}
+
+
 def test_steps_rules_inputs_and_tables():
     old = fleet_plan()
     table, zone = old.tables[0], old.inputs[0]

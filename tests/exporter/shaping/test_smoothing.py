@@ -64,6 +64,13 @@ def test_bins_of_a_logarithm_give_a_curve_in_that_logarithm():
     assert predict(smoothed, pd.DataFrame({"x": [np.exp(2)]})) == pytest.approx([np.exp(0.2)])
 
 
+def test_an_exported_variable_of_whole_levels_becomes_continuous():
+    plan = exporter.minimum_bias(book(), ["year"], actual="claim_count", exposure="exposure", name="m")
+    rows = pd.DataFrame({"year": [2023, 2023.5, 2024], "exposure": 1})
+    low, between, high = predict(exporter.smooth(plan, "year", book(), 1, knots=2), rows)
+    assert between == pytest.approx(np.sqrt(low * high))
+
+
 def test_points_beyond_the_knots_pull_on_the_linear_tails():
     line = plan_of({"age": "number"}, term("age", 0.01 * AGES, levels={"values": list(map(str, AGES))}))
     smoothed = exporter.smooth(line, "age", drivers(), 3, [30, 45, 60])
