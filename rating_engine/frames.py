@@ -10,6 +10,8 @@ import pyarrow as pa
 
 from rating_engine.errors import RatingError
 
+_NOT_IN_ARROW = frozenset((pl.Object, pl.Int128, pl.UInt128))
+
 
 def _is_pandas(frame: Any) -> bool:
     return "pandas" in sys.modules and isinstance(frame, sys.modules["pandas"].DataFrame)
@@ -56,14 +58,13 @@ def to_arrow(frame: Any, labels: Sequence[str]) -> pa.Table:
         return pa.Table.from_arrays([_from_pandas(frame[label]) for label in present], present)
     if not isinstance(frame, pl.DataFrame):
         return pa.table(frame.select(present))
-    columns = [frame.get_column(label) for label in present]
-    return pa.Table.from_arrays([_from_polars(column) for column in columns], present)
-
-
-def _from_polars(column: pl.Series) -> pa.Array | pa.ChunkedArray:
-    if column.dtype in (pl.Object, pl.Int128, pl.UInt128):  # Arrow has no such types
-        return from_objects(column.to_list())
-    return pa.ChunkedArray._import_from_c_capsule(column.__arrow_c_stream__())
+    frame = frame if names == present else frame[present]
+    if _NOT_IN_ARROW.isdisjoint(map(type, frame.dtypes)):
+        return pa.RecordBatchReader.from_stream(frame).read_all()
+    columns = [
+        from_objects(one.to_list()) if type(one.dtype) in _NOT_IN_ARROW else pa.chunked_array(one) for one in frame
+    ]
+    return pa.Table.from_arrays(columns, present)
 
 
 def _from_pandas(column: Any) -> pa.Array | pa.ChunkedArray:

@@ -13,6 +13,7 @@ from rating_engine.plan.formula import Formula, type_name
 from rating_engine.plan.functions import FUNCTIONS
 from rating_engine.plan.namespace import AlreadyReported, Definition, Namespace, NotYetChecked, suggestion
 from rating_engine.plan.schema import Axis, Model, Plan, Rule, Step
+from rating_engine.plan.table_cells import plain_numbers
 from rating_engine.plan.values import fold, read_ordinal
 
 RESERVED_OUTPUTS = ("status", "error", "notes", "reasons")
@@ -150,6 +151,9 @@ class Analysis:
             return value.numeric()
         if value.type == "text":
             self.space.match(value, f"term {term} of {model.name}", axis.levels.values)
+            return value
+        plain = plain_numbers(axis.levels.values, value.type)
+        if plain and len(set(plain)) == len(plain):
             return value
         spellings: dict[float, str] = {}
         for index, level in enumerate(axis.levels.values):

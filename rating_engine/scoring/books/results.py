@@ -21,8 +21,10 @@ from rating_engine.scoring.kernel import layout as at
 from rating_engine.scoring.kernel.jit import Reals, Words
 
 AMOUNT_PRECISION = 18
+FEW_ROWS = 256  # up to here, plain Python is quicker than setting up a vector operation
 _STATUSES = pl.Series("status", STATUSES, pl.Enum(STATUSES))
-_NO_TEXT = pl.Series([None], dtype=pl.String)
+_NO_TEXT = {name: pl.Series(name, [None], pl.String) for name in ("error", "notes", "reasons")}
+_NO_ROWS = np.empty(0, np.int64)
 
 
 class Outcome:
@@ -58,20 +60,24 @@ class ScoredBook:
         self._outcome, self._rows = outcome, outcome.book.rows
         self.refusals: Counter[tuple[str, str]] = Counter()  # by field and code
         self.notes: Counter[Note] = Counter()
-        unpriced = (
-            np.flatnonzero(outcome.statuses >= at.DECLINED) if flags & kernel.SOME_NOT_PRICED else np.empty(0, np.int64)
-        )
+        unpriced, status = _NO_ROWS, _STATUSES.new_from_index(0, self._rows)
+        if flags & kernel.SOME_NOT_PRICED:
+            unpriced = np.flatnonzero(outcome.statuses >= at.DECLINED)
+            status = pl.Series("status", outcome.statuses).cat.to(_STATUSES.dtype)
         values = [self._output(lowered, index, result, unpriced) for index, result in enumerate(outcome.results)]
-        status = (
-            pl.Series("status", outcome.statuses).cat.to(_STATUSES.dtype)
-            if flags & kernel.SOME_NOT_PRICED
-            else _STATUSES.new_from_index(0, self._rows)
+        texts = self._remarks(unpriced) if flags & kernel.SOME_NOTED else {}
+        if len(invalid := unpriced[outcome.statuses[unpriced] == at.INVALID]):
+            rows, messages, self.refusals = word_refusals(outcome.book, outcome.program, invalid, outcome.refusals)
+            texts["error"] = _spread(self._rows, rows, messages, np.arange(len(rows)))
+        names = ("error", "notes", "reasons") if has_rules else ("error", "notes")
+        remarks = [texts[name] if name in texts else _NO_TEXT[name].new_from_index(0, self._rows) for name in names]
+        self.frame = (
+            values[0]
+            .to_frame()
+            .hstack(
+                [*values[1 : len(lowered.outputs)], status, *remarks, *values[len(lowered.outputs) :]], in_place=True
+            )
         )
-        notes, reasons = self._remarks(unpriced) if flags & kernel.SOME_NOTED else (None, None)
-        texts = {"error": self._errors(unpriced), "notes": notes, **({"reasons": reasons} if has_rules else {})}
-        blank = _NO_TEXT.new_from_index(0, self._rows)
-        remarks = [(blank if column is None else column).alias(name) for name, column in texts.items()]
-        self.frame = pl.DataFrame([*values[: len(lowered.outputs)], status, *remarks, *values[len(lowered.outputs) :]])
 
     @cached_property
     def statuses(self) -> Counter[Status]:
@@ -83,7 +89,7 @@ class ScoredBook:
         numbers = outcome.values[outcome.starts[index] : outcome.starts[index + 1]]
         if not each:
             numbers[unpriced] = np.nan
-            return _typed(result, numbers, bool(len(unpriced) or result.anchor)).alias(result.output.name)
+            return _typed(result, numbers, bool(len(unpriced) or result.anchor))
         bounds, blank = outcome.book.bounds[each], np.zeros(self._rows, bool)
         blank[unpriced] = True
         if len(unpriced):
@@ -93,51 +99,52 @@ class ScoredBook:
         records = items.to_arrow(compat_level=pl.CompatLevel.newest())
         return pl.Series(result.output.name, pa.LargeListArray.from_arrays(bounds, records, mask=pa.array(blank)))
 
-    def _errors(self, unpriced: Words) -> pl.Series | None:
-        outcome = self._outcome
-        invalid = unpriced[outcome.statuses[unpriced] == at.INVALID]
-        if not len(invalid):
-            return None
-        rows, messages, self.refusals = word_refusals(outcome.book, outcome.program, invalid, outcome.refusals)
-        return _spread(self._rows, rows, messages, np.arange(len(rows)))
-
-    def _remarks(self, unpriced: Words) -> tuple[pl.Series | None, pl.Series | None]:
+    def _remarks(self, unpriced: Words) -> dict[str, pl.Series]:
         """Each distinct set of notes and reasons is worded once."""
         marks, statuses = self._outcome.marks, self._outcome.statuses
         marks[:, unpriced[statuses[unpriced] == at.INVALID]] = 0
         rows = np.flatnonzero(marks[0] != 0 if len(marks) == 1 else marks.any(axis=0))
-        if not len(rows):
-            return None, None
-        kind = np.zeros(len(rows), np.int64) + (statuses[rows] == at.DECLINED)
+        kind, kinds = (statuses[rows] == at.DECLINED).astype(np.int64), 2
         for word in marks:
-            codes = pa.array(word[rows]).dictionary_encode()
-            joined = pa.array(kind * len(codes.dictionary) + codes.indices.to_numpy()).dictionary_encode()
-            kind = joined.indices.to_numpy().astype(np.int64)
-        counts, example = np.bincount(kind), np.empty(len(joined.dictionary), np.int64)
+            own, count = _numbered(word[rows])
+            kind, kinds = _numbered(kind * count + own)
+        example = np.empty(kinds, np.int64)
         example[kind] = rows
-        notes, reasons = [], []
-        for row, count in zip(example, counts.tolist(), strict=True):
-            its_notes, its_reasons = self._outcome.program.remarks_in(marks[:, row].tolist())
-            its_notes = () if statuses[row] == at.DECLINED else its_notes
-            self.notes.update(dict.fromkeys(its_notes, count))
-            notes.append("; ".join(map(str, its_notes)) or None)
-            reasons.append("; ".join(map(str, its_reasons)) or None)
-        first, second = (
-            _spread(self._rows, rows, pl.Series(texts, dtype=pl.String), kind) if any(texts) else None
-            for texts in (notes, reasons)
-        )
-        return first, second
+        texts: dict[str, list[str | None]] = {"notes": [], "reasons": []}
+        for row, count in zip(example.tolist(), np.bincount(kind).tolist(), strict=True):
+            notes, reasons = self._outcome.program.remarks_in(marks[:, row].tolist())
+            notes = () if statuses[row] == at.DECLINED else notes
+            for note in notes:
+                self.notes[note] += count
+            texts["notes"].append("; ".join(map(str, notes)) or None)
+            texts["reasons"].append("; ".join(map(str, reasons)) or None)
+        worded = {name: pl.Series(name, own, pl.String) for name, own in texts.items() if any(own)}
+        return {name: _spread(self._rows, rows, own, kind) for name, own in worded.items()}
+
+
+def _numbered(values: Words) -> tuple[Words, int]:
+    """Numbers the distinct values from 0, and counts them."""
+    if len(values) <= FEW_ROWS:
+        numbers: dict[int, int] = {}
+        return np.array([numbers.setdefault(value, len(numbers)) for value in values.tolist()], np.int64), len(numbers)
+    encoded = pa.array(values).dictionary_encode()
+    return encoded.indices.to_numpy().astype(np.int64), len(encoded.dictionary)
 
 
 def _spread(size: int, rows: Words, texts: pl.Series, chosen: Words) -> pl.Series:
     """A column that is null but for `texts[chosen]` at `rows`. Only those rows' string views are ever written."""
+    if size <= FEW_ROWS:
+        column, own = [None] * size, texts.to_list()
+        for row, text in zip(rows.tolist(), chosen.tolist(), strict=True):
+            column[row] = own[text]
+        return pl.Series(texts.name, column, pl.String)
     source = texts.rechunk().to_arrow(compat_level=pl.CompatLevel.newest())
     _, source_views, *data = source.buffers()
     views, valid = np.zeros(size, "V16"), np.zeros(size, bool)
     views[rows] = np.frombuffer(source_views, "V16", len(source), 16 * source.offset)[chosen]
     valid[rows] = texts.is_not_null().to_numpy()[chosen] if texts.null_count() else True
     buffers = [pa.py_buffer(np.packbits(valid, bitorder="little")), pa.py_buffer(views.view(np.uint8)), *data]
-    return pl.Series(pa.Array.from_buffers(pa.string_view(), size, buffers))
+    return pl.Series(texts.name, pa.Array.from_buffers(pa.string_view(), size, buffers))
 
 
 def _typed(result: Result, numbers: Reals, has_blanks: bool) -> pl.Series:
@@ -149,10 +156,10 @@ def _typed(result: Result, numbers: Reals, has_blanks: bool) -> pl.Series:
         words[:, 0] = numbers if blank is None else np.where(blank, 0.0, numbers)
         np.right_shift(words[:, 0], 63, out=words[:, 1])
         decimal = pa.decimal128(AMOUNT_PRECISION, result.output.places)
-        return pl.Series(pa.Array.from_buffers(decimal, len(numbers), [valid, pa.py_buffer(words)]))
-    column = pl.Series(numbers, nan_to_null=has_blanks)
+        return pl.Series(result.output.name, pa.Array.from_buffers(decimal, len(numbers), [valid, pa.py_buffer(words)]))
+    column = pl.Series(result.output.name, numbers, nan_to_null=has_blanks)
     if kind == "text":
-        return pl.Series(result.texts, dtype=pl.String).gather(column.cast(pl.UInt32))
+        return pl.Series(result.output.name, result.texts, pl.String).gather(column.cast(pl.UInt32))
     if kind == "date":
         return column.cast(pl.Int32).cast(pl.Date)
     return column if kind == "number" else column.cast(pl.Int64 if kind == "integer" else pl.Boolean)

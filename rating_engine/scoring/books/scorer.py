@@ -4,8 +4,9 @@ import os
 import threading
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import cache, partial, reduce
 from itertools import pairwise
+from operator import or_
 from typing import Any
 
 import numpy as np
@@ -26,9 +27,11 @@ from rating_engine.scoring.undecided import Fractions
 
 BLOCK = 512
 REGISTER_BYTES = 2**21  # a large plan takes shorter blocks, to stay near the processor's cache
-ROWS_PER_THREAD = 8192  # fewer do not repay waking one
+WORK_PER_THREAD = 400_000  # rows times operations; less does not repay waking one
 _VIEWS = {"value": text.LEVELS, "prefix": text.PREFIXES, "identity": text.IDENTITY, "count": 0}
 _NO_LISTS = np.empty(0, np.int64)
+Scratch = tuple[Reals, Bytes, Bytes]
+Description = tuple[Words, list[object]]  # of a part's columns, and whatever owns their memory
 
 
 @cache
@@ -71,32 +74,24 @@ class BookScorer:
     def score(self, table: pa.Table) -> ScoredBook:
         book = Book(table, self._slots)
         outcome = Outcome(book, self.program, self.results)
-        reach, stride = self._reach(book)
-        threads = min(_threads(), book.rows // ROWS_PER_THREAD)
-        described = [self._describe(book, part) for part in book.parts]
-        share = -(-book.rows // max(threads, 1))
-        tasks = [
-            (part, words, (max(part.start, start), min(part.stop, stop)))
-            for start, stop in pairwise(range(0, book.rows + share, share or 1))
-            for part, words in zip(book.parts, described, strict=True)
-            if part.start < stop and start < part.stop
-        ]
-
-        def work(mine: list[Any]) -> int:
-            flags = 0
-            for part, (words, owners), rows in mine:
-                flags |= self._score_rows(book, part, words.copy(), list(owners), reach, stride, outcome, rows)
-            return flags
-
-        shares = [[task for task in tasks if task[2][0] // share == thread] for thread in range(max(threads, 1))]
-        others = [_pool().submit(work, mine) for mine in shares[1:]]
+        score_run = partial(self._score_run, book, outcome, [self._describe(book, part) for part in book.parts])
+        threads = max(1, min(_threads(), book.rows * len(self.program.nodes) // WORK_PER_THREAD))
+        first, *rest = pairwise(book.rows * thread // threads for thread in range(threads + 1))
+        others = [_pool().submit(score_run, *rows) for rows in rest]
         try:
-            flags = work(shares[0])
+            flags = score_run(*first)
         finally:  # the other threads hold addresses into the book
             finished = [other.result() for other in others]
-        for more in finished:
-            flags |= more
-        return ScoredBook(outcome, flags, self.lowered, self.has_rules)
+        return ScoredBook(outcome, reduce(or_, finished, flags), self.lowered, self.has_rules)
+
+    def _score_run(self, book: Book, outcome: Outcome, described: list[Description], start: int, stop: int) -> int:
+        reach, stride = self._reach(book)
+        flags, scratch = 0, self._scratch(stride)
+        for part, (words, owners) in zip(book.parts, described, strict=True):
+            rows = max(part.start, start), min(part.stop, stop)
+            if rows[0] < rows[1]:
+                flags |= self._score_rows(part, (words.copy(), owners), reach, scratch, outcome, rows)
+        return flags
 
     def _reach(self, book: Book) -> tuple[Words, int]:
         """The rows that the policies take in their widest scope, added up, and the rows that a block needs."""
@@ -109,9 +104,9 @@ class BookScorer:
             np.maximum(widest, counts[scope.items] * counts.get(scope.parent.items, 1), out=widest)
         return np.append(0, np.cumsum(widest)), max(self._block, int(widest.max(initial=1)))
 
-    def _describe(self, book: Book, part: Part) -> tuple[Words, list[object]]:
+    def _describe(self, book: Book, part: Part) -> Description:
         words: list[int] = []
-        owners = []
+        owners: list[object] = []
         for slot, fixed in zip(self._slots, self._fixed, strict=True):
             if slot.at.input.type == "list":
                 column = columns.of_numbers(part.lengths[slot.at.path, slot.view])
@@ -121,8 +116,8 @@ class BookScorer:
             words += _column_words(book, part, slot, column, fixed)
         return np.array(words, np.int64), owners
 
-    def _scratch(self, stride: int) -> tuple[Reals, Bytes, Bytes]:
-        scratch: tuple[Reals, Bytes, Bytes] | None = getattr(self._local, "scratch", None)
+    def _scratch(self, stride: int) -> Scratch:
+        scratch: Scratch | None = getattr(self._local, "scratch", None)
         if scratch is None or stride != self._block:
             scratch = (*self.program.scratch(stride), np.zeros(1024, np.uint8))
             if stride == self._block:
@@ -131,16 +126,14 @@ class BookScorer:
 
     def _score_rows(
         self,
-        book: Book,
         part: Part,
-        words: Words,
-        owners: list[object],
+        description: Description,
         reach: Words,
-        stride: int,
+        scratch: Scratch,
         outcome: Outcome,
         rows: tuple[int, int],
     ) -> int:
-        scratch = self._scratch(stride)
+        words, owners = description
         inputs = (words, self._dictionaries.words, reach, outcome.wanted)
         score = partial(kernel.score_rows, self.program.words, scratch, inputs, outcome.arrays)
         while (flags := score(*rows, 0)) & kernel.UNREAD:
@@ -149,7 +142,7 @@ class BookScorer:
                 slot = self._slots[index]
                 column = columns.read_in_python(part.arrays[slot.at.path], slot)
                 owners.append(column.owner)
-                described[index] = _column_words(book, part, slot, column, self._fixed[index])
+                described[index] = _column_words(outcome.book, part, slot, column, self._fixed[index])
         if flags & kernel.SOME_NOT_PRICED:
             for row in (rows[0] + np.flatnonzero(outcome.statuses[rows[0] : rows[1]] == at.UNDECIDED)).tolist():
                 outcome.clear(row)

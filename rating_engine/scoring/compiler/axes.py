@@ -9,14 +9,14 @@ import numpy as np
 
 from rating_engine.plan.formula import Formula
 from rating_engine.plan.schema import Axis, Bins, BSpline, Hinges, Levels, Polynomial, Term
-from rating_engine.plan.values import Interval, read_ordinal, spell
+from rating_engine.plan.values import Interval, spell
 from rating_engine.results import Note
 from rating_engine.scoring.compiler import pieces
 from rating_engine.scoring.compiler.exact import Value
 from rating_engine.scoring.compiler.formulas import Formulas
 from rating_engine.scoring.compiler.graph import LARGEST, Node
 from rating_engine.scoring.compiler.pieces import Pieces
-from rating_engine.scoring.compiler.texts import recode
+from rating_engine.scoring.compiler.texts import ordinals, recode
 from rating_engine.scoring.kernel import layout as op
 
 _TAILS = {
@@ -68,7 +68,7 @@ def _levels(formulas: Formulas, formula: Formula, term: Term, levels: Levels) ->
     if formula.type == "text":
         piece = recode(graph, value, levels.values)
     else:
-        numbers = np.array([read_ordinal(level, formula.type) for level in levels.values])
+        numbers = ordinals(levels.values, formula.type)
         piece = graph.find(context.exact.snap_to(value, numbers), numbers)
     cut = Cut(
         formula,

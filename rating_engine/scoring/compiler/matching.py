@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rating_engine.plan.schema import Key
-from rating_engine.plan.values import WILDCARD, Interval, fold, read_ordinal
+from rating_engine.plan.values import WILDCARD, Interval, fold
 from rating_engine.scoring.compiler.graph import Graph, Node
-from rating_engine.scoring.compiler.texts import positions
+from rating_engine.scoring.compiler.texts import ordinals, positions
 from rating_engine.scoring.kernel import layout as op
 from rating_engine.scoring.kernel.jit import Reals, Words
 
@@ -55,7 +55,7 @@ def key_codes(key: Key) -> KeyCodes:
         first = np.searchsorted(numbers, spans[:, 0], "right")
         stop = np.where(spans[:, 1] == math.inf, len(numbers) + 1, np.searchsorted(numbers, spans[:, 1], "right"))
     else:
-        numbers, first = np.unique([read_ordinal(cell, key.type) for cell in named], return_inverse=True)
+        numbers, first = np.unique(ordinals(named, key.type), return_inverse=True)
         boundaries = numbers
     per_cell = [first, stop if key.match == "range" else first + 1, rank]
     if len(named) < len(cells):

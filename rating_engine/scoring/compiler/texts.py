@@ -5,9 +5,11 @@ from itertools import repeat
 
 import numpy as np
 
+from rating_engine.plan.table_cells import plain_numbers
+from rating_engine.plan.values import read_ordinal
 from rating_engine.scoring.compiler.exact import Value
 from rating_engine.scoring.compiler.graph import Graph, Node
-from rating_engine.scoring.kernel.jit import Words
+from rating_engine.scoring.kernel.jit import Reals, Words
 
 
 def positions(texts: Sequence[str], among: Sequence[str]) -> Words:
@@ -16,6 +18,11 @@ def positions(texts: Sequence[str], among: Sequence[str]) -> Words:
         return np.arange(len(among))
     known = dict(zip(among, range(len(among)), strict=True))
     return np.fromiter(map(known.get, texts, repeat(len(among))), np.int64, len(texts))
+
+
+def ordinals(texts: Sequence[str], kind: str) -> Reals:
+    """The numbers that some canonical strings stand for."""
+    return np.array(plain_numbers(texts, kind) or [read_ordinal(text, kind) for text in texts], np.float64) + 0.0
 
 
 def recode(graph: Graph, text: Value, among: Sequence[str]) -> Node:
