@@ -3,8 +3,8 @@
 import os
 import subprocess
 import sys
-import time
-from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,11 +14,12 @@ import polars as pl
 import exporter
 import rating_engine
 from benchmarks.models import book, twelve_term_plan
+from benchmarks.timing import duration, race, verdict
 from rating_engine.plan.schema import Plan
 
 PART_ROWS, PARTS = 1_000_000, 10
 TARGET = 3.0
-REPEATS = 2
+GROWTH = 1.25
 
 
 def refitted(plan: Plan) -> Plan:
@@ -31,54 +32,68 @@ def refitted(plan: Plan) -> Plan:
     return plan.replace(models=(model.replace(terms=terms, intercept=model.intercept + 0.03),))
 
 
-def run(command: str, *arguments: str | Path) -> tuple[float, float]:
-    """The best wall time in seconds, and the peak memory in MB."""
-    times, peaks = [], []
-    for _ in range(REPEATS):
-        start = time.perf_counter()
-        line = [Path(sys.executable).with_name(command), *arguments]
-        with subprocess.Popen(line, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-            _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            sys.exit(f"{' '.join(map(str, line))} failed")
-        times.append(time.perf_counter() - start)
-        peaks.append(usage.ru_maxrss / 1024)
-    return min(times), max(peaks)
-
-
-def best(work: Callable[[], object]) -> float:
-    times = []
-    for _ in range(REPEATS):
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
-    return min(times)
-
-
-def main() -> None:
+def prepare(folder: Path) -> None:
     old = twelve_term_plan()
-    new = refitted(old)
-    with TemporaryDirectory() as name:
-        folder = Path(name)
-        old.save(folder / "old.json")
-        new.save(folder / "new.json")
-        book(old, PART_ROWS).write_parquet(folder / "part.parquet")
-        for parts in (PARTS, 3 * PARTS):
-            pl.concat([pl.scan_parquet(folder / "part.parquet")] * parts).sink_parquet(folder / f"{parts}.parquet")
-        plans, whole = (folder / "old.json", folder / "new.json"), folder / f"{PARTS}.parquet"
-        score, _ = run("rating-engine", "score", plans[0], whole, "-o", folder / "out.parquet")
-        impact, peak = run("rating-export", "impact", *plans, whole, "--by", "region")
-        _, larger_peak = run("rating-export", "impact", *plans, folder / f"{3 * PARTS}.parquet", "--by", "region")
-        frame = pl.read_parquet(whole)
+    old.save(folder / "old.json")
+    refitted(old).save(folder / "new.json")
+    part = book(old, PART_ROWS)
+    part.head(10).write_parquet(folder / "few.parquet")
+    pl.concat([part.lazy()] * PARTS).sink_parquet(folder / "book.parquet")
+    (folder / "larger").mkdir()
+    for copy in range(3):
+        (folder / "larger" / f"{copy}.parquet").hardlink_to(folder / "book.parquet")
 
-    rows = PART_ROWS * PARTS
-    print(f"Commands on {rows:,} rows of Parquet: score {score:.2f} s, impact {impact:.2f} s, {impact / score:.2f}x")
-    print(f"Peak memory of impact: {peak:.0f} MB, and {larger_peak:.0f} MB on {3 * rows:,} rows")
-    scoring = best(lambda: rating_engine.load(old).score(frame))
-    comparing = best(lambda: exporter.impact(old, new, frame, by="region"))
-    print(f"In memory, for comparison: score {scoring:.2f} s, impact {comparing:.2f} s, {comparing / scoring:.2f}x")
-    sys.exit(impact > TARGET * score)
+
+def peak_of(command: str, folder: Path) -> float:
+    """Runs a command in the folder, and gives its peak memory in MB."""
+    program, *arguments = command.split()
+    line = [Path(sys.executable).with_name(program), *arguments]
+    with subprocess.Popen(line, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"{command} failed")
+    return usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def main(folder: Path) -> bool:
+    # A child inherits the peak memory of its parent, so the book is made elsewhere.
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        pool.submit(prepare, folder).result()
+    impact, rows, peaks = "rating-export impact old.json new.json {} --by region", PART_ROWS * PARTS, []
+    peak_of(impact.format("few.parquet"), folder)  # fills the compiler's cache
+    times = race(
+        {
+            "score": lambda: peak_of("rating-engine score old.json book.parquet -o out.parquet", folder),
+            "impact": lambda: peaks.append(peak_of(impact.format("book.parquet"), folder)),
+        }
+    )
+    fast = times["impact"] <= TARGET * times["score"]
+    print(f"The commands on {rows:,} rows of Parquet: {compared(times)} ({verdict(fast)})", flush=True)
+    larger = peak_of(impact.format("larger"), folder)
+    bounded = larger <= GROWTH * max(peaks)
+    print(
+        f"Peak memory: {max(peaks):.0f} MB, and {larger:.0f} MB on {3 * rows:,} rows ({verdict(bounded)})", flush=True
+    )
+
+    old, new = (exporter.read(folder / name) for name in ("old.json", "new.json"))
+    frame = pl.read_parquet(folder / "book.parquet")
+    exporter.impact(old, new, frame.head(10))
+    times = race(
+        {
+            "score": lambda: rating_engine.load(old).score(frame),
+            "impact": lambda: exporter.impact(old, new, frame, by="region"),
+        }
+    )
+    print(f"The functions on a frame, with no file to read or write: {compared(times)}")
+    return fast and bounded
+
+
+def compared(times: dict[str, float]) -> str:
+    return (
+        f"score {duration(times['score'])}, impact {duration(times['impact'])}, {times['impact'] / times['score']:.2f}x"
+    )
 
 
 if __name__ == "__main__":
-    main()
+    with TemporaryDirectory() as name:
+        sys.exit(not main(Path(name)))
