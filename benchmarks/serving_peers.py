@@ -20,6 +20,8 @@ ROOT = Path(__file__).parents[1]
 MLSERVER = ROOT / "build" / "mlserver"
 # MLServer needs an older protobuf than ours. httptools makes its REST quicker.
 MLSERVER_PACKAGES = ["mlserver==1.7.1", "onnxruntime", "httptools"]
+# MLServer's tracing has only pre-releases, which pip cannot resolve unless they are named.
+MLSERVER_PACKAGES += [f"opentelemetry-instrumentation-{door}==0.67b1" for door in ("fastapi", "grpc")]
 INFER = "/inference.GRPCInferenceService/ModelInfer"
 
 # Only MLServer's environment has its messages, so it encodes the request and decodes the reply.
@@ -58,7 +60,7 @@ def install_mlserver() -> None:
     if not (MLSERVER / "installed").exists():
         print(f"Installing MLServer in {MLSERVER}", flush=True)
         subprocess.run([sys.executable, "-m", "venv", "--clear", MLSERVER], check=True)
-        subprocess.run([MLSERVER / "bin" / "pip", "install", "--quiet", *MLSERVER_PACKAGES], check=True)
+        subprocess.run([MLSERVER / "bin" / "pip", "install", "-q", "--no-compile", *MLSERVER_PACKAGES], check=True)
         (MLSERVER / "installed").touch()
 
 

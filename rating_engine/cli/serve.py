@@ -1,5 +1,7 @@
 """`rating-engine serve`, and `health`, which probes it."""
 
+import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -8,13 +10,14 @@ import click
 from rating_engine.cli.group import SOME_FAILED
 from rating_engine.server.settings import Settings
 
+_Command = Callable[..., None]
 _PORT = click.IntRange(0, 65535)
 _COUNT = click.IntRange(1)
 _SECONDS = click.FloatRange(0)
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
-def _setting(flags: str, kind: Any, explanation: str, **more: Any) -> Any:
+def _setting(flags: str, kind: Any, explanation: str, **more: Any) -> Callable[[_Command], _Command]:
     name = flags.partition("/")[0].removeprefix("--").replace("-", "_")
     return click.option(
         flags,
@@ -52,8 +55,6 @@ def serve(**settings: Any) -> None:
 
     New files in the folder are checked, verified and served without a restart. The log is JSON, on standard error.
     """
-    import os
-
     from rating_engine.server import supervisor
 
     # A token is not a flag, since any user of the machine can read a command line.

@@ -13,6 +13,7 @@ from rating_engine.plan.schema import Input
 from rating_engine.results import STATUSES
 
 Exchange = Callable[[Iterator[bytes]], Iterator[bytes]]
+_STATUS = pl.Enum(STATUSES)
 _FILL = 0.8  # of a message, since rows differ in size
 
 
@@ -80,4 +81,16 @@ def _plain(kind: pa.DataType) -> pa.DataType:
 
 
 def _scored(reply: bytes) -> pl.DataFrame:
-    return pl.DataFrame(from_ipc(reply), schema_overrides={"status": pl.Enum(STATUSES)})
+    table = from_ipc(reply)
+    if not table.num_rows:
+        return pl.DataFrame(table, schema_overrides={"status": _STATUS})
+    return pl.DataFrame([_series(name, table[name].chunk(0)) for name in table.column_names])
+
+
+def _series(name: str, array: pa.Array) -> pl.Series:
+    """Polars would convert these two kinds of column a row at a time."""
+    if name == "status":
+        return pl.Series(name, array.dictionary.to_pylist(), _STATUS).gather(array.indices.to_numpy())
+    if pa.types.is_large_string(array.type) and array.null_count == len(array):
+        return pl.Series(name, [None], pl.String).new_from_index(0, len(array))
+    return pl.Series(name, array)

@@ -25,12 +25,15 @@ def read_book(data: bytes) -> pa.Table:
             for chunk in column.chunks:
                 _check_size(chunk, len(column.chunks))
         table.validate(full=True)
-        names = table.column_names
+        _check_names(table.column_names)
     except (pa.ArrowException, OSError, ValueError, struct.error) as error:
         raise bad_request("arrow", f"is not a valid Arrow IPC stream: {error}") from None
-    if len(set(names)) < len(names):
-        raise bad_request("arrow", "has two columns of one name")
     return table
+
+
+def _check_names(names: list[str]) -> None:
+    if len(set(names)) < len(names):
+        raise bad_request("arrow", "has two columns or fields of one name")
 
 
 def _check_rows(rows: int) -> None:
@@ -52,7 +55,9 @@ def _check_size(array: pa.Array, chunks: int, depth: int = 1) -> None:
     elif pa.types.is_struct(kind) or pa.types.is_union(kind):
         for index in range(kind.num_fields):
             _check_size(array.field(index), chunks, depth + 1)
-        if pa.types.is_union(kind) and kind.mode == "dense":
+        if pa.types.is_struct(kind):
+            _check_names(kind.names)
+        elif kind.mode == "dense":
             _check_unshared(array)
     elif pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
         _check_rows(len(array.values) * chunks)

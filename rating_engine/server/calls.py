@@ -3,6 +3,7 @@
 import threading
 import time
 from dataclasses import dataclass
+from typing import Any
 
 from rating_engine.client.errors import ServiceError, status_name
 from rating_engine.client.replies import PlanId
@@ -56,7 +57,7 @@ class Call:
             raise ServiceError("DEADLINE_EXCEEDED", "the call's deadline has passed")
 
     @property
-    def plan_fields(self) -> dict[str, str]:
+    def plan_fields(self) -> dict[str, Any]:
         return self.plan._asdict() if self.plan else {}
 
 

@@ -40,8 +40,8 @@ class Version(NamedTuple):
         identity = PlanId(plan.name, plan.version, plan.content_hash)
         if plan.effective is None:
             return cls(identity)
-        starts = (plan.effective.new_business, plan.effective.renewal or plan.effective.new_business)
-        return cls(identity, *(read_date(start).isoformat() for start in starts))  # type: ignore[arg-type]
+        dates = plan.effective
+        return cls(identity, _day(dates.new_business), _day(dates.renewal or dates.new_business))
 
     @property
     def rank(self) -> list[Any]:

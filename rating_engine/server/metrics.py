@@ -53,7 +53,7 @@ class Overview(NamedTuple):
 class PlanMetrics:
     def __init__(self, plan: Plan) -> None:
         self._plan, self._version = plan.name, plan.version
-        self._fields = {part.name for part in (*plan.tables, *plan.models, *plan.steps, *plan.rules)}
+        self._fields = {part.name for parts in (plan.tables, plan.models, plan.steps, plan.rules) for part in parts}
         for each in plan.inputs:
             self._fields |= {each.label, *(f"{each.label}.{field.label}" for field in each.fields)}
 

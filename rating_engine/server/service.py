@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
+import pyarrow as pa
+
 from rating_engine import frames
 from rating_engine.client.arrow import to_ipc
 from rating_engine.client.errors import ServiceError
@@ -13,6 +15,7 @@ from rating_engine.errors import PolicyError
 from rating_engine.plan.checks import check_plan
 from rating_engine.plan.schema import Plan
 from rating_engine.results import Quote
+from rating_engine.scoring.books.results import ScoredBook
 from rating_engine.scoring.engine import load
 from rating_engine.server.arrow import read_book
 from rating_engine.server.calls import Call
@@ -30,6 +33,8 @@ class ServedPlan:
     def __init__(self, plan: Plan) -> None:
         self.engine = load(plan, verify=False)  # the supervisor has replayed its cases
         self.engine.warm()
+        # PyArrow imports more of itself on first use, which no caller should wait for.
+        self._score(to_ipc(pa.table({each.label: pa.nulls(1) for each in plan.inputs})), explain=False)
         self._levels = check_plan(plan).levels
         self._metrics = PlanMetrics(plan)
 
@@ -49,15 +54,19 @@ class ServedPlan:
     def score(self, call: Call, arrow: bytes, explain: bool) -> bytes:
         """Scores one Arrow IPC stream into another."""
         call.check_deadline()
-        table = read_book(arrow)
-        book = self.engine.score_book(table, explain=explain)
+        book, reply = self._score(arrow, explain)
         call.policies += book.frame.height
         for status, count in book.statuses.items():
             self._metrics.count_status(status, count)
         self._metrics.count_refusals(book.refusals)
         for note, count in book.notes.items():
             self._metrics.count_note(note.field, note.kind, count)
-        return to_ipc(frames.like(table, book.frame))
+        return reply
+
+    def _score(self, arrow: bytes, explain: bool) -> tuple[ScoredBook, bytes]:
+        table = read_book(arrow)
+        book = self.engine.score_book(table, explain=explain)
+        return book, to_ipc(frames.like(table, book.frame))
 
     @cached_property
     def description(self) -> dict[str, Any]:

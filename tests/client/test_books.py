@@ -41,6 +41,11 @@ def test_each_kind_of_frame_comes_back_as_itself(client, engine, book):
     assert_frame_equal(client.score(book.head(0), "motor"), engine.score(book.head(0)))
 
 
+def test_a_pandas_column_of_mixed_types(client, engine):
+    frame = pd.DataFrame({"age": [40, "30", True, None, 22.5] * 4_000, "region": "South", "fee": 25})
+    pd.testing.assert_frame_equal(client.score(frame, "motor"), engine.score(frame), check_exact=True)
+
+
 def test_a_dictionary_larger_than_a_message_is_sent_in_parts(client):
     regions = pa.array([f"region {index}" for index in range(30_000)] + ["South"]).dictionary_encode()
     scored = client.score(pa.table({"age": np.full(len(regions), 40), "region": regions}), "motor")
