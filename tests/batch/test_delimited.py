@@ -72,6 +72,7 @@ def test_a_bad_byte_past_the_sample_is_found(tmp_path, monkeypatch):
     [
         ("A2,2,000.5,75001,false,2027-01-13", "row: row 3 has 6 cells where 5 are expected"),
         ("A2,75001,false,2027-01-13", "row: row 3 has 4 cells where 5 are expected"),
+        ('A2,"2"0"0",75001,false,2027-01-13', "row: row 3 has a stray quotation mark"),
         ('"A2" (old),2000.5,75001,false,2027-01-13', "row: row 3 has a stray quotation mark"),
     ],
 )
@@ -115,6 +116,7 @@ def test_a_line_past_the_limit_is_refused(tmp_path, monkeypatch):
 
 def test_random_files_read_as_the_csv_module_reads_them(tmp_path):
     cells = ["1", "2.5", "", "", "x", " ", "x^", '"a,b"', '"a\nb"', '"a\n\nb"', '"a""b"', 'a"b', '""', "#", "\ufeff1"]
+    cells += ["a\rb", '"a\rb"']
     plan = plan_of(b="number")
     for seed in range(SEEDS):
         rng = random.Random(seed)

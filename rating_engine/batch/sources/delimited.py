@@ -8,7 +8,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import BinaryIO
 
-import numpy as np
 import polars as pl
 
 from rating_engine.batch.errors import BookError
@@ -16,12 +15,12 @@ from rating_engine.batch.fields import Field
 from rating_engine.batch.layout import filled, find_dialect, find_header, sample_rows
 from rating_engine.batch.locations import BookFile
 from rating_engine.batch.options import BookOptions
+from rating_engine.batch.sources.punctuation import count_of, has_lone_return, has_stray_quote
 from rating_engine.batch.sources.source import Cells, to_arrow
 from rating_engine.batch.sources.text import TextFile
 from rating_engine.errors import Refusal
 
 _MAX_LINES_IN_CELL = 1_000  # sought past the end of a block before the row-by-row reader takes over
-_CACHED_BYTES = 2**18
 
 
 class DelimitedSource:
@@ -53,9 +52,11 @@ class DelimitedSource:
             while True:
                 block = self._whole_records(stream)
                 numbers = wanted - {position for field, position in positions.items() if field not in plain}
-                frame = self._table(block, wanted, numbers)
-                if frame is None and numbers:
-                    frame = self._table(block, wanted, set())
+                frame = None
+                if self._suits_polars(block):
+                    frame = self._table(block, wanted, numbers)
+                    if frame is None and numbers:
+                        frame = self._table(block, wanted, set())
                 faults: dict[int, Refusal] = {}
                 if frame is None:
                     frame, rows, faults, count = self._row_by_row(block, stream, wanted, row)
@@ -72,17 +73,21 @@ class DelimitedSource:
     def _whole_records(self, stream: BinaryIO) -> bytes:
         """A block that does not end inside a quoted cell, unless its quotation marks are out of place."""
         lines = [self.text.block(stream)]
-        quotes = _count(lines[0], '"') if b'"' in lines[0] else 0
+        quotes = count_of(lines[0], '"') if b'"' in lines[0] else 0
         while quotes % 2 and len(lines) < _MAX_LINES_IN_CELL and (line := self.text.line(stream)):
             lines.append(line)
             quotes += line.count(b'"')
         return b"".join(lines)
 
+    def _suits_polars(self, block: bytes) -> bool:
+        """Whether it will see the cells that the csv module would, so that no row's fate hangs on its neighbours."""
+        if not block or block.startswith(codecs.BOM_UTF8) or has_lone_return(block):
+            return False
+        return b'"' not in block or not (self.dialect.spaced or has_stray_quote(block, self.dialect.delimiter))
+
     def _table(self, block: bytes, wanted: set[int], numbers: set[int]) -> pl.DataFrame | None:
         """The block's columns, or None unless each of its rows is empty or has the header's number of cells."""
         quoted = b'"' in block
-        if not block or block.startswith(codecs.BOM_UTF8) or (quoted and self.dialect.spaced):
-            return None
         # Polars pads a short row, and overlooks a long one when it skips columns. But no row is short if the last
         # column is full, and then the number of delimiters shows whether any is long.
         chosen = wanted | {self.width - 1}
@@ -123,7 +128,7 @@ class DelimitedSource:
         return frame
 
     def _is_regular(self, block: bytes, frame: pl.DataFrame, full_rows: int, quoted: bool) -> bool:
-        delimiters = _count(block, self.dialect.delimiter)
+        delimiters = count_of(block, self.dialect.delimiter)
         if quoted:
             texts = (column for column in frame if column.dtype == pl.String)
             delimiters -= sum(int(text.str.count_matches(self.dialect.delimiter, literal=True).sum()) for text in texts)
@@ -177,13 +182,6 @@ def _width(header: Sequence[str], body: Sequence[Sequence[str]]) -> int:
     if len(body) > 1 and len(widths) == 1 and len(body[0]) >= named and not any(filled(row[named:]) for row in body):
         return len(body[0])
     return len(header)
-
-
-def _count(block: bytes, character: str) -> int:
-    """Four times as quick as `bytes.count`."""
-    codes = np.frombuffer(block, np.uint8)
-    starts = range(0, len(codes), _CACHED_BYTES)
-    return sum(int(np.count_nonzero(codes[start : start + _CACHED_BYTES] == ord(character))) for start in starts)
 
 
 def _empty_rows(frame: pl.DataFrame) -> pl.Series:
