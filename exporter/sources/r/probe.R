@@ -36,8 +36,7 @@ tree <- function(code, columns) {
   text <- text_of(code)
   if (is.name(code) && as.character(code) %in% columns) return(list(text = text, column = as.character(code)))
   if (!any(all.vars(code) %in% columns)) {
-    value <- tryCatch(eval(code, scope), error = identity)
-    if (inherits(value, "error")) return(list(text = text, unknown = conditionMessage(value)))
+    value <- tryCatch(eval(code, scope), error = function(e) NULL)
     return(list(text = text, constant = if (is.atomic(value)) as.vector(value)))
   }
   name <- gsub("`", "", function_name(code))

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 _READ = """
-suppressMessages({library(splines); library(mgcv)})
+suppressMessages({library(splines)})
 read_rows <- function(path) {
   rows <- read.csv(path, colClasses = "character", check.names = FALSE, na.strings = "", encoding = "UTF-8")
   readers <- list(f = as.numeric, i = as.integer, b = as.logical, O = factor)
@@ -40,14 +40,21 @@ def save_fits(folder, calls, rows, before=""):
     """The file of each fit, by name. One R process makes them all."""
     paths = {name: folder / f"fit{number}.rds" for number, name in enumerate(calls)}
     run_r(
-        folder, "\n".join([before, *(f"saveRDS({calls[name]}, '{path.name}')" for name, path in paths.items())]), rows
+        folder,
+        "\n".join(
+            ["library(mgcv)", before, *(f"saveRDS({calls[name]}, '{path.name}')" for name, path in paths.items())]
+        ),
+        rows,
     )
     return paths
 
 
 def r_predictor(path):
     def predict(rows):
-        code = f"cat(sprintf('%a', predict(readRDS('{path.name}'), d, type = 'response')))"
+        code = f"""fit <- readRDS('{path.name}')
+        if (inherits(fit, 'gam')) library(mgcv)
+        for (name in names(Filter(is.character, as.list(fit$data)))) d[[name]] <- as.character(d[[name]])
+        cat(sprintf('%a', predict(fit, d, type = 'response')))"""
         return np.array([float.fromhex(text) for text in run_r(path.parent, code, rows).split()])
 
     return predict

@@ -47,6 +47,9 @@ EXACT = {
     "inverse": "glm(cost ~ fuel + age, Gamma, d)",
     "power": "glm(cost ~ fuel + age, quasi(power(1 / 3), 'mu'), d)",
     "probit": "glm(cbind(claim_count, 5 - claim_count) ~ fuel + age, binomial('probit'), d)",
+    "characters and a dot": """glm(cost ~ . - month + ifelse(region %in% c('East', 'West'), 'Side', region):age,
+        gaussian, transform(d[c('cost', 'region', 'month', 'age')], region = as.character(region)), model = FALSE)""",
+    "no terms": "glm(claim_count ~ offset(log(exposure)), poisson, d)",
     "lm": "lm(cost ~ fuel + age, d)",
     "smooths": f"""gam(cost ~ fuel + ns(year, 2) + s(age, bs = 'cr') + s(month, bs = 'cc') + s(mileage, bs = 'ps')
         + s(log(density), bs = 'bs', m = c(2, 1)) + s(region, bs = 're') + s(vehicle_age, bs = 'cp', k = 5)
@@ -93,7 +96,7 @@ def test_a_fit_gives_rs_prices(files, name):
 
 
 def test_a_discretised_bam_gives_its_undiscretised_prices(files):
-    code = f"cat(sprintf('%a', predict.gam(readRDS('{files['bam'].name}'), d, type = 'response')))"
+    code = f"cat(sprintf('%a', mgcv::predict.gam(readRDS('{files['bam'].name}'), d, type = 'response')))"
     expected = list(map(float.fromhex, run_r(files["bam"].parent, code, NEW).split()))
     plan = read(files["bam"])
     assert_same_prices(plan, NEW, expected)
