@@ -8,7 +8,7 @@ from decimal import Decimal, InvalidOperation
 
 from rating_engine.batch.spellings import date_readings, number_readings
 
-_PLAIN = re.compile(r"-?[0-9]{1,30}(?:\.[0-9]{1,30})?")
+_PLAIN = {mark: re.compile(rf"-?[0-9]{{1,30}}(?:[{mark}][0-9]{{1,30}})?") for mark in ".,"}
 _SUFFIX = re.compile(r"(.*?) ?([%kK])(\)?)", re.S)
 _POWERS = {"%": -2, "k": 3, "K": 3}
 _LONGEST = 100
@@ -16,8 +16,8 @@ _LONGEST = 100
 
 def read_decimal(text: str, decimal: str = ".", scale: Decimal | None = None) -> Decimal:
     """Reads `$1,000`, `20%`, `15K` or `(5)`, keeping the places typed. `decimal` is "" where the mark is not known."""
-    if decimal == "." and _PLAIN.fullmatch(text):
-        number = Decimal(text)
+    if decimal and _PLAIN[decimal].fullmatch(text):
+        number = Decimal(text.replace(",", "."))
     elif len(text) > _LONGEST:
         raise ValueError("is not a number")
     elif suffixed := _SUFFIX.fullmatch(text):

@@ -14,6 +14,7 @@ from rating_engine.batch.errors import BookError
 from rating_engine.batch.grids import Cell, cell_text, read_grid
 from rating_engine.batch.spellings import decimal_mark, number_readings
 
+_SHAPE = str.maketrans("23456789", "1" * 8)  # cells of one shape prove the same, and there are few shapes
 _LAST_LETTERED = 18_278
 
 
@@ -77,7 +78,7 @@ def tidy(text: str) -> str:
 
 def _shown_mark(texts: Iterable[str], delimiter: str) -> str:
     """A point is taken for granted only in a comma-separated file or a workbook that has no bare `1,250`."""
-    marked = [text.rstrip("%kK ") for text in texts if "," in text or "." in text]
+    marked = {text.rstrip("%kK ").translate(_SHAPE) for text in texts if "," in text or "." in text}
     if delimiter not in (",", ""):
         return decimal_mark(marked) or ""
     if not any("," in text for text in marked) or any(text.startswith(("$", "£")) for text in marked):
