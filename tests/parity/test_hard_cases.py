@@ -106,3 +106,8 @@ def test_the_reference_cases_of_a_difference_between_large_numbers_load():
     plan = plan_of({"value": "number"}, steps={"excess": "max(value - 100000, 0)"})
     rating_engine.load(plan.replace(cases=reference_cases(plan)))
     assert {"value": 100000.00000000001} in [case.policy for case in reference_cases(plan)]
+
+
+@pytest.mark.parametrize("value", [10**400, Decimal("sNaN")], ids=["huge", "signalling"])
+def test_no_number_sent_for_a_boolean_is_a_crash(load, value):
+    assert answer(load(plan_of({"flag": "boolean"}, steps={"y": "flag"})), {"flag": value}).code == "wrong_type"

@@ -117,6 +117,8 @@ class Outline:
                     yield from self.reads(part, each, {variable: items})
                 yield Name("", items)
                 children = []
+            case ast.Call(func=ast.Name(id="days")):  # end - start
+                children = list(arguments_of(node)[::-1])
             case ast.Call():
                 children = list(arguments_of(node))
             case ast.IfExp(test, body, orelse):

@@ -54,7 +54,7 @@ class _ScalarReader:
             if declared.type in ("number", "integer") and not math.isfinite(read_number(given)):
                 raise _refuse("not_finite", place, "is not a finite number")
             if declared.type == "integer" and abs(read_number(given)) > MAX_INTEGER:
-                raise _refuse("out_of_range", place, "is not below 2^53 in size")
+                self._check_bounds(read_number(given), place)
             value = READERS[declared.type](given)
         except ValueError:
             raise _refuse("wrong_type", place, f"is not {TYPE_NAMES[declared.type]}") from None
@@ -63,13 +63,17 @@ class _ScalarReader:
                 raise _refuse("wrong_type", place, "is a number, which cannot keep the leading zeros of its levels")
             alike = self.folded.get(fold(value), [])
             value = InputText(alike[0] if value not in self.levels and len(alike) == 1 else value)
-        elif declared.min is not None and read_ordinal(value, declared.type) < declared.min:
-            raise _refuse("out_of_range", place, "is below its minimum")
-        elif declared.max is not None and read_ordinal(value, declared.type) > declared.max:
-            raise _refuse("out_of_range", place, "is above its maximum")
+        else:
+            self._check_bounds(read_ordinal(value, declared.type), place)
         if self.allowed and value not in self.allowed:
             raise _refuse("unseen_level", place, "is not among its values")
         return value
+
+    def _check_bounds(self, ordinal: float, place: str) -> None:
+        if self.declared.min is not None and ordinal < self.declared.min:
+            raise _refuse("out_of_range", place, "is below its minimum")
+        if self.declared.max is not None and ordinal > self.declared.max:
+            raise _refuse("out_of_range", place, "is above its maximum")
 
 
 class RecordReader:
@@ -89,7 +93,7 @@ class RecordReader:
     def read(self, given: Any, place: str = "") -> Record:
         """Raises PolicyError with every value that breaks its declaration."""
         if not isinstance(given, Mapping):
-            raise _refuse("wrong_type", place or "policy", "is not a record")
+            raise _refuse("wrong_type", "policy", "is not a record")
         record, prefix = Record(self.each), f"{place}." if place else ""
         refusals: list[Refusal] = []
         for declared in self.inputs:
@@ -119,7 +123,7 @@ class RecordReader:
             record.values[declared.name] = self._scalars[declared.name].read(given, place)
 
     def read_items(self, declared: Input, given: Any, place: str) -> list[Record]:
-        if not isinstance(given, list | tuple):
+        if not isinstance(given, list | tuple) or not all(isinstance(entry, Mapping) for entry in given):
             raise _refuse("wrong_type", place, f"is not {TYPE_NAMES['list']}")
         if len(given) > MAX_ITEMS:
             raise _refuse("out_of_range", place, f"has more than {MAX_ITEMS} items")
