@@ -9,9 +9,9 @@ import numpy as np
 import polars as pl
 
 import rating_engine
-from benchmarks.files import best_times, verdict
 from benchmarks.models import bins, book, levels, plan_of
 from benchmarks.rate_plan_peers import duckdb_query, zen_forms
+from benchmarks.timing import race, verdict
 from rating_engine.plan.schema import Column, Input, Key, Plan, Step, Table
 
 ROWS, QUOTES = 1_000_000, 1_000
@@ -101,7 +101,7 @@ def main() -> int:
     for name, quote in quoters.items():
         if [round(quote(policy) * 100) for policy in sample] != cents[:QUOTES]:
             sys.exit(f"{name} gives other premiums")
-    seconds = best_times({name: lambda quote=quote: list(map(quote, sample)) for name, quote in quoters.items()})
+    seconds = race({name: lambda quote=quote: list(map(quote, sample)) for name, quote in quoters.items()})
     quote_met = report("One quote", seconds, lambda taken: f"{taken / QUOTES * 1e6:.1f} µs", QUOTE_TARGET)
 
     connection = duckdb.connect()
@@ -110,7 +110,7 @@ def main() -> int:
     if connection.sql(f"{duckdb_query(connection, plan, keep='row')} ORDER BY row").pl()["cents"].to_list() != cents:
         sys.exit("DuckDB gives other premiums")
     query = duckdb_query(connection, plan)
-    seconds = best_times(
+    seconds = race(
         {
             "rating-engine": lambda: engine.score(frame),
             "DuckDB, from its own table": lambda: connection.sql(query).to_arrow_table(),

@@ -33,6 +33,7 @@ _ALLOWED = {
     *(ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.IfExp, ast.GeneratorExp, ast.comprehension),
     *(ast.UAdd, ast.USub, ast.Not, ast.And, ast.Or, ast.In, ast.NotIn),
 }
+_QUOTED = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'""")
 _HINTS: dict[type[ast.AST], str] = {
     ast.BitXor: "^ is not an operator here; a power is **",
     ast.BitAnd: "& is not an operator here; use and",
@@ -58,6 +59,8 @@ def parse(text: str) -> ast.expr:
 def _parse(text: str) -> ast.expr:
     if not text.strip():
         raise ExpressionError("is empty")
+    if "#" in _QUOTED.sub("", text):  # Python would drop the rest of the line
+        raise ExpressionError("has a # in it, and a formula cannot hold comments")
     try:
         with warnings.catch_warnings(action="error"):
             # The brackets let a formula run over several lines; a stray one could then close them.
