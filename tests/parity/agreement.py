@@ -37,7 +37,11 @@ def disagreements(engine, reference, policy):
             agree = our_causes & their_causes and {code for code, _ in our_causes - their_causes} <= {"no_row"}
         return [] if agree else [f"refusals: engine {our_causes} ({ours}), reference {their_causes} ({theirs})"]
     found = []
-    our_notes, their_notes = ({note[:2] for note in quote.notes} for quote in (ours, theirs))
+    # A note on an expression without inputs may name any of the steps that share it.
+    steps = reference.outline.definitions
+    our_notes, their_notes = (
+        {(kind, "" if field in steps else field) for kind, field, _ in quote.notes} for quote in (ours, theirs)
+    )
     if our_notes != their_notes:
         found.append(f"notes: only the engine has {our_notes - their_notes}, the reference {their_notes - our_notes}")
     if ours.reasons != theirs.reasons:

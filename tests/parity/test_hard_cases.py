@@ -111,3 +111,15 @@ def test_the_reference_cases_of_a_difference_between_large_numbers_load():
 @pytest.mark.parametrize("value", [10**400, Decimal("sNaN")], ids=["huge", "signalling"])
 def test_no_number_sent_for_a_boolean_is_a_crash(load, value):
     assert answer(load(plan_of({"flag": "boolean"}, steps={"y": "flag"})), {"flag": value}).code == "wrong_type"
+
+
+@pytest.mark.parametrize("axes", [1, 2])
+def test_a_fallback_is_noted_when_its_text_feeds_a_term(load, axes):
+    key = {"name": "a", "type": "number", "match": "range", "cells": ["[0,2)"]}
+    table = {"name": "zone", "keys": [key], "columns": [{"name": "code", "texts": ["North"], "fallback": "East"}]}
+    zone = {"of": "zone", "levels": {"values": ["South", "North", "East"], "unseen": "coefficient"}}
+    term = {"name": "t", "axes": [zone, {"of": "b", "hinges": {}}][:axes], "coefficients": [1, 2, 3, 4]}
+    plan = plan_of(NUMBERS, tables=[table], models=[{"name": "m", "link": "identity", "terms": [term]}])
+    quote = load(plan).quote({"a": 2, "b": 1})
+    assert (quote["m"], [note[:2] for note in quote.notes]) == (3, [("fallback", "a")])
+    assert "lookup" in {line.kind for line in rating_engine.load(plan).explain({"a": 1, "b": 1}).lines}

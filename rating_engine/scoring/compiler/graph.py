@@ -76,6 +76,7 @@ class Graph:
         self.policy = Scope(0)
         self.scopes = [self.policy]
         self.notes: list[Node] = []
+        self.anchors: set[Node] = set()  # a note or a worksheet line hangs on these being needed, so none is bypassed
         self.remarks: dict[Note | Reason, int] = {}
         self._made: dict[Hashable, Node] = {}
         self._cells = 0
@@ -191,7 +192,8 @@ class Graph:
         table = np.append(math.nan, np.asarray(values, np.float64))
         site = site if site and np.isnan(table[1:]).any() else None
         shown = (shown or index) if site else None
-        if index.op == op.PICK and not (site and index.site):  # two lookups in a row become one
+        # Two lookups in a row become one.
+        if index.op == op.PICK and index not in self.anchors and not (site and index.site):
             steps = np.nan_to_num(index.table.view(np.float64), nan=-1.0).astype(np.int64)
             table, site, shown, index = table[steps + 1], site or index.site, shown or index.shown, index.args[0]
         return self.add(op.PICK, index, table=words(table), site=site, shown=shown)

@@ -48,6 +48,7 @@ class Tables:
             place = self._places[asked]
             value = self._value(formula, table, column, place) if column else whole(self._found(table, place))
             self._values[asked, formula.value] = value
+            self.graph.anchors.add(value.node)
             self._record(formula, table, keys, place, value)
         return self._values[asked, formula.value]
 
