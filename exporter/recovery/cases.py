@@ -1,16 +1,16 @@
 """Verifies a plan at all its boundaries, and keeps enough of them as the cases that every load replays."""
 
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice, zip_longest
 from typing import Any
 
 import numpy as np
 
 from exporter.errors import ExportError
-from exporter.recovery.verification import Verifier
+from exporter.recovery.verification import Compared, Verifier
 from rating_engine.errors import PolicyError
 from rating_engine.parity.boundary import named_boundary_policies
 from rating_engine.parity.cases import case_for
@@ -19,11 +19,13 @@ from rating_engine.plan.expressions import names
 from rating_engine.plan.schema import Case, Plan, Term
 from rating_engine.results import Quote
 
-Policies = dict[str, dict[str, Any]]
+Policy = dict[str, Any]
+Policies = dict[str, Policy]
 
 MAX_PRICED_CASES = 1_000
 MAX_REFUSED_CASES = 200
 _UNPACKED_CASES = 300  # up to this many, each case varies one thing, which makes a failure easy to read
+_ALWAYS_COMPARED = 5_000
 _MAX_BOUNDARIES = 100_000
 _INEXACT_FUNCTION = re.compile(r"\b(exp|log|sin|cos|tanh)\w*\(|\*\*")
 
@@ -38,31 +40,41 @@ def verified_cases(verifier: Verifier, own_tails: bool = False) -> tuple[list[Ca
     if not quotes:
         raise ExportError("no made-up policy can be priced, so the export cannot be verified")
     refused = [name for name in policies if name not in quotes]
-    kept = list(quotes)
+    fragile = _fragile_terms(plan)
+    unsettled = _unsettled(plan, fragile, {name: policies[name] for name in quotes}) if fragile else set()
+    singles = asked = list(quotes)
+    kept = [name for name in singles if name not in unsettled]
     if len(kept) > _UNPACKED_CASES:
-        packed = dict(islice(_packed(plan, {name: policies[name] for name in quotes}), MAX_PRICED_CASES))
+        packed = dict(_packed(plan, policies["base"], [policies[name] for name in kept]))
         packed_quotes = _quotes(verifier, packed)
-        policies, quotes, kept = policies | packed, quotes | packed_quotes, list(packed_quotes)
+        policies, quotes, kept = policies | packed, quotes | packed_quotes, list(packed_quotes)[:MAX_PRICED_CASES]
+        # The packed policies hold every single change between them, unless some of them overflow.
+        covered = len(packed_quotes) == len(packed) < len(singles) / 2
+        asked = [*singles[:_ALWAYS_COMPARED], *sorted(unsettled), *packed_quotes] if covered else [*singles, *kept]
+    asked = list(dict.fromkeys(asked))
+    if own_tails:
+        asked = [name for name in asked if not any(note.kind == "extrapolation" for note in quotes[name].notes)]
 
-    asked = [
-        name
-        for name, quote in quotes.items()
-        if not (own_tails and any(note.kind == "extrapolation" for note in quote.notes))
-    ]
-    base = next(iter(policies.values()))
-    expected, tolerances = verifier.check_policies(
-        verifier.fitted.inputs.for_library([policies[name] for name in asked]),
-        np.array([quotes[name][output] for name in asked]),
-        lambda row: _place(plan, asked[row], _changes(policies[asked[row]], base)),
-    )
+    def compare(chosen: list[str]) -> Compared:
+        return verifier.check_policies(
+            verifier.fitted.inputs.for_library([policies[name] for name in chosen]),
+            np.array([quotes[name][output] for name in chosen]),
+            lambda row: _place(plan, chosen[row], _changes(policies[chosen[row]], policies["base"])),
+        )
+
+    try:
+        expected, tolerances = compare(asked)
+    except ExportError:
+        if len(singles) > _ALWAYS_COMPARED and not own_tails:
+            compare(singles)  # to name the one change at fault
+        raise
     answers = {name: row for row, name in enumerate(asked) if not np.isnan(expected[row])}
 
-    fragile = _fragile_part(plan)
     cases = []
     for name in [*kept, *refused[:MAX_REFUSED_CASES]]:
         if (row := answers.get(name)) is None:
-            cases.append(case_for(reference, policies[name], name, portable=fragile is not None))
-        elif fragile is None or _is_settled(case_for(fragile, policies[name])):
+            cases.append(case_for(reference, policies[name], name, portable=bool(fragile)))
+        else:
             answer, tolerance = {output: float(expected[row])}, {output: float(tolerances[row])}
             cases.append(Case(name=name, policy=policies[name], expected=answer, tolerances=tolerance, origin="source"))
     return [case for case in cases if case], len(answers)
@@ -76,8 +88,8 @@ def _quotes(verifier: Verifier, policies: Policies) -> dict[str, Quote]:
     return quotes
 
 
-def _changes(policy: dict[str, Any], base: dict[str, Any]) -> dict[str, Any]:
-    return {label: value for label, value in policy.items() if value != base.get(label)}
+def _changes(policy: Policy, base: Policy) -> Policy:
+    return dict(itertools.filterfalse(base.items().__contains__, policy.items()))
 
 
 def _labels(plan: Plan, term: Term) -> set[str]:
@@ -85,39 +97,46 @@ def _labels(plan: Plan, term: Term) -> set[str]:
     return {declared.label for declared in plan.inputs if declared.name in read}
 
 
-def _place(plan: Plan, name: str, changes: dict[str, Any]) -> str:
+def _place(plan: Plan, name: str, changes: Policy) -> str:
     terms = [repr(term.name) for term in plan.models[0].terms if _labels(plan, term) & changes.keys()]
     return f"the made-up policy {name!r}" + (f", which tests term {' and '.join(terms[:3])}" if terms else "")
 
 
-def _packed(plan: Plan, policies: Policies) -> Iterator[tuple[str, dict[str, Any]]]:
+def _packed(plan: Plan, base: Policy, policies: list[Policy]) -> Iterator[tuple[str, Policy]]:
     """Inputs that share no term are varied at once, so that few cases reach every coefficient."""
     family = {declared.label: frozenset([declared.label]) for declared in plan.inputs}
     for term in plan.models[0].terms:
         joined = frozenset().union(*(family[label] for label in _labels(plan, term)))
         family.update(dict.fromkeys(joined, joined))
-    base = next(iter(policies.values()))
     queues = defaultdict(list)
-    for policy in policies.values():
+    for policy in policies:
         changes = _changes(policy, base)
         if len(families := {family[label] for label in changes}) == 1:
             queues[families.pop()].append(changes)
     yield "base", base
-    for number, together in enumerate(zip_longest(*queues.values(), fillvalue={}), start=1):
+    for number, together in enumerate(itertools.zip_longest(*queues.values(), fillvalue={}), start=1):
         yield f"boundaries {number}", base | {label: value for changes in together for label, value in changes.items()}
 
 
-def _fragile_part(plan: Plan) -> Reference | None:
-    """An evaluator of just the terms in which the last bit of a logarithm could move a policy over an edge."""
-    model = plan.models[0]
-    fragile = [
+def _fragile_terms(plan: Plan) -> list[Term]:
+    """Those in which the last bit of a logarithm could move a policy over an edge."""
+    return [
         term
-        for term in model.terms
+        for term in plan.models[0].terms
         if any(not (axis.polynomial or axis.hinges) and _INEXACT_FUNCTION.search(axis.of) for axis in term.axes)
     ]
-    reduced = model.replace(terms=fragile, link="identity", power=None, offset="")
-    return Reference(plan.replace(models=(reduced,))) if fragile else None
 
 
-def _is_settled(case: Case | None) -> bool:
-    return case is not None and bool(case.expected)
+def _unsettled(plan: Plan, fragile: list[Term], policies: Policies) -> set[str]:
+    """Policies that another platform might answer differently. They are compared here, but make no cases."""
+    reduced = plan.models[0].replace(terms=fragile, link="identity", power=None, offset="")
+    reference = Reference(plan.replace(models=(reduced,)))
+    labels = set().union(*(_labels(plan, term) for term in fragile))
+    verdicts: dict[tuple[Any, ...], Case | None] = {}
+    unsettled = set()
+    for name, policy in policies.items():
+        if (values := tuple(map(policy.get, labels))) not in verdicts:
+            verdicts[values] = case_for(reference, policy)
+        if not (case := verdicts[values]) or not case.expected:
+            unsettled.add(name)
+    return unsettled
