@@ -96,6 +96,10 @@ def _from_frame(frame: Any, plans: Sequence[Plan], extra: list[str]) -> Book:
     if absent := [name for name in (*inputs, *extra) if name not in present]:
         raise ExportError(f"the data has no column {absent[0]!r}{nearest_hint(absent[0], present)}")
     table = to_arrow(frame, [*inputs, *extra])
-    if mixed := [name for name in extra if pa.types.is_union(table[name].type)]:
-        raise ExportError(f"column {mixed[0]!r} mixes types, such as text and numbers")
+    for name in extra:
+        kind = table[name].type
+        if pa.types.is_union(kind):
+            raise ExportError(f"column {name!r} mixes types, such as text and numbers")
+        if "pandas.interval" in str(kind):
+            raise ExportError(f"column {name!r} holds intervals: use the numbers behind them, or the labels as text")
     return Book(table.select(inputs), pl.DataFrame(table.select(extra)) if extra else pl.DataFrame())

@@ -35,6 +35,7 @@ def test_tables_and_rules_are_written(tmp_path):
     assert rows(workbook["Rules"]) == [("large", "count(cars) > 2", "decline", "Too many cars.")]
 
 
+@pytest.mark.system
 def test_postcodes_keep_their_zeros_and_show_their_credibility(tmp_path):
     plan = exporter.credibility(priced_plan(), "postcode", book(), actual="claim_count", k=50)
     postcode, _, _, z = rows(sheets(plan, tmp_path)["m.postcode"])[0]

@@ -115,6 +115,5 @@ def test_in_chromium_it_draws_every_chart_and_asks_for_nothing_else(tmp_path):
             assert all(page.locator(target).count() == 1 for target in targets)
             assert ([each for each in requests if not each.startswith("data:")], messages) == ([url], [])
         assert page.locator("h3").first.inner_text() == HOSTILE
-        page.get_by_text("Figures").first.click()
         assert page.get_by_role("cell", name="(unseen)").is_visible()
         browser.close()

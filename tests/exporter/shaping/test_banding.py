@@ -65,6 +65,7 @@ def test_beyond_the_fitted_range_a_policy_is_refused_rather_than_priced_outside_
         engine.quote({**policy, "mileage": 41})
 
 
+@pytest.mark.system
 def test_a_surface_by_level_with_a_missing_value():
     random = np.random.default_rng(0)
     axes = [

@@ -18,6 +18,7 @@ def test_the_target_is_met_after_minimums_fees_and_rounding():
     assert predict(plan, book(), "premium").sum() == pytest.approx(2_500_000, abs=0.05)
 
 
+@pytest.mark.system
 def test_another_plans_total_is_a_target():
     capped = exporter.cap(priced_plan(), "age", high=1.3)
     total = predict(exporter.rebalance(capped, book(), priced_plan()), book(), "premium").sum()
