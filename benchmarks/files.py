@@ -1,7 +1,7 @@
 """File to file: speed beside DuckDB and beside reading and writing alone, peak memory, a refused book, and Spark.
 
-Run as `python -m benchmarks.files [--rows N] [PART...]`. It needs about 100 bytes of temporary disk a row, and 5 GB
-for the memory part. Times leave out start-up, and every contender flushes its output to the disk.
+Run as `python -m benchmarks.files [--rows N] [PART...]`. It exits with 1 on a miss, and needs about 10 GB of
+temporary disk. Times leave out start-up, and every contender flushes its output to the disk.
 """
 
 import subprocess
@@ -33,10 +33,6 @@ _PEAK = (
 )
 
 
-def verdict(met: bool) -> str:
-    return "met" if met else "MISSED"
-
-
 def best_times(runs: dict[str, Callable[[], object]]) -> dict[str, float]:
     """The contenders take turns, so that a busy moment does not fall on one alone."""
     times = dict.fromkeys(runs, np.inf)
@@ -54,7 +50,12 @@ class Bench:
         self.engine = rating_engine.load(self.plan)
         self.engine.warm()
         self.schema = book(self.plan, 1).schema
+        self.missed = False
         self.out = folder / "results.parquet"
+
+    def verdict(self, met: bool) -> str:
+        self.missed |= not met
+        return "met" if met else "MISSED"
 
     def saved(self, name: str, rows: int, *spoil: pl.Expr) -> Path:
         path = self.folder / name
@@ -102,7 +103,7 @@ class Bench:
         own, duck, floor = times.values()
         print(
             f"  {duck / own:.2f}x DuckDB (target 2x), or {own / floor:.2f}x the time to read and write (target 1.15x): "
-            f"{verdict(duck / own >= 2 or own / floor <= 1.15)}"
+            f"{self.verdict(duck / own >= 2 or own / floor <= 1.15)}"
         )
 
     def _read_and_write(self, path: Path) -> None:
@@ -132,7 +133,8 @@ class Bench:
         clean = times.pop("clean")
         print(f"\nEvery row refused, {format}, {self.rows:,} rows; a clean book takes {clean:.2f} s")
         for name, seconds in times.items():
-            print(f"  {name:<28}{seconds:7.2f} s {seconds / clean:7.2f}x (at most 3x): {verdict(seconds <= 3 * clean)}")
+            met = self.verdict(seconds <= 3 * clean)
+            print(f"  {name:<28}{seconds:7.2f} s {seconds / clean:7.2f}x (at most 3x): {met}")
             paths[name].unlink()
 
     def memory(self, format: str) -> None:
@@ -146,7 +148,7 @@ class Bench:
             path.unlink()
         small, large = peaks.values()
         figures = ", ".join(f"{peak:.0f} MB at {rows:,} rows" for rows, peak in peaks.items())
-        met = verdict(large < 1000 and large <= 1.1 * small)
+        met = self.verdict(large < 1000 and large <= 1.1 * small)
         print(f"\nPeak memory of the command, {format}: {figures} (under 1 GB, and the same within 10%): {met}")
 
     def spark(self) -> None:
@@ -184,6 +186,7 @@ def main(rows: int, parts: tuple[str, ...]) -> None:
                 continue
             for format in FORMATS:
                 getattr(bench, part)(format)
+    sys.exit(bench.missed)
 
 
 if __name__ == "__main__":

@@ -79,7 +79,8 @@ class Conventions:
         self.marks = dict.fromkeys(self.numeric, options.decimal) if options.decimal else None
         self.orders = dict.fromkeys(self.dated, options.date_order) if options.date_order else None
         self.trusts_points = source.points_are_decimal
-        self.plain: set[Field] = set()
+        expects_plain = options.decimal == "." or (self.trusts_points and not options.decimal)
+        self.plain = {field for field in self.numeric if expects_plain and not field.stays_text}
         self.last_row = 0
 
     def read(self) -> Iterator[Cells]:

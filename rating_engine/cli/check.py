@@ -2,11 +2,12 @@
 
 import click
 
-from rating_engine.cli.group import printable
+from rating_engine.cli.group import printable, short_lived
 
 
 @click.command()
 @click.argument("plan")
+@short_lived()
 def check(plan: str) -> None:
     """Check a plan and replay its verification cases.
 

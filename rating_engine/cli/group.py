@@ -1,8 +1,10 @@
 """The command group that `rating-engine` and `rating-export` share."""
 
+import gc
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -24,6 +26,17 @@ class CouldNotRun(click.ClickException):
 def printable(text: str) -> str:
     """Keeps text from a plan or a book from steering the terminal."""
     return "".join(letter if letter.isprintable() or letter == "\n" else " " for letter in text)
+
+
+@contextmanager
+def short_lived() -> Iterator[None]:
+    """For a command that is mostly imports, where collecting garbage would take a quarter of the time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 class CommandGroup(click.Group):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 import click
 
-from rating_engine.cli.group import SOME_FAILED, CouldNotRun, printable
+from rating_engine.cli.group import SOME_FAILED, CouldNotRun, printable, short_lived
 from rating_engine.errors import PolicyError
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ MAX_POLICY_BYTES = 16 * 2**20
 @click.argument("policy", type=click.File("rb"))
 @click.option("--explain", is_flag=True, help="Print the worksheet, as a table.")
 @click.option("--json", "as_json", is_flag=True, help="With --explain, add the worksheet to the JSON instead.")
+@short_lived()
 def quote(plan: str, policy: BinaryIO, explain: bool, as_json: bool) -> None:
     """Price one policy.
 

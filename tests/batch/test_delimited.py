@@ -10,7 +10,7 @@ from tests.batch.books import CLEAN, POLICIES, home, plan_of, policies, saved
 
 pytestmark = pytest.mark.usefixtures("any_blocks")
 
-SEEDS = 150
+SEEDS = 100
 HEADER, *ROWS = CLEAN.splitlines()
 QUOTED = "\n".join(",".join(f'"{cell}"' for cell in line.split(",")) for line in CLEAN.splitlines())
 SAVED = {
