@@ -13,14 +13,13 @@ from pyspark.sql import SparkSession
 
 @contextmanager
 def local_cluster(scratch: Path) -> Iterator[SparkSession]:
-    """Everything listens on loopback only, and writes under `scratch`."""
+    """Listens on loopback only. Data goes under `scratch`; Spark keeps its workers' logs in its own folder."""
     environment = {
         "PYSPARK_PYTHON": sys.executable,
         "SPARK_HOME": str(Path(pyspark.__file__).parent),
         "SPARK_LOCAL_IP": "127.0.0.1",
         "SPARK_LOCAL_HOSTNAME": "127.0.0.1",
         "SPARK_LOCAL_DIRS": str(scratch),
-        "SPARK_WORKER_DIR": str(scratch / "workers"),
     }
     settings = {
         "spark.driver.host": "127.0.0.1",
