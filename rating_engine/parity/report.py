@@ -43,7 +43,8 @@ class Comparison:
         if not self.policies:
             return [f"{self.title}: none to compare"]
         verdict = f"{self.mismatched:,} differ" if self.mismatched else "all agree"
-        lines = [f"{self.title}: {self.policies:,} policies, {self.values:,} values, {verdict}"]
+        policies, values = "policy" if self.policies == 1 else "policies", "value" if self.values == 1 else "values"
+        lines = [f"{self.title}: {self.policies:,} {policies}, {self.values:,} {values}, {verdict}"]
         for one in self.worst:
             allowed = f" (tolerance {one.tolerance:.3g})" if one.tolerance else ""
             lines.append(f"  {one.policy}: {one.output} is {one.actual}, expected {one.expected}{allowed}")
