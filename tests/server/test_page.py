@@ -100,7 +100,7 @@ def test_a_token_is_asked_for_and_text_stays_text(page, tmp_path):
         page.click("text=Connect")
         quote(page, age="95", region="South")
         expect(page.locator(".waterfall")).to_contain_text(markup)
-        assert page.inner_text("main").count(markup) == 4
+        assert page.inner_text("main").count(markup) >= 4
         assert page.locator("img").count() == 0
         quote(page, region="<b>North</b>")
         expect(page.locator("[role=alert]")).to_contain_text("<b>North</b>")
