@@ -46,7 +46,7 @@ def _read_plain(key: Key, cells: Sequence[str]) -> Cells | None:
     """The same as `_read` gives, but all at once, if the cells are all sound and spelled in the usual way."""
     if key.type == "text":
         trimmed = [cell.strip(SPACES) for cell in cells]
-        return None if not all(trimmed) else list(map(str.casefold, trimmed)) if key.match == "prefix" else cells
+        return None if not all(trimmed) else list(map(fold, trimmed)) if key.match == "prefix" else cells
     if key.type not in ("integer", "number"):
         return None
     if key.match != "range":

@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable
 from datetime import date, datetime, time
 from decimal import Decimal
@@ -28,7 +29,9 @@ _BOOLEANS = {"true": True, "yes": True, "y": True, "1": True, "false": False, "n
 
 
 def fold(text: str) -> str:
-    return text.strip(SPACES).casefold()
+    """Sets aside what a reader cannot see or does not mean: outer spaces, case, and how accents and spaces are coded."""
+    text = text.strip(SPACES).casefold()
+    return text if text.isascii() else unicodedata.normalize("NFC", text).replace("\u00a0", " ").replace("\u202f", " ")
 
 
 def is_missing(value: Any) -> bool:

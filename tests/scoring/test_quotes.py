@@ -60,8 +60,13 @@ def test_a_number_stands_for_text_unless_zeros_could_be_lost():
 
 
 def test_folding_must_leave_exactly_one_level():
-    engine = load(level_plan(["ab", "AB", "Straße"]))
-    assert [engine.quote({"x": text})["y"] for text in ("ab", "AB", " STRASSE ")] == [0, 1, 2]
+    engine = load(level_plan(["ab", "AB", "Straße", "Île de Ré"]))
+    assert [engine.quote({"x": text})["y"] for text in ("ab", "AB", " STRASSE ", "I\u0302le\u00a0de Re\u0301")] == [
+        0,
+        1,
+        2,
+        3,
+    ]
     assert refusal(engine, {"x": "Ab"}).code == "unseen_level"
 
 

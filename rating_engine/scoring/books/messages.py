@@ -15,6 +15,7 @@ from rating_engine.scoring.kernel.jit import Reals, Words
 from rating_engine.scoring.refusals import SHOWN_LENGTH, UNEXPLAINED, Site, Wording, sent_text
 
 HINT_COMPARISONS = 1_000_000  # the search for nearest levels stops here, for each cause in a book
+HINTED_ROWS = 5_000  # with more refused than this the column itself is wrong, and a few hints say enough
 
 
 def _groups(keys: Words) -> Iterator[tuple[int, Words]]:
@@ -58,11 +59,8 @@ def _messages(
         quote = "'" if site.shows_sent(wording) or site.type == "text" else ""
         parts += [pl.lit(quote), shown, pl.lit(f"{quote}{wording.after}")]
         if site.has_hint(wording):
-            first = (
-                shown.head(10_000)
-                .unique(maintain_order=True)
-                .head(max(10, HINT_COMPARISONS // (len(site.known) + 1000)))
-            )
+            most = max(10, HINT_COMPARISONS // (len(site.known) + 1000)) if len(shown) <= HINTED_ROWS else 3
+            first = shown.head(HINTED_ROWS).unique(maintain_order=True).head(most)
             hints = [site.hint(wording, value) for value in first]
             parts.append(shown.replace_strict(first, hints, default=""))
     text = pl.select(pl.concat_str(parts).alias("error")).to_series()
