@@ -77,6 +77,7 @@ def main(folder: Path) -> bool:
 
     old, new = (exporter.read(folder / name) for name in ("old.json", "new.json"))
     frame = pl.read_parquet(folder / "book.parquet")
+    rating_engine.load(old).score(frame)  # the first pass over a new frame is slow for either
     exporter.impact(old, new, frame.head(10))
     times = race(
         {
