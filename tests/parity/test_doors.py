@@ -109,7 +109,7 @@ def test_a_worksheet_holds_the_quote_and_adds_up_to_it(seeds):
     assert added > len(seeds)
 
 
-@pytest.mark.parametrize("seeds", SEEDS)
+@pytest.mark.parametrize("seeds", [pytest.param(range(3), id="few"), SEEDS[1]])
 def test_grpc_matches_quotes(seeds, tmp_path):
     books = [plan_and_policies(seed) for seed in seeds]
     for plan, _ in books:

@@ -17,6 +17,7 @@ from rating_engine.plan.values import read_ordinal
 
 ITEMS = 2
 REPAIRS = 40
+PATIENCE = 8  # repairs in a row that leave as many obstacles as before
 TRIES_PER_REPAIR = 100
 VISITS_PER_TOUR = 6
 
@@ -31,8 +32,10 @@ def base_policy(reference: Reference) -> Policy:
     order = count()
     best = (len(obstacles := _obstacles(reference, guess)), 0, obstacles, guess)
     waiting, seen = [best], {obstacles}
+    fewest: list[int] = []
     for _ in range(REPAIRS):
-        if not waiting or not best[0]:
+        fewest.append(best[0])
+        if not waiting or not best[0] or fewest.count(best[0]) > PATIENCE:
             break
         *_, obstacles, policy = heapq.heappop(waiting)
         for repaired in islice(_repairs(reference, policy, obstacles), TRIES_PER_REPAIR):
