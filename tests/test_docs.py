@@ -3,9 +3,11 @@
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import sysconfig
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -33,15 +35,21 @@ def script_of(page):
 def test_the_examples_run(page, tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
-    run = subprocess.run(
+    with subprocess.Popen(
         [sys.executable, "-c", script_of(page)],
         cwd=tmp_path,
         env=os.environ | {"PATH": path},
-        capture_output=True,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
         text=True,
-        timeout=300,
-    )
-    assert run.returncode == 0, run.stdout[-2000:] + run.stderr[-4000:]
+        start_new_session=True,
+    ) as run:
+        try:
+            printed = run.communicate(timeout=400)[0]
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(run.pid, signal.SIGKILL)  # a page may have started a server
+    assert run.returncode == 0, printed[-5000:]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -75,7 +75,7 @@ def read_boolean(value: Any) -> bool:
     if isinstance(value, str):
         if (truth := _BOOLEANS.get(fold(value))) is not None:
             return truth
-    elif (isinstance(value, Real | Decimal) or type(value).__name__ == "bool") and float(value) in (0, 1):
+    elif type(value).__name__ == "bool" or (isinstance(value, Real | Decimal) and read_number(value) in (0, 1)):
         return bool(value)
     raise ValueError(f"is not {TYPE_NAMES['boolean']}")
 
