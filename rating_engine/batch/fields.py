@@ -38,8 +38,7 @@ class Field:
     @cached_property
     def has_leading_zeros(self) -> bool:
         """Whether a number in its place may be a level that has lost its zeros."""
-        levels = (level for plan, path, _ in self.uses for level in analyse(plan).levels.get(path, ()))
-        return any(len(level) > 1 and level[0] == "0" and level.isdigit() for level in levels)
+        return any(analyse(plan).has_leading_zeros(path) for plan, path, _ in self.uses)
 
 
 def input_fields(plans: Iterable[Plan]) -> tuple[Field, ...]:

@@ -1,5 +1,6 @@
 """Checks what a plan's expressions mean: names, types, order of working, levels and outputs."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -17,6 +18,7 @@ from rating_engine.plan.table_cells import plain_numbers
 from rating_engine.plan.values import fold, read_ordinal
 
 RESERVED_OUTPUTS = ("status", "error", "notes", "reasons")
+_ZERO_LED = re.compile("0[0-9]+")
 OutputType = Literal["number", "amount", "integer", "boolean", "text", "date"]
 
 
@@ -46,6 +48,11 @@ class Analysis:
 
     def type_of(self, expression: str, each: str = "") -> str:
         return self.formula(expression, each).type
+
+    def has_leading_zeros(self, path: str) -> bool:
+        """Whether a number sent for a text input may be a code that has lost its zeros."""
+        prefixes = chain(*self.space.prefixed.get(path, {}).values())
+        return any(map(_ZERO_LED.fullmatch, chain(self.levels.get(path, ()), (f"{fold(one)}0" for one in prefixes))))
 
     def output_of(self, name: str) -> Output:
         """How a model or step would leave the engine."""

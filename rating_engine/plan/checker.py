@@ -244,6 +244,7 @@ class Checker:
         if key.match == "prefix":
             if value.op != "input":
                 raise ExpressionError(f"{place} matches by prefix, so it must be a text input, not {value.text}")
+            self.space.prefixed[value.value][place] = key.cells
         elif any(place not in self.space.matched[path] for path in value.text_inputs):
             self.space.match(value, place, [cell for cell in dict.fromkeys(key.cells) if cell != WILDCARD])
         return value

@@ -37,6 +37,7 @@ class Namespace:
         self.results: dict[str, Formula | None] = {}  # in an order that can be worked out; None after a fault
         self.checked: dict[tuple[str, str], Formula] = {}  # by expression and list
         self.matched: dict[str, dict[str, Sequence[str]]] = defaultdict(dict)  # text input -> user -> its levels
+        self.prefixed: dict[str, dict[str, Sequence[str]]] = defaultdict(dict)  # text input -> key -> its prefixes
         self.paired: set[str] = set()  # lists on either side of a loop per item
         self.open_tables: list[str] = []
         self._places: dict[int, int | None] = {}
