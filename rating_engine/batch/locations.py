@@ -51,8 +51,8 @@ def book_paths(source: str | os.PathLike[str]) -> list[Path]:
         return []
     if os.path.exists(name) and not os.path.isdir(name):
         return [Path(name)]
-    matches = [name] if os.path.exists(name) else glob.glob(name, recursive=True)
-    paths = {path for match in map(Path, matches) for path in _files_at(match, named=str(match) == str(Path(name)))}
+    matches = [name] if os.path.exists(name) else _matches(name)
+    paths = {path for match in map(Path, matches) for path in _files_at(match)}
     if not paths:
         folder = Path(name).parent
         if matches or glob.escape(name) != name or not folder.is_dir():
@@ -61,12 +61,30 @@ def book_paths(source: str | os.PathLike[str]) -> list[Path]:
     return sorted(paths, key=_natural_order)
 
 
-def _files_at(path: Path, named: bool = False) -> list[Path]:
-    if not named and path.name.startswith((".", "_", "~$")) and "=" not in path.name:
-        if path.name == "_delta_log":
-            raise BookError(f"{path.parent} is a Delta table, whose files hold old rows too; score it with Spark")
-        return []
-    return [file for child in path.iterdir() for file in _files_at(child)] if path.is_dir() else [path]
+def _matches(pattern: str) -> list[str]:
+    """A wildcard stays out of folders such as Spark's `_temporary`, which holds second copies of rows."""
+    named = Path(pattern).parts
+    matches = glob.glob(pattern, recursive=True)
+    matches = [one for one in matches if not any(map(_is_marker, set(Path(one).parts).difference(named)))]
+    for folder in {folder for match in matches for folder in Path(match).parents}:
+        _refuse_delta_table(folder)
+    return matches
+
+
+def _is_marker(name: str) -> bool:
+    return name.startswith((".", "_", "~$")) and "=" not in name
+
+
+def _refuse_delta_table(folder: Path) -> None:
+    if os.path.isdir(folder / "_delta_log"):
+        raise BookError(f"{folder} is a Delta table, whose files hold old rows too; score it with Spark")
+
+
+def _files_at(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return [path]
+    _refuse_delta_table(path)
+    return [file for child in path.iterdir() if not _is_marker(child.name) for file in _files_at(child)]
 
 
 def _natural_order(path: Path) -> tuple[list[str | int], Path]:

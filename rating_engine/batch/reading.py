@@ -18,6 +18,7 @@ from rating_engine.batch.locations import BookFile, book_files
 from rating_engine.batch.options import BookOptions
 from rating_engine.batch.sources.partition import PartitionedSource
 from rating_engine.batch.sources.source import Cells, Column, Source, to_arrow, to_polars
+from rating_engine.batch.titles import refuse_policies_above
 from rating_engine.errors import Refusal
 from rating_engine.plan.schema import Plan, ScalarType
 from rating_engine.plan.values import READERS, TYPE_NAMES, is_missing, spell
@@ -126,9 +127,11 @@ def _cells(
         module, _, name = SOURCES[file.format].partition(".")
         opener = getattr(import_module(f"rating_engine.batch.sources.{module}"), name)
         source: Source = opener(file, options, set(wanted.values()) - set(file.partition))
+        width = len(source.headers)
         if file.partition:
             source = PartitionedSource(source, file.partition)
         positions = find_columns(file.place, source.headers, wanted)
+        refuse_policies_above(file.place, source.titles, {field: at for field, at in positions.items() if at < width})
         for cells in Conventions(file.place, source, positions, options).read():
             yield file, cells._replace(progress=(done + cells.progress * size) / total)
         done += size

@@ -208,3 +208,51 @@ def test_a_parquet_file_of_several_row_groups(tmp_path, monkeypatch, window):
     plan = plan_of(a="text").replace(inputs=[{"name": "a", "type": "text", "column": "Veh.Gas"}])
     pq.write_table(pa.table({"Veh.Gas": ["x", None, "y", "y"] * 500}), tmp_path / "book", row_group_size=701)
     assert policies(tmp_path / "book", plan) == [("x",), (None,), ("y",), ("y",)] * 500
+
+
+@pytest.mark.parametrize("kind", ["excel", "json"])
+def test_a_number_for_a_prefix_with_a_leading_zero_is_refused(tmp_path, kind):
+    key = {"name": "zip", "type": "text", "match": "prefix", "cells": ["01", "10"]}
+    table = {"name": "area", "keys": [key], "columns": [{"name": "rate", "numbers": [1, 10]}]}
+    inputs, steps = [{"name": "zip", "type": "text"}], [{"name": "premium", "formula": "area"}]
+    plan = parse_plan({"format_version": 1, "name": "p", "inputs": inputs, "tables": [table], "steps": steps})
+    if kind == "excel":
+        path = workbook(tmp_path, Book=[["zip"], [1001], ["01001"]])
+    else:
+        path = json_lines(tmp_path, {"zip": 1001}, {"zip": "01001"})
+    fault, sound = policies(path, plan)
+    assert "may have lost leading zeros" in fault
+    assert sound == ("01001",)
+
+
+def test_a_sheet_sorted_with_its_header_stops_the_run(tmp_path):
+    with pytest.raises(BookError, match="row 1 looks like a policy, but the header is below it, in row 4"):
+        policies(workbook(tmp_path, Book=[*POLICIES, NAMES]))
+
+
+def test_policies_above_the_header_of_a_joined_file_stop_the_run(tmp_path):
+    with pytest.raises(BookError, match="row 2 looks like a policy, but the header is below it, in row 5"):
+        policies(saved(tmp_path, CLEAN.replace("postcode", "zip") + CLEAN))
+
+
+def test_labels_and_totals_above_the_header_are_titles(tmp_path):
+    assert policies(saved(tmp_path, f"Ref,Sum (EUR),Area,Alarm,From\nTotal,3550.5,,,\n{CLEAN}")) == POLICIES
+
+
+def test_a_glob_stays_out_of_working_folders_unless_it_names_them(tmp_path):
+    saved(tmp_path, CLEAN, "_books/part-0.csv")
+    saved(tmp_path, CLEAN, "_books/_temporary/0/part-0.csv")
+    assert policies(tmp_path / "_books/**/*.csv") == POLICIES
+
+
+def test_a_glob_into_a_delta_table_is_refused(tmp_path):
+    saved(tmp_path, CLEAN, "table/year=2027/part-0.csv")
+    saved(tmp_path, "{}", "table/_delta_log/0.json")
+    with pytest.raises(BookError, match="is a Delta table"):
+        policies(tmp_path / "table/*/*.csv")
+
+
+def test_arrow_streams_joined_end_to_end_are_refused(tmp_path):
+    stream = FRAME.write_ipc_stream(None).getvalue()
+    with pytest.raises(BookError, match="goes on after its Arrow stream ends"):
+        policies(saved(tmp_path, stream * 2, "book.arrows"))

@@ -40,6 +40,7 @@ def _runs(
 
 class ParquetSource:
     points_are_decimal = True
+    titles = ()
 
     def __init__(self, file: BookFile, options: BookOptions, names: Collection[str]) -> None:
         self.file = file
@@ -94,6 +95,7 @@ class ArrowSource:
     """An Arrow IPC file (Feather) or stream."""
 
     points_are_decimal = True
+    titles = ()
 
     def __init__(self, file: BookFile, options: BookOptions, names: Collection[str]) -> None:
         self.file = file
@@ -120,3 +122,5 @@ class ArrowSource:
                 batch.validate(full=True)
                 for start in range(0, batch.num_rows, RUN_ROWS):
                     yield batch.slice(start, RUN_ROWS), progress
+            if self.is_stream and stream.tell() < stream.size():
+                raise BookError(f"{self.file.place} goes on after its Arrow stream ends; give each stream its own file")

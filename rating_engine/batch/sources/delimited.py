@@ -34,7 +34,7 @@ class DelimitedSource:
         if not any(map(filled, rows)):
             raise BookError(f"{file.place} is empty")
         title_rows = find_header(rows, names)
-        self.headers = rows[title_rows]
+        self.titles, self.headers = rows[:title_rows], rows[title_rows]
         body = [row for row in rows[title_rows + 1 :] if filled(row)]
         self.width = _width(self.headers, body)
         self.first_row = title_rows + 2

@@ -27,6 +27,7 @@ _ARROW_TYPES = {pl.Boolean(): pa.bool_(), pl.Int64(): pa.int64(), pl.Float64(): 
 
 class JsonLinesSource:
     points_are_decimal = True
+    titles = ()
 
     def __init__(self, file: BookFile, options: BookOptions, names: Collection[str]) -> None:
         self.text = TextFile(file, options.encoding)

@@ -15,6 +15,7 @@ class PartitionedSource:
         self.inner = inner
         self.values = {name: value for name, value in partition.items() if name not in inner.headers}
         self.headers: Sequence[str] = [*inner.headers, *self.values]
+        self.titles = inner.titles
         self.points_are_decimal = inner.points_are_decimal
 
     def read(self, positions: Mapping[Field, int], plain: Collection[Field]) -> Iterator[Cells]:

@@ -7,6 +7,7 @@ import polars as pl
 import pyarrow as pa
 
 from rating_engine.batch.fields import Field
+from rating_engine.batch.grids import Cell
 from rating_engine.errors import Refusal
 
 Column: TypeAlias = pa.Array | pa.ChunkedArray
@@ -25,6 +26,10 @@ class Source(Protocol):
     headers: Sequence[str]
     # Whether the text 1.250 is one and a quarter unless something in the file says otherwise.
     points_are_decimal: bool
+
+    @property
+    def titles(self) -> Sequence[Sequence[Cell]]:
+        """The rows above the header."""
 
     def read(self, positions: Mapping[Field, int], plain: Collection[Field]) -> Iterator[Cells]:
         """Starts from the top and gives at least one run.

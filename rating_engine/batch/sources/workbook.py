@@ -23,6 +23,7 @@ class WorkbookSource:
         if not grid.rows:
             raise BookError(f"{file.place}: sheet {grid.sheet!r} is empty")
         header = find_header(grid.rows, names)
+        self.titles = grid.rows[:header]
         self.headers = [cell_text(cell) for cell in grid.rows[header]]
         numbered = enumerate(grid.rows[header + 1 :], header + 2)
         self.rows = {number: row for number, row in numbered if not all(map(is_blank, row))}
