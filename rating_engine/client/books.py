@@ -65,18 +65,23 @@ def _cut(book: pa.Table, max_bytes: int, max_rows: int) -> Iterator[bytes]:
 
 def _own_bytes(array: pa.Array) -> pa.Array:
     """A slice of views, or of a dictionary's codes, would take all of the column's text along."""
-    return array if (plain := _plain(array.type)) == array.type else array.cast(plain)
+    # Two steps, because Arrow cannot decode a dictionary of views, which is what a Polars categorical is.
+    for decoded in (False, True):
+        if (plain := _plain(array.type, decoded)) != array.type:
+            array = array.cast(plain)
+    return array
 
 
-def _plain(kind: pa.DataType) -> pa.DataType:
+def _plain(kind: pa.DataType, decoded: bool) -> pa.DataType:
     if pa.types.is_string_view(kind):
         return pa.string()
     if pa.types.is_dictionary(kind):
-        return _plain(kind.value_type)
+        values = _plain(kind.value_type, decoded)
+        return values if decoded else pa.dictionary(kind.index_type, values, kind.ordered)
     if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(_plain(field.type)) for field in kind])
+        return pa.struct([field.with_type(_plain(field.type, decoded)) for field in kind])
     if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        return pa.large_list(_plain(kind.value_type))
+        return pa.large_list(_plain(kind.value_type, decoded))
     return kind
 
 

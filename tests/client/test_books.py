@@ -83,3 +83,10 @@ def test_a_book_for_a_dated_plan_needs_its_date(client):
 def test_a_row_larger_than_a_message_is_named(client):
     with pytest.raises(ServiceError, match="row 2 "):
         client.score(pl.DataFrame([POLICY, POLICY | {"region": "x" * 300_000}]), "motor")
+
+
+@pytest.mark.parametrize("kind", [pl.Categorical, pl.Enum(["A", "V1", "V2"])])
+def test_polars_categories_travel(client, kind):
+    vehicles = pl.List(pl.Struct({"vin": kind, "value": pl.Int64, "garaged": pl.Boolean}))
+    book = pl.DataFrame([HOUSEHOLD] * 5_000).cast({"class": kind, "vehicles": vehicles})[3:]
+    assert client.score(book, "household")["premium"].to_list() == [550] * 4_997
