@@ -57,8 +57,7 @@ def _read_policy(file: BinaryIO) -> dict[str, Any]:
             raise ValueError(f"is larger than the limit of {MAX_POLICY_BYTES // 2**20} MiB for a policy")
         return read_json(data)
     except ValueError as error:
-        cause = str(error).partition("; a binary plan")[0]
-        raise CouldNotRun(printable(f"{getattr(file, 'name', 'the policy')} {cause}")) from None
+        raise CouldNotRun(printable(f"{getattr(file, 'name', 'the policy')} {error}")) from None
 
 
 def _as_dict(answer: "Quote") -> dict[str, Any]:

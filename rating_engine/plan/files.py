@@ -10,7 +10,7 @@ from rating_engine.errors import Fault, PlanError
 from rating_engine.plan.checks import check_plan
 from rating_engine.plan.document import from_document, to_document
 from rating_engine.plan.hashing import digest
-from rating_engine.plan.json_form import read_json, write_json
+from rating_engine.plan.json_form import NotTextError, read_json, write_json
 from rating_engine.plan.limits import MAX_FILE_BYTES
 from rating_engine.plan.schema import Plan
 
@@ -43,6 +43,8 @@ def read_document(path: str | os.PathLike[str]) -> dict[str, Any]:
         return read_binary(data)
     except OSError as error:
         raise _file_error(path, f"cannot be read: {error.strerror}") from error
+    except NotTextError as error:
+        raise _file_error(path, f"{error}; a binary plan's name ends in .pb") from None
     except ValueError as error:
         raise _file_error(path, str(error)) from None
 

@@ -8,6 +8,10 @@ _INLINE_WIDTH = 100
 _PER_LINE = 5  # a fixed count, so that changing one value changes one line
 
 
+class NotTextError(ValueError):
+    """The bytes are not Unicode text."""
+
+
 def read_json(data: bytes) -> dict[str, Any]:
     """The object in a JSON file, in which no key is repeated. A ValueError says what else the file is."""
     try:
@@ -25,9 +29,7 @@ def read_json(data: bytes) -> dict[str, Any]:
     except UnicodeDecodeError as error:
         if error.end == len(data) and data.lstrip().startswith(b"{"):
             raise ValueError("is cut off in the middle of a character") from None
-        raise ValueError(
-            f"is not JSON text in UTF-8 (at byte {error.start}); a binary plan's name ends in .pb"
-        ) from None
+        raise NotTextError(f"is not JSON text in UTF-8 (at byte {error.start})") from None
     except RecursionError:
         raise ValueError("is nested too deeply") from None
     if not isinstance(document, dict):

@@ -153,7 +153,7 @@ class Supervisor:
             if version.state == "active" and not folder.paths_of(version):
                 reported.add((key,))
                 if (key,) not in self._reported:
-                    reason = "it is served until the next restart; use `withdraw` to roll a version back"
+                    reason = "it is served until the next restart; to roll it back, restore the file and use `withdraw`"
                     log("warning", "plan_file_gone", **version.id._asdict(), reason=reason)
         for path, fault in folder.rejected.items():
             reported.add(report := (path, folder.files[path].stamp, fault))

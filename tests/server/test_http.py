@@ -147,3 +147,8 @@ def test_logs_and_metrics_hold_nothing_that_a_caller_chose_but_its_request_id(se
     assert (line["method"], line["code"], line["plan"], line["version"]) == ("Quote", "OK", "motor", "2")
     assert "SECRET" not in server.log + server.http("/metrics")[1].decode()
     assert all(json.loads(each)["time"] for each in server.log.split("\n")[:-1])
+
+
+def test_a_request_that_is_not_text_gets_no_advice_about_plan_files(server):
+    status, reply, _ = server.http(QUOTE, '{"policy": {"region": "Évry"}}'.encode("cp1252"))
+    assert (status, reply["error"]["message"]) == (400, "the request is not JSON text in UTF-8 (at byte 23)")
