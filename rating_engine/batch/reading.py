@@ -16,6 +16,7 @@ from rating_engine.batch.errors import BookError, nearest_hint
 from rating_engine.batch.fields import Field, columns_named, find_columns, input_fields
 from rating_engine.batch.locations import BookFile, book_files
 from rating_engine.batch.options import BookOptions
+from rating_engine.batch.sources.mixed import input_column
 from rating_engine.batch.sources.partition import PartitionedSource
 from rating_engine.batch.sources.source import Cells, Column, Source, to_arrow, to_polars
 from rating_engine.batch.titles import refuse_policies_above
@@ -113,9 +114,25 @@ def read_whole_book(
         policies = pa.concat_tables(tables)
     else:
         # A column with a bad cell is text in that chunk. The others become text too, with every digit.
-        policies = pl.concat([pl.DataFrame(table) for table in tables], how="vertical_relaxed").to_arrow()
+        inputs = input_fields([plans] if isinstance(plans, Plan) else plans)
+        frames = [_with_text_spelled(chunk, inputs, os.fspath(source)) for chunk in chunks]
+        policies = pl.concat(frames, how="vertical_relaxed").to_arrow()
     extras = pl.concat([chunk.extra for chunk in chunks])
     return Chunk(policies, extras, pl.concat([chunk.kept for chunk in chunks], how="vertical_relaxed"), 0, {}, 1)
+
+
+def _with_text_spelled(chunk: Chunk, inputs: Sequence[Field], place: str) -> pl.DataFrame:
+    """A plain cast would spell the level 75001 as `75001.0`, and hide that 1001 has lost its zero."""
+    frame = pl.DataFrame(chunk.policies)
+    faults: dict[int, Refusal] = {}
+    for field in inputs:
+        if field.kind == "text" and frame[field.name].dtype != pl.String:
+            texts = input_column(frame[field.name].to_list(), field, faults, typed=True)
+            frame = frame.with_columns(texts.alias(field.name))
+    if faults:
+        position, fault = min(faults.items())
+        raise BookError(f"{place}: policy {chunk.first_row + position + 1}, {fault}")
+    return frame
 
 
 def _cells(

@@ -256,3 +256,11 @@ def test_arrow_streams_joined_end_to_end_are_refused(tmp_path):
     stream = FRAME.write_ipc_stream(None).getvalue()
     with pytest.raises(BookError, match="goes on after its Arrow stream ends"):
         policies(saved(tmp_path, stream * 2, "book.arrows"))
+
+
+def test_a_whole_book_reads_codes_saved_as_numbers_in_some_files_as_the_engine_would(tmp_path):
+    for name, code in (("a", "North"), ("b", 75001.0)):
+        FRAME.head(1).with_columns(postcode=pl.lit(code)).write_parquet(tmp_path / f"{name}.parquet")
+    assert read_whole_book(tmp_path, plan_of(postcode="text")).policies["postcode"].to_pylist() == ["North", "75001"]
+    with pytest.raises(BookError, match="policy 2, postcode: 75001 is a number, so it may have lost leading zeros"):
+        read_whole_book(tmp_path, home())
