@@ -25,6 +25,8 @@ from rating_engine.scoring.undecided import Fractions
 MAX_REFUSALS = 50
 _KEPT_ROWS = 64  # registers for a longer policy are made for that call alone
 
+_NOTED = np.ones(1, np.uint8)  # a quote clears its marks itself
+
 Policy = Mapping[str, Any]
 
 
@@ -122,7 +124,7 @@ class Quoter:
             fractions.decide(ended)
             ended = self._run(program.words, desk.registers, ended + 1, 0)
         if ended != PLAIN or trace or refusals:
-            found = trace_quote(program.words, desk.registers, desk.needed, desk.marks, desk.refusals)
+            found = trace_quote(program.words, desk.registers, desk.needed, desk.marks, _NOTED, desk.refusals)
             status = desk.cells[program.base + program.register[self.lowered.verdict] * desk.stride]
             if status != status or refusals:
                 events = desk.refusals[:found].reshape(-1, 2).tolist()

@@ -28,29 +28,27 @@ _NO_ROWS = np.empty(0, np.int64)
 
 
 class Outcome:
-    """The arrays that the kernel fills. Those that it seldom touches take no memory until it does."""
+    """The arrays that the kernel fills. `marks` and `refusals` are written only for the rows that have any."""
 
     def __init__(self, book: Book, program: Program, results: Sequence[Result]) -> None:
         self.book, self.program, self.results = book, program, results
-        self.starts, wanted = [0], []
+        self.starts, self.sizes, wanted = [0], list[int](), []
         for result in results:
             bounds = book.bounds.get(result.output.each)
             mask = program.register[result.anchor] if result.anchor else 0
-            wanted += [
-                program.register[result.node],
-                self.starts[-1],
-                0 if bounds is None else bounds.ctypes.data,
-                mask,
-            ]
-            self.starts.append(self.starts[-1] + (book.rows if bounds is None else int(bounds[-1])))
+            address, decimal = 0 if bounds is None else bounds.ctypes.data, result.output.type == "amount"
+            wanted += [program.register[result.node], self.starts[-1], address, mask, decimal]
+            words = (1 + decimal) * (book.rows if bounds is None else int(bounds[-1]))
+            self.starts.append(self.starts[-1] + words + words % 2)  # a decimal is aligned to its 16 bytes
+            self.sizes.append(words)
         self.wanted = np.array(wanted, np.int64)
         self.values, self.statuses = np.empty(self.starts[-1]), np.zeros(book.rows, np.uint8)
-        self.marks = np.zeros((program.mark_words, book.rows), np.int64)
-        self.refusals = np.zeros((book.rows, kernel.REFUSAL_WIDTH), np.int64)
-        self.arrays = (self.values, self.statuses, self.marks.ravel(), self.refusals.ravel())
+        self.marks, self.noted = np.empty((book.rows, program.mark_words), np.int64), np.zeros(book.rows, np.uint8)
+        self.refusals = np.empty((book.rows, kernel.REFUSAL_WIDTH), np.int64)
+        self.arrays = (self.values, self.statuses, self.marks.ravel(), self.noted, self.refusals.ravel())
 
     def clear(self, row: int) -> None:
-        self.statuses[row] = self.marks[:, row] = 0
+        self.statuses[row] = self.noted[row] = 0
 
 
 class ScoredBook:
@@ -86,7 +84,8 @@ class ScoredBook:
 
     def _output(self, lowered: Lowered, index: int, result: Result, unpriced: Words) -> pl.Series:
         outcome, each = self._outcome, result.output.each
-        numbers = outcome.values[outcome.starts[index] : outcome.starts[index + 1]]
+        numbers = outcome.values[outcome.starts[index] :][: outcome.sizes[index]]
+        numbers = numbers.reshape(-1, 2) if result.output.type == "amount" else numbers
         if not each:
             numbers[unpriced] = np.nan
             return _typed(result, numbers, bool(len(unpriced) or result.anchor))
@@ -102,17 +101,17 @@ class ScoredBook:
     def _remarks(self, unpriced: Words) -> dict[str, pl.Series]:
         """Each distinct set of notes and reasons is worded once."""
         marks, statuses = self._outcome.marks, self._outcome.statuses
-        marks[:, unpriced[statuses[unpriced] == at.INVALID]] = 0
-        rows = np.flatnonzero(marks[0] != 0 if len(marks) == 1 else marks.any(axis=0))
+        self._outcome.noted[unpriced[statuses[unpriced] == at.INVALID]] = 0
+        rows = np.flatnonzero(self._outcome.noted.view(bool))
         kind, kinds = (statuses[rows] == at.DECLINED).astype(np.int64), 2
-        for word in marks:
+        for word in marks.T:
             own, count = _numbered(word[rows])
             kind, kinds = _numbered(kind * count + own)
         example = np.empty(kinds, np.int64)
         example[kind] = rows
         texts: dict[str, list[str | None]] = {"notes": [], "reasons": []}
         for row, count in zip(example.tolist(), np.bincount(kind).tolist(), strict=True):
-            notes, reasons = self._outcome.program.remarks_in(marks[:, row].tolist())
+            notes, reasons = self._outcome.program.remarks_in(marks[row].tolist())
             notes = () if statuses[row] == at.DECLINED else notes
             for note in notes:
                 self.notes[note] += count
@@ -150,11 +149,10 @@ def _spread(size: int, rows: Words, texts: pl.Series, chosen: Words) -> pl.Serie
 def _typed(result: Result, numbers: Reals, has_blanks: bool) -> pl.Series:
     kind = result.output.type
     if kind == "amount":
-        blank = np.isnan(numbers) if has_blanks else None
-        valid = None if blank is None else pa.py_buffer(np.packbits(~blank, bitorder="little"))
-        words = np.empty((len(numbers), 2), np.int64)
-        words[:, 0] = numbers if blank is None else np.where(blank, 0.0, numbers)
-        np.right_shift(words[:, 0], 63, out=words[:, 1])
+        words, valid = numbers.view(np.int64), None
+        if has_blanks:
+            blank = words[:, 1] > 0
+            words[blank], valid = 0, pa.py_buffer(np.packbits(~blank, bitorder="little"))
         decimal = pa.decimal128(AMOUNT_PRECISION, result.output.places)
         return pl.Series(result.output.name, pa.Array.from_buffers(decimal, len(numbers), [valid, pa.py_buffer(words)]))
     column = pl.Series(result.output.name, numbers, nan_to_null=has_blanks)

@@ -30,7 +30,7 @@ REGISTER_BYTES = 2**21  # a large plan takes shorter blocks, to stay near the pr
 WORK_PER_THREAD = 400_000  # rows times operations; less does not repay waking one
 _VIEWS = {"value": text.LEVELS, "prefix": text.PREFIXES, "identity": text.IDENTITY, "count": 0}
 _NO_LISTS = np.empty(0, np.int64)
-Scratch = tuple[Reals, Bytes, Bytes]
+Scratch = tuple[Reals, Bytes, Bytes, Words]
 Description = tuple[Words, list[object]]  # of a part's columns, and whatever owns their memory
 
 
@@ -119,7 +119,11 @@ class BookScorer:
     def _scratch(self, stride: int) -> Scratch:
         scratch: Scratch | None = getattr(self._local, "scratch", None)
         if scratch is None or stride != self._block:
-            scratch = (*self.program.scratch(stride), np.zeros(1024, np.uint8))
+            scratch = (
+                *self.program.scratch(stride),
+                np.zeros(1024, np.uint8),
+                np.zeros(2 * len(self._slots) + 3, np.int64),
+            )
             if stride == self._block:
                 self._local.scratch = scratch
         return scratch

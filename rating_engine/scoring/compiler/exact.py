@@ -21,6 +21,7 @@ from rating_engine.scoring.refusals import Site
 UNIT = 2.0**-52  # twice a double's rounding error, which leaves room for the errors of the bounds themselves
 SETTLED = 2.0**12  # the roundings that a divisor may be off by
 MAX_EXACT_POWER = 1_000
+SMALL_DENOMINATOR = 1e5
 WHOLE_NUMBERS = "whole numbers"
 
 
@@ -42,15 +43,22 @@ def whole(node: Node) -> Value:
 class Exact:
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
+        self._coarse: dict[Node | float, float] = {}  # a fixed multiple of a denominator that varies by row
 
     def constant(self, number: float) -> Value:
         denominator = Fraction(repr(float(number))).denominator
         known = float(denominator) if denominator < 1e15 else math.nan
         return Value(self.graph.constant(number), known, int(denominator > 1 or abs(number) > 2**53))
 
-    def written(self, node: Node) -> Value:
+    def written(self, node: Node, places: int | None = None) -> Value:
         """A number that someone typed, and so likely to be a short decimal."""
-        return Value(node, self.graph.add(op.DENOMINATOR, node))
+        denominator = self.graph.add(op.DENOMINATOR, node)
+        if places is not None:
+            self._coarse[denominator] = 10.0**places
+        return Value(node, denominator)
+
+    def _fixed(self, denominator: Node | float) -> float:
+        return self._coarse.get(denominator, math.nan) if isinstance(denominator, Node) else denominator
 
     def _node(self, denominator: Node | float) -> Node:
         return denominator if isinstance(denominator, Node) else self.graph.constant(denominator)
@@ -67,7 +75,9 @@ class Exact:
         if a == 1 or b == 1:
             return b if a == 1 else a
         if isinstance(a, Node) or isinstance(b, Node):
-            return self.graph.add(code, self._node(a), self._node(b))
+            node = self.graph.add(code, self._node(a), self._node(b))
+            self._coarse[node] = self._fixed(self._join(code, self._fixed(a), self._fixed(b)))
+            return node
         joined = a * b if code == op.MULTIPLY else float(math.lcm(int(a), int(b)))
         return joined if joined < 1e15 else math.nan
 
@@ -231,7 +241,9 @@ class Exact:
         halves = self.multiply(x, self.constant(float(f"2e{places}")), site)
         if places > 0:  # the power of ten cancels part of the denominator
             scale = 10.0**places
-            shared = self._join(op.COMMON, x.denominator, scale)
+            # A small fixed denominator proves ties as well as the row's own, which need not then be worked out.
+            fixed = self._fixed(x.denominator)
+            shared = self._join(op.COMMON, fixed if fixed <= SMALL_DENOMINATOR * scale else x.denominator, scale)
             reduced = self._bound(op.DIVIDE, shared, self._node(scale)) if isinstance(shared, Node) else shared / scale
             halves = replace(halves, denominator=reduced)
         return self.graph.add(op.ROUND, self.snap_whole(halves).node, size=ROUNDING_MODES.index(mode), site=site)

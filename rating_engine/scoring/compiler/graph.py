@@ -17,7 +17,7 @@ from rating_engine.scoring.kernel.jit import Reals, Words
 from rating_engine.scoring.refusals import Site
 
 LARGEST = sys.float_info.max
-FEW_EDGES = 32
+FEW_EDGES = 30
 _NO_TABLE = np.empty(0, np.int64)
 
 
@@ -166,7 +166,7 @@ class Graph:
     def search(self, x: Node, edges: Reals) -> Node:
         """How many of the sorted edges are at or below x."""
         if len(edges) <= FEW_EDGES:
-            padded = np.append(edges, [math.nan] * (-len(edges) % 8 if len(edges) else 8))
+            padded = np.append(edges, [math.nan] * (-len(edges) % 6 if len(edges) else 6))
             return self.add(op.COUNT_EDGES, x, table=words(padded), size=len(padded))
         cells = 4 * len(edges)
         # The second edge from each end sets the grid, as the outermost are often far out.

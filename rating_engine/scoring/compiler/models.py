@@ -34,8 +34,9 @@ def lower_model(formulas: Formulas, model: Model) -> tuple[Node, dict[str, Node]
         reads = [node for cut in cuts for node in (cut.value.node, cut.piece, *(note[1] for note in cut.notes))]
         parts.append(_Part(effect, reads, partial(term_line, model, term, cuts)))
         shown[term.name] = graph.add(op.EXP, effect) if model.link == "log" else effect
-    for part in parts[1:]:
-        total = graph.add(op.ADD, total, part.effect, site=overflow)
+    for first in range(1, len(parts), 3):
+        effects = [*(part.effect for part in parts[first : first + 3]), graph.constant(0), graph.constant(0)]
+        total = graph.add(op.ADD_FOUR, total, *effects[:3], site=overflow)
     scope = formulas.inputs.scopes[model.each] if model.each else graph.policy
     # A node of its own marks where this model, and not just an equal one, was needed.
     mean = graph.lift(_inverse_link(graph, model, total, overflow), scope)

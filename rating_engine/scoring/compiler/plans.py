@@ -104,7 +104,9 @@ class _PlanLowering:
     def _keep(self, formulas: Formulas, part: Model | Step, formula: Formula, value: Value) -> None:
         self.context.results[part.name] = value
         output, node = self.analysis.output_of(part.name), value.node
-        if output.type in ("amount", "integer"):
+        if formula.op == "round" and output.places:  # already a whole number of its last place
+            node = self.graph.add(op.NEAREST, self.graph.add(op.MULTIPLY, node, self.graph.constant(10**output.places)))
+        elif output.type in ("amount", "integer"):
             node = self.context.exact.units(value, output.places, "half_up", formulas.too_large(formula))
         elif output.type == "number":
             node = self.context.exact.nearest(value).node

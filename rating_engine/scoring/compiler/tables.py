@@ -102,7 +102,7 @@ class Tables:
             return (
                 whole(node)
                 if formula.places == 0 and np.nanmax(abs(cells), initial=0) < 1e15
-                else context.exact.written(node)
+                else context.exact.written(node, formula.places)
             )
 
         overflow = context.plain_site(formula, "undefined", f"{formula.text} has no finite value", shared=True)

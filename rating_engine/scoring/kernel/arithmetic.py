@@ -69,7 +69,6 @@ equal = _rowwise(lambda x, y: _unless_refused(1.0 if x == y else 0.0, x, y))
 after = _rowwise(lambda x, y: y + (x - x))
 is_missing = _rowwise(lambda x, _: 1.0 if as_word(x) == MISSING else 0.0)
 is_true = _rowwise(lambda x, _: 1.0 if x == 1 else 0.0)
-exp = _rowwise(lambda x, _: elementary.exp(x))
 log = _rowwise(lambda x, _: elementary.log(x))
 denominator = _rowwise(_denominator)
 common = _rowwise(_common)
@@ -82,6 +81,12 @@ def library(r: Reals, n: int, out: int, a: int, b: int, function: int) -> None:
 
 
 @inline
+def add_four(r: Reals, n: int, out: int, a: int, b: int, c: int, d: int) -> None:
+    for i in range(n):
+        r[U(out + i)] = finite(r[U(a + i)] + r[U(b + i)] + r[U(c + i)] + r[U(d + i)])
+
+
+@inline
 def select(r: Reals, n: int, out: int, a: int, b: int, c: int) -> None:
     for i in range(n):
         test, yes, no = r[U(a + i)], r[U(b + i)], r[U(c + i)]
@@ -91,33 +96,42 @@ def select(r: Reals, n: int, out: int, a: int, b: int, c: int) -> None:
 @inline
 def check(r: Reals, n: int, out: int, a: int, program: Words, at: int, whole: int) -> None:
     low, high = as_real(program[U(at)]), as_real(program[U(at + 1)])
-    for i in range(n):
+    for i in range(0 if whole else n):
         x = r[U(a + i)]
         r[U(out + i)] = x + 0.0 if (x >= low) & (x <= high) else math.nan
     for i in range(n if whole else 0):
-        x = r[U(out + i)]
-        r[U(out + i)] = x if np.floor(x) == x else math.nan
+        x = r[U(a + i)]
+        r[U(out + i)] = x + 0.0 if (np.floor(x) == x) & (x >= low) & (x <= high) else math.nan
+
+
+@inline
+def count_outside(r: Reals, n: int, a: int, low: float, high: float) -> int:
+    outside = 0
+    for i in range(n):
+        outside += (r[U(a + i)] < low) | (r[U(a + i)] > high)
+    return outside
 
 
 @inline
 def note(r: Reals, n: int, out: int, a: int, program: Words, at: int) -> bool:
     """Whether any row is outside a range. The trace later works out which."""
-    low, high = as_real(program[U(at)]), as_real(program[U(at + 1)])
-    outside = 0
-    for i in range(n):
-        outside += (r[U(a + i)] < low) | (r[U(a + i)] > high)
-    r[U(out)] = outside
-    return outside != 0
+    r[U(out)] = count_outside(r, n, a, as_real(program[U(at)]), as_real(program[U(at + 1)]))
+    return bool(r[U(out)] != 0)
 
 
 @inline
 def round_halves(r: Reals, n: int, out: int, a: int, mode: int) -> None:
     """Whole units from a count of half units, by an index into ROUNDING_MODES."""
+    for i in range(n if mode == 0 else 0):
+        r[U(out + i)] = np.floor((np.floor(abs(r[U(a + i)])) + 1) / 2)
+    for i in range(n if mode == 1 else 0):
+        r[U(out + i)] = np.rint(abs(r[U(a + i)]) / 2)
+    for i in range(n if mode == 2 else 0):
+        r[U(out + i)] = np.ceil(np.ceil(abs(r[U(a + i)])) / 2)
+    for i in range(n if mode == 3 else 0):
+        r[U(out + i)] = np.floor(abs(r[U(a + i)]) / 2)
     for i in range(n):
-        halves = abs(r[U(a + i)])
-        half_up, down = np.floor((np.floor(halves) + 1) / 2), np.floor(halves / 2)
-        up = down + (1.0 if halves > 2 * down else 0.0)
-        units = half_up if mode == 0 else np.rint(halves / 2) if mode == 1 else up if mode == 2 else down
+        units = r[U(out + i)]
         r[U(out + i)] = math.copysign(units, r[U(a + i)]) + 0.0 if units < _LARGEST_UNITS else math.nan
 
 

@@ -3,15 +3,16 @@
 import math
 
 from rating_engine.scoring.kernel import layout as at
+from rating_engine.scoring.kernel.elementary import small_word
 from rating_engine.scoring.kernel.interpreter import PLAIN, execute, field, policy_of, register
 from rating_engine.scoring.kernel.jit import Bytes, Reals, U, Words, entry, inner
-from rating_engine.scoring.kernel.loading import load
-from rating_engine.scoring.kernel.machine import as_word, read_i64
+from rating_engine.scoring.kernel.loading import load, plan_fetches
+from rating_engine.scoring.kernel.machine import as_real, as_word, read_i64
 from rating_engine.scoring.kernel.trace import mark_notes, refuses, rows_that_may_refuse, sweep
 
 # How a wanted result is described: its register, where it goes in `results`, the address of its list's offsets,
-# and the register, if any, whose unneeded rows it is blank for.
-REGISTER, INTO, BOUNDS, MASK, WANTED_WIDTH = range(5)
+# the register, if any, whose unneeded rows it is blank for, and whether it is written as Arrow's 128-bit decimals.
+REGISTER, INTO, BOUNDS, MASK, DECIMAL, WANTED_WIDTH = range(6)
 # A policy's first refusal.
 INSTRUCTION, ITEM, SHOWN, REFUSAL_WIDTH = range(4)
 # What `score_rows` gives: flags, or the instruction at which a policy paused, negated.
@@ -25,17 +26,28 @@ def _copy_results(program: Words, r: Reals, needed: Bytes, wanted: Words, result
         if bounds:
             first = read_i64(bounds, 8 * start)
             rows = read_i64(bounds, 8 * (start + n)) - first
-        source, into = register(program, r, wanted[U(one + REGISTER)]), wanted[U(one + INTO)] + first
-        for row in range(rows):
+        source, words = register(program, r, wanted[U(one + REGISTER)]), 1 + wanted[U(one + DECIMAL)]
+        into, mask = wanted[U(one + INTO)] + words * first, register(program, r, wanted[U(one + MASK)])
+        for row in range(rows if words == 1 else 0):
             results[U(into + row)] = r[U(source + row)]
-        mask = register(program, r, wanted[U(one + MASK)])
+        for row in range(rows if words == 2 else 0):
+            # A blank has a high word that is neither 0 nor -1.
+            units = small_word(r[U(source + row)] if r[U(source + row)] == r[U(source + row)] else 0.0)
+            results[U(into + 2 * row)] = as_real(units)
+            results[U(into + 2 * row + 1)] = (
+                as_real(units >> 63) if r[U(source + row)] == r[U(source + row)] else math.nan
+            )
         for row in range(rows if wanted[U(one + MASK)] else 0):
-            results[U(into + row)] = results[U(into + row)] if needed[U(mask + row)] else math.nan
+            if not needed[U(mask + row)]:
+                results[U(into + words * row + words - 1)] = math.nan
 
 
 @inner
 def _record_refusals(program: Words, r: Reals, needed: Bytes, statuses: Bytes, refusals: Words, start: int) -> None:
     """Goes backwards, so that each policy is left with its first refusal."""
+    for policy in range(start, start + int(r[at.ROWS])):
+        if statuses[U(policy)] == at.INVALID:
+            refusals[U(policy * REFUSAL_WIDTH + INSTRUCTION)] = 0  # if no instruction owns up
     for i in range(program[at.COUNT] - 1, program[at.FIRST] - 1, -1):
         rows, out, refused = rows_that_may_refuse(program, r, i), register(program, r, i), 0
         for row in range(rows):
@@ -68,17 +80,17 @@ def _record_statuses(program: Words, r: Reals, statuses: Bytes, start: int) -> i
 @entry(nogil=True)
 def score_rows(
     program: Words,
-    scratch: tuple[Reals, Bytes, Bytes],
+    scratch: tuple[Reals, Bytes, Bytes, Words],
     book: tuple[Words, Words, Words, Words],
-    outcome: tuple[Reals, Bytes, Words, Words],
+    outcome: tuple[Reals, Bytes, Words, Bytes, Words],
     first: int,
     last: int,
     resume: int,
 ) -> int:
     """With `resume`, scores one policy from that instruction on, pausing wherever fractions must decide."""
-    r, needed, spare = scratch
+    r, needed, spare, coming = scratch
     columns, words, reach, wanted = book
-    results, statuses, marks, refusals = outcome
+    results, statuses, marks, noted, refusals = outcome
     stride, flags, start = int(r[at.STRIDE]), 0, first
     masked = False
     for one in range(0, len(wanted), WANTED_WIDTH):
@@ -94,7 +106,8 @@ def score_rows(
             r, program[at.REGISTERS], stride, columns, words, spare, start, stop
         ):
             return UNREAD
-        ended = execute(program, r, max(resume, program[at.FIRST]), resume > 0, False)
+        plan_fetches(columns, coming, stop, min(2 * stop - start, last), program[at.COUNT] - program[at.FIRST] + 1)
+        ended = execute(program, r, max(resume, program[at.FIRST]), resume > 0, False, coming)
         if ended > 0:
             return -ended
         if ended != PLAIN or masked:
@@ -102,7 +115,7 @@ def score_rows(
         if ended != PLAIN:
             met = _record_statuses(program, r, statuses, start)
             flags |= SOME_NOTED | (SOME_NOT_PRICED if met else 0)
-            mark_notes(program, r, needed, marks, start, len(statuses))
+            mark_notes(program, r, needed, marks, noted, start)
             if met & 1 << at.INVALID:
                 _record_refusals(program, r, needed, statuses, refusals, start)
         _copy_results(program, r, needed, wanted, results, start, stop - start)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from rating_engine.scoring.kernel.jit import inline, inner
+from rating_engine.scoring.kernel.jit import Reals, U, inline, inner
 from rating_engine.scoring.kernel.layout import LIBRARY_FUNCTIONS
 from rating_engine.scoring.kernel.machine import as_real, as_word, fma
 
@@ -46,17 +46,29 @@ def _series(x: float, coefficients: tuple[tuple[float, float], ...]) -> float:
 
 
 @inline
-def exp(x: float) -> float:
-    """2^k times a Taylor series in the remainder; within one unit in the last place."""
+def _twos(x: float) -> tuple[float, float]:
+    """x held where its exponential is neither surely zero nor surely too large, and k + _SHIFT for its nearest 2^k."""
     x = -750.0 if x < -750.0 else x
     x = 710.0 if x > 710.0 else x
-    shifted = fma(x, 1 / _LN2, _SHIFT)
-    k = shifted - _SHIFT
-    r = fma(-k, _LN2_REST, fma(-k, _LN2, x))
-    series = _series(r, _EXP_SERIES)
-    biased = (as_word(shifted) + 2046) & 0xFFF
-    half = biased >> 1  # two factors, since 2^k alone may not be a normal double
-    return finite((1.0 + fma(r * r, series, r)) * as_real(half << 52) * as_real((biased - half) << 52))
+    return x, fma(x, 1 / _LN2, _SHIFT)
+
+
+@inline
+def exp(r: Reals, n: int, out: int, a: int) -> None:
+    """2^k times a Taylor series in the remainder; within one unit in the last place.
+
+    In one loop, each row would wait on a chain too long for the processor to overlap with the next row's.
+    """
+    for i in range(n):
+        x, shifted = _twos(r[U(a + i)])
+        r[U(out + i)] = fma(_SHIFT - shifted, _LN2_REST, fma(_SHIFT - shifted, _LN2, x))
+    for i in range(n):
+        rest = r[U(out + i)]
+        r[U(out + i)] = 1.0 + fma(rest * rest, _series(rest, _EXP_SERIES), rest)
+    for i in range(n):
+        biased = (as_word(_twos(r[U(a + i)])[1]) + 2046) & 0xFFF
+        half = biased >> 1  # two factors, since 2^k alone may not be a normal double
+        r[U(out + i)] = finite(r[U(out + i)] * as_real(half << 52) * as_real((biased - half) << 52))
 
 
 @inline

@@ -2,19 +2,23 @@
 
 A table is: seed, bucket mask, slot count, a multiplier per bucket, then two words per slot. A key's first word has
 bits 8 to 31 clear, as an Arrow string view of up to 12 bytes does, and its slot keeps the key's number there.
+
+A few keys get a roomy table, with so many slots that one multiplication keeps them apart: seed, 0, a shift, then
+four words per slot, which are the key, its number as a double, and a spare.
 """
 
 import numpy as np
 
-from rating_engine.scoring.kernel.jit import U, Words, entry, inline
-from rating_engine.scoring.kernel.machine import high_product, low_product
+from rating_engine.scoring.kernel.jit import U, Words, entry, inline, signed
+from rating_engine.scoring.kernel.machine import as_real, high_product, low_product
 
 MAX_KEYS = 2**24
 _NUMBER_BITS = (MAX_KEYS - 1) << 8
 _VACANT = 0xFF
 _SPREAD = 0x2545_F491_4F6C_DD1D
 _TRIES = 100_000
-_FEW = 128
+_FEW = 200
+_TURN = 11
 
 
 @inline
@@ -33,8 +37,6 @@ def shape(table: Words, at: int) -> tuple[int, int, int, int]:
 def slot_of(table: Words, layout: tuple[int, int, int, int], first: int, second: int) -> int:
     """The only place where the key can be."""
     seed, mask, slots, multipliers = layout
-    if not mask:
-        return int(multipliers + 1 + 2 * high_product(low_product(first ^ low_product(second, seed), seed), slots))
     mixed = mix(seed, first, second)
     multiplier = table[U(multipliers + ((mixed >> 24) & mask))]
     return int(multipliers + mask + 1 + 2 * high_product(low_product(mixed, multiplier), slots))
@@ -50,8 +52,24 @@ def number_at(table: Words, slot: int, first: int, second: int) -> int:
 
 
 @inline
-def probe(table: Words, layout: tuple[int, int, int, int], first: int, second: int) -> int:
-    return number_at(table, slot_of(table, layout, first, second), first, second)
+def probe_roomy(table: Words, layout: tuple[int, int, int, int], first: int, second: int) -> float:
+    seed, _, shift, entries = layout
+    folded = first + (second << _TURN | signed(U(second) >> U(64 - _TURN)))
+    slot = entries + 4 * signed(U(low_product(folded, seed)) >> U(shift))
+    return float(as_real(table[U(slot + 2)])) if table[U(slot)] == first and table[U(slot + 1)] == second else -1.0
+
+
+@inline
+def is_roomy(layout: tuple[int, int, int, int]) -> bool:
+    return not layout[1]
+
+
+@inline
+def probe(table: Words, layout: tuple[int, int, int, int], first: int, second: int) -> float:
+    """The key's number, or -1."""
+    if is_roomy(layout):
+        return probe_roomy(table, layout, first, second)
+    return float(number_at(table, slot_of(table, layout, first, second), first, second))
 
 
 @entry()
@@ -95,24 +113,20 @@ def build_table(first: Words, second: Words) -> Words | None:
         keys, sizes = np.argsort(bucket), np.bincount(bucket, minlength=buckets)
         multipliers, owners = np.ones(buckets, np.int64), np.full(slots, -1)
         if _place(mixed[keys], np.append(0, np.cumsum(sizes)), np.argsort(-sizes), multipliers, owners):
-            taken = np.flatnonzero(owners >= 0)
-            return _table(seed, multipliers, slots, taken, keys[owners[taken]], first, second)
+            entries, taken = np.full((slots, 2), _VACANT), np.flatnonzero(owners >= 0)
+            numbers = keys[owners[taken]]
+            entries[taken, 0], entries[taken, 1] = first[numbers] | numbers << 8, second[numbers]
+            return np.concatenate(([seed, buckets - 1, slots], multipliers, entries.ravel()))
     return None
 
 
 def _roomy_table(first: Words, second: Words) -> Words | None:
-    """For a few keys, so many slots that some seed sends each to its own with no buckets at all."""
-    bits = (len(first) ** 2 // 4 + 1).bit_length()
+    bits = (len(first) ** 2 // 6 + 1).bit_length()
     seeds = np.cumprod(np.full(256, _SPREAD))
-    slots = ((first ^ second * seeds[:, None]) * seeds[:, None] >> 64 - bits) & (1 << bits) - 1
+    folded = first + (second << _TURN | second >> 64 - _TURN & (1 << _TURN) - 1)
+    slots = folded * seeds[:, None] >> 64 - bits & (1 << bits) - 1
     for apart in np.flatnonzero(np.diff(np.sort(slots)).all(axis=1))[:1]:
-        return _table(seeds[apart], np.ones(1, np.int64), 1 << bits, slots[apart], np.arange(len(first)), first, second)
+        entries = np.full((1 << bits, 4), _VACANT)
+        entries[slots[apart], :3] = np.column_stack((first, second, np.arange(float(len(first))).view(np.int64)))
+        return np.concatenate(([seeds[apart], 0, 64 - bits], entries.ravel()))
     return None
-
-
-def _table(
-    seed: int, multipliers: Words, slots: int, taken: Words, numbers: Words, first: Words, second: Words
-) -> Words:
-    entries = np.full((slots, 2), _VACANT)
-    entries[taken, 0], entries[taken, 1] = first[numbers] | numbers << 8, second[numbers]
-    return np.concatenate(([seed, len(multipliers) - 1, slots], multipliers, entries.ravel()))

@@ -18,10 +18,9 @@ def _entries(r: Reals, n: int, out: int, index: int, size: int) -> None:
 
 
 @inline
-def _eight(program: Words, at: int) -> tuple[float, ...]:
-    a, b, c, d = program[U(at)], program[U(at + 1)], program[U(at + 2)], program[U(at + 3)]
-    e, f, g, h = program[U(at + 4)], program[U(at + 5)], program[U(at + 6)], program[U(at + 7)]
-    return as_real(a), as_real(b), as_real(c), as_real(d), as_real(e), as_real(f), as_real(g), as_real(h)
+def _six(program: Words, at: int) -> tuple[float, ...]:
+    a, b, c = as_real(program[U(at)]), as_real(program[U(at + 1)]), as_real(program[U(at + 2)])
+    return a, b, c, as_real(program[U(at + 3)]), as_real(program[U(at + 4)]), as_real(program[U(at + 5)])
 
 
 @inline
@@ -34,12 +33,12 @@ def _passed(x: float, edges: tuple[float, ...]) -> int:
 
 @inline
 def count_edges(r: Reals, n: int, out: int, a: int, program: Words, at: int, size: int) -> None:
-    """How many of a few edges are at or below each value. They are padded with NaN to a multiple of eight."""
-    edges = _eight(program, at)
+    """How many of a few edges are at or below each value. They are padded with NaN to a multiple of six."""
+    edges = _six(program, at)
     for i in range(n):
         r[U(out + i)] = small_real(_passed(r[U(a + i)], edges)) + (r[U(a + i)] - r[U(a + i)])
-    for more in range(at + 8, at + size, 8):
-        edges = _eight(program, more)
+    for more in range(at + 6, at + size, 6):
+        edges = _six(program, more)
         for i in range(n):
             r[U(out + i)] += small_real(_passed(r[U(a + i)], edges))
 
@@ -69,7 +68,7 @@ def find(r: Reals, n: int, out: int, a: int, program: Words, at: int, size: int)
     for i in range(n):
         x = r[U(a + i)]
         found = probe(program, layout, 0, as_word(x + 0.0))
-        r[U(out + i)] = found + ((found >> 63) & (size + 1)) + (x - x)
+        r[U(out + i)] = (found if found >= 0 else size) + (x - x)
 
 
 @inline

@@ -39,11 +39,23 @@ def _fused(builder: Any, *args: Any) -> Any:
     )
 
 
+def _prefetch(builder: Any, address: Any) -> Any:
+    pointer, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+    kind = ir.FunctionType(ir.VoidType(), [pointer, flag, flag, flag])
+    to_read_data_into_level_2 = [flag(0), flag(2), flag(1)]
+    builder.call(
+        builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind),
+        [builder.inttoptr(address, pointer), *to_read_data_into_level_2],
+    )
+    return address
+
+
 _WORD, _REAL = types.int64, types.float64
 
 as_real = _instruction(_REAL, (_WORD,), lambda builder, word: builder.bitcast(word, ir.DoubleType()))
 as_word = _instruction(_WORD, (_REAL,), lambda builder, real: builder.bitcast(real, ir.IntType(64)))
 fma = _instruction(_REAL, (_REAL,) * 3, _fused)
+prefetch = _instruction(_WORD, (_WORD,), _prefetch)  # only a hint, so any address is safe
 high_product = _instruction(_WORD, (_WORD, _WORD), _wide_product)
 # Numba's own product is undefined on overflow, and a hash relies on it wrapping.
 low_product = _instruction(_WORD, (_WORD, _WORD), lambda builder, a, b: builder.mul(a, b))

@@ -6,7 +6,7 @@ Each hash table is preceded by the addresses of its keys' offsets, of their byte
 
 import math
 
-from rating_engine.scoring.kernel.hashing import mix, number_at, probe, shape, slot_of
+from rating_engine.scoring.kernel.hashing import is_roomy, mix, number_at, probe, probe_roomy, shape, slot_of
 from rating_engine.scoring.kernel.jit import Bytes, Reals, U, Words, entry, inline, inner, signed
 from rating_engine.scoring.kernel.layout import MISSING
 from rating_engine.scoring.kernel.machine import as_real, as_word, read_f64, read_i32, read_i64, read_u8
@@ -58,7 +58,7 @@ def identity(padded: Bytes) -> float:
 def find_text(words: Words, table: int, address: int, length: int) -> float:
     """The code stored for this very text, or -1."""
     first, second = _key(address, length)
-    key = probe(words, shape(words, table), first, second)
+    key = int(probe(words, shape(words, table), first, second))
     if key < 0:
         return -1.0
     if length > INLINE:
@@ -117,20 +117,24 @@ def find_folded(words: Words, at: int, view: int, unseen: float, address: int, l
 @inner
 def find_views(r: Reals, n: int, out: int, views: int, words: Words, table: int) -> bool:
     """The fast way, for short text that is a level as it stands. Other rows get -1; true if there are any."""
-    layout, missed = shape(words, table), 0
-    if not layout[1]:
+    layout = shape(words, table)
+    if is_roomy(layout):
         for i in range(n):
-            key = probe(words, layout, read_i64(views, 16 * i), read_i64(views, 16 * i + 8))
-            r[U(out + i)] = key
-            missed |= key
-        return missed < 0
+            r[U(out + i)] = probe_roomy(words, layout, read_i64(views, 16 * i), read_i64(views, 16 * i + 8))
+        return _any_missed(r, n, out)
     for i in range(n):  # a large table misses the cache, and two short loops keep more rows in flight than one
         r[U(out + i)] = as_real(slot_of(words, layout, read_i64(views, 16 * i), read_i64(views, 16 * i + 8)))
     for i in range(n):
-        key = number_at(words, as_word(r[U(out + i)]), read_i64(views, 16 * i), read_i64(views, 16 * i + 8))
-        r[U(out + i)] = key
-        missed |= key
-    return missed < 0
+        r[U(out + i)] = number_at(words, as_word(r[U(out + i)]), read_i64(views, 16 * i), read_i64(views, 16 * i + 8))
+    return _any_missed(r, n, out)
+
+
+@inline
+def _any_missed(r: Reals, n: int, out: int) -> bool:
+    signs = 0
+    for i in range(n):
+        signs |= as_word(r[U(out + i)])
+    return signs < 0
 
 
 @inline
@@ -141,12 +145,10 @@ def bound(offsets: int, width: int, row: int) -> int:
 @inner
 def find_strings(r: Reals, n: int, out: int, offsets: int, width: int, data: int, words: Words, table: int) -> bool:
     """The same for text laid end to end. At least 12 bytes must follow the start of the last."""
-    layout, missed = shape(words, table), 0
+    layout = shape(words, table)
     for i in range(n):
         start = bound(offsets, width, i)
         length = bound(offsets, width, i + 1) - start
         first, second = short_key(data + start, length if length <= INLINE else 0)
-        key = probe(words, layout, first, second)  # no level is empty, so long text misses
-        r[U(out + i)] = key
-        missed |= key
-    return missed < 0
+        r[U(out + i)] = probe(words, layout, first, second)  # no level is empty, so long text misses
+    return _any_missed(r, n, out)

@@ -1,9 +1,12 @@
 """Looks back over a block that has been run: which work each policy needed, its notes, and where it was refused."""
 
 from rating_engine.scoring.kernel import layout as at
+from rating_engine.scoring.kernel.arithmetic import count_outside
 from rating_engine.scoring.kernel.interpreter import field, policy_of, register
-from rating_engine.scoring.kernel.jit import Bytes, Reals, U, Words, entry, inline, inner
+from rating_engine.scoring.kernel.jit import Bytes, Reals, U, Words, entry, inline, inner, signed
 from rating_engine.scoring.kernel.machine import as_real
+
+_RUN = 32  # notes are mostly rare, so rows are passed over this many at a time
 
 
 @inline
@@ -26,7 +29,7 @@ def sweep(program: Words, r: Reals, needed: Bytes) -> None:
         if field(program, i, at.NEED) == at.NEVER:
             continue
         a, b = register(program, r, field(program, i, at.A)), register(program, r, field(program, i, at.B))
-        for operand in range(at.A, at.A + 1 if op == at.SNAP else at.D):
+        for operand in range(at.A, at.A + 1 if op == at.SNAP else at.D + 1):
             source = field(program, i, operand)
             if field(program, source, at.NEED) != at.SOMETIMES:
                 continue
@@ -49,8 +52,9 @@ def sweep(program: Words, r: Reals, needed: Bytes) -> None:
 
 
 @inner
-def mark_notes(program: Words, r: Reals, needed: Bytes, marks: Words, first: int, spacing: int) -> None:
-    """Sets a bit for each note that a policy has. Word w of policy p is at first + p + w * spacing."""
+def mark_notes(program: Words, r: Reals, needed: Bytes, marks: Words, noted: Bytes, first: int) -> None:
+    """Sets a bit for each note that a policy has. A policy's words of `marks` mean nothing until it is `noted`."""
+    words = len(marks) // len(noted)
     for i in range(program[at.COUNT] - 1, program[at.FIRST] - 1, -1):
         if field(program, i, at.OP) != at.NOTE:
             return  # notes come last
@@ -59,15 +63,18 @@ def mark_notes(program: Words, r: Reals, needed: Bytes, marks: Words, first: int
         table, number = field(program, i, at.AT), field(program, i, at.SIZE)
         low, high = as_real(program[U(table)]), as_real(program[U(table + 1)])
         a, user = register(program, r, field(program, i, at.A)), register(program, r, field(program, i, at.B))
-        word, bit = first + number // at.NOTE_BITS * spacing, 1 << (number % at.NOTE_BITS)
-        if field(program, i, at.SCOPE) == 0:
-            for row in range(int(r[at.ROWS])):
-                applies = ((r[U(a + row)] < low) | (r[U(a + row)] > high)) & (needed[U(user + row)] != 0)
-                marks[U(word + row)] |= bit * applies
-            continue
-        for row in range(_rows(program, r, i)):
-            if (r[U(a + row)] < low or r[U(a + row)] > high) and needed[U(user + row)]:
-                marks[U(word + policy_of(program, r, i, row))] |= bit
+        word, bit = number // at.NOTE_BITS, 1 << (number % at.NOTE_BITS)
+        rows = _rows(program, r, i)
+        for run in range(0, rows, _RUN):
+            for row in range(
+                run, min(run + _RUN, rows) if count_outside(r, min(_RUN, rows - run), a + run, low, high) else 0
+            ):
+                if (r[U(a + row)] < low or r[U(a + row)] > high) and needed[U(user + row)]:
+                    policy = first + policy_of(program, r, i, row)
+                    for unused in range(0 if noted[U(policy)] else words):
+                        marks[U(policy * words + unused)] = 0
+                    noted[U(policy)] = 1
+                    marks[U(policy * words + word)] |= bit
 
 
 @inline
@@ -76,7 +83,7 @@ def refuses(program: Words, r: Reals, needed: Bytes, instruction: int, row: int)
     out = register(program, r, instruction) + row
     if r[U(out)] == r[U(out)] or not needed[U(out)]:
         return False
-    for operand in range(at.A, at.C):
+    for operand in range(at.A, at.D + 1):
         source = field(program, instruction, operand)
         x = r[U(register(program, r, source) + row)]
         if x != x and field(program, source, at.OP) != at.SLOT:
@@ -91,12 +98,12 @@ def rows_that_may_refuse(program: Words, r: Reals, instruction: int) -> int:
 
 
 @entry()
-def trace_quote(program: Words, r: Reals, needed: Bytes, marks: Words, refusals: Words) -> int:
+def trace_quote(program: Words, r: Reals, needed: Bytes, marks: Words, noted: Bytes, refusals: Words) -> int:
     """Traces a block of one policy. Fills `refusals` with instruction and row in turn, and gives the words used."""
     sweep(program, r, needed)
     for word in range(len(marks)):
         marks[word] = 0
-    mark_notes(program, r, needed, marks, 0, 1)
+    mark_notes(program, r, needed, marks, noted, signed(0))
     used, verdict = 0, r[U(register(program, r, program[at.VERDICT]))]
     for i in range(program[at.FIRST], program[at.COUNT] if verdict != verdict else 0):
         for row in range(rows_that_may_refuse(program, r, i)):
