@@ -17,7 +17,8 @@ Match = Literal["exact", "range", "prefix", "interpolate"]
 class Settings(BaseModel):
     """A group of settings whose scalars all arrive as text."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+    # No defer_build: pydantic would then read its caller's locals, which can crash Python 3.13.0 in a comprehension.
+    model_config = ConfigDict(frozen=True, extra="forbid")
 
 
 def _number(text: Any) -> Any:
