@@ -76,7 +76,7 @@ def _long_columns(header: Row) -> list[tuple[int, int]]:
 
 def _body(sheet: Sheet, header: Row) -> Body:
     faults: list[Fault] = []
-    below = Sheet(sheet.name, sheet.rows[header.number - 1 :], sheet.decimal)
+    below = Sheet(sheet.name, sheet.rows[header.number - 1 :], sheet.decimal, formats=sheet.formats)
     body = find_body(below, TableLayout(file=sheet.name), list(filter(None, header.cells)), faults)
     if faults:
         raise PlanError(fault._replace(message=fault.message.partition("; if ")[0]) for fault in faults)

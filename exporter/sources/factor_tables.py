@@ -117,7 +117,7 @@ def _effects(
 ) -> Iterator[tuple[tuple[str, ...], float]]:
     for levels, factor in table.items():
         try:
-            if "%" in factor.text:
+            if "%" in factor.text + factor.sheet.formats().get((factor.row, factor.column), ""):
                 raise ValueError("is a percentage, which could be a multiplier or a change; write 1.2 for +20%")
             yield levels, link_scale(float(read_decimal(factor.text, factor.sheet.decimal)), multiplies)
         except ValueError as error:

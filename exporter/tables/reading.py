@@ -11,6 +11,7 @@ from exporter.tables.bands import Band, to_intervals
 from exporter.tables.body import Body, find_body
 from exporter.tables.cells import shown_order
 from exporter.tables.columns import KeyCell, Value, damaged_codes, end_reader, key_reader, value_reader
+from exporter.tables.formats import hidden_zeros, scaled_twice
 from exporter.tables.layout import KeyLayout, TableLayout, ValueLayout
 from exporter.tables.sheets import Row, Sheet
 from rating_engine.errors import Fault, PlanError
@@ -128,6 +129,10 @@ class _Reader:
     def _key_cells(self, name: str, bad: set[int]) -> Sequence[tuple[KeyCell, ...] | None]:
         key, kind, columns = self.layout.keys[name], self.kinds[name], self.key_columns[name]
         rows = _filled_down(self.body.rows, columns[0]) if key.fill_down else self.body.rows
+        if key.scale is not None:
+            self._check_formats(columns, scaled_twice)
+        elif kind == "text" and key.digits is None:
+            self._check_formats(columns, hidden_zeros)
         if kind == "date" and not key.date_order:
             texts = {row.cells[column] for row in rows for column in columns}
             key = key.model_copy(update={"date_order": shown_order(texts)})
@@ -148,12 +153,25 @@ class _Reader:
         if problem := damaged_codes({row.cells[column] for row in self.body.rows} - replaced.keys()):
             self.faults.append(Fault(self.body.place(self.body.header, column), problem))
 
+    def _check_formats(self, columns: Sequence[int], misleads: Callable[[str, str], str]) -> None:
+        """Names the first number in each column that a workbook shows as something other than it would be read as."""
+        for column in columns:
+            for row in self.body.rows:
+                if (text := row.cells[column]).lstrip("-")[:1].isdecimal():
+                    number_format = self.body.sheet.formats().get((row.number, column + self.body.offset), "")
+                    if problem := misleads(text, number_format):
+                        self.faults.append(Fault(self.body.place(row, column), problem))
+                        break
+
     def _value_cells(self, value: ValueLayout, columns: Sequence[int], bad: set[int]) -> list[list[Value]]:
         rows = self.body.rows
         percentages = any(row.cells[column].endswith("%") for column in columns for row in rows)
         read = value_reader(value, self.decimal, percentages and value.scale is None)
         if value.type == "text" and value.digits is None:
             self._check_codes(columns[0], value.replace)
+            self._check_formats(columns, hidden_zeros)
+        elif value.scale is not None:
+            self._check_formats(columns, scaled_twice)
         return [self._read(rows, column, read, bad) for column in columns]
 
     def entries(self) -> list[Entry]:

@@ -1,8 +1,9 @@
 """A CSV file or Excel sheet as rows of text, with the place of each cell."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
+from functools import cache, partial
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
@@ -10,12 +11,14 @@ from typing import NamedTuple
 from openpyxl.utils import get_column_letter
 
 from exporter.errors import ExportError
+from exporter.tables.formats import Formats, read_formats
 from rating_engine.batch.errors import BookError
 from rating_engine.batch.grids import Cell, cell_text, read_grid
 from rating_engine.batch.spellings import decimal_mark, number_readings
 
 _SHAPE = str.maketrans("23456789", "1" * 8)  # cells of one shape prove the same, and there are few shapes
 _LAST_LETTERED = 18_278
+_FORMATTED = (".xlsx", ".xlsm")
 
 
 class Row(NamedTuple):
@@ -31,6 +34,7 @@ class Sheet:
     rows: list[Row]
     decimal: str = "."
     inline: bool = False
+    formats: Callable[[], Formats] = dict  # slow to read, and seldom needed
 
     def place(self, row: int, column: int | None = None) -> str:
         if self.inline:
@@ -68,7 +72,10 @@ def read_sheet(
         for number, row in enumerate(grid.rows, 1)
     ]
     name = name or Path(path).name
-    return Sheet(f"{name}, sheet {grid.sheet}" if grid.sheet else name, rows, decimal)
+    if not grid.sheet:
+        return Sheet(name, rows, decimal)
+    formats = cache(partial(read_formats, path, grid.sheet)) if Path(path).suffix.lower() in _FORMATTED else dict
+    return Sheet(f"{name}, sheet {grid.sheet}", rows, decimal, formats=formats)
 
 
 def tidy(text: str) -> str:

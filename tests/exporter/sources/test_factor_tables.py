@@ -153,3 +153,14 @@ def test_sheets_and_the_column_can_be_chosen(read):
     sheets = SHEETS | {"Notes": [["Approved"]], "fuel": [["level", "old", "new"], ["Diesel", 1, 1.23456789012345]]}
     plan = read(sheets, sheets=["Base", "fuel"], column="New", bands={})
     assert price(plan, fuel="Diesel") == pytest.approx(250 * 1.23456789012345, rel=1e-14)
+
+
+def test_a_number_formatted_as_a_percentage_is_refused_like_a_typed_one(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.title = "region"
+    for row in [[None, "Region", "Load"], [None, "North", 0.2], [None, "South", 0.1]]:
+        book.active.append(row)
+    book.active["C2"].number_format = "0%"
+    book.save(tmp_path / "loads.xlsx")
+    with pytest.raises(exporter.ExportError, match=r"cell C2: .* is a percentage"):
+        exporter.read(tmp_path / "loads.xlsx", name="premium", scale="multipliers", base=100)

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from datetime import date
 
 import openpyxl
@@ -171,3 +173,27 @@ def test_an_excel_sheet_keeps_its_numbers_and_names_its_cells(tmp_path):
     table, faults, _ = read_file(tmp_path / "t.xlsx", "keys: {zone: exact, start: {type: date}}")
     assert rows_of(table) == [("7", "2027-01-01", 1.125), ("7", "2027-07-01", 1 / 3)]
     assert [fault.path for fault in faults] == ["t.xlsx, sheet Zones, cell D6", "t.xlsx, sheet Zones, cell D7"]
+
+
+def test_settings_are_built_on_import():
+    """Built on first use, they crash Python 3.13.0, which the other tests would show only on that release."""
+    script = "from exporter.tables.layout import ValueLayout; assert ValueLayout.__pydantic_complete__"
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_workbooks_formats_do_not_hide_zeros_or_a_percentage(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["Notes", "Zip", "Load", "Fee"], [None, 1001, 0.05, 5], [None, "*", 0.1, 10]]:
+        book.active.append(row)
+    for cell, number_format in {"B2": "00000", "C2": "0.0%", "D2": '0"%"'}.items():
+        book.active[cell].number_format = number_format
+    book.save(path := tmp_path / "t.xlsx")
+    _, faults, _ = read_file(path, "{cells: 'B1:D3', keys: [zip], values: {load: {scale: 1%}, fee: {scale: 1%}}}")
+    assert [(fault.path[-2:], fault.message.split(" ")[1]) for fault in faults] == [
+        ("B2", "01001"),
+        ("C2", "formatted"),
+    ]
+    table, faults, _ = read_file(
+        path, "{cells: 'B1:D3', keys: {zip: {digits: 5}}, values: {load: {}, fee: {scale: 1%}}}"
+    )
+    assert (faults, rows_of(table)) == ([], [("01001", 0.05, 0.05), ("*", 0.1, 0.1)])
