@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from exporter.authoring.commas import comma_in_number
 from exporter.authoring.declarations import Entry, Heading, RuleSettings, Sets, StepSettings, declared, entries
 from exporter.authoring.document import Node, read_document
-from exporter.authoring.draft import Draft, words_in
+from exporter.authoring.draft import Draft, expressions_of, words_in
 from exporter.authoring.files import Files
 from exporter.authoring.inputs import read_input
 from exporter.authoring.loops import write_out
@@ -147,6 +148,9 @@ def _checked(plan: Plan, draft: Draft, models: Models) -> Plan:
         faults, analysis = error.faults, analyse(plan)
     # A badly bound input is one mistake, however many terms read it.
     faulty = models.check_bindings(analysis)
+    for part, entry in (placed for section in draft.sections.values() for placed in section):
+        for problem in filter(None, map(comma_in_number, dict.fromkeys(expressions_of(part)))):
+            draft.mistakes.add(entry.node.line, f"{entry.name}: {problem}")
     for fault in faults:
         if (placed := draft.placed(fault.path)) is None or placed.entry.name not in faulty:
             draft.report(fault)

@@ -258,3 +258,23 @@ def test_a_missing_extra_is_named(monkeypatch, tmp_path):
     result = run(tmp_path)
     assert result.exit_code == 2
     assert "pip install 'rating-engine[export]'" in result.output
+
+
+@pytest.mark.parametrize(
+    ("formula", "number"),
+    [
+        ("min(age * 90, 1,500)", "1,500"),
+        ("max(age,0,85)", "0,85"),
+        ("min(age * 1,250, age + 9)", "1,250"),
+        ("2 if age in [1,500, 2,500] else 1", "1,500"),
+        ("2 if age in [1,000] else 1", "1,000"),
+    ],
+)
+def test_a_comma_inside_a_number_does_not_make_two_arguments(mistakes, formula, number):
+    [mistake] = mistakes(f"\ninputs: {{age: integer}}\nsteps:\n  premium: {formula}")
+    assert f"line 4: premium: {number} would be read as two numbers" in mistake
+
+
+def test_commas_without_spaces_may_still_part_arguments(build):
+    plan = build("\ninputs: {x1: integer}\nsteps:\n  y: round(clip(x1,1,500)*2,2) + max(x1,700) + (x1 in [250,600])")
+    assert rating_engine.load(plan).quote({"x1": 600})["y"] == 1701
