@@ -164,3 +164,10 @@ def test_on_belgian_postcodes_it_beats_no_territory_and_raw_territory(shared_dat
     deviances = [mean_poisson_deviance(test["nclaims"], each) for each in (blended, none, raw)]
     print("held-out deviance with credibility, no territory and raw territory:", deviances)
     assert deviances[0] < min(deviances[1:])
+
+
+def test_series_in_different_orders_are_not_paired_by_position():
+    indicated, exposure = pd.Series({"a": 1.36, "b": 0.5}), pd.Series({"b": 2000, "a": 500})
+    with pytest.raises(ExportError, match="indicated and exposure differ in their labels or their order"):
+        exporter.credibility_weight(indicated, exposure, k=2000)
+    assert exporter.credibility_weight(indicated, exposure.sort_index(), k=2000) == pytest.approx([1.072, 0.75])
