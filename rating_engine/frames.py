@@ -68,6 +68,8 @@ def to_arrow(frame: Any, labels: Sequence[str]) -> pa.Table:
 
 
 def _from_pandas(column: Any) -> pa.Array | pa.ChunkedArray:
+    if column.dtype.name == "category" and column.cat.categories.dtype.name == "interval":
+        column = column.cat.rename_categories(str)  # the bands of `pd.cut` are levels, named as pandas prints them
     if not isinstance(column.dtype, np.dtype):
         try:
             return pa.array(column.array, from_pandas=True)

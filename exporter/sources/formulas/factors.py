@@ -138,13 +138,16 @@ def _without_empty_ends(axis: Axis, labels: list[Any], held: set[Any]) -> tuple[
 
 
 def _mapped(scope: Scope, call: ast.Call) -> tuple[Axis, list[Any]] | None:
-    """The levels of `column.map({...})` or `column.astype(str)`, and what the library makes of each."""
+    """The levels of `column.map({...})`, `.replace({...})` or `.astype(str)`, and what the library makes of each."""
     match call:
-        case ast.Call(ast.Attribute(owner, "map" | "astype" as method), [argument], []):
+        case ast.Call(ast.Attribute(owner, "map" | "replace" | "astype" as method), [argument], []):
             column, given = scope.column(owner), scope.value(argument)
             if column is not None and method == "map" and isinstance(given, Mapping):
                 levels = scope.inputs.seen(column, list(given))
                 return scope.inputs.levels(column, levels), [given[level] for level in levels]
+            if column is not None and method == "replace" and isinstance(given, Mapping):
+                levels = scope.inputs.distinct(column).tolist()
+                return scope.inputs.levels(column, levels), [given.get(level, level) for level in levels]
             if column is not None and method == "astype" and given in (str, "str", "category", object):
                 held = scope.inputs.distinct(column)
                 return scope.inputs.levels(column, held.tolist()), held.astype(given).tolist()

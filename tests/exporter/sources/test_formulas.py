@@ -46,6 +46,7 @@ def refusal(engine, **changes):
     [
         "C(region, Treatment('North')) + C(fuel, Diff) * C(year, Poly) + C(vehicle_group, Helmert)",
         "C(year.astype(str)) + region.astype('category') + mileage.pow(2) + age + age:I(age > 40)",
+        "C(region.replace({'East': 'North'})) + C(vehicle_age.replace({1: 0}))",
         "0 + region:fuel + C(year, Sum):age",
         "0 + bs(age, df=5, include_intercept=True) + bs(mileage, knots=[5, 5, 9], degree=2)"
         " + bs(density, df=2, degree=0)",
@@ -193,3 +194,10 @@ def test_a_float32_column_is_verified_as_float64():
     fitted = smf.ols("claim_amount ~ np.log(density)", data).fit()
     quote = rating_engine.load(exporter.export(fitted, data, quiet=True)).quote({"density": 100})
     assert quote["model"] == pytest.approx(fitted.params @ [1, np.log(100)], rel=1e-13)
+
+
+@both_engines
+def test_a_column_banded_before_the_fit_is_scored_from_the_same_frame(engine):
+    data = training_rows().assign(band=lambda rows: pd.cut(rows.age, [17, 25, 60, 100]))
+    loaded = exported("band + region", engine, data)
+    assert refusal(loaded, band="(17, 26]") == ("unseen_level", "band")
