@@ -1,6 +1,7 @@
 """`exporter.combine`: several plans as one, such as a frequency and a severity model."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import date
 from typing import Any
 
 import rating_engine
@@ -24,7 +25,7 @@ def combine(
     version: str = "",
     steps: Mapping[str, str] | Sequence[Step] = (),
     outputs: Sequence[str] = (),
-    effective: Effective | None = None,
+    effective: Effective | date | str | None = None,
 ) -> Plan:
     """Joins plans into one that reads each shared input once, and that still carries their verification cases.
 
@@ -33,6 +34,13 @@ def combine(
     """
     if not plans:
         raise ExportError("there are no plans to combine")
+    if not all(isinstance(plan, Plan) for plan in plans):
+        raise ExportError("combine takes a list of plans; open a saved one with exporter.read")
+    if not isinstance(version, str):
+        raise ExportError('version= takes text in quotes, such as "2027.10", which a number would shorten')
+    outputs = [outputs] if isinstance(outputs, str) else outputs
+    if isinstance(effective, date | str):
+        effective = Effective(new_business=str(effective))
     added = [Step(name=key, formula=text) for key, text in steps.items()] if isinstance(steps, Mapping) else list(steps)
     try:
         for plan in plans:

@@ -1,5 +1,6 @@
 """`exporter.export`: find the source that reads a fitted model, then verify what it read."""
 
+import inspect
 import re
 from importlib import import_module
 from types import EllipsisType
@@ -9,6 +10,7 @@ from exporter.errors import ExportError
 from exporter.recovery.finishing import finish
 from exporter.recovery.fitted import Extrapolate
 from exporter.recovery.inputs import as_frame
+from rating_engine.batch.errors import nearest_hint
 from rating_engine.plan.schema import Plan
 
 # The top-level package of a fitted object's class, and the module in exporter.sources that reads it.
@@ -52,5 +54,8 @@ def export(
         options["beside"] = [str(part) for part in (exposure, offset) if isinstance(part, str)]
         options["beside"] += re.findall(r"\w+", str(offset or ""))
     read = import_module(f"exporter.sources.{SOURCES[package]}").read
+    if unknown := sorted(options.keys() - inspect.signature(read).parameters.keys()):
+        hint = nearest_hint(unknown[0], [*inspect.signature(export).parameters, *inspect.signature(read).parameters])
+        raise ExportError(f"export takes no {unknown[0]}= for a model from {package}{hint}")
     described = read(fitted, as_frame(data), **options)
     return finish(described, name=name, exposure=exposure, offset=offset, extrapolate=extrapolate, quiet=quiet)

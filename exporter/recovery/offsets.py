@@ -1,5 +1,6 @@
 """The exposure or offset given beside a formula. Libraries leave it out of `predict` without a word."""
 
+import re
 from types import EllipsisType
 
 import numpy as np
@@ -46,6 +47,9 @@ def _read_offset(offset: str, inputs: Inputs) -> str:
         raise ExportError(f'offset= takes an expression such as "log(exposure)", not a {type(offset).__name__}')
     if offset in inputs.data.columns:
         return inputs.number(offset)
+    if prefix := re.search(r"\b(np|numpy|math)\.", offset):
+        plain = offset.replace(prefix[0], "")
+        raise ExportError(f"offset={offset!r} is Python, and a plan's functions take no prefix: write {plain!r}")
     columns = {identifier(str(column)): column for column in inputs.data.columns}
     try:
         read = {name: name if name in inputs.data.columns else columns.get(name, name) for name in names(offset)}

@@ -98,3 +98,15 @@ def test_levels_that_differ_only_by_case_are_refused():
     )
     with pytest.raises(ExportError, match="'North' in a but 'north' in b"):
         exporter.combine([upper, lower], name="both")
+
+
+def test_a_date_and_one_output_may_be_plain_text():
+    joined = exporter.combine([small("aa", LINE), small("b", LINE)], name="both", effective="2027-01-01", outputs="aa")
+    assert (joined.effective.new_business, joined.outputs) == ("2027-01-01", ("aa",))
+
+
+def test_paths_and_numeric_versions_are_refused():
+    with pytest.raises(ExportError, match=r"exporter\.read"):
+        exporter.combine(["frequency.json"], name="both")
+    with pytest.raises(ExportError, match="version= takes text"):
+        exporter.combine([small("a", LINE)], name="both", version=2027.10)

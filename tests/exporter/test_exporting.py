@@ -59,7 +59,8 @@ def nudged(place):
         ({"offset": "exposure"}, "is not the one that the model was fitted with"),
         ({"exposure": "Exposure"}, "column 'Exposure', which is not in the data"),
         ({"exposure": DATA.exposure}, "takes the name of a column"),
-        ({"offset": "np.log(exposure)"}, "offset='np.log"),
+        ({"offset": "np.log(exposure)"}, r"no prefix: write 'log\(exposure\)'"),
+        ({"exposures": "exposure"}, "takes no exposures= for a model from statsmodels.*'exposure'"),
     ],
 )
 def test_a_remembered_exposure_is_never_dropped_or_swapped(fitted, options, message):
