@@ -49,7 +49,9 @@ def contest(label: str, plan: Plan, policies: pl.DataFrame, frame: Any = None, e
 
 def main() -> None:
     print(
-        "| `score` | Ours | Fastest peer | Times faster | Over getting the columns | Target |\n|---|---|---|---|---|---|"
+        "| `score` | Ours | Fastest peer | Times faster | Over getting the columns | Target |",
+        "|---" * 6 + "|",
+        sep="\n",
     )
     for label, (plan, rows) in shapes().items():
         contest(f"{label}, {rows:,} rows", plan, book(plan, rows, seed=2))

@@ -48,18 +48,14 @@ def main(folder: Path) -> None:
     }
     times = race(runners, rounds=5)
     ratio = times["quote"] / times["imports"]
-    print(
-        f"rating-engine quote: {duration(times['quote'])}, {ratio:.2f}x importing its dependencies; target 2x {verdict(ratio <= 2)}"
-    )
+    print(f"rating-engine quote: {duration(times['quote'])}, {ratio:.2f}x its imports; target 2x {verdict(ratio <= 2)}")
     print(f"rating-engine --help: {duration(times['help'])}")
 
     for name, arguments in (("quote", [policy]), ("score", [policies, "-o", folder / "scored.parquet"])):
         start = time.perf_counter()
         said = run(COMMAND, name, saved, *arguments, NUMBA_CACHE_DIR=str(folder / f"cache-{name}"))
         seconds = time.perf_counter() - start
-        print(
-            f"first {name} ever: {duration(seconds)}; target 20 s {verdict(seconds < 20)}; it says {said.splitlines()[0]!r}"
-        )
+        print(f"first {name} ever: {duration(seconds)}; target 20 s {verdict(seconds < 20)}; {said.splitlines()[0]!r}")
 
 
 if __name__ == "__main__":

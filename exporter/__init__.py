@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from exporter.errors import ExportError
+from exporter.extras import naming_extras
 from rating_engine.lazy import lazy_names
 
 if TYPE_CHECKING:
@@ -48,7 +49,7 @@ __all__ = [
     "smooth",
 ]
 
-__getattr__ = lazy_names(
+_find = lazy_names(
     __name__,
     {
         "build": "authoring.building",
@@ -74,3 +75,8 @@ __getattr__ = lazy_names(
         "impact": "review.impacts",
     },
 )
+
+
+def __getattr__(name: str) -> object:
+    with naming_extras(f"exporter.{name}"):
+        return _find(name)

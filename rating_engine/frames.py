@@ -1,7 +1,9 @@
 """Polars, pandas and Arrow frames in, and the same kind out."""
 
+import json
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,9 @@ import polars as pl
 import pyarrow as pa
 
 from rating_engine.errors import RatingError
+from rating_engine.plan.values import is_records
 
+KEY_SETS = b"key sets"  # in a struct field's metadata: the different keys that its dicts had, as JSON
 _NOT_IN_ARROW = frozenset((pl.Object, pl.Int128, pl.UInt128))
 
 
@@ -20,8 +24,10 @@ def _is_pandas(frame: Any) -> bool:
 def column_names(frame: Any) -> list[Any]:
     if isinstance(frame, pl.LazyFrame):
         return frame.collect_schema().names()
-    if isinstance(frame, pl.DataFrame) or _is_pandas(frame):
-        return list(frame.columns)
+    if isinstance(frame, pl.DataFrame):
+        return frame.columns
+    if _is_pandas(frame):
+        return [*frame.columns, *(name for name in frame.index.names if name is not None and name not in frame)]
     if isinstance(frame, pa.Table | pa.RecordBatch):
         return list(frame.schema.names)
     raise RatingError(f"a book is a Polars, pandas or Arrow frame, not a {type(frame).__name__}")
@@ -50,12 +56,13 @@ def to_arrow(frame: Any, labels: Sequence[str]) -> pa.Table:
     if isinstance(frame, pl.LazyFrame):
         frame = frame.collect()
     names = column_names(frame)
-    held = set(names)
-    present = [label for label in dict.fromkeys(labels) if label in held]
+    known = set(names)
+    present = [label for label in dict.fromkeys(labels) if label in known]
     if not present:
         return pa.table({"": pa.nulls(len(frame))}).select([])
     if _is_pandas(frame):
-        return pa.Table.from_arrays([_from_pandas(frame[label]) for label in present], present)
+        held = (frame[label] if label in frame else frame.index.get_level_values(label) for label in present)
+        return pa.Table.from_arrays(list(map(_from_pandas, held)), present)
     if not isinstance(frame, pl.DataFrame):
         return pa.table(frame.select(present))
     frame = frame if names == present else frame[present]
@@ -71,10 +78,11 @@ def _from_pandas(column: Any) -> pa.Array | pa.ChunkedArray:
     if column.dtype.name == "category" and column.cat.categories.dtype.name == "interval":
         column = column.cat.rename_categories(str)  # the bands of `pd.cut` are levels, named as pandas prints them
     if not isinstance(column.dtype, np.dtype):
-        try:
-            return pa.array(column.array, from_pandas=True)
-        except (pa.ArrowException, TypeError):  # such as categories of mixed types
-            return from_objects(column.tolist(), nan_is_null=True)
+        # Arrow would give a period or an interval as the numbers that store it.
+        if not str(getattr(column.dtype, "categories", column).dtype).startswith(("period", "interval")):
+            with suppress(pa.ArrowException, TypeError):  # such as categories of mixed types
+                return pa.array(column.array, from_pandas=True)
+        return from_objects(column.tolist(), nan_is_null=True)
     values = column.to_numpy()
     if values.dtype.kind in "iubfM" and values.dtype.itemsize <= 8:
         # One quick pass says whether the slow search for NaN is needed at all.
@@ -86,7 +94,7 @@ def _from_pandas(column: Any) -> pa.Array | pa.ChunkedArray:
             return pa.array(values, pa.large_string(), from_pandas=True)
         except (pa.ArrowException, UnicodeError):
             pass
-    return from_objects(values.tolist(), nan_is_null=True)
+    return from_objects(column.tolist(), nan_is_null=True)
 
 
 def from_objects(values: list[Any], nan_is_null: bool = False) -> pa.Array:
@@ -95,7 +103,7 @@ def from_objects(values: list[Any], nan_is_null: bool = False) -> pa.Array:
     for row, value in enumerate(values):
         null = value is None or type(value).__name__ in ("NAType", "NaTType")
         null = null or (nan_is_null and isinstance(value, float | np.floating) and value != value)
-        groups.setdefault(type(None) if null else list if _is_records(value) else type(value), []).append(row)
+        groups.setdefault(type(None) if null else list if is_records(value) else type(value), []).append(row)
     nulls = groups.pop(type(None), [])
     parts = [_of_one_type([values[row] for row in rows], nan_is_null) for rows in groups.values()]
     kinds, places = np.full(len(values), len(parts), np.int8), np.zeros(len(values), np.int32)
@@ -108,17 +116,14 @@ def from_objects(values: list[Any], nan_is_null: bool = False) -> pa.Array:
     return pa.UnionArray.from_dense(pa.array(kinds), pa.array(places), [*parts, pa.nulls(1)])
 
 
-def _is_records(value: Any) -> bool:
-    is_sequence = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim == 1)
-    return is_sequence and all(isinstance(item, dict) for item in value)
-
-
 def _of_one_type(values: list[Any], nan_is_null: bool) -> pa.Array:
-    if _is_records(values[0]):
+    if is_records(values[0]):
         items = [item for value in values for item in value]
         names = list(dict.fromkeys(name for item in items for name in item))
         fields = [from_objects([item.get(name) for item in items], nan_is_null) for name in names]
-        records = pa.StructArray.from_arrays(fields, list(map(str, names))) if names else pa.array(items, pa.struct([]))
+        key_sets = {KEY_SETS: json.dumps([list(map(str, keys)) for keys in dict.fromkeys(map(tuple, items))])}
+        described = [pa.field(str(name), own.type, metadata=key_sets) for name, own in zip(names, fields, strict=True)]
+        records = pa.StructArray.from_arrays(fields, fields=described) if names else pa.array(items, pa.struct([]))
         return pa.LargeListArray.from_arrays(np.cumsum([0, *map(len, values)]), records)
     try:
         # A time zone is dropped: Arrow would move every timestamp to the first one's.

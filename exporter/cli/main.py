@@ -4,6 +4,8 @@ from typing import Any
 
 import click
 
+from exporter.errors import ExportError
+from exporter.extras import naming_extras
 from rating_engine.cli.group import CommandGroup, CouldNotRun
 
 COMMANDS = {
@@ -20,23 +22,15 @@ COMMANDS = {
     "diff": "exporter.cli.diff",
     "impact": "exporter.cli.impact",
 }
-EXTRAS = {
-    **dict.fromkeys(("defusedxml", "openpyxl", "pandas", "yaml"), "export"),
-    **dict.fromkeys(("jinja2", "markupsafe", "matplotlib", "xlsxwriter"), "report"),
-}
 
 
 class ExportGroup(CommandGroup):
-    """Names the extra to install when a command needs a library that the runtime does without."""
-
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
-        except ModuleNotFoundError as error:
-            module = (error.name or "").partition(".")[0]
-            if module not in EXTRAS:
-                raise
-            raise CouldNotRun(f"this command needs {module}: pip install 'rating-engine[{EXTRAS[module]}]'") from error
+            with naming_extras("this command"):
+                return super().invoke(ctx)
+        except ExportError as error:
+            raise CouldNotRun(str(error)) from error
 
 
 @click.group("rating-export", cls=ExportGroup, homes=COMMANDS)

@@ -4,6 +4,7 @@ import codecs
 import csv
 import io
 import os
+import zipfile
 from collections.abc import Collection
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
@@ -102,6 +103,8 @@ def read_worksheet(path: str | os.PathLike[str], place: str, sheet: str | None, 
             rows: list[list[Any]] = _sheet_rows(chosen, place)
     except CalamineError as error:
         raise BookError(f"{place}: the workbook cannot be read ({error})") from None
+    if _awaits_calculation(path):
+        raise BookError(f"{place}: a script wrote formulas that were never calculated; open the workbook and save it")
     for row in rows:
         if CellError in map(type, row):
             row[:] = [ErrorCell(cell.value) if isinstance(cell, CellError) else cell for cell in row]
@@ -109,6 +112,23 @@ def read_worksheet(path: str | os.PathLike[str], place: str, sheet: str | None, 
         for row in rows[top + 1 : bottom + 1]:
             row[left : left + 1] = rows[top][left : left + 1]
     return Grid(rows, sheet=chosen.name)
+
+
+def _awaits_calculation(path: str | os.PathLike[str]) -> bool:
+    """openpyxl and XlsxWriter save a formula with a blank or 0 for its result, and ask Excel to work it out on load."""
+    if not zipfile.is_zipfile(path):
+        return False
+    with zipfile.ZipFile(path) as archive:
+        parts = archive.namelist()
+        if "xl/workbook.xml" not in parts or b'fullCalcOnLoad="1"' not in archive.read("xl/workbook.xml"):
+            return False
+        for part in (part for part in parts if part.startswith("xl/worksheets/")):
+            with archive.open(part) as sheet:
+                held = b""
+                while block := sheet.read(2**20):
+                    if b"</f>" in (held := held[-3:] + block):
+                        return True
+    return False
 
 
 def _sheet_rows(sheet: "CalamineSheet", place: str, count: int | None = None) -> list[list[Any]]:

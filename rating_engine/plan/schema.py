@@ -46,7 +46,7 @@ AbsentRule = Literal["error", "coefficient"]
 class Part(BaseModel):
     """An immutable part of a plan."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+    model_config = ConfigDict(frozen=True, extra="forbid")
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed, and their types checked."""

@@ -24,12 +24,13 @@ TYPE_NAMES = {
 }
 
 _NUMBER = re.compile(r"[+-]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity|nan)", re.I | re.A)
+_NOT_NUMBERS = ("bool", "timedelta64")  # though both are Integral
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _BOOLEANS = {"true": True, "yes": True, "y": True, "1": True, "false": False, "no": False, "n": False, "0": False}
 
 
 def fold(text: str) -> str:
-    """Sets aside what a reader cannot see or does not mean: outer spaces, case, and how accents and spaces are coded."""
+    """Sets aside outer spaces, letter case, and how accents and spaces are coded."""
     text = text.strip(SPACES).casefold()
     return text if text.isascii() else unicodedata.normalize("NFC", text).replace("\u00a0", " ").replace("\u202f", " ")
 
@@ -41,13 +42,18 @@ def is_missing(value: Any) -> bool:
     return value is None or type(value).__name__ in ("NAType", "NaTType")
 
 
+def is_records(value: Any) -> bool:
+    is_sequence = isinstance(value, list | tuple) or (type(value).__name__ == "ndarray" and value.ndim == 1)
+    return is_sequence and all(isinstance(item, dict) for item in value)
+
+
 def read_number(value: Any) -> float:
     """May give NaN or an infinity, which callers refuse in their own words."""
     if isinstance(value, str):
         value = value.strip(SPACES)
         if _NUMBER.fullmatch(value):
             return float(value)
-    elif isinstance(value, Real | Decimal) and not isinstance(value, bool):
+    elif isinstance(value, Real | Decimal) and type(value).__name__ not in _NOT_NUMBERS:
         try:
             return float(value)
         except OverflowError:
@@ -66,8 +72,10 @@ def read_text(value: Any) -> str:
     """Text as it stands, or the digits of a whole number."""
     if isinstance(value, str):
         return str.__str__(value)
-    if isinstance(value, Integral) and not isinstance(value, bool) and abs(int(value)) < 10**40:
+    if isinstance(value, Integral) and type(value).__name__ not in _NOT_NUMBERS and abs(int(value)) < 10**40:
         return str(int(value))
+    if type(value).__name__ == "Interval":  # a band from `pd.cut` is a level, named as pandas prints it
+        return str(value)
     return str(read_integer(value))
 
 

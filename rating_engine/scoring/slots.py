@@ -1,6 +1,5 @@
 """A slot is a register that an input is loaded into. This is how any Python value becomes its number."""
 
-import re
 import struct
 from collections import Counter
 from datetime import date
@@ -9,8 +8,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from rating_engine.plan.analysis import Analysis
 from rating_engine.plan.formula import InputAt
-from rating_engine.plan.values import fold, is_missing, read_number, read_ordinal, read_text
+from rating_engine.plan.values import fold, is_missing, is_records, read_number, read_ordinal, read_text
 from rating_engine.scoring.kernel import layout
 
 # "value" is the input itself, or a list's length. "count" is the length again, but 0 for a list that is refused.
@@ -24,17 +24,16 @@ MISSING, UNREADABLE, LOST_ZEROS = struct.unpack(
 )
 _KEYS = frozenset((str, bool, type(None), date))
 _REMEMBERED = 50_000
-_ZERO_LED = re.compile("0[0-9]+")
 
 
 class Slot(dict[Any, float]):
     """Maps values to numbers. As a dict it knows the usual ones, so that a quote need not call `read` for them."""
 
-    def __init__(self, at: InputAt, view: View, texts: tuple[str, ...], most_items: int) -> None:
+    def __init__(self, at: InputAt, view: View, texts: tuple[str, ...], most_items: int, analysis: Analysis) -> None:
         self.at, self.view, self.texts, self.most_items = at, view, texts, most_items
         self.numeric = at.input.type in ("number", "integer")
         self._remembers = at.input.type in ("date", "boolean") or view in ("prefix", "identity")
-        self.prefixes: list[str] = []  # that tables match this input against
+        self._analysis = analysis
         self.last_dictionary: tuple[Any, Any] | None = None  # a categorical column's values, and their numbers
         if view == "value":
             self.update(
@@ -58,9 +57,7 @@ class Slot(dict[Any, float]):
 
     @cached_property
     def _has_leading_zeros(self) -> bool:
-        return any(map(_ZERO_LED.fullmatch, self.texts)) or any(
-            _ZERO_LED.fullmatch(f"{text}0") for text in self.prefixes
-        )
+        return self._analysis.has_leading_zeros(self.at.path)
 
     def read(self, value: Any) -> float:
         given = type(value)
@@ -87,7 +84,7 @@ class Slot(dict[Any, float]):
             return UNREADABLE
 
     def _length(self, value: Any) -> float:
-        length = len(value) if records(value) else UNREADABLE
+        length = len(value) if is_records(value) else UNREADABLE
         return length if self.view == "value" or length <= self.most_items else 0
 
     def _code(self, text: str, typed_as_text: bool) -> float:
@@ -100,11 +97,6 @@ class Slot(dict[Any, float]):
         if not typed_as_text and self._has_leading_zeros:
             return LOST_ZEROS
         return self[text] if text in self else self.folded.get(fold(text), len(self.texts))
-
-
-def records(value: Any) -> bool:
-    is_sequence = isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim == 1)
-    return is_sequence and all(isinstance(item, dict) for item in value)
 
 
 def _identity(folded: str) -> float:

@@ -7,6 +7,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import xlsxwriter
 
 from rating_engine.batch.errors import BookError
 from rating_engine.batch.reading import read_whole_book
@@ -264,3 +265,14 @@ def test_a_whole_book_reads_codes_saved_as_numbers_in_some_files_as_the_engine_w
     assert read_whole_book(tmp_path, plan_of(postcode="text")).policies["postcode"].to_pylist() == ["North", "75001"]
     with pytest.raises(BookError, match="policy 2, postcode: 75001 is a number, so it may have lost leading zeros"):
         read_whole_book(tmp_path, home())
+
+
+def test_formulas_that_were_never_calculated_are_not_read_as_blank_or_zero(tmp_path):
+    row = ["=1000*100", "01001", "no", "2027-01-01"]
+    with xlsxwriter.Workbook(tmp_path / "zeros.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row(0, 0, NAMES)
+        sheet.write_row(1, 0, row)
+    for path in (tmp_path / "zeros.xlsx", workbook(tmp_path, Book=[NAMES, row])):
+        with pytest.raises(BookError, match="never calculated"):
+            policies(path)

@@ -145,3 +145,31 @@ def test_explain_adds_relativities_and_leaves_untaken_steps_blank():
     result = engine.score(pl.DataFrame({"age": [49, 70], "region": "South"}), explain=True)
     assert result["frequency.region"].to_list() == [pytest.approx(np.exp(0.1)), None]
     assert result["loaded"].to_list() == [pytest.approx(2 * np.exp(-1.59)), None]
+
+
+def test_pandas_values_that_are_stored_as_numbers_are_not_priced_as_numbers():
+    engine = load({"inputs": inputs(x="number"), "steps": steps(y="x")})
+    periods = pd.period_range("2020", periods=1, freq="Y")
+    for column in (periods, pd.Categorical(periods), pd.to_timedelta([4], "ns"), pd.cut([1], [0, 2])):
+        assert engine.score(pd.DataFrame({"x": column}))["status"].tolist() == ["invalid"]
+    with pytest.raises(PolicyError, match="is not a number"):
+        engine.quote({"x": np.timedelta64(4, "ns")})
+
+
+def test_an_input_in_the_pandas_index_is_read():
+    engine = load({"inputs": inputs(x={"type": "number", "default": "5"}), "steps": steps(y="x")})
+    assert engine.score(pd.DataFrame({"x": [9.0]}).set_index("x"))["y"].tolist() == [9]
+
+
+def test_a_null_or_misspelt_item_does_not_take_defaults():
+    fields = inputs(extras={"type": "number", "default": "5"})
+    engine = load({"inputs": inputs(v={"type": "list", "fields": fields}), "steps": steps(y="sum(v.extras)")})
+    assert engine.score(pl.DataFrame({"v": [[{"extras": 1}, None], [{"extras": None}]]}))["y"].to_list() == [None, 5]
+    assert engine.score(pd.DataFrame({"v": [[{"extras": 1}], [{}]]}))["y"].tolist() == [1, 5]
+    with pytest.raises(PolicyError, match=r"v\.extra: is not an input"):
+        engine.score(pd.DataFrame({"v": [[{"extras": 1}], [{"extra": 2}]]}))
+
+
+def test_an_empty_chunk_of_views_is_passed_over():
+    book = pa.table({"age": [30.0] * 99, "region": pa.array(["North", None, "South"] * 33, pa.string_view())})[80:]
+    assert load(MOTOR).score(pa.concat_tables([book[:4], book[4:4], book[4:]])) == load(MOTOR).score(book)

@@ -1,5 +1,6 @@
 """A book laid out for the kernel: its parts, the items of its lists, and where each input's values are."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
@@ -8,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rating_engine.frames import from_objects
+from rating_engine.frames import KEY_SETS, from_objects
 from rating_engine.plan.formula import InputAt
 from rating_engine.scoring.books.columns import python_values
 from rating_engine.scoring.kernel.jit import Reals, Words
@@ -39,9 +40,9 @@ class Book:
     def __init__(self, table: pa.Table, slots: Sequence[Slot]) -> None:
         self.rows = table.num_rows
         batches = table.to_batches() if table.num_columns else [table]
-        if len(batches) > 1 and self.rows < SMALLEST_PART * len(batches):
-            batches = table.combine_chunks().to_batches()
         batches = [batch for batch in batches if batch.num_rows]
+        if len(batches) > 1 and self.rows < SMALLEST_PART * len(batches):
+            batches = pa.Table.from_batches(batches).combine_chunks().to_batches()
         stops = accumulate(batch.num_rows for batch in batches)
         self.parts = [self._part(batch, stop, slots) for batch, stop in zip(batches, stops, strict=True)]
         self.bounds: dict[str, Words] = {}  # by list: where each policy's items start
@@ -67,7 +68,8 @@ class Book:
 def _open_list(part: Part, array: pa.Array, slot: Slot) -> None:
     """A list that is refused gives up its items, so that it cannot hold up the others."""
     declared = slot.at.input
-    if any(is_list(array.type) for is_list in _LISTS) and pa.types.is_struct(array.type.value_type):
+    of_structs = any(is_list(array.type) for is_list in _LISTS) and pa.types.is_struct(array.type.value_type)
+    if of_structs and not array.values.null_count:
         lengths = pc.list_value_length(array).cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
         lengths[np.isnan(lengths)] = MISSING
         kept = lengths <= slot.most_items
@@ -85,5 +87,10 @@ def _open_list(part: Part, array: pa.Array, slot: Slot) -> None:
     fields = dict(zip(items.type.names, items.flatten(), strict=True))
     if len(items):
         check_labels(items.type.names, declared.fields, f"{declared.label}.")
+        # Dicts that became one struct: a key that is misspelt in only some of them looks like a null.
+        optional = [one for one in declared.fields if not one.required]
+        others = {one.label for one in declared.fields if one.required}
+        for keys in json.loads(next(((one.metadata or {}).get(KEY_SETS, "[]") for one in items.type), "[]")):
+            check_labels([key for key in keys if key not in others], optional, f"{declared.label}.")
     for one in declared.fields:
         part.arrays[f"{declared.name}.{one.name}"] = fields[one.label] if one.label in fields else pa.nulls(len(items))

@@ -45,9 +45,7 @@ class Inputs:
         scope = self.scopes[at.parent.name] if at.parent else self.graph.policy
         node = self.graph.add(op.SLOT, scope=scope, tag=(at.path, view, texts if view == "prefix" else ()))
         if node not in self.slots:
-            self.slots[node] = Slot(at, view, texts, self._most_items(at.input))
-            if view == "prefix":
-                self.slots[self._slot(at, "value")].prefixes += texts
+            self.slots[node] = Slot(at, view, texts, self._most_items(at.input), self.context.analysis)
         return node
 
     def _most_items(self, declared: Input) -> int:

@@ -166,7 +166,7 @@ def test_an_excel_sheet_keeps_its_numbers_and_names_its_cells(tmp_path):
     sheet["B2"] = "Zone factors"
     for row in [["Zone", "Start", "Factor"], [7, date(2027, 1, 1), 1.125], [None, date(2027, 7, 1), 1 / 3]]:
         sheet.append([None, *row])
-    sheet.append([None, 8, date(2027, 1, 1), "=D4*2"])  # never calculated, so it has no value
+    sheet.append([None, 8, date(2027, 1, 1), None])
     sheet.append([None, 9, date(2027, 1, 1), "1,250"])
     sheet.merge_cells("B4:B5")
     book.save(tmp_path / "t.xlsx")
