@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from rating_engine.plan.schema import Axis, Bins, BSpline, Input, Levels, Model, Plan, Polynomial, Term
+from rating_engine.plan.schema import Axis, Bins, BSpline, Input, Levels, Model, Plan, Polynomial, SplineTail, Term
 
 TAIL_SHARE = 0.001  # of each spline's rows, so that the tails are checked and timed too
 
@@ -14,9 +14,9 @@ def levels(name: str, count: int, pattern: str = "L{}") -> Axis:
     return Axis(of=name, levels=Levels(values=tuple(pattern.format(index) for index in range(count))))
 
 
-def spline(name: str, low: float, high: float, inner: int = 4) -> Axis:
+def spline(name: str, low: float, high: float, inner: int = 4, tails: SplineTail = "linear") -> Axis:
     knots = (low + (high - low) * np.linspace(0, 1, inner + 2) ** 1.3).round(2).tolist()
-    return Axis(of=name, bspline=BSpline(degree=3, knots=(*[low] * 3, *knots, *[high] * 3)))
+    return Axis(of=name, bspline=BSpline(degree=3, knots=(*[low] * 3, *knots, *[high] * 3), below=tails, above=tails))
 
 
 def bins(name: str, low: float, high: float, count: int) -> Axis:

@@ -27,7 +27,7 @@ def shapes() -> dict[str, tuple[Plan, int]]:
         "1M levels": (plan_of([levels("x", 1_000_000, "{:07}")]), ROWS),
         "long text keys": (plan_of([levels("x", 5_000, long_key), levels("y", 40, long_key)]), ROWS),
         "2,000 bins": (plan_of([bins("x", 0, 1e6, 2_000)]), ROWS),
-        "tensor term": (plan_of([(spline("x", 0, 50), spline("y", 0, 90))]), ROWS),
+        "tensor term": (plan_of([tuple(spline(name, 0, 50, tails="polynomial") for name in "xy")]), ROWS),
     }
 
 

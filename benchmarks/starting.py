@@ -1,5 +1,6 @@
 """How long it takes to start: loading a large plan, one command, and the first run ever."""
 
+import compileall
 import json
 import os
 import subprocess
@@ -24,6 +25,7 @@ def run(*command: object, **environment: str) -> str:
 
 
 def main(folder: Path) -> None:
+    compileall.compile_dir(Path(rating_engine.__file__).parent, quiet=1)  # as installing it would
     large = folder / "large.json"
     plan_of([levels("postcode", 100_000, "{:06}")]).save(large)
     times = race({"load": partial(rating_engine.load, large), "json": lambda: json.loads(large.read_text())}, rounds=5)

@@ -25,12 +25,12 @@ from rating_engine.scoring.kernel.jit import Bytes, Reals, Words
 from rating_engine.scoring.refusals import check_labels
 from rating_engine.scoring.undecided import Fractions
 
-BLOCK = 512
+BLOCK = 1024
 REGISTER_BYTES = 2**21  # a large plan takes shorter blocks, to stay near the processor's cache
 WORK_PER_THREAD = 400_000  # rows times operations; less does not repay waking one
 _VIEWS = {"value": text.LEVELS, "prefix": text.PREFIXES, "identity": text.IDENTITY, "count": 0}
 _NO_LISTS = np.empty(0, np.int64)
-Scratch = tuple[Reals, Bytes, Bytes, Words]
+Scratch = tuple[Reals, Bytes, Bytes]
 Description = tuple[Words, list[object]]  # of a part's columns, and whatever owns their memory
 
 
@@ -119,11 +119,7 @@ class BookScorer:
     def _scratch(self, stride: int) -> Scratch:
         scratch: Scratch | None = getattr(self._local, "scratch", None)
         if scratch is None or stride != self._block:
-            scratch = (
-                *self.program.scratch(stride),
-                np.zeros(1024, np.uint8),
-                np.zeros(2 * len(self._slots) + 3, np.int64),
-            )
+            scratch = (*self.program.scratch(stride), np.zeros(1024, np.uint8))
             if stride == self._block:
                 self._local.scratch = scratch
         return scratch

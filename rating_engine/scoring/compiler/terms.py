@@ -59,6 +59,8 @@ def _horner(graph: Graph, powers: Reals, cuts: Sequence[Cut], curves: Sequence[i
         along = [-1 if index == curves[0] else 1 for index in range(powers.ndim)]
         origins = np.broadcast_to(cut.pieces.origins.reshape(along), (*powers.shape[:-1], 1))
         table = np.concatenate((origins, powers[..., ::-1]), axis=-1).reshape(-1, powers.shape[-1] + 1)
+        if cell.op == op.COUNT_EDGES and cell.args[0] is cut.x and table.shape[1] == 5:
+            return graph.add(op.CUBIC, cut.x, table=np.append(cell.table, words(table)), size=cell.size, site=site)
         table = np.vstack((np.full(table.shape[1], math.nan), table))
         return graph.add(op.CURVE, cut.x, cell, table=words(table), size=table.shape[1], site=site)
     origins = cut.pieces.origins

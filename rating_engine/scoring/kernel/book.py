@@ -6,7 +6,7 @@ from rating_engine.scoring.kernel import layout as at
 from rating_engine.scoring.kernel.elementary import small_word
 from rating_engine.scoring.kernel.interpreter import PLAIN, execute, field, policy_of, register
 from rating_engine.scoring.kernel.jit import Bytes, Reals, U, Words, entry, inner
-from rating_engine.scoring.kernel.loading import load, plan_fetches
+from rating_engine.scoring.kernel.loading import load
 from rating_engine.scoring.kernel.machine import as_real, as_word, read_i64
 from rating_engine.scoring.kernel.trace import mark_notes, refuses, rows_that_may_refuse, sweep
 
@@ -80,7 +80,7 @@ def _record_statuses(program: Words, r: Reals, statuses: Bytes, start: int) -> i
 @entry(nogil=True)
 def score_rows(
     program: Words,
-    scratch: tuple[Reals, Bytes, Bytes, Words],
+    scratch: tuple[Reals, Bytes, Bytes],
     book: tuple[Words, Words, Words, Words],
     outcome: tuple[Reals, Bytes, Words, Bytes, Words],
     first: int,
@@ -88,7 +88,7 @@ def score_rows(
     resume: int,
 ) -> int:
     """With `resume`, scores one policy from that instruction on, pausing wherever fractions must decide."""
-    r, needed, spare, coming = scratch
+    r, needed, spare = scratch
     columns, words, reach, wanted = book
     results, statuses, marks, noted, refusals = outcome
     stride, flags, start = int(r[at.STRIDE]), 0, first
@@ -106,8 +106,7 @@ def score_rows(
             r, program[at.REGISTERS], stride, columns, words, spare, start, stop
         ):
             return UNREAD
-        plan_fetches(columns, coming, stop, min(2 * stop - start, last), program[at.COUNT] - program[at.FIRST] + 1)
-        ended = execute(program, r, max(resume, program[at.FIRST]), resume > 0, False, coming)
+        ended = execute(program, r, max(resume, program[at.FIRST]), resume > 0, False)
         if ended > 0:
             return -ended
         if ended != PLAIN or masked:

@@ -2,7 +2,6 @@
 
 from rating_engine.scoring.kernel import arithmetic, elementary, lists, lookups
 from rating_engine.scoring.kernel import layout as at
-from rating_engine.scoring.kernel.fetching import fetch_some
 from rating_engine.scoring.kernel.fields import load_fields
 from rating_engine.scoring.kernel.jit import Reals, U, Words, entry, inline
 
@@ -27,15 +26,13 @@ def policy_of(program: Words, r: Reals, instruction: int, row: int) -> int:
 
 
 @inline
-def execute(program: Words, r: Reals, start: int, pause: bool, one_row: bool, coming: Words) -> int:
+def execute(program: Words, r: Reals, start: int, pause: bool, one_row: bool) -> int:
     """Gives PLAIN if every policy is priced without a note, else REMARKABLE.
 
     At a row that only fractions can decide, it marks the policy or, with `pause`, gives back that instruction.
     """
     base, stride, remarkable = program[at.REGISTERS], 1 if one_row else int(r[at.STRIDE]), 0
     for i in range(start, program[at.COUNT]):
-        if not pause:
-            fetch_some(coming)
         op, scope, out = field(program, i, at.OP), field(program, i, at.SCOPE), base + i * stride
         a, b = base + field(program, i, at.A) * stride, base + field(program, i, at.B) * stride
         c, table, size = base + field(program, i, at.C) * stride, field(program, i, at.AT), field(program, i, at.SIZE)
@@ -94,6 +91,8 @@ def execute(program: Words, r: Reals, start: int, pause: bool, one_row: bool, co
             lookups.pick(r, n, out, a, program, table)
         elif op == at.CURVE:
             lookups.curve(r, n, out, a, b, program, table, size)
+        elif op == at.CUBIC:
+            lookups.cubic(r, n, out, a, program, table, size)
         elif op == at.ROUND:
             arithmetic.round_halves(r, n, out, a, size)
         elif op == at.DENOMINATOR:
@@ -133,10 +132,10 @@ def run_row(program: Words, r: Reals, start: int, policy: int) -> int:
     """A policy without lists, loaded from the dict at that address if one is given. Its loops compile away."""
     if policy and not load_fields(program, r, policy):
         return UNLOADED
-    return execute(program, r, start, True, True, program)
+    return execute(program, r, start, True, True)
 
 
 @entry()
 def run_rows(program: Words, r: Reals, start: int, _: int) -> int:
     """A policy with lists."""
-    return execute(program, r, start, True, False, program)
+    return execute(program, r, start, True, False)

@@ -1,7 +1,6 @@
 """Loads a block of a book's Arrow columns into the input slots."""
 
 from rating_engine.scoring.kernel import text
-from rating_engine.scoring.kernel.fetching import PACE, PLACE, RANGES
 from rating_engine.scoring.kernel.jit import Bytes, Reals, U, Words, inline, inner
 from rating_engine.scoring.kernel.layout import MISSING
 from rating_engine.scoring.kernel.machine import as_real, read_f64, read_i32, read_i64, read_u8
@@ -101,19 +100,3 @@ def load(r: Reals, base: int, stride: int, columns: Words, words: Words, spare: 
             r[U(out + i)] = read_f64(codes, 8 * (index if U(index) < U(size) else size))
         _load_nulls(r, n, out, columns[U(at + VALID)], first)
     return loaded
-
-
-@inner
-def plan_fetches(columns: Words, coming: Words, start: int, stop: int, instructions: int) -> None:
-    """Lists the bytes of policies `start` to `stop`, to be fetched over so many instructions."""
-    place, total = RANGES, 0
-    for at in range(0, len(columns), COLUMN_WIDTH):
-        kind, first = columns[U(at + KIND)], columns[U(at + OFFSET)] + start
-        width = (
-            16 if kind == VIEWS else 8 if kind in (FLOAT64, INT64, LARGE_STRINGS) else 4 * (kind in (INT32, STRINGS))
-        )
-        if width and stop > start and not columns[U(at + BOUNDS)]:
-            coming[U(place)] = columns[U(at + DATA)] + width * first
-            coming[U(place + 1)] = coming[U(place)] + width * (stop - start)
-            place, total = place + 2, total + width * (stop - start)
-    coming[U(place)], coming[PLACE], coming[PACE] = 0, RANGES, (total // instructions + 64) & -64

@@ -2,8 +2,8 @@
 
 from rating_engine.scoring.kernel.elementary import small_real, small_word
 from rating_engine.scoring.kernel.hashing import probe, shape
-from rating_engine.scoring.kernel.jit import Reals, U, Words, inline
-from rating_engine.scoring.kernel.machine import as_real, as_word, fma
+from rating_engine.scoring.kernel.jit import Reals, U, Words, inline, signed
+from rating_engine.scoring.kernel.machine import as_real, as_word, fma, four_cubics
 
 
 @inline
@@ -85,13 +85,8 @@ def curve(r: Reals, n: int, out: int, a: int, b: int, program: Words, at: int, s
     An overflow is left for the sum of the terms to refuse.
     """
     _entries(r, n, out, b, size)
-    if size == 5:  # a cubic, unrolled because nearly every spline is one
-        for i in range(n):
-            piece = at + as_word(r[U(out + i)])
-            t = r[U(a + i)] - as_real(program[U(piece)])
-            value = fma(as_real(program[U(piece + 1)]), t, as_real(program[U(piece + 2)]))
-            value = fma(value, t, as_real(program[U(piece + 3)]))
-            r[U(out + i)] = fma(value, t, as_real(program[U(piece + 4)]))
+    if size == 5:
+        _cubics(r, n, out, a, program, at)
         return
     for i in range(n):
         piece = at + as_word(r[U(out + i)])
@@ -99,3 +94,30 @@ def curve(r: Reals, n: int, out: int, a: int, b: int, program: Words, at: int, s
         for power in range(1, size):
             value = fma(value, t, as_real(program[U(piece + power)]))
         r[U(out + i)] = value
+
+
+@inline
+def _cubics(r: Reals, n: int, out: int, a: int, program: Words, at: int) -> None:
+    """`curve` for pieces whose places are in `out`, four rows at a time: nearly every spline is a cubic."""
+    rows, pieces = signed(r.ctypes.data), signed(program.ctypes.data) + 8 * at
+    for i in range(n >> 2):
+        four_cubics(rows + 8 * out + 32 * i, rows + 8 * a + 32 * i, pieces)
+    for i in range(n & -4, n):
+        piece = at + as_word(r[U(out + i)])
+        t, value = r[U(a + i)] - as_real(program[U(piece)]), as_real(program[U(piece + 1)])
+        for power in range(2, 5):
+            value = fma(value, t, as_real(program[U(piece + power)]))
+        r[U(out + i)] = value
+
+
+@inline
+def cubic(r: Reals, n: int, out: int, a: int, program: Words, at: int, size: int) -> None:
+    """`count_edges` and `curve` in one. The table holds `size` edges, then the pieces."""
+    edges = _six(program, at)
+    for i in range(n):
+        r[U(out + i)] = as_real(5 * _passed(r[U(a + i)], edges))
+    for more in range(at + 6, at + size, 6):
+        edges = _six(program, more)
+        for i in range(n):
+            r[U(out + i)] = as_real(as_word(r[U(out + i)]) + 5 * _passed(r[U(a + i)], edges))
+    _cubics(r, n, out, a, program, at + size)

@@ -5,6 +5,7 @@ from typing import Any, cast
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 
@@ -50,12 +51,43 @@ def _prefetch(builder: Any, address: Any) -> Any:
     return address
 
 
+def _four_cubics(builder: Any, results: Any, xs: Any, table: Any) -> Any:
+    """Replaces the four places at `results` with their pieces' values at `xs`.
+
+    LLVM will not vectorize a table lookup by itself. This loads each row's coefficients whole, and transposes them.
+    """
+    double, word, lane = ir.DoubleType(), ir.IntType(64), ir.IntType(32)
+    four = ir.VectorType(double, 4)
+
+    def at(address: Any, offset: Any, unit: Any, kind: Any) -> Any:
+        return builder.bitcast(builder.gep(builder.inttoptr(address, unit.as_pointer()), [offset]), kind.as_pointer())
+
+    def shuffled(a: Any, b: Any, *order: int) -> Any:
+        return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(lane, 4), list(order)))
+
+    origins, rows = ir.Constant(four, ir.Undefined), []
+    for row in range(4):
+        place = builder.load(at(results, word(row), word, word))
+        origins = builder.insert_element(origins, builder.load(at(table, place, double, double)), lane(row))
+        rows.append(builder.load(at(table, builder.add(place, word(1)), double, four), align=8))
+    t, value = builder.fsub(builder.load(at(xs, word(0), double, four), align=8), origins), None
+    fused = cgutils.get_or_insert_function(builder.module, ir.FunctionType(four, [four] * 3), "llvm.fma.v4f64")
+    for half in (0, 2):
+        even, odd = (shuffled(rows[row], rows[row + 2], half, half + 1, half + 4, half + 5) for row in (0, 1))
+        for power in (0, 1):
+            coefficients = shuffled(even, odd, power, power + 4, power + 2, power + 6)
+            value = coefficients if value is None else builder.call(fused, [value, t, coefficients])
+    builder.store(value, at(results, word(0), double, four), align=8)
+    return results
+
+
 _WORD, _REAL = types.int64, types.float64
 
 as_real = _instruction(_REAL, (_WORD,), lambda builder, word: builder.bitcast(word, ir.DoubleType()))
 as_word = _instruction(_WORD, (_REAL,), lambda builder, real: builder.bitcast(real, ir.IntType(64)))
 fma = _instruction(_REAL, (_REAL,) * 3, _fused)
 prefetch = _instruction(_WORD, (_WORD,), _prefetch)  # only a hint, so any address is safe
+four_cubics = _instruction(_WORD, (_WORD,) * 3, _four_cubics)
 high_product = _instruction(_WORD, (_WORD, _WORD), _wide_product)
 # Numba's own product is undefined on overflow, and a hash relies on it wrapping.
 low_product = _instruction(_WORD, (_WORD, _WORD), lambda builder, a, b: builder.mul(a, b))

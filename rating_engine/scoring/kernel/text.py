@@ -9,7 +9,7 @@ import math
 from rating_engine.scoring.kernel.hashing import is_roomy, mix, number_at, probe, probe_roomy, shape, slot_of
 from rating_engine.scoring.kernel.jit import Bytes, Reals, U, Words, entry, inline, inner, signed
 from rating_engine.scoring.kernel.layout import MISSING
-from rating_engine.scoring.kernel.machine import as_real, as_word, read_f64, read_i32, read_i64, read_u8
+from rating_engine.scoring.kernel.machine import as_real, as_word, prefetch, read_f64, read_i32, read_i64, read_u8
 
 INLINE = 12  # the bytes that an Arrow string view holds itself
 PADDING = 16
@@ -30,10 +30,11 @@ def short_key(address: int, length: int) -> tuple[int, int]:
 def _key(address: int, length: int) -> tuple[int, int]:
     if length <= INLINE:
         return short_key(address, length)
-    digest = length
-    for offset in range(0, length - 8, 8):
-        digest = mix(_SEED, digest, read_i64(address, offset))
-    return (INLINE + 1) | read_i64(address, 0) << 32, mix(_SEED, digest, read_i64(address, length - 8))
+    # Sixteen bytes at a time, and no step waits on the one before.
+    digest = mix(_SEED + length, read_i64(address, max(length - 16, 0)), read_i64(address, length - 8))
+    for offset in range(0, length - 16, 16):
+        digest ^= mix(_SEED - 1 - offset, read_i64(address, offset), read_i64(address, offset + 8))
+    return (INLINE + 1) | read_i64(address, 0) << 32, digest
 
 
 @entry()
@@ -54,7 +55,7 @@ def identity(padded: Bytes) -> float:
     return _identity(signed(padded.ctypes.data), len(padded) - PADDING)
 
 
-@inner
+@inline
 def find_text(words: Words, table: int, address: int, length: int) -> float:
     """The code stored for this very text, or -1."""
     first, second = _key(address, length)
@@ -68,7 +69,8 @@ def find_text(words: Words, table: int, address: int, length: int) -> float:
         held = words[U(table - 2)] + start
         differs = read_i64(held, length - 8) ^ read_i64(address, length - 8)
         for offset in range(0, length - 8, 8):
-            differs |= read_i64(held, offset) ^ read_i64(address, offset)
+            if read_i64(held, offset) != read_i64(address, offset):
+                return -1.0
         if differs:
             return -1.0
     return float(read_f64(words[U(table - 1)], 8 * key))
@@ -123,7 +125,9 @@ def find_views(r: Reals, n: int, out: int, views: int, words: Words, table: int)
             r[U(out + i)] = probe_roomy(words, layout, read_i64(views, 16 * i), read_i64(views, 16 * i + 8))
         return _any_missed(r, n, out)
     for i in range(n):  # a large table misses the cache, and two short loops keep more rows in flight than one
-        r[U(out + i)] = as_real(slot_of(words, layout, read_i64(views, 16 * i), read_i64(views, 16 * i + 8)))
+        slot = slot_of(words, layout, read_i64(views, 16 * i), read_i64(views, 16 * i + 8))
+        r[U(out + i)] = as_real(slot)
+        prefetch(signed(words.ctypes.data) + 8 * slot)
     for i in range(n):
         r[U(out + i)] = number_at(words, as_word(r[U(out + i)]), read_i64(views, 16 * i), read_i64(views, 16 * i + 8))
     return _any_missed(r, n, out)
