@@ -15,6 +15,7 @@ import rating_engine
 from benchmarks.models import book, levels, plan_of, twelve_term_plan
 from benchmarks.timing import duration, race, verdict
 
+IMPORTS = "import click, numba, numpy; from pydantic import BaseModel"
 COMMAND = Path(sysconfig.get_path("scripts"), "rating-engine")
 
 
@@ -43,14 +44,15 @@ def main(folder: Path) -> None:
     book(plan, 100).write_parquet(policies)
     runners = {
         "quote": partial(run, COMMAND, "quote", saved, policy),
-        "imports": partial(
-            run, sys.executable, "-c", "import click, numba, numpy, scipy; from pydantic import BaseModel"
-        ),
+        "imports": partial(run, sys.executable, "-c", IMPORTS),
+        # Numba imports scipy.linalg whenever it loads compiled code.
+        "all imports": partial(run, sys.executable, "-c", f"{IMPORTS}; import scipy.linalg"),
         "help": partial(run, COMMAND, "--help"),
     }
     times = race(runners, rounds=5)
     ratio = times["quote"] / times["imports"]
     print(f"rating-engine quote: {duration(times['quote'])}, {ratio:.2f}x its imports; target 2x {verdict(ratio <= 2)}")
+    print(f"  {times['quote'] / times['all imports']:.2f}x, counting the scipy.linalg that Numba itself imports")
     print(f"rating-engine --help: {duration(times['help'])}")
 
     for name, arguments in (("quote", [policy]), ("score", [policies, "-o", folder / "scored.parquet"])):

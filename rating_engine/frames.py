@@ -14,6 +14,7 @@ from rating_engine.errors import RatingError
 from rating_engine.plan.values import is_records
 
 KEY_SETS = b"key sets"  # in a struct field's metadata: the different keys that its dicts had, as JSON
+ReadTexts = Callable[[np.ndarray], pa.Array | None]  # None if the objects are not all text
 _NOT_IN_ARROW = frozenset((pl.Object, pl.Int128, pl.UInt128))
 
 
@@ -34,12 +35,16 @@ def column_names(frame: Any) -> list[Any]:
 
 
 def transform(
-    frame: Any, labels: Sequence[str], check: Callable[[list[Any]], None], score: Callable[[pa.Table], pl.DataFrame]
+    frame: Any,
+    labels: Sequence[str],
+    check: Callable[[list[Any]], None],
+    score: Callable[[pa.Table], pl.DataFrame],
+    read_texts: ReadTexts,
 ) -> Any:
     """Scores the labelled columns. A lazy frame stays lazy."""
     check(column_names(frame))
     if not isinstance(frame, pl.LazyFrame):
-        return like(frame, score(to_arrow(frame, labels)))
+        return like(frame, score(to_arrow(frame, labels, read_texts)))
     schema = score(to_arrow(frame.clear().collect(), labels)).schema
     return frame.map_batches(
         lambda batch: score(to_arrow(batch, labels)),
@@ -51,7 +56,7 @@ def transform(
     )
 
 
-def to_arrow(frame: Any, labels: Sequence[str]) -> pa.Table:
+def to_arrow(frame: Any, labels: Sequence[str], read_texts: ReadTexts | None = None) -> pa.Table:
     """The labelled columns that a frame has, without copying where that can be done."""
     if isinstance(frame, pl.LazyFrame):
         frame = frame.collect()
@@ -62,7 +67,7 @@ def to_arrow(frame: Any, labels: Sequence[str]) -> pa.Table:
         return pa.table({"": pa.nulls(len(frame))}).select([])
     if _is_pandas(frame):
         held = (frame[label] if label in frame else frame.index.get_level_values(label) for label in present)
-        return pa.Table.from_arrays(list(map(_from_pandas, held)), present)
+        return pa.Table.from_arrays([_from_pandas(column, read_texts or _texts_by_arrow) for column in held], present)
     if not isinstance(frame, pl.DataFrame):
         return pa.table(frame.select(present))
     frame = frame if names == present else frame[present]
@@ -74,7 +79,14 @@ def to_arrow(frame: Any, labels: Sequence[str]) -> pa.Table:
     return pa.Table.from_arrays(columns, present)
 
 
-def _from_pandas(column: Any) -> pa.Array | pa.ChunkedArray:
+def _texts_by_arrow(values: np.ndarray) -> pa.Array | None:
+    if sys.modules["pandas"].api.types.infer_dtype(values) == "string":
+        with suppress(pa.ArrowException, UnicodeError):
+            return pa.array(values, pa.large_string(), from_pandas=True)
+    return None
+
+
+def _from_pandas(column: Any, read_texts: ReadTexts) -> pa.Array | pa.ChunkedArray:
     if column.dtype.name == "category" and column.cat.categories.dtype.name == "interval":
         column = column.cat.rename_categories(str)  # the bands of `pd.cut` are levels, named as pandas prints them
     if not isinstance(column.dtype, np.dtype):
@@ -87,13 +99,8 @@ def _from_pandas(column: Any) -> pa.Array | pa.ChunkedArray:
     if values.dtype.kind in "iubfM" and values.dtype.itemsize <= 8:
         # One quick pass says whether the slow search for NaN is needed at all.
         return pa.array(values, from_pandas=values.dtype.kind == "f" and bool(np.isnan(values.max(initial=0))))
-    from pandas.api.types import infer_dtype
-
-    if infer_dtype(values) == "string":
-        try:
-            return pa.array(values, pa.large_string(), from_pandas=True)
-        except (pa.ArrowException, UnicodeError):
-            pass
+    if values.dtype == object and (texts := read_texts(values)) is not None:
+        return texts
     return from_objects(column.tolist(), nan_is_null=True)
 
 

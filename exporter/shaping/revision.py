@@ -1,10 +1,9 @@
 """How every operation ends: an unversioned plan that says what was done to it, with fresh verification cases."""
 
-from rating_engine.scoring.cases import replay
-
 import rating_engine
 from rating_engine.parity.cases import reference_cases
 from rating_engine.plan.schema import Change, Model, Plan, Term
+from rating_engine.scoring.cases import replay
 
 
 def revise(parent: Plan | None, draft: Plan, operation: str, description: str) -> Plan:

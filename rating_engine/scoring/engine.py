@@ -64,10 +64,13 @@ class Engine:
         each term's relativity and each other model and step follow.
         """
         from rating_engine.frames import transform
+        from rating_engine.scoring.books.objects import texts_of
 
         labels = [declared.label for declared in self.plan.inputs]
         scorer = self._scorer(explain)
-        return cast(Frame, transform(frame, labels, scorer.check_columns, lambda table: scorer.score(table).frame))
+        return cast(
+            Frame, transform(frame, labels, scorer.check_columns, lambda table: scorer.score(table).frame, texts_of)
+        )
 
     def score_book(self, table: "pa.Table", explain: bool = False) -> "ScoredBook":
         """`score` for an Arrow table, with counts of its statuses, refusals and notes."""

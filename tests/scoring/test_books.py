@@ -173,3 +173,11 @@ def test_a_null_or_misspelt_item_does_not_take_defaults():
 def test_an_empty_chunk_of_views_is_passed_over():
     book = pa.table({"age": [30.0] * 99, "region": pa.array(["North", None, "South"] * 33, pa.string_view())})[80:]
     assert load(MOTOR).score(pa.concat_tables([book[:4], book[4:4], book[4:]])) == load(MOTOR).score(book)
+
+
+@pytest.mark.parametrize("odd", [None, np.nan, pd.NA, "\ud800", "x" * 5000, 7])
+def test_a_pandas_column_of_python_strings_is_read_as_in_a_quote(odd):
+    levels = ["a", "Île de Ré", "a level that is a good deal longer than most are"]
+    engine, values = load(level_plan(levels)), [*levels * 50, odd, *levels]
+    result = engine.score(pd.DataFrame({"x": pd.Series(values, dtype=object)})[::-1])
+    assert result["y"].fillna(-1).tolist() == [2, 1, 0, -1, *[2, 1, 0] * 50]

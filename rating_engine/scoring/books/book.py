@@ -47,8 +47,8 @@ class Book:
         self.parts = [self._part(batch, stop, slots) for batch, stop in zip(batches, stops, strict=True)]
         self.bounds: dict[str, Words] = {}  # by list: where each policy's items start
         for name in (slot.at.path for slot in slots if slot.view == "count"):
-            counts = np.concatenate([[0], *(part.lengths[name, "count"] for part in self.parts)])
-            self.bounds[name] = np.cumsum(counts, dtype=np.int64)
+            counts = [np.zeros(1), *(part.lengths[name, "count"] for part in self.parts)]
+            self.bounds[name] = np.concatenate(counts, dtype=np.int64, casting="unsafe").cumsum()
 
     def _part(self, batch: pa.RecordBatch, stop: int, slots: Sequence[Slot]) -> Part:
         part = Part(stop - batch.num_rows, stop, {})

@@ -74,7 +74,8 @@ class BookScorer:
     def score(self, table: pa.Table) -> ScoredBook:
         book = Book(table, self._slots)
         outcome = Outcome(book, self.program, self.results)
-        score_run = partial(self._score_run, book, outcome, [self._describe(book, part) for part in book.parts])
+        described = [self._describe(book, part) for part in book.parts]
+        score_run = partial(self._score_run, outcome, described, *self._reach(book))
         threads = max(1, min(_threads(), book.rows * len(self.program.nodes) // WORK_PER_THREAD))
         first, *rest = pairwise(book.rows * thread // threads for thread in range(threads + 1))
         others = [_pool().submit(score_run, *rows) for rows in rest]
@@ -84,25 +85,26 @@ class BookScorer:
             finished = [other.result() for other in others]
         return ScoredBook(outcome, reduce(or_, finished, flags), self.lowered, self.has_rules)
 
-    def _score_run(self, book: Book, outcome: Outcome, described: list[Description], start: int, stop: int) -> int:
-        reach, stride = self._reach(book)
+    def _score_run(
+        self, outcome: Outcome, described: list[Description], reach: Words, stride: int, start: int, stop: int
+    ) -> int:
         flags, scratch = 0, self._scratch(stride)
-        for part, (words, owners) in zip(book.parts, described, strict=True):
+        for part, (words, owners) in zip(outcome.book.parts, described, strict=True):
             rows = max(part.start, start), min(part.stop, stop)
             if rows[0] < rows[1]:
                 flags |= self._score_rows(part, (words.copy(), owners), reach, scratch, outcome, rows)
         return flags
 
     def _reach(self, book: Book) -> tuple[Words, int]:
-        """The rows that the policies take in their widest scope, added up, and the rows that a block needs."""
+        """The rows that the policies take in all their scopes, added up, and the rows that a block needs."""
         if not book.bounds:
             return _NO_LISTS, self._block
-        counts = {name: np.diff(bounds) for name, bounds in book.bounds.items()}
-        widest = np.ones(book.rows, np.int64)
-        for scope in self.lowered.graph.scopes[1:]:
-            assert scope.parent
-            np.maximum(widest, counts[scope.items] * counts.get(scope.parent.items, 1), out=widest)
-        return np.append(0, np.cumsum(widest)), max(self._block, int(widest.max(initial=1)))
+        totals = list(book.bounds.values())
+        for scope in self.lowered.graph.scopes:
+            if scope.parent and scope.parent.items:
+                pairs = np.diff(book.bounds[scope.items]) * np.diff(book.bounds[scope.parent.items])
+                totals.append(np.append(0, np.cumsum(pairs)))
+        return reduce(np.add, totals), max(self._block, *(int(np.diff(total).max(initial=1)) for total in totals))
 
     def _describe(self, book: Book, part: Part) -> Description:
         words: list[int] = []

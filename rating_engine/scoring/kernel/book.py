@@ -98,8 +98,8 @@ def score_rows(
     while start < last:
         stop = min(start + stride, last)
         if len(reach):  # lists make some policies take more rows than others
-            stop = start + 1
-            while stop < last and reach[U(stop + 1)] - reach[U(start)] <= stride:
+            stop, most = start + 1, stop
+            while stop < most and reach[U(stop + 1)] - reach[U(start)] <= stride:
                 stop += 1
         r[at.ROWS] = stop - start
         if resume <= program[at.FIRST] and not load(

@@ -21,8 +21,13 @@ NUMERIC, OPTIONAL, FIRST_VIEW = 1, 2, 4
 _get = ExternalFunction("PyDict_GetItem", int64(int64, int64))
 _size = ExternalFunction("PyDict_Size", int64(int64))
 _as_double = ExternalFunction("PyFloat_AsDouble", float64(int64))
-_clear_error = ExternalFunction("PyErr_Clear", void())
+clear_error = ExternalFunction("PyErr_Clear", void())
 _TYPE_FIELD = object.__basicsize__ - 8  # an object's header ends with its type
+
+
+@inline
+def type_of(value: int) -> int:
+    return int(read_i64(value, _TYPE_FIELD))
 
 
 @inline
@@ -37,7 +42,7 @@ def load_fields(program: Words, r: Reals, policy: int) -> bool:
             absent, value = True, program[at.NONE]
         elif flags & FIRST_VIEW:
             found += 1
-        kind, types = read_i64(value, _TYPE_FIELD), at.TYPES
+        kind, types = type_of(value), at.TYPES
         if not (flags & NUMERIC and kind in (program[types], program[types + 1], program[types + 2])):
             hashable = kind in (program[types + 3], program[types + 4], program[types + 5], program[types + 6])
             value = _get(program[U(slot + KNOWN)], value) if hashable else 0
@@ -45,7 +50,7 @@ def load_fields(program: Words, r: Reals, policy: int) -> bool:
                 return False
         r[U(register)] = number = _as_double(value)
         if number == -1 and kind == program[types + 2]:  # how an int too large for a double is reported
-            _clear_error()
+            clear_error()
             return False
         slot += at.WIDTH
     return not absent or found == _size(policy)  # else a stray field may be a misspelling

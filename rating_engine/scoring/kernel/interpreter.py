@@ -3,7 +3,7 @@
 from rating_engine.scoring.kernel import arithmetic, elementary, lists, lookups
 from rating_engine.scoring.kernel import layout as at
 from rating_engine.scoring.kernel.fields import load_fields
-from rating_engine.scoring.kernel.jit import Reals, U, Words, entry, inline
+from rating_engine.scoring.kernel.jit import Reals, U, Words, entry, inline, pasted, signed
 
 PLAIN, REMARKABLE, UNLOADED = 0, -1, -2
 
@@ -25,7 +25,7 @@ def policy_of(program: Words, r: Reals, instruction: int, row: int) -> int:
     return int(r[U(register(program, r, field(program, instruction, at.POLICY)) + row)])
 
 
-@inline
+@pasted
 def execute(program: Words, r: Reals, start: int, pause: bool, one_row: bool) -> int:
     """Gives PLAIN if every policy is priced without a note, else REMARKABLE.
 
@@ -36,7 +36,7 @@ def execute(program: Words, r: Reals, start: int, pause: bool, one_row: bool) ->
         op, scope, out = field(program, i, at.OP), field(program, i, at.SCOPE), base + i * stride
         a, b = base + field(program, i, at.A) * stride, base + field(program, i, at.B) * stride
         c, table, size = base + field(program, i, at.C) * stride, field(program, i, at.AT), field(program, i, at.SIZE)
-        n = 1 if one_row else int(r[U(at.ROWS + scope)])
+        n = signed(1 if one_row else r[U(at.ROWS + scope)])  # a literal 1 would compile each operation again
         if op == at.COPY:
             arithmetic.copy(r, n, out, a, b)
         elif op == at.ADD:

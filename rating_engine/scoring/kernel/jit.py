@@ -36,6 +36,11 @@ def inline(function: Function) -> Function:
     return cast(Function, numba.njit(no_cpython_wrapper=True, forceinline=True, **_OPTIONS)(function))
 
 
+def pasted(function: Function) -> Function:
+    """A large function that is compiled only as part of its caller, which saves optimizing it twice."""
+    return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
+
+
 def entry(*, nogil: bool = False) -> Callable[[Function], Function]:
     """A function that Python calls, cached on disk."""
 

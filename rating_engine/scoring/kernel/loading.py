@@ -1,7 +1,7 @@
 """Loads a block of a book's Arrow columns into the input slots."""
 
 from rating_engine.scoring.kernel import text
-from rating_engine.scoring.kernel.jit import Bytes, Reals, U, Words, inline, inner
+from rating_engine.scoring.kernel.jit import Bytes, Reals, U, Words, inline, inner, pasted
 from rating_engine.scoring.kernel.layout import MISSING
 from rating_engine.scoring.kernel.machine import as_real, read_f64, read_i32, read_i64, read_u8
 
@@ -39,7 +39,7 @@ def _load_nulls(r: Reals, n: int, out: int, valid: int, first: int) -> None:
         r[U(out + i)] = r[U(out + i)] if _bit(valid, first + i) else as_real(MISSING)
 
 
-@inner
+@pasted
 def _load_text(r: Reals, n: int, out: int, first: int, columns: Words, at: int, words: Words, spare: Bytes) -> bool:
     """False if Python must read the column."""
     kind, data, extra = columns[U(at + KIND)], columns[U(at + DATA)], columns[U(at + EXTRA)]
@@ -79,7 +79,7 @@ def _load_text(r: Reals, n: int, out: int, first: int, columns: Words, at: int, 
     return True
 
 
-@inner
+@pasted
 def load(r: Reals, base: int, stride: int, columns: Words, words: Words, spare: Bytes, start: int, stop: int) -> bool:
     """Loads policies `start` to `stop`; false if Python must read some column first."""
     loaded = True
