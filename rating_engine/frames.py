@@ -136,10 +136,10 @@ def _of_one_type(values: list[Any], nan_is_null: bool) -> pa.Array:
         # A time zone is dropped: Arrow would move every timestamp to the first one's.
         return pa.array([value.replace(tzinfo=None) if getattr(value, "tzinfo", None) else value for value in values])
     except (pa.ArrowException, OverflowError, TypeError, ValueError):
-        # Huge integers and odd decimals read the same from their digits. Bytes are no type's value.
-        as_digits = type(values[0]).__name__ in ("int", "Decimal", "Fraction", "str")
+        # Huge integers, odd decimals and bands read the same from their text. Bytes are no type's value.
+        as_text = type(values[0]).__name__ in ("int", "Decimal", "Fraction", "str", "Interval")
         texts = [str(value).encode(errors="replace") for value in values]
-        return pa.array(texts, pa.large_binary()).cast(pa.large_string() if as_digits else pa.large_binary())
+        return pa.array(texts, pa.large_binary()).cast(pa.large_string() if as_text else pa.large_binary())
 
 
 def like(frame: Any, result: pl.DataFrame) -> Any:

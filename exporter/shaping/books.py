@@ -97,9 +97,6 @@ def _from_frame(frame: Any, plans: Sequence[Plan], extra: list[str]) -> Book:
         raise ExportError(f"the data has no column {absent[0]!r}{nearest_hint(absent[0], present)}")
     table = to_arrow(frame, [*inputs, *extra])
     for name in extra:
-        kind = table[name].type
-        if pa.types.is_union(kind):
+        if pa.types.is_union(table[name].type):
             raise ExportError(f"column {name!r} mixes types, such as text and numbers")
-        if "pandas.interval" in str(kind):
-            raise ExportError(f"column {name!r} holds intervals: use the numbers behind them, or the labels as text")
     return Book(table.select(inputs), pl.DataFrame(table.select(extra)) if extra else pl.DataFrame())

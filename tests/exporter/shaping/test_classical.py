@@ -49,7 +49,6 @@ def test_sequential_analysis_adjusts_exposure_for_earlier_variables_only():
         ({"exposure": [0, 1, 1, 1]}, {}, "row 1 has claims but no exposure"),
         ({"area": ["U", "R", "", "R"]}, {}, "'area', row 3"),
         ({"area": [1, 2, 3, 9]}, {"bins": {"area": [0, 2, 5]}}, "row 4: 9 is outside the bins"),
-        ({"area": pd.interval_range(0, 4)}, {}, "holds intervals"),
         ({"area": ["U", 1, "U", 1]}, {}, "mixes types"),
         ({}, {"bins": {"age": [0, 1]}}, "not among the variables"),
     ],
