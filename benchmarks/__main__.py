@@ -10,4 +10,4 @@ for part in sys.argv[1:] or PARTS:
     print(f"\n== {part}", flush=True)
     if subprocess.run([sys.executable, "-m", f"benchmarks.{part}"]).returncode:
         failed.append(part)
-sys.exit(f"could not finish: {', '.join(failed)}" if failed else 0)
+sys.exit(f"failed or missed a target: {', '.join(failed)}" if failed else 0)

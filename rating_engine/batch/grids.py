@@ -5,6 +5,7 @@ import csv
 import io
 import os
 import zipfile
+import zlib
 from collections.abc import Collection
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
@@ -101,9 +102,10 @@ def read_worksheet(path: str | os.PathLike[str], place: str, sheet: str | None, 
         with open(path, "rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
             chosen = _choose_sheet(workbook, place, sheet, names)
             rows: list[list[Any]] = _sheet_rows(chosen, place)
-    except CalamineError as error:
+        uncalculated = _awaits_calculation(path)
+    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError) as error:
         raise BookError(f"{place}: the workbook cannot be read ({error})") from None
-    if _awaits_calculation(path):
+    if uncalculated:
         raise BookError(f"{place}: a script wrote formulas that were never calculated; open the workbook and save it")
     for row in rows:
         if CellError in map(type, row):

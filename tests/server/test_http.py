@@ -4,8 +4,9 @@ import pyarrow as pa
 import pytest
 
 from rating_engine.client.arrow import from_ipc, to_ipc
+from tests.server import plans
 from tests.server.plans import HOUSEHOLD, POLICY
-from tests.server.running import wait_until
+from tests.server.running import serve, wait_until
 
 QUOTE = "/v1/plans/motor/quote"
 
@@ -115,7 +116,17 @@ def test_openapi_has_each_plans_real_inputs(server):
     assert schemas["household.Outputs"]["properties"]["cover"]["additionalProperties"]["format"] == "decimal"
 
 
-def test_metrics_count_calls_refusals_and_notes_by_field(server, client):
+@pytest.fixture
+def own_server(tmp_path):
+    """The shared one may still be counting a stream that an earlier test abandoned."""
+    plans.write(tmp_path / "motor.json", plans.motor("2", 100))
+    plans.write(tmp_path / "household.json", plans.household())
+    with serve(tmp_path, "--probe-port", 0) as server, server.client() as client:
+        yield server, client
+
+
+def test_metrics_count_calls_refusals_and_notes_by_field(own_server):
+    server, client = own_server
     series = [
         ("rating_calls_total", {"door": "http", "method": "Quote", "code": "INVALID_ARGUMENT"}),
         ("rating_call_seconds_count", {"door": "grpc", "method": "Quote"}),
