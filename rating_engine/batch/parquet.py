@@ -26,7 +26,7 @@ def write_parquet(frames: Iterator[pl.DataFrame], file: BinaryIO, metadata: Mapp
     with pq.ParquetWriter(
         file,
         _to_arrow(first.clear()).schema,
-        use_dictionary=[name for name in first.columns if name not in numeric],
+        use_dictionary=[name for name in first.columns if name not in (*numeric, "error")],
         write_statistics=numeric,
         store_schema=False,
         store_decimal_as_integer=True,

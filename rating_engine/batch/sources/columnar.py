@@ -1,6 +1,8 @@
 """Parquet and Arrow, whose columns reach the engine with the types that they were saved with."""
 
+from collections import deque
 from collections.abc import Collection, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 
 import polars as pl
@@ -70,14 +72,22 @@ class ParquetSource:
     def _by_windows(self, positions: list[int], sizes: list[tuple[int, int]]) -> Iterator[pa.Table]:
         """A query for every few row groups bounds what Polars reads ahead, and the part of the file that it maps."""
         book = pl.scan_parquet(self.file.path.absolute(), glob=False, hive_partitioning=False).select(pl.nth(positions))
+
+        def decode(start: int, length: int) -> pa.Table:
+            frame = book.slice(start, length).collect()
+            columns = [pa.chunked_array([to_arrow(piece) for piece in column.get_chunks()]) for column in frame]
+            return pa.Table.from_arrays(columns, frame.columns)
+
         start = length = held = 0
-        for index, (rows, values) in enumerate(sizes, 1):
-            length, held = length + rows, held + values
-            if held >= RUN_VALUES or index == len(sizes):
-                frame = book.slice(start, length).collect()
-                columns = [pa.chunked_array([to_arrow(piece) for piece in column.get_chunks()]) for column in frame]
-                yield pa.Table.from_arrays(columns, frame.columns)
-                start, length, held = start + length, 0, 0
+        decoding: deque[Future[pa.Table]] = deque()
+        with ThreadPoolExecutor(2) as pool:  # one query alone leaves a core idle as it starts and ends
+            for index, (rows, values) in enumerate(sizes, 1):
+                length, held = length + rows, held + values
+                if held >= RUN_VALUES or index == len(sizes):
+                    decoding.append(pool.submit(decode, start, length))
+                    start, length, held = start + length, 0, 0
+                while len(decoding) > (index < len(sizes)):
+                    yield decoding.popleft().result()
 
     def _by_pages(self, names: list[str], rows: int) -> Iterator[pa.RecordBatch]:
         with pq.ParquetFile(self.file.path, metadata=self.metadata, buffer_size=2**20, pre_buffer=False) as parquet:

@@ -5,6 +5,7 @@ import csv
 import io
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import chain, islice
 from typing import BinaryIO
 
@@ -48,15 +49,24 @@ class DelimitedSource:
             raise BookError(f"{self.text.place}: {listed.name} is a list, which needs Parquet, Arrow or JSON Lines")
         wanted = set(positions.values())
         row = self.first_row
-        with self.text.open(self.start) as stream:
+
+        def numbers() -> set[int]:
+            return wanted - {position for field, position in positions.items() if field not in plain}
+
+        def parse(block: bytes) -> tuple[bytes, set[int], Future[pl.DataFrame | None]]:
+            return block, numbers(), pool.submit(self._regular_table, block, wanted, numbers())
+
+        with self.text.open(self.start) as stream, ThreadPoolExecutor(2) as pool:
+            coming = None
             while True:
-                block = self._whole_records(stream)
-                numbers = wanted - {position for field, position in positions.items() if field not in plain}
-                frame = None
-                if self._suits_polars(block):
-                    frame = self._table(block, wanted, numbers)
-                    if frame is None and numbers:
-                        frame = self._table(block, wanted, set())
+                block, assumed, parsing = coming or parse(self._whole_records(stream))
+                if assumed != numbers():  # the last block changed which columns are known to be plain
+                    parsing = parse(block)[2]
+                coming, progress = None, self.text.progress(stream)
+                # Two blocks at a time keep every core busy. One with quotation marks may run on into the next.
+                if progress < 1 and b'"' not in block:
+                    coming = parse(self._whole_records(stream))
+                frame = parsing.result()
                 faults: dict[int, Refusal] = {}
                 if frame is None:
                     frame, rows, faults, count = self._row_by_row(block, stream, wanted, row)
@@ -64,7 +74,7 @@ class DelimitedSource:
                     count = frame.height
                     frame, rows = _without_empty_rows(frame, row)
                 columns = {field: to_arrow(frame[str(position)]) for field, position in positions.items()}
-                progress = self.text.progress(stream)
+                progress = progress if coming else self.text.progress(stream)
                 yield Cells(columns, rows, faults, progress)
                 if progress == 1:
                     return
@@ -78,6 +88,12 @@ class DelimitedSource:
             lines.append(line)
             quotes += line.count(b'"')
         return b"".join(lines)
+
+    def _regular_table(self, block: bytes, wanted: set[int], numbers: set[int]) -> pl.DataFrame | None:
+        if not self._suits_polars(block):
+            return None
+        frame = self._table(block, wanted, numbers)
+        return self._table(block, wanted, set()) if frame is None and numbers else frame
 
     def _suits_polars(self, block: bytes) -> bool:
         """Whether it will see the cells that the csv module would, so that no row's fate hangs on its neighbours."""

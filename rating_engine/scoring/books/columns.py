@@ -87,11 +87,12 @@ def _numerals(array: pa.Array) -> Described:
     parsed = texts.cast(pl.Float64, strict=False)
     if parsed.null_count() == texts.null_count():
         return _in_place(parsed.to_arrow(), kinds.FLOAT64)
-    texts = texts.str.strip_chars(SPACES).fill_null("")
-    parsed = texts.cast(pl.Float64, strict=False)
+    lengths, texts = texts.str.len_bytes(), texts.str.strip_chars(SPACES)
+    if not lengths.equals(texts.str.len_bytes()):
+        parsed = texts.cast(pl.Float64, strict=False)
     numbers = parsed.to_numpy(writable=True)
     numbers[parsed.is_null().to_numpy()] = UNREADABLE
-    numbers[(texts == "").to_numpy()] = MISSING
+    numbers[(texts.str.len_bytes().fill_null(0) == 0).to_numpy()] = MISSING
     return of_numbers(numbers)
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import groupby
 
 import numpy as np
 import polars as pl
@@ -45,11 +46,11 @@ def word_refusals(
 def _messages(
     book: Book, site: Site, wording: Wording, policies: Words, items: Words | None, values: Reals
 ) -> pl.Series:
-    parts: list[pl.Expr | pl.Series] = [pl.lit(site.field)]
+    parts: list[str | pl.Series] = [site.field]
     if items is not None:
         before, after = site.field_parts()
-        parts = [pl.lit(before), pl.Series(items), pl.lit(after)]
-    parts.append(pl.lit(f": {wording.before}"))
+        parts = [before, pl.Series(items), after]
+    parts.append(f": {wording.before}")
     if wording.after is not None:
         shown = (
             _sent(book, site, policies, items)
@@ -57,13 +58,16 @@ def _messages(
             else spell_values(values, site.type, site.texts)
         )
         quote = "'" if site.shows_sent(wording) or site.type == "text" else ""
-        parts += [pl.lit(quote), shown, pl.lit(f"{quote}{wording.after}")]
+        parts += [quote, shown, f"{quote}{wording.after}"]
         if site.has_hint(wording):
             most = max(10, HINT_COMPARISONS // (len(site.known) + 1000)) if len(shown) <= HINTED_ROWS else 3
             first = shown.head(HINTED_ROWS).unique(maintain_order=True).head(most)
             hints = [site.hint(wording, value) for value in first]
             parts.append(shown.replace_strict(first, hints, default=""))
-    text = pl.select(pl.concat_str(parts).alias("error")).to_series()
+    columns: list[pl.Expr | pl.Series] = []
+    for is_fixed, run in groupby(parts, lambda part: isinstance(part, str)):  # each part costs a pass
+        columns += [pl.lit("".join(map(str, run)))] if is_fixed else map(pl.Series, run)
+    text = pl.select(pl.concat_str(columns).alias("error")).to_series()
     return text if len(text) == len(policies) else text.new_from_index(0, len(policies))
 
 

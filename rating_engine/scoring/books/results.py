@@ -24,6 +24,7 @@ AMOUNT_PRECISION = 18
 FEW_ROWS = 256  # up to here, plain Python is quicker than setting up a vector operation
 _STATUSES = pl.Series("status", STATUSES, pl.Enum(STATUSES))
 _NO_TEXT = {name: pl.Series(name, [None], pl.String) for name in ("error", "notes", "reasons")}
+_VIEW = np.complex128  # any 16 bytes; NumPy moves these faster than a void type
 _NO_ROWS = np.empty(0, np.int64)
 
 
@@ -139,8 +140,8 @@ def _spread(size: int, rows: Words, texts: pl.Series, chosen: Words) -> pl.Serie
         return pl.Series(texts.name, column, pl.String)
     source = texts.rechunk().to_arrow(compat_level=pl.CompatLevel.newest())
     _, source_views, *data = source.buffers()
-    views, valid = np.zeros(size, "V16"), np.zeros(size, bool)
-    views[rows] = np.frombuffer(source_views, "V16", len(source), 16 * source.offset)[chosen]
+    views, valid = np.zeros(size, _VIEW), np.zeros(size, bool)
+    views[rows] = np.frombuffer(source_views, _VIEW, len(source), 16 * source.offset)[chosen]
     valid[rows] = texts.is_not_null().to_numpy()[chosen] if texts.null_count() else True
     buffers = [pa.py_buffer(np.packbits(valid, bitorder="little")), pa.py_buffer(views.view(np.uint8)), *data]
     return pl.Series(texts.name, pa.Array.from_buffers(pa.string_view(), size, buffers))
