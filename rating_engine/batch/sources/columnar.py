@@ -16,7 +16,7 @@ from rating_engine.batch.options import BookOptions
 from rating_engine.batch.sources.source import Cells, to_arrow
 
 RUN_ROWS = 2**18
-RUN_VALUES = 2**21
+RUN_VALUES = 2**22
 WINDOW_VALUES = 2**24  # the most that is decoded at once
 
 

@@ -26,7 +26,7 @@ from rating_engine.scoring.refusals import check_labels
 from rating_engine.scoring.undecided import Fractions
 
 BLOCK = 1024
-REGISTER_BYTES = 2**21  # a large plan takes shorter blocks, to stay near the processor's cache
+REGISTER_BYTES = 2**19  # a large plan takes shorter blocks, to stay near the processor's cache
 WORK_PER_THREAD = 400_000  # rows times operations; less does not repay waking one
 _VIEWS = {"value": text.LEVELS, "prefix": text.PREFIXES, "identity": text.IDENTITY, "count": 0}
 _NO_LISTS = np.empty(0, np.int64)
@@ -62,7 +62,13 @@ class BookScorer:
             for register, slot in enumerate(self._slots, 1)
         ]
         # Eight spare rows keep one register's rows from sharing cache sets with the next one's.
-        self._block = max(32, min(BLOCK, REGISTER_BYTES // (8 * len(self.program.nodes)) // 32 * 32)) + 8
+        self._block = (
+            max(
+                256 if len(self.program.nodes) < 10_000 else 32,
+                min(BLOCK, REGISTER_BYTES // (8 * len(self.program.nodes)) // 32 * 32),
+            )
+            + 8
+        )
         self._local = threading.local()
 
     def check_columns(self, names: Sequence[Any]) -> None:

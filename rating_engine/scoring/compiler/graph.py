@@ -190,11 +190,12 @@ class Graph:
     def pick(self, index: Node, values: ArrayLike, site: Site | None = None, shown: Node | None = None) -> Node:
         """values[index]. With a site, a NaN among the values refuses the policy there."""
         table = np.append(math.nan, np.asarray(values, np.float64))
-        site = site if site and np.isnan(table[1:]).any() else None
+        steps = np.nan_to_num(index.table.view(np.float64), nan=-1.0).astype(np.int64) if index.op == op.PICK else None
+        reached = table[1:] if steps is None else table[steps[steps >= 0] + 1]
+        site = site if site and np.isnan(reached).any() else None
         shown = (shown or index) if site else None
         # Two lookups in a row become one.
-        if index.op == op.PICK and index not in self.anchors and not (site and index.site):
-            steps = np.nan_to_num(index.table.view(np.float64), nan=-1.0).astype(np.int64)
+        if steps is not None and index not in self.anchors and not (site and index.site):
             table, site, shown, index = table[steps + 1], site or index.site, shown or index.shown, index.args[0]
         return self.add(op.PICK, index, table=words(table), site=site, shown=shown)
 
