@@ -66,7 +66,8 @@ def _messages(
             parts.append(shown.replace_strict(first, hints, default=""))
     columns: list[pl.Expr | pl.Series] = []
     for is_fixed, run in groupby(parts, lambda part: isinstance(part, str)):  # each part costs a pass
-        columns += [pl.lit("".join(map(str, run)))] if is_fixed else map(pl.Series, run)
+        alike = list(run)
+        columns += [pl.lit("".join(map(str, alike)))] if is_fixed else map(pl.Series, alike)
     text = pl.select(pl.concat_str(columns).alias("error")).to_series()
     return text if len(text) == len(policies) else text.new_from_index(0, len(policies))
 
