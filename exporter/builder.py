@@ -137,7 +137,7 @@ def plan(
             terms=tuple(effect.term for effect in effects),
         )
         built = Plan(
-            format_version=schema.FORMAT_VERSION,
+            format_version=1,
             name=name,
             version=version,
             inputs=tuple(declared.values()),

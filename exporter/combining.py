@@ -12,7 +12,7 @@ from rating_engine.parity.cases import case_for, reference_cases
 from rating_engine.parity.reference import Reference
 from rating_engine.plan.checks import check_plan
 from rating_engine.plan.expressions import names
-from rating_engine.plan.schema import FORMAT_VERSION, Case, Effective, Input, Plan, Step
+from rating_engine.plan.schema import Case, Effective, Input, Plan, Step
 from rating_engine.plan.values import fold
 
 _OWN_CASES = 150
@@ -53,7 +53,7 @@ def combine(
         if len(dates) > 1 and not effective:
             raise ExportError("the plans take effect on different dates; state the new plan's with effective=")
         joined = Plan(
-            format_version=FORMAT_VERSION,
+            format_version=1,
             name=name,
             version=version,
             effective=effective or next(iter(dates), None),

@@ -21,7 +21,7 @@ from rating_engine import load
 from rating_engine.errors import Fault, PlanError
 from rating_engine.plan.analysis import analyse
 from rating_engine.plan.checks import check_plan
-from rating_engine.plan.schema import FORMAT_VERSION, Effective, Plan, Rule, Step
+from rating_engine.plan.schema import Effective, Plan, Rule, Step
 from rating_engine.plan.table_checks import table_gaps
 
 
@@ -129,7 +129,7 @@ def _add_rule(entry: Entry, draft: Draft) -> None:
 def _assembled(heading: Heading, draft: Draft, models: Models) -> Plan:
     named = (part.name for part in (*draft.parts("models"), *draft.parts("steps")) if part.name not in models.helpers)
     return Plan(
-        format_version=FORMAT_VERSION,
+        format_version=1,
         name=heading.name,
         version=heading.version,
         description=heading.description.strip(),

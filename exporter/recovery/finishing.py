@@ -11,7 +11,7 @@ from exporter.recovery.offsets import outside_offset
 from exporter.recovery.tails import with_tails
 from exporter.recovery.verification import Verifier
 from rating_engine.errors import PlanError
-from rating_engine.plan.schema import FORMAT_VERSION, Model, Plan, Term
+from rating_engine.plan.schema import Model, Plan, Term
 from rating_engine.plan.summary import summary_text
 
 
@@ -36,7 +36,7 @@ def finish(
         source=fitted.source,
     )
     overridden = model.replace(terms=with_tails(model.terms, extrapolate, fitted.aliases, fitted.inputs))
-    plan = Plan(format_version=FORMAT_VERSION, name=name, inputs=fitted.inputs.build(), models=(model,))
+    plan = Plan(format_version=1, name=name, inputs=fitted.inputs.build(), models=(model,))
     try:
         verifier = Verifier(plan, fitted, outside)
         cases, boundaries = verified_cases(verifier)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 import rating_engine
 from exporter.errors import ExportError
 from rating_engine.plan.expressions import identifier, names
-from rating_engine.plan.schema import FORMAT_VERSION, AbsentRule, Axis, Input, Levels, Model, Plan, ScalarType
+from rating_engine.plan.schema import AbsentRule, Axis, Input, Levels, Model, Plan, ScalarType
 from rating_engine.plan.values import READERS, fold, is_missing, spell
 
 
@@ -121,7 +121,7 @@ class Inputs:
         """An expression on the library's rows, as a model would work it out; NaN where it has no value."""
         read = names(expression)
         model = Model(name="_".join(["value", *sorted(read)]), link="identity", offset=expression)
-        plan = Plan(format_version=FORMAT_VERSION, name="expression", inputs=self.build(read), models=(model,))
+        plan = Plan(format_version=1, name="expression", inputs=self.build(read), models=(model,))
         scored = rating_engine.load(plan).score(self.for_engine(frame, read))
         return np.asarray(scored[model.name], dtype=float)
 

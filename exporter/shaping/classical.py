@@ -15,7 +15,7 @@ from exporter.shaping.probes import curves
 from exporter.shaping.revision import revise
 from exporter.shaping.terms import Floats, intervals, listed
 from rating_engine.plan.expressions import identifier
-from rating_engine.plan.schema import FORMAT_VERSION, Axis, Bins, Input, Levels, Model, Plan, Source, Term
+from rating_engine.plan.schema import Axis, Bins, Input, Levels, Model, Plan, Source, Term
 
 Form = Literal["multiplicative", "additive"]
 Edges = Mapping[str, Sequence[float]]
@@ -153,7 +153,7 @@ class _Cells:
             source=Source(library=method, formula=" + ".join(variables), response=self.response),
         )
         inputs = (*(factor.source for factor in self.factors), *[self.exposure_input] * self.multiplicative)
-        draft = Plan(format_version=FORMAT_VERSION, name=self.name, inputs=inputs, models=(model,))
+        draft = Plan(format_version=1, name=self.name, inputs=inputs, models=(model,))
         description = f"{self.form.capitalize()} {method} of {self.response} by {', '.join(variables)}, {remark}."
         return revise(None, draft, method, description)
 

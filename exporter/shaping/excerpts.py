@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterable, Sequence
 
 from rating_engine.plan.expressions import parse
-from rating_engine.plan.schema import FORMAT_VERSION, Input, Model, Plan, Step, Table
+from rating_engine.plan.schema import Input, Model, Plan, Step, Table
 
 Named = Input | Table | Model | Step
 
@@ -43,7 +43,7 @@ def assemble(parts: dict[str, Named], outputs: Sequence[str]) -> Plan:
     needed = needed_by(parts, outputs)
     kept = [part for name, part in parts.items() if name in needed]
     return Plan(
-        format_version=FORMAT_VERSION,
+        format_version=1,
         name="excerpt",
         inputs=tuple(part for part in kept if isinstance(part, Input)),
         tables=tuple(part for part in kept if isinstance(part, Table)),

@@ -15,7 +15,7 @@ from exporter.shaping.excerpts import excerpt
 from exporter.shaping.terms import Floats, PlacedTerm, is_curve
 from exporter.shaping.variables import variable_of
 from rating_engine.plan.analysis import Analysis
-from rating_engine.plan.schema import FORMAT_VERSION, Axis, Input, Levels, Model, Plan, Polynomial, Step, Term
+from rating_engine.plan.schema import Axis, Input, Levels, Model, Plan, Polynomial, Step, Term
 from rating_engine.plan.values import READERS, read_ordinal, spell
 
 ABSENT = -1e300  # stands for a missing value, since a model's result is always a finite number
@@ -86,7 +86,7 @@ def curves(axis: Axis, coefficients: Floats, points: Floats) -> Floats:
     axes = (chooser, axis.replace(of=f"{variable_of(axis).function}(x)", missing="error"))
     term = Term(name="curves", axes=axes, coefficients=tuple(coefficients.T.ravel().tolist()))
     plan = Plan(
-        format_version=FORMAT_VERSION,
+        format_version=1,
         name="probe",
         inputs=(Input(name="column", type="integer"), Input(name="x", type="number")),
         models=(Model(name="effect", link="identity", terms=(term,)),),

@@ -13,7 +13,7 @@ from exporter.recovery.terms import make_term
 from exporter.sources.tabulated import Variables, link_scale, table_term
 from exporter.tables.cells import read_decimal
 from rating_engine.plan.faults import shown
-from rating_engine.plan.schema import FORMAT_VERSION, AbsentRule, Axis, Bins, BSpline, Link, Model, Plan, Source, Term
+from rating_engine.plan.schema import AbsentRule, Axis, Bins, BSpline, Link, Model, Plan, Source, Term
 from rating_engine.plan.values import is_missing, read_number
 
 _LINKS: dict[str, Link] = {"LOG": "log", "LOGIT": "logit"}
@@ -65,7 +65,7 @@ def read_akur8(
     model = Model(
         name=name, link=_LINKS[link], intercept=intercept, terms=tuple(terms), source=_source(document, terms)
     )
-    return Plan(format_version=FORMAT_VERSION, name=name, inputs=variables.inputs, models=(model,))
+    return Plan(format_version=1, name=name, inputs=variables.inputs, models=(model,))
 
 
 def _refuse_unknown_keys(document: Mapping[str, Any], ignore: Collection[str]) -> None:

@@ -18,7 +18,7 @@ from rating_engine.batch.grids import WORKBOOK_SUFFIXES
 from rating_engine.batch.spellings import header_key
 from rating_engine.errors import Fault, PlanError
 from rating_engine.plan.faults import capped, shown
-from rating_engine.plan.schema import FORMAT_VERSION, Axis, Bins, Link, Model, Plan, Source
+from rating_engine.plan.schema import Axis, Bins, Link, Model, Plan, Source
 from rating_engine.plan.values import Interval
 
 Banding = Literal["integer", BandRule]
@@ -76,7 +76,7 @@ def read_factor_tables(
     formula, details = " + ".join(term.name for term in terms), {"scale": str(scale)}
     source = Source(library="factor tables", formula=formula, details=details)
     model = Model(name=name, link=link, intercept=intercept, terms=terms, source=source)
-    return Plan(format_version=FORMAT_VERSION, name=name, inputs=variables.inputs, models=(model,))
+    return Plan(format_version=1, name=name, inputs=variables.inputs, models=(model,))
 
 
 def _stated_link(scale: str | None, link: Link | None) -> Link:

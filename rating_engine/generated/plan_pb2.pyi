@@ -55,6 +55,7 @@ class Plan(_message.Message):
     format_version: _builtins.int
     """Required. A reader refuses a version newer than its own.
       1: the first.
+      2: adds what is marked "Version 2" below. A plan that uses none of it is written as version 1.
     Its number is, and will stay, the highest in this message. Serializers write fields in the order of their
     numbers, so it ends the file, and a file that was cut off between two fields lacks it.
     """
@@ -184,6 +185,7 @@ class Input(_message.Message):
     ID_FIELD_NUMBER: _builtins.int
     FITTED_MIN_FIELD_NUMBER: _builtins.int
     FITTED_MAX_FIELD_NUMBER: _builtins.int
+    LENGTH_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Required. The identifier that expressions use."""
     type: _builtins.str
@@ -205,6 +207,8 @@ class Input(_message.Message):
     fitted_min: _builtins.float
     """The range of the training data. It changes no price."""
     fitted_max: _builtins.float
+    length: _builtins.int
+    """Version 2. For text, the number of characters that every value has once it is trimmed. Any other is refused."""
     @_builtins.property
     def values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """If any are given, the only values accepted, as canonical strings."""
@@ -229,10 +233,11 @@ class Input(_message.Message):
         id: _builtins.str = ...,
         fitted_min: _builtins.float | None = ...,
         fitted_max: _builtins.float | None = ...,
+        length: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_default", b"_default", "_fitted_max", b"_fitted_max", "_fitted_min", b"_fitted_min", "_max", b"_max", "_min", b"_min", "default", b"default", "fitted_max", b"fitted_max", "fitted_min", b"fitted_min", "max", b"max", "min", b"min"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_default", b"_default", "_fitted_max", b"_fitted_max", "_fitted_min", b"_fitted_min", "_max", b"_max", "_min", b"_min", "column", b"column", "default", b"default", "description", b"description", "fields", b"fields", "fitted_max", b"fitted_max", "fitted_min", b"fitted_min", "id", b"id", "max", b"max", "min", b"min", "name", b"name", "optional", b"optional", "type", b"type", "values", b"values"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_default", b"_default", "_fitted_max", b"_fitted_max", "_fitted_min", b"_fitted_min", "_max", b"_max", "_min", b"_min", "column", b"column", "default", b"default", "description", b"description", "fields", b"fields", "fitted_max", b"fitted_max", "fitted_min", b"fitted_min", "id", b"id", "length", b"length", "max", b"max", "min", b"min", "name", b"name", "optional", b"optional", "type", b"type", "values", b"values"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__default: _TypeAlias = _typing.Literal["default"]  # noqa: Y015
     _WhichOneofArgType__default: _TypeAlias = _typing.Literal["_default", b"_default"]  # noqa: Y015
@@ -321,6 +326,9 @@ class Term(_message.Message):
     COVARIANCE_FIELD_NUMBER: _builtins.int
     CREDIBILITY_FIELD_NUMBER: _builtins.int
     DIRECTION_FIELD_NUMBER: _builtins.int
+    BLANKS_FIELD_NUMBER: _builtins.int
+    WITHOUT_DATA_FIELD_NUMBER: _builtins.int
+    WITHOUT_CLAIMS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Required. Any text, unique within the model."""
     direction: _builtins.str
@@ -335,7 +343,7 @@ class Term(_message.Message):
 
     @_builtins.property
     def standard_errors(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
-        """The remaining fields serve worksheets and reviews, and change no price.
+        """The next four fields serve worksheets and reviews, and change no price.
 
         None, or one per coefficient.
         """
@@ -348,6 +356,22 @@ class Term(_message.Message):
     def credibility(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """None, or one weight Z from 0 to 1 per coefficient."""
 
+    @_builtins.property
+    def blanks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Version 2. Coefficients, by index from 0, that the data could not support. A policy meets one where that
+        coefficient's basis function is not zero throughout the policy's level, bin or span.
+
+        The data could not estimate these, so they are only placeholders. A policy that meets one is refused.
+        """
+
+    @_builtins.property
+    def without_data(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """These had no data, and a penalty set them. A policy that meets one is priced with a note."""
+
+    @_builtins.property
+    def without_claims(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """These had data but no claims, so their estimates ran away. A policy that meets one is priced with a note."""
+
     def __init__(
         self,
         *,
@@ -358,10 +382,13 @@ class Term(_message.Message):
         covariance: _abc.Iterable[_builtins.float] | None = ...,
         credibility: _abc.Iterable[_builtins.float] | None = ...,
         direction: _builtins.str = ...,
+        blanks: _abc.Iterable[_builtins.int] | None = ...,
+        without_data: _abc.Iterable[_builtins.int] | None = ...,
+        without_claims: _abc.Iterable[_builtins.int] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["axes", b"axes", "coefficients", b"coefficients", "covariance", b"covariance", "credibility", b"credibility", "direction", b"direction", "name", b"name", "standard_errors", b"standard_errors"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["axes", b"axes", "blanks", b"blanks", "coefficients", b"coefficients", "covariance", b"covariance", "credibility", b"credibility", "direction", b"direction", "name", b"name", "standard_errors", b"standard_errors", "without_claims", b"without_claims", "without_data", b"without_data"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

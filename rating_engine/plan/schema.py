@@ -1,13 +1,16 @@
 """The typed plan. It mirrors proto/rating/v1/plan.proto, whose comments say what each field means."""
 
+from collections.abc import Iterator
+from functools import cache
 from os import PathLike
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, FailFast, Field, StrictBool, StrictStr
+from pydantic import AfterValidator, BaseModel, ConfigDict, FailFast, Field, StrictBool, StrictStr, model_validator
 
 from rating_engine.plan.limits import MAX_CASE_DEPTH, MAX_INTEGER
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # the newest that this release reads
+SINCE_2 = "since format version 2"  # marks a field that the first release does not know
 
 
 def _as_struct(value: Any, depth: int = 0) -> Any:
@@ -52,6 +55,21 @@ class Part(BaseModel):
         """A copy with some fields changed, and their types checked."""
         return type(self)(**{**vars(self), **changes})
 
+    def newer_fields(self) -> Iterator[str]:
+        """The paths of the fields in use, here or further in, that need format version 2."""
+        for name, value in vars(self).items():
+            if name in _fields_since_2(type(self)) and value != type(self).model_fields[name].default:
+                yield name
+            elif isinstance(value, Part):
+                yield from (f"{name}.{path}" for path in value.newer_fields())
+            elif isinstance(value, tuple) and value and isinstance(value[0], Part):
+                yield from (f"{name}[{i}].{path}" for i, part in enumerate(value) for path in part.newer_fields())
+
+
+@cache
+def _fields_since_2(part: type[Part]) -> frozenset[str]:
+    return frozenset(name for name, field in part.model_fields.items() if SINCE_2 in field.metadata)
+
 
 class Input(Part):
     name: StrictStr
@@ -67,6 +85,7 @@ class Input(Part):
     id: StrictStr = ""
     fitted_min: Number | None = None
     fitted_max: Number | None = None
+    length: Annotated[Count, SINCE_2] = 0
 
     @property
     def label(self) -> str:
@@ -166,6 +185,9 @@ class Term(Part):
     covariance: Numbers = ()
     credibility: Numbers = ()
     direction: Literal["", "increasing", "decreasing"] = ""
+    blanks: Annotated[Counts, SINCE_2] = ()
+    without_data: Annotated[Counts, SINCE_2] = ()
+    without_claims: Annotated[Counts, SINCE_2] = ()
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -284,6 +306,13 @@ class Plan(Part):
     outputs: Texts = ()
     cases: tuple[Case, ...] = ()
     history: tuple[Change, ...] = ()
+
+    @model_validator(mode="after")
+    def _raise_format_version(self) -> Self:
+        """A plan is made as version 1, which every release reads, and moves up only if it uses something newer."""
+        if self.format_version == 1 and any(self.newer_fields()):
+            vars(self)["format_version"] = 2
+        return self
 
     @property
     def output_names(self) -> tuple[str, ...]:

@@ -20,7 +20,7 @@ from rating_engine.plan.functions import FUNCTIONS, ROUNDING_MODES
 from rating_engine.results import STATUSES
 from tests.parity.agreement import answer
 
-FOLDERS = {folder.name: folder for folder in sorted(Path(__file__).with_name("v1").iterdir())}
+FOLDERS = {folder.name: folder for folder in sorted(Path(__file__).parent.glob("v[0-9]/*"))}
 
 
 def recorded(name):

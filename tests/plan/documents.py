@@ -112,6 +112,19 @@ def full_document():
     }
 
 
+def newest_document():
+    """The full document, with every field of format version 2 as well."""
+    return changed(
+        {
+            "format_version": 2,
+            "inputs[1].length": 5,
+            "models[0].terms[4].blanks": [1],
+            "models[0].terms[1].without_data": [1],
+            "models[0].terms[0].without_claims": [0],
+        }
+    )
+
+
 def changed(changes):
     """The full document with a new value, or GONE, at each path."""
     document = full_document()

@@ -122,8 +122,8 @@ def test_faults_of_every_kind_are_reported_together():
 
 
 def test_a_newer_format_is_the_only_fault_reported():
-    [fault] = faults_of(changed({"format_version": 2, "novelty": 1, "inputs": 5}))
-    assert str(fault).startswith("format_version: is 2, but this release reads up to format version 1; upgrade")
+    [fault] = faults_of(changed({"format_version": 3, "novelty": 1, "inputs": 5}))
+    assert str(fault).startswith("format_version: is 3, but this release reads up to format version 2; upgrade")
 
 
 def test_a_plan_needs_something_to_output():

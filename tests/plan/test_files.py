@@ -206,3 +206,18 @@ def test_a_refused_save_leaves_the_old_file(plan, tmp_path):
     with pytest.raises(PlanError, match="half of a Unicode character"):
         plan.replace(description="\udce9").save(path)
     assert path.read_bytes() == before and list(tmp_path.iterdir()) == [path]
+
+
+def test_a_plan_is_version_1_until_it_uses_something_newer(tmp_path):
+    document = {
+        "format_version": 1,
+        "name": "codes",
+        "inputs": [{"name": "zip", "type": "text"}],
+        "steps": [{"name": "city", "formula": "zip == '01001'"}],
+    }
+    plan = parse_plan(document)
+    assert plan.replace(version="2").format_version == 1
+    plan.replace(inputs=[plan.inputs[0].replace(length=5)]).save(tmp_path / "codes.pb")
+    assert read_plan(tmp_path / "codes.pb").format_version == 2
+    with pytest.raises(PlanError, match=r"inputs\[0\]\.length: needs format_version 2"):
+        parse_plan({**document, "inputs": [{"name": "zip", "type": "text", "length": 5}]})

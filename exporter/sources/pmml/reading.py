@@ -13,7 +13,7 @@ from exporter.sources.pmml.records import Answer, check_records
 from exporter.sources.pmml.terms import checks, gather, plain
 from exporter.sources.pmml.values import Value, numeral
 from rating_engine.plan.analysis import RESERVED_OUTPUTS
-from rating_engine.plan.schema import FORMAT_VERSION, Input, Model, Plan, Source, Step
+from rating_engine.plan.schema import Input, Model, Plan, Source, Step
 
 _CASTS = {"round": "floor({} + 0.5)", "ceiling": "ceil({})", "floor": "floor({})"}
 
@@ -60,7 +60,7 @@ class _Export:
             source=self._source(regression, details),
         )
         return Plan(
-            format_version=FORMAT_VERSION,
+            format_version=1,
             name=self.name,
             description=f"The probability of {regression.classes[0]!r}." if regression.classes else "",
             inputs=tuple(self._inputs()),
