@@ -11,8 +11,9 @@ from rating_engine.plan.files import read_plan
 from rating_engine.plan.schema import Plan
 from rating_engine.results import Quote
 from rating_engine.scoring.cases import replay
-from rating_engine.scoring.compiler.plans import lower_plan
+from rating_engine.scoring.compiler.plans import compile_plan
 from rating_engine.scoring.explaining import Explainer
+from rating_engine.scoring.layout import Layout
 from rating_engine.scoring.quoting import Policy, Quoter
 from rating_engine.worksheet import Worksheet
 
@@ -33,10 +34,10 @@ class Engine:
     """Prices one policy, given as a dict of its fields. Raises PolicyError if it is invalid."""
 
     def __init__(self, plan: Plan) -> None:
-        self.plan, self._analysis = plan, check_plan(plan)
-        self.outputs = self._analysis.outputs
-        self._lowered = lower_plan(self._analysis)
-        self.quote = Quoter(self._lowered).quote
+        analysis = check_plan(plan)
+        self.plan, self.outputs = plan, analysis.outputs
+        self._layout = Layout(compile_plan(analysis))
+        self.quote = Quoter(self._layout).quote
         self._scorers: dict[bool, BookScorer] = {}
 
     def __repr__(self) -> str:
@@ -51,7 +52,7 @@ class Engine:
 
     @cached_property
     def _explainer(self) -> Explainer:
-        return Explainer(self._lowered, self._analysis.space.inputs)
+        return Explainer(self._layout)
 
     def explain(self, policy: Policy) -> Worksheet:
         """The quote, with every lookup, term, step and rounding behind it."""
@@ -86,7 +87,7 @@ class Engine:
         if explain not in self._scorers:
             from rating_engine.scoring.books.scorer import BookScorer
 
-            self._scorers[explain] = BookScorer(self._lowered, bool(self.plan.rules), explain)
+            self._scorers[explain] = BookScorer(self._layout, explain)
         return self._scorers[explain]
 
 

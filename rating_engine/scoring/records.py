@@ -5,10 +5,10 @@ from typing import Any
 
 from rating_engine.errors import Refusal
 from rating_engine.scoring.compiler.graph import Node
-from rating_engine.scoring.compiler.program import Program
 from rating_engine.scoring.kernel import fields
-from rating_engine.scoring.kernel import layout as at
-from rating_engine.scoring.kernel.jit import Words
+from rating_engine.scoring.kernel import instructions as at
+from rating_engine.scoring.layout import Program
+from rating_engine.scoring.numbers import Words
 from rating_engine.scoring.refusals import likeliest_stray, misspelling
 from rating_engine.scoring.slots import Slot
 
@@ -30,7 +30,7 @@ class RecordReader:
     def addressed(self, program: Program) -> Words:
         """The program, told where this reader's objects are so that the kernel can load a dict by itself."""
         words = program.words
-        words[[at.SLOTS, at.NONE]] = len(self.slots), id(None)
+        words[[at.SLOTS, at.NONE_OBJECT]] = len(self.slots), id(None)
         words[at.TYPES : at.TYPES + len(fields.TYPES)] = list(map(id, fields.TYPES))
         for node, slot, label in zip(self.nodes, self.slots, self._labels, strict=True):
             declared, start = slot.at.input, at.HEADER + program.register[node] * at.WIDTH

@@ -14,8 +14,8 @@ from rating_engine.plan.limits import MAX_INTEGER
 from rating_engine.plan.namespace import suggestion
 from rating_engine.plan.schema import Input
 from rating_engine.plan.values import TYPE_NAMES, fold, spell, spell_ordinal
-from rating_engine.scoring.kernel import layout
-from rating_engine.scoring.kernel.jit import Reals, Words
+from rating_engine.scoring import numbers
+from rating_engine.scoring.numbers import Reals, Words
 
 SHOWN_LENGTH = 60
 UNEXPLAINED = Refusal("undefined", "policy", "a step has no finite value, or none that can be worked out exactly")
@@ -61,7 +61,7 @@ class Site:
         causes[values > self.bounds[1]] = _ABOVE
         causes[values < self.bounds[0]] = _BELOW
         causes[~np.isfinite(values)] = _NOT_FINITE
-        for cause, mark in enumerate((layout.MISSING, layout.UNREADABLE, layout.LOST_ZEROS)):
+        for cause, mark in enumerate((numbers.MISSING, numbers.UNREADABLE, numbers.LOST_ZEROS)):
             causes[bits == mark] = cause
         return causes
 

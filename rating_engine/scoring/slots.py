@@ -4,23 +4,21 @@ import struct
 from collections import Counter
 from datetime import date
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from rating_engine.plan.analysis import Analysis
 from rating_engine.plan.formula import InputAt
 from rating_engine.plan.values import fold, is_missing, is_records, read_number, read_ordinal, read_text
-from rating_engine.scoring.kernel import layout
-
-# "value" is the input itself, or a list's length. "count" is the length again, but 0 for a list that is refused.
-View = Literal["value", "count", "prefix", "identity"]
+from rating_engine.scoring import numbers
+from rating_engine.scoring.compiler.operations import View
 
 MISSING: float
 UNREADABLE: float
 LOST_ZEROS: float
 MISSING, UNREADABLE, LOST_ZEROS = struct.unpack(
-    "3d", struct.pack("3q", layout.MISSING, layout.UNREADABLE, layout.LOST_ZEROS)
+    "3d", struct.pack("3q", numbers.MISSING, numbers.UNREADABLE, numbers.LOST_ZEROS)
 )
 _KEYS = frozenset((str, bool, type(None), date))
 _REMEMBERED = 50_000

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from rating_engine.frames import KEY_SETS, from_objects
 from rating_engine.plan.formula import InputAt
 from rating_engine.scoring.books.columns import python_values
-from rating_engine.scoring.kernel.jit import Reals, Words
+from rating_engine.scoring.numbers import Reals, Words
 from rating_engine.scoring.refusals import check_labels
 from rating_engine.scoring.slots import MISSING, Slot
 

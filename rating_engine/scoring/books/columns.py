@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from rating_engine.plan.values import SPACES
 from rating_engine.scoring.kernel import loading as kinds
-from rating_engine.scoring.kernel.jit import Reals
+from rating_engine.scoring.numbers import Reals
 from rating_engine.scoring.slots import MISSING, UNREADABLE, Slot
 
 _NUMBERS = {

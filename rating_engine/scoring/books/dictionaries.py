@@ -7,7 +7,7 @@ import numpy as np
 from rating_engine.scoring.compiler.graph import too_large
 from rating_engine.scoring.kernel import text
 from rating_engine.scoring.kernel.hashing import MAX_KEYS, build_table
-from rating_engine.scoring.kernel.jit import Words
+from rating_engine.scoring.numbers import Words
 from rating_engine.scoring.slots import Slot
 
 

@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from rating_engine.scoring.books.book import Book
 from rating_engine.scoring.books.columns import python_values
-from rating_engine.scoring.compiler.program import Program
 from rating_engine.scoring.kernel import book as kernel
-from rating_engine.scoring.kernel.jit import Reals, Words
+from rating_engine.scoring.layout import Program
+from rating_engine.scoring.numbers import Reals, Words
 from rating_engine.scoring.refusals import SHOWN_LENGTH, UNEXPLAINED, Site, Wording, sent_text
 
 HINT_COMPARISONS = 1_000_000  # the search for nearest levels stops here, for each cause in a book

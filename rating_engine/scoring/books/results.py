@@ -14,11 +14,11 @@ from rating_engine.results import STATUSES, Note, Status
 from rating_engine.scoring.books.book import Book
 from rating_engine.scoring.books.columns import python_values
 from rating_engine.scoring.books.messages import as_sent, word_refusals
-from rating_engine.scoring.compiler.plans import Lowered, Result
-from rating_engine.scoring.compiler.program import Program
+from rating_engine.scoring.compiler.plans import CompiledPlan, Result
 from rating_engine.scoring.kernel import book as kernel
-from rating_engine.scoring.kernel import layout as at
-from rating_engine.scoring.kernel.jit import Reals, Words
+from rating_engine.scoring.kernel import instructions as at
+from rating_engine.scoring.layout import Program
+from rating_engine.scoring.numbers import Reals, Words
 
 AMOUNT_PRECISION = 18
 FEW_ROWS = 256  # up to here, plain Python is quicker than setting up a vector operation
@@ -55,7 +55,8 @@ class Outcome:
 class ScoredBook:
     """A book's results as a Polars `frame`, with counts of its `statuses`, `refusals` and `notes`."""
 
-    def __init__(self, outcome: Outcome, flags: int, lowered: Lowered, has_rules: bool) -> None:
+    def __init__(self, outcome: Outcome, flags: int) -> None:
+        plan = outcome.program.layout.plan
         self._outcome, self._rows = outcome, outcome.book.rows
         self.refusals: Counter[tuple[str, str]] = Counter()  # by field and code
         self.notes: Counter[Note] = Counter()
@@ -63,27 +64,22 @@ class ScoredBook:
         if flags & kernel.SOME_NOT_PRICED:
             unpriced = np.flatnonzero(outcome.statuses >= at.DECLINED)
             status = pl.Series("status", outcome.statuses).cat.to(_STATUSES.dtype)
-        values = [self._output(lowered, index, result, unpriced) for index, result in enumerate(outcome.results)]
+        values = [self._output(plan, index, result, unpriced) for index, result in enumerate(outcome.results)]
         texts = self._remarks(unpriced) if flags & kernel.SOME_NOTED else {}
         if len(invalid := unpriced[outcome.statuses[unpriced] == at.INVALID]):
             rows, messages, self.refusals = word_refusals(outcome.book, outcome.program, invalid, outcome.refusals)
             texts["error"] = _spread(self._rows, rows, messages, np.arange(len(rows)))
-        names = ("error", "notes", "reasons") if has_rules else ("error", "notes")
+        names = ("error", "notes", "reasons") if plan.analysis.plan.rules else ("error", "notes")
         remarks = [texts[name] if name in texts else _NO_TEXT[name].new_from_index(0, self._rows) for name in names]
-        self.frame = (
-            values[0]
-            .to_frame()
-            .hstack(
-                [*values[1 : len(lowered.outputs)], status, *remarks, *values[len(lowered.outputs) :]], in_place=True
-            )
-        )
+        rest = [*values[1 : len(plan.outputs)], status, *remarks, *values[len(plan.outputs) :]]
+        self.frame = values[0].to_frame().hstack(rest, in_place=True)
 
     @cached_property
     def statuses(self) -> Counter[Status]:
         counts = (int(np.count_nonzero(self._outcome.statuses == code)) for code in range(len(STATUSES)))
         return +Counter(dict(zip(STATUSES, counts, strict=True)))
 
-    def _output(self, lowered: Lowered, index: int, result: Result, unpriced: Words) -> pl.Series:
+    def _output(self, plan: CompiledPlan, index: int, result: Result, unpriced: Words) -> pl.Series:
         outcome, each = self._outcome, result.output.each
         numbers = outcome.values[outcome.starts[index] :][: outcome.sizes[index]]
         numbers = numbers.reshape(-1, 2) if result.output.type == "amount" else numbers
@@ -95,7 +91,7 @@ class ScoredBook:
         if len(unpriced):
             numbers[np.repeat(blank, np.diff(bounds))] = np.nan
         value = _typed(result, numbers, bool(len(unpriced) or result.anchor))
-        items = pl.DataFrame({"id": _ids(outcome.book, each, lowered.ids[each]), "value": value}).to_struct()
+        items = pl.DataFrame({"id": _ids(outcome.book, each, plan.id_of(each)), "value": value}).to_struct()
         records = items.to_arrow(compat_level=pl.CompatLevel.newest())
         return pl.Series(result.output.name, pa.LargeListArray.from_arrays(bounds, records, mask=pa.array(blank)))
 

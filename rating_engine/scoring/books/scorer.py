@@ -16,21 +16,19 @@ from rating_engine.scoring.books import columns
 from rating_engine.scoring.books.book import Book, Part
 from rating_engine.scoring.books.dictionaries import Dictionaries
 from rating_engine.scoring.books.results import Outcome, ScoredBook
-from rating_engine.scoring.compiler.plans import Lowered
-from rating_engine.scoring.compiler.program import Program
+from rating_engine.scoring.exact_rows import finish_exactly
 from rating_engine.scoring.kernel import book as kernel
-from rating_engine.scoring.kernel import layout as at
+from rating_engine.scoring.kernel import instructions as at
 from rating_engine.scoring.kernel import loading, text
-from rating_engine.scoring.kernel.jit import Bytes, Reals, Words
+from rating_engine.scoring.layout import Layout, Program, Registers
+from rating_engine.scoring.numbers import Words
 from rating_engine.scoring.refusals import check_labels
-from rating_engine.scoring.undecided import Fractions
 
 BLOCK = 1024
 REGISTER_BYTES = 2**19  # a large plan takes shorter blocks, to stay near the processor's cache
 WORK_PER_THREAD = 400_000  # rows times operations; less does not repay waking one
 _VIEWS = {"value": text.LEVELS, "prefix": text.PREFIXES, "identity": text.IDENTITY, "count": 0}
 _NO_LISTS = np.empty(0, np.int64)
-Scratch = tuple[Reals, Bytes, Bytes]
 Description = tuple[Words, list[object]]  # of a part's columns, and whatever owns their memory
 
 
@@ -50,11 +48,10 @@ if hasattr(os, "register_at_fork"):
 
 
 class BookScorer:
-    def __init__(self, lowered: Lowered, has_rules: bool, explain: bool) -> None:
-        self.lowered, self.has_rules = lowered, has_rules
-        self.results = [*lowered.outputs, *(lowered.details if explain else ())]
-        self.program = Program(lowered.graph, lowered.verdict, lowered.slots, [one.node for one in self.results])
-        self._slots = list(lowered.slots.values())
+    def __init__(self, layout: Layout, explain: bool) -> None:
+        self.results = [*layout.plan.outputs, *(layout.plan.details if explain else ())]
+        self.program = Program(layout, [one.node for one in self.results])
+        self._slots = list(layout.slots.values())
         self._inputs = [slot.at.input for slot in self._slots if slot.view == "value" and not slot.at.parent]
         self._dictionaries = Dictionaries(self._slots)
         self._fixed = [
@@ -62,13 +59,8 @@ class BookScorer:
             for register, slot in enumerate(self._slots, 1)
         ]
         # Eight spare rows keep one register's rows from sharing cache sets with the next one's.
-        self._block = (
-            max(
-                256 if len(self.program.nodes) < 10_000 else 32,
-                min(BLOCK, REGISTER_BYTES // (8 * len(self.program.nodes)) // 32 * 32),
-            )
-            + 8
-        )
+        size = len(self.program.nodes)
+        self._block = max(256 if size < 10_000 else 32, min(BLOCK, REGISTER_BYTES // (8 * size) // 32 * 32)) + 8
         self._local = threading.local()
 
     def check_columns(self, names: Sequence[Any]) -> None:
@@ -89,16 +81,16 @@ class BookScorer:
             flags = score_run(*first)
         finally:  # the other threads hold addresses into the book
             finished = [other.result() for other in others]
-        return ScoredBook(outcome, reduce(or_, finished, flags), self.lowered, self.has_rules)
+        return ScoredBook(outcome, reduce(or_, finished, flags))
 
     def _score_run(
         self, outcome: Outcome, described: list[Description], reach: Words, stride: int, start: int, stop: int
     ) -> int:
-        flags, scratch = 0, self._scratch(stride)
+        flags, registers = 0, self._registers(stride)
         for part, (words, owners) in zip(outcome.book.parts, described, strict=True):
             rows = max(part.start, start), min(part.stop, stop)
             if rows[0] < rows[1]:
-                flags |= self._score_rows(part, (words.copy(), owners), reach, scratch, outcome, rows)
+                flags |= self._score_rows(part, (words.copy(), owners), reach, registers, outcome, rows)
         return flags
 
     def _reach(self, book: Book) -> tuple[Words, int]:
@@ -106,9 +98,9 @@ class BookScorer:
         if not book.bounds:
             return _NO_LISTS, self._block
         totals = list(book.bounds.values())
-        for scope in self.lowered.graph.scopes:
-            if scope.parent and scope.parent.items:
-                pairs = np.diff(book.bounds[scope.items]) * np.diff(book.bounds[scope.parent.items])
+        for scope in self.program.layout.scopes:
+            if len(scope) == 2:
+                pairs = np.diff(book.bounds[scope[0]]) * np.diff(book.bounds[scope[1]])
                 totals.append(np.append(0, np.cumsum(pairs)))
         return reduce(np.add, totals), max(self._block, *(int(np.diff(total).max(initial=1)) for total in totals))
 
@@ -124,27 +116,28 @@ class BookScorer:
             words += _column_words(book, part, slot, column, fixed)
         return np.array(words, np.int64), owners
 
-    def _scratch(self, stride: int) -> Scratch:
-        scratch: Scratch | None = getattr(self._local, "scratch", None)
-        if scratch is None or stride != self._block:
-            scratch = (*self.program.scratch(stride), np.zeros(1024, np.uint8))
+    def _registers(self, stride: int) -> Registers:
+        registers: Registers | None = getattr(self._local, "registers", None)
+        if registers is None or stride != self._block:
+            registers = Registers(self.program, stride)
             if stride == self._block:
-                self._local.scratch = scratch
-        return scratch
+                self._local.registers = registers
+        return registers
 
     def _score_rows(
         self,
         part: Part,
         description: Description,
         reach: Words,
-        scratch: Scratch,
+        registers: Registers,
         outcome: Outcome,
         rows: tuple[int, int],
     ) -> int:
         words, owners = description
         inputs = (words, self._dictionaries.words, reach, outcome.wanted)
-        score = partial(kernel.score_rows, self.program.words, scratch, inputs, outcome.arrays)
-        while (flags := score(*rows, 0)) & kernel.UNREAD:
+        memory = (registers.values, registers.needed, registers.spare)
+        score = partial(kernel.score_rows, self.program.words, memory, inputs, outcome.arrays)
+        while (flags := -score(*rows, 0)) & kernel.UNREAD:
             described = words.reshape(-1, loading.COLUMN_WIDTH)
             for index in np.flatnonzero(described[:, loading.ASKS]):
                 slot = self._slots[index]
@@ -154,10 +147,7 @@ class BookScorer:
         if flags & kernel.SOME_NOT_PRICED:
             for row in (rows[0] + np.flatnonzero(outcome.statuses[rows[0] : rows[1]] == at.UNDECIDED)).tolist():
                 outcome.clear(row)
-                fractions, ended = Fractions(self.program, scratch[0]), score(row, row + 1, self.program.first)
-                while ended < 0:
-                    fractions.decide(-ended)
-                    ended = score(row, row + 1, 1 - ended)
+                finish_exactly(registers, score(row, row + 1, self.program.first), partial(score, row, row + 1))
         return flags
 
 

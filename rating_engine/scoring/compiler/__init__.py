@@ -1,1 +1,1 @@
-"""Lowers a checked plan to a graph of kernel operations, and assembles that into a program."""
+"""Compiles a checked plan to a graph of typed operations. It knows nothing of the kernel that runs them."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import reduce
 
 import numpy as np
@@ -11,13 +11,12 @@ from rating_engine.plan.formula import Formula
 from rating_engine.plan.schema import Axis, Bins, BSpline, Hinges, Levels, Polynomial, Term
 from rating_engine.plan.values import Interval, spell
 from rating_engine.results import Note
+from rating_engine.scoring.compiler import operations as op
 from rating_engine.scoring.compiler import pieces
-from rating_engine.scoring.compiler.exact import Value
 from rating_engine.scoring.compiler.formulas import Formulas
 from rating_engine.scoring.compiler.graph import LARGEST, Node
 from rating_engine.scoring.compiler.pieces import Pieces
 from rating_engine.scoring.compiler.texts import ordinals, recode
-from rating_engine.scoring.kernel import layout as op
 
 _TAILS = {
     "constant": "held constant",
@@ -31,7 +30,7 @@ _TAILS = {
 @dataclass
 class Cut:
     formula: Formula
-    value: Value
+    value: Node
     pieces: Pieces
     piece: Node
     x: Node
@@ -39,12 +38,12 @@ class Cut:
     notes: list[tuple[Note, Node, float, float]] = field(default_factory=list)  # made where the node is out of range
 
 
-def lower_smooth(formulas: Formulas, formula: Formula) -> Value:
+def lower_smooth(formulas: Formulas, formula: Formula) -> Node:
     """For a value that meets no edge, whose last bit cannot matter: the kernel's own logarithm is faster."""
     if formula.op != "log":
         return formulas.lower(formula)
-    x = formulas.context.exact.as_double(formulas.lower(formula.args[0]))
-    return Value(formulas.context.graph.add(op.LOG, x, site=formulas.undefined(formula)))
+    x = formulas.as_double(formulas.lower(formula.args[0]))
+    return formulas.context.graph.add(op.LOG, x, site=formulas.undefined(formula))
 
 
 def cut_axis(formulas: Formulas, term: Term, axis: Axis) -> Cut:
@@ -53,8 +52,8 @@ def cut_axis(formulas: Formulas, term: Term, axis: Axis) -> Cut:
     if isinstance(basis, Polynomial | Hinges):
         value = lower_smooth(formulas, formula)
         cut = pieces.hinge_pieces(basis) if isinstance(basis, Hinges) else pieces.polynomial_pieces(basis)
-        piece = graph.search(value.node, cut.edges) if len(cut.edges) else graph.constant(0)
-        lowered = Cut(formula, value, cut, piece, value.node, lambda _: "")
+        piece = graph.add(op.Search(cut.edges), value) if len(cut.edges) else graph.constant(0)
+        lowered = Cut(formula, value, cut, piece, value, lambda _: "")
     elif isinstance(basis, Levels):
         lowered = _levels(formulas, formula, term, basis)
     else:
@@ -66,27 +65,19 @@ def _levels(formulas: Formulas, formula: Formula, term: Term, levels: Levels) ->
     context, graph, value = formulas.context, formulas.context.graph, formulas.lower(formula)
     count = len(levels.values)
     if formula.type == "text":
-        piece = recode(graph, value, levels.values)
+        piece = recode(graph, value, context.texts(formula), levels.values)
     else:
         numbers = ordinals(levels.values, formula.type)
-        piece = graph.find(context.exact.snap_to(value, numbers), numbers)
-    cut = Cut(
-        formula,
-        value,
-        pieces.steps(np.arange(levels.size)),
-        piece,
-        piece,
-        lambda i: (*levels.values[i : i + 1], "unseen")[0],
-    )
+        piece = graph.add(op.Find(numbers), graph.add(op.Beside(numbers), value))
+    steps = pieces.steps(np.arange(levels.size))
+    cut = Cut(formula, value, steps, piece, piece, lambda i: levels.values[i] if i < count else "unseen")
     if levels.unseen == "coefficient":
         used = "complement" if term.credibility else "rule for unseen levels"
         message = f"not a level of term {term.name}, so its {used} was used"
         cut.notes.append((Note("fallback", context.field_of(formula), message), piece, 0, count - 1))
     else:
         site = context.site(formula, "unseen_level", f"is not a level of term {term.name}", levels.values)
-        cut.piece = graph.pick(
-            piece, np.append(np.arange(count), math.nan), replace(site, texts=value.texts), value.node
-        )
+        cut.piece = graph.pick(piece, np.append(np.arange(count), math.nan), site, value)
     return cut
 
 
@@ -94,7 +85,7 @@ def _ranged(formulas: Formulas, formula: Formula, term: Term, basis: Bins | BSpl
     context, graph, value = formulas.context, formulas.context.graph, formulas.lower(formula)
     written = np.array(basis.edges) if isinstance(basis, Bins) else np.unique(np.clip(basis.knots, *basis.domain))
     cut = pieces.bin_pieces(basis) if isinstance(basis, Bins) else pieces.spline_pieces(basis)
-    x = given = context.exact.snap_to(value, written)
+    x = given = graph.add(op.Beside(written), value)
     low, high = pieces.limits(basis)
     if "error" in (basis.below, basis.above):
         allowed = _interval(basis, written, 0, len(written) - 1).spell().replace(",", ", ")
@@ -121,7 +112,7 @@ def _ranged(formulas: Formulas, formula: Formula, term: Term, basis: Bins | BSpl
             return f"below {spell(written[0])}" if index < 0 else f"above {spell(written[-1])}"
         return _interval(basis, written, index, index + 1).spell().replace(",", ", ")
 
-    lowered = Cut(formula, value, cut, graph.search(x, cut.edges), x, describe)
+    lowered = Cut(formula, value, cut, graph.add(op.Search(cut.edges), x), x, describe)
     tails = [("below", basis.below, low, math.inf), ("above", basis.above, -math.inf, high)]
     for side, rule, least, most in [("outside", basis.below, low, high)] if basis.below == basis.above else tails:
         if rule in _TAILS:

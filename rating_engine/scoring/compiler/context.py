@@ -2,18 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import NamedTuple
 
 from rating_engine.errors import RefusalCode
 from rating_engine.plan.analysis import Analysis
 from rating_engine.plan.formula import Formula
-from rating_engine.scoring.compiler.exact import Exact, Value
 from rating_engine.scoring.compiler.graph import Graph, Node
 from rating_engine.scoring.refusals import Site, Wording
 from rating_engine.worksheet import Line
 
 Read = Callable[[Node], float]
-Show = Callable[[Formula, Value], str]
+Show = Callable[[Formula, Node], str]
 
 
 class Working(NamedTuple):
@@ -27,11 +27,19 @@ class Working(NamedTuple):
 @dataclass
 class Context:
     analysis: Analysis
-    graph: Graph
-    exact: Exact
-    results: dict[str, Value] = field(default_factory=dict)
+    graph: Graph = field(default_factory=Graph)
+    results: dict[str, Node] = field(default_factory=dict)
     workings: dict[tuple[Node, str], Working] = field(default_factory=dict)
     subject: str = ""  # the step, model or rule being compiled
+    _texts: dict[Formula, tuple[str, ...]] = field(default_factory=dict)
+
+    def texts(self, formula: Formula) -> tuple[str, ...]:
+        """A text formula's value is its position here, or the length for text that the plan does not know."""
+        if formula not in self._texts:
+            sources = [*(self.analysis.levels[path] for path in formula.text_inputs), formula.text_values]
+            held = [texts for texts in sources if texts]
+            self._texts[formula] = held[0] if len(held) == 1 else tuple(dict.fromkeys(chain(*held)))
+        return self._texts[formula]
 
     def field_of(self, *formulas: Formula) -> str:
         """The input to blame: the first that the formulas depend on."""
@@ -41,19 +49,18 @@ class Context:
     def site(self, formula: Formula, code: RefusalCode, cause: str, known: tuple[str, ...] = ()) -> Site:
         """A refusal that shows the formula's value. `known` are the levels to find the nearest of."""
         direct = formula.op == "input"
-        before = "" if direct else f"{formula.text} = "
-        wording = Wording(code, before, f" {cause}")
-        return self._site(formula, wording, formula.type, formula.value if direct else "", known)
+        site = self._site(formula, Wording(code, "" if direct else f"{formula.text} = ", f" {cause}"))
+        site.type, site.path, site.known = formula.type, formula.value if direct else "", known
+        site.texts = self.texts(formula)
+        return site
 
     def plain_site(self, formula: Formula, code: RefusalCode, message: str, shared: bool = False) -> Site:
         """A refusal that shows no value. Equal operations with `shared` sites are made only once."""
-        site = self._site(formula, Wording(code, message, None), "number", "", ())
-        site.shared = shared
-        return site
+        return self._site(formula, Wording(code, message, None), shared)
 
-    def _site(self, formula: Formula, wording: Wording, kind: str, path: str, known: tuple[str, ...]) -> Site:
+    def _site(self, formula: Formula, wording: Wording, shared: bool = False) -> Site:
         at = self.analysis.space.inputs[formula.inputs[0]] if formula.inputs else None
-        return Site(at, self.field_of(formula), (wording,), kind, path, known, in_loop=_reads_loop(formula))
+        return Site(at, self.field_of(formula), (wording,), in_loop=_reads_loop(formula), shared=shared)
 
     def record(self, name: str, anchor: Node, reads: tuple[Node, ...], write: Callable[[Read, Show], Line]) -> None:
         self.workings.setdefault((anchor, name), Working(anchor, reads, write))

@@ -1,7 +1,7 @@
 """Lowers the calendar functions, from a date's digits yyyymmdd."""
 
+from rating_engine.scoring.compiler import operations as op
 from rating_engine.scoring.compiler.graph import Graph, Node
-from rating_engine.scoring.kernel import layout as op
 
 FUNCTIONS = ("year", "month", "day", "years", "months")
 

@@ -1,7 +1,8 @@
-"""Lowers formulas."""
+"""Lowers formulas to operations."""
 
 from dataclasses import dataclass, field, replace
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -9,18 +10,17 @@ from rating_engine.plan.formula import Formula
 from rating_engine.plan.functions import MATHS
 from rating_engine.plan.limits import MAX_AMOUNT_DIGITS
 from rating_engine.scoring.compiler import dates
+from rating_engine.scoring.compiler import operations as op
 from rating_engine.scoring.compiler.context import Context, Read, Show
-from rating_engine.scoring.compiler.exact import Value, whole
-from rating_engine.scoring.compiler.graph import Node
+from rating_engine.scoring.compiler.graph import Node, Scope
 from rating_engine.scoring.compiler.inputs import FIRST_DAY, LAST_DAY, Inputs
 from rating_engine.scoring.compiler.tables import Tables
 from rating_engine.scoring.compiler.texts import recode
-from rating_engine.scoring.kernel import layout as op
 from rating_engine.scoring.refusals import Site
 from rating_engine.worksheet import Line
 
-_FLOAT_OPERATIONS = {"+": op.ADD, "-": op.SUBTRACT, "*": op.MULTIPLY, "/": op.DIVIDE}
-_COMPARISONS = {"<": op.LESS, ">": op.LESS, "<=": op.AT_MOST, ">=": op.AT_MOST, "==": op.EQUAL, "!=": op.EQUAL}
+_IN_DOUBLES = {"+": op.ADD, "-": op.SUBTRACT, "*": op.MULTIPLY, "/": op.DIVIDE}
+_COMPARISONS = {"<": "<", ">": "<", "<=": "<=", ">=": "<=", "==": "==", "!=": "=="}
 
 
 @dataclass
@@ -33,9 +33,13 @@ class Formulas:
     each: str = ""
     in_model: bool = False  # where arithmetic is float64, as in the library that fitted it
     paired_item: Node | None = None  # in a loop per item: the row of the loop's own item
-    _lowered: dict[tuple[Formula, bool, Node | None], Value] = field(default_factory=dict)
+    _lowered: dict[tuple[Formula, bool, Node | None], Node] = field(default_factory=dict)
 
-    def lower(self, formula: Formula) -> Value:
+    @property
+    def scope(self) -> Scope:
+        return (self.each,) if self.each else ()
+
+    def lower(self, formula: Formula) -> Node:
         key = (formula, self.in_model, self.paired_item)
         if key not in self._lowered:
             self._lowered[key] = self._dispatch(formula)
@@ -49,147 +53,156 @@ class Formulas:
         message = f"{formula.text} has more than {MAX_AMOUNT_DIGITS} digits, in {self.context.subject}"
         return self.context.plain_site(formula, "undefined", message, shared=True)
 
-    def _dispatch(self, formula: Formula) -> Value:
-        graph, exact, name = self.context.graph, self.context.exact, formula.op
-        if name == "literal":
-            text = formula.type == "text"
-            return Value(graph.constant(0), texts=(formula.value,)) if text else exact.constant(formula.value)
-        if name in ("input", "named"):
-            known = self.inputs.values if name == "input" else self.context.results
-            return self._of_loop_item(formula, known[formula.value])
-        if name == "missing":
-            return self._of_loop_item(formula.args[0], whole(self.inputs.absent[formula.args[0].value]))
-        if name == "same_text":
-            ids = (self._of_loop_item(arg, whole(self.inputs.identity(arg.value))).node for arg in formula.args)
-            return whole(graph.add(op.EQUAL, *ids))
-        if name in ("lookup", "found"):
-            return self._lookup(formula)
-        if name == "over":
-            return self._over(formula)
+    def _exactly(self, sign: Any, *args: Node, site: Site | None = None) -> Node:
+        return self.context.graph.add(op.Exactly(sign), *args, site=site)
+
+    def as_double(self, x: Node) -> Node:
+        return self.context.graph.add(op.AsDouble(), x)
+
+    def _dispatch(self, formula: Formula) -> Node:
+        graph, inputs, name = self.context.graph, self.inputs, formula.op
+        match name:
+            case "literal":
+                return graph.constant(0 if formula.type == "text" else formula.value)
+            case "input":
+                return self._of_loop_item(formula, inputs.values[formula.value])
+            case "named":
+                return self._of_loop_item(formula, self.context.results[formula.value])
+            case "missing":
+                return graph.whole(self._of_loop_item(formula.args[0], inputs.absent[formula.args[0].value]))
+            case "same_text":
+                ids = (self._of_loop_item(arg, inputs.identity(arg.value)) for arg in formula.args)
+                return graph.whole(graph.add(op.EQUAL, *ids))
+            case "lookup" | "found":
+                return self._lookup(formula)
+            case "over":
+                return self._over(formula)
         args = [self.lower(arg) for arg in formula.args]
+        match name:
+            case "+" | "-" | "*" | "/" | "**" | "//" | "%":
+                return self._arithmetic(formula, *args)
+            case "if":
+                return self._choose(formula, *args)
+            case "and" | "or" | "not" | "in":
+                return graph.whole(self._logic(formula, args))
+            case "round":
+                return self._round(formula, args[0])
+            case "min" | "max":
+                return reduce(lambda a, b: self._exactly(name, a, b), args)
+            case "positive":
+                return args[0]
+            case "abs" | "negative":
+                return self._exactly(name, args[0])
+            case "floor":
+                return self._exactly("floor", args[0], site=self.too_large(formula))
+            case "ceil":
+                below = self._exactly("floor", self._exactly("negative", args[0]), site=self.too_large(formula))
+                return self._exactly("negative", below)
         if name in _COMPARISONS:
             return self._compare(formula, *args)
-        if name in ("if", "and", "or", "not", "in"):
-            return self._logic(formula, args)
         if name in dates.FUNCTIONS:
-            return whole(dates.lower(graph, name, [arg.node for arg in args]))
-        if name == "round":
-            return self._round(formula, args[0])
+            return graph.whole(dates.lower(graph, name, args))
         if name in MATHS:
-            return Value(graph.library(name, exact.as_double(args[0]), site=self.undefined(formula)))
-        if name in ("min", "max"):
-            return reduce(lambda a, b: exact.extreme(op.MINIMUM if name == "min" else op.MAXIMUM, a, b), args)
-        return self._unary(formula, *args) if len(args) == 1 else self._arithmetic(formula, *args)
+            return graph.library(name, self.as_double(args[0]), site=self.undefined(formula))
+        return graph.add(op.FUNCTIONS[name], *map(self.as_double, args), site=self.undefined(formula))
 
-    def _of_loop_item(self, formula: Formula, value: Value) -> Value:
-        return self.context.exact.take(value, self.paired_item) if formula.in_loop and self.paired_item else value
+    def _of_loop_item(self, formula: Formula, value: Node) -> Node:
+        if not (formula.in_loop and self.paired_item and value.scope):
+            return value
+        return self.context.graph.add(op.TAKE, value, self.paired_item, scope=self.paired_item.scope)
 
-    def _unary(self, formula: Formula, x: Value) -> Value:
-        exact = self.context.exact
-        if formula.op == "floor":
-            return exact.floor(x, self.too_large(formula))
-        if formula.op == "ceil":
-            return exact.negative(exact.floor(exact.negative(x), self.too_large(formula)))
-        return exact.absolute(x) if formula.op == "abs" else exact.negative(x) if formula.op == "negative" else x
-
-    def _arithmetic(self, formula: Formula, a: Value, b: Value) -> Value:
-        graph, exact, name, site = self.context.graph, self.context.exact, formula.op, self.undefined(formula)
+    def _arithmetic(self, formula: Formula, a: Node, b: Node) -> Node:
+        graph, sign, site = self.context.graph, formula.op, self.undefined(formula)
+        if formula.type == "date":
+            days = graph.add(_IN_DOUBLES[sign], a, self._exactly("floor", b, site=site))
+            return graph.whole(graph.check(days, site, FIRST_DAY, LAST_DAY))
         if formula.args[0].type == "date":
-            days = graph.add(_FLOAT_OPERATIONS[name], a.node, exact.floor(b, site).node if b.node.derived else b.node)
-            return whole(graph.check(days, site, FIRST_DAY, LAST_DAY) if formula.type == "date" else days)
+            return graph.whole(graph.add(op.SUBTRACT, a, b))
         if self.in_model:
-            x, y = exact.as_double(a), exact.as_double(b)
-            if name == "**" and y is graph.constant(2):  # as NumPy does it
-                name, y = "*", x
-            if name in _FLOAT_OPERATIONS:
-                return exact.written(graph.add(_FLOAT_OPERATIONS[name], x, y, site=site))
-            return exact.written(graph.library(name, x, y, site))
-        if name in ("+", "-"):
-            return exact.add(_FLOAT_OPERATIONS[name], a, b, site)
-        if name in ("*", "/", "**"):
-            return {"*": exact.multiply, "/": exact.divide, "**": exact.power}[name](a, b, site)
-        quotient = exact.floor(exact.divide(a, b, site), self.too_large(formula))
-        return quotient if name == "//" else exact.add(op.SUBTRACT, a, exact.multiply(b, quotient, site), site)
+            sign, b = ("*", a) if sign == "**" and b.constant == 2 else (sign, b)  # as NumPy does it
+            operation = _IN_DOUBLES.get(sign) or op.Library(sign)
+            return graph.add(op.Written(), graph.add(operation, self.as_double(a), self.as_double(b), site=site))
+        if sign not in ("//", "%"):
+            return self._exactly(sign, a, b, site=site)
+        quotient = self._exactly("floor", self._exactly("/", a, b, site=site), site=self.too_large(formula))
+        if sign == "//":
+            return quotient
+        return self._exactly("-", a, self._exactly("*", b, quotient, site=site), site=site)
 
-    def _round(self, formula: Formula, x: Value) -> Value:
+    def _round(self, formula: Formula, x: Node) -> Node:
         places, mode = formula.value
-        result = self.context.exact.round(x, places, mode, self.too_large(formula))
-        subject = self.context.subject
+        result = self.context.graph.add(op.Round(places, mode), x, site=self.too_large(formula))
+        line = Line("rounding", self.context.subject, matched=f"{mode.replace('_', ' ')}, {places} places")
 
         def write(read: Read, show: Show) -> Line:
             before = {formula.args[0].text: show(formula.args[0], x)}
-            matched = f"{mode.replace('_', ' ')}, {places} places"
-            return Line(
-                "rounding", subject, formula=formula.text, inputs=before, matched=matched, value=show(formula, result)
-            )
+            return replace(line, formula=formula.text, inputs=before, value=show(formula, result))
 
-        self.context.record("round", result.node, (x.node,), write)
+        self.context.record("round", result, (x,), write)
         return result
 
-    def _compare(self, formula: Formula, a: Value, b: Value) -> Value:
-        graph = self.context.graph
+    def _compare(self, formula: Formula, *sides: Node) -> Node:
+        graph, texts = self.context.graph, self.context.texts
         if formula.args[0].type == "text":
             # At most one side can be text that the plan does not know, so the other's list serves for both.
-            a, b = (b, a) if formula.args[1].text_inputs else (a, b)
-            test = graph.add(op.EQUAL, recode(graph, a, b.texts), b.node)
+            free, known = (1, 0) if formula.args[1].text_inputs else (0, 1)
+            recoded = recode(graph, sides[free], texts(formula.args[free]), texts(formula.args[known]))
+            test = graph.add(op.EQUAL, recoded, sides[known])
         else:
-            a, b = (b, a) if formula.op in (">", ">=") else (a, b)
-            test = self.context.exact.compare(_COMPARISONS[formula.op], a, b, self.undefined(formula))
-        return whole(graph.add(op.EQUAL, test, graph.constant(0)) if formula.op == "!=" else test)
+            ordered = sides[::-1] if formula.op in (">", ">=") else sides
+            test = self._exactly(_COMPARISONS[formula.op], *ordered, site=self.undefined(formula))
+        return graph.whole(graph.add(op.EQUAL, test, graph.constant(0)) if formula.op == "!=" else test)
 
-    def _logic(self, formula: Formula, args: list[Value]) -> Value:
-        graph, exact, first = self.context.graph, self.context.exact, args[0].node
+    def _choose(self, formula: Formula, test: Node, *choices: Node) -> Node:
+        graph, texts = self.context.graph, self.context.texts
+        if formula.type == "text":
+            pairs = zip(formula.args[1:], choices, strict=True)
+            choices = tuple(recode(graph, choice, texts(arg), texts(formula)) for arg, choice in pairs)
+        return graph.select(test, *choices)
+
+    def _logic(self, formula: Formula, args: list[Node]) -> Node:
+        graph = self.context.graph
         no, yes = graph.constant(0), graph.constant(1)
         if formula.op == "not":
-            return whole(graph.add(op.EQUAL, first, no))
+            return graph.add(op.EQUAL, args[0], no)
         if formula.op == "and":
-            return whole(reduce(lambda a, b: graph.select(a, b, no), (arg.node for arg in args)))
+            return reduce(lambda a, b: graph.select(a, b, no), args)
         if formula.op == "or":
-            return whole(reduce(lambda a, b: graph.select(a, yes, b), (arg.node for arg in args)))
-        if formula.op == "in" and formula.args[0].type == "text":
+            return reduce(lambda a, b: graph.select(a, yes, b), args)
+        if formula.args[0].type == "text":
             choices = set(formula.value)
-            return whole(graph.pick(first, [*(text in choices for text in args[0].texts), False]))
-        if formula.op == "in":
-            numbers = np.unique(formula.value)
-            found = graph.find(exact.snap_to(args[0], numbers), numbers)
-            return whole(graph.add(op.LESS, found, graph.constant(len(numbers))))
-        if formula.type != "text":
-            return exact.select(first, args[1], args[2])
-        texts = tuple(dict.fromkeys((*args[1].texts, *args[2].texts)))
-        return Value(graph.select(first, recode(graph, args[1], texts), recode(graph, args[2], texts)), texts=texts)
+            return graph.pick(args[0], [*(text in choices for text in self.context.texts(formula.args[0])), False])
+        numbers = np.unique(formula.value)
+        found = graph.add(op.Find(numbers), graph.add(op.Beside(numbers), args[0]))
+        return graph.add(op.LESS, found, graph.constant(len(numbers)))
 
-    def _lookup(self, formula: Formula) -> Value:
+    def _lookup(self, formula: Formula) -> Node:
         table = self.context.analysis.space.tables[formula.value[0]]
         keys = replace(self, in_model=False)
         values = [keys.lower(arg) for arg in formula.args]
         prefixes = {
-            key.name: self._of_loop_item(arg, whole(self.inputs.prefix(arg.value, self.tables.prefixes(table, key))))
+            key.name: self._of_loop_item(arg, self.inputs.prefix(arg.value, self.tables.codes(table, key).texts))
             for key, arg in zip(table.keys, formula.args, strict=True)
             if key.match == "prefix"
         }
         return self.tables.lookup(formula, table, values, prefixes)
 
-    def _over(self, formula: Formula) -> Value:
-        graph, exact = self.context.graph, self.context.exact
-        function, items = formula.value
-        scope, item = self.inputs.pairs(self.each, items) if formula.per_item else (self.inputs.scopes[items], None)
-        inner = replace(self, paired_item=item)
-        passes, body = inner.lower(formula.args[1]).node, inner.lower(formula.args[0])
-        count = graph.gather(op.SUM, graph.constant(1), passes, scope)
+    def _over(self, formula: Formula) -> Node:
+        graph, (function, items) = self.context.graph, formula.value
+        scope = (*self.scope, items) if formula.per_item else (items,)
+        inner = replace(self, paired_item=self.inputs.paired_item(scope) if formula.per_item else None)
+        passes, body = inner.lower(formula.args[1]), inner.lower(formula.args[0])
+        count = graph.whole(graph.gather(op.Gather("sum"), graph.constant(1), passes, scope))
         if function == "count":
-            return whole(count)
+            return count
+        result = graph.gather(op.Gather(function if function in ("min", "max") else "sum"), body, passes, scope)
         if function in ("any", "all"):
-            hits = graph.gather(op.SUM, body.node, passes, scope)
-            return whole(
-                graph.add(op.LESS, graph.constant(0), hits) if function == "any" else graph.add(op.EQUAL, hits, count)
-            )
-        result = exact.gather({"min": op.LEAST, "max": op.MOST}.get(function, op.SUM), body, passes, scope)
+            test = (op.LESS, graph.constant(0), result) if function == "any" else (op.EQUAL, result, count)
+            return graph.whole(graph.add(*test))
         if function in ("sum", "mean"):
-            result = replace(result, node=graph.check(result.node, self.undefined(formula)))
+            result = graph.check(result, self.undefined(formula))
         if function == "sum":
             return result
         message = f"{formula.text} has no item to take the {function} of, in {self.context.subject}"
         some = graph.check(count, self.context.plain_site(formula, "undefined", message), low=1)
-        if function == "mean":
-            return exact.divide(result, whole(some), None)
-        return replace(result, node=graph.add(op.AFTER, some, result.node, derived=result.node.derived))
+        return self._exactly("/", result, some) if function == "mean" else graph.add(op.AFTER, some, result)

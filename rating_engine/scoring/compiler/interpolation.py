@@ -7,10 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rating_engine.plan.schema import Key
-from rating_engine.scoring.compiler.exact import Exact, Value
-from rating_engine.scoring.compiler.graph import Node
+from rating_engine.scoring.compiler import operations as op
+from rating_engine.scoring.compiler.graph import Graph, Node
 from rating_engine.scoring.compiler.matching import Groups, KeyCodes, locate
-from rating_engine.scoring.kernel import layout as op
 from rating_engine.scoring.refusals import Site
 
 
@@ -18,18 +17,17 @@ class Between(NamedTuple):
     """A value between two points, each a row or itself between points of the next key."""
 
     key: str
-    x: Value
-    start: Value
-    end: Value
+    x: Node
+    start: Node
+    end: Node
     low: "Between | Node"
     high: "Between | Node"
     on_point: Node
     beyond: Node  # -1 or 1 in a tail
 
 
-def bracket(exact: Exact, groups: Groups, size: int, keys: Sequence[tuple[Key, KeyCodes, Value]]) -> Between | Node:
+def bracket(graph: Graph, groups: Groups, size: int, keys: Sequence[tuple[Key, KeyCodes, Node]]) -> Between | Node:
     """A row is its index, or `size` if there is none."""
-    graph = exact.graph
     if not keys:
         row = np.full(groups.sets + 1, size)
         row[groups.group] = groups.rows
@@ -37,7 +35,7 @@ def bracket(exact: Exact, groups: Groups, size: int, keys: Sequence[tuple[Key, K
     key, codes, x = keys[0]
     width = 2 * len(codes.numbers) + 1  # each point has a code, and so has each stretch around them
     edges = np.column_stack((codes.numbers, np.nextafter(codes.numbers, math.inf))).ravel()
-    code = graph.search(exact.snap_to(x, codes.numbers), edges)
+    code = graph.add(op.Search(edges), graph.add(op.Beside(codes.numbers), x))
     cells, point_of_row = np.unique(groups.group * width + 2 * codes.first[groups.rows] + 1, return_inverse=True)
     group, here, none = cells // width, np.arange(len(cells)), len(cells)
     is_first, is_last = np.append(True, group[1:] > group[:-1]), np.append(group[1:] > group[:-1], True)
@@ -52,9 +50,9 @@ def bracket(exact: Exact, groups: Groups, size: int, keys: Sequence[tuple[Key, K
     stretch = locate(graph, cell, (groups.sets + 1) * width, bounds[order][1:], exact=False)
     low, high = ends[:, order]
     points = np.append(codes.numbers[cells % width // 2], 0.0)
-    start, end = (exact.written(graph.pick(stretch, points[side])) for side in (low, high))
+    start, end = (graph.add(op.Written(), graph.pick(stretch, points[side])) for side in (low, high))
     sides = (Groups(graph.pick(stretch, side), none, groups.rows, point_of_row) for side in (low, high))
-    lower, upper = (bracket(exact, side, size, keys[1:]) for side in sides)
+    lower, upper = (bracket(graph, side, size, keys[1:]) for side in sides)
     return Between(
         key.name, x, start, end, lower, upper, graph.pick(stretch, low == high), graph.pick(stretch, beyond[order])
     )
@@ -78,12 +76,13 @@ def stretches_of(place: Between | Node) -> Iterator[Between]:
         yield from (place, *stretches_of(place.low), *stretches_of(place.high))
 
 
-def blend(exact: Exact, place: Between | Node, read: Callable[[Node], Value], site: Site) -> Value:
+def blend(graph: Graph, place: Between | Node, read: Callable[[Node], Node], site: Site) -> Node:
     if not isinstance(place, Between):
         return read(place)
-    low, high = blend(exact, place.low, read, site), blend(exact, place.high, read, site)
-    gone, span = (exact.add(op.SUBTRACT, x, place.start, site) for x in (place.x, place.end))
+    low, high = blend(graph, place.low, read, site), blend(graph, place.high, read, site)
+    gone, span = (graph.add(op.Exactly("-"), x, place.start, site=site) for x in (place.x, place.end))
     # On a point the span is zero and unused; settling a zero would only waste time.
-    span = exact.select(place.on_point, exact.constant(1), span)
-    rise = exact.multiply(exact.add(op.SUBTRACT, high, low, site), exact.divide(gone, span, site), site)
-    return exact.select(place.on_point, low, exact.add(op.ADD, low, rise, site))
+    span = graph.select(place.on_point, graph.constant(1), span)
+    height = graph.add(op.Exactly("-"), high, low, site=site)
+    rise = graph.add(op.Exactly("*"), height, graph.add(op.Exactly("/"), gone, span, site=site), site=site)
+    return graph.select(place.on_point, low, graph.add(op.Exactly("+"), low, rise, site=site))

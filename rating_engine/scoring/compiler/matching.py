@@ -8,10 +8,10 @@ import numpy as np
 
 from rating_engine.plan.schema import Key
 from rating_engine.plan.values import WILDCARD, Interval, fold
+from rating_engine.scoring.compiler import operations as op
 from rating_engine.scoring.compiler.graph import Graph, Node
 from rating_engine.scoring.compiler.texts import ordinals, positions
-from rating_engine.scoring.kernel import layout as op
-from rating_engine.scoring.kernel.jit import Reals, Words
+from rating_engine.scoring.numbers import Reals, Words
 
 
 class KeyCodes(NamedTuple):
@@ -75,7 +75,7 @@ class Groups(NamedTuple):
 def locate(graph: Graph, cell: Node, cells: int, bounds: Words, exact: bool) -> Node:
     """For exact bounds, the cell's position among them or their number; else how many are at or below it."""
     if cells > 8 * len(bounds) + 4096:
-        return graph.find(cell, bounds.astype(np.float64)) if exact else graph.search(cell, bounds.astype(np.float64))
+        return graph.add((op.Find if exact else op.Search)(bounds.astype(np.float64)), cell)
     if not exact:
         return graph.pick(cell, np.searchsorted(bounds, np.arange(cells), "right"))
     places = np.full(cells, len(bounds))

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from rating_engine.plan.schema import Model
 from rating_engine.plan.values import spell
+from rating_engine.scoring.compiler import operations as op
 from rating_engine.scoring.compiler.axes import cut_axis, lower_smooth
 from rating_engine.scoring.compiler.context import Read, Show
 from rating_engine.scoring.compiler.formulas import Formulas
 from rating_engine.scoring.compiler.graph import Graph, Node
 from rating_engine.scoring.compiler.terms import term_effect, term_line
-from rating_engine.scoring.kernel import layout as op
 from rating_engine.scoring.refusals import Site, Wording
 from rating_engine.worksheet import Line
 
@@ -25,22 +25,21 @@ def lower_model(formulas: Formulas, model: Model) -> tuple[Node, dict[str, Node]
     total = graph.constant(model.intercept)
     parts = [_Part(total, (), lambda *_: Line("intercept", "intercept", model.name))]
     if model.offset:
-        offset = lower_smooth(formulas, context.analysis.formula(model.offset, model.each)).node
+        offset = lower_smooth(formulas, context.analysis.formula(model.offset, model.each))
         parts.append(_Part(offset, (), lambda *_: Line("offset", "offset", model.name, formula=model.offset)))
     shown = {}
     for term in model.terms:
         cuts = [cut_axis(formulas, term, axis) for axis in term.axes]
         effect = term_effect(formulas, model, term, cuts)
-        reads = [node for cut in cuts for node in (cut.value.node, cut.piece, *(note[1] for note in cut.notes))]
+        reads = [node for cut in cuts for node in (cut.value, cut.piece, *(note[1] for note in cut.notes))]
         parts.append(_Part(effect, reads, partial(term_line, model, term, cuts)))
         shown[term.name] = graph.add(op.EXP, effect) if model.link == "log" else effect
     for first in range(1, len(parts), 3):
         effects = [*(part.effect for part in parts[first : first + 3]), graph.constant(0), graph.constant(0)]
         total = graph.add(op.ADD_FOUR, total, *effects[:3], site=overflow)
-    scope = formulas.inputs.scopes[model.each] if model.each else graph.policy
     # A node of its own marks where this model, and not just an equal one, was needed.
-    mean = graph.lift(_inverse_link(graph, model, total, overflow), scope)
-    result = graph.add(op.COPY, mean, scope=scope, tag=model.name)
+    mean = graph.lift(_inverse_link(graph, model, total, overflow), formulas.scope)
+    result = graph.add(op.COPY, mean, scope=formulas.scope, tag=model.name)
     for number, part in enumerate(parts):
         relativity = graph.add(op.EXP, part.effect) if model.link == "log" else graph.constant(math.nan)
         context.record(f"{number}", result, (part.effect, relativity, *part.reads), partial(part.line, relativity))
@@ -62,8 +61,8 @@ class _Part(NamedTuple):
 
 
 def _inverse_link(graph: Graph, model: Model, eta: Node, site: Site) -> Node:
-    def apply(code: int, *args: Node | float) -> Node:
-        return graph.add(code, *(arg if isinstance(arg, Node) else graph.constant(arg) for arg in args), site=site)
+    def apply(operation: op.Operation, *args: Node | float) -> Node:
+        return graph.add(operation, *(x if isinstance(x, Node) else graph.constant(x) for x in args), site=site)
 
     if model.link == "identity":
         return eta

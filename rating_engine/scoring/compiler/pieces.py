@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rating_engine.plan.schema import Bins, BSpline, Hinges, Polynomial
-from rating_engine.scoring.kernel.jit import Reals, Words
+from rating_engine.scoring.numbers import Reals, Words
 
 
 class Pieces(NamedTuple):

@@ -1,5 +1,6 @@
-"""Lowers a whole plan: its definitions in order, its outputs, and the verdict on each policy."""
+"""Compiles a whole plan: lowers its definitions, its outputs and the verdict on each policy, then makes them exact."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import NamedTuple
@@ -9,17 +10,15 @@ import numpy as np
 from rating_engine.plan.analysis import Analysis, Output
 from rating_engine.plan.formula import Formula, InputAt
 from rating_engine.plan.schema import Model, Rule, Step
-from rating_engine.results import Reason
+from rating_engine.results import STATUSES, Reason
+from rating_engine.scoring.compiler import operations as op
 from rating_engine.scoring.compiler.context import Context, Read, Show, Working
-from rating_engine.scoring.compiler.exact import Exact, Value
+from rating_engine.scoring.compiler.exact import ExactnessPass
 from rating_engine.scoring.compiler.formulas import Formulas
 from rating_engine.scoring.compiler.graph import Graph, Node
 from rating_engine.scoring.compiler.inputs import Inputs
 from rating_engine.scoring.compiler.models import lower_model
-from rating_engine.scoring.compiler.program import needs_of
 from rating_engine.scoring.compiler.tables import Tables
-from rating_engine.scoring.kernel import layout as op
-from rating_engine.scoring.slots import Slot
 from rating_engine.worksheet import Line
 
 
@@ -33,108 +32,112 @@ class Result(NamedTuple):
 
 
 @dataclass
-class Lowered:
+class CompiledPlan:
+    analysis: Analysis
     graph: Graph
-    slots: dict[Node, Slot]
-    verdict: Node  # the policy's status, or NaN
+    verdict: Node  # the index of the policy's status, or NaN
     outputs: list[Result]
     details: list[Result]
-    workings: list[Working]
-    ids: dict[str, InputAt | None]  # by list
+    workings: list[Working]  # these name nodes from before the exactness pass,
+    node_of: Callable[[Node], Node]  # and this gives what each became
+    texts: Callable[[Formula], tuple[str, ...]]
+
+    def id_of(self, items: str) -> InputAt | None:
+        return self.analysis.space.inputs.get(f"{items}.{self.analysis.space.lists[items].id}")
 
 
-def lower_plan(analysis: Analysis) -> Lowered:
+def compile_plan(analysis: Analysis) -> CompiledPlan:
     with np.errstate(all="ignore"):
-        return _PlanLowering(analysis).lowered()
+        plan = _Lowering(analysis)
+        outputs = [plan.results.pop(output.name)._replace(anchor=None) for output in analysis.outputs]
+        verdict = plan.verdict([result.node for result in outputs])
+        exact = ExactnessPass(plan.graph)
+    needs = exact.graph.needs(exact.of(verdict))
+
+    def made_exact(results: list[Result]) -> list[Result]:
+        return [one._replace(node=exact.of(one.node), anchor=one.anchor and exact.of(one.anchor)) for one in results]
+
+    details = [one for one in made_exact([*plan.terms, *plan.results.values()]) if one.anchor in needs]
+    workings = [working for working in plan.context.workings.values() if exact.of(working.anchor) in needs]
+    return CompiledPlan(
+        analysis, exact.graph, exact.of(verdict), made_exact(outputs), details, workings, exact.of, plan.context.texts
+    )
 
 
-class _PlanLowering:
+class _Lowering:
     def __init__(self, analysis: Analysis) -> None:
-        self.analysis, self.graph = analysis, Graph()
-        self.context = Context(analysis, self.graph, Exact(self.graph))
-        self.inputs = Inputs(self.context)
-        self.formulas = Formulas(self.context, self.inputs, Tables(self.context))
+        self.analysis, self.context = analysis, Context(analysis)
+        self.graph, self.inputs = self.context.graph, Inputs(self.context)
         self.results: dict[str, Result] = {}
-        self.details: list[Result] = []
+        self.terms: list[Result] = []
         self.rules: dict[str, Node] = {}
-
-    def lowered(self) -> Lowered:
-        space = self.analysis.space
-        for name, formula in space.results.items():
+        on_policy = Formulas(self.context, self.inputs, Tables(self.context))
+        for name, formula in analysis.space.results.items():
             assert formula
-            self.context.subject, part = name, space.definitions[name]
-            formulas = replace(self.formulas, each=part.each, in_model=isinstance(part, Model))
+            self.context.subject, part = name, analysis.space.definitions[name]
+            formulas = replace(on_policy, each=part.each, in_model=isinstance(part, Model))
             if isinstance(part, Model):
                 self._model(formulas, part, formula)
             else:
                 self._step(formulas, part, formula)
-        outputs = [self.results.pop(output.name)._replace(anchor=None) for output in self.analysis.outputs]
-        verdict = self._verdict([result.node for result in outputs])
-        needs = needs_of(self.graph, verdict)
-        details = [one for one in (*self.details, *self.results.values()) if one.anchor in needs]
-        workings = [working for working in self.context.workings.values() if working.anchor in needs]
-        ids = {name: space.inputs.get(f"{name}.{items.id}") for name, items in space.lists.items()}
-        return Lowered(self.graph, self.inputs.slots, verdict, outputs, details, workings, ids)
 
     def _model(self, formulas: Formulas, model: Model, formula: Formula) -> None:
         node, terms = lower_model(formulas, model)
-        self._keep(formulas, model, formula, Value(node))
+        self._keep(formulas, model, formula, node)
         for name, shown in terms.items():
             output = Output(f"{model.name}.{name}", "number", 0, model.each)
-            self.details.append(Result(output, self.graph.lift(shown, node.scope), anchor=node))
+            self.terms.append(Result(output, self.graph.lift(shown, node.scope), anchor=node))
 
     def _step(self, formulas: Formulas, part: Step | Rule, formula: Formula) -> None:
-        graph, value = self.graph, formulas.lower(formula)
-        scope = self.inputs.scopes[part.each] if part.each else graph.policy
-        node = graph.add(op.COPY, graph.lift(value.node, scope), scope=scope, derived=value.node.derived, tag=part.name)
-        value = replace(value, node=node)
+        value = self.graph.lift(formulas.lower(formula), formulas.scope)
+        node = self.graph.add(op.COPY, value, scope=formulas.scope, tag=part.name)
 
         def write(read: Read, show: Show) -> Line:
             if isinstance(part, Step):
-                return Line("step", part.name, formula=part.formula, value=show(formula, value))
+                return Line("step", part.name, formula=part.formula, value=show(formula, node))
             note = f"{part.action}: {part.message}" if read(node) == 1 else ""
-            return Line("rule", part.name, formula=part.when, value=show(formula, value), note=note)
+            return Line("rule", part.name, formula=part.when, value=show(formula, node), note=note)
 
         self.context.record(part.name, node, (), write)
         if isinstance(part, Rule):
             self.rules[part.name] = node
         else:
-            self._keep(formulas, part, formula, value)
+            self._keep(formulas, part, formula, node)
 
-    def _keep(self, formulas: Formulas, part: Model | Step, formula: Formula, value: Value) -> None:
-        self.context.results[part.name] = value
-        output, node = self.analysis.output_of(part.name), value.node
+    def _keep(self, formulas: Formulas, part: Model | Step, formula: Formula, value: Node) -> None:
+        graph, output = self.graph, self.analysis.output_of(part.name)
+        node = self.context.results[part.name] = value
         if formula.op == "round" and output.places:  # already a whole number of its last place
-            node = self.graph.add(op.NEAREST, self.graph.add(op.MULTIPLY, node, self.graph.constant(10**output.places)))
+            node = graph.add(op.NEAREST, graph.add(op.MULTIPLY, value, graph.constant(10**output.places)))
         elif output.type in ("amount", "integer"):
-            node = self.context.exact.units(value, output.places, "half_up", formulas.too_large(formula))
+            node = graph.add(op.Round(output.places, "half_up", in_units=True), value, site=formulas.too_large(formula))
         elif output.type == "number":
-            node = self.context.exact.nearest(value).node
-        self.results[part.name] = Result(output, node, value.texts, value.node)
+            node = graph.add(op.AsDouble(shown_only=True), value)
+        self.results[part.name] = Result(output, node, self.context.texts(formula), value)
 
     def _on_policy(self, node: Node) -> Node:
         """The greatest over a policy's items; NaN if any is."""
-        if node.scope is self.graph.policy:
-            return node
-        return self.graph.gather(op.MOST, node, self.graph.constant(1), node.scope)
+        while node.scope:
+            node = self.graph.gather(op.Gather("max"), node, self.graph.constant(1), node.scope)
+        return node
 
     def _after(self, nodes: list[Node], result: Node) -> Node:
         return reduce(lambda later, node: self.graph.add(op.AFTER, self._on_policy(node), later), nodes, result)
 
-    def _verdict(self, outputs: list[Node]) -> Node:
+    def verdict(self, outputs: list[Node]) -> Node:
         graph, rules = self.graph, self.analysis.plan.rules
         applies = {name: self._on_policy(graph.add(op.IS_TRUE, node)) for name, node in self.rules.items()}
         applies = {name: graph.add(op.LESS, graph.constant(0), most) for name, most in applies.items()}  # if no items
-        verdict = graph.constant(op.PRICED)
-        for action, status in (("refer", op.REFERRED), ("decline", op.DECLINED)):
-            if action == "decline":
+        verdict = graph.constant(STATUSES.index("priced"))
+        for action, status in (("refer", STATUSES.index("referred")), ("decline", STATUSES.index("declined"))):
+            if action == "decline":  # a policy that is declined needs no outputs
                 verdict = self._after([*outputs, *self.rules.values()], verdict)
             if tests := [applies[rule.name] for rule in rules if rule.action == action]:
                 any_applies = reduce(lambda a, b: graph.add(op.MAXIMUM, a, b), tests)
                 verdict = graph.select(any_applies, graph.constant(status), verdict)
         # IS_TRUE swallows a refusal, so only a plan without rules can leave its inputs' checks to its outputs.
-        needs = {} if rules else needs_of(graph, verdict)
-        verdict = self._after([check for check in self.inputs.checks if needs.get(check) != op.ALWAYS], verdict)
+        always = {} if rules else graph.needs(verdict)
+        verdict = self._after([check for check in self.inputs.checks if not always.get(check)], verdict)
         for rule in rules:
             graph.note(Reason(rule.action, rule.name, rule.message), applies[rule.name], verdict, high=0)
         return verdict

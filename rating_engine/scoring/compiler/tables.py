@@ -11,14 +11,13 @@ from rating_engine.plan.formula import Formula
 from rating_engine.plan.schema import Column, Key, Table
 from rating_engine.plan.values import read_ordinal
 from rating_engine.results import Note
+from rating_engine.scoring.compiler import operations as op
 from rating_engine.scoring.compiler.context import Context, Read, Show
-from rating_engine.scoring.compiler.exact import Value, whole
 from rating_engine.scoring.compiler.graph import Node
 from rating_engine.scoring.compiler.interpolation import Between, blend, bracket, rows_of, stretches_of
 from rating_engine.scoring.compiler.matching import KeyCodes, key_codes, select_rows
 from rating_engine.scoring.compiler.texts import positions, recode
-from rating_engine.scoring.kernel import layout as op
-from rating_engine.scoring.kernel.jit import Reals
+from rating_engine.scoring.numbers import Reals
 from rating_engine.worksheet import Line
 
 
@@ -27,33 +26,32 @@ class Tables:
         self.context, self.graph = context, context.graph
         self._codes: dict[tuple[str, str], KeyCodes] = {}
         self._places: dict[Hashable, Between | Node] = {}
-        self._values: dict[Hashable, Value] = {}
+        self._values: dict[Hashable, Node] = {}
 
     def codes(self, table: Table, key: Key) -> KeyCodes:
         if (table.name, key.name) not in self._codes:
             self._codes[table.name, key.name] = key_codes(key)
         return self._codes[table.name, key.name]
 
-    def prefixes(self, table: Table, key: Key) -> tuple[str, ...]:
-        return self.codes(table, key).texts
-
-    def lookup(self, formula: Formula, table: Table, keys: Sequence[Value], prefixes: dict[str, Value]) -> Value:
+    def lookup(self, formula: Formula, table: Table, keys: Sequence[Node], prefixes: dict[str, Node]) -> Node:
         column = next((column for column in table.columns if column.name == formula.value[1]), None)
         strict = column is not None and column.fallback is None
         # A text literal's node is the same whatever the text.
-        asked = (table.name, strict, *((key.node, key.texts[:1]) for key in keys))
+        asked = (table.name, strict, *keys, *(self.context.texts(arg)[:1] for arg in formula.args))
         if asked not in self._places:
             self._places[asked] = self._place(formula, table, keys, prefixes, strict)
         if (asked, formula.value) not in self._values:
             place = self._places[asked]
-            value = self._value(formula, table, column, place) if column else whole(self._found(table, place))
+            value = (
+                self._value(formula, table, column, place) if column else self.graph.whole(self._found(table, place))
+            )
             self._values[asked, formula.value] = value
-            self.graph.anchors.add(value.node)
+            self.graph.anchors.add(value)
             self._record(formula, table, keys, place, value)
         return self._values[asked, formula.value]
 
     def _place(
-        self, formula: Formula, table: Table, values: Sequence[Value], prefixes: dict[str, Value], strict: bool
+        self, formula: Formula, table: Table, values: Sequence[Node], prefixes: dict[str, Node], strict: bool
     ) -> Between | Node:
         keys, nodes, interpolated = [], [], []
         for key, arg, value in zip(table.keys, formula.args, values, strict=True):
@@ -61,27 +59,27 @@ class Tables:
             if key.match == "interpolate":
                 interpolated.append((key, codes, value))
                 continue
-            node = prefixes[key.name].node if key.match == "prefix" else self._code(key, codes, value)
+            node = prefixes[key.name] if key.match == "prefix" else self._code(arg, codes, value)
             if strict and np.isnan(matched := codes.matched()).any():
                 known = tuple(dict.fromkeys(key.cells)) if key.match == "exact" else ()
                 site = self.context.site(arg, "no_row", f"has no row in table {table.name}", known)
-                node = self.graph.pick(node, matched, replace(site, texts=value.texts), value.node)
+                node = self.graph.pick(node, matched, site, value)
             keys.append(codes)
             nodes.append(node)
         groups = select_rows(self.graph, table.size, keys, nodes)
-        return bracket(self.context.exact, groups, table.size, interpolated)
+        return bracket(self.graph, groups, table.size, interpolated)
 
-    def _code(self, key: Key, codes: KeyCodes, value: Value) -> Node:
-        if key.type == "text":
-            return recode(self.graph, value, codes.texts)
-        x = self.context.exact.snap_to(value, codes.boundaries)
-        return self.graph.search(x, codes.numbers) if key.match == "range" else self.graph.find(x, codes.numbers)
+    def _code(self, arg: Formula, codes: KeyCodes, value: Node) -> Node:
+        if arg.type == "text":
+            return recode(self.graph, value, self.context.texts(arg), codes.texts)
+        x = self.graph.add(op.Beside(codes.boundaries), value)
+        return self.graph.add((op.Search if codes.match == "range" else op.Find)(codes.numbers), x)
 
     def _found(self, table: Table, place: Between | Node) -> Node:
         last = reduce(lambda a, b: self.graph.add(op.MAXIMUM, a, b), rows_of(place))
         return self.graph.add(op.LESS, last, self.graph.constant(table.size))
 
-    def _value(self, formula: Formula, table: Table, column: Column, place: Between | Node) -> Value:
+    def _value(self, formula: Formula, table: Table, column: Column, place: Between | Node) -> Node:
         context, graph, texts = self.context, self.graph, formula.text_values
         cells: Reals = (positions(column.texts, texts) if column.texts else np.array(column.numbers)).astype(np.float64)
         cells[list(column.blanks)] = math.nan
@@ -94,34 +92,29 @@ class Tables:
             absent = context.site(formula.args[0], "no_row", f"has no row in table {table.name}")
         blank = context.plain_site(formula, "no_row", f"table {table.name} gives no {column.name} for this {keys}")
 
-        def read(row: Node) -> Value:
+        def read(row: Node) -> Node:
             if column.fallback is None:
-                shown = place.x.node if isinstance(place, Between) and len(formula.args) == 1 else None
+                shown = place.x if isinstance(place, Between) and len(formula.args) == 1 else None
                 row = graph.pick(row, np.append(np.arange(table.size), math.nan), absent, shown)
             node = graph.pick(row, np.append(cells, fallback), blank)
-            return (
-                whole(node)
-                if formula.places == 0 and np.nanmax(abs(cells), initial=0) < 1e15
-                else context.exact.written(node, formula.places)
-            )
+            too_long = formula.places == 0 and np.nanmax(abs(cells), initial=0) >= 1e15
+            return node if column.texts else graph.add(op.Written(None if too_long else formula.places), node)
 
         overflow = context.plain_site(formula, "undefined", f"{formula.text} has no finite value", shared=True)
-        value = line = blend(context.exact, place, read, overflow)
+        value = line = blend(graph, place, read, overflow)
         if column.fallback is not None:
             found = self._found(table, place)
             if isinstance(place, Between):
-                value = context.exact.select(found, line, context.exact.constant(fallback))
+                value = graph.select(found, line, graph.constant(fallback))
             message = f"no row in table {table.name}, so its fallback was used"
-            graph.note(Note("fallback", context.field_of(formula), message), found, value.node, low=1)
+            graph.note(Note("fallback", context.field_of(formula), message), found, value, low=1)
         for stretch in stretches_of(place):
             arg = formula.args[[key.name for key in table.keys].index(stretch.key)]
             note = Note("extrapolation", context.field_of(arg), f"outside the points of table {table.name}")
-            graph.note(note, stretch.beyond, line.node, 0, 0)
-        return replace(value, texts=texts)
+            graph.note(note, stretch.beyond, line, 0, 0)
+        return value
 
-    def _record(
-        self, formula: Formula, table: Table, keys: Sequence[Value], place: Between | Node, value: Value
-    ) -> None:
+    def _record(self, formula: Formula, table: Table, keys: Sequence[Node], place: Between | Node, value: Node) -> None:
         rows, name = tuple(rows_of(place)), ".".join(filter(None, formula.value))
 
         def describe(row: int) -> str:
@@ -138,5 +131,5 @@ class Tables:
             note = "extrapolated" if beyond else "interpolated" if len(matched) > 1 else ""
             return replace(line, matched=" and ".join(map(describe, matched)), note=note)
 
-        reads = (*rows, *(key.node for key in keys), *(stretch.beyond for stretch in stretches_of(place)))
-        self.context.record(name, value.node, reads, write)
+        reads = (*rows, *keys, *(stretch.beyond for stretch in stretches_of(place)))
+        self.context.record(name, value, reads, write)

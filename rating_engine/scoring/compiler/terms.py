@@ -9,12 +9,12 @@ import numpy as np
 from rating_engine.errors import Fault, PlanError
 from rating_engine.plan.formula import Formula
 from rating_engine.plan.schema import Model, Term
+from rating_engine.scoring.compiler import operations as op
 from rating_engine.scoring.compiler.axes import Cut
 from rating_engine.scoring.compiler.context import Read, Show
 from rating_engine.scoring.compiler.formulas import Formulas
-from rating_engine.scoring.compiler.graph import Graph, Node, words
-from rating_engine.scoring.kernel import layout as op
-from rating_engine.scoring.kernel.jit import Reals
+from rating_engine.scoring.compiler.graph import Graph, Node
+from rating_engine.scoring.numbers import Reals
 from rating_engine.scoring.refusals import Site
 from rating_engine.worksheet import Line
 
@@ -33,7 +33,7 @@ def term_effect(formulas: Formulas, model: Model, term: Term, cuts: Sequence[Cut
     orders = [powers.shape[len(cuts) + index] for index in curves]
     effect = _horner(graph, powers.reshape(*powers.shape[: len(cuts)], *orders), cuts, curves, cell, site)
     for index, cut in enumerate(cuts):
-        if cut.piece.op == op.CONSTANT and index not in curves:  # a flat polynomial still needs its input
+        if cut.piece.constant is not None and index not in curves:  # a flat polynomial still needs its input
             effect = graph.add(op.AFTER, cut.x, effect)
     for cut in cuts:
         for note, x, low, high in cut.notes:
@@ -53,25 +53,22 @@ def _powers(coefficients: Reals, cuts: Sequence[Cut]) -> Reals:
 
 def _horner(graph: Graph, powers: Reals, cuts: Sequence[Cut], curves: Sequence[int], cell: Node, site: Site) -> Node:
     if not curves:
-        return graph.constant(powers.item()) if cell.op == op.CONSTANT else graph.pick(cell, powers.ravel())
+        return graph.constant(powers.item()) if cell.constant is not None else graph.pick(cell, powers.ravel())
     cut = cuts[curves[0]]
-    if len(curves) == 1 and cell.op != op.CONSTANT:
+    if len(curves) == 1 and cell.constant is None:
         along = [-1 if index == curves[0] else 1 for index in range(powers.ndim)]
         origins = np.broadcast_to(cut.pieces.origins.reshape(along), (*powers.shape[:-1], 1))
         table = np.concatenate((origins, powers[..., ::-1]), axis=-1).reshape(-1, powers.shape[-1] + 1)
-        if cell.op == op.COUNT_EDGES and cell.args[0] is cut.x and table.shape[1] == 5:
-            return graph.add(op.CUBIC, cut.x, table=np.append(cell.table, words(table)), size=cell.size, site=site)
-        table = np.vstack((np.full(table.shape[1], math.nan), table))
-        return graph.add(op.CURVE, cut.x, cell, table=words(table), size=table.shape[1], site=site)
+        return graph.add(op.Curve(table), cut.x, cell, site=site)
     origins = cut.pieces.origins
-    origin = graph.constant(origins[0]) if cut.piece.op == op.CONSTANT else graph.pick(cut.piece, origins)
-    t = cut.x if origin.detail == 0 else graph.add(op.SUBTRACT, cut.x, origin, site=site)
+    origin = graph.constant(origins[0]) if cut.piece.constant is not None else graph.pick(cut.piece, origins)
+    t = cut.x if origin.constant == 0 else graph.add(op.SUBTRACT, cut.x, origin, site=site)
     highest, *rest = (
         _horner(graph, part, cuts, curves[1:], cell, site) for part in np.moveaxis(powers, len(cuts), 0)[::-1]
     )
     for coefficient in rest:
         highest = graph.add(op.MULTIPLY, highest, t, site=site)
-        if coefficient.detail != 0:
+        if coefficient.constant != 0:
             highest = graph.add(op.ADD, highest, coefficient, site=site)
     return highest
 

@@ -1,4 +1,4 @@
-"""Text in a register is a position in a list of texts that is known when the plan is compiled."""
+"""Text is a position in a list of texts that is known when the plan is compiled."""
 
 from collections.abc import Sequence
 from itertools import repeat
@@ -7,9 +7,8 @@ import numpy as np
 
 from rating_engine.plan.table_cells import plain_numbers
 from rating_engine.plan.values import read_ordinal
-from rating_engine.scoring.compiler.exact import Value
 from rating_engine.scoring.compiler.graph import Graph, Node
-from rating_engine.scoring.kernel.jit import Reals, Words
+from rating_engine.scoring.numbers import Reals, Words
 
 
 def positions(texts: Sequence[str], among: Sequence[str]) -> Words:
@@ -25,8 +24,6 @@ def ordinals(texts: Sequence[str], kind: str) -> Reals:
     return np.array(plain_numbers(texts, kind) or [read_ordinal(text, kind) for text in texts], np.float64) + 0.0
 
 
-def recode(graph: Graph, text: Value, among: Sequence[str]) -> Node:
-    """The text's position in another list, or its length."""
-    if text.texts == among:
-        return text.node
-    return graph.pick(text.node, np.append(positions(text.texts, among), len(among)))
+def recode(graph: Graph, position: Node, texts: Sequence[str], among: Sequence[str]) -> Node:
+    """From a position in one list of texts to the same text's in another, or its length."""
+    return position if texts == among else graph.pick(position, np.append(positions(texts, among), len(among)))

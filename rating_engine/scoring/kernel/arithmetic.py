@@ -1,4 +1,4 @@
-"""Operations that work row by row. Each takes the registers, its rows, then the offsets of its result and operands."""
+"""The routines that work row by row. routines.py says what their parameters are."""
 
 import math
 from collections.abc import Callable
@@ -7,22 +7,23 @@ import numpy as np
 
 from rating_engine.scoring.kernel import elementary
 from rating_engine.scoring.kernel.elementary import finite
-from rating_engine.scoring.kernel.jit import Reals, U, Words, inline
-from rating_engine.scoring.kernel.layout import MISSING
+from rating_engine.scoring.kernel.jit import U, inline
 from rating_engine.scoring.kernel.machine import as_real, as_word
+from rating_engine.scoring.kernel.routines import REMARKED, UNDECIDED, routine
+from rating_engine.scoring.numbers import MISSING, Reals, Words
 
 _SMALLEST = 5e-324
 _LARGEST_UNITS = 1e15
 
 
-def _rowwise(scalar: Callable[[float, float], float]) -> Callable[[Reals, int, int, int, int], None]:
+def _rowwise(name: str, scalar: Callable[[float, float], float]) -> None:
+    """Makes a routine from a function of one row's operands. It must give NaN for NaN, to pass a refusal on."""
     one = inline(scalar)
 
+    @routine(name)
     def block(r: Reals, n: int, out: int, a: int, b: int) -> None:
         for i in range(n):
             r[U(out + i)] = one(r[U(a + i)], r[U(b + i)])
-
-    return inline(block)
 
 
 @inline
@@ -53,49 +54,49 @@ def _common(x: float, y: float) -> float:
 
 
 common_multiple = inline(_common)
-copy = _rowwise(lambda x, _: x)
-add = _rowwise(lambda x, y: finite(x + y))
-subtract = _rowwise(lambda x, y: finite(x - y))
-multiply = _rowwise(lambda x, y: _kept_from_zero(x * y, x, y))
-divide = _rowwise(lambda x, y: _kept_from_zero(x / y, x, y))
-minimum = _rowwise(lambda x, y: _unless_refused(x if x < y else y, x, y))
-maximum = _rowwise(lambda x, y: _unless_refused(x if x > y else y, x, y))
-absolute = _rowwise(lambda x, _: abs(x))
-floor = _rowwise(lambda x, _: np.floor(x) + 0.0)
-nearest = _rowwise(lambda x, _: np.rint(x) + 0.0)
-less = _rowwise(lambda x, y: _unless_refused(1.0 if x < y else 0.0, x, y))
-at_most = _rowwise(lambda x, y: _unless_refused(1.0 if x <= y else 0.0, x, y))
-equal = _rowwise(lambda x, y: _unless_refused(1.0 if x == y else 0.0, x, y))
-after = _rowwise(lambda x, y: y + (x - x))
-is_missing = _rowwise(lambda x, _: 1.0 if as_word(x) == MISSING else 0.0)
-is_true = _rowwise(lambda x, _: 1.0 if x == 1 else 0.0)
-log = _rowwise(lambda x, _: elementary.log(x))
-denominator = _rowwise(_denominator)
-common = _rowwise(_common)
+_rowwise("copy", lambda x, _: x)
+_rowwise("add", lambda x, y: finite(x + y))
+_rowwise("subtract", lambda x, y: finite(x - y))
+_rowwise("multiply", lambda x, y: _kept_from_zero(x * y, x, y))
+_rowwise("divide", lambda x, y: _kept_from_zero(x / y, x, y))
+_rowwise("minimum", lambda x, y: _unless_refused(x if x < y else y, x, y))
+_rowwise("maximum", lambda x, y: _unless_refused(x if x > y else y, x, y))
+_rowwise("absolute", lambda x, _: abs(x))
+_rowwise("floor", lambda x, _: np.floor(x) + 0.0)
+_rowwise("nearest", lambda x, _: np.rint(x) + 0.0)
+_rowwise("less", lambda x, y: _unless_refused(1.0 if x < y else 0.0, x, y))
+_rowwise("at_most", lambda x, y: _unless_refused(1.0 if x <= y else 0.0, x, y))
+_rowwise("equal", lambda x, y: _unless_refused(1.0 if x == y else 0.0, x, y))
+_rowwise("after", lambda x, y: y + (x - x))
+_rowwise("is_missing", lambda x, _: 1.0 if as_word(x) == MISSING else 0.0)
+_rowwise("is_true", lambda x, _: 1.0 if x == 1 else 0.0)
+_rowwise("log", lambda x, _: elementary.log(x))
+_rowwise("denominator", _denominator)
+_rowwise("common_multiple", _common)
 
 
-@inline
-def library(r: Reals, n: int, out: int, a: int, b: int, function: int) -> None:
+@routine(choices=elementary.LIBRARY)
+def library(r: Reals, n: int, out: int, a: int, b: int, size: int) -> None:
     for i in range(n):
-        r[U(out + i)] = finite(elementary.library(function, r[U(a + i)], r[U(b + i)]))
+        r[U(out + i)] = finite(elementary.library(size, r[U(a + i)], r[U(b + i)]))
 
 
-@inline
+@routine()
 def add_four(r: Reals, n: int, out: int, a: int, b: int, c: int, d: int) -> None:
     for i in range(n):
         r[U(out + i)] = finite(r[U(a + i)] + r[U(b + i)] + r[U(c + i)] + r[U(d + i)])
 
 
-@inline
+@routine()
 def select(r: Reals, n: int, out: int, a: int, b: int, c: int) -> None:
     for i in range(n):
         test, yes, no = r[U(a + i)], r[U(b + i)], r[U(c + i)]
         r[U(out + i)] = (yes if test == 1 else no) + (test - test)
 
 
-@inline
-def check(r: Reals, n: int, out: int, a: int, program: Words, at: int, whole: int) -> None:
-    low, high = as_real(program[U(at)]), as_real(program[U(at + 1)])
+@routine()
+def check(r: Reals, n: int, out: int, a: int, program: Words, at: int) -> None:
+    low, high, whole = as_real(program[U(at)]), as_real(program[U(at + 1)]), program[U(at + 2)]
     for i in range(0 if whole else n):
         x = r[U(a + i)]
         r[U(out + i)] = x + 0.0 if (x >= low) & (x <= high) else math.nan
@@ -112,35 +113,35 @@ def count_outside(r: Reals, n: int, a: int, low: float, high: float) -> int:
     return outside
 
 
-@inline
-def note(r: Reals, n: int, out: int, a: int, program: Words, at: int) -> bool:
-    """Whether any row is outside a range. The trace later works out which."""
+@routine()
+def remark(r: Reals, n: int, out: int, a: int, program: Words, at: int) -> int:
+    """Only counts the rows outside the range. The trace later works out which they are."""
     r[U(out)] = count_outside(r, n, a, as_real(program[U(at)]), as_real(program[U(at + 1)]))
-    return bool(r[U(out)] != 0)
+    return REMARKED * int(r[U(out)] != 0)
 
 
-@inline
-def round_halves(r: Reals, n: int, out: int, a: int, mode: int) -> None:
-    """Whole units from a count of half units, by an index into ROUNDING_MODES."""
-    for i in range(n if mode == 0 else 0):
+@routine(choices=("half_up", "half_even", "up", "down"))
+def round_halves(r: Reals, n: int, out: int, a: int, size: int) -> None:
+    for i in range(n if size == 0 else 0):
         r[U(out + i)] = np.floor((np.floor(abs(r[U(a + i)])) + 1) / 2)
-    for i in range(n if mode == 1 else 0):
+    for i in range(n if size == 1 else 0):
         r[U(out + i)] = np.rint(abs(r[U(a + i)]) / 2)
-    for i in range(n if mode == 2 else 0):
+    for i in range(n if size == 2 else 0):
         r[U(out + i)] = np.ceil(np.ceil(abs(r[U(a + i)])) / 2)
-    for i in range(n if mode == 3 else 0):
+    for i in range(n if size == 3 else 0):
         r[U(out + i)] = np.floor(abs(r[U(a + i)]) / 2)
     for i in range(n):
         units = r[U(out + i)]
         r[U(out + i)] = math.copysign(units, r[U(a + i)]) + 0.0 if units < _LARGEST_UNITS else math.nan
 
 
-@inline
-def snap(r: Reals, n: int, out: int, a: int, b: int, c: int, d: int, program: Words, at: int) -> bool:
-    """Puts a computed value on the side of a boundary that its exact value is on; true if some row is undecided.
+@routine()
+def snap(r: Reals, n: int, out: int, a: int, b: int, c: int, d: int, program: Words, at: int) -> int:
+    """Puts a computed value on the side of a boundary that its exact value is on, or leaves NaN if it cannot tell.
 
     The value is within `error` of exact, and exact less the boundary is a multiple of 1 / denominator. So a value
-    further away than its error stands, and one that is near is a tie if no other multiple is in reach.
+    further away than its error stands. One that is nearer is exactly within 2 errors of the boundary, and so is a tie
+    if that is less than 1 / denominator; 2.5 leaves room for rounding.
     """
     relative, margin = as_real(program[U(at)]), as_real(program[U(at + 1)])
     undecided = 0
@@ -152,4 +153,4 @@ def snap(r: Reals, n: int, out: int, a: int, b: int, c: int, d: int, program: Wo
         tie = (distance <= error) & (2.5 * error * r[U(d + i)] < 1)
         r[U(out + i)] = x if stands else boundary if tie else math.nan
         undecided += not (stands | tie)
-    return undecided != 0
+    return UNDECIDED * (undecided != 0)

@@ -2,20 +2,21 @@
 
 import math
 
-from rating_engine.scoring.kernel import layout as at
+from rating_engine.scoring.kernel import instructions as at
 from rating_engine.scoring.kernel.elementary import small_word
 from rating_engine.scoring.kernel.interpreter import PLAIN, execute, field, policy_of, register
-from rating_engine.scoring.kernel.jit import Bytes, Reals, U, Words, entry, inner
+from rating_engine.scoring.kernel.jit import U, entry, inner
 from rating_engine.scoring.kernel.loading import load
 from rating_engine.scoring.kernel.machine import as_real, as_word, read_i64
 from rating_engine.scoring.kernel.trace import mark_notes, refuses, rows_that_may_refuse, sweep
+from rating_engine.scoring.numbers import Bytes, Reals, Words
 
 # How a wanted result is described: its register, where it goes in `results`, the address of its list's offsets,
 # the register, if any, whose unneeded rows it is blank for, and whether it is written as Arrow's 128-bit decimals.
 REGISTER, INTO, BOUNDS, MASK, DECIMAL, WANTED_WIDTH = range(6)
 # A policy's first refusal.
 INSTRUCTION, ITEM, SHOWN, REFUSAL_WIDTH = range(4)
-# What `score_rows` gives: flags, or the instruction at which a policy paused, negated.
+# `score_rows` gives the instruction at which a policy paused, or else these flags, negated.
 SOME_NOT_PRICED, SOME_NOTED, UNREAD = 1, 2, 4
 
 
@@ -47,7 +48,9 @@ def _record_refusals(program: Words, r: Reals, needed: Bytes, statuses: Bytes, r
     """Goes backwards, so that each policy is left with its first refusal."""
     for policy in range(start, start + int(r[at.ROWS])):
         if statuses[U(policy)] == at.INVALID:
-            refusals[U(policy * REFUSAL_WIDTH + INSTRUCTION)] = 0  # if no instruction owns up
+            refusals[U(policy * REFUSAL_WIDTH + INSTRUCTION)] = (
+                0  # stays so if no operation that has a wording is to blame
+            )
     for i in range(program[at.COUNT] - 1, program[at.FIRST] - 1, -1):
         rows, out, refused = rows_that_may_refuse(program, r, i), register(program, r, i), 0
         for row in range(rows):
@@ -105,10 +108,10 @@ def score_rows(
         if resume <= program[at.FIRST] and not load(
             r, program[at.REGISTERS], stride, columns, words, spare, start, stop
         ):
-            return UNREAD
+            return -UNREAD
         ended = execute(program, r, max(resume, program[at.FIRST]), resume > 0, False)
         if ended > 0:
-            return -ended
+            return ended
         if ended != PLAIN or masked:
             sweep(program, r, needed)
         if ended != PLAIN:
@@ -119,4 +122,4 @@ def score_rows(
                 _record_refusals(program, r, needed, statuses, refusals, start)
         _copy_results(program, r, needed, wanted, results, start, stop - start)
         start = stop
-    return flags
+    return -flags

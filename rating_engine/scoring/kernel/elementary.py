@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from rating_engine.scoring.kernel.jit import Reals, U, inline, inner
-from rating_engine.scoring.kernel.layout import LIBRARY_FUNCTIONS
+from rating_engine.scoring.kernel.jit import U, inline, inner
 from rating_engine.scoring.kernel.machine import as_real, as_word, fma
+from rating_engine.scoring.kernel.routines import routine
+from rating_engine.scoring.numbers import Reals
 
 _LN2 = math.log(2)
 _LN2_REST = 2.3190468138462996e-17  # ln 2 less its nearest double
@@ -14,9 +15,6 @@ _SHIFT = 1.5 * 2.0**52  # adding it leaves a number's nearest integer in the low
 _ROOT_HALF = int(np.float64(math.sqrt(0.5)).view(np.int64))
 _EXP_SERIES = tuple((1 / math.factorial(power), 1 / math.factorial(power - 1)) for power in range(13, 1, -2))
 _ATANH_SERIES = tuple((2 / power, 2 / (power - 2)) for power in range(21, 1, -4))
-SQRT, EXP, EXPM1, LOG, LOG1P, LOG2, LOG10, SIN, COS, TANH, ERFC, ATAN2, POWER, QUOTIENT, REMAINDER, CIVIL = range(
-    len(LIBRARY_FUNCTIONS)
-)
 
 
 @inline
@@ -53,7 +51,7 @@ def _twos(x: float) -> tuple[float, float]:
     return x, fma(x, 1 / _LN2, _SHIFT)
 
 
-@inline
+@routine()
 def exp(r: Reals, n: int, out: int, a: int) -> None:
     """2^k times a Taylor series in the remainder; within one unit in the last place.
 
@@ -95,6 +93,13 @@ def _civil(day: int) -> float:
     return float(10_000 * year + 100 * ((month + 2) % 12 + 1) + in_month // 5 + 1)
 
 
+LIBRARY = (
+    *("sqrt", "exp", "expm1", "log", "log1p", "log2", "log10", "sin", "cos", "tanh"),
+    *("erfc", "atan2", "**", "//", "%", "civil"),
+)
+SQRT, EXP, EXPM1, LOG, LOG1P, LOG2, LOG10, SIN, COS, TANH, ERFC, ATAN2, POWER, QUOTIENT, REMAINDER, CIVIL = range(16)
+
+
 @inner
 def library(function: int, x: float, y: float) -> float:
     """The C library's functions, which agree with the fitting libraries' to the last bit almost everywhere."""
@@ -128,4 +133,6 @@ def library(function: int, x: float, y: float) -> float:
         return math.pow(x, y)
     if function == QUOTIENT:
         return x // y
-    return x % y if function == REMAINDER else _civil(int(x))
+    if function == REMAINDER:
+        return x % y
+    return _civil(int(x)) if function == CIVIL else math.nan

@@ -8,9 +8,10 @@ from datetime import date
 import numpy as np
 from numba.types import ExternalFunction, float64, int64, void
 
-from rating_engine.scoring.kernel import layout as at
-from rating_engine.scoring.kernel.jit import Reals, U, Words, inline
+from rating_engine.scoring.kernel import instructions as at
+from rating_engine.scoring.kernel.jit import U, inline
 from rating_engine.scoring.kernel.machine import read_i64
+from rating_engine.scoring.numbers import Reals, Words
 
 # The header holds these types' addresses. Exact types, since `bool` is an `int` and must not pass for a number.
 TYPES = (float, np.float64, int, str, bool, type(None), date)
@@ -39,7 +40,7 @@ def load_fields(program: Words, r: Reals, policy: int) -> bool:
         if not value:
             if not flags & OPTIONAL:
                 return False
-            absent, value = True, program[at.NONE]
+            absent, value = True, program[at.NONE_OBJECT]
         elif flags & FIRST_VIEW:
             found += 1
         kind, types = type_of(value), at.TYPES

@@ -9,8 +9,9 @@ four words per slot, which are the key, its number as a double, and a spare.
 
 import numpy as np
 
-from rating_engine.scoring.kernel.jit import U, Words, entry, inline, signed
+from rating_engine.scoring.kernel.jit import U, entry, inline, signed
 from rating_engine.scoring.kernel.machine import as_real, high_product, low_product
+from rating_engine.scoring.numbers import Words
 
 MAX_KEYS = 2**24
 _NUMBER_BITS = (MAX_KEYS - 1) << 8

@@ -10,19 +10,18 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import event
-from numpy.typing import NDArray
+
+from rating_engine.scoring import numbers
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-Words = NDArray[np.int64]
-Reals = NDArray[np.float64]
-Bytes = NDArray[np.uint8]
 U: Callable[[Any], int] = cast(Any, np.uint64)
 signed: Callable[[Any], int] = cast(Any, np.int64)
 
 # Nothing in the kernel allocates, so it can do without reference counts.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-# Numba's cache notices edits to a function's own file only, so entries are named for every file here.
-_SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+# Numba's cache notices edits to a function's own file only, so entries are named for every file that it reads.
+_FILES = [*sorted(Path(__file__).parent.glob("*.py")), Path(numbers.__file__)]
+_SOURCES = b"".join(path.read_bytes() for path in _FILES)
 _EDITION = hashlib.sha256(_SOURCES + bytes(bool(numba.config.BOUNDSCHECK))).hexdigest()[:12]
 
 

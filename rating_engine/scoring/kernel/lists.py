@@ -1,74 +1,76 @@
-"""Operations between scopes: a policy, the items of one of its lists, and pairs of items."""
+"""The routines that work between scopes: a policy, the items of one of its lists, and pairs of items."""
 
 import math
 import sys
 
 from rating_engine.scoring.kernel.arithmetic import common_multiple
-from rating_engine.scoring.kernel.jit import Reals, U, inner
-from rating_engine.scoring.kernel.layout import LEAST, MOST, SUM
+from rating_engine.scoring.kernel.jit import U
+from rating_engine.scoring.kernel.routines import routine
+from rating_engine.scoring.numbers import Reals
 
 _LARGEST = sys.float_info.max
+SUM, LEAST, MOST = range(3)
 
 
-@inner
-def expand(r: Reals, owners: int, out: int, counts: int) -> int:
-    """Opens a scope: writes each of its rows' owner, and gives the number of rows."""
-    rows = 0
-    for owner in range(owners):
-        for _ in range(int(r[U(counts + owner)])):
-            r[U(out + rows)] = owner
-            rows += 1
-    return rows
+@routine()
+def expand(r: Reals, m: int, out: int, a: int, rows: int) -> None:
+    """Opens a scope: writes each of its rows' owner, and the number of its rows."""
+    made = 0
+    for owner in range(m):
+        for _ in range(int(r[U(a + owner)])):
+            r[U(out + made)] = owner
+            made += 1
+    r[U(rows)] = made
 
 
-@inner
-def position(r: Reals, n: int, out: int, owner: int) -> None:
+@routine()
+def position(r: Reals, n: int, out: int, a: int) -> None:
     for i in range(n):
-        r[U(out + i)] = r[U(out + i - 1)] + 1 if i and r[U(owner + i)] == r[U(owner + i - 1)] else 0.0
+        r[U(out + i)] = r[U(out + i - 1)] + 1 if i and r[U(a + i)] == r[U(a + i - 1)] else 0.0
 
 
-@inner
-def starts(r: Reals, n: int, out: int, counts: int) -> None:
+@routine()
+def starts(r: Reals, n: int, out: int, a: int) -> None:
     total = 0.0
     for i in range(n):
         r[U(out + i)] = total
-        total += r[U(counts + i)]
+        total += r[U(a + i)]
 
 
-@inner
-def take(r: Reals, n: int, out: int, a: int, index: int) -> None:
+@routine()
+def take(r: Reals, n: int, out: int, a: int, b: int) -> None:
     for i in range(n):
-        r[U(out + i)] = r[U(a + int(r[U(index + i)]))]
+        r[U(out + i)] = r[U(a + int(r[U(b + i)]))]
 
 
-@inner
-def gather(r: Reals, n: int, out: int, a: int, passes: int, owner: int, items: int, kind: int) -> None:
+@routine(choices=("sum", "min", "max", "common_multiple"))
+def gather(r: Reals, n: int, m: int, out: int, a: int, b: int, c: int, size: int) -> None:
     """Folds the items that pass into their owners, in order."""
     for i in range(n):
-        r[U(out + i)] = 0.0 if kind == SUM else _LARGEST if kind == LEAST else -_LARGEST if kind == MOST else 1.0
-    for i in range(items):
-        if r[U(passes + i)] == 0:
+        r[U(out + i)] = 0.0 if size == SUM else _LARGEST if size == LEAST else -_LARGEST if size == MOST else 1.0
+    for i in range(m):
+        if r[U(b + i)] == 0:
             continue
-        into, x = out + int(r[U(owner + i)]), r[U(a + i)]
+        into, x = out + int(r[U(c + i)]), r[U(a + i)]
         held = r[U(into)]
-        if x != x or held != held or r[U(passes + i)] != 1:
+        if x != x or held != held or r[U(b + i)] != 1:
             held = math.nan
-        elif kind == SUM:
+        elif size == SUM:
             held += x
-        elif kind == LEAST:
+        elif size == LEAST:
             held = x if x < held else held
-        elif kind == MOST:
+        elif size == MOST:
             held = x if x > held else held
         else:
             held = common_multiple(x, held)
         r[U(into)] = held
 
 
-@inner
-def repeated(r: Reals, n: int, out: int, a: int, places: int) -> None:
+@routine()
+def repeated(r: Reals, n: int, out: int, a: int, b: int) -> None:
     """Refuses an id that an earlier item of the same policy has."""
     for i in range(n):
         r[U(out + i)] = r[U(a + i)]
-        for earlier in range(i - int(r[U(places + i)]), i):
+        for earlier in range(i - int(r[U(b + i)]), i):
             if r[U(a + earlier)] == r[U(a + i)]:
                 r[U(out + i)] = math.nan

@@ -1,9 +1,9 @@
 """Loads a block of a book's Arrow columns into the input slots."""
 
 from rating_engine.scoring.kernel import text
-from rating_engine.scoring.kernel.jit import Bytes, Reals, U, Words, inline, inner, pasted
-from rating_engine.scoring.kernel.layout import MISSING
+from rating_engine.scoring.kernel.jit import U, inline, inner, pasted
 from rating_engine.scoring.kernel.machine import as_real, read_f64, read_i32, read_i64, read_u8
+from rating_engine.scoring.numbers import MISSING, Bytes, Reals, Words
 
 # How a column is described to the kernel. DATA and VALID are its buffers, and OFFSET its first row in them.
 # EXTRA is the bytes of strings, the buffer addresses of views, or the codes of a dictionary's values; SIZE counts

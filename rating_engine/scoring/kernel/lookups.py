@@ -1,9 +1,11 @@
-"""Operations that find a bin, level, row or piece, and read what is stored for it."""
+"""The routines that find a bin, level, row or piece, and read what is stored for it."""
 
 from rating_engine.scoring.kernel.elementary import small_real, small_word
 from rating_engine.scoring.kernel.hashing import probe, shape
-from rating_engine.scoring.kernel.jit import Reals, U, Words, inline, signed
+from rating_engine.scoring.kernel.jit import U, inline, signed
 from rating_engine.scoring.kernel.machine import as_real, as_word, fma, four_cubics
+from rating_engine.scoring.kernel.routines import routine
+from rating_engine.scoring.numbers import Reals, Words
 
 
 @inline
@@ -31,7 +33,7 @@ def _passed(x: float, edges: tuple[float, ...]) -> int:
     return count
 
 
-@inline
+@routine()
 def count_edges(r: Reals, n: int, out: int, a: int, program: Words, at: int, size: int) -> None:
     """How many of a few edges are at or below each value. They are padded with NaN to a multiple of six."""
     edges = _six(program, at)
@@ -43,7 +45,7 @@ def count_edges(r: Reals, n: int, out: int, a: int, program: Words, at: int, siz
             r[U(out + i)] += small_real(_passed(r[U(a + i)], edges))
 
 
-@inline
+@routine()
 def search(r: Reals, n: int, out: int, a: int, program: Words, at: int, size: int) -> None:
     """The same for many edges: a grid of `size` cells gives a start, and all rows then halve their steps together."""
     origin, scale, step = as_real(program[U(at)]), as_real(program[U(at + 1)]), program[U(at + 2)]
@@ -61,7 +63,7 @@ def search(r: Reals, n: int, out: int, a: int, program: Words, at: int, size: in
         r[U(out + i)] = small_real(as_word(r[U(out + i)])) + (r[U(a + i)] - r[U(a + i)])
 
 
-@inline
+@routine()
 def find(r: Reals, n: int, out: int, a: int, program: Words, at: int, size: int) -> None:
     """Each value's position among `size` numbers, or `size`."""
     layout = shape(program, at)
@@ -71,14 +73,14 @@ def find(r: Reals, n: int, out: int, a: int, program: Words, at: int, size: int)
         r[U(out + i)] = (found if found >= 0 else size) + (x - x)
 
 
-@inline
+@routine()
 def pick(r: Reals, n: int, out: int, a: int, program: Words, at: int) -> None:
     _entries(r, n, out, a, 1)
     for i in range(n):
         r[U(out + i)] = as_real(program[U(at + as_word(r[U(out + i)]))])
 
 
-@inline
+@routine()
 def curve(r: Reals, n: int, out: int, a: int, b: int, program: Words, at: int, size: int) -> None:
     """A piece's polynomial. Each piece has `size` words: its origin, then its coefficients from the highest power.
 
@@ -110,7 +112,7 @@ def _cubics(r: Reals, n: int, out: int, a: int, program: Words, at: int) -> None
         r[U(out + i)] = value
 
 
-@inline
+@routine()
 def cubic(r: Reals, n: int, out: int, a: int, program: Words, at: int, size: int) -> None:
     """`count_edges` and `curve` in one. The table holds `size` edges, then the pieces."""
     edges = _six(program, at)

@@ -7,9 +7,9 @@ Each hash table is preceded by the addresses of its keys' offsets, of their byte
 import math
 
 from rating_engine.scoring.kernel.hashing import is_roomy, mix, number_at, probe, probe_roomy, shape, slot_of
-from rating_engine.scoring.kernel.jit import Bytes, Reals, U, Words, entry, inline, inner, signed
-from rating_engine.scoring.kernel.layout import MISSING
+from rating_engine.scoring.kernel.jit import U, entry, inline, inner, signed
 from rating_engine.scoring.kernel.machine import as_real, as_word, prefetch, read_f64, read_i32, read_i64, read_u8
+from rating_engine.scoring.numbers import MISSING, Bytes, Reals, Words
 
 INLINE = 12  # the bytes that an Arrow string view holds itself
 PADDING = 16

@@ -1,10 +1,11 @@
 """Looks back over a block that has been run: which work each policy needed, its notes, and where it was refused."""
 
-from rating_engine.scoring.kernel import layout as at
+from rating_engine.scoring.kernel import instructions as at
 from rating_engine.scoring.kernel.arithmetic import count_outside
 from rating_engine.scoring.kernel.interpreter import field, policy_of, register
-from rating_engine.scoring.kernel.jit import Bytes, Reals, U, Words, entry, inline, inner, signed
+from rating_engine.scoring.kernel.jit import U, entry, inline, inner, signed
 from rating_engine.scoring.kernel.machine import as_real
+from rating_engine.scoring.numbers import Bytes, Reals, Words
 
 _RUN = 32  # notes are mostly rare, so rows are passed over this many at a time
 
@@ -25,25 +26,25 @@ def sweep(program: Words, r: Reals, needed: Bytes) -> None:
             for row in range(_rows(program, r, i)):
                 needed[U(out + row)] = 0
     for i in range(program[at.COUNT] - 1, program[at.FIRST] - 1, -1):
-        op, n, out = field(program, i, at.OP), _rows(program, r, i), register(program, r, i)
+        n, out = _rows(program, r, i), register(program, r, i)
         if field(program, i, at.NEED) == at.NEVER:
             continue
         a, b = register(program, r, field(program, i, at.A)), register(program, r, field(program, i, at.B))
-        for operand in range(at.A, at.A + 1 if op == at.SNAP else at.D + 1):
-            source = field(program, i, operand)
-            if field(program, source, at.NEED) != at.SOMETIMES:
+        for operand in range(4):
+            source, role = field(program, i, at.A + operand), field(program, i, at.ROLES) >> 8 * operand & 0xFF
+            if role == at.NONE or field(program, source, at.NEED) != at.SOMETIMES:
                 continue
             into = register(program, r, source)
-            if op == at.TAKE:
-                for row in range(n if operand == at.A else 0):
+            if role == at.INDEXED:
+                for row in range(n):
                     needed[U(into + int(r[U(b + row)]))] |= needed[U(out + row)]
-            elif op == at.GATHER:
+            elif role in (at.ITEMS, at.PASSING):
                 owner = register(program, r, field(program, i, at.C))
                 for row in range(_rows(program, r, source)):
-                    if operand != at.A or r[U(b + row)] == 1:
+                    if role == at.ITEMS or r[U(b + row)] == 1:
                         needed[U(into + row)] |= needed[U(out + int(r[U(owner + row)]))]
-            elif op == at.SELECT and operand != at.A:
-                taken = 1.0 if operand == at.B else 0.0
+            elif role in (at.IF_TRUE, at.IF_FALSE):
+                taken = 1.0 if role == at.IF_TRUE else 0.0
                 for row in range(n):
                     needed[U(into + row)] |= needed[U(out + row)] & (r[U(a + row)] == taken)
             else:
@@ -55,9 +56,7 @@ def sweep(program: Words, r: Reals, needed: Bytes) -> None:
 def mark_notes(program: Words, r: Reals, needed: Bytes, marks: Words, noted: Bytes, first: int) -> None:
     """Sets a bit for each note that a policy has. A policy's words of `marks` mean nothing until it is `noted`."""
     words = len(marks) // len(noted)
-    for i in range(program[at.COUNT] - 1, program[at.FIRST] - 1, -1):
-        if field(program, i, at.OP) != at.NOTE:
-            return  # notes come last
+    for i in range(program[at.REMARKS], program[at.COUNT]):
         if r[U(register(program, r, i))] == 0:
             continue
         table, number = field(program, i, at.AT), field(program, i, at.SIZE)
@@ -86,7 +85,7 @@ def refuses(program: Words, r: Reals, needed: Bytes, instruction: int, row: int)
     for operand in range(at.A, at.D + 1):
         source = field(program, instruction, operand)
         x = r[U(register(program, r, source) + row)]
-        if x != x and field(program, source, at.OP) != at.SLOT:
+        if x != x and source >= program[at.FIRST]:  # a NaN in a slot is not yet a refusal
             return False
     return True
 

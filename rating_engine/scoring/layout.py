@@ -1,0 +1,185 @@
+"""Lays a compiled plan out as the flat program that the kernel runs. No other module knows both."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from rating_engine.results import Note, Reason
+from rating_engine.scoring.compiler import operations as op
+from rating_engine.scoring.compiler.graph import Node, Scope, too_large
+from rating_engine.scoring.compiler.plans import CompiledPlan
+from rating_engine.scoring.kernel import instructions as at
+from rating_engine.scoring.kernel.hashing import build_table
+from rating_engine.scoring.kernel.interpreter import OPCODES
+from rating_engine.scoring.kernel.routines import CHOICES
+from rating_engine.scoring.numbers import Bytes, Reals, Words
+from rating_engine.scoring.slots import Slot
+
+MAX_REFUSALS = 50  # of one quote
+FEW_EDGES = 30  # up to here, comparing with every edge is quicker than a search
+
+
+class Instruction(NamedTuple):
+    routine: str
+    args: tuple[Node, ...]
+    size: int = 0
+    tables: tuple[Words, ...] = ()
+
+
+class Layout:
+    """What all of a plan's programs share: the slots that inputs are loaded into, and the encoded operations."""
+
+    def __init__(self, plan: CompiledPlan) -> None:
+        self.plan, graph = plan, plan.graph
+        self.scopes: dict[Scope, int] = {scope: number for number, scope in enumerate([(), *graph.owners])}
+        self.policies = {scope: graph.rows_in((), scope) for scope in graph.owners}
+        self.positions = {scope: graph.position(scope) for scope in graph.owners}
+        self.shown = {node: plan.node_of(node) for one in plan.workings for node in (one.anchor, *one.reads)}
+        loads = sorted(
+            ((node, node.operation) for node in graph.nodes if isinstance(node.operation, op.Load)),
+            key=lambda pair: self.scopes[pair[0].scope],
+        )
+        self.slots = {
+            node: Slot(load.at, load.view, load.texts, load.most_items, plan.analysis) for node, load in loads
+        }
+        self._slot_of = {load.identity(): self.slots[node] for node, load in loads}
+        self.always = graph.needs(plan.verdict)
+        remarks = [(node, node.operation) for node in graph.nodes if isinstance(node.operation, op.Remark)]
+        self.remarks = {remark: bit for bit, remark in enumerate(dict.fromkeys(one.remark for _, one in remarks))}
+        self.remarking = [node for node, _ in remarks if node.args[1] in self.always]
+        self._encoded: dict[Node, Instruction] = {}
+
+    def fixed_value(self, node: Node) -> float:
+        if isinstance(node.operation, op.Default):
+            return self._slot_of[node.operation.load.identity()].read(node.operation.load.at.input.default)
+        return 0.0 if node.constant is None else node.constant
+
+    def instruction(self, node: Node) -> Instruction:
+        if node not in self._encoded:
+            self._encoded[node] = self._encode(node)
+        return self._encoded[node]
+
+    def _encode(self, node: Node) -> Instruction:
+        match node.operation:
+            case op.Constant() | op.Default() | op.Load():
+                return Instruction("copy", ())  # never run
+            case op.Search(edges):
+                return _search(node.args, edges)
+            case op.Find(numbers):
+                if (table := build_table(np.zeros(len(numbers), np.int64), _words(numbers + 0.0))) is None:
+                    raise too_large("a lookup could not be indexed")
+                return Instruction("find", node.args, len(numbers), (table,))
+            case op.Pick(values):  # a refused row reads the NaN that comes first
+                return Instruction("pick", node.args, 0, (_words(math.nan), _words(values)))
+            case op.Curve(pieces):
+                (x, piece), width = node.args, pieces.shape[1]
+                if width == 5 and (search := self.instruction(piece))[:2] == ("count_edges", (x,)):
+                    return Instruction("cubic", (x,), search.size, (*search.tables, _words(pieces)))
+                return Instruction("curve", node.args, width, (_words([math.nan] * width), _words(pieces)))
+            case op.Remark(remark, low, high):
+                return Instruction("remark", node.args, self.remarks[remark], (_words([low, high]),))
+        # Any other operation's numbers make its table, in order. Its text, if it has any, picks a routine's choice.
+        name = node.operation.name
+        settings = () if isinstance(node.operation, op.Plain) else vars(node.operation).values()
+        choice = next((CHOICES[name].index(one) for one in settings if isinstance(one, str)), 0)
+        return Instruction(
+            name, node.args, choice, (_words([one for one in settings if isinstance(one, int | float)]),)
+        )
+
+
+def _words(values: ArrayLike) -> Words:
+    return np.ascontiguousarray(values, np.float64).ravel().view(np.int64)
+
+
+def _search(args: tuple[Node, ...], edges: Reals) -> Instruction:
+    if len(edges) <= FEW_EDGES:
+        padded = np.append(edges, [math.nan] * (-len(edges) % 6 if len(edges) else 6))
+        return Instruction("count_edges", args, len(padded), (_words(padded),))
+    # The second edge from each end sets the grid, as the outermost are often far out.
+    cells, origin = 4 * len(edges), edges[1]
+    with np.errstate(all="ignore"):
+        scale = np.nan_to_num(cells / (edges[-2] - origin), posinf=0.0)
+        home = np.nan_to_num((edges - origin) * scale).clip(0, cells - 1).astype(np.int64)
+    crowds = np.bincount(home, minlength=cells)
+    step = 1 << int(crowds.max()).bit_length() - 1
+    header, starts = np.append(_words([origin, scale]), step), np.cumsum(crowds) - crowds
+    return Instruction("search", args, cells, (header, starts, _words(edges), _words([math.nan] * 2 * step)))
+
+
+class Program:
+    """The instructions that a plan's verdict and some wanted nodes need. The slots take the registers from 1 on."""
+
+    def __init__(self, layout: Layout, wanted: Iterable[Node]) -> None:
+        self.layout, plan = layout, layout.plan
+        kept = {plan.verdict, *wanted, *layout.remarking, *layout.policies.values()}
+        for node in reversed(plan.graph.nodes):
+            if node in kept:
+                kept.update(layout.instruction(node).args, filter(None, (node.shown, node.item)))
+        ordered = [node for node in plan.graph.nodes if node in kept and not isinstance(node.operation, op.Remark)]
+        given = [*layout.slots, *(node for node in ordered if node.operation.fixed)]
+        worked = [node for node in ordered if node.args]
+        self.nodes = [plan.graph.constant(0), *given, *worked, *layout.remarking]
+        self.register = {node: number for number, node in enumerate(self.nodes) if number}
+        self.first = 1 + len(given)
+        self.base = -(-(at.ROWS + len(layout.scopes)) // 8) * 8
+        self.mark_words = len(layout.remarks) // at.NOTE_BITS + 1
+        self.fixed = np.array([layout.fixed_value(node) for node in self.nodes[: self.first]])
+        needs = {None: at.NEVER, False: at.SOMETIMES, True: at.ALWAYS}
+        self.needs = [at.NEVER, *(needs[layout.always.get(node)] for node in self.nodes[1:])]
+        self.words = self._assemble()
+
+    def _assemble(self) -> Words:
+        layout, register = self.layout, self.register
+        header = np.zeros(at.HEADER, np.int64)
+        header[[at.FIRST, at.COUNT, at.REGISTERS]] = self.first, len(self.nodes), self.base
+        header[[at.VERDICT, at.BRANCHES]] = register[layout.plan.verdict], at.SOMETIMES in self.needs
+        header[at.REMARKS] = len(self.nodes) - len(layout.remarking)
+        rows, tables, end = [], list[Words](), at.HEADER + len(self.nodes) * at.WIDTH
+        for node, need in zip(self.nodes, self.needs, strict=True):
+            routine, args, size, own = layout.instruction(node)
+            operands = [*(register[arg] for arg in args), 0, 0, 0, 0][:4]
+            roles = sum(getattr(at, role.name) << 8 * i for i, role in enumerate(node.operation.roles[: len(args)]))
+            scopes = layout.scopes[node.scope], layout.scopes[args[-1].scope if args else ()]
+            shown, item = register[node.shown] if node.shown else -1, register[node.item] if node.item else 0
+            policy = register[layout.policies[node.scope]] if node.scope else 0
+            rows.append([OPCODES[routine], *scopes, *operands, end, size, roles, need, shown, item, policy])
+            tables += own
+            end += sum(map(len, own))
+        return np.concatenate((header, np.array(rows, np.int64).ravel(), *tables))
+
+    def remarks_in(self, marks: Sequence[int]) -> tuple[tuple[Note, ...], tuple[Reason, ...]]:
+        """The notes and reasons whose bits are set."""
+        bits = sum(word << index * at.NOTE_BITS for index, word in enumerate(marks))
+        made = [remark for remark, bit in self.layout.remarks.items() if bits >> bit & 1]
+        notes = tuple(one for one in made if isinstance(one, Note))
+        return notes, tuple(one for one in made if isinstance(one, Reason))
+
+
+class Registers:
+    """One thread's working memory for a program: `stride` rows for each node, and which of them a result needed."""
+
+    def __init__(self, program: Program, stride: int) -> None:
+        self.program, self.stride = program, stride
+        size = program.base + len(program.nodes) * stride
+        memory = np.zeros(size + 8)
+        self.values: Reals = memory[-memory.ctypes.data % 64 // 8 :][:size]  # on a cache line
+        self.values[at.STRIDE], self.values[at.ROWS] = stride, 1
+        self.grid = self.values[program.base :].reshape(-1, stride)
+        self.grid[: program.first] = program.fixed[:, None]
+        self.needed: Bytes = np.zeros(size, np.uint8)
+        self.needed[program.base :].reshape(-1, stride)[:] = np.equal(program.needs, at.ALWAYS)[:, None]
+        self.cells: Any = self.values.data  # a memoryview reads one number faster than an array does
+        self.marks, self.refusals = np.zeros(program.mark_words, np.int64), np.zeros(2 * MAX_REFUSALS, np.int64)
+        self.spare = np.zeros(1024, np.uint8)  # for folding text
+
+    def start(self, node: Node) -> int:
+        return self.program.base + self.program.register[node] * self.stride
+
+    def read(self, node: Node, row: int) -> float:
+        return float(self.cells[self.start(node) + row])
+
+    def rows(self, scope: Scope) -> int:
+        return int(self.cells[at.ROWS + self.program.layout.scopes[scope]])

@@ -1,0 +1,11 @@
+"""What the compiler, the readers and the kernel all agree on: array types, and the NaNs that have a meaning."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Words = NDArray[np.int64]
+Reals = NDArray[np.float64]
+Bytes = NDArray[np.uint8]
+
+# The bits of NaNs with a meaning, found only in the slots that inputs are loaded into.
+MISSING, UNREADABLE, LOST_ZEROS = (0x7FFC_5EED_0000_0000 + index for index in range(1, 4))
