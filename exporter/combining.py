@@ -131,6 +131,7 @@ def _join(first: Input, first_plan: str, second: Input, second_plan: str) -> Inp
         for field, pick in (("min", max), ("max", min), ("fitted_min", min), ("fitted_max", max))
     }
     optional, description = first.optional and second.optional, first.description or second.description
+    first = first.replace(verbatim=first.verbatim or second.verbatim)
     return first.replace(values=values, optional=optional, description=description, **ends)
 
 

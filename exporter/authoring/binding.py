@@ -78,6 +78,8 @@ def _bound_term(term: Term, parts: Mapping[str, str], bindings: Bindings) -> Ter
         for field in ("coefficients", "standard_errors", "credibility")
         if (values := getattr(term, field))
     }
+    for field in ("blanks", "without_data", "without_claims"):
+        arrays[field] = tuple(np.flatnonzero(np.isin(kept, getattr(term, field))).tolist())
     if term.covariance:
         arrays["covariance"] = tuple(np.reshape(term.covariance, (size, size))[np.ix_(kept, kept)].ravel().tolist())
     return term.replace(axes=tuple(axes), **arrays)

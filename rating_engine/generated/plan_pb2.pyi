@@ -186,6 +186,7 @@ class Input(_message.Message):
     FITTED_MIN_FIELD_NUMBER: _builtins.int
     FITTED_MAX_FIELD_NUMBER: _builtins.int
     LENGTH_FIELD_NUMBER: _builtins.int
+    VERBATIM_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Required. The identifier that expressions use."""
     type: _builtins.str
@@ -209,6 +210,8 @@ class Input(_message.Message):
     fitted_max: _builtins.float
     length: _builtins.int
     """Version 2. For text, the number of characters that every value has once it is trimmed. Any other is refused."""
+    verbatim: _builtins.bool
+    """Version 2. Text matches a level only as it stands, and not also once it is trimmed and case-folded."""
     @_builtins.property
     def values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """If any are given, the only values accepted, as canonical strings."""
@@ -234,10 +237,11 @@ class Input(_message.Message):
         fitted_min: _builtins.float | None = ...,
         fitted_max: _builtins.float | None = ...,
         length: _builtins.int = ...,
+        verbatim: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_default", b"_default", "_fitted_max", b"_fitted_max", "_fitted_min", b"_fitted_min", "_max", b"_max", "_min", b"_min", "default", b"default", "fitted_max", b"fitted_max", "fitted_min", b"fitted_min", "max", b"max", "min", b"min"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_default", b"_default", "_fitted_max", b"_fitted_max", "_fitted_min", b"_fitted_min", "_max", b"_max", "_min", b"_min", "column", b"column", "default", b"default", "description", b"description", "fields", b"fields", "fitted_max", b"fitted_max", "fitted_min", b"fitted_min", "id", b"id", "length", b"length", "max", b"max", "min", b"min", "name", b"name", "optional", b"optional", "type", b"type", "values", b"values"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_default", b"_default", "_fitted_max", b"_fitted_max", "_fitted_min", b"_fitted_min", "_max", b"_max", "_min", b"_min", "column", b"column", "default", b"default", "description", b"description", "fields", b"fields", "fitted_max", b"fitted_max", "fitted_min", b"fitted_min", "id", b"id", "length", b"length", "max", b"max", "min", b"min", "name", b"name", "optional", b"optional", "type", b"type", "values", b"values", "verbatim", b"verbatim"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__default: _TypeAlias = _typing.Literal["default"]  # noqa: Y015
     _WhichOneofArgType__default: _TypeAlias = _typing.Literal["_default", b"_default"]  # noqa: Y015

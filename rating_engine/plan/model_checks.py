@@ -31,6 +31,7 @@ def model_faults(plan: Plan) -> Iterator[Fault]:
                 yield from _axis_faults(axis, f"{place}.axes[{number}]")
             if all(len(axis.bases) == 1 and axis.basis.size > 0 for axis in term.axes):
                 yield from _count_faults(term, place)
+                yield from _mark_faults(term, place)
                 yield from _size_faults(term, place)
                 cells += min(_cells(term), limits.MAX_TERM_CELLS)
     if cells > limits.MAX_PLAN_CELLS:
@@ -95,6 +96,17 @@ def _count_faults(term: Term, path: str) -> Iterator[Fault]:
         yield Fault(f"{path}.standard_errors", "cannot be negative")
     if term.credibility and not 0 <= min(term.credibility) <= max(term.credibility) <= 1:
         yield Fault(f"{path}.credibility", "must lie between 0 and 1")
+
+
+def _mark_faults(term: Term, path: str) -> Iterator[Fault]:
+    size, earlier = math.prod(term.shape), dict[int, str]()
+    for field in ("blanks", "without_data", "without_claims"):
+        for position, index in enumerate(getattr(term, field)):
+            if index >= size or index in earlier:
+                cause = f"the last coefficient is {size - 1:,}" if index >= size else f"{earlier[index]} has it already"
+                yield Fault(f"{path}.{field}[{position}]", f"is {index:,}, but {cause}")
+                break
+            earlier[index] = field
 
 
 def _size_faults(term: Term, path: str) -> Iterator[Fault]:

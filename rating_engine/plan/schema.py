@@ -86,6 +86,7 @@ class Input(Part):
     fitted_min: Number | None = None
     fitted_max: Number | None = None
     length: Annotated[Count, SINCE_2] = 0
+    verbatim: Annotated[StrictBool, SINCE_2] = False
 
     @property
     def label(self) -> str:

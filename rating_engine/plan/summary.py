@@ -5,11 +5,17 @@ from html import escape
 from typing import NamedTuple
 
 from rating_engine.plan.faults import counted
-from rating_engine.plan.schema import Axis, Bins, BSpline, Hinges, Input, Levels, Model, Plan, Table
+from rating_engine.plan.schema import Axis, Basis, Bins, BSpline, Hinges, Input, Levels, Model, Plan, Table, Term
 from rating_engine.plan.values import spell, spell_ordinal
 
 _MAX_ROWS = 250
 _MAX_CELL = 120
+_NAMED_CELLS = 20
+_THIN_CELLS = {
+    "blanks": "refused: the data cannot estimate it",
+    "without_data": "noted: too little data, so its value is not an estimate",
+    "without_claims": "noted: no claims, so its estimate ran away; group, override or credibility-weight it",
+}
 _TAILS = {"error": "refused", "zero": "no effect", "coefficient": "own coefficient"}
 
 
@@ -58,7 +64,7 @@ def _sections(plan: Plan) -> Iterator[Section]:
     for section in (
         Section("Inputs", ("input", "type", "accepts", "fitted range", "if missing"), inputs),
         Section("Tables", ("table", "rows", "keys", "columns"), [_table_row(table) for table in plan.tables]),
-        *map(_model_section, plan.models),
+        *(section for model in plan.models for section in (_model_section(model), _thin_section(model))),
         Section("Steps", ("step", "for each", "formula"), steps),
         Section("Rules", ("rule", "for each", "action", "when"), rules),
     ):
@@ -110,6 +116,8 @@ def _table_row(table: Table) -> tuple[str, ...]:
 def _model_section(model: Model) -> Section:
     link = model.link if model.power is None else f"power {_number(model.power)}"
     facts = [f"{link} link", f"intercept {_number(model.intercept)}"]
+    if model.source and (modelled := model.source.details.get("probability_of")):
+        facts.insert(0, f"the probability that {model.source.response or 'the response'} is {modelled!r}")
     facts += [f"offset {model.offset}"] if model.offset else []
     facts += [f"for each of {model.each}"] if model.each else []
     if model.source and model.source.library:
@@ -121,6 +129,45 @@ def _model_section(model: Model) -> Section:
         if axis.bases
     ]
     return Section(f"Model {model.name}: {', '.join(facts)}", ("term", "of", "basis", "outside its range"), rows)
+
+
+def _thin_section(model: Model) -> Section:
+    rows = []
+    for term in model.terms:
+        for field, treatment in _THIN_CELLS.items():
+            marked = [index for index in getattr(term, field) if index < len(term.coefficients)]
+            labels = list(dict.fromkeys(cell_label(term, index) for index in marked))
+            # A penalty often fills hundreds of cells, and none of them asks anything of the reader.
+            named = 3 if field == "without_data" else _NAMED_CELLS
+            more = [f"... {len(labels) - named:,} more"] if len(labels) > named else []
+            rows += [(term.name, label, treatment) for label in (*labels[:named], *more)]
+    return Section(f"Thin data in {model.name}", ("term", "where", "a policy there is"), rows)
+
+
+def cell_label(term: Term, index: int) -> str:
+    """The levels, bins and spans in which a policy meets one of a term's coefficients."""
+    labels = []
+    for axis in reversed(term.axes):
+        index, place = divmod(index, axis.size)
+        labels.append(f"{axis.of} {_place_label(axis.basis, place)}".rstrip())
+    return ", ".join(reversed(labels))
+
+
+def _place_label(basis: Basis, place: int) -> str:
+    match basis:
+        case _ if place == basis.size:
+            return "missing"
+        case Levels():
+            return f"= {basis.values[place]}" if place < len(basis.values) else "unseen"
+        case Bins():
+            low = None if place == 0 and basis.below == "open" else basis.edges[place]
+            high = None if place == basis.size - 1 and basis.above == "open" else basis.edges[place + 1]
+            return _range(low, high)
+        case BSpline():
+            return _range(basis.knots[place], basis.knots[place + basis.degree + 1])
+        case Hinges() if place:
+            return _range(basis.knots[place - 1], None)
+    return ""
 
 
 def _axis_cells(axis: Axis) -> tuple[str, str]:

@@ -44,6 +44,8 @@ class Slot(dict[Any, float]):
     @cached_property
     def folded(self) -> dict[str, int]:
         """The folded texts that stand for exactly one of the slot's."""
+        if self.view == "value" and self.at.input.verbatim:
+            return {}
         folds = list(map(fold, self.texts)) if self.view == "value" else self.texts
         found = dict(zip(folds, range(len(folds)), strict=True))
         if len(found) < len(folds):

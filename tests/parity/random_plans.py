@@ -33,7 +33,7 @@ INPUTS = [
     {"name": "band", "type": "integer", "values": ["1", "2", "3", "5"]},
     {"name": "flag", "type": "boolean", "default": "false"},
     {"name": "region", "type": "text"},
-    {"name": "cover", "type": "text", "optional": True},
+    {"name": "cover", "type": "text", "optional": True, "verbatim": True},
     {"name": "postcode", "type": "text"},
     {"name": "start", "type": "date"},
     {"name": "born", "type": "date"},
@@ -92,6 +92,13 @@ def random_basis(chance, kind):
     return {"degree": degree, "knots": knots, "below": pick(tails), "above": pick(tails)}
 
 
+def random_marks(chance, size):
+    """For one term in four, coefficients that the data could not support."""
+    marked = chance.sample(range(size), min(size, 1 + size // 5)) if chance.random() < 0.25 else []
+    kinds = [chance.choice(["blanks", "without_data", "without_claims"]) for _ in marked]
+    return {kind: sorted(index for index, own in zip(marked, kinds, strict=True) if own == kind) for kind in kinds}
+
+
 def random_model(chance, name, formulas, each=""):
     terms = []
     for number in range(chance.randint(0, 4)):
@@ -106,6 +113,7 @@ def random_model(chance, name, formulas, each=""):
                     "coefficients": [chance.gauss(0, 0.3) * scale for _ in range(size)],
                 }
             ]
+            terms[-1] |= random_marks(Random(terms[-1]["coefficients"][0]), size)
     model = {"name": name, "link": chance.choice(LINKS), "intercept": chance.gauss(0, 1), "terms": terms, "each": each}
     if model["link"] == "power":
         model |= {"power": chance.choice([-2, -1, 0.5, 1, 2, 0.3]), "intercept": chance.uniform(0, 4)}
@@ -165,7 +173,7 @@ class Draft:
 
     def __init__(self, chance, lists):
         self.chance, self.plan = chance, None
-        self.document = {"format_version": 1, "name": "random", "inputs": INPUTS + LISTS * lists}
+        self.document = {"format_version": 2, "name": "random", "inputs": INPUTS + LISTS * lists}
         self.document |= {"tables": [], "models": [], "steps": [{"name": "one", "formula": "1"}], "rules": []}
         self.document["outputs"] = ["one"]
         self.names = {

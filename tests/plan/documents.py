@@ -118,6 +118,7 @@ def newest_document():
         {
             "format_version": 2,
             "inputs[1].length": 5,
+            "inputs[1].verbatim": True,
             "models[0].terms[4].blanks": [1],
             "models[0].terms[1].without_data": [1],
             "models[0].terms[0].without_claims": [0],

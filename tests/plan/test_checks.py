@@ -104,6 +104,20 @@ def test_one_mistake_gives_one_fault_with_its_path(mistake):
     assert words in fault.message
 
 
+@pytest.mark.parametrize(
+    ("marks", "place", "words"),
+    [
+        ({"blanks": [0, 99]}, "blanks[1]", "is 99, but the last coefficient is"),
+        ({"without_data": [1, 1]}, "without_data[1]", "without_data has it already"),
+        ({"blanks": [0], "without_claims": [0]}, "without_claims[0]", "blanks has it already"),
+    ],
+)
+def test_a_coefficient_is_marked_once_and_must_exist(marks, place, words):
+    [fault] = faults_of(changed({"format_version": 2} | {f"{REGION}.{field}": own for field, own in marks.items()}))
+    assert fault.path == f"{REGION}.{place}"
+    assert words in fault.message
+
+
 def test_faults_of_every_kind_are_reported_together():
     changes = {
         "colour": "red",

@@ -21,6 +21,7 @@ class Row(NamedTuple):
     weights: dict[int, float]
     note: str = ""
     refusal: RefusalCode | None = None
+    idle: frozenset[int] = frozenset()  # those among the weights that are zero throughout the value's span or tail
 
 
 OUT_OF_RANGE = Row({}, refusal="out_of_range")
@@ -48,7 +49,8 @@ class AxisBasis:
             case Polynomial(degree=degree, center=center):
                 return Row({power: (float(x) - center) ** power for power in range(degree + 1)})
             case Hinges(knots=knots):
-                return Row(dict(enumerate([float(x), *(max(x - knot, 0.0) for knot in knots)])))
+                idle = frozenset(index for index, knot in enumerate(knots, start=1) if x < knot)
+                return Row(dict(enumerate([float(x), *(max(x - knot, 0.0) for knot in knots)])), idle=idle)
             case BSpline() as spline:
                 return self._spline_row(spline, float(x))
 
@@ -72,6 +74,7 @@ class AxisBasis:
         if low <= x <= high:
             return Row(self._evaluate(spline, x, x))
         end, tail = (low, spline.below) if x < low else (high, spline.above)
+        idle: frozenset[int] = frozenset()
         match tail:
             case "error":
                 return OUT_OF_RANGE
@@ -79,6 +82,7 @@ class AxisBasis:
                 weights = {}
             case "constant":
                 weights = self._evaluate(spline, end, end)
+                idle = frozenset(index for index in weights if not weights[index])
             case "polynomial":
                 weights = self._evaluate(spline, end, x)
             case "periodic":
@@ -87,7 +91,8 @@ class AxisBasis:
             case "linear":
                 values, slopes = self._evaluate(spline, end, end), self._evaluate(spline, end, end, derivative=1)
                 weights = {index: values[index] + slopes[index] * (x - end) for index in values}
-        return Row(weights, "extrapolation")
+                idle = frozenset(index for index in values if not (values[index] or slopes[index]))
+        return Row(weights, "extrapolation", idle=idle)
 
     def _evaluate(self, spline: BSpline, anchor: float, x: float, derivative: int = 0) -> dict[int, float]:
         """At `x`, the polynomials that the basis functions follow on the span that holds `anchor`."""

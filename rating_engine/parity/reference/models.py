@@ -63,15 +63,22 @@ def _effect(term: Term, axes: list[_AxisReader], scope: Scope) -> float:
         rows = every(lambda axis: axis.row(scope), axes)
     except OverflowError:
         rows = [Row({0: math.nan})] * len(axes)
-    parts = []
+    parts, met = [], set()
     for corner in product(*(row.weights.items() for row in rows)):
         position = 0
         for axis, (index, _) in zip(axes, corner, strict=True):
             position = position * axis.size + index
         parts.append(term.coefficients[position] * math.prod(weight for _, weight in corner))
-    if math.isfinite(effect := _total(parts)):
-        return effect
-    raise scope.refuse("undefined", f"term {term.name} has no finite value", *(axis.of for axis in axes))
+        if not any(index in row.idle for row, (index, _) in zip(rows, corner, strict=True)):
+            met.add(position)
+    read = ast.Tuple([axis.of for axis in axes])
+    if not math.isfinite(effect := _total(parts)):
+        raise scope.refuse("undefined", f"term {term.name} has no finite value", read)
+    if not met.isdisjoint(term.blanks):
+        raise scope.refuse("unseen_level", f"term {term.name} has no estimate here", read)
+    if not met.isdisjoint((*term.without_data, *term.without_claims)):
+        scope.note("fallback", f"term {term.name} had no data or no claims here", read)
+    return effect
 
 
 def _total(parts: list[float]) -> float:

@@ -45,7 +45,7 @@ class _ScalarReader:
         self.leading_zeros = any(re.fullmatch("0[0-9]+", level) for level in self.levels)
         self.leading_zeros |= any(re.fullmatch("0[0-9]*", fold(prefix)) for prefix in prefixes)
         self.folded = defaultdict(list)
-        for level in self.levels:
+        for level in () if declared.verbatim else self.levels:
             self.folded[fold(level)].append(level)
 
     def read(self, given: Any, place: str) -> Any:

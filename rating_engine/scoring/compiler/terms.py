@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rating_engine.errors import Fault, PlanError
 from rating_engine.plan.formula import Formula
 from rating_engine.plan.schema import Model, Term
+from rating_engine.results import Note
 from rating_engine.scoring.compiler.axes import Cut
-from rating_engine.scoring.compiler.context import Read, Show
+from rating_engine.scoring.compiler.context import Context, Read, Show
 from rating_engine.scoring.compiler.formulas import Formulas
 from rating_engine.scoring.compiler.graph import Graph, Node, words
 from rating_engine.scoring.kernel import layout as op
@@ -35,10 +37,41 @@ def term_effect(formulas: Formulas, model: Model, term: Term, cuts: Sequence[Cut
     for index, cut in enumerate(cuts):
         if cut.piece.op == op.CONSTANT and index not in curves:  # a flat polynomial still needs its input
             effect = graph.add(op.AFTER, cut.x, effect)
+    effect = _with_thin_cells(formulas.context, term, cuts, cell, effect)
     for cut in cuts:
         for note, x, low, high in cut.notes:
             graph.note(note, x, effect, low, high)
     return effect
+
+
+def _with_thin_cells(context: Context, term: Term, cuts: Sequence[Cut], cell: Node, effect: Node) -> Node:
+    """Refuses a policy that meets a blank coefficient, and notes one that had no data or no claims."""
+    graph, whole_term = context.graph, Formula("term", "number", tuple(cut.formula for cut in cuts))
+    if term.blanks:
+        cause = f"the data could not estimate term {term.name} for this {' and '.join(axis.of for axis in term.axes)}"
+        gate = np.where(_cells_meeting(term.blanks, term, cuts), math.nan, 0.0)
+        reached = graph.add(op.AFTER, effect, cell)  # an axis's own refusal comes first
+        site = context.plain_site(whole_term, "unseen_level", cause)
+        effect = graph.add(op.AFTER, graph.pick(reached, gate, site), effect)
+    for marked, message in (
+        (term.without_data, f"term {term.name} had too little data here, so its value is not an estimate"),
+        (term.without_claims, f"term {term.name} had no claims here, so its estimate ran away"),
+    ):
+        if marked:
+            met = graph.pick(cell, _cells_meeting(marked, term, cuts))
+            cuts[0].notes.append((Note("fallback", context.field_of(whole_term), message), met, 0, 0))
+            effect = graph.add(op.AFTER, met, effect, tag=message)
+    return effect
+
+
+def _cells_meeting(marked: Sequence[int], term: Term, cuts: Sequence[Cut]) -> NDArray[np.bool_]:
+    """For each cell of the pieces, whether the basis function of any of these coefficients is other than zero."""
+    met = np.zeros(term.shape, bool)
+    met.flat[list(marked)] = True
+    for axis, cut in enumerate(cuts):
+        by_piece = np.moveaxis(met, axis, -1)[..., cut.pieces.functions] & cut.pieces.weights.any(axis=2)
+        met = np.moveaxis(np.asarray(by_piece.any(axis=-1)), -1, axis)
+    return met.ravel()
 
 
 def _powers(coefficients: Reals, cuts: Sequence[Cut]) -> Reals:
