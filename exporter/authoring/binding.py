@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rating_engine.plan.expressions import names, parse, rename
-from rating_engine.plan.schema import Axis, Bins, Input, Levels, Model, Step, Table, Term
+from rating_engine.plan.schema import Axis, Bins, Input, Levels, Model, Source, Step, Table, Term
 
 
 class Binding(NamedTuple):
@@ -32,6 +32,10 @@ def bound_model(model: Model, parts: Mapping[str, str], bindings: Bindings, each
     """`parts` gives the new names of the exported file's models, steps and tables."""
     terms = [_bound_term(term, parts, bindings) for term in model.terms]
     offset = model.offset and _rewritten(model.offset, parts, bindings)
+    exposures = [b.source.label for name, b in bindings.items() if model.offset.split(" + ")[0] == f"log({name})"]
+    if exposures:  # a report needs this column where the manual quotes a fixed term
+        source = model.source or Source()
+        model = model.replace(source=source.replace(details={**source.details, "exposure": exposures[0]}))
     return model.replace(name=parts[model.name], terms=(*terms, *extra), offset=offset, each=each)
 
 

@@ -136,7 +136,8 @@ def _assembled(heading: Heading, draft: Draft, models: Models) -> Plan:
         effective=heading.effective and Effective(**dict(heading.effective)),
         outputs=heading.outputs or (tuple(named) if models.helpers else ()),
         history=tuple(draft.history),
-        **{section: draft.parts(section) for section in draft.sections},
+        inputs=tuple(map(models.with_fitted_range, draft.parts("inputs"))),
+        **{section: draft.parts(section) for section in draft.sections if section != "inputs"},
     )
 
 

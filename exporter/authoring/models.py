@@ -101,6 +101,14 @@ class Models:
             targets = self.draft.input_named(expression, settings.each)
             yield item.name, Binding(item, expression, targets[0] if targets else None)
 
+    def with_fitted_range(self, item: Input, each: str = "") -> Input:
+        """An input of the manual, with the range of the data behind the models that read it directly."""
+        fitted = [b.input for b in self.bound if b.expression == item.name and each in ("", b.each)]
+        ends = [end for one in fitted for end in (one.fitted_min, one.fitted_max) if end is not None]
+        if ends and item.type in ("number", "integer"):
+            return item.replace(fitted_min=min(ends), fitted_max=max(ends))
+        return item.replace(fields=[self.with_fitted_range(field, item.name) for field in item.fields])
+
     def check_bindings(self, analysis: Analysis) -> set[str]:
         """Reports each input that is bound to nothing or to the wrong type, and returns those models' names."""
         faulty = set()

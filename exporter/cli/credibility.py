@@ -20,6 +20,7 @@ from rating_engine.cli.options import book_options
 @click.option("--parent", metavar="COLUMN", help="The complement is each level's parent group.")
 @click.option("--characteristics", type=FILE, metavar="PLAN", help="The complement is this model's prediction.")
 @click.option("--model", metavar="NAME", help="The model to add to, if there are several.")
+@click.option("--replace-selections", is_flag=True, help="Replace a term even if it was grouped, overridden or capped.")
 @book_options
 def credibility(
     plan: Path,
@@ -32,6 +33,7 @@ def credibility(
     parent: str | None,
     characteristics: Path | None,
     model: str | None,
+    replace_selections: bool,
     reading: BookOptions,
 ) -> None:
     """Add a credibility-weighted term for a territory, vehicle or other column with many levels."""
@@ -44,6 +46,14 @@ def credibility(
     complement = read_plan(characteristics) if characteristics else parent
     data = BookFile(book, reading)
     shaped = add_term(
-        read_plan(plan), variable, data, actual=actual, exposure=exposure, k=k, complement=complement, model=model
+        read_plan(plan),
+        variable,
+        data,
+        actual=actual,
+        exposure=exposure,
+        k=k,
+        complement=complement,
+        model=model,
+        replace_selections=replace_selections,
     )
     write_shaped(shaped, output, plan, book, characteristics)

@@ -9,7 +9,17 @@ import numpy as np
 from exporter.review.listings import Listing, column_cells
 from exporter.review.scales import describe_term, extents_of
 from exporter.review.term_changes import comparable, compare
-from exporter.shaping.terms import PlacedTerm, change_text, listed, placed_terms, scale_name, shown
+from exporter.shaping.terms import (
+    MARKS,
+    PlacedTerm,
+    PlanOrPath,
+    as_plan,
+    change_text,
+    listed,
+    placed_terms,
+    scale_name,
+    shown,
+)
 from rating_engine.plan.checks import check_plan
 from rating_engine.plan.schema import Input, Model, Part, Plan, Rule, Step, Table
 from rating_engine.plan.values import spell
@@ -61,9 +71,9 @@ class Diff(list[Difference]):
         return self.text()
 
 
-def diff(old: Plan, new: Plan) -> Diff:
-    check_plan(old)
-    check_plan(new)
+def diff(old: PlanOrPath, new: PlanOrPath) -> Diff:
+    check_plan(old := as_plan(old))
+    check_plan(new := as_plan(new))
     found = Diff()
     settings = _fields(old, new, "inputs", "tables", "models", "steps", "rules", "cases", "history", "outputs")
     if old.output_names != new.output_names:
@@ -146,13 +156,18 @@ def _model(old: Plan, new: Plan, name: str, before: Model | None, after: Model |
         elif not (a and b) and (placed := a or b):
             summary = f"{'added' if b else 'removed'}: {describe_term(placed)}"
             if placed.is_table:
-                low, high = shown(placed.model, [placed.coefficients.min(), placed.coefficients.max()])
+                low, high = shown(placed.model, [np.nanmin(placed.effects), np.nanmax(placed.effects)])
                 summary += f"; {scale_name(placed.model)} from {low:.4f} to {high:.4f}"
             yield Difference("term", term, summary)
 
 
 def _term(old: Plan, new: Plan, a: PlacedTerm, b: PlacedTerm) -> Difference:
-    remarks = _fields(a.term, b.term, "axes", "coefficients", "standard_errors", "covariance", "credibility")
+    remarks = _fields(a.term, b.term, "axes", "coefficients", "standard_errors", "covariance", "credibility", *MARKS)
+    for mark, words in MARKS.items():
+        had, has = (placed.cell_names(getattr(placed.term, mark)) for placed in (a, b))
+        for when, cells, others in (("no longer", had, set(has)), ("now", has, set(had))):
+            if moved := [cell for cell in cells if cell not in others]:
+                remarks.append(f"{when} marked as {words}: {listed(moved)}")
     if describe_term(a) != describe_term(b):
         remarks.append(f"was {describe_term(a)}; now {describe_term(b)}")
     else:

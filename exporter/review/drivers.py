@@ -74,7 +74,7 @@ def _model_stages(model: Model, target: Model) -> Iterator[tuple[str, Model]]:
     terms, wanted = ({term.name: term for term in each.terms} for each in (model, target))
     for name in terms | wanted:
         a, b = terms.get(name), wanted.get(name)
-        if a and b and (a.axes, a.coefficients) == (b.axes, b.coefficients):
+        if a and b and (a.axes, a.coefficients, a.blanks) == (b.axes, b.coefficients, b.blanks):
             continue
         terms = terms | {name: b} if b else {other: term for other, term in terms.items() if other != name}
         model = model.replace(terms=tuple(terms.values()))

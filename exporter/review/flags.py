@@ -8,7 +8,7 @@ import numpy as np
 from exporter.review.observations import Observed
 from exporter.review.profiles import level_totals
 from exporter.review.scales import Extent, cell_errors, ordered_cells, tabulate
-from exporter.shaping.terms import MISSING, UNSEEN, Floats, PlacedTerm, change_text, listed
+from exporter.shaping.terms import MARKS, MISSING, UNSEEN, Floats, PlacedTerm, change_text, listed
 from rating_engine.plan.values import spell_ordinal
 
 NOISE = 1e-9
@@ -17,7 +17,7 @@ THIN_SHARE = 0.05  # of an equal share of exposure, where claims are not known
 
 
 class Flag(NamedTuple):
-    kind: Literal["Reversal", "Large jump", "Thin level", "Runaway tail"]
+    kind: Literal["Reversal", "Large jump", "Thin level", "Runaway tail", "Unsupported"]
     term: str
     message: str
 
@@ -36,6 +36,11 @@ def flags_for(placed: PlacedTerm, extents: dict[int, Extent], seen: Observed | N
         *_jumps(placed, extents, limits.jump),
         *_thin_levels(placed, seen, limits.thin),
         *_runaway_tails(placed, extents, limits.tail),
+        *(
+            Flag("Unsupported", placed.name, f"{words.capitalize()}: {listed(placed.cell_names(cells), 6)}.")
+            for mark, words in MARKS.items()
+            if (cells := getattr(placed.term, mark))
+        ),
     ]
 
 
@@ -54,7 +59,7 @@ def _slices(
 def _too_far(placed: PlacedTerm, share: float) -> float:
     """A proportional change as a difference of effects. Without a logarithm it is a share of the intercept."""
     if placed.model.link in ("identity", "power"):
-        return share * max(abs(placed.model.intercept), float(np.abs(placed.coefficients).max()))
+        return share * max(abs(placed.model.intercept), float(np.abs(np.nan_to_num(placed.effects)).max()))
     return float(np.log1p(share))
 
 
@@ -114,7 +119,7 @@ def _thin_levels(placed: PlacedTerm, seen: Observed | None, least: int) -> Itera
     else:
         return
     labels = [placed.labels(index) for index in range(len(placed.term.axes))]
-    cells = np.flatnonzero(measure < limit)
+    cells = np.flatnonzero((measure < limit) & ~placed.marked("blanks").ravel())
     thin = zip(*np.unravel_index(cells[np.argsort(measure[cells], kind="stable")], placed.term.shape), strict=True)
     named = ([labels[axis][cell] for axis, cell in enumerate(each)] for each in thin)
     names = [" × ".join(parts) for parts in named if UNSEEN not in parts and parts != [MISSING]]

@@ -12,16 +12,15 @@ from exporter.review.impact_results import Example, Group, Impact, OneSided
 from exporter.review.tallies import Bands, Movers, Sample, Segment, id_at
 from exporter.shaping.books import Data, chunks
 from exporter.shaping.outputs import price_output, prices
-from exporter.shaping.terms import Floats
+from exporter.shaping.terms import Floats, PlanOrPath, as_plan
 from rating_engine.plan.checks import check_plan
-from rating_engine.plan.schema import Plan
 
 BANDS = (0.02, 0.05, 0.1, 0.2)
 
 
 def impact(
-    old: Plan,
-    new: Plan,
+    old: PlanOrPath,
+    new: PlanOrPath,
     book: Data,
     *,
     output: str | None = None,
@@ -37,6 +36,7 @@ def impact(
     """
     if top < 0:
         raise ExportError(f"the number of movers to list cannot be {top}")
+    old, new = as_plan(old), as_plan(new)
     output = price_output(old, check_plan(old), price_output(new, check_plan(new), output))
     engines = rating_engine.load(old), rating_engine.load(new)
     segments = [Segment(name) for name in ([by] if isinstance(by, str) else by)]

@@ -13,7 +13,7 @@ from exporter.errors import ExportError
 from exporter.review import listings
 from exporter.review.listings import Listing
 from exporter.review.scales import cell_errors, describe_term, extents_of, tabulate
-from exporter.shaping.terms import Floats, PlacedTerm, placed_terms, scale_name, shown
+from exporter.shaping.terms import Floats, PlacedTerm, PlanOrPath, as_plan, placed_terms, scale_name, shown
 from rating_engine.atomic import atomic_path
 from rating_engine.batch.formulas import safe_text
 from rating_engine.plan.analysis import Analysis
@@ -30,8 +30,9 @@ class Sheet(NamedTuple):
     listing: Listing
 
 
-def manual(plan: Plan, path: str | PathLike[str]) -> None:
+def manual(plan: PlanOrPath, path: str | PathLike[str]) -> None:
     """Writes the workbook. Numbers keep their precision, whatever the cell shows."""
+    plan = as_plan(plan)
     sheets = [sheet for sheet in _sheets(plan, check_plan(plan)) if sheet.listing.rows]
     names = _sheet_names(["Contents", *(sheet.title for sheet in sheets)])
     dates = plan.effective
@@ -80,7 +81,9 @@ def _sheets(plan: Plan, analysis: Analysis) -> Iterator[Sheet]:
         yield Sheet(table.name, listings.describe_table(table), listings.table_listing(table))
     definitions = [row for placed in terms if not placed.is_table for row in _definition(placed)]
     note = "The exact curves. Coefficients are on the link scale, with the last axis varying fastest."
-    yield Sheet("Curves", note, Listing(["Term", "Item", "Number", "Value"], definitions))
+    yield Sheet(
+        "Curves", note, Listing(["Term", "Item", "Number", "Value", "Note"], definitions).without_empty_columns()
+    )
     yield Sheet("History", "What was done to the plan.", listings.history_listing(plan))
 
 
@@ -99,10 +102,17 @@ def _term_sheet(plan: Plan, analysis: Analysis, placed: PlacedTerm) -> Sheet:
         columns["Standard error"] = errors
     if placed.is_table and placed.term.credibility:
         columns["Z"] = np.array(placed.term.credibility)
+    if placed.is_table and (notes := placed.notes()).any():
+        columns["Note"] = notes
     values = zip(*(column.ravel().tolist() for column in columns.values()), strict=True)
-    rows = [(*key, *numbers) for key, numbers in zip(product(*keys), values, strict=True) if numbers[0] == numbers[0]]
+    rows = [
+        (*key, *numbers)
+        for key, numbers in zip(product(*keys), values, strict=True)
+        if placed.is_table or numbers[0] == numbers[0]
+    ]
     note = f"The {scale_name(placed.model)} for {describe_term(placed)}."
     note += "" if placed.is_table else " These are points on the curve, not bands: the Curves sheet defines it."
+    note += " The data could not estimate part of it, where a policy is refused." * bool(placed.term.blanks)
     listing = Listing([*placed.variables, *columns], rows, dict.fromkeys(columns, "0.0000"))
     return Sheet(placed.name, note, listing)
 
@@ -114,8 +124,12 @@ def _definition(placed: PlacedTerm) -> Iterator[list[Any]]:
             items.append((f"center of {axis.of}", [axis.polynomial.center]))
         elif curve := axis.bspline or axis.hinges:
             items.append((f"knot of {axis.of}", curve.knots))
-    for item, values in [*items, ("coefficient", placed.term.coefficients)]:
-        yield from ([placed.name, item, number, value] for number, value in enumerate(values, 1))
+    for item, values in items:
+        yield from ([placed.name, item, number, value, ""] for number, value in enumerate(values, 1))
+    for number, cell in enumerate(
+        zip(placed.effects.ravel().tolist(), placed.notes().ravel().tolist(), strict=True), 1
+    ):
+        yield [placed.name, "coefficient", number, *cell]
 
 
 def _sheet_names(titles: list[str]) -> list[str]:

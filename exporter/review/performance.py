@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import xlogy
 
+from exporter.shaping.experience import variance_power
 from exporter.shaping.terms import Floats
 from rating_engine.plan.schema import Model, Step
 
 Codes = NDArray[np.intp]
-POWERS = {"gaussian": 0.0, "normal": 0.0, "poisson": 1.0, "gamma": 2.0, "inversegaussian": 3.0}
 
 
 class Totals(NamedTuple):
@@ -36,13 +36,10 @@ class Family(NamedTuple):
     @classmethod
     def of(cls, part: Model | Step) -> "Family":
         """The family that the model was fitted with; where the plan does not say, the usual one for its link."""
-        source, link = (part.source, part.link) if isinstance(part, Model) else (None, "log")
+        link, power = (part.link, variance_power(part)) if isinstance(part, Model) else ("log", None)
         if link not in ("log", "identity", "power"):
             return cls("Binomial", None)
-        power = source.variance_power if source else None
-        if power is None:
-            family = "".join(filter(str.isalpha, source.family.lower())) if source else ""
-            power = POWERS.get(family, 1.0 if link == "log" else 0.0)
+        power = float(link == "log") if power is None else power
         return cls({0.0: "Normal", 1.0: "Poisson", 2.0: "Gamma"}.get(power, f"Tweedie ({power:g})"), power)
 
     def variance(self, mean: Floats) -> Floats:

@@ -7,7 +7,7 @@ import numpy as np
 from exporter.review.observations import Observed
 from exporter.review.performance import Codes, Totals
 from exporter.review.scales import Extent, cell_errors, curve_errors, ordered_cells, tabulate
-from exporter.shaping.probes import curves
+from exporter.shaping.bases import curves
 from exporter.shaping.terms import Floats, PlacedTerm, shown
 from exporter.shaping.variables import knots_of
 
@@ -63,7 +63,7 @@ def level_totals(placed: PlacedTerm, seen: Observed) -> tuple[Codes, Totals]:
 
 
 def table_profile(placed: PlacedTerm, seen: Observed | None) -> Profile:
-    effects, labels, errors = placed.coefficients, placed.labels(), cell_errors(placed)
+    effects, labels, errors = placed.effects, placed.labels(), cell_errors(placed)
     in_order = placed.kinds[0] not in ("text", "boolean")
     own = ordered_cells(placed, 0)
     if len(labels) > (MOST_ORDERED_LEVELS if in_order else MOST_LEVELS):
@@ -82,19 +82,20 @@ def table_profile(placed: PlacedTerm, seen: Observed | None) -> Profile:
 
 
 def _grouped_profile(placed: PlacedTerm, seen: Observed | None) -> Profile:
-    effects = placed.coefficients
-    low, high = np.quantile(effects, [0.005, 0.995])
+    effects = placed.effects
+    low, high = np.nanquantile(effects, [0.005, 0.995])
     edges = np.linspace(low, high, LEVEL_GROUPS + 1)[1:-1]
-    group = np.unique(np.searchsorted(edges, effects), return_inverse=True)[1]
+    priced, group = ~np.isnan(effects), np.full(len(effects), -1)
+    group[priced] = np.unique(np.searchsorted(edges, effects[priced]), return_inverse=True)[1]
     size = int(group.max()) + 1
     weights, codes, totals = np.ones_like(effects), None, None
     if seen:
         cells, by_level = level_totals(placed, seen)
         weights, codes = by_level.exposure + 1e-9, _regrouped(cells, group)
         totals = seen.outcomes.totals(codes, size)
-    means = np.bincount(group, weights * effects) / np.bincount(group, weights)
+    means = np.bincount(group[priced], (weights * effects)[priced]) / np.bincount(group[priced], weights[priced])
     labels = [f"{value:#.3g}" for value in shown(placed.model, means)]
-    counts = np.bincount(group).astype(float)
+    counts = np.bincount(group[priced]).astype(float)
     return Profile(labels, np.arange(float(size)), means, None, totals, codes, level_counts=counts, ordered=size)
 
 
@@ -109,12 +110,13 @@ def curve_profile(placed: PlacedTerm, extent: Extent, seen: Observed | None) -> 
     buckets = _bucket_points(low, high, extent)
     middle = np.median(present) if len(present) else (extent.low + extent.high) / 2
     candidates = extent.round_points(extent.low, extent.high, 20)
+    candidates = candidates[np.isfinite(curves(axis, placed.effects[:, None], candidates)[:, 0])]
     base = float(candidates[np.abs(candidates - middle).argmin()]) if len(candidates) else extent.low
 
     spaced = np.geomspace if extent.logarithmic else np.linspace
     knots = [knot for knot in knots_of(axis)[:CURVE_POINTS] if low <= knot <= high]
     points = np.unique(np.append(spaced(low, high, CURVE_POINTS), [extent.low, extent.high, base, *knots]))
-    effects = curves(axis, placed.coefficients[:, None], np.concatenate([points, buckets]))[:, 0]
+    effects = curves(axis, placed.effects[:, None], np.concatenate([points, buckets]))[:, 0]
     base_effect = float(effects[np.searchsorted(points, base)])
     along_curve, at_buckets = np.split(effects - base_effect, [len(points)])
     if (priced := np.isfinite(at_buckets)).any():

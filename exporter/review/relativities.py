@@ -8,20 +8,20 @@ import rating_engine
 from exporter.errors import ExportError
 from exporter.shaping.excerpts import excerpt, parts_by_name, words_read
 from exporter.shaping.probes import effect_probe
-from exporter.shaping.terms import PlacedTerm, find_term, listed, require_log_link
+from exporter.shaping.terms import PlacedTerm, PlanOrPath, as_plan, find_term, listed, require_log_link
 from rating_engine.plan.analysis import Analysis
 from rating_engine.plan.checks import check_plan
 from rating_engine.plan.expressions import names
 from rating_engine.plan.schema import Input, Plan, Table
 
 
-def relativity(plan: Plan, term: str, a: Any, b: Any) -> float:
+def relativity(plan: PlanOrPath, term: str, a: Any, b: Any) -> float:
     """What a term charges at `a` for each 1 that it charges at `b`.
 
     Each is a value of the variable that the term reads: a density for a term over `log(density)`. A term that reads
     several takes a tuple in the order of its axes, or a dict by name.
     """
-    analysis = check_plan(plan)
+    analysis = check_plan(plan := as_plan(plan))
     placed = find_term(plan, analysis, term)
     require_log_link(placed.model, "a relativity")
     variables = _variables(plan, analysis, placed)

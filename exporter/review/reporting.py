@@ -9,10 +9,10 @@ from exporter.errors import ExportError
 from exporter.review import listings
 from exporter.review.evidence import evidence_for
 from exporter.review.flags import Flag, Thresholds
-from exporter.review.observations import Columns, observe
+from exporter.review.observations import Columns, Exposures, observe
 from exporter.review.sections import section_for
 from exporter.shaping.books import Data
-from exporter.shaping.terms import find_term
+from exporter.shaping.terms import PlanOrPath, as_plan, find_term
 from rating_engine.atomic import atomic_path
 from rating_engine.plan.checks import check_plan
 from rating_engine.plan.schema import Model, Plan, Step
@@ -23,12 +23,12 @@ DEFAULT_THRESHOLDS = Thresholds()
 
 
 def report(
-    plan: Plan,
+    plan: PlanOrPath,
     path: str | PathLike[str],
     data: Data = None,
     *,
     actual: Columns = None,
-    exposure: Columns = None,
+    exposure: Exposures = None,
     year: str | None = None,
     directions: Mapping[str, str] | None = None,
     jump: float = DEFAULT_THRESHOLDS.jump,
@@ -46,7 +46,7 @@ def report(
         raise ExportError("results by year need an actual column")
     if not (jump > 0 and tail > 0 and thin >= 0):
         raise ExportError("the thresholds for a jump and a tail must be above 0, and for a thin level 0 or more")
-    analysis = check_plan(plan)
+    analysis = check_plan(plan := as_plan(plan))
     if data is not None and not (plan.models or actual):
         raise ExportError("the plan has no models to draw the data under: name a step's actual column, as STEP=COLUMN")
     seen = {} if data is None else observe(plan, analysis, data, actual, exposure, year)

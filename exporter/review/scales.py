@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from exporter.shaping.probes import along, basis_matrix, known_range
+from exporter.shaping.bases import along, basis_matrix
+from exporter.shaping.probes import known_range
 from exporter.shaping.terms import MISSING, Floats, PlacedTerm, is_curve
 from exporter.shaping.variables import knots_of, variable_of
 from rating_engine.plan.analysis import Analysis
@@ -66,8 +67,8 @@ def _extent(plan: Plan, analysis: Analysis, placed: PlacedTerm, index: int, seen
     """From the fitted range, or else the values `seen` in data, the knots or the input's limits."""
     axis = placed.term.axes[index]
     variable, knots = variable_of(axis), knots_of(axis)
-    limits = known_range(plan, analysis, placed.model, axis, fitted=False)
-    ends = known_range(plan, analysis, placed.model, axis, fitted=True)
+    (floor, ceiling), fitted = (known_range(plan, analysis, placed.model, axis, fitted=each) for each in (False, True))
+    limits, ends = (pair if np.isfinite(pair).all() else None for pair in ((floor, ceiling), fitted))
     if ends is None and seen is not None and np.isfinite(seen).any():
         ends = float(np.nanmin(seen)), float(np.nanmax(seen))
     if axis.bspline and axis.bspline.above != "periodic":
@@ -77,11 +78,16 @@ def _extent(plan: Plan, analysis: Analysis, placed: PlacedTerm, index: int, seen
     known = ends is not None and ends[0] < ends[1]
     if ends is None or not known:
         marks = knots or variable.at([axis.polynomial.center if axis.polynomial else 0.0])
+        marks = sorted(
+            np.clip([*marks, *(end for end in (floor, ceiling) if np.isfinite(end))], floor, ceiling).tolist()
+        )
         margin = (marks[-1] - marks[0]) / 2 or abs(marks[0]) / 2 or 1.0
-        ends = marks[0] / 2 if variable.function else marks[0] - margin, marks[-1] + margin
-    source = next((each for each in plan.inputs if each.name == variable.name), None)
-    floor, ceiling = limits or ((source.min, source.max) if source else (None, None))
-    floor, ceiling = -np.inf if floor is None else floor, np.inf if ceiling is None else ceiling
+        ends = (
+            marks[0] / 2
+            if variable.function
+            else max(marks[0] - margin, min(marks[0], 0.0) if ceiling < np.inf else -np.inf),
+            marks[-1] + margin,
+        )
     if floor < ends[1] and ends[0] < ceiling:
         ends = max(ends[0], floor), min(ends[1], ceiling)
     return Extent(*ends, floor, ceiling, placed.kinds[index] == "integer", known, variable.logarithmic and ends[0] > 0)
@@ -89,7 +95,7 @@ def _extent(plan: Plan, analysis: Analysis, placed: PlacedTerm, index: int, seen
 
 def tabulate(placed: PlacedTerm, points: list[Floats | None]) -> tuple[list[list[str]], Floats]:
     """Labels for each axis, and the effect in each cell, with each curve read at its points."""
-    effects, labels = placed.coefficients, []
+    effects, labels = placed.effects, []
     for index, (axis, values) in enumerate(zip(placed.term.axes, points, strict=True)):
         if values is None:
             labels.append(placed.labels(index))
@@ -103,9 +109,12 @@ def cell_errors(placed: PlacedTerm) -> Floats | None:
     """The standard error of each coefficient, where the plan has it."""
     term = placed.term
     if term.standard_errors:
-        return np.array(term.standard_errors)
-    size = len(term.coefficients)
-    return np.sqrt(np.array(term.covariance[:: size + 1]).clip(0)) if term.covariance else None
+        errors = np.array(term.standard_errors)
+    elif term.covariance:
+        errors = np.sqrt(np.array(term.covariance[:: len(term.coefficients) + 1]).clip(0))
+    else:
+        return None
+    return np.where(placed.marked("blanks").ravel(), np.nan, errors)
 
 
 def curve_errors(placed: PlacedTerm, points: Floats, base: float) -> Floats | None:

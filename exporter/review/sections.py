@@ -126,8 +126,9 @@ def _add_main_effect(section: Section, placed: PlacedTerm, extents: dict[int, Ex
     section.listing = _curve_listing(placed, profile) if extents else _level_listing(placed, seen)
     axis = placed.term.axes[0]
     if extents and axis.missing == "coefficient":
-        missing = float(shown(placed.model, placed.term.coefficients[-1]))
-        section.remarks.append(f"A missing value has the plan's own {scale_name(placed.model)} of {missing:.4f}.")
+        missing = float(shown(placed.model, placed.effects[-1]))
+        priced = f"has the plan's own {scale_name(placed.model)} of {missing:.4f}"
+        section.remarks.append(f"A missing value {'is refused' if np.isnan(missing) else priced}.")
     if seen is None or seen.performance is None:
         return
     section.charts.append(charts.experience_chart(placed, profile, _rate_name(seen), seen.exposure_name))
@@ -177,22 +178,23 @@ def _curve_listing(placed: PlacedTerm, profile: Profile) -> Listing:
 
 
 def _level_listing(placed: PlacedTerm, seen: Observed | None) -> Listing:
-    effects, errors, note = placed.coefficients.ravel(), cell_errors(placed), ""
+    effects, errors, note = placed.effects.ravel(), cell_errors(placed), ""
     cells = np.arange(len(effects))
     if len(cells) > MOST_ROWS:
-        ranked = np.argsort(-effects, kind="stable")
-        cells = np.append(ranked[:EXTREMES], ranked[-EXTREMES:])
+        ranked = np.argsort(-effects, kind="stable")[: len(effects) - len(placed.term.blanks)]
+        cells = np.append(ranked[:EXTREMES], ranked[EXTREMES:][-EXTREMES:])
         note = f"The {EXTREMES} highest and {EXTREMES} lowest of {len(effects):,}. The rate manual has them all."
     elif len(placed.term.axes) == 1:
         own = ordered_cells(placed, 0)
         cells[: len(own)] = own
-    labels = [np.array(placed.labels(i), object)[at] for i, at in enumerate(np.unravel_index(cells, placed.term.shape))]
-    columns: dict[str, Any] = {"Level": [" × ".join(parts) for parts in zip(*labels, strict=True)]}
+    columns: dict[str, Any] = {"Level": placed.cell_names(cells.tolist())}
     columns |= _effect_columns(placed, effects[cells], None if errors is None else errors[cells])
     if placed.term.credibility:
         columns["Z"] = np.array(placed.term.credibility)[cells]
     if seen:
         columns |= _experience_columns(level_totals(placed, seen)[1].take(cells))
+    if (notes := placed.notes().ravel()[cells]).any():
+        columns["Note"] = notes.tolist()
     return _listing(columns, note)
 
 
@@ -212,5 +214,5 @@ def _experience_columns(totals: Totals) -> dict[str, Any]:
 
 def _listing(columns: dict[str, Any], note: str = "") -> Listing:
     special = {"Exposure": ",.1f", "Actual": ",.1f", "Expected": ",.1f", "A / E": ".3f", "Z": ".3f"}
-    formats = {heading: special.get(heading, ".4f") for heading in list(columns)[1:]}
+    formats = {heading: special.get(heading, ".4f") for heading in list(columns)[1:] if heading != "Note"}
     return Listing(list(columns), list(zip(*columns.values(), strict=True)), formats, note)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from exporter.review.scales import Extent
-from exporter.shaping.probes import along
+from exporter.shaping.bases import along
 from exporter.shaping.terms import MISSING, UNSEEN, Floats, PlacedTerm, is_curve
 from exporter.shaping.variables import knots_of
 from rating_engine.plan.values import Interval, read_ordinal, spell_ordinal
@@ -32,7 +32,7 @@ def compare(
     old: PlacedTerm, new: PlacedTerm, extents: list[dict[int, Extent]]
 ) -> tuple[list[list[str]], Floats, Floats]:
     """Labels for each axis, and both versions' effects. NaN marks a value that a version refuses."""
-    before, after, labels = old.coefficients, new.coefficients, []
+    before, after, labels = old.effects, new.effects, []
     for index in range(len(old.term.axes)):
         grid = _common_grid((old, new), index, [each[index] for each in extents if index in each])
         before, after = _read(old, before, index, grid), _read(new, after, index, grid)

@@ -7,19 +7,20 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from exporter.errors import ExportError
-from exporter.shaping.probes import basis_matrix, curves, known_range
+from exporter.shaping.bases import basis_matrix, curves, meets
+from exporter.shaping.probes import known_range
 from exporter.shaping.revision import revise, with_model, with_term
-from exporter.shaping.terms import Floats, find_term, is_curve, scale_name
+from exporter.shaping.terms import MARKS, Floats, PlanOrPath, as_plan, find_term, is_curve, scale_name
 from exporter.shaping.variables import knots_of, variable_of
 from rating_engine.plan.checks import check_plan
-from rating_engine.plan.schema import Axis, Bins, Model, Plan, Polynomial
+from rating_engine.plan.schema import Axis, Bins, Model, Plan
 
 GRID_STEPS = 20_000  # edges lie on a round grid of at least this many steps
 MOST_VALUES = 50_000_000
 
 
 def band(
-    plan: Plan,
+    plan: PlanOrPath,
     term: str,
     error: float = 0.01,
     *,
@@ -32,6 +33,7 @@ def band(
     """
     if not 0 < error < math.inf:
         raise ExportError(f"the error must be above 0, such as 0.01 for 1%, not {error!r}")
+    plan = as_plan(plan)
     placed = find_term(plan, check_plan(plan), term)
     model, axes, coefficients = placed.model, list(placed.term.axes), placed.coefficients
     if placed.is_table:
@@ -52,17 +54,20 @@ def band(
         grids[index] = _Grid(axis, float(ends[0]), float(ends[1]), whole=placed.kinds[index] == "integer")
 
     tolerance = (math.log1p(error) if model.link == "log" else error) * (1 - 1e-9) / len(grids)
+    marks = {mark: placed.marked(mark) for mark in MARKS if getattr(placed.term, mark)}
+    layers = np.stack([coefficients, *marks.values()], axis=-1)
     for index, grid in grids.items():
         # An error in these coefficients is multiplied by the bases of the curves that are not yet banded.
         magnified = math.prod(other.magnification() for later, other in grids.items() if later > index)
-        front = np.moveaxis(coefficients, index, 0)
-        flat = front.reshape(len(front), -1)
+        front = np.moveaxis(layers, index, 0)
+        flat = front.reshape(len(front), -1, front.shape[-1])
         edges, levels = grid.cut(flat, tolerance / magnified)
         levels = np.concatenate([levels, flat[grid.axis.basis.size :]])
-        coefficients = np.moveaxis(levels.reshape(len(levels), *front.shape[1:]), 0, index)
+        layers = np.moveaxis(levels.reshape(len(levels), *front.shape[1:]), 0, index)
         axes[index] = Axis(of=grid.variable.name, bins=grid.bins(edges), missing=grid.axis.missing)
 
-    banded = placed.with_coefficients(coefficients, axes=tuple(axes), credibility=())
+    carried = {mark: np.flatnonzero(layers[..., layer]).tolist() for layer, mark in enumerate(marks, 1)}
+    banded = placed.with_coefficients(layers[..., 0], axes=tuple(axes), credibility=(), **carried)
     extents = " by ".join(
         f"{axes[index].basis.size:,} bands of {grid.variable.name} from {grid.low:g} to {grid.high:g}"
         for index, grid in grids.items()
@@ -74,7 +79,8 @@ def band(
 
 def _own_range(plan: Plan, model: Model, axis: Axis) -> Sequence[float] | None:
     """The input's limits, or its fitted range, or the spline's domain; less any values that the curve refuses."""
-    limits, fitted = (known_range(plan, check_plan(plan), model, axis, fitted=each) for each in (False, True))
+    ranges = (known_range(plan, check_plan(plan), model, axis, fitted=each) for each in (False, True))
+    limits, fitted = (ends if np.isfinite(ends).all() else None for ends in ranges)
     if not axis.bspline:
         return limits or fitted
     start, *_, stop = knots_of(axis)
@@ -112,8 +118,8 @@ class _Grid:
         return np.unique(values[(values >= self.low) & (values <= self.high)])
 
     def _on_basis(self, points: Floats) -> Floats:
-        line = Axis(of=self.axis.of, polynomial=Polynomial(degree=1))
-        return self._values(np.array([[0.0], [1.0]]), points, line)[:, 0]
+        self._values(np.zeros((self.axis.size, 1)), points)  # refuses a range that the curve does not cover
+        return np.asarray(self.variable.on_basis(points))
 
     def _knots(self) -> list[float]:
         spline = self.axis.bspline
@@ -146,10 +152,10 @@ class _Grid:
                 found.append(middle + half * roots[np.abs(roots) < 1])
         return np.array(self.variable.at(np.concatenate(found)))
 
-    def _values(self, coefficients: Floats, points: Floats, axis: Axis | None = None) -> Floats:
+    def _values(self, coefficients: Floats, points: Floats) -> Floats:
         if len(points) * coefficients.shape[1] > MOST_VALUES:
             raise ExportError(f"the term has too many curves over {self.variable.name} to band")
-        values = curves(axis or self.axis, coefficients, points)
+        values = curves(self.axis, coefficients, points)
         if np.isnan(values).any():
             raise ExportError(f"the curve refuses some of {self.variable.name} from {self.low:g} to {self.high:g}")
         return values
@@ -157,19 +163,25 @@ class _Grid:
     def magnification(self) -> float:
         return max(1.0, float(np.abs(basis_matrix(self.axis, self.edges)).sum(axis=1).max())) * 1.001
 
-    def cut(self, coefficients: Floats, tolerance: float) -> tuple[list[float], Floats]:
-        """The edges of the bands, and each band's effect for every column of coefficients."""
+    def cut(self, layers: Floats, tolerance: float) -> tuple[list[float], Floats]:
+        """The edges of the bands, and each band's layers, for every column of coefficients.
+
+        The first layer is the coefficients. Each other is 1 for those with a mark, and bands end where it changes.
+        """
+        coefficients = layers[..., 0]
         if self.exhaustive:
             points = self._inside(np.concatenate([np.ceil(self.edges), np.floor(self.edges)]))
         else:
             # The curves only rise or only fall from one point to the next, so these points bound all the others.
             before = np.nextafter(self.edges, -np.inf)
             points = self._inside(np.concatenate([self.edges, before, self._turning_points(coefficients)]))
-        values = self._values(coefficients, points)
+        marks = [meets(self.axis, layer > 0, points) for layer in np.moveaxis(layers, -1, 0)[1:]]
+        values = np.stack([self._values(coefficients, points), *marks], axis=-1)
+        spreads = np.array([2 * tolerance, *[0] * len(marks)])
         edges, levels = [self.low], []
         start = 0
         while start < len(points):
-            stop = start + _run_within(values[start:], 2 * tolerance)
+            stop = start + _run_within(values[start:], spreads)
             if stop < len(points):
                 edges.append(self._roundest(edges[-1], points[stop]))
                 stop = int(np.searchsorted(points, edges[-1]))
@@ -203,12 +215,12 @@ class _Grid:
         )
 
 
-def _run_within(values: Floats, spread: float) -> int:
+def _run_within(values: Floats, spread: Floats) -> int:
     """How many leading rows stay within `spread` of each other, in every column."""
     reach = 64
     while True:
         window = values[:reach]
-        broken = (np.maximum.accumulate(window) - np.minimum.accumulate(window) > spread).any(axis=1)
+        broken = (np.maximum.accumulate(window) - np.minimum.accumulate(window) > spread).any(axis=(1, 2))
         if broken.any():
             return int(broken.argmax())
         if reach >= len(values):

@@ -9,9 +9,9 @@ import polars as pl
 from numpy.typing import NDArray
 
 from exporter.errors import ExportError
+from exporter.shaping.bases import curves
 from exporter.shaping.books import Book, Data, whole_book
 from exporter.shaping.experience import input_for, split_levels
-from exporter.shaping.probes import curves
 from exporter.shaping.revision import revise
 from exporter.shaping.terms import Floats, intervals, listed
 from rating_engine.plan.expressions import identifier

@@ -10,67 +10,97 @@ import polars as pl
 from numpy.typing import NDArray
 
 from exporter.errors import ExportError
-from exporter.shaping.books import Book, Data, whole_book
+from exporter.shaping.books import Data, whole_book
 from exporter.shaping.buhlmann import buhlmann_straub, credibility_weight, weight_of
 from exporter.shaping.excerpts import parts_by_name
-from exporter.shaping.experience import exposure_column, input_for, predicts_rate, require_per_policy, split_levels
-from exporter.shaping.probes import Probes
-from exporter.shaping.revision import revise, with_model
-from exporter.shaping.terms import Floats, find_model, require_log_link
+from exporter.shaping.experience import Experience, input_for, split_levels
+from exporter.shaping.probes import Probes, effect_probe
+from exporter.shaping.revision import revise, selected_terms, with_model, with_selections
+from exporter.shaping.terms import Floats, PlanOrPath, as_plan, find_model, listed, plan_if_path, require_log_link
 from rating_engine.plan.checks import check_plan
 from rating_engine.plan.schema import Axis, Input, Levels, Model, Plan, Term
 
 
 def credibility(
-    plan: Plan,
+    plan: PlanOrPath,
     variable: str,
     data: Data,
     *,
     actual: str,
-    exposure: str | None = None,
+    exposure: str | int | None = None,
     k: float | None = None,
-    complement: str | Mapping[Any, Any] | Plan | None = None,
+    complement: Mapping[Any, Any] | PlanOrPath | None = None,
     model: str | None = None,
+    replace_selections: bool = False,
 ) -> Plan:
     """Gives each level of the column `variable` a blend of its own experience and a complement.
 
     `actual` is a column of each policy's total claims or losses. Experience is net of the model's other terms, and a
     term that already lists this variable's levels is replaced. The complement is the grand mean; or a parent group,
     given as a column or as a mapping from level to group; or a plan with one model of the levels' characteristics.
+
+    A term that was selected by hand is replaced only with `replace_selections`; a parent group's is otherwise kept.
     """
+    plan, complement = as_plan(plan), plan_if_path(complement)
     analysis = check_plan(plan)
     fitted = find_model(plan, model)
     require_log_link(fitted, "credibility")
-    require_per_policy(fitted)
-    exposure = exposure or exposure_column(plan, fitted)
-    per_unit = predicts_rate(plan, analysis, fitted, exposure)
+    basis = Experience(plan, analysis, fitted, exposure)
     parent = complement if isinstance(complement, str) else None
     if parent == variable:
         raise ExportError(f"{variable!r} cannot be its own parent group")
 
-    redone = {each.name for each in plan.inputs if {variable, parent} & {each.label, each.name}}
-    others = tuple(t for t in fitted.terms if not (len(t.axes) == 1 and t.axes[0].levels and t.axes[0].of in redone))
+    selected = selected_terms(plan, fitted)
+    own_terms, parent_terms = (_terms_listing(plan, fitted, column) for column in (variable, parent))
+    if (at_stake := selected & own_terms) and not replace_selections:
+        raise ExportError(
+            f"credibility would replace {fitted.name}.{min(at_stake)}, which was selected by hand: make the selections "
+            "after it, or discard them with replace_selections"
+        )
+    kept = set() if replace_selections else selected & parent_terms
+    redone = (own_terms | parent_terms) - kept
+    others = tuple(term for term in fitted.terms if term.name not in redone)
     draft, borrowed = _borrow(plan, complement, others) if isinstance(complement, Plan) else (plan, ())
-    probes = Probes(draft, [fitted, fitted.replace(terms=(*others, *borrowed))])
+    # A replaced term's blanks get relativities here, but their rows say nothing of the plan's present level.
+    replaced = [term.replace(blanks=()) for term in fitted.terms if term.name in redone]
+    on_blanks = [
+        term.replace(coefficients=[float(cell in term.blanks) for cell in range(len(term.coefficients))], blanks=())
+        for term in fitted.terms
+        if term.name in redone
+    ]
+    versions = [basis.part.replace(terms=(*others, *more)) for more in (replaced, borrowed)]
+    probes = Probes(draft, [*versions, effect_probe(fitted, *on_blanks)])
     columns = [_declared(draft, name).label if _is_declared(draft, name) else name for name in (variable, parent or "")]
-    book = whole_book(data, [probes.plan], [actual, exposure], columns)
-    read = probes.read(book.policies).complete()
-    weights = book.weights(exposure)
-    before, net = (read[index] * (weights if per_unit else 1.0) for index in (0, 1))
-    experience = _Experience(book.numbers(actual, signed=True), weights, net, k)
+    book = whole_book(data, [probes.plan, *basis.cover_plans], [actual, basis.column], columns)
+    covered, cover = basis.covered(book)
+    if cover:
+        cover.complete()
+    read = probes.read(book.policies, covered).complete()
+    weights, totals = book.weights(basis.column)[read.rows], book.numbers(actual, signed=True)[read.rows]
+    if len(unexposed := read.rows[(weights == 0) & (totals != 0)]):
+        raise ExportError(f"row {unexposed[0] + 1} has claims but no exposure")
+    before, net = basis.expected(read[0], weights, totals), read[1] * (weights if basis.per_unit else 1.0)
+    experience = _Experience(totals, weights, net, k)
+    if not covered.all():
+        experience.remarks.append(f"{np.count_nonzero(~covered):,} rows without the cover are left out.")
 
-    draft, own = _variable(draft, book, columns[0], analysis.levels)
+    draft, own = _variable(draft, book.columns[columns[0]], read.rows, analysis.levels)
     terms = [*others, *borrowed]
-    if parent:
-        draft, group = _variable(draft, book, columns[1], analysis.levels)
+    if kept:
+        experience.remarks.append(f"{listed(sorted(kept))} stays as it was selected.")
+    elif parent:
+        draft, group = _variable(draft, book.columns[columns[1]], read.rows, analysis.levels)
         terms.append(experience.blend(group, terms))
     elif isinstance(complement, Mapping):
         terms.append(_mapped_parent(own, complement, experience, terms))
     terms.append(experience.blend(own, terms))
 
     # Relativities are to the grand mean, which the plan goes on pricing at its own overall level.
-    shift = math.log(before.sum() / net.sum())
+    shift = math.log(before[read[2] == 0].sum() / net[read[2] == 0].sum())
     revised = fitted.replace(terms=tuple(terms), intercept=fitted.intercept + shift)
+    if discarded := selected & redone:
+        revised = with_selections(revised, selected - discarded)
+        experience.remarks.append(f"The selections in {listed(sorted(discarded))} are discarded.")
     against = f"model {complement.name}" if isinstance(complement, Plan) else parent or "its parent group"
     description = (
         f"Credibility-weighted {fitted.name} by {variable} on {actual}, against "
@@ -93,8 +123,6 @@ class _Experience:
     def __init__(self, actual: Floats, exposure: Floats, expected: Floats, k: float | None) -> None:
         if actual.sum() <= 0:
             raise ExportError("the actual claims or losses must add up to more than 0")
-        if actual[exposure == 0].any():
-            raise ExportError(f"row {((exposure == 0) & (actual != 0)).argmax() + 1} has claims but no exposure")
         self.actual, self.exposure, self.k = actual, exposure, k
         self.expected = expected * (actual.sum() / expected.sum())
         self.remarks: list[str] = []
@@ -130,6 +158,12 @@ class _Experience:
             return buhlmann_straub(self.actual / self.expected, adjusted, codes).k
 
 
+def _terms_listing(plan: Plan, model: Model, column: str | None) -> set[str]:
+    """The names of the terms that list the column's levels and nothing else."""
+    inputs = {each.name for each in plan.inputs if column in (each.label, each.name)}
+    return {t.name for t in model.terms if len(t.axes) == 1 and t.axes[0].levels and t.axes[0].of in inputs}
+
+
 def _is_declared(plan: Plan, column: str) -> bool:
     return any(column in (each.label, each.name) for each in plan.inputs)
 
@@ -138,9 +172,11 @@ def _declared(plan: Plan, column: str) -> Input:
     return next(each for each in plan.inputs if column in (each.label, each.name))
 
 
-def _variable(plan: Plan, book: Book, column: str, known: Mapping[str, tuple[str, ...]]) -> tuple[Plan, _Variable]:
-    """The column's levels, and the plan with an input for it."""
-    values = book.columns[column]
+def _variable(
+    plan: Plan, values: pl.Series, rows: NDArray[np.intp], known: Mapping[str, tuple[str, ...]]
+) -> tuple[Plan, _Variable]:
+    """The column's levels in these rows, and the plan with an input for it."""
+    column = values.name
     if not _is_declared(plan, column):
         taken = [*parts_by_name(plan), *(rule.name for rule in plan.rules)]
         plan = plan.replace(inputs=(*plan.inputs, input_for(values, taken)))
@@ -149,7 +185,7 @@ def _variable(plan: Plan, book: Book, column: str, known: Mapping[str, tuple[str
         raise ExportError(f"{column!r} is a list, not a variable with levels")
     if source.default is not None:
         values = values.cast(pl.String).fill_null(source.default)
-    return plan, _Variable(source, *split_levels(values, source.type, known.get(source.name, ())))
+    return plan, _Variable(source, *split_levels(values, source.type, known.get(source.name, ()), rows))
 
 
 def _mapped_parent(own: _Variable, groups: Mapping[Any, Any], experience: _Experience, existing: list[Term]) -> Term:

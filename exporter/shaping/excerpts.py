@@ -53,12 +53,17 @@ def assemble(parts: dict[str, Named], outputs: Sequence[str]) -> Plan:
     )
 
 
-def excerpt(plan: Plan, probes: Sequence[Model | Step]) -> Plan:
-    """A plan whose outputs are the probes, in order and under names of their own, reading the parts of `plan`."""
-    parts = parts_by_name(plan)
-    taken = {*parts, *(field.name for each in plan.inputs for field in each.fields)}
+def unused_prefix(plan: Plan) -> str:
+    """A start that no name in the plan has."""
+    taken = {*parts_by_name(plan), *(field.name for each in plan.inputs for field in each.fields)}
     prefix = "probe"
     while any(name.startswith(prefix) for name in taken):
         prefix += "_"
+    return prefix
+
+
+def excerpt(plan: Plan, probes: Sequence[Model | Step]) -> Plan:
+    """A plan whose outputs are the probes, in order and under names of their own, reading the parts of `plan`."""
+    parts, prefix = parts_by_name(plan), unused_prefix(plan)
     named = {f"{prefix}{index}": probe.replace(name=f"{prefix}{index}") for index, probe in enumerate(probes)}
     return assemble({**parts, **named}, list(named))

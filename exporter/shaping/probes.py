@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,24 @@ from numpy.typing import NDArray
 
 import rating_engine
 from exporter.errors import ExportError
+from exporter.shaping.bases import curves
 from exporter.shaping.excerpts import excerpt
 from exporter.shaping.terms import Floats, PlacedTerm, is_curve
 from exporter.shaping.variables import variable_of
 from rating_engine.plan.analysis import Analysis
-from rating_engine.plan.schema import Axis, Input, Levels, Model, Plan, Polynomial, Step, Term
+from rating_engine.plan.formula import Formula
+from rating_engine.plan.schema import Axis, Model, Plan, Polynomial, Step, Term
 from rating_engine.plan.values import READERS, read_ordinal, spell
 
 ABSENT = -1e300  # stands for a missing value, since a model's result is always a finite number
+MONOTONE: dict[str, np.ufunc] = {
+    "+": np.add,
+    "-": np.subtract,
+    "*": np.multiply,
+    "/": np.divide,
+    "min": np.minimum,
+    "max": np.maximum,
+}
 
 
 @dataclass(frozen=True)
@@ -46,11 +57,13 @@ class Probes:
     def __init__(self, plan: Plan, probes: Sequence[Model | Step]) -> None:
         self.plan = excerpt(plan, probes)
 
-    def read(self, policies: pa.Table) -> Readings:
+    def read(self, policies: pa.Table, only: NDArray[np.bool_] | None = None) -> Readings:
+        """Rows outside `only` are neither read nor counted as refused."""
         scored = rating_engine.load(self.plan, verify=False).score_book(policies).frame
-        refused = scored["error"].is_not_null()
+        wanted = pl.Series(np.ones(scored.height, bool) if only is None else only)
+        refused = scored["error"].is_not_null() & wanted
         first = int(refused.arg_max() or 0)
-        kept = scored.select(self.plan.outputs).with_row_index().filter(~refused)
+        kept = scored.select(self.plan.outputs).with_row_index().filter(wanted & ~refused)
         if isinstance(kept.dtypes[1], pl.List):
             kept = kept.filter(pl.nth(1).list.len() > 0).explode(self.plan.outputs)
             kept = kept.with_columns(pl.col(name).struct["value"].alias(name) for name in self.plan.outputs)
@@ -78,40 +91,6 @@ def position_probe(model: Model, axis: Axis) -> Model:
     return effect_probe(model, cells).replace(intercept=-1.0)
 
 
-def curves(axis: Axis, coefficients: Floats, points: Floats) -> Floats:
-    """A numeric axis at each value of its variable (rows), for each column of coefficients. NaN if refused."""
-    coefficients = coefficients[: axis.basis.size]
-    count = coefficients.shape[1]
-    chooser = Axis(of="column", levels=Levels(values=tuple(map(str, range(count)))))
-    axes = (chooser, axis.replace(of=f"{variable_of(axis).function}(x)", missing="error"))
-    term = Term(name="curves", axes=axes, coefficients=tuple(coefficients.T.ravel().tolist()))
-    plan = Plan(
-        format_version=1,
-        name="probe",
-        inputs=(Input(name="column", type="integer"), Input(name="x", type="number")),
-        models=(Model(name="effect", link="identity", terms=(term,)),),
-    )
-    grid = pa.table({"column": np.tile(np.arange(count), len(points)), "x": np.repeat(points.astype(float), count)})
-    effects = rating_engine.load(plan, verify=False).score_book(grid).frame["effect"]
-    return np.asarray(effects.to_numpy()).reshape(len(points), count)
-
-
-def basis_matrix(axis: Axis, points: Floats) -> Floats:
-    """A row of basis functions for each point, with a column for every coefficient of the axis."""
-    return curves(axis, np.eye(axis.size), points)
-
-
-def along(coefficients: Floats, index: int, axis: Axis, points: Floats) -> Floats:
-    """Replaces one dimension of a coefficient array by its curve's values at the points, then its missing entry."""
-    front = np.moveaxis(coefficients, index, 0)
-    gaps = np.isnan(front.reshape(len(front), -1))  # where another axis has already refused
-    flat = np.nan_to_num(front.reshape(len(front), -1))
-    # With many slices, as for a curve per postcode, it is the basis that is the smaller question.
-    values = curves(axis, flat, points) if flat.shape[1] <= axis.size else basis_matrix(axis, points) @ flat
-    values = np.where(gaps.any(axis=0), np.nan, np.concatenate([values, flat[axis.basis.size :]]))
-    return np.moveaxis(values.reshape(len(values), *front.shape[1:]), 0, index)
-
-
 def find_cell(placed: PlacedTerm, index: int, values: Sequence[Any]) -> list[int]:
     """The coefficient for each level, bin label, or value inside a bin."""
     axis, kind = placed.term.axes[index], placed.kinds[index]
@@ -133,10 +112,38 @@ def find_cell(placed: PlacedTerm, index: int, values: Sequence[Any]) -> list[int
     return [find(value) for value in values]
 
 
-def known_range(
-    plan: Plan, analysis: Analysis, model: Model, axis: Axis, *, fitted: bool
+def known_range(plan: Plan, analysis: Analysis, model: Model, axis: Axis, *, fitted: bool) -> tuple[float, float]:
+    """The values of an axis's variable over its inputs' fitted ranges, or their limits. An open end is infinite."""
+    formula = analysis.formula(variable_of(axis).name, model.each)
+    return _sampled_range(plan, analysis, model, axis, fitted) or _bounds(analysis, formula, fitted)
+
+
+def _bounds(analysis: Analysis, formula: Formula, fitted: bool) -> tuple[float, float]:
+    """Bounds from the inputs' own, which hold through steps, clipping and arithmetic."""
+    if formula.op == "literal":
+        return formula.value, formula.value
+    if formula.op == "input":
+        source = analysis.space.inputs[formula.value].input
+        low, high = (source.fitted_min, source.fitted_max) if fitted else (source.min, source.max)
+        return -np.inf if low is None else low, np.inf if high is None else high
+    if formula.op == "named" and (result := analysis.space.results[formula.value]):
+        return _bounds(analysis, result, fitted)
+    if formula.op == "over" and formula.value[0] in ("min", "max", "mean"):
+        return _bounds(analysis, formula.args[0], fitted)
+    if formula.op not in (*MONOTONE, "if"):
+        return -np.inf, np.inf
+    ends: list[Any] = [_bounds(analysis, arg, fitted) for arg in formula.args[formula.op == "if" :]]
+    if formula.op == "/" and ends[1][0] <= 0 <= ends[1][1]:
+        return -np.inf, np.inf
+    with np.errstate(all="ignore"):
+        corners = np.ravel(ends) if formula.op == "if" else reduce(MONOTONE[formula.op].outer, ends)
+    corners = np.where(np.isnan(corners), 0.0, corners)  # such as 0 times an open end
+    return float(corners.min()), float(corners.max())
+
+
+def _sampled_range(
+    plan: Plan, analysis: Analysis, model: Model, axis: Axis, fitted: bool
 ) -> tuple[float, float] | None:
-    """The values that an axis reads over its one input's fitted range, or else over the range that it allows."""
     declared = {each.name: each for each in plan.inputs}
     declared |= {f"{each.name}.{field.name}": field for each in plan.inputs for field in each.fields}
     paths = [path for path in analysis.inputs_of(axis.of, model.each) if declared[path].type != "list"]

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from decimal import Decimal
 from functools import cache
+from typing import cast
 
 import numpy as np
 from scipy.optimize import brentq
@@ -14,7 +15,7 @@ from exporter.shaping.books import Data, whole_book
 from exporter.shaping.excerpts import needed_by, parts_by_name
 from exporter.shaping.outputs import price_output, prices
 from exporter.shaping.revision import revise, with_model
-from exporter.shaping.terms import change_text, listed
+from exporter.shaping.terms import PlanOrPath, as_plan, change_text, listed, plan_if_path
 from rating_engine.plan.checks import check_plan
 from rating_engine.plan.schema import Column, Plan
 
@@ -22,9 +23,9 @@ ALLOWED_MISS = 1e-3  # rounding makes the total move in steps, so it can seldom 
 
 
 def rebalance(
-    plan: Plan,
+    plan: PlanOrPath,
     data: Data,
-    target: float | Plan,
+    target: float | PlanOrPath,
     *,
     output: str | None = None,
     adjust: str | Sequence[str] = (),
@@ -36,6 +37,7 @@ def rebalance(
     scaled. The total is taken after every step, so fees, minimums and rounding are allowed for. Declined policies count
     for nothing. `exposure` names a column to weight the output by.
     """
+    plan, target = as_plan(plan), plan_if_path(target)
     output = price_output(plan, check_plan(plan), output)
     names = _adjustable(plan, output, [adjust] if isinstance(adjust, str) else list(adjust))
     book = whole_book(data, [plan, target] if isinstance(target, Plan) else [plan], [exposure])
@@ -53,7 +55,7 @@ def rebalance(
 
     if isinstance(target, Plan):
         price_output(target, check_plan(target), output)
-    goal = total(target) if isinstance(target, Plan) else float(target)
+    goal = total(target) if isinstance(target, Plan) else float(cast(float, target))
     if not 0 < goal < math.inf:
         raise ExportError(f"the target must be a total above 0, not {goal!r}")
 

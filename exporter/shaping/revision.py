@@ -1,14 +1,20 @@
 """How every operation ends: an unversioned plan that says what was done to it, with fresh verification cases."""
 
+import json
+import re
+
 import rating_engine
 from rating_engine.parity.cases import reference_cases
-from rating_engine.plan.schema import Change, Model, Plan, Term
+from rating_engine.plan.schema import Change, Model, Plan, Source, Term
 from rating_engine.scoring.cases import replay
+
+SELECTED = "selected_by_hand"  # a key of Source.details
+SELECTIONS = ("group", "override", "cap")
 
 
 def revise(parent: Plan | None, draft: Plan, operation: str, description: str) -> Plan:
     change = Change(operation=operation, description=description, parent_hash=parent.content_hash if parent else "")
-    plan = draft.replace(version="", effective=None, cases=(), history=(*draft.history, change))
+    plan = draft.replace(format_version=1, version="", effective=None, cases=(), history=(*draft.history, change))
     engine = rating_engine.load(plan)
     # The source's and the author's answers remain evidence only while no price has moved.
     inherited = tuple(case for case in draft.cases if case.origin != "reference")
@@ -24,6 +30,25 @@ def with_model(plan: Plan, model: Model, *, same_fit: bool = False) -> Plan:
         stale = ["intercept_standard_error", *([] if same_fit else ["deviance", "aic"])]
         model = model.replace(source=model.source.replace(**dict.fromkeys(stale)))
     return plan.replace(models=tuple(model if each.name == model.name else each for each in plan.models))
+
+
+def selected_terms(plan: Plan, model: Model) -> set[str]:
+    """The names of the model's terms that were grouped, overridden or capped."""
+    if model.source and SELECTED in model.source.details:
+        return set(json.loads(model.source.details[SELECTED]))
+    # A plan from the first release says so only in its history, and a manual may have renamed the model since.
+    others = {each.name for each in plan.models} - {model.name}
+    found = (
+        re.match(r".*?(\w+)\.(.+?)(?::| to at )", c.description) for c in plan.history if c.operation in SELECTIONS
+    )
+    return {match[2] for match in found if match and match[1] not in others}
+
+
+def with_selections(model: Model, names: set[str]) -> Model:
+    """The record is kept on the model, so that it follows the model into a manual or a combined plan."""
+    source = model.source or Source()
+    record = json.dumps(sorted(names), ensure_ascii=False)
+    return model.replace(source=source.replace(details={**source.details, SELECTED: record}))
 
 
 def with_term(model: Model, term: Term) -> Model:

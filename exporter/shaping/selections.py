@@ -9,13 +9,17 @@ from typing import Any
 import numpy as np
 
 from exporter.errors import ExportError
+from exporter.shaping.bases import basis_matrix
 from exporter.shaping.books import Data, whole_book
 from exporter.shaping.experience import exposure_column, predicts_rate
-from exporter.shaping.probes import Probes, basis_matrix, effect_probe, find_cell, position_probe
-from exporter.shaping.revision import revise, with_model, with_term
+from exporter.shaping.probes import Probes, effect_probe, find_cell, position_probe
+from exporter.shaping.revision import revise, selected_terms, with_model, with_selections, with_term
 from exporter.shaping.terms import (
+    MARKS,
     Floats,
     PlacedTerm,
+    PlanOrPath,
+    as_plan,
     change_text,
     find_term,
     is_curve,
@@ -27,12 +31,14 @@ from rating_engine.plan.checks import check_plan
 from rating_engine.plan.schema import Axis, Plan
 from rating_engine.plan.values import read_ordinal
 
+NEGLIGIBLE = 1e-3  # of a term's lowest supported relativity
+
 
 def group_levels(
-    plan: Plan, term: str, groups: Sequence[Sequence[Any]], data: Data, *, exposure: str | None = None
+    plan: PlanOrPath, term: str, groups: Sequence[Sequence[Any]], data: Data, *, exposure: str | None = None
 ) -> Plan:
     """Gives the levels or bins of each group one relativity: the mean that keeps the group's total on the data."""
-    analysis = check_plan(plan)
+    analysis = check_plan(plan := as_plan(plan))
     placed = _table(find_term(plan, analysis, term), "grouping")
     model = placed.model
     if isinstance(groups, Mapping):
@@ -44,7 +50,8 @@ def group_levels(
         raise ExportError(f"a level of {placed.name!r} is listed more than once")
 
     exposure = exposure or exposure_column(plan, model)
-    numbered = placed.with_coefficients(np.arange(1.0, placed.coefficients.size + 1), credibility=())
+    grouped = placed.unmarked(cell for cells in members for cell in cells)
+    numbered = grouped.with_coefficients(np.arange(1.0, placed.coefficients.size + 1), credibility=())
     others = model.replace(terms=tuple(each for each in model.terms if each is not placed.term))
     probes = Probes(plan, [effect_probe(model, numbered), others])
     book = whole_book(data, [probes.plan], [exposure])
@@ -52,33 +59,47 @@ def group_levels(
     per_unit = predicts_rate(plan, analysis, model, exposure)
     weights = read[1] * (book.weights(exposure)[read.rows] if per_unit else 1.0)
     volume = np.bincount(read[0].astype(int), weights, placed.coefficients.size + 1)[1:]
+    volume[list(placed.term.blanks)] = 0  # a placeholder has no part in a mean
 
     effects, remarks = placed.coefficients.ravel(), []
     for group, cells in zip(groups, members, strict=True):
         names = listed(list(map(str, group)))
         if not volume[cells].any():
             raise ExportError(f"the data has no exposure in the group {names}: override its relativities instead")
+        if not volume[cells][~placed.marked("without_claims").ravel()[cells]].any():
+            raise ExportError(f"no level of the group {names} has claims: add one that has, or override them instead")
         relativity = np.average(np.exp(effects[cells]), weights=volume[cells])
         effects[cells] = math.log(relativity)
         remarks.append(f"{names} at {relativity:.4f}")
-    return _selected(plan, placed, effects, "group", f"Grouped levels of {placed.name}: {'; '.join(remarks)}.")
+    return _selected(plan, grouped, effects, "group", f"Grouped levels of {placed.name}: {'; '.join(remarks)}.")
 
 
-def override(plan: Plan, term: str, relativities: Mapping[Any, float]) -> Plan:
+def override(plan: PlanOrPath, term: str, relativities: Mapping[Any, float]) -> Plan:
     """Sets the relativities of some levels. A bin is named by its label or a value in it; a cross cell by a tuple."""
+    plan = as_plan(plan)
     placed = _table(find_term(plan, check_plan(plan), term), "an override")
     cells = _cells(placed, list(relativities))
     if not cells or len(set(cells)) < len(cells):
         raise ExportError(f"name one or more levels of {placed.name!r}, each once")
     effects, remarks = placed.coefficients.ravel(), []
     for cell, (level, relativity) in zip(cells, relativities.items(), strict=True):
-        remarks.append(f"{level} from {math.exp(effects[cell]):.4f} to {relativity}")
+        before = "no estimate" if cell in placed.term.blanks else f"{math.exp(effects[cell]):.4f}"
+        remarks.append(f"{level} from {before} to {relativity}")
         effects[cell] = _effect_of(relativity)
-    return _selected(plan, placed, effects, "override", f"Overrode {placed.name}: {listed(remarks)}.")
+    # Where the base level ran away, it took the intercept with it and left every other relativity huge.
+    supported = effects[placed.notes().ravel() == ""]
+    for cell in set(cells) & set(placed.term.without_claims):
+        if len(supported) and effects[cell] < supported.min() + math.log(NEGLIGIBLE):
+            raise ExportError(
+                f"{placed.cell_names([cell])[0]} would still cost next to nothing, as the other relativities of "
+                f"{placed.name!r} are {math.exp(supported.min()):.3g} or more: rebase it to a level with claims first"
+            )
+    return _selected(plan, placed.unmarked(cells), effects, "override", f"Overrode {placed.name}: {listed(remarks)}.")
 
 
-def cap(plan: Plan, term: str, *, low: float | None = None, high: float | None = None) -> Plan:
+def cap(plan: PlanOrPath, term: str, *, low: float | None = None, high: float | None = None) -> Plan:
     """Holds a table's relativities between `low` and `high`."""
+    plan = as_plan(plan)
     placed = _table(find_term(plan, check_plan(plan), term), "a cap")
     floor = -math.inf if low is None else _effect_of(low)
     ceiling = math.inf if high is None else _effect_of(high)
@@ -86,7 +107,7 @@ def cap(plan: Plan, term: str, *, low: float | None = None, high: float | None =
         raise ExportError("a cap needs a lowest relativity, a highest, or both in that order")
     if any(map(_has_zero_tail, placed.term.axes)) and not floor <= 0 <= ceiling:
         raise ExportError(f"term {placed.name!r} has a relativity of 1 beyond its bins, which the cap cannot reach")
-    effects = placed.coefficients.clip(floor, ceiling)
+    effects = np.where(placed.marked("blanks"), placed.coefficients, placed.coefficients.clip(floor, ceiling))
     moves = (effects - placed.coefficients).ravel()
     limits = " and ".join(f"{word} {limit:g}" for word, limit in (("at least", low), ("at most", high)) if limit)
     description = (
@@ -96,11 +117,12 @@ def cap(plan: Plan, term: str, *, low: float | None = None, high: float | None =
     return _selected(plan, placed, effects, "cap", description)
 
 
-def rebase(plan: Plan, term: str, base: Any = None, *, data: Data = None, exposure: str | None = None) -> Plan:
+def rebase(plan: PlanOrPath, term: str, base: Any = None, *, data: Data = None, exposure: str | None = None) -> Plan:
     """Makes the relativity at `base` 1, and moves the difference into the intercept so that no price changes.
 
     With `data` in place of `base`, the base is the level or bin with the most exposure.
     """
+    plan = as_plan(plan)
     placed = find_term(plan, check_plan(plan), term)
     model, axes = placed.model, placed.term.axes
     if (base is None) == (data is None):
@@ -109,6 +131,9 @@ def rebase(plan: Plan, term: str, base: Any = None, *, data: Data = None, exposu
         raise ExportError(f"term {placed.name!r} cannot be rebased: its basis has no constant to move")
     values = _largest_cell(plan, placed, data, exposure) if base is None else _per_axis(placed, base)
     at_base = reduce(np.kron, [_basis_at(placed, index, value) for index, value in enumerate(values)])
+    for mark in ("blanks", "without_claims"):
+        if at_base[list(getattr(placed.term, mark))].any():
+            raise ExportError(f"{', '.join(map(str, values))} cannot be the base of {placed.name!r}: {MARKS[mark]}")
     constant = reduce(np.kron, map(_constant, axes))
     shift = float(at_base @ placed.coefficients.ravel())
     rebased = placed.with_coefficients(placed.coefficients.ravel() - shift * constant)
@@ -127,6 +152,7 @@ def rebase(plan: Plan, term: str, base: Any = None, *, data: Data = None, exposu
 
 def _selected(plan: Plan, placed: PlacedTerm, effects: Floats, operation: str, description: str) -> Plan:
     model = with_term(placed.model, placed.with_coefficients(effects))
+    model = with_selections(model, {*selected_terms(plan, model), placed.term.name})
     return revise(plan, with_model(plan, model), operation, description)
 
 

@@ -6,10 +6,22 @@ from numbers import Integral
 import numpy as np
 
 from exporter.errors import ExportError
+from exporter.shaping.bases import basis_matrix, curves
 from exporter.shaping.books import Data, whole_book
-from exporter.shaping.probes import Probes, basis_matrix, curves, effect_probe, position_probe, value_probe
+from exporter.shaping.probes import Probes, effect_probe, position_probe, value_probe
 from exporter.shaping.revision import revise, with_model, with_term
-from exporter.shaping.terms import Floats, PlacedTerm, change_text, find_term, scale_name, shown
+from exporter.shaping.terms import (
+    MARKS,
+    Floats,
+    PlacedTerm,
+    PlanOrPath,
+    as_plan,
+    change_text,
+    find_term,
+    listed,
+    scale_name,
+    shown,
+)
 from rating_engine.plan.checks import check_plan
 from rating_engine.plan.expressions import names
 from rating_engine.plan.schema import Axis, BSpline, Plan
@@ -19,7 +31,7 @@ MOST_CHOSEN_KNOTS = 8
 
 
 def smooth(
-    plan: Plan,
+    plan: PlanOrPath,
     term: str,
     data: Data,
     degree: int = 2,
@@ -34,6 +46,7 @@ def smooth(
     """
     if degree not in (1, 2, 3):
         raise ExportError(f"the degree of a continuous effect is 1, 2 or 3, not {degree!r}")
+    plan = as_plan(plan)
     placed = find_term(plan, check_plan(plan), term)
     model, axis = placed.model, _ordered_axis(placed)
     probes = Probes(plan, [value_probe(model, axis), position_probe(model, axis), effect_probe(model, placed.term)])
@@ -64,12 +77,16 @@ def smooth(
 
     changes = curves(spline, coefficients[:, None], values)[:, 0] - effects
     worst = int(np.abs(shown(model, changes) - shown(model, 0.0)).argmax())
-    smoothed = placed.with_coefficients(coefficients, axes=(spline.replace(of=placed.variables[0]),), credibility=())
+    smoothed = placed.with_coefficients(
+        coefficients, axes=(spline.replace(of=placed.variables[0]),), credibility=(), **dict.fromkeys(MARKS, ())
+    )
     description = (
         f"Smoothed {placed.name} with a spline of degree {degree}, knots {', '.join(map(spell, chosen))}, "
         f"{f'weighted by {exposure}' if exposure else 'rows counting equally'}. The largest change in "
         f"{scale_name(model)} is {change_text(model, changes[worst])}, at {placed.variables[0]} = {values[worst]:g}."
     )
+    if unsupported := placed.cell_names(sorted({*placed.term.blanks, *placed.term.without_data})):
+        description += f" The curve now prices {listed(unsupported)}, which the model's data could not estimate."
     draft = _continuous_input(with_model(plan, with_term(model, smoothed)), placed)
     return revise(plan, draft, "smooth", description)
 
@@ -77,7 +94,7 @@ def smooth(
 def _continuous_input(plan: Plan, placed: PlacedTerm) -> Plan:
     """An exported input that was an integer only for the sake of this term's levels now takes any number."""
     name = placed.term.axes[0].of
-    if not placed.model.source or plan.tables or plan.steps or plan.rules:
+    if not (placed.model.source and placed.model.source.library) or plan.tables or plan.steps or plan.rules:
         return plan
     expressions = [text for m in plan.models for text in (m.offset, *(a.of for t in m.terms for a in t.axes)) if text]
     if sum(name in names(text) for text in expressions) > 1:
@@ -96,6 +113,9 @@ def _ordered_axis(placed: PlacedTerm) -> Axis:
         cause = f"{axis.of} is {placed.kinds[0]}, not numeric and ordered"
     elif axis.missing == "coefficient":
         cause = "it has a missing level, which has no place on a curve"
+    elif placed.term.without_claims:
+        levels = listed(placed.cell_names(placed.term.without_claims))
+        cause = f"{levels} had no claims, and would drag the curve towards zero; group or override that first"
     else:
         return axis
     raise ExportError(f"term {placed.name!r} cannot be smoothed: {cause}")

@@ -1,7 +1,9 @@
 """Finding a plan's terms, and naming their cells."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -10,11 +12,15 @@ from numpy.typing import NDArray
 from exporter.errors import ExportError
 from exporter.shaping.variables import variable_of
 from rating_engine.plan.analysis import Analysis
+from rating_engine.plan.files import SUFFIXES, read_plan
 from rating_engine.plan.schema import Axis, Bins, Model, Plan, Term
 from rating_engine.plan.values import Interval
 
+PlanOrPath = Plan | str | PathLike[str]
 Floats = NDArray[np.floating[Any]]
 UNSEEN, MISSING = "(unseen)", "(missing)"
+# A term's lists of coefficients that the data could not support, and what review calls each.
+MARKS = {"blanks": "not estimated, so refused", "without_data": "no data", "without_claims": "no claims"}
 
 
 @dataclass(frozen=True)
@@ -32,6 +38,31 @@ class PlacedTerm:
     @property
     def coefficients(self) -> Floats:
         return np.array(self.term.coefficients).reshape(self.term.shape)
+
+    @property
+    def effects(self) -> Floats:
+        """The coefficients, with NaN for a blank's placeholder."""
+        return np.where(self.marked("blanks"), np.nan, self.coefficients)
+
+    def marked(self, mark: str) -> NDArray[np.bool_]:
+        return np.isin(np.arange(len(self.term.coefficients)), getattr(self.term, mark)).reshape(self.term.shape)
+
+    def notes(self) -> NDArray[Any]:
+        """Each coefficient's mark in words, or nothing."""
+        return np.select([self.marked(mark) for mark in MARKS], list(MARKS.values()), "")
+
+    def cell_names(self, cells: Sequence[int]) -> list[str]:
+        """Coefficients by their flat indices: a table's levels, or else their numbers from 1."""
+        if not self.is_table:
+            return [f"coefficient {cell + 1}" for cell in cells]
+        places = np.unravel_index(np.array(cells, np.intp), self.term.shape)
+        labels = [np.array(self.labels(index), object)[at] for index, at in enumerate(places)]
+        return [" × ".join(parts) for parts in zip(*labels, strict=True)]
+
+    def unmarked(self, cells: Iterable[int]) -> "PlacedTerm":
+        cleared = set(cells)
+        marks = {mark: [cell for cell in getattr(self.term, mark) if cell not in cleared] for mark in MARKS}
+        return replace(self, term=self.term.replace(**marks))
 
     @property
     def variables(self) -> list[str]:
@@ -55,6 +86,18 @@ class PlacedTerm:
         """The term with new coefficients, less the standard errors that described the old ones."""
         values = coefficients.ravel().tolist()
         return self.term.replace(**{"coefficients": values, "standard_errors": (), "covariance": (), **changes})
+
+
+def as_plan(plan: PlanOrPath) -> Plan:
+    if not isinstance(plan, Plan | str | PathLike):
+        raise ExportError(f"expected a plan or the path of one, not a {type(plan).__name__}")
+    return plan if isinstance(plan, Plan) else read_plan(plan)
+
+
+def plan_if_path(value: Any) -> Any:
+    """For an argument that is a plan or something else: text is a path only if it ends as a plan's name does."""
+    is_path = isinstance(value, PathLike) or (isinstance(value, str) and value.lower().endswith(SUFFIXES))
+    return read_plan(value) if is_path else value
 
 
 def is_curve(axis: Axis) -> bool:

@@ -30,6 +30,12 @@ class Variable(NamedTuple):
     def logarithmic(self) -> bool:
         return self.function in ("log", "log2", "log10")
 
+    def on_basis(self, values: Any) -> Any:
+        """The places on the basis of these values of the variable; NaN where the function has none."""
+        with np.errstate(all="ignore"):
+            places = getattr(np, self.function or "asarray")(np.asarray(values, dtype=float))
+        return np.where(np.isfinite(places), places, np.nan)
+
     def at(self, values: Any) -> list[float]:
         """The variable's values at these places on the basis."""
         with np.errstate(over="ignore"):
