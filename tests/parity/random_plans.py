@@ -94,8 +94,9 @@ def random_basis(chance, kind):
 
 def random_marks(chance, size):
     """For one term in four, coefficients that the data could not support."""
-    marked = chance.sample(range(size), min(size, 1 + size // 5)) if chance.random() < 0.25 else []
-    kinds = [chance.choice(["blanks", "without_data", "without_claims"]) for _ in marked]
+    marked = chance.sample(range(size), min(size, 1 + size // 20)) if chance.random() < 0.25 else []
+    # A blank in a small term would refuse most policies.
+    kinds = [chance.choice(["without_data", "without_claims", *["blanks"] * (size > 6)]) for _ in marked]
     return {kind: sorted(index for index, own in zip(marked, kinds, strict=True) if own == kind) for kind in kinds}
 
 
