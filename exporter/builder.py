@@ -17,9 +17,9 @@ from exporter.sources.bands import open_bins
 from rating_engine.errors import PlanError
 from rating_engine.parity.cases import reference_cases
 from rating_engine.plan import schema
-from rating_engine.plan.checks import check_plan
 from rating_engine.plan.expressions import ExpressionError, names
 from rating_engine.plan.schema import Axis, BinTail, Input, Link, Model, Plan, ScalarType, SplineTail, Term
+from rating_engine.plan.strict.checks import refuse_mistakes
 from rating_engine.plan.values import spell
 
 Level = str | int | float | bool | date
@@ -143,7 +143,7 @@ def plan(
             inputs=tuple(declared.values()),
             models=(model,),
         )
-        check_plan(built)
+        refuse_mistakes(built)
     return built.replace(cases=reference_cases(built))
 
 

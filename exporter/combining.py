@@ -13,6 +13,7 @@ from rating_engine.parity.reference import Reference
 from rating_engine.plan.checks import check_plan
 from rating_engine.plan.expressions import names
 from rating_engine.plan.schema import Case, Effective, Input, Plan, Step
+from rating_engine.plan.strict.checks import refuse_mistakes
 from rating_engine.plan.values import fold
 
 _OWN_CASES = 150
@@ -65,6 +66,7 @@ def combine(
             outputs=tuple(outputs),
             history=tuple(change for plan in plans for change in plan.history),
         )
+        refuse_mistakes(joined)
         joined = joined.replace(cases=(*_carried_cases(plans, joined), *reference_cases(joined, _OWN_CASES)))
         rating_engine.load(joined)
     except PlanError as error:
@@ -123,6 +125,11 @@ def _join(first: Input, first_plan: str, second: Input, second_plan: str) -> Inp
                 f"input {first.name!r} conflicts: its {field.replace('label', 'column')} is {one!r} in {first_plan} "
                 f"but {other!r} in {second_plan}"
             )
+    if first.length and second.length and first.length != second.length:
+        raise ExportError(
+            f"input {first.name!r} conflicts: its length is {first.length} in {first_plan} "
+            f"but {second.length} in {second_plan}"
+        )
     values = first.values or second.values
     if second.values and not (values := tuple(filter(set(second.values).__contains__, values))):
         raise ExportError(f"input {first.name!r} conflicts: {first_plan} and {second_plan} accept no value in common")
@@ -132,7 +139,8 @@ def _join(first: Input, first_plan: str, second: Input, second_plan: str) -> Inp
     }
     optional, description = first.optional and second.optional, first.description or second.description
     first = first.replace(verbatim=first.verbatim or second.verbatim)
-    return first.replace(values=values, optional=optional, description=description, **ends)
+    length = first.length or second.length
+    return first.replace(values=values, length=length, optional=optional, description=description, **ends)
 
 
 def _carried_cases(plans: Sequence[Plan], joined: Plan) -> Iterator[Case]:

@@ -9,11 +9,11 @@ from typing import Any
 
 from exporter.errors import ExportError
 from rating_engine.errors import PlanError
-from rating_engine.plan.checks import check_plan
 from rating_engine.plan.expressions import identifier, is_identifier
 from rating_engine.plan.files import parse_plan, read_document
 from rating_engine.plan.limits import MAX_FILE_BYTES
 from rating_engine.plan.schema import Input, Plan
+from rating_engine.plan.strict.checks import refuse_mistakes
 from rating_engine.plan.summary import summary_text
 
 PMML_SUFFIXES = (".pmml", ".xml")
@@ -109,7 +109,7 @@ def _verified(plan: Plan) -> Plan:
     from rating_engine import load
     from rating_engine.parity.cases import reference_cases
 
-    check_plan(plan)
+    refuse_mistakes(plan)
     plan = plan.replace(cases=reference_cases(plan))
     load(plan)
     return plan

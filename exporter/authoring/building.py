@@ -22,6 +22,7 @@ from rating_engine.errors import Fault, PlanError
 from rating_engine.plan.analysis import analyse
 from rating_engine.plan.checks import check_plan
 from rating_engine.plan.schema import Effective, Plan, Rule, Step
+from rating_engine.plan.strict.checks import strict_findings
 from rating_engine.plan.table_checks import table_gaps
 
 
@@ -71,6 +72,12 @@ def build_manual(folder: str | os.PathLike[str]) -> Built:
         raise mistakes.error()  # a misspelt section would make every use of its names look wrong
 
     plan = _checked(_assembled(heading or Heading(name="manual"), draft, models), draft, models)
+    findings = strict_findings(plan)
+    for finding in findings:
+        if finding.is_mistake:
+            mistakes.add(*draft.located(finding.fault))
+    if mistakes:
+        raise mistakes.error()
     try:
         engine = load(plan)
     except PlanError as error:
@@ -80,7 +87,8 @@ def build_manual(folder: str | os.PathLike[str]) -> Built:
     cases = tuple(test.run(engine, files) for test in tests)
     if mistakes:
         raise mistakes.error()
-    doubts = sorted(map(draft.located, (*table_gaps(plan), *_unused(plan, draft))), key=lambda doubt: doubt[0])
+    unused = (*(finding.fault for finding in findings), *_unused(plan, draft))
+    doubts = sorted(map(draft.located, (*table_gaps(plan), *unused)), key=lambda doubt: doubt[0])
     return Built(
         plan.model_copy(update={"cases": cases}),
         tuple(Fault(mistakes.place(line), message) for line, message in doubts),

@@ -60,6 +60,7 @@ class InputSettings(Settings):
     min: str | None = None
     max: str | None = None
     values: Words = ()
+    length: Annotated[int, Field(gt=0, le=1000)] = 0
     optional: bool = False
     default: str | None = None
     fields: Any = None

@@ -73,7 +73,7 @@ class Draft:
                 part = getattr(part, step, None)
                 node = node.at("values" if step == "columns" else step)
                 node = node.at("decline_if").at("refer_if") if step == "when" else node
-                if step in ("min", "max", "default", "id", "below", "above", "fallback", "message"):
+                if step in ("min", "max", "default", "length", "id", "below", "above", "fallback", "message"):
                     subject += f".{step}"
         return node.line, message if message.startswith(f"table {subject} ") else f"{subject}: {message}"
 

@@ -43,6 +43,7 @@ def read_input(entry: Entry, draft: Draft) -> Input | None:
         min=limit(settings.min, "min"),
         max=limit(settings.max, "max"),
         values=tuple(value for value in values if value is not None),
+        length=settings.length,
         optional=settings.optional,
         default=canonical(settings.default, "default"),
         fields=tuple(field for field in fields if field),

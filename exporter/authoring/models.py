@@ -76,6 +76,7 @@ class Models:
             if engine.plan.rules or any(item.type == "list" for item in engine.plan.inputs):
                 raise ExportError(f"{file} has rules or lists, so it is a whole rate plan and not an exported model")
             self._exported[path] = engine.plan, engine.content_hash
+            self.draft.history += engine.plan.history
         return self._exported[path]
 
     def _bindings(

@@ -12,6 +12,7 @@ from exporter.recovery.tails import with_tails
 from exporter.recovery.verification import Verifier
 from rating_engine.errors import PlanError
 from rating_engine.plan.schema import Model, Plan, Term
+from rating_engine.plan.strict.checks import refuse_mistakes
 from rating_engine.plan.summary import summary_text
 
 
@@ -45,6 +46,7 @@ def finish(
             plan = plan.replace(models=(overridden,))
             cases, _ = verified_cases(Verifier(plan, fitted, outside), own_tails=True)
         plan = plan.replace(cases=cases)
+        refuse_mistakes(plan)
         rating_engine.load(plan)
     except PlanError as error:
         raise ExportError(f"the model does not make a valid plan called {name!r}:\n{error}") from None

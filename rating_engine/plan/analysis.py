@@ -199,7 +199,8 @@ class Analysis:
                         return levels
         for user, listed in users.items():
             if at.input.values and user[:1] in "'\"[(" and (odd := set(listed) - set(at.input.values)):
-                self.faults.append(Fault(place, f"{path} is compared with {min(odd)!r}, which is not among its values"))
+                cause = f"{path} is compared with {min(odd)!r}, which is not among its values"
+                self.faults.append(Fault(place, cause + suggestion(min(odd), at.input.values)))
         return at.input.values or levels
 
     def _outputs(self) -> Iterator[Output]:

@@ -7,6 +7,7 @@ import re
 import unicodedata
 import warnings
 from collections.abc import Mapping
+from decimal import Decimal
 from functools import lru_cache
 
 from rating_engine.errors import RatingError
@@ -33,7 +34,12 @@ _ALLOWED = {
     *(ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.IfExp, ast.GeneratorExp, ast.comprehension),
     *(ast.UAdd, ast.USub, ast.Not, ast.And, ast.Or, ast.In, ast.NotIn),
 }
-_QUOTED = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'""")
+QUOTED = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'""")
+_PERCENT = re.compile(
+    r"""(?<![\w.])(?P<number>[0-9]+\.?[0-9]*|\.[0-9]+)(?:%(?![\w.])|\s+%(?!\s*[\w.(]))  # 10%, but not 10 % 3
+    |%\s*(?:\+|-\s|-[^\W\d])  # load% + fee, but not x % -3""",
+    re.VERBOSE,
+)
 _HINTS: dict[type[ast.AST], str] = {
     ast.BitXor: "^ is not an operator here; a power is **",
     ast.BitAnd: "& is not an operator here; use and",
@@ -59,7 +65,7 @@ def parse(text: str) -> ast.expr:
 def _parse(text: str) -> ast.expr:
     if not text.strip():
         raise ExpressionError("is empty")
-    if "#" in _QUOTED.sub("", text):  # Python would drop the rest of the line
+    if "#" in QUOTED.sub("", text):  # Python would drop the rest of the line
         raise ExpressionError("has a # in it, and a formula cannot hold comments")
     try:
         with warnings.catch_warnings(action="error"):
@@ -69,7 +75,7 @@ def _parse(text: str) -> ast.expr:
     except (SyntaxError, ValueError, Warning) as error:
         cause = getattr(error, "msg", str(error))
         cause = "its brackets do not match" if re.search("parenthes|unmatched|never closed", cause) else cause
-        raise ExpressionError(f"cannot read {_shorten(text)!r}: {cause}") from None
+        raise ExpressionError(f"cannot read {_shorten(text)!r}: {percent_slip(text) or cause}") from None
     except (RecursionError, MemoryError):
         raise ExpressionError("is nested too deeply; split it into steps") from None
     pending: list[tuple[ast.AST, int]] = [(tree, 1)]
@@ -86,6 +92,14 @@ def _parse(text: str) -> ast.expr:
 
 
 _parse_once = lru_cache(maxsize=4096)(_parse)
+
+
+def percent_slip(text: str) -> str:
+    """Why a `%` that is written as a percentage is not one, if the text has such a `%`."""
+    if "%" not in text or not (found := _PERCENT.search(QUOTED.sub("x", text))):
+        return ""
+    advice = f"write {number}% as {Decimal(number) / 100:f}" if (number := found["number"]) else "divide by 100"
+    return f"% in a formula is a remainder, not a percentage; {advice}"
 
 
 def _check_literal(value: object) -> None:

@@ -47,3 +47,11 @@ def test_a_failed_case_is_a_fault(check):
     result = check(PLAN | {"cases": [{"policy": {"age": 20}, "expected": {"premium": "200.01"}}]})
     assert result.exit_code == 2
     assert "cases[0]" in result.stderr
+
+
+def test_a_stored_plan_with_a_mistake_still_loads_and_has_it_listed(check, tmp_path):
+    result = check(PLAN | {"steps": [{"name": "premium", "formula": "round(band * 10% + 25, 2)"}], "cases": []})
+    assert result.exit_code == 0
+    assert "steps[0].formula: % in a formula is a remainder" in result.stdout.partition("Mistakes")[2]
+    assert "No faults" not in result.stdout
+    assert CliRunner().invoke(main, ["check", "--strict", str(tmp_path / "plan.json")]).exit_code == 2
