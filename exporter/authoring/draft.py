@@ -10,6 +10,7 @@ from exporter.authoring.document import Node
 from exporter.authoring.mistakes import Mistakes
 from rating_engine.errors import Fault
 from rating_engine.plan.expressions import ExpressionError, parse
+from rating_engine.plan.faults import NameFault
 from rating_engine.plan.schema import Change, Input, Model, Rule, Step, Table
 
 Part = Input | Table | Model | Step | Rule
@@ -45,12 +46,15 @@ class Draft:
 
     def report(self, fault: Fault) -> None:
         """Lists a fault of the plan, unless it only follows from a part that had to be left out."""
-        if not self.follows_from_unusable(fault.message):
+        if not self._follows_from_unusable(fault):
             self.mistakes.add(*self.located(fault))
 
-    def follows_from_unusable(self, message: str) -> bool:
-        unknown = re.search(r"(?:^|: )'?(\w+)'? is not an? ", message)
-        return unknown[1] in self.unusable if unknown else bool(self.mistakes) and "nothing to output" in message
+    def _follows_from_unusable(self, fault: Fault) -> bool:
+        if isinstance(fault, NameFault):
+            return fault.unknown in self.unusable
+        if fault.path.endswith(".id") and (placed := self.placed(fault.path)):
+            return placed.part.id in self.unusable
+        return fault.path == "outputs" and bool(self.mistakes)
 
     def placed(self, path: str) -> Placed | None:
         found = _PART_PATH.match(path)
@@ -58,7 +62,9 @@ class Draft:
 
     def located(self, fault: Fault) -> tuple[int, str]:
         """The line of a path in the plan, and the message in the manual's own terms."""
-        message = re.sub(r"(?<=is taken by )\S+$", self._line_of, fault.message)
+        message = fault.message
+        if isinstance(fault, NameFault) and (first := self.placed(fault.taken_by)):
+            message = f"{first.part.name} is taken by line {first.entry.node.line}"
         if not (found := _PART_PATH.match(fault.path)):
             steps = _steps(f".{fault.path}")
             return self.root.at(*steps).line, f"{'.'.join(step for step in steps if isinstance(step, str))}: {message}"
@@ -76,9 +82,6 @@ class Draft:
                 if step in ("min", "max", "default", "length", "id", "below", "above", "fallback", "message"):
                     subject += f".{step}"
         return node.line, message if message.startswith(f"table {subject} ") else f"{subject}: {message}"
-
-    def _line_of(self, path: re.Match[str]) -> str:
-        return f"line {placed.entry.node.line}" if (placed := self.placed(path[0])) else path[0]
 
     def _placed(self, path: re.Match[str]) -> Placed:
         return self.sections[path[1]][int(path[2])]

@@ -120,7 +120,7 @@ class Models:
                 continue
             except ExpressionError as error:
                 hint = "" if stated else f" (say what stands for it with inputs: {{{item.name}: ...}})"
-                problem = "" if self.draft.follows_from_unusable(str(error)) else f"{error}{hint}"
+                problem = "" if error.unknown in self.draft.unusable else f"{error}{hint}"
             else:
                 if kind == item.type or (kind, item.type) == ("integer", "number"):
                     continue

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple, cast
 from rating_engine.errors import Fault
 from rating_engine.plan.checker import Checker
 from rating_engine.plan.expressions import ExpressionError, is_identifier
+from rating_engine.plan.faults import NameFault
 from rating_engine.plan.formula import Formula, type_name
 from rating_engine.plan.functions import FUNCTIONS
 from rating_engine.plan.namespace import AlreadyReported, Definition, Namespace, NotYetChecked, suggestion
@@ -81,7 +82,8 @@ class Analysis:
                 path = f"{section}[{index}]"
                 self._check_identifier(part.name, path)
                 if part.name in self._paths:
-                    self.faults.append(Fault(f"{path}.name", f"{part.name} is taken by {self._paths[part.name]}"))
+                    first = self._paths[part.name]
+                    self.faults.append(NameFault(f"{path}.name", f"{part.name} is taken by {first}", taken_by=first))
                 self._paths[part.name] = path
                 for inner in ("fields", "keys", "columns"):
                     for number, item in enumerate(getattr(part, inner, ())):
@@ -121,7 +123,7 @@ class Analysis:
     def _check(self, part: Definition, path: str) -> Formula | None:
         if part.each and part.each not in self.space.lists:
             hint = suggestion(part.each, self.space.lists)
-            self.faults.append(Fault(f"{path}.each", f"{part.each} is not a list input{hint}"))
+            self.faults.append(NameFault(f"{path}.each", f"{part.each} is not a list input{hint}", part.each))
             return None
         if isinstance(part, Step):
             return self._attempt(f"{path}.formula", lambda: self.formula(part.formula, part.each))
@@ -133,7 +135,7 @@ class Analysis:
         try:
             return check()
         except ExpressionError as error:
-            self.faults.append(Fault(path, str(error)))
+            self.faults.append(NameFault(path, str(error), error.unknown))
         except RecursionError:
             self.faults.append(Fault(path, "is nested too deeply, counting its tables' keys; split it into steps"))
         except AlreadyReported:
@@ -210,7 +212,7 @@ class Analysis:
             part, result = self.space.definitions.get(name), self.space.results.get(name)
             if not isinstance(part, Model | Step):
                 hint = suggestion(name, self.space.definitions) if name not in self._paths else ""
-                self.faults.append(Fault(path, f"{name} is not a model or step{hint}"))
+                self.faults.append(NameFault(path, f"{name} is not a model or step{hint}", name))
             elif name in RESERVED_OUTPUTS:
                 self.faults.append(Fault(path, f"an output cannot be called {name}: results have that column already"))
             elif name in seen and self.plan.outputs:

@@ -98,7 +98,9 @@ class Checker:
         known = [part.name for part in self.space.definitions.values() if part.each == self.items]
         if name not in known:
             hint = suggestion(name, [*known, *(field.name for field in self.space.lists[self.items].fields)])
-            raise ExpressionError(f"{name} is not a field of {self.items}, nor a step or model for each of them{hint}")
+            raise ExpressionError(
+                f"{name} is not a field of {self.items}, nor a step or model for each of them{hint}", name
+            )
         return self._named(name, in_loop=True)
 
     def _input(self, path: str, per_item: bool = False, in_loop: bool = False) -> Formula:
@@ -142,7 +144,7 @@ class Checker:
         if name not in functions.FUNCTIONS:
             if name not in self.space.tables:
                 hint = suggestion(name, [*functions.FUNCTIONS, *self.space.tables])
-                raise ExpressionError(f"{name} is not a function or table{hint}")
+                raise ExpressionError(f"{name} is not a function or table{hint}", name)
             return self._lookup(node, None)
         if name in functions.PARAMETERS:
             return functions.call(name, self._arguments(name, node, functions.PARAMETERS[name]))
@@ -192,7 +194,7 @@ class Checker:
                 example = "drivers" if function == "count" else "drivers.points"
                 raise ExpressionError(f"{function} takes one list, as in {function}({example})")
         if items not in self.space.lists:
-            raise ExpressionError(f"{items} is not a list input{suggestion(items, self.space.lists)}")
+            raise ExpressionError(f"{items} is not a list input{suggestion(items, self.space.lists)}", items)
         if self.variable:
             raise ExpressionError("one loop cannot hold another; make the inner one a step")
         inner = replace(self, variable=variable, items=items)
@@ -229,7 +231,7 @@ class Checker:
     def _keys(self, node: ast.expr) -> tuple[Table, tuple[Formula, ...]]:
         name = ast.unparse(node.func if isinstance(node, ast.Call) else node)
         if name not in self.space.tables:
-            raise ExpressionError(f"{name} is not a table{suggestion(name, self.space.tables)}")
+            raise ExpressionError(f"{name} is not a table{suggestion(name, self.space.tables)}", name)
         table = self.space.tables[name]
         given = self._arguments(name, node, [key.name for key in table.keys]) if isinstance(node, ast.Call) else {}
         return table, tuple(self._key(table, key, given.get(key.name)) for key in table.keys)
@@ -259,6 +261,6 @@ class Checker:
         try:
             return self.expression(key.of or key.name)
         except ExpressionError as error:
-            raise ExpressionError(f"{place}: {error}") from None
+            raise ExpressionError(f"{place}: {error}", error.unknown) from None
         finally:
             chain.pop()

@@ -52,7 +52,11 @@ _HINTS: dict[type[ast.AST], str] = {
 
 
 class ExpressionError(RatingError):
-    """An expression cannot be read, or makes no sense in its plan."""
+    """An expression cannot be read, or makes no sense in its plan. `unknown` is a name that the plan lacks."""
+
+    def __init__(self, message: str, unknown: str = "") -> None:
+        super().__init__(message)
+        self.unknown = unknown
 
 
 def parse(text: str) -> ast.expr:

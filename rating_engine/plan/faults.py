@@ -3,11 +3,23 @@
 import reprlib
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Any
+from typing import Any, Self
 
 from rating_engine.errors import Fault
 
 MAX_FAULTS = 1_000
+
+
+class NameFault(Fault):
+    """A fault that a manual words in its own terms: about a name that is `unknown`, or `taken_by` another path."""
+
+    unknown: str
+    taken_by: str
+
+    def __new__(cls, path: str, message: str, unknown: str = "", taken_by: str = "") -> Self:
+        fault = super().__new__(cls, path, message)
+        fault.unknown, fault.taken_by = unknown, taken_by
+        return fault
 
 
 def shown(value: Any) -> str:

@@ -67,7 +67,7 @@ class Namespace:
             return per_item_error(name, holders[0])
         known = [at.input.name for at in self.inputs.values() if not at.parent or at.parent.name == each]
         hint = suggestion(name, [*known, *self.tables, *self.definitions])
-        return ExpressionError(f"{name} is not an input, table, model or step{hint}")
+        return ExpressionError(f"{name} is not an input, table, model or step{hint}", name)
 
 
 def per_item_error(name: str, items: str) -> ExpressionError:

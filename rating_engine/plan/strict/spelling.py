@@ -15,7 +15,7 @@ _WORD = re.compile(r"(?<![^\W_])(?![ivx]+\b)[^\W\d_]{3,}(?![^\W_])")  # not a co
 _NUMBER_FORMAT = re.compile(r"(?<=\d),(?=\d{3})|(?<=\d)\.0+(?!\d)|(?<![\d.,])0+(?=\d)")
 # A sign that can tell two levels apart, as in `A+`, `A-` and `1-2`, is kept.
 _SEPARATORS = re.compile(r"[\s_'’\u200b\ufeff]|(?<=[^\W\d])[-./,](?=\s*\w)|(?<=\d)-(?=[^\W\d])|\.$")
-_DASHES = str.maketrans("‐‑–—−", "-----")
+_DASHES = str.maketrans("\u2010\u2011\u2013\u2014\u2212", "-----")
 
 
 class Spellings:

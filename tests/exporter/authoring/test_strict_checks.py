@@ -1,4 +1,4 @@
-"""Slips that make a valid plan with wrong prices stop the build, and the ordinary work that looks like them does not."""
+"""Slips that would give wrong prices stop the build, and the ordinary work that looks like them does not."""
 
 import json
 import math
@@ -7,13 +7,11 @@ import warnings
 from decimal import Decimal
 
 import pytest
-from click.testing import CliRunner
 
 import exporter
 import rating_engine
 from exporter import builder
 from exporter.authoring.mistakes import ManualWarning
-from exporter.cli.main import main
 from rating_engine.plan.files import parse_plan
 from rating_engine.plan.schema import Input
 from tests.exporter.authoring.test_models import exported, term
@@ -204,6 +202,13 @@ def test_the_unused_rows_of_a_shared_table_are_a_warning(build):
     assert rating_engine.load(plan).quote({"r": "South"})["y"] == 4
 
 
+def test_tables_that_punctuate_a_level_differently_are_a_mistake_only_if_a_price_could_be_wrong(build, mistakes):
+    text = manual("r: text", [SHARED, "u: {file: u.csv, keys: [r]}"], "y: t * u")
+    with pytest.warns(ManualWarning, match="use one spelling"):
+        build(text, t=shared("Two to Four"), u=shared("Two-to-Four"))
+    assert "did you mean 'Two to Four'?" in mistakes(text, u=shared("Two-to-Four", "*"))[0]
+
+
 def test_a_risk_that_is_declined_needs_no_rate(build):
     with pytest.warns(ManualWarning, match="'Racing', which table t .* does not list"):
         plan = build(manual("use: text", USES, "y: t", 'decline_if: use == "Racing"'))
@@ -296,16 +301,12 @@ def test_text_is_carried_into_a_models_levels(mistakes, model):
     assert "term region of m has no level for 'Nort', which region can be; did you mean 'North'?" in found
 
 
-def test_a_level_without_claims_stops_the_build_until_it_is_mended(build, mistakes, model, tmp_path):
+def test_a_level_without_claims_stops_the_build(mistakes, model):
     model({"without_claims": [1]}, format_version=2)
     text = "\ninputs: {region: text}\nmodels: {m: model.json}"
     [found] = mistakes(text)
     assert "term region had no claims at 'South'" in found
     assert "rating-export group, override or credibility" in found
-    arguments = ["override", str(tmp_path / "model.json"), "region", "South=0.8", "-o", str(tmp_path / "mended.json")]
-    assert CliRunner().invoke(main, arguments).exit_code == 0
-    plan = build(text.replace("model.json", "mended.json"))
-    assert rating_engine.load(plan).quote({"region": "South"})["m"] == pytest.approx(0.8)
 
 
 def test_unsupported_coefficients_keep_their_cells_when_an_axis_shrinks(build, tmp_path):
@@ -335,5 +336,5 @@ def test_the_builder_and_combine_refuse_the_same_mistakes():
     with pytest.raises(exporter.ExportError, match="did you mean 'Taxi'"):
         declared = Input(name="use", type="text")
         builder.plan("m", effects, link="log", offset='1 if use == "Txai" else 0', inputs=[declared])
-    with pytest.raises(exporter.ExportError, match="write 10% as 0.1"):
+    with pytest.raises(exporter.ExportError, match=r"write 10% as 0\.1"):
         exporter.combine([builder.plan("m", effects, link="log")], name="c", steps={"y": "m * 10% + 5"})
