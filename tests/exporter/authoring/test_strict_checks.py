@@ -7,11 +7,13 @@ import warnings
 from decimal import Decimal
 
 import pytest
+from click.testing import CliRunner
 
 import exporter
 import rating_engine
 from exporter import builder
 from exporter.authoring.mistakes import ManualWarning
+from exporter.cli.main import main
 from rating_engine.plan.files import parse_plan
 from rating_engine.plan.schema import Input
 from tests.exporter.authoring.test_models import exported, term
@@ -307,6 +309,24 @@ def test_a_level_without_claims_stops_the_build(mistakes, model):
     [found] = mistakes(text)
     assert "term region had no claims at 'South'" in found
     assert "rating-export group, override or credibility" in found
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "override model.json region South=0.8",
+        "group model.json region book.csv North South",
+        "credibility model.json region book.csv --actual claims --k 10",
+    ],
+)
+def test_each_remedy_for_a_level_without_claims_lets_the_manual_build(build, model, tmp_path, monkeypatch, command):
+    monkeypatch.chdir(tmp_path)
+    model({"without_claims": [1]}, format_version=2)
+    (tmp_path / "book.csv").write_text("region,claims\n" + "North,2\nNorth,0\nSouth,0\n" * 10)
+    result = CliRunner().invoke(main, [*command.split(), "-o", "mended.json"])
+    assert result.exit_code == 0, result.output
+    plan = build("\ninputs: {region: text}\nmodels: {m: mended.json}")
+    assert rating_engine.load(plan).quote({"region": "South"})["m"] > 0.1
 
 
 def test_unsupported_coefficients_keep_their_cells_when_an_axis_shrinks(build, tmp_path):
