@@ -8,18 +8,20 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import polars as pl
-import pyarrow as pa
 
 from rating_engine.batch.errors import BookError
 from rating_engine.batch.fields import Field
+from rating_engine.batch.nulls import NULL_MARKERS, without_markers
 from rating_engine.batch.options import BookOptions
 from rating_engine.batch.sources.source import Cells, Column, Source, to_arrow, to_polars
 from rating_engine.batch.spellings import NUMBER_PATTERNS, NUMBER_REWRITES, date_readings, number_readings
+from rating_engine.batch.words import holds_text
 from rating_engine.errors import Refusal
 from rating_engine.plan.values import SPACES, spell
 
 _EITHER = "either"
-_MISSING = ["", "NA", "NULL", "\\N"]  # as R and databases write it; in a text column these are text
+_MISSING = ["", *NULL_MARKERS]
+_COMMA_OR_TWO_POINTS = r",|\.[0-9]{3}\."
 _ISO_DATE = "^[0-9]{4}-[0-9]{2}-[0-9]{2}$"
 
 Masks = dict[str, pl.Series]  # the cells that prove each choice, and those that either choice reads in its own way
@@ -63,14 +65,11 @@ _ORDER = Question("--date-order", {"dmy": "the day first", "mdy": "the month fir
 
 def _texts(column: Column) -> pl.Series | None:
     """A column's cells, trimmed, if it holds text."""
-    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
-    if kind not in (pa.string(), pa.large_string(), pa.string_view()):
-        return None
-    return to_polars(column).cast(pl.String).str.strip_chars(SPACES)
+    return to_polars(column).cast(pl.String).str.strip_chars(SPACES) if holds_text(column) else None
 
 
 class Conventions:
-    """Reads a source, giving its numbers, dates and booleans in the spellings that the engine takes."""
+    """Reads a source, giving its numbers, dates, booleans and missing values as the engine takes them."""
 
     def __init__(self, place: str, source: Source, positions: Mapping[Field, int], options: BookOptions) -> None:
         self.place, self.source, self.positions = place, source, positions
@@ -104,12 +103,23 @@ class Conventions:
                 elif field.kind == "date":
                     text = self._dates(field, text)
                 cells.columns[field] = to_arrow(text)
+            for field, column in cells.columns.items():
+                if field.uses and field.kind in ("text", "list"):
+                    cells.columns[field] = without_markers(column, field, self.place)
             self.last_row = cells.rows[-1] if cells.rows else self.last_row
             yield cells
 
+    @property
+    def has_decimal_commas(self) -> bool:
+        return "," in (self.marks or {}).values()
+
+    def prove_points(self) -> None:
+        """Stops the run if a cell such as `1.250` was taken for a plain number, and nothing in the file proves it."""
+        self._survey(_MARK, self.numeric, {})
+
     def _doubts_marks(self, numbers: Mapping[Field, pl.Series]) -> bool:
-        with_commas = (text.filter(text.str.contains(",", literal=True)) for text in numbers.values())
-        if any(mask.any() for text in with_commas for mask in _mark_masks(text).values()):
+        unusual = (text.filter(text.str.contains(_COMMA_OR_TWO_POINTS)) for text in numbers.values())
+        if any(mask.any() for text in unusual for mask in _mark_masks(text).values()):
             return True
         if self.trusts_points:
             return False

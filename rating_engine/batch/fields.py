@@ -1,14 +1,16 @@
 """The columns that a book must supply, and which of its headers supplies each."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Literal
 
 from rating_engine.batch.errors import BookError, nearest_hint
 from rating_engine.batch.spellings import header_key
 from rating_engine.plan.analysis import analyse
 from rating_engine.plan.schema import Input, Plan, ScalarType
+from rating_engine.plan.values import READERS, fold
 
 Kind = Literal[ScalarType, "list", "kept"]
 
@@ -21,6 +23,7 @@ class Field:
     kind: Kind
     uses: tuple[tuple[Plan, str, Input], ...] = ()  # each plan that reads it, with its path and declaration there
     fields: tuple["Field", ...] = ()
+    is_row_label: bool = False  # read only to tell policies from other rows
 
     @property
     def is_numeric(self) -> bool:
@@ -39,6 +42,35 @@ class Field:
     def has_leading_zeros(self) -> bool:
         """Whether a number in its place may be a level that has lost its zeros."""
         return any(analyse(plan).has_leading_zeros(path) for plan, path, _ in self.uses)
+
+    @cached_property
+    def _levels(self) -> list[set[str]]:
+        """The folded levels and prefixes of each plan that reads it as text."""
+        listed = []
+        for plan, path, declared in self.uses:
+            if declared.type == "text":
+                analysis = analyse(plan)
+                prefixes = chain(*analysis.space.prefixed.get(path, {}).values())
+                listed.append(set(map(fold, chain(analysis.levels.get(path, ()), prefixes))))
+        return listed
+
+    @property
+    def has_levels(self) -> bool:
+        return any(self._levels)
+
+    def listed_by(self, text: str) -> list[bool]:
+        """Whether each plan lists this text as a level."""
+        return [fold(text) in levels for levels in self._levels]
+
+    def is_value(self, cell: object) -> bool:
+        """Whether the cell is one of a text input's levels, or can be read as any other input's type."""
+        if self.kind == "text":
+            return isinstance(cell, str) and any(self.listed_by(cell))
+        try:
+            READERS[self.kind](cell)
+        except ValueError:
+            return False
+        return True
 
 
 def input_fields(plans: Iterable[Plan]) -> tuple[Field, ...]:
@@ -75,9 +107,17 @@ def columns_named(renames: Mapping[str, str], fields: Sequence[Field]) -> dict[s
 
 
 def find_columns(
-    place: str, headers: Sequence[str], wanted: Mapping[Field, str], *, suggest_options: bool = True
+    place: str,
+    headers: Sequence[str],
+    wanted: Mapping[Field, str],
+    *,
+    mapped: Collection[str] = (),
+    suggest_options: bool = True,
 ) -> dict[Field, int]:
-    """Where each field's column is. A header in another letter case or spacing will do, if no field has it exactly."""
+    """Where each field's column is. A header in another letter case or spacing will do, if no field has it exactly.
+
+    So `Alarm` beside `alarm` is a second column for one input, unless that input is among those `mapped` by the user.
+    """
     exact: dict[str, list[int]] = {}
     loose: dict[str, list[int]] = {}
     claimed = {column for field, column in wanted.items() if field.uses}
@@ -86,14 +126,17 @@ def find_columns(
         loose.setdefault(header_key(header), []).append(position)
     positions, missing = {}, []
     for field, column in wanted.items():
-        found = exact.get(column) or [
+        found = [
             position
             for position in loose.get(header_key(column), ())
-            if not (field.uses and headers[position] in claimed)
+            if headers[position] == column or not (field.uses and headers[position] in claimed)
         ]
+        if column in exact and (field.name in mapped or not field.uses):
+            found = exact[column]
         if len(found) > 1:
             repeats = " and ".join(f"{headers[position]!r} (column {position + 1})" for position in found)
-            remedy = "choose one with --map" if suggest_options and column not in exact else "rename one"
+            differ = len({headers[position] for position in found}) == len(found)
+            remedy = f"choose one with --map COLUMN={field.name}" if suggest_options and differ else "rename one"
             raise BookError(f"{place}: {column!r} could be {repeats}; {remedy}")
         if found:
             positions[field] = found[0]

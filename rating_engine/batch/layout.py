@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from _csv import Reader
 
 DELIMITERS = ("\t", ";", ",", "|")
+MAX_CELL_LENGTH = 16 * 2**20
 MAX_TITLE_ROWS = 100
 SAMPLE_ROWS = 300
 
@@ -25,6 +26,7 @@ class Dialect(NamedTuple):
     spaced: bool = False  # a space follows every delimiter and is no part of the cell
 
     def reader(self, lines: Iterable[str], strict: bool = False) -> "Reader":
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_LENGTH))  # the module has one limit, of 128 KiB
         return csv.reader(lines, delimiter=self.delimiter, skipinitialspace=self.spaced, strict=strict)
 
 

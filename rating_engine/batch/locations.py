@@ -40,7 +40,7 @@ class BookFile(NamedTuple):
     place: str  # as the user knows it
     path: Path  # an ordinary, uncompressed file, which can be read more than once
     format: str
-    partition: dict[str, str | None]  # from folders named `region=North`
+    partition: tuple[tuple[str, str | None], ...]  # from folders named `region=North`
     scratch: Scratch
 
 
@@ -98,9 +98,9 @@ def book_files(source: str | os.PathLike[str], format: str | None, scratch: Scra
         copy = scratch()
         with copy.open("wb") as file:
             shutil.copyfileobj(sys.stdin.buffer, file)
-        return [BookFile("standard input", copy, format or _format_of(copy, ""), {}, scratch)]
+        return [BookFile("standard input", copy, format or _format_of(copy, ""), (), scratch)]
     files = []
-    for path in paths:
+    for path in [path for path in paths if not _is_empty_part(path)] or paths:
         plain, suffix = path, path.suffix.lower()
         if suffix in _COMPRESSIONS or not path.is_file():
             # Settling an ambiguous cell takes a second pass, which a pipe cannot give.
@@ -110,9 +110,14 @@ def book_files(source: str | os.PathLike[str], format: str | None, scratch: Scra
                 shutil.copyfileobj(pa.CompressedInputStream(raw, codec) if codec else raw, file)
             suffix = Path(path.stem).suffix.lower() if codec else suffix
         folders = [part.split("=", 1) for part in path.parent.parts if "=" in part]
-        partition = {unquote(name): None if value == _NO_PARTITION else unquote(value) for name, value in folders}
+        partition = tuple((unquote(name), None if text == _NO_PARTITION else unquote(text)) for name, text in folders)
         files.append(BookFile(str(path), plain, format or _format_of(plain, suffix), partition, scratch))
     return files
+
+
+def _is_empty_part(path: Path) -> bool:
+    """Spark writes an empty file for a task without rows. Elsewhere, an empty file may be a copy that failed."""
+    return path.is_file() and not path.stat().st_size and path.with_name("_SUCCESS").exists()
 
 
 def _format_of(path: Path, suffix: str) -> str:

@@ -1,7 +1,7 @@
 """The one reader of books, for `score`, `parity`, `impact` and `report`."""
 
 import os
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from importlib import import_module
 from pathlib import Path
@@ -11,15 +11,15 @@ from typing import NamedTuple
 import polars as pl
 import pyarrow as pa
 
-from rating_engine.batch.conventions import Conventions
-from rating_engine.batch.errors import BookError, nearest_hint
-from rating_engine.batch.fields import Field, columns_named, find_columns, input_fields
+from rating_engine.batch.constants import constant_column, read_constants, refuse_ambiguous_constants
+from rating_engine.batch.copies import refuse_copies
+from rating_engine.batch.errors import BookError
+from rating_engine.batch.fields import Field, columns_named, input_fields
+from rating_engine.batch.file_reader import FileReader
 from rating_engine.batch.locations import BookFile, book_files
 from rating_engine.batch.options import BookOptions
 from rating_engine.batch.sources.mixed import input_column
-from rating_engine.batch.sources.partition import PartitionedSource
-from rating_engine.batch.sources.source import Cells, Column, Source, to_arrow, to_polars
-from rating_engine.batch.titles import refuse_policies_above
+from rating_engine.batch.sources.source import Cells, Column, Source, to_polars
 from rating_engine.errors import Refusal
 from rating_engine.plan.schema import Plan, ScalarType
 from rating_engine.plan.values import READERS, TYPE_NAMES, is_missing, spell
@@ -65,7 +65,7 @@ def read_book(
     inputs = input_fields([plans] if isinstance(plans, Plan) else plans)
     extras = [Field(name, kind) for name, kind in (extra or {}).items()]
     kept = [Field(name, "kept") for name in dict.fromkeys(keep)]
-    constants = _constants(options.constants, [*inputs, *extras])
+    constants = read_constants(options, [*inputs, *extras])
     renamed = columns_named(options.renames, [*inputs, *extras, *kept])
     wanted = {field: renamed.get(field.name, field.name) for field in (*inputs, *extras, *kept)}
     wanted = {field: column for field, column in wanted.items() if field not in constants}
@@ -75,13 +75,14 @@ def read_book(
         def scratch() -> Path:
             return Path(cleanup.enter_context(TemporaryDirectory(prefix="rating-engine-")), "book")
 
-        for file, cells in _cells(book_files(source, options.format, scratch), wanted, options):
+        files = book_files(source, options.format, scratch)
+        for file, cells in _cells(files, wanted, renamed, list(constants), options):
             if cells.faults and not carry_faults:
                 position, fault = min(cells.faults.items())
                 where = "" if fault.field == "row" else f"row {cells.rows[position]}, {fault.field}: "
                 raise BookError(f"{file.place}: {where}{fault.message}")
             count = len(cells.rows)
-            columns = cells.columns | {field: _repeat(value, field, count) for field, value in constants.items()}
+            columns = cells.columns | {field: constant_column(text, field, count) for field, text in constants.items()}
             # The first column only gives the table its length, for a plan without inputs.
             policies = pa.Table.from_arrays(
                 [pa.nulls(count), *(columns[field] for field in inputs)], ["", *(field.name for field in inputs)]
@@ -126,6 +127,7 @@ def _with_text_spelled(chunk: Chunk, inputs: Sequence[Field], place: str) -> pl.
     frame = pl.DataFrame(chunk.policies)
     faults: dict[int, Refusal] = {}
     for field in inputs:
+        frame = frame.with_columns(_widened(frame[field.name]))
         if field.kind == "text" and frame[field.name].dtype != pl.String:
             texts = input_column(frame[field.name].to_list(), field, faults, typed=True)
             frame = frame.with_columns(texts.alias(field.name))
@@ -136,50 +138,53 @@ def _with_text_spelled(chunk: Chunk, inputs: Sequence[Field], place: str) -> pl.
 
 
 def _cells(
-    files: Sequence[BookFile], wanted: Mapping[Field, str], options: BookOptions
+    files: Sequence[BookFile],
+    wanted: Mapping[Field, str],
+    mapped: Collection[str],
+    constants: Sequence[Field],
+    options: BookOptions,
 ) -> Iterator[tuple[BookFile, Cells]]:
-    sizes = [max(1, file.path.stat().st_size) for file in files]
-    done, total = 0, sum(sizes)
-    for file, size in zip(files, sizes, strict=True):
+    def open_source(file: BookFile) -> Source:
         module, _, name = SOURCES[file.format].partition(".")
         opener = getattr(import_module(f"rating_engine.batch.sources.{module}"), name)
-        source: Source = opener(file, options, set(wanted.values()) - set(file.partition))
-        width = len(source.headers)
-        if file.partition:
-            source = PartitionedSource(source, file.partition)
-        positions = find_columns(file.place, source.headers, wanted)
-        refuse_policies_above(file.place, source.titles, {field: at for field, at in positions.items() if at < width})
-        for cells in Conventions(file.place, source, positions, options).read():
+        source: Source = opener(file, options, set(wanted.values()) - {name for name, _ in file.partition})
+        return source
+
+    def reader(file: BookFile) -> FileReader:
+        return FileReader(file, open_source(file), wanted, mapped, options)
+
+    refuse_copies(files, open_source)
+    sizes = [max(1, file.path.stat().st_size) for file in files]
+    done, total = 0, sum(sizes)
+    read_on_trust: list[BookFile] = []  # those in which nothing raised the question of the decimal mark
+    with_commas = ""
+    for file, size in zip(files, sizes, strict=True):
+        conventions = (current := reader(file)).conventions
+        for cells in current.read():
+            if conventions.has_decimal_commas and not with_commas:
+                with_commas = f"{file.place} has decimal commas"
+                refuse_ambiguous_constants(options, constants, with_commas)
             yield file, cells._replace(progress=(done + cells.progress * size) / total)
         done += size
-
-
-def _constants(given: Mapping[str, str], fields: Sequence[Field]) -> dict[Field, str | None]:
-    constants: dict[Field, str | None] = {}
-    for name, text in given.items():
-        named = [field for field in fields if field.name == name]
-        if not named:
-            hint = nearest_hint(name, (field.name for field in fields))
-            raise BookError(f"--set {name}={text}: there is no input {name!r}{hint}")
-        for field in named:
+        if conventions.marks is None and conventions.trusts_points:
+            read_on_trust.append(file)
+        elif conventions.marks is None and file.format == "csv":
+            refuse_ambiguous_constants(options, constants, f"{file.place} is not comma-separated")
+        while with_commas and read_on_trust:
             try:
-                constants[field] = None if is_missing(text) else spell(READERS[field.kind](text))
-            except (KeyError, ValueError):
-                raise BookError(f"--set {name}={text}: {text!r} is not {TYPE_NAMES[field.kind]}") from None
-            if field.stays_text and constants[field] is not None:
-                constants[field] = text
-    return constants
+                reader(read_on_trust.pop()).conventions.prove_points()
+            except BookError as error:
+                raise BookError(f"{with_commas}, and in {error}") from None
 
 
-def _repeat(text: str | None, field: Field, count: int) -> Column:
-    if text is None:
-        return pa.nulls(count)
-    return to_arrow(pl.repeat(float(text) if field.is_numeric and not field.stays_text else text, count, eager=True))
+def _widened(cells: pl.Series) -> pl.Series:
+    """A plain cast would turn the float32 that every tool prints as 0.1 into 0.10000000149."""
+    return cells.cast(pl.String).cast(pl.Float64) if cells.dtype == pl.Float32 else cells
 
 
 def _typed(column: Column, field: Field, place: str, rows: Sequence[int]) -> pl.Series:
     """An extra column in its type, read by the rules for inputs."""
-    cells, dtype = to_polars(column).alias(field.name), _EXTRA_TYPES[field.kind]
+    cells, dtype = _widened(to_polars(column)).alias(field.name), _EXTRA_TYPES[field.kind]
     if cells.dtype == pl.Null or (cells.dtype == dtype and field.kind != "text"):
         return cells.cast(dtype)
     if field.kind == "number" and (cells.dtype.is_float() or cells.dtype.is_integer()):

@@ -16,6 +16,7 @@ from rating_engine.scoring.engine import Engine, load
 if TYPE_CHECKING:
     from pyspark import Broadcast
     from pyspark.sql import DataFrame
+    from pyspark.sql.types import DataType
 
 _ENGINES_PER_WORKER = 4
 
@@ -35,7 +36,7 @@ def score(
     Spark's rows have no order by which to match results to policies, so every column is kept unless `keep` names some.
     The plan travels with the job: only the driver needs its file.
     """
-    from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+    from pyspark.sql.pandas.types import from_arrow_schema
     from pyspark.sql.types import StructType
 
     engine = plan if isinstance(plan, Engine) else load(plan)
@@ -43,20 +44,36 @@ def score(
     kept = [Field(name, "kept") for name in dict.fromkeys(df.columns if keep is None else keep)]
     wanted = {field: field.name for field in (*inputs, *kept)}
     positions = find_columns("the DataFrame", df.columns, wanted, suggest_options=False)
-    sent = sorted(set(positions.values()))
+    types = {field: df.schema[at].dataType for field, at in positions.items()}
+    types |= {field: _by_the_clock(types[field]) for field in inputs}
+    sent = list(dict.fromkeys((positions[field], types[field]) for field in wanted))
+    place = {field: sent.index((positions[field], types[field])) for field in wanted}
     # Numbering the columns spares quoting names such as `Veh.Age`.
-    book = df.toDF(*(f"c{at}" for at in range(len(df.columns)))).select(*(f"c{at}" for at in sent))
+    numbered = df.toDF(*(f"c{at}" for at in range(len(df.columns))))
+    book = numbered.select(*(numbered[at].cast(kind).alias(f"sent{index}") for index, (at, kind) in enumerate(sent)))
     task = _Task(
         engine.content_hash,
         df.sparkSession.sparkContext.broadcast(engine.plan),
-        {field.name: sent.index(positions[field]) for field in inputs},
-        [sent.index(positions[field]) for field in kept],
+        {field.name: place[field] for field in inputs},
+        [place[field] for field in kept],
         explain,
     )
-    results = task.results(engine, to_arrow_schema(book.schema).empty_table()).schema
+    no_rows = df.sparkSession.createDataFrame([], book.schema).limit(0).toArrow()
+    results = task.results(engine, no_rows).schema
     refuse_clashes([field.name for field in kept], results.names[:-1], "rename it, or leave it out of keep=")
     fields = [*(df.schema[positions[field]] for field in kept), *from_arrow_schema(results)]
     return book.mapInArrow(task, StructType(fields))
+
+
+def _by_the_clock(kind: "DataType") -> "DataType":
+    """Spark shows a timestamp in the session's time zone, so that is the zone in which it has its date."""
+    from pyspark.sql.types import ArrayType, StructField, StructType, TimestampNTZType, TimestampType
+
+    if isinstance(kind, ArrayType):
+        return ArrayType(_by_the_clock(kind.elementType), kind.containsNull)
+    if isinstance(kind, StructType):
+        return StructType([StructField(field.name, _by_the_clock(field.dataType), field.nullable) for field in kind])
+    return TimestampNTZType() if isinstance(kind, TimestampType) else kind
 
 
 @dataclass(frozen=True)

@@ -87,6 +87,8 @@ def _write_delimited(
 
 
 def _as_cells(column: pl.Series) -> pl.Series:
+    if isinstance(column.dtype, pl.BaseExtension):
+        return _as_cells(column.ext.storage())
     if column.dtype.is_nested():
         wrapped = _as_json(column.alias("")).to_frame().select(pl.struct(pl.all()).struct.json_encode()).to_series()
         return wrapped.str.strip_prefix('{"":').str.strip_suffix("}").set(column.is_null(), None).alias(column.name)
@@ -98,10 +100,30 @@ def _as_cells(column: pl.Series) -> pl.Series:
 
 
 def _as_json(column: pl.Series) -> pl.Series:
-    """Gives a spelling to the types that Polars writes only to Parquet."""
-    if column.dtype == pl.Binary:
-        return column.bin.encode("hex")
-    return column.dt.to_string("iso") if column.dtype == pl.Duration else column
+    spelled = _spelled(pl.first(), column.dtype)
+    return column if spelled is None else column.to_frame().select(spelled).to_series().alias(column.name)
+
+
+def _spelled(cells: pl.Expr, dtype: object) -> pl.Expr | None:
+    """Gives a spelling, at any depth, to the types that Polars writes only to Parquet. None if there are none."""
+    match dtype:
+        case pl.Binary():
+            return cells.bin.encode("hex")
+        case pl.Duration():
+            return cells.dt.to_string("iso")
+        case pl.Array() | pl.List() if (item := _spelled(pl.element(), dtype.inner)) is not None:
+            return (cells.arr.to_list() if isinstance(dtype, pl.Array) else cells).list.eval(item)
+        case pl.Struct():
+            fields = (_spelled(pl.field(field.name), field.dtype) for field in dtype.fields)
+            spelled = [field for field in fields if field is not None]
+            return cells.struct.with_fields(spelled) if spelled else None
+        case pl.Map():
+            key, value = (_spelled(pl.field(name), getattr(dtype, name)) for name in ("key", "value"))
+            if value is not None or dtype.key != pl.String:
+                key = (pl.field("key") if key is None else key).cast(pl.String)
+                entry = pl.element().struct.with_fields(key, pl.field("value") if value is None else value)
+                return cells.map.entries().list.eval(entry).list.to_map()
+    return None
 
 
 def _write_json_lines(frames: Iterator[pl.DataFrame], file: BinaryIO, metadata: Mapping[str, str]) -> None:

@@ -2,7 +2,9 @@
 
 import gc
 import os
+import signal
 import sys
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib import import_module
@@ -39,6 +41,29 @@ def short_lived() -> Iterator[None]:
         gc.enable()
 
 
+@contextmanager
+def _leaving_no_files() -> Iterator[None]:
+    """Lets a scheduler or a closed terminal unwind the stack, which removes unfinished output and copies of books."""
+    stops = [stop for stop in signal.Signals if stop.name in ("SIGTERM", "SIGHUP")]
+    # Only the main thread may set a handler, and `nohup` has asked for its signal to be ignored.
+    is_main = threading.current_thread() is threading.main_thread()
+    stops = [stop for stop in stops if is_main and signal.getsignal(stop) == signal.SIG_DFL]
+
+    def unwind(number: int, frame: object) -> None:
+        for stop in stops:
+            signal.signal(stop, signal.SIG_IGN)  # a closed terminal sends two, and the second would cut this short
+        sys.exit(128 + number)
+
+    for stop in stops:
+        signal.signal(stop, unwind)
+    try:
+        yield
+    finally:
+        for stop in stops:
+            if signal.getsignal(stop) is unwind:
+                signal.signal(stop, signal.SIG_DFL)
+
+
 class CommandGroup(click.Group):
     """Imports a command only when it is asked for, and turns the user's errors into a message and exit status 2.
 
@@ -62,7 +87,8 @@ class CommandGroup(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            result = super().invoke(ctx)
+            with _leaving_no_files():
+                result = super().invoke(ctx)
             sys.stdout.flush()
             return result
         except BrokenPipeError:

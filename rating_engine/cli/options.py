@@ -49,7 +49,7 @@ _OPTIONS = [
     click.option(
         "--delimiter", metavar="CHARACTER", callback=_delimiter, help="If not a comma, semicolon, tab or bar."
     ),
-    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, which settles 1,250."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark of the book and --set."),
     click.option(
         "--date-order", type=click.Choice(["dmy", "mdy"]), help="Day or month first, which settles 03/04/2027."
     ),

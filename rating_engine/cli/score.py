@@ -1,6 +1,5 @@
 """`rating-engine score`."""
 
-import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -44,23 +43,13 @@ def score(
 
     engine = load(plan)
     refuse_overwriting(output, [plan])
-    with _leaving_no_files(), _progress_bar(shown=output != "-" or not sys.stdout.isatty()) as progress:
+    with _progress_bar(shown=output != "-" or not sys.stdout.isatty()) as progress:
         summary = score_file(
             engine, book, output, reading, keep=keep, explain=explain, format=output_format, progress=progress
         )
     click.echo(printable(str(summary)), err=True)
     if summary.statuses["invalid"]:
         raise SystemExit(SOME_FAILED)
-
-
-@contextmanager
-def _leaving_no_files() -> Iterator[None]:
-    """Lets a scheduler's SIGTERM unwind the stack, which removes the unfinished output and any copy of the book."""
-    before = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)
 
 
 @contextmanager

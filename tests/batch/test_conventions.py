@@ -96,5 +96,5 @@ def test_a_column_with_both_orders_stops_the_run(tmp_path):
 
 
 def test_text_is_left_alone(tmp_path):
-    path = saved(tmp_path, "a;b\nNA;1,250\n03/04/2027;007\n")
-    assert policies(path, plan_of(a="text", b="text")) == [("NA", "1,250"), ("03/04/2027", "007")]
+    path = saved(tmp_path, "a;b\nN/A;1,250\n03/04/2027;007\n")
+    assert policies(path, plan_of(a="text", b="text")) == [("N/A", "1,250"), ("03/04/2027", "007")]

@@ -116,7 +116,7 @@ def test_a_line_past_the_limit_is_refused(tmp_path, monkeypatch):
 
 def test_random_files_read_as_the_csv_module_reads_them(tmp_path):
     cells = ["1", "2.5", "", "", "x", " ", "x^", '"a,b"', '"a\nb"', '"a\n\nb"', '"a""b"', 'a"b', '""', "#", "\ufeff1"]
-    cells += ["a\rb", '"a\rb"']
+    cells += ["p\rq", '"a\rb"']
     plan = plan_of(b="number")
     for seed in range(SEEDS):
         rng = random.Random(seed)

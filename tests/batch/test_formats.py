@@ -35,10 +35,10 @@ def json_lines(folder, *records):
 
 
 @pytest.mark.parametrize("method", ["write_parquet", "write_ipc", "write_ipc_stream", "write_ndjson", "write_csv"])
-@pytest.mark.parametrize("rows", [3, 0])
-def test_each_format_is_known_by_its_content(tmp_path, method, rows):
-    getattr(FRAME.head(rows), method)(tmp_path / "book")
-    assert policies(tmp_path / "book", format=None if rows or "json" not in method else "jsonl") == POLICIES[:rows]
+def test_each_format_is_known_by_its_content(tmp_path, method):
+    for rows in (3,) if "json" in method else (3, 0):
+        getattr(FRAME.head(rows), method)(tmp_path / "book")
+        assert policies(tmp_path / "book") == POLICIES[:rows]
 
 
 def test_a_compressed_book(tmp_path):

@@ -1,5 +1,5 @@
 from dataclasses import replace
-from datetime import date
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from unittest.mock import patch
 
@@ -63,6 +63,20 @@ def test_lists_go_in_and_come_out(spark):
     assert dict(priced.van_premium) == {"V1": Decimal("10.00"), "V2": Decimal("3.01")}
     assert priced.premium == Decimal("12.01")
     assert (declined.status, declined.reasons, declined.premium) == ("declined", "Too many vans", None)
+
+
+def test_a_timestamp_is_kept_and_has_its_date_in_the_sessions_zone(spark):
+    midnight_in_india, later = datetime(2027, 3, 31, 18, 30, tzinfo=UTC), datetime(2027, 4, 1, tzinfo=UTC)
+    schema = HOME_SCHEMA.partition("start")[0] + "start timestamp, log array<timestamp>, t timestamp_ntz"
+    rows = [(1250.0, "01001", True, start, [later], datetime(9999, 12, 31)) for start in (midnight_in_india, later)]
+    spark.conf.set("spark.sql.session.timeZone", "Asia/Kolkata")
+    try:
+        found = score(spark.createDataFrame(rows, schema), home()).orderBy("start").toArrow().to_pydict()
+    finally:
+        spark.conf.unset("spark.sql.session.timeZone")
+    assert (found["premium"], found["status"]) == ([Decimal("66.50"), None], ["priced", "invalid"])
+    assert (found["start"], found["log"]) == ([midnight_in_india, later], [[later]] * 2)
+    assert found["t"] == [datetime(9999, 12, 31)] * 2
 
 
 def test_a_worker_loads_the_plan_once(spark):

@@ -236,12 +236,15 @@ def test_a_write_that_fails_leaves_nothing(folder, name):
 
 
 @pytest.mark.system
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
 def test_a_kill_leaves_no_file_that_looks_whole(folder, stop):
     saved(folder, HEADER + ROWS[0] * 3_000_000)
-    with subprocess.Popen(
-        [*COMMAND, "book.csv", "-o", "out.csv"], preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    ) as process:
+
+    def heed():
+        for number in (signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, signal.SIG_DFL)
+
+    with subprocess.Popen([*COMMAND, "book.csv", "-o", "out.csv"], preexec_fn=heed) as process:
         while process.poll() is None and not any(path.stat().st_size for path in folder.glob(".out.csv.*")):
             time.sleep(0.005)
         process.send_signal(stop)

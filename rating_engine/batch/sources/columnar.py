@@ -4,6 +4,8 @@ from collections import deque
 from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
+from typing import Final
 
 import polars as pl
 import pyarrow as pa
@@ -13,11 +15,13 @@ from rating_engine.batch.errors import BookError
 from rating_engine.batch.fields import Field
 from rating_engine.batch.locations import BookFile
 from rating_engine.batch.options import BookOptions
-from rating_engine.batch.sources.source import Cells, to_arrow
+from rating_engine.batch.sources.arrow_types import held_column, held_type
+from rating_engine.batch.sources.source import Cells, Column, to_arrow, to_polars
 
 RUN_ROWS = 2**18
 RUN_VALUES = 2**22
 WINDOW_VALUES = 2**24  # the most that is decoded at once
+_INT96_UNIT: Final = "us"  # of Spark's and Hive's timestamps. In nanoseconds, no date after 2262 can be held
 
 
 @contextmanager
@@ -28,16 +32,34 @@ def _reading(file: BookFile) -> Iterator[None]:
         raise BookError(f"{file.place} cannot be read as {file.format.title()}: {error}") from None
 
 
+def _column(file: BookFile, field: Field, column: Column) -> Column:
+    """A list input goes to the engine as it is. Any other column may pass through Polars."""
+    if field.kind == "list":
+        return column
+    try:
+        column = held_column(column, by_the_clock=field.kind != "kept")
+        to_polars(column.slice(0, 0))
+    except (pa.ArrowException, pl.exceptions.PolarsError):
+        if field.is_row_label:
+            return pa.nulls(len(column))
+        raise BookError(f"{file.place}: column {field.name} holds {column.type}, which cannot be read") from None
+    return column
+
+
 def _runs(
-    batches: Iterator[tuple[pa.Table | pa.RecordBatch, float]], schema: pa.Schema, positions: Mapping[Field, int]
+    file: BookFile,
+    batches: Iterator[tuple[pa.Table | pa.RecordBatch, float]],
+    schema: pa.Schema,
+    positions: Mapping[Field, int],
 ) -> Iterator[Cells]:
     row = 1
     for batch, progress in batches:
-        columns = {field: batch.column(schema.names[position]) for field, position in positions.items()}
+        columns = {field: _column(file, field, batch.column(schema.names[at])) for field, at in positions.items()}
         yield Cells(columns, range(row, row + batch.num_rows), {}, progress)
         row += batch.num_rows
     if row == 1:
-        yield Cells({field: pa.nulls(0, schema.types[position]) for field, position in positions.items()}, (), {}, 1)
+        columns = {field: _column(file, field, pa.nulls(0, schema.types[at])) for field, at in positions.items()}
+        yield Cells(columns, (), {}, 1)
 
 
 class ParquetSource:
@@ -46,20 +68,21 @@ class ParquetSource:
 
     def __init__(self, file: BookFile, options: BookOptions, names: Collection[str]) -> None:
         self.file = file
-        with _reading(file), pq.ParquetFile(file.path) as parquet:
+        with _reading(file), pq.ParquetFile(file.path, coerce_int96_timestamp_unit=_INT96_UNIT) as parquet:
             self.schema, self.metadata = parquet.schema_arrow, parquet.metadata
+            leaves = map(parquet.schema.column, range(self.metadata.num_columns))
+            self.int96 = {leaf.path for leaf in leaves if leaf.physical_type == "INT96"}
         self.headers = self.schema.names
 
     def read(self, positions: Mapping[Field, int], plain: Collection[Field]) -> Iterator[Cells]:
-        return _runs(self._batches(sorted(set(positions.values()))), self.schema, positions)
+        return _runs(self.file, self._batches(sorted(set(positions.values()))), self.schema, positions)
 
     def _batches(self, positions: list[int]) -> Iterator[tuple[pa.Table | pa.RecordBatch, float]]:
         names = [self.headers[position] for position in positions]
         groups = [self.metadata.row_group(index) for index in range(self.metadata.num_row_groups)]
         sizes = [(group.num_rows, _values(group, names)) for group in groups if group.num_rows]
-        # Polars decodes in half of Arrow's time, but only whole row groups, and only where no two columns share a name.
-        suits_polars = names and len(set(self.headers)) == len(self.headers)
-        if suits_polars and all(values <= WINDOW_VALUES for _, values in sizes):
+        # Polars decodes in half of Arrow's time, but only whole row groups.
+        if names and self._suits_polars() and all(values <= WINDOW_VALUES for _, values in sizes):
             batches = self._by_windows(positions, sizes)
         else:
             batches = self._by_pages(names, min((RUN_VALUES * rows // values for rows, values in sizes), default=1))
@@ -69,9 +92,20 @@ class ParquetSource:
                 done += batch.num_rows
                 yield batch, done / self.metadata.num_rows
 
+    def _suits_polars(self) -> bool:
+        """It needs a name of its own and a type that it can hold for every column, even an unused one."""
+        named_once = len(set(self.headers)) == len(self.headers)
+        return named_once and self.int96 <= set(self.headers) and all(held_type(t) == t for t in self.schema.types)
+
     def _by_windows(self, positions: list[int], sizes: list[tuple[int, int]]) -> Iterator[pa.Table]:
         """A query for every few row groups bounds what Polars reads ahead, and the part of the file that it maps."""
-        book = pl.scan_parquet(self.file.path.absolute(), glob=False, hive_partitioning=False).select(pl.nth(positions))
+        scan = partial(pl.scan_parquet, self.file.path.absolute(), glob=False, hive_partitioning=False)
+        schema = scan().collect_schema() if self.int96 else None
+        if schema:
+            schema.update(
+                {name: pl.Datetime(_INT96_UNIT, getattr(schema[name], "time_zone", None)) for name in self.int96}
+            )
+        book = scan(schema=schema).select(pl.nth(positions))
 
         def decode(start: int, length: int) -> pa.Table:
             frame = book.slice(start, length).collect()
@@ -90,7 +124,13 @@ class ParquetSource:
                     yield decoding.popleft().result()
 
     def _by_pages(self, names: list[str], rows: int) -> Iterator[pa.RecordBatch]:
-        with pq.ParquetFile(self.file.path, metadata=self.metadata, buffer_size=2**20, pre_buffer=False) as parquet:
+        with pq.ParquetFile(
+            self.file.path,
+            metadata=self.metadata,
+            buffer_size=2**20,
+            pre_buffer=False,
+            coerce_int96_timestamp_unit=_INT96_UNIT,
+        ) as parquet:
             yield from parquet.iter_batches(max(1, min(rows, RUN_ROWS)), columns=names)
 
 
@@ -116,7 +156,7 @@ class ArrowSource:
         self.headers = self.schema.names
 
     def read(self, positions: Mapping[Field, int], plain: Collection[Field]) -> Iterator[Cells]:
-        return _runs(self._batches(sorted(set(positions.values()))), self.schema, positions)
+        return _runs(self.file, self._batches(sorted(set(positions.values()))), self.schema, positions)
 
     def _batches(self, positions: list[int]) -> Iterator[tuple[pa.RecordBatch, float]]:
         only = pa.ipc.IpcReadOptions(included_fields=positions)

@@ -167,7 +167,7 @@ class DelimitedSource:
                     continue
                 fault = self._shape_fault(cells)
             except csv.Error as error:
-                if reader.line_num > line + 1 or "limit" in str(error):
+                if reader.line_num > line + 1:
                     raise BookError(
                         f"{self.text.place}, row {row}: a quotation mark opens a cell that does not close properly, "
                         f"so the rows after it cannot be told apart ({error})"

@@ -13,7 +13,7 @@ from rating_engine.batch.fields import Field
 from rating_engine.batch.locations import BookFile
 from rating_engine.batch.options import BookOptions
 from rating_engine.batch.sources.mixed import cell_type, input_column, kept_column, kept_type
-from rating_engine.batch.sources.records import Record, list_column, misspelling
+from rating_engine.batch.sources.records import Record, list_column, misspelling, second_spelling
 from rating_engine.batch.sources.source import Cells, to_arrow
 from rating_engine.batch.sources.text import TextFile
 from rating_engine.batch.spellings import header_key
@@ -33,12 +33,14 @@ class JsonLinesSource:
         self.text = TextFile(file, options.encoding)
         sample = self.text.sample.encode().lstrip()
         self.sample = list(_objects(sample.split(b"\n")[:_SAMPLE_RECORDS]))
+        if not sample and next(self._all_objects(), None) is None:
+            raise BookError(f"{file.place} is empty")
         if sample.startswith(b"[") or (sample and not self.sample):
             raise BookError(f"{file.place} is not JSON Lines, which has one whole object, in {{ }}, on each line")
         keys = {key: None for record in self.sample for key in record}
         if not set(map(header_key, names)) <= set(map(header_key, keys)):
             keys = {key: None for record in self._all_objects() for key in record}
-        self.headers = list(keys if self.sample else names)
+        self.headers = list(keys)
         self.kept_types: dict[str, pl.DataType] = {}
 
     def read(self, positions: Mapping[Field, int], plain: Collection[Field]) -> Iterator[Cells]:
@@ -103,6 +105,7 @@ class JsonLinesSource:
     ) -> Cells:
         self.text.decode(block, first_row)
         optional = [key for field, key in keys.items() if field.is_optional]
+        inputs, known = {header_key(key): key for field, key in keys.items() if field.uses}, set(self.headers)
         records: list[Record] = []
         rows: list[int] = []
         faults: dict[int, Refusal] = {}
@@ -111,7 +114,7 @@ class JsonLinesSource:
                 continue
             try:
                 record = read_json(line)
-                fault = misspelling(record, optional, harmless)
+                fault = misspelling(record, optional, harmless) or second_spelling(record, inputs, known)
             except ValueError as error:
                 record, fault = {}, Refusal("wrong_type", "row", f"row {row} {error}".replace("line 1, ", ""))
             if fault:

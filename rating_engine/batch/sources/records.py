@@ -1,7 +1,7 @@
 """JSON records, and lists of them, as columns that are refused wherever a quote of the record would be."""
 
 from bisect import bisect_right
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence, Set
 from typing import Any
 
 import polars as pl
@@ -10,6 +10,7 @@ import pyarrow as pa
 from rating_engine.batch.fields import Field
 from rating_engine.batch.sources.mixed import input_column
 from rating_engine.batch.sources.source import to_arrow
+from rating_engine.batch.spellings import header_key
 from rating_engine.errors import Refusal
 from rating_engine.plan.values import TYPE_NAMES, is_missing
 
@@ -26,6 +27,14 @@ def misspelling(record: Record, optional: Sequence[str], known: Collection[str])
     return Refusal("unknown_field", stranger[:100], message)
 
 
+def second_spelling(record: Record, inputs: Mapping[str, str], known: Set[str]) -> Refusal | None:
+    """A key such as `Alarm` beside `alarm`. `inputs` gives each input's key by its `header_key`."""
+    for key in sorted(record.keys() - known):
+        if name := inputs.get(header_key(key)):
+            return Refusal("unknown_field", key[:100], f"is another spelling of {name}; give only that one")
+    return None
+
+
 def list_column(cells: Sequence[Any], field: Field, faults: dict[int, Refusal]) -> pa.Array:
     names = {inner.name for inner in field.fields}
     optional = [inner.name for inner in field.fields if inner.is_optional]
@@ -39,7 +48,12 @@ def list_column(cells: Sequence[Any], field: Field, faults: dict[int, Refusal]) 
             faults.setdefault(position, Refusal("wrong_type", field.name, f"is not {TYPE_NAMES['list']}"))
         offsets.append(len(items))
         absent.append(not is_list)
-    item_faults = {at: fault for at, item in enumerate(items) if (fault := misspelling(item, optional, names))}
+    spellings = {header_key(name): name for name in names}
+    item_faults = {
+        at: fault
+        for at, item in enumerate(items)
+        if (fault := misspelling(item, optional, names) or second_spelling(item, spellings, names))
+    }
     columns = [
         to_arrow(input_column([item.get(inner.name) for item in items], inner, item_faults, typed=True))
         for inner in field.fields

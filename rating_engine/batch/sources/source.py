@@ -1,6 +1,6 @@
 """What every format gives the reader."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol, TypeAlias
 
 import polars as pl
@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from rating_engine.batch.fields import Field
 from rating_engine.batch.grids import Cell
+from rating_engine.batch.locations import BookFile
 from rating_engine.errors import Refusal
 
 Column: TypeAlias = pa.Array | pa.ChunkedArray
@@ -37,6 +38,9 @@ class Source(Protocol):
         The fields in `plain`, which may change between runs, are expected to hold plain numbers. A source may parse
         them itself, wherever they all do.
         """
+
+
+Opener: TypeAlias = Callable[[BookFile], Source]
 
 
 def to_arrow(series: pl.Series) -> pa.Array:

@@ -1,0 +1,57 @@
+"""The values that `--set` gives to every policy, which are spelled as the book's own cells are."""
+
+from collections.abc import Sequence
+
+import polars as pl
+import pyarrow as pa
+
+from rating_engine.batch.errors import BookError, nearest_hint
+from rating_engine.batch.fields import Field
+from rating_engine.batch.options import BookOptions
+from rating_engine.batch.sources.source import Column, to_arrow
+from rating_engine.batch.spellings import date_readings, number_readings
+from rating_engine.plan.values import READERS, TYPE_NAMES, is_missing, spell
+
+
+def read_constants(options: BookOptions, fields: Sequence[Field]) -> dict[Field, str | None]:
+    constants: dict[Field, str | None] = {}
+    for name, text in options.constants.items():
+        named = [field for field in fields if field.name == name]
+        if not named:
+            hint = nearest_hint(name, (field.name for field in fields))
+            raise BookError(f"--set {name}={text}: there is no input {name!r}{hint}")
+        for field in named:
+            constants[field] = None if is_missing(text) else _read(text, field, options)
+    return constants
+
+
+def _read(text: str, field: Field, options: BookOptions) -> str:
+    plain, convention = text, ""
+    if field.is_numeric and options.decimal:
+        plain = number_readings(text).get(options.decimal, "" if options.decimal == "," else text)
+        convention = f" under --decimal {options.decimal}"
+    elif field.kind == "date" and options.date_order:
+        plain = spell(date_readings(text).get(options.date_order, text))
+    try:
+        value = spell(READERS[field.kind](plain))
+    except (KeyError, ValueError):
+        raise BookError(f"--set {field.name}={text}: {text!r} is not {TYPE_NAMES[field.kind]}{convention}") from None
+    return plain if field.stays_text else value
+
+
+def refuse_ambiguous_constants(options: BookOptions, fields: Sequence[Field], reason: str) -> None:
+    """For a book in which a cell such as `10.000` would not be taken for ten."""
+    for field in fields:
+        text = options.constants[field.name]
+        readings = number_readings(text) if field.is_numeric and not options.decimal else {}
+        if len(set(readings.values())) > 1:
+            either = " or ".join(readings.values())
+            raise BookError(
+                f"--set {field.name}={text} could be {either}, as {reason}. Give --decimal . or --decimal ,"
+            )
+
+
+def constant_column(text: str | None, field: Field, count: int) -> Column:
+    if text is None:
+        return pa.nulls(count)
+    return to_arrow(pl.repeat(float(text) if field.is_numeric and not field.stays_text else text, count, eager=True))

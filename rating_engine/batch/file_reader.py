@@ -1,0 +1,40 @@
+"""One file of a book: where its columns are, and which of its rows are not policies."""
+
+from collections.abc import Collection, Iterator, Mapping
+
+from rating_engine.batch.conventions import Conventions
+from rating_engine.batch.fields import Field, find_columns
+from rating_engine.batch.locations import BookFile
+from rating_engine.batch.options import BookOptions
+from rating_engine.batch.second_headers import SecondHeaders
+from rating_engine.batch.sources.partition import PartitionedSource, refuse_contradictions
+from rating_engine.batch.sources.source import Cells, Source
+from rating_engine.batch.titles import refuse_policies_above
+from rating_engine.batch.totals import Totals, row_labels
+
+
+class FileReader:
+    def __init__(
+        self, file: BookFile, source: Source, wanted: Mapping[Field, str], mapped: Collection[str], options: BookOptions
+    ) -> None:
+        self.file, self.headers = file, source.headers
+        if file.partition:
+            source = PartitionedSource(source, file)
+        positions = find_columns(file.place, source.headers, wanted, mapped=mapped)
+        own = {field: at for field, at in positions.items() if at < len(self.headers)}
+        refuse_policies_above(file.place, source.titles, own)
+        self.labels = row_labels(self.headers, own, typed_by_people=file.format in ("csv", "excel"))
+        self.own = own | self.labels
+        self.conventions = Conventions(file.place, source, positions | self.labels, options)
+
+    def read(self) -> Iterator[Cells]:
+        second_headers, totals = SecondHeaders(self.file.place, self.headers, self.own), Totals(self.own)
+        headers = {field: self.headers[at] for field, at in self.own.items()}
+        labels = {field.name for field in self.labels}
+        for cells in self.conventions.read():
+            for at in [at for at, fault in cells.faults.items() if fault.field in labels]:
+                del cells.faults[at]  # no price rests on that cell
+            second_headers.check(cells)
+            totals.check(cells)
+            refuse_contradictions(self.file, headers, cells)
+            yield cells

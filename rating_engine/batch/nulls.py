@@ -1,0 +1,75 @@
+"""`NA`, `NULL` and `\\N`, which R and databases write for a missing value."""
+
+from collections.abc import Callable
+
+import polars as pl
+import pyarrow as pa
+
+from rating_engine.batch.errors import BookError
+from rating_engine.batch.fields import Field
+from rating_engine.batch.sources.source import Column, to_arrow, to_polars
+from rating_engine.batch.words import cells_like
+
+NULL_MARKERS = ("NA", "NULL", "\\N")
+
+
+def without_markers(column: Column, field: Field, place: str) -> Column:
+    """A text input's column, or a list's, with null for each marker that is not one of the input's levels."""
+    if field.kind == "list":
+        return _in_records(column, field, place)
+    found = cells_like(column, NULL_MARKERS)
+    if found.is_empty():
+        return column
+    found = found.filter(pl.col("text").is_in(NULL_MARKERS))
+    missing = [marker for marker in found["text"].unique() if _is_missing(marker, field, place)]
+    if not missing:
+        return column
+    at = found.filter(pl.col("text").is_in(missing))["at"]
+    return to_arrow(to_polars(column).cast(pl.String).scatter(at, None))
+
+
+def _is_missing(marker: str, field: Field, place: str) -> bool:
+    listed = field.listed_by(marker)
+    if any(listed) and not all(listed):
+        raise BookError(
+            f"{place}, column {field.name}: {marker} is a level in one plan and a missing value in the other. "
+            "List it in both, or empty those cells"
+        )
+    return not any(listed)
+
+
+def _in_records(column: Column, field: Field, place: str) -> Column:
+    """Leaves a column that is no list of records for the engine to refuse."""
+    if not (_is_list(column.type) and pa.types.is_struct(column.type.value_type)):
+        return column
+    inner = {one.name: one for one in field.fields if one.kind in ("text", "list")}
+
+    def clean(name: str, values: Column) -> Column:
+        return without_markers(values, inner[name], place) if name in inner else values
+
+    lists = column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
+    pieces = lists.chunks
+    if all(_with_fields(piece, clean) is piece for piece in pieces):
+        return column
+    return _with_fields(lists.combine_chunks(), clean)
+
+
+def _is_list(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind))
+
+
+def _with_fields(lists: pa.Array, change: Callable[[str, Column], Column]) -> pa.Array:
+    """The same lists of records with each field changed, or the very array if none is."""
+    records = lists.values
+    names = records.type.names
+    before = [records.field(index) for index in range(len(names))]
+    after = list(map(change, names, before))
+    if all(new is old for new, old in zip(after, before, strict=True)):
+        return lists
+    records = pa.StructArray.from_arrays(after, names, mask=records.is_null())
+    if pa.types.is_fixed_size_list(lists.type):
+        kind = pa.list_(records.type, lists.type.list_size)
+    else:
+        kind = (pa.large_list if pa.types.is_large_list(lists.type) else pa.list_)(records.type)
+    own = lists.buffers()[: lists.type.num_buffers]
+    return pa.Array.from_buffers(kind, len(lists), own, offset=lists.offset, children=[records])

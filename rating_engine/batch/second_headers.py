@@ -1,0 +1,72 @@
+"""Headers in the body of a file, which joining files end to end leaves there."""
+
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+
+from rating_engine.batch.errors import BookError
+from rating_engine.batch.fields import Field
+from rating_engine.batch.sources.source import Cells, to_polars
+from rating_engine.batch.spellings import header_key
+from rating_engine.batch.words import PADDING, cells_like, holds_text
+from rating_engine.errors import Refusal
+
+
+class SecondHeaders:
+    """A repeat of the header is a row to refuse. Any other stops the run, since the columns below it have moved."""
+
+    def __init__(self, place: str, headers: Sequence[str], positions: Mapping[Field, int]) -> None:
+        self.place, self.headers = place, headers
+        self.positions = {field: at for field, at in positions.items() if field.kind != "list"}
+        names = (name.strip(PADDING) for name in (*headers, *(field.name for field in positions if field.uses)))
+        # A column may be called `2027`, but a cell that says so is a value.
+        self.names = {name for name in names if any(map(str.isalpha, name))}
+        self.keys = set(map(header_key, self.names))
+        self.typed = [field for field in self.positions if field.kind != "kept"]
+        self.not_text = [field for field in self.typed if field.kind != "text"]
+
+    def check(self, cells: Cells) -> None:
+        # A header leaves words in every column, so one column of numbers rules it out.
+        if not all(holds_text(cells.columns[field]) or cells.columns[field].null_count for field in self.typed):
+            return
+        found = [rows for field in self.typed if len(rows := self._rows_with_names(cells, field))]
+        if not found:
+            return
+        rows = pl.concat(found).unique().sort()
+        columns = {field: to_polars(cells.columns[field]) for field in self.positions}
+        for field in self.not_text:
+            own = columns[field].gather(rows)
+            if values := [cell for cell in own.drop_nulls().unique() if field.is_value(cell)]:
+                rows = rows.filter(~own.is_in(values).fill_null(False))
+        for row in rows:
+            self._judge(row, {field: column[row] for field, column in columns.items()}, cells)
+
+    def _rows_with_names(self, cells: Cells, field: Field) -> pl.Series:
+        found = cells_like(cells.columns[field], self.names)
+        if found.is_empty():
+            return found["at"]
+        texts = found["text"].unique()
+        texts = texts.filter(_letters(texts).is_in(_letters(pl.Series(list(self.names))).implode()))
+        return found.filter(pl.col("text").is_in([text for text in texts if not field.is_value(text)]))["at"]
+
+    def _judge(self, row: int, given: Mapping[Field, object], cells: Cells) -> None:
+        """One name may be a value. Two are a header, and so is a number's name that has moved from over its words."""
+        keys = {field: header_key(cell.strip(PADDING)) for field, cell in given.items() if isinstance(cell, str)}
+        named = {key for field, key in keys.items() if field.kind == "kept" or not field.is_value(given[field])}
+        named &= self.keys
+        own = {field: {header_key(self.headers[at]), header_key(field.name)} for field, at in self.positions.items()}
+        moved = [field for field in self.positions if not field.is_row_label and keys.get(field) not in own[field]]
+        is_displaced = any(field in keys and own[field] & named for field in moved if field in self.not_text)
+        if len(named) < min(2, len(set(self.positions.values()))) and not is_displaced:
+            return
+        if moved:
+            raise BookError(
+                f"{self.place}: row {cells.rows[row]} is a second header, with {given[moved[0]] or ''!r} where the "
+                f"first has {self.headers[self.positions[moved[0]]]!r}. Save each table as its own file, and give "
+                "their folder"
+            )
+        cells.faults[row] = Refusal("wrong_type", "row", f"row {cells.rows[row]} repeats the header")
+
+
+def _letters(texts: pl.Series) -> pl.Series:
+    return texts.str.to_lowercase().str.replace_all(r"[\s_]", "")

@@ -1,0 +1,137 @@
+"""Rows of totals, which a table with a `*` row would price as one more policy."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import polars as pl
+
+from rating_engine.batch.fields import Field
+from rating_engine.batch.sources.source import Cells, Column, to_polars
+from rating_engine.batch.words import cells_like, holds_text
+from rating_engine.errors import Refusal
+from rating_engine.plan.values import SPACES
+
+_WORDS = ("total", "grand", "sub", "sum", "gesamt")
+_TOTAL = r"(?:(?:grand|sub)[ -]?)?(?:totals?|totaal|totale|total g[ée]n[ée]ral|summe|gesamt(?:summe|ergebnis)?)|sum"
+_ALONE = f"(?i:^(?:{_TOTAL}) ?:?$)"
+_AFTER_NAME = " [Tt]otal$"  # as in Excel's subtotals
+_BEFORE_NAME = f"(?i:^(?:{_TOTAL})[ :])"
+_MAX_LABEL_COLUMNS = 3
+_FILLERS = f"{SPACES}-–—"
+_ROUNDING = 1e-5  # the rows of a total may have been rounded one by one
+_WINDOW = 1024  # suspects tested at once. Each total found starts a new group, so those after it are tested again
+
+
+def row_labels(headers: Sequence[str], positions: Mapping[Field, int], *, typed_by_people: bool) -> dict[Field, int]:
+    """The columns to read only for a label such as `Total`: those up to the first that has a name.
+
+    A program leaves the other text of such a row blank, so any required text input refuses it at no cost.
+    """
+    if not typed_by_people and any(_is_described(field) and not field.is_optional for field in positions):
+        return {}
+    count = next((at + 1 for at, header in enumerate(headers) if header.strip()), 0)
+    inputs = {at for field, at in positions.items() if field.uses}
+    columns = range(max(0, count - _MAX_LABEL_COLUMNS), count)
+    return {
+        Field(f"column {at + 1}", "text", is_row_label=True): at
+        for at in columns
+        if at not in inputs and (typed_by_people or headers.count(headers[at]) == 1)
+    }
+
+
+def _is_described(field: Field) -> bool:
+    """Whether it is an input that cannot be added up."""
+    return bool(field.uses) and not field.is_numeric
+
+
+class Totals:
+    """Refuses them in one file. A policy may be called `Total` too, so the word alone is seldom enough."""
+
+    def __init__(self, positions: Mapping[Field, int]) -> None:
+        fields = sorted(positions, key=positions.__getitem__)
+        self.described = [field for field in fields if _is_described(field)]
+        texts = [field for field in self.described if field.kind == "text"]
+        # With two required, a label in the second leaves the first blank, which refuses the row.
+        texts = texts[:1] if sum(not field.is_optional for field in texts) > 1 else texts
+        self.labels = [*(field for field in fields if field.is_row_label), *texts]
+        self.numeric = [field for field in fields if field.is_numeric]
+        # A count of rows and then each number's sum: over all the policies so far, and those since the last total.
+        self.sums = np.zeros((2, 1 + len(self.numeric)))
+        self.unnamed: Counter[Field] = Counter()  # the empty cells of each column that may hold a label
+
+    def check(self, cells: Cells) -> None:
+        if not (self.labels and cells.rows):
+            return
+        self.unnamed.update({field: cells.columns[field].null_count for field in self.labels})
+        last = len(cells.rows) - 1 if cells.progress == 1 else -1
+        suspects = [self._labelled(cells, field, last) for field in self.labels]
+        if last >= 0 and self._is_unnamed(cells, last):
+            suspects.append(pl.DataFrame({"at": [last], "sure": False, "fewest_rows": 2}))
+        if suspects := [frame for frame in suspects if not frame.is_empty()]:
+            rows = pl.concat(suspects, how="vertical_relaxed").group_by("at")
+            self._check_sums(cells, rows.agg(pl.max("sure"), pl.min("fewest_rows")).sort("at"))
+        else:
+            self.sums += [len(cells.rows), *(_sum(cells.columns[field]) for field in self.numeric)]
+
+    def _labelled(self, cells: Cells, field: Field, last: int) -> pl.DataFrame:
+        """Each row with a label there: whether it is `sure` to be a total, or else the `fewest_rows` it must add up."""
+        found = cells_like(cells.columns[field], _WORDS, ending="otal")
+        if not found.is_empty():
+            texts = found["text"].unique()
+            texts = texts.filter(texts.str.contains(f"{_ALONE}|{_AFTER_NAME}|{_BEFORE_NAME}"))
+            found = found.filter(pl.col("text").is_in([text for text in texts if not field.is_value(text)]))
+        if found.is_empty():
+            return found
+        others = [
+            _blanks(to_polars(cells.columns[one]).gather(found["at"])) for one in self.described if one is not field
+        ]
+        is_bare = pl.all_horizontal(others) if others else pl.col("at") == last
+        is_alone = pl.col("text").str.contains(_ALONE)
+        return found.select(
+            "at",
+            sure=is_alone & (is_bare | field.has_levels),
+            fewest_rows=pl.when(is_alone | pl.col("text").str.contains(_AFTER_NAME)).then(1).otherwise(2),
+        )
+
+    def _is_unnamed(self, cells: Cells, at: int) -> bool:
+        """Whether it is the only row without a name, and has nothing but numbers."""
+        own = (to_polars(cells.columns[field].slice(at, 1)) for field in (*self.labels, *self.described))
+        return any(self.unnamed[field] <= 1 for field in self.labels) and all(_blanks(cell).item() for cell in own)
+
+    def _check_sums(self, cells: Cells, suspects: pl.DataFrame) -> None:
+        """Tests only a row's largest number, since its others may be averages, and small ones add up by chance."""
+        columns = (_amounts(cells.columns[field]).to_numpy() for field in self.numeric)
+        amounts = np.nan_to_num(np.column_stack([np.ones(len(cells.rows)), *columns]), posinf=0, neginf=0)
+        above = np.cumsum(amounts, axis=0) - amounts
+        before = self.sums.copy()  # plus a row of `above`, the sums that reach that row
+        start = 0
+        while len(window := suspects.slice(start, _WINDOW)):
+            at, sure, fewest_rows = (column.to_numpy() for column in window)
+            largest = np.abs(amounts[at, 1:]).argmax(axis=1) + 1 if self.numeric else np.zeros_like(at)
+            own, totals = amounts[at, largest], before[:, largest] + above[at, largest]
+            adds_up = (np.abs(totals - own) < _ROUNDING * np.abs(own)) & (before[:, :1] + above[at, 0] >= fewest_rows)
+            hits = np.flatnonzero(sure | (adds_up.any(axis=0) & bool(self.numeric)))
+            start += int(hits[0]) + 1 if len(hits) else _WINDOW
+            for row in at[hits[:1]].tolist():
+                cells.faults.setdefault(row, Refusal("wrong_type", "row", f"row {cells.rows[row]} holds totals"))
+                before = np.array([before[0], -above[row]]) - amounts[row]
+        self.sums = before + amounts.sum(axis=0)
+
+
+def _amounts(column: Column) -> pl.Series:
+    """Null for each cell that is no number."""
+    cells = to_polars(column)
+    if holds_text(column):
+        return cells.cast(pl.String).cast(pl.Float64, strict=False)
+    return cells.cast(pl.Float64) if cells.dtype.is_numeric() else pl.Series(dtype=pl.Float64).clear(len(cells))
+
+
+def _sum(column: Column) -> float:
+    return sum(float(_amounts(piece).sum()) for piece in getattr(column, "chunks", [column]))
+
+
+def _blanks(cells: pl.Series) -> pl.Series:
+    if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return cells.is_null()
+    return (cells.cast(pl.String).str.strip_chars(_FILLERS) == "").fill_null(True)
