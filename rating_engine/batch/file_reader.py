@@ -1,6 +1,7 @@
 """One file of a book: where its columns are, and which of its rows are not policies."""
 
 from collections.abc import Collection, Iterator, Mapping
+from functools import partial
 
 from rating_engine.batch.conventions import Conventions
 from rating_engine.batch.fields import Field, find_columns
@@ -25,10 +26,12 @@ class FileReader:
         refuse_policies_above(file.place, source.titles, own)
         self.labels = row_labels(self.headers, own, typed_by_people=file.format in ("csv", "excel"))
         self.own = own | self.labels
-        self.conventions = Conventions(file.place, source, positions | self.labels, options)
+        self.new_conventions = partial(Conventions, file.place, source, positions | self.labels, options)
+        self.conventions = self.new_conventions()
 
     def read(self) -> Iterator[Cells]:
-        second_headers, totals = SecondHeaders(self.file.place, self.headers, self.own), Totals(self.own)
+        second_headers = SecondHeaders(self.file.place, self.headers, self.own)
+        totals = Totals(self.own, lambda: self.new_conventions().read())
         headers = {field: self.headers[at] for field, at in self.own.items()}
         labels = {field.name for field in self.labels}
         for cells in self.conventions.read():

@@ -1,7 +1,7 @@
 """Rows of totals, which a table with a `*` row would price as one more policy."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -48,7 +48,8 @@ def _is_described(field: Field) -> bool:
 class Totals:
     """Refuses them in one file. A policy may be called `Total` too, so the word alone is seldom enough."""
 
-    def __init__(self, positions: Mapping[Field, int]) -> None:
+    def __init__(self, positions: Mapping[Field, int], read_again: Callable[[], Iterator[Cells]]) -> None:
+        self.read_again = read_again
         fields = sorted(positions, key=positions.__getitem__)
         self.described = [field for field in fields if _is_described(field)]
         texts = [field for field in self.described if field.kind == "text"]
@@ -58,6 +59,7 @@ class Totals:
         self.numeric = [field for field in fields if field.is_numeric]
         # A count of rows and then each number's sum: over all the policies so far, and those since the last total.
         self.sums = np.zeros((2, 1 + len(self.numeric)))
+        self.is_summing, self.rows_passed = False, 0  # a file without a suspect is never added up
         self.unnamed: Counter[Field] = Counter()  # the empty cells of each column that may hold a label
 
     def check(self, cells: Cells) -> None:
@@ -69,23 +71,40 @@ class Totals:
         if last >= 0 and self._is_unnamed(cells, last):
             suspects.append(pl.DataFrame({"at": [last], "sure": False, "fewest_rows": 2}))
         if suspects := [frame for frame in suspects if not frame.is_empty()]:
+            self._start_summing()
             rows = pl.concat(suspects, how="vertical_relaxed").group_by("at")
             self._check_sums(cells, rows.agg(pl.max("sure"), pl.min("fewest_rows")).sort("at"))
+        elif self.is_summing:
+            self._add(cells, len(cells.rows))
         else:
-            self.sums += [len(cells.rows), *(_sum(cells.columns[field]) for field in self.numeric)]
+            self.rows_passed += len(cells.rows)
+
+    def _start_summing(self) -> None:
+        self.is_summing = True
+        for cells in self.read_again() if self.rows_passed else ():
+            count = min(self.rows_passed, len(cells.rows))
+            self._add(cells, count)
+            self.rows_passed -= count
+            if not self.rows_passed:
+                break
+
+    def _add(self, cells: Cells, count: int) -> None:
+        amounts = (_amounts(cells.columns[field].slice(0, count)) for field in self.numeric)
+        self.sums += [count, *(float(column.filter(column.is_finite()).sum()) for column in amounts)]
 
     def _labelled(self, cells: Cells, field: Field, last: int) -> pl.DataFrame:
         """Each row with a label there: whether it is `sure` to be a total, or else the `fewest_rows` it must add up."""
-        found = cells_like(cells.columns[field], _WORDS, ending="otal")
+        described = [cells.columns[other] for other in self.described if other is not field]
+        # Endings are slow to search, and Excel's subtotals leave these columns empty.
+        ending = "otal" if all(column.null_count for column in described) else ""
+        found = cells_like(cells.columns[field], _WORDS, ending)
         if not found.is_empty():
             texts = found["text"].unique()
             texts = texts.filter(texts.str.contains(f"{_ALONE}|{_AFTER_NAME}|{_BEFORE_NAME}"))
             found = found.filter(pl.col("text").is_in([text for text in texts if not field.is_value(text)]))
         if found.is_empty():
             return found
-        others = [
-            _blanks(to_polars(cells.columns[one]).gather(found["at"])) for one in self.described if one is not field
-        ]
+        others = [_blanks(to_polars(column).gather(found["at"])) for column in described]
         is_bare = pl.all_horizontal(others) if others else pl.col("at") == last
         is_alone = pl.col("text").str.contains(_ALONE)
         return found.select(
@@ -125,10 +144,6 @@ def _amounts(column: Column) -> pl.Series:
     if holds_text(column):
         return cells.cast(pl.String).cast(pl.Float64, strict=False)
     return cells.cast(pl.Float64) if cells.dtype.is_numeric() else pl.Series(dtype=pl.Float64).clear(len(cells))
-
-
-def _sum(column: Column) -> float:
-    return sum(float(_amounts(piece).sum()) for piece in getattr(column, "chunks", [column]))
 
 
 def _blanks(cells: pl.Series) -> pl.Series:

@@ -11,6 +11,7 @@ from rating_engine.batch.sources.source import Column, to_arrow, to_polars
 from rating_engine.plan.values import SPACES
 
 PADDING = f'{SPACES}\ufeff"'  # a file joined to another keeps its byte-order mark, which hides a quotation mark
+_NO_CELLS = pl.DataFrame(schema={"at": pl.Int64, "text": pl.String})
 
 
 def holds_text(column: Column) -> bool:
@@ -24,26 +25,23 @@ def cells_like(column: Column, words: Collection[str], ending: str = "") -> pl.D
     Only two bytes of a cell are looked at, so the caller must look more closely at those that are found.
     """
     openings = _openings(frozenset(words))
-    found = [pl.DataFrame(schema={"at": pl.Int64, "text": pl.String})]
+    found = []
     start = 0
     for piece in getattr(column, "chunks", [column]) if holds_text(column) else ():
-        if pa.types.is_dictionary(piece.type) and cells_like(piece.dictionary, words, ending).is_empty():
-            start += len(piece)
-            continue
-        texts = to_polars(piece).cast(pl.String)
-        likely = openings.take(_first_bytes(texts))
-        if ending and (ends := texts.str.ends_with(ending)).any():
-            likely[ends.arg_true().to_numpy()] = True
-        if likely.any():
-            at = np.flatnonzero(likely)
-            found.append(pl.DataFrame({"at": at + start, "text": texts.gather(at).str.strip_chars(PADDING)}))
+        if not pa.types.is_dictionary(piece.type) or len(cells_like(piece.dictionary, words, ending)):
+            views = piece if piece.type == pa.string_view() else to_arrow(to_polars(piece).cast(pl.String))
+            likely = openings.take(_first_bytes(views))
+            if ending and (ends := to_polars(views).str.ends_with(ending)).any():
+                likely[ends.arg_true().to_numpy()] = True
+            if likely.any():
+                at = np.flatnonzero(likely)
+                found.append(pl.DataFrame({"at": at + start, "text": to_polars(views)[at].str.strip_chars(PADDING)}))
         start += len(piece)
-    return pl.concat(found).drop_nulls() if len(found) > 1 else found[0]
+    return pl.concat(found).drop_nulls() if found else _NO_CELLS
 
 
-def _first_bytes(texts: pl.Series) -> np.ndarray:
+def _first_bytes(views: pa.Array) -> np.ndarray:
     """Arrow keeps each text in a view of 16 bytes: four for its length, and then its start."""
-    views = to_arrow(texts)
     return np.frombuffer(views.buffers()[1] or b"", "<u2")[8 * views.offset + 2 :: 8][: len(views)]
 
 
