@@ -76,6 +76,7 @@ class Models:
             if engine.plan.rules or any(item.type == "list" for item in engine.plan.inputs):
                 raise ExportError(f"{file} has rules or lists, so it is a whole rate plan and not an exported model")
             self._exported[path] = engine.plan, engine.content_hash
+            self.draft.history += engine.plan.history
         return self._exported[path]
 
     def _bindings(
@@ -101,6 +102,14 @@ class Models:
             targets = self.draft.input_named(expression, settings.each)
             yield item.name, Binding(item, expression, targets[0] if targets else None)
 
+    def with_fitted_range(self, item: Input, each: str = "") -> Input:
+        """An input of the manual, with the range of the data behind the models that read it directly."""
+        fitted = [b.input for b in self.bound if b.expression == item.name and each in ("", b.each)]
+        ends = [end for one in fitted for end in (one.fitted_min, one.fitted_max) if end is not None]
+        if ends and item.type in ("number", "integer"):
+            return item.replace(fitted_min=min(ends), fitted_max=max(ends))
+        return item.replace(fields=[self.with_fitted_range(field, item.name) for field in item.fields])
+
     def check_bindings(self, analysis: Analysis) -> set[str]:
         """Reports each input that is bound to nothing or to the wrong type, and returns those models' names."""
         faulty = set()
@@ -111,7 +120,7 @@ class Models:
                 continue
             except ExpressionError as error:
                 hint = "" if stated else f" (say what stands for it with inputs: {{{item.name}: ...}})"
-                problem = "" if self.draft.follows_from_unusable(str(error)) else f"{error}{hint}"
+                problem = "" if error.unknown in self.draft.unusable else f"{error}{hint}"
             else:
                 if kind == item.type or (kind, item.type) == ("integer", "number"):
                     continue
