@@ -44,6 +44,12 @@ class Refusal(NamedTuple):
         return f"{self.field}: {self.message}"
 
 
+class AddedRefusal(Refusal):
+    """A refusal of what the first release priced, and so of what a stored plan's own cases may hold."""
+
+    __slots__ = ()
+
+
 class PolicyError(RatingError):
     """A policy is invalid. `code` and `field` are those of the first of its `refusals`."""
 

@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from rating_engine.errors import RatingError
-from rating_engine.plan.values import is_records
+from rating_engine.forks import refuse_if_forked
+from rating_engine.plan.values import SPACES, is_missing, is_records
 
 KEY_SETS = b"key sets"  # in a struct field's metadata: the different keys that its dicts had, as JSON
 ReadTexts = Callable[[np.ndarray], pa.Array | None]  # None if the objects are not all text
@@ -23,6 +25,7 @@ def _is_pandas(frame: Any) -> bool:
 
 
 def column_names(frame: Any) -> list[Any]:
+    refuse_if_forked()  # before anything asks Polars for work
     if isinstance(frame, pl.LazyFrame):
         return frame.collect_schema().names()
     if isinstance(frame, pl.DataFrame):
@@ -94,7 +97,7 @@ def _from_pandas(column: Any, read_texts: ReadTexts) -> pa.Array | pa.ChunkedArr
         if not str(getattr(column.dtype, "categories", column).dtype).startswith(("period", "interval")):
             with suppress(pa.ArrowException, TypeError):  # such as categories of mixed types
                 return pa.array(column.array, from_pandas=True)
-        return from_objects(column.tolist(), nan_is_null=True)
+        return from_objects(list(column.array), nan_is_null=True)
     values = column.to_numpy()
     if values.dtype.kind in "iubfM" and values.dtype.itemsize <= 8:
         # One quick pass says whether the slow search for NaN is needed at all.
@@ -140,6 +143,19 @@ def _of_one_type(values: list[Any], nan_is_null: bool) -> pa.Array:
         as_text = type(values[0]).__name__ in ("int", "Decimal", "Fraction", "str", "Interval")
         texts = [str(value).encode(errors="replace") for value in values]
         return pa.array(texts, pa.large_binary()).cast(pa.large_string() if as_text else pa.large_binary())
+
+
+def missing(array: pa.Array) -> np.ndarray:
+    """`values.is_missing` over a column."""
+    kind = array.type
+    if pa.types.is_dictionary(kind):
+        indices = np.asarray(array.indices.cast(pa.int64()).fill_null(-1))
+        return np.asarray(np.append(missing(array.dictionary), True)[indices])
+    if pa.types.is_union(kind):
+        return np.fromiter(map(is_missing, array.to_pylist()), bool, len(array))
+    if pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
+        return np.asarray(pc.equal(pc.utf8_trim(array.cast(pa.large_string()), SPACES), "").fill_null(True))
+    return np.asarray(array.is_null())
 
 
 def like(frame: Any, result: pl.DataFrame) -> Any:

@@ -1,21 +1,16 @@
 """How people spell headers, numbers and dates, and every way in which one cell can be read."""
 
 import re
-import unicodedata
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import date
 from functools import lru_cache
 
+from rating_engine.plan.strays import header_key as header_key
 from rating_engine.plan.values import SPACES
 
 MARKS = (".", ",")
 DATE_ORDERS = ("dmy", "mdy")
-
-
-def header_key(name: str) -> str:
-    """What `Vehicle Age`, `vehicle_age` and `VehicleAge` have in common."""
-    return re.sub(r"[\s_\ufeff]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def _number_pattern(mark: str) -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 
@@ -10,6 +11,7 @@ from rating_engine import frames
 from rating_engine.client.arrow import from_ipc, to_ipc
 from rating_engine.client.errors import ServiceError
 from rating_engine.plan.schema import Input
+from rating_engine.plan.strays import item_labels, twins
 from rating_engine.results import STATUSES
 
 Exchange = Callable[[Iterator[bytes]], Iterator[bytes]]
@@ -35,14 +37,21 @@ def score_remotely(frame: Any, inputs: Sequence[Input], max_bytes: int, max_rows
 
 
 def _columns_to_send(frame: Any, inputs: Sequence[Input]) -> pa.Table:
-    """Other columns' values stay here. Their names go if an input is absent, since one may be its misspelling."""
+    """Other columns' values stay here. The server gets only what it needs to see a slip in a name or a depth."""
     names, labels = frames.column_names(frame), [each.label for each in inputs]
     if repeated := [label for label in labels if names.count(label) > 1]:
         raise ServiceError("INVALID_ARGUMENT", "is the name of more than one column", repeated[0])
+    frame = frame.collect() if isinstance(frame, pl.LazyFrame) else frame
     book = frames.to_arrow(frame, labels)
-    if book.num_columns < len(labels):
-        for name in dict.fromkeys(str(name) for name in names if name not in labels):
-            book = book.append_column(name, pa.nulls(book.num_rows))
+    strays = (
+        [str(name) for name in names if name not in labels] if book.num_columns < len(labels) else twins(names, labels)
+    )
+    of_items = frames.to_arrow(frame, item_labels(inputs))
+    for name, column in zip(of_items.column_names, of_items.columns, strict=True):
+        filled = np.concatenate([np.empty(0, bool), *(~frames.missing(chunk) for chunk in column.chunks)])
+        book = book.append_column(name, pa.array(filled, mask=~filled))
+    for name in dict.fromkeys(name for name in strays if name not in of_items.column_names):
+        book = book.append_column(name, pa.nulls(book.num_rows))
     return book
 
 

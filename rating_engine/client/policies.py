@@ -11,7 +11,7 @@ from google.protobuf.struct_pb2 import NULL_VALUE, Struct, Value
 from rating_engine.client.errors import ServiceError
 from rating_engine.errors import PolicyError, Refusal
 from rating_engine.plan.limits import MAX_INTEGER
-from rating_engine.plan.values import is_missing, read_date, read_number, read_text
+from rating_engine.plan.values import is_missing, is_records, read_date, read_number, read_text
 
 MAX_DEPTH = 16  # of objects and lists, the policy itself included
 
@@ -76,7 +76,7 @@ def _write_value(item: Any, value: Value, depth: int) -> None:
         value.number_value = read_number(item)
     elif is_missing(item):
         value.null_value = NULL_VALUE
-    elif not isinstance(item, Mapping | list | tuple):
+    elif not (isinstance(item, Mapping | list | tuple) or is_records(item)):
         # Anything but a date stays unset, which the server refuses if the plan reads it.
         with suppress(ValueError):
             value.string_value = read_date(item).isoformat()

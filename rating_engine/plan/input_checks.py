@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from rating_engine.errors import Fault
 from rating_engine.plan.faults import repeats, shown
 from rating_engine.plan.schema import Input
-from rating_engine.plan.values import TYPE_NAMES, is_missing, read_ordinal, spell
+from rating_engine.plan.values import TYPE_NAMES, is_missing, read_ordinal, spell, text_length
 
 _NOT_FOR_TYPE = {
-    "list": ("min", "max", "values", "default", "fitted_min", "fitted_max"),
+    "list": ("min", "max", "values", "default", "fitted_min", "fitted_max", "length"),
     "text": ("min", "max", "fields", "id"),
-    "boolean": ("min", "max", "fields", "id"),
+    "boolean": ("min", "max", "fields", "id", "length"),
 }
 
 
@@ -22,7 +22,7 @@ def input_faults(inputs: Sequence[Input], path: str) -> Iterator[Fault]:
             yield Fault(f"{path}[{index}].column", message)
     for index, declared in enumerate(inputs):
         place = f"{path}[{index}]"
-        for field in _NOT_FOR_TYPE.get(declared.type, ("fields", "id")):
+        for field in _NOT_FOR_TYPE.get(declared.type, ("fields", "id", "length")):
             if getattr(declared, field) != Input.model_fields[field].default:
                 yield Fault(f"{place}.{field}", f"does not apply to an input of type {declared.type}")
         if declared.type != "list":
@@ -75,6 +75,8 @@ def _accepted(declared: Input, text: str) -> str | float:
             raise ValueError(f"is below the input's min, {spell(declared.min)}")
         if declared.max is not None and value > declared.max:
             raise ValueError(f"is above the input's max, {spell(declared.max)}")
+    elif declared.length and text_length(value) != declared.length:
+        raise ValueError(f"does not have the input's length, {declared.length}")
     return value
 
 

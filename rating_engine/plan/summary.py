@@ -91,7 +91,8 @@ def _input_row(field: Input, holder: Input) -> tuple[str, ...]:
     accepts = ", ".join(field.values) if len(field.values) <= 6 else counted(len(field.values), "value")
     missing = f"default {field.default}" if field.default is not None else "allowed" if field.optional else "refused"
     bounds, fitted = _range(field.min, field.max, field.type), _range(field.fitted_min, field.fitted_max, field.type)
-    return name, field.type, accepts or bounds, fitted, missing
+    length = counted(field.length, "character") if field.length else ""
+    return name, field.type, accepts or bounds or length, fitted, missing
 
 
 def _range(low: float | None, high: float | None, kind: str = "number") -> str:

@@ -14,6 +14,7 @@ from rating_engine.plan.limits import MAX_INTEGER
 SPACES = " \t\r\n\f\v\u00a0\u202f"
 WILDCARD = "*"
 EPOCH = date(1970, 1, 1).toordinal()
+EARLIEST_DAY = date(1000, 1, 1).toordinal() - EPOCH  # an earlier date in a policy is a year that lacks digits
 TYPE_NAMES = {
     "number": "a number",
     "integer": "a whole number",
@@ -25,6 +26,7 @@ TYPE_NAMES = {
 
 _NUMBER = re.compile(r"[+-]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity|nan)", re.I | re.A)
 _NOT_NUMBERS = ("bool", "timedelta64")  # though both are Integral
+_NARROW = {"float32": 2**24, "float16": 2**11}  # each holds every whole number below this
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _BOOLEANS = {"true": True, "yes": True, "y": True, "1": True, "false": False, "no": False, "n": False, "0": False}
 
@@ -33,6 +35,11 @@ def fold(text: str) -> str:
     """Sets aside outer spaces, letter case, and how accents and spaces are coded."""
     text = text.strip(SPACES).casefold()
     return text if text.isascii() else unicodedata.normalize("NFC", text).replace("\u00a0", " ").replace("\u202f", " ")
+
+
+def text_length(text: str) -> int:
+    """In characters, without outer spaces and however accents are coded."""
+    return len(unicodedata.normalize("NFC", text.strip(SPACES)))
 
 
 def is_missing(value: Any) -> bool:
@@ -53,6 +60,8 @@ def read_number(value: Any) -> float:
         value = value.strip(SPACES)
         if _NUMBER.fullmatch(value):
             return float(value)
+    elif type(value).__name__ in _NARROW:
+        return _as_printed(value)
     elif isinstance(value, Real | Decimal) and type(value).__name__ not in _NOT_NUMBERS:
         try:
             return float(value)
@@ -61,8 +70,22 @@ def read_number(value: Any) -> float:
     raise ValueError(f"is not {TYPE_NAMES['number']}")
 
 
+def _as_printed(value: Any) -> float:
+    """A float32 of 0.1 stands for 0.1, not for the 0.10000000149 that it holds."""
+    import numpy as np
+
+    return float(np.format_float_scientific(value))  # `str` follows NumPy's print options
+
+
+def nearly_whole(number: float) -> float:
+    """The whole number that this is to 15 digits, as 0.58 * 100 is; or else the number itself."""
+    if number.is_integer() or not abs(number) < 1e15:
+        return number
+    return shown if (shown := float(f"{number:.15g}")).is_integer() else number
+
+
 def read_integer(value: Any) -> int:
-    number = read_number(value)
+    number = nearly_whole(read_number(value))
     if not number.is_integer() or abs(number) > MAX_INTEGER:
         raise ValueError(f"is not {TYPE_NAMES['integer']} below 2^53")
     return int(number)
@@ -76,6 +99,8 @@ def read_text(value: Any) -> str:
         return str(int(value))
     if type(value).__name__ == "Interval":  # a band from `pd.cut` is a level, named as pandas prints it
         return str(value)
+    if (exact := _NARROW.get(type(value).__name__)) and abs(float(value)) >= exact:
+        raise ValueError("is a float too narrow to have kept its digits")
     return str(read_integer(value))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from decimal import Decimal, InvalidOperation
 from typing import Any, NamedTuple, Protocol
 
-from rating_engine.errors import PolicyError
+from rating_engine.errors import AddedRefusal, PolicyError
 from rating_engine.plan.schema import Case
 from rating_engine.plan.values import spell
 from rating_engine.results import Quote
@@ -71,6 +71,12 @@ def answers(engine: Quotes, cases: Iterable[Case]) -> Iterator[Quote | PolicyErr
             yield error
 
 
-def replay(engine: Quotes, cases: Iterable[Case]) -> list[Mismatch]:
+def replay(engine: Quotes, cases: Iterable[Case], stored: bool = False) -> list[Mismatch]:
+    """Cases `stored` by the first release may price what has since been refused, and are then passed over."""
     cases = list(cases)
-    return [found for pair in zip(cases, answers(engine, cases), strict=True) for found in mismatches(*pair)]
+    pairs = zip(cases, answers(engine, cases), strict=True)
+    return [found for case, answer in pairs if not (stored and _is_added(answer)) for found in mismatches(case, answer)]
+
+
+def _is_added(answer: Quote | PolicyError) -> bool:
+    return isinstance(answer, PolicyError) and all(isinstance(one, AddedRefusal) for one in answer.refusals)

@@ -6,9 +6,11 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from rating_engine.errors import Fault, PlanError
+from rating_engine.forks import refuse_if_forked
 from rating_engine.plan.checks import check_plan
 from rating_engine.plan.files import read_plan
 from rating_engine.plan.schema import Plan
+from rating_engine.plan.strays import item_labels
 from rating_engine.results import Quote
 from rating_engine.scoring.cases import replay
 from rating_engine.scoring.compiler.plans import lower_plan
@@ -66,7 +68,7 @@ class Engine:
         from rating_engine.frames import transform
         from rating_engine.scoring.books.objects import texts_of
 
-        labels = [declared.label for declared in self.plan.inputs]
+        labels = [*(declared.label for declared in self.plan.inputs), *item_labels(self.plan.inputs)]
         scorer = self._scorer(explain)
         return cast(
             Frame, transform(frame, labels, scorer.check_columns, lambda table: scorer.score(table).frame, texts_of)
@@ -83,6 +85,7 @@ class Engine:
         self._scorer(False).warm()
 
     def _scorer(self, explain: bool) -> "BookScorer":
+        refuse_if_forked()
         if explain not in self._scorers:
             from rating_engine.scoring.books.scorer import BookScorer
 
@@ -93,7 +96,7 @@ class Engine:
 def load(plan: Plan | str | PathLike[str], verify: bool = True) -> Engine:
     """Checks and compiles a plan, then replays its verification cases. Raises PlanError with every fault."""
     engine = Engine(plan if isinstance(plan, Plan) else read_plan(plan))
-    failures = replay(engine, engine.plan.cases) if verify else []
+    failures = replay(engine, engine.plan.cases, stored=engine.plan.format_version == 1) if verify else []
     if failures:
         numbers = {id(case): number for number, case in enumerate(engine.plan.cases)}
         faults = [

@@ -8,18 +8,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rating_engine.errors import PolicyError, Refusal, RefusalCode
+from rating_engine.errors import AddedRefusal, PolicyError, Refusal, RefusalCode
+from rating_engine.plan.damage import Spellings
 from rating_engine.plan.formula import InputAt
 from rating_engine.plan.limits import MAX_INTEGER
 from rating_engine.plan.namespace import suggestion
 from rating_engine.plan.schema import Input
-from rating_engine.plan.values import TYPE_NAMES, fold, spell, spell_ordinal
+from rating_engine.plan.strays import twin_refusals
+from rating_engine.plan.values import EARLIEST_DAY, TYPE_NAMES, fold, spell, spell_ordinal
 from rating_engine.scoring.kernel import layout
 from rating_engine.scoring.kernel.jit import Reals, Words
 
 SHOWN_LENGTH = 60
 UNEXPLAINED = Refusal("undefined", "policy", "a step has no finite value, or none that can be worked out exactly")
-_MISSING, _UNREADABLE, _LOST_ZEROS, _NOT_FINITE, _BELOW, _ABOVE, _FRACTION = range(7)
+# An input's own check has a wording for each of the slots' marks, and then for these.
+_NOT_FINITE, _BELOW, _ABOVE, _FRACTION = range(len(layout.MARKS), len(layout.MARKS) + 4)
 
 
 class Wording(NamedTuple):
@@ -29,6 +32,13 @@ class Wording(NamedTuple):
     before: str
     after: str | None
     as_sent: bool = False  # show what the caller sent, since it has no number
+    added: bool = False  # the first release priced this
+
+
+_DAMAGED = Wording(
+    "wrong_type", "", " looks like a listed code that was changed by being read as a number or a date", True, True
+)
+_ERROR_TEXT = Wording("wrong_type", "", " is a spreadsheet's error, not a value", as_sent=True, added=True)
 
 
 @dataclass
@@ -43,6 +53,7 @@ class Site:
     in_loop: bool = False
     shared: bool = False  # equal operations elsewhere may use this site
     bounds: tuple[float, float] | None = None  # of an input's own check, which has a wording for each cause
+    spellings: Spellings | None = None  # of a text input's own check
 
     @property
     def identity(self) -> Hashable:
@@ -61,7 +72,7 @@ class Site:
         causes[values > self.bounds[1]] = _ABOVE
         causes[values < self.bounds[0]] = _BELOW
         causes[~np.isfinite(values)] = _NOT_FINITE
-        for cause, mark in enumerate((layout.MISSING, layout.UNREADABLE, layout.LOST_ZEROS)):
+        for cause, mark in enumerate(layout.MARKS):
             causes[bits == mark] = cause
         return causes
 
@@ -80,7 +91,8 @@ class Site:
             return Refusal(wording.code, field, wording.before)
         shown = sent_text(sent) if self.shows_sent(wording) else spell_value(value, self.type, self.texts)
         quoted = f"'{shown}'" if self.shows_sent(wording) or self.type == "text" else shown
-        return Refusal(wording.code, field, f"{wording.before}{quoted}{wording.after}{self.hint(wording, shown)}")
+        kind = AddedRefusal if wording.added else Refusal
+        return kind(wording.code, field, f"{wording.before}{quoted}{wording.after}{self.hint(wording, shown)}")
 
     @cached_property
     def _folded(self) -> list[str]:
@@ -91,11 +103,16 @@ class Site:
         return np.array([float(level) if level != "*" else np.inf for level in self.known])
 
     def has_hint(self, wording: Wording) -> bool:
+        if wording is _DAMAGED:
+            return True
         return bool(self.known) and wording.code in ("unseen_level", "no_row") and self.type not in ("boolean", "date")
 
     def hint(self, wording: Wording, shown: str) -> str:
         if not self.has_hint(wording):
             return ""
+        if wording is _DAMAGED:
+            original = self.spellings and self.spellings.original(fold(shown))
+            return f"; the plan lists '{original}'" if original else ""
         if self.type != "text":
             with np.errstate(over="ignore"):
                 return f"; the nearest is {self.known[int(abs(self._numbers - float(shown)).argmin())]}"
@@ -121,7 +138,7 @@ def spell_value(number: float, kind: str, texts: tuple[str, ...] = ()) -> str:
     return spell_ordinal(number, kind)
 
 
-def input_site(at: InputAt, low: float, high: float) -> Site:
+def input_site(at: InputAt, low: float, high: float, spellings: Spellings | None = None) -> Site:
     """The site of an input's own declaration."""
     kind = at.input.type
     unreadable = Wording("wrong_type", "", f" is not {TYPE_NAMES[kind]}", as_sent=True)
@@ -138,12 +155,15 @@ def input_site(at: InputAt, low: float, high: float) -> Site:
         below = above = not_finite = fraction = unreadable
     elif kind == "date":
         below = Wording("out_of_range", "", f" is before {spell_ordinal(low, kind)}", as_sent=True)
+        if low == EARLIEST_DAY:
+            below = below._replace(after=" is before the year 1000; write the year in full", added=True)
         above = Wording("out_of_range", "", f" is after {spell_ordinal(high, kind)}", as_sent=True)
     zeros = " was sent as a number, which loses the leading zeros that some levels have; send it as text"
     missing, lost_zeros = Wording("missing", "is missing", None), Wording("wrong_type", "", zeros, as_sent=True)
-    wordings = (missing, unreadable, lost_zeros, not_finite, below, above, fraction)
+    length = Wording("wrong_type", "", f" does not have the length {at.input.length}", as_sent=True)
+    wordings = (missing, unreadable, lost_zeros, _DAMAGED, _ERROR_TEXT, length, not_finite, below, above, fraction)
     shown = "number" if kind == "list" else kind
-    return Site(at, at.label, wordings, shown, at.path, at.input.values, bounds=(low, high))
+    return Site(at, at.label, wordings, shown, at.path, at.input.values, bounds=(low, high), spellings=spellings)
 
 
 def misspelling(stray: str, absent: list[str], record: str = "") -> Refusal:
@@ -163,11 +183,12 @@ def check_labels(names: Sequence[Any], inputs: Sequence[Input], record: str = ""
     """Refuses a whole book whose columns, or whose list's fields, do not fit the inputs."""
     labels = [declared.label for declared in inputs]
     held = set(names)
-    if len(held) == len(names) and held.issuperset(labels):
+    if len(held) == len(names) == len(labels) and held.issuperset(labels):
         return
     strays = [str(name) for name in names if name not in labels]
     twice = [name for name, count in Counter(names).items() if count > 1 and name in labels]
     refusals = [Refusal("wrong_type", f"{record}{name}", "is the name of more than one column") for name in twice]
+    refusals += twin_refusals(names, labels, record)
     for declared in inputs:
         if declared.required and declared.label not in held:
             cause = f"there is no such column{suggestion(declared.label, strays)}"

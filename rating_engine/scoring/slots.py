@@ -4,24 +4,31 @@ import struct
 from collections import Counter
 from datetime import date
 from functools import cached_property
+from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
 
 from rating_engine.plan.analysis import Analysis
+from rating_engine.plan.damage import Spellings, is_spreadsheet_error
 from rating_engine.plan.formula import InputAt
-from rating_engine.plan.values import fold, is_missing, is_records, read_number, read_ordinal, read_text
+from rating_engine.plan.values import (
+    fold,
+    is_missing,
+    is_records,
+    nearly_whole,
+    read_number,
+    read_ordinal,
+    read_text,
+    text_length,
+)
 from rating_engine.scoring.kernel import layout
 
 # "value" is the input itself, or a list's length. "count" is the length again, but 0 for a list that is refused.
 View = Literal["value", "count", "prefix", "identity"]
 
-MISSING: float
-UNREADABLE: float
-LOST_ZEROS: float
-MISSING, UNREADABLE, LOST_ZEROS = struct.unpack(
-    "3d", struct.pack("3q", layout.MISSING, layout.UNREADABLE, layout.LOST_ZEROS)
-)
+_MARKS: list[float] = [struct.unpack("d", struct.pack("q", mark))[0] for mark in layout.MARKS]
+MISSING, UNREADABLE, LOST_ZEROS, DAMAGED, ERROR_TEXT, WRONG_LENGTH = _MARKS
 _KEYS = frozenset((str, bool, type(None), date))
 _REMEMBERED = 50_000
 
@@ -32,14 +39,26 @@ class Slot(dict[Any, float]):
     def __init__(self, at: InputAt, view: View, texts: tuple[str, ...], most_items: int, analysis: Analysis) -> None:
         self.at, self.view, self.texts, self.most_items = at, view, texts, most_items
         self.numeric = at.input.type in ("number", "integer")
+        self.whole = at.input.type == "integer"
+        self.length = at.input.length if view == "value" else 0
         self._remembers = at.input.type in ("date", "boolean") or view in ("prefix", "identity")
         self._analysis = analysis
         self.last_dictionary: tuple[Any, Any] | None = None  # a categorical column's values, and their numbers
         if view == "value":
-            self.update(
-                {True: 1.0, False: 0.0} if at.input.type == "boolean" else zip(texts, range(len(texts)), strict=True)
-            )
+            self.update({True: 1.0, False: 0.0} if at.input.type == "boolean" else self.exact())
         self[None] = self[""] = 0.0 if view == "count" else MISSING
+
+    def exact(self) -> dict[str, int]:
+        """The position of each text that can be sent as it stands."""
+        found = dict(zip(self.texts, range(len(self.texts)), strict=True))
+        return {text: at for text, at in found.items() if text_length(text) == self.length} if self.length else found
+
+    @cached_property
+    def spellings(self) -> Spellings:
+        """An input that lists its values refuses all other text, damaged or not."""
+        if self.view != "value" or self.at.input.values:
+            return Spellings(())
+        return Spellings(self.texts, chain(*self._analysis.space.prefixed.get(self.at.path, {}).values()), self.length)
 
     @cached_property
     def folded(self) -> dict[str, int]:
@@ -64,13 +83,18 @@ class Slot(dict[Any, float]):
     def read(self, value: Any) -> float:
         given = type(value)
         if self.numeric and (given is float or (given is int and -1e300 < value < 1e300)):
-            return float(value)
+            return nearly_whole(value) if self.whole and given is float else float(value)
         if given in _KEYS and (known := self.get(value)) is not None:
             return known
         number = self._read(value)
         if given in _KEYS and self._remembers and len(self) < _REMEMBERED and len(str(value)) < 40:
             self[value] = number
         return number
+
+    def default(self) -> float:
+        """The number for a text input's default, which is the plan's own text and so is never damaged."""
+        number = self.read(self.at.input.default)
+        return number if number == number else len(self.texts)
 
     def _read(self, value: Any) -> float:
         kind = self.at.input.type
@@ -81,7 +105,9 @@ class Slot(dict[Any, float]):
         try:
             if kind == "text":
                 return self._code(read_text(value), typed_as_text=isinstance(value, str))
-            return read_number(value) if kind in ("number", "integer") else read_ordinal(value, kind)
+            if self.whole:
+                return nearly_whole(read_number(value))
+            return read_number(value) if self.numeric else read_ordinal(value, kind)
         except ValueError:
             return UNREADABLE
 
@@ -98,7 +124,17 @@ class Slot(dict[Any, float]):
             return next((self.folded[one] for one in starts if one in self.folded), len(self.texts))
         if not typed_as_text and self._has_leading_zeros:
             return LOST_ZEROS
-        return self[text] if text in self else self.folded.get(fold(text), len(self.texts))
+        if text in self:
+            return self[text]
+        folded = fold(text)
+        code = self.folded.get(folded)
+        if code is None and not self.at.input.values and is_spreadsheet_error(folded):
+            return ERROR_TEXT
+        if self.length and text_length(text) != self.length:
+            return WRONG_LENGTH
+        if code is None:
+            return len(self.texts) if self.spellings.original(folded) is None else DAMAGED
+        return code
 
 
 def _identity(folded: str) -> float:

@@ -162,6 +162,8 @@ def _input(declared: Description, levels: Mapping[str, list[str]], prefix: str) 
         schema["description"] = declared["description"]
     if kind in ("number", "integer"):
         schema |= {key: declared[end] for key, end in (("minimum", "min"), ("maximum", "max")) if end in declared}
+    if "length" in declared:
+        schema |= dict.fromkeys(("minLength", "maxLength"), declared["length"])
     if "default" in declared:
         schema["default"] = READERS[kind](declared["default"])
     if "values" in declared:

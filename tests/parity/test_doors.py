@@ -80,7 +80,9 @@ def test_a_long_book_gives_each_row_what_it_gets_in_a_short_one(seeds):
             pl.DataFrame(pa.Table.from_pylist(policies, pa.schema(fields(plan.inputs)))),
         )
         order = Random(seed).choices(range(len(policies)), k=20_000)
-        assert engine.score(short[order]).equals(engine.score(short)[order]), f"seed {seed}"
+        unhinted = pl.col("error").str.replace("; the nearest is .*", "")  # a book with many refusals gives few hints
+        long, expected = engine.score(short[order]), engine.score(short)[order]
+        assert long.with_columns(unhinted).equals(expected.with_columns(unhinted)), f"seed {seed}"
 
 
 @pytest.mark.parametrize("seeds", SEEDS)

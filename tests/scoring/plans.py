@@ -52,3 +52,44 @@ FLEET = {
         {"name": "premium", "formula": "sum(vehicles.each_premium)"},
     ],
 }
+
+
+def code_plan(cells, match="exact", fallback=None, **declared):
+    """The premium is the place of the row that `x` matches, from 1."""
+    key = {"name": "x", "type": "text", "match": match, "cells": cells}
+    column = {"name": "v", "numbers": list(range(1, len(cells) + 1)), **({"fallback": fallback} if fallback else {})}
+    return {
+        "format_version": 2 if "length" in declared else 1,
+        "inputs": inputs(x={"type": "text", **declared}),
+        "tables": [{"name": "rate", "keys": [key], "columns": [column]}],
+        "steps": steps(premium="round(rate, 0)"),
+    }
+
+
+BANDS = {
+    "inputs": inputs(ratio="number", amount="number"),
+    "tables": [
+        {
+            "name": "rate",
+            "keys": [
+                {"name": "ratio", "type": "number", "match": "range", "cells": ["[0,0.1]", "(0.1,0.7)", "[0.7,1]"]}
+            ],
+            "columns": [{"name": "v", "numbers": [1, 2, 3]}],
+        }
+    ],
+    "steps": steps(premium="round(amount * rate, 2)"),
+}
+
+ALARM = {
+    "inputs": inputs(sum_insured="number", alarm={"type": "boolean", "default": "false"}),
+    "steps": steps(premium="round(sum_insured * (0.8 if alarm else 1), 0)"),
+}
+
+POINTS = {
+    "inputs": inputs(
+        discount={"type": "number", "default": "0"},
+        drivers={"type": "list", "id": "id", "fields": inputs(id="text", load={"type": "number", "default": "0"})},
+        incidents={"type": "list", "optional": True, "fields": inputs(driver="text", points="integer")},
+    ),
+    "steps": steps(premium="round(100 + sum(incidents.points) + sum(drivers.load) - discount, 0)"),
+}

@@ -188,3 +188,24 @@ def test_the_bands_of_a_cut_are_levels_through_every_door():
     assert [engine.quote({"x": band})["y"] for band in bands] == [1, 0]
     for column in (bands, bands.astype(object), pd.IntervalIndex(bands)):
         assert engine.score(pd.DataFrame({"x": column}))["y"].tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.string_view()], ids=str)
+@pytest.mark.parametrize("repeats", [1, 1500])
+def test_chunks_may_have_different_dictionaries_with_nulls_in_them(kind, repeats):
+    def chunk(*values):
+        return pa.DictionaryArray.from_arrays(pa.array([0, 1, 2, None] * repeats, pa.int8()), pa.array(values, kind))
+
+    filler = [f"level {number}" for number in range(200)]  # together, too many for the indices' type
+    column = pa.chunked_array([chunk("a", None, "c", *filler[:100]), chunk("b", "a", None, *filler[100:])])
+    engine = load(level_plan(["a", "b"]))
+    assert scored(engine, column) == list(quoted(engine, column.to_pylist()))
+
+
+def test_items_may_have_different_dictionaries_with_nulls_in_them():
+    def chunk(*ids):
+        coded = pa.DictionaryArray.from_arrays([0, 1], pa.array(ids))
+        return pa.ListArray.from_arrays([0, 1, 2], pa.StructArray.from_arrays([coded, [1e3, 1e3]], ["id", "value"]))
+
+    result = load(FLEET).score(pa.table({"vehicles": pa.chunked_array([chunk("A", None), chunk("B", "A")])}))
+    assert [items and items[0]["id"] for items in result["each_premium"].to_pylist()] == ["A", None, "B", "A"]

@@ -7,7 +7,7 @@ from itertools import count, islice
 from typing import Any
 
 from rating_engine.errors import PolicyError
-from rating_engine.parity.boundary.drafts import Change, Policy, as_sent, changed
+from rating_engine.parity.boundary.drafts import Change, Policy, as_sent, at_length, changed
 from rating_engine.parity.boundary.landmarks import Tier, Tour, tours
 from rating_engine.parity.boundary.search import Search
 from rating_engine.parity.reference import Reference
@@ -54,7 +54,9 @@ def made_up_id(declared: Input, index: int) -> Any:
     if declared.values:
         value = declared.values[index % len(declared.values)]
         return value if declared.type == "text" else as_sent(read_ordinal(value, declared.type), declared.type)
-    return str(index + 1) if declared.type == "text" else as_sent((declared.min or 1) + index, declared.type)
+    if declared.type == "text":
+        return str(index + 1).zfill(declared.length)
+    return as_sent((declared.min or 1) + index, declared.type)
 
 
 def _first_guess(reference: Reference) -> Policy:
@@ -71,7 +73,7 @@ def _first_guess(reference: Reference) -> Policy:
 
     def guess(declared: Input, name: Name) -> Any:
         if declared.type == "text":
-            return middles.get(name, "1")
+            return at_length(middles.get(name, "1"), declared)
         ends = [end for end in (declared.min, declared.max) if end is not None]
         return as_sent(middles.get(name, ends[0] if ends else 1), declared.type)
 

@@ -7,7 +7,8 @@ from typing import Any
 
 from rating_engine.parity.reference.outline import Name, Outline
 from rating_engine.plan.limits import MAX_INTEGER
-from rating_engine.plan.values import EPOCH, spell_ordinal
+from rating_engine.plan.schema import Input
+from rating_engine.plan.values import EARLIEST_DAY, EPOCH, spell_ordinal, text_length
 
 Policy = dict[str, Any]
 Change = dict[Name, Any]
@@ -16,7 +17,7 @@ ORDINAL_RANGES = {
     "number": (-1e300, 1e300),
     "integer": (-MAX_INTEGER, MAX_INTEGER),
     "boolean": (0, 1),
-    "date": (date.min.toordinal() - EPOCH, date.max.toordinal() - EPOCH),
+    "date": (EARLIEST_DAY, date.max.toordinal() - EPOCH),
 }
 
 
@@ -32,6 +33,13 @@ def as_sent(value: Any, kind: str) -> Any:
     return spell_ordinal(whole, kind) if kind == "date" else bool(whole) if kind == "boolean" else whole
 
 
+def at_length(value: Any, declared: Input) -> Any:
+    """Text cut or filled out to the length that its input asks for."""
+    if not declared.length or value is None or text_length(value) == declared.length:
+        return value
+    return value.strip()[: declared.length].ljust(declared.length, "~")
+
+
 def around(value: float, kind: str) -> list[float]:
     """An edge and its neighbours on either side."""
     if kind == "number":
@@ -43,7 +51,7 @@ def changed(outline: Outline, policy: Mapping[str, Any], change: Change, *, ever
     """A copy with new values. Those of a list's fields go to its first item, unless `every_item`."""
     result = dict(policy)
     for name, value in change.items():
-        label = outline.inputs[name].label
+        label, value = outline.inputs[name].label, at_length(value, outline.inputs[name])
         if not name.each:
             result[label] = value
             continue

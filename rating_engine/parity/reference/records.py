@@ -9,9 +9,20 @@ from typing import Any
 
 from rating_engine.errors import PolicyError, Refusal, RefusalCode
 from rating_engine.parity.reference.outline import Name
+from rating_engine.plan.damage import Spellings, is_spreadsheet_error
 from rating_engine.plan.limits import MAX_INTEGER, MAX_ITEMS
 from rating_engine.plan.schema import Input
-from rating_engine.plan.values import READERS, TYPE_NAMES, fold, is_missing, read_number, read_ordinal, spell
+from rating_engine.plan.strays import depths, twin_refusals
+from rating_engine.plan.values import (
+    READERS,
+    TYPE_NAMES,
+    fold,
+    is_missing,
+    read_number,
+    read_ordinal,
+    spell,
+    text_length,
+)
 
 Texts = Mapping[str, Sequence[str]]  # by the path of an input
 
@@ -47,8 +58,9 @@ class _ScalarReader:
         self.folded = defaultdict(list)
         for level in () if declared.verbatim else self.levels:
             self.folded[fold(level)].append(level)
+        self.spellings = Spellings(self.levels, prefixes, declared.length)
 
-    def read(self, given: Any, place: str) -> Any:
+    def read(self, given: Any, place: str, is_default: bool) -> Any:
         declared = self.declared
         try:
             if declared.type in ("number", "integer") and not math.isfinite(read_number(given)):
@@ -61,13 +73,25 @@ class _ScalarReader:
         if declared.type == "text":
             if self.leading_zeros and not isinstance(given, str):
                 raise _refuse("wrong_type", place, "is a number, which cannot keep the leading zeros of its levels")
+            if declared.length and text_length(value) != declared.length:
+                raise _refuse("wrong_type", place, "has the wrong length")
             alike = self.folded.get(fold(value), [])
             value = InputText(alike[0] if value not in self.levels and len(alike) == 1 else value)
+            if not is_default:
+                self._check_text(value, place)
+        elif declared.type == "date" and value.year < 1000 and not is_default:
+            raise _refuse("out_of_range", place, "is before the year 1000")
         else:
             self._check_bounds(read_ordinal(value, declared.type), place)
         if self.allowed and value not in self.allowed:
             raise _refuse("unseen_level", place, "is not among its values")
         return value
+
+    def _check_text(self, text: str, place: str) -> None:
+        if self.allowed or text in self.levels:
+            return
+        if is_spreadsheet_error(fold(text)) or self.spellings.original(fold(text)) is not None:
+            raise _refuse("wrong_type", place, "was damaged by a spreadsheet")
 
     def _check_bounds(self, ordinal: float, place: str) -> None:
         if self.declared.min is not None and ordinal < self.declared.min:
@@ -80,7 +104,8 @@ class RecordReader:
     """Reads the policy or, given `each`, the items of that list."""
 
     def __init__(self, inputs: Sequence[Input], levels: Texts, prefixes: Texts, each: str = "") -> None:
-        self.inputs, self.each = inputs, each
+        self.inputs, self.each, self._depths = inputs, each, depths(inputs)
+        self._labels = {declared.label for declared in inputs}
         self._lists = {
             one.name: RecordReader(one.fields, levels, prefixes, one.name) for one in inputs if one.type == "list"
         }
@@ -102,9 +127,11 @@ class RecordReader:
             except PolicyError as error:
                 refusals += error.refusals
         if any(not declared.required and declared.label not in given for declared in self.inputs):
-            labels = {declared.label for declared in self.inputs}
-            strangers = [name for name in given if name not in labels]
+            strangers = [name for name in given if name not in self._labels]
             refusals += [Refusal("unknown_field", f"{prefix}{name}", "may be a misspelling") for name in strangers]
+        if any(name not in self._labels for name in given):
+            refusals += twin_refusals(given, self._labels, prefix)
+        refusals += [refusal for depth in self._depths for refusal in depth.refusals(given)]
         if refusals:
             raise PolicyError(refusals)
         return record
@@ -120,7 +147,9 @@ class RecordReader:
         if declared.type == "list":
             record.values[declared.name] = self._lists[declared.name].read_items(declared, given, place)
         else:
-            record.values[declared.name] = self._scalars[declared.name].read(given, place)
+            record.values[declared.name] = self._scalars[declared.name].read(
+                given, place, declared.name in record.missing
+            )
 
     def read_items(self, declared: Input, given: Any, place: str) -> list[Record]:
         if not isinstance(given, list | tuple) or not all(isinstance(entry, Mapping) for entry in given):

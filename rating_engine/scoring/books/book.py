@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import accumulate
 
@@ -9,12 +10,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rating_engine.errors import Refusal
 from rating_engine.frames import KEY_SETS, from_objects
 from rating_engine.plan.formula import InputAt
+from rating_engine.plan.strays import Depth
 from rating_engine.scoring.books.columns import python_values
+from rating_engine.scoring.books.depths import Columns, misplaced
 from rating_engine.scoring.kernel.jit import Reals, Words
 from rating_engine.scoring.refusals import check_labels
-from rating_engine.scoring.slots import MISSING, Slot
+from rating_engine.scoring.slots import MISSING, UNREADABLE, Slot
 
 SMALLEST_PART = 2048  # below this, describing each chunk costs more than copying them together
 _LISTS = (
@@ -39,10 +43,13 @@ class Part:
 class Book:
     def __init__(self, table: pa.Table, slots: Sequence[Slot]) -> None:
         self.rows = table.num_rows
+        self.misplaced: dict[int, Refusal] = {}  # by row
+        self._inputs = [slot.at.input for slot in slots if slot.view == "value" and not slot.at.parent]
         batches = table.to_batches() if table.num_columns else [table]
         batches = [batch for batch in batches if batch.num_rows]
         if len(batches) > 1 and self.rows < SMALLEST_PART * len(batches):
-            batches = pa.Table.from_batches(batches).combine_chunks().to_batches()
+            with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):  # Arrow cannot merge every kind of dictionary
+                batches = pa.Table.from_batches(batches).combine_chunks().to_batches()
         stops = accumulate(batch.num_rows for batch in batches)
         self.parts = [self._part(batch, stop, slots) for batch, stop in zip(batches, stops, strict=True)]
         self.bounds: dict[str, Words] = {}  # by list: where each policy's items start
@@ -58,15 +65,24 @@ class Book:
                 array = columns.get(slot.at.input.label)
                 part.arrays[slot.at.path] = array = pa.nulls(batch.num_rows) if array is None else array
                 if slot.at.input.type == "list":
-                    _open_list(part, array, slot)
+                    self._refuse_misplaced(
+                        part, Depth(slot.at.input, self._inputs), columns, _open_list(part, array, slot)
+                    )
         return part
+
+    def _refuse_misplaced(self, part: Part, depth: Depth, columns: Columns, fields: Columns) -> None:
+        """The kernel refuses a policy whose list is unreadable, and its message is then replaced."""
+        name = depth.items.name
+        for row, refusal in misplaced(depth, columns, fields, part.lengths[name, "count"]):
+            part.lengths[name, "value"][row] = UNREADABLE
+            self.misplaced.setdefault(part.start + row, refusal)
 
     def values(self, where: InputAt) -> list[pa.Array]:
         return [part.arrays[where.path] for part in self.parts]
 
 
-def _open_list(part: Part, array: pa.Array, slot: Slot) -> None:
-    """A list that is refused gives up its items, so that it cannot hold up the others."""
+def _open_list(part: Part, array: pa.Array, slot: Slot) -> Columns:
+    """Gives the items' columns. A list that is refused gives up its items, so that it cannot hold up the others."""
     declared = slot.at.input
     of_structs = any(is_list(array.type) for is_list in _LISTS) and pa.types.is_struct(array.type.value_type)
     if of_structs and not array.values.null_count:
@@ -94,3 +110,4 @@ def _open_list(part: Part, array: pa.Array, slot: Slot) -> None:
             check_labels([key for key in keys if key not in others], optional, f"{declared.label}.")
     for one in declared.fields:
         part.arrays[f"{declared.name}.{one.name}"] = fields[one.label] if one.label in fields else pa.nulls(len(items))
+    return fields

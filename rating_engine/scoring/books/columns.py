@@ -1,5 +1,6 @@
 """Describes an Arrow column to the kernel: in place where it can read the type, else decoded first."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,10 +20,11 @@ _NUMBERS = {
     pa.uint8().id: kinds.UINT8,
 }
 _TEXT = {pa.string_view().id: kinds.VIEWS, pa.string().id: kinds.STRINGS, pa.large_string().id: kinds.LARGE_STRINGS}
+_NARROW = {pa.float32().id: np.float32, pa.float16().id: np.float16}
 _INDICES = {**_NUMBERS, pa.uint32().id: kinds.INT32, pa.int8().id: kinds.UINT8}
 _IN_PLACE = {
-    "number": _NUMBERS,
-    "integer": _NUMBERS,
+    "number": {**_NUMBERS, pa.float32().id: kinds.FLOAT32},
+    "integer": {**_NUMBERS, pa.float32().id: kinds.FLOAT32},
     "list": _NUMBERS,
     "boolean": {**_NUMBERS, pa.bool_().id: kinds.BITS},
     "date": {pa.date32().id: kinds.INT32},
@@ -38,11 +40,18 @@ class Described(NamedTuple):
 
 
 def describe(array: pa.Array, slot: Slot) -> Described:
+    column = _describe(array, slot)
+    if slot.whole and column.words[0] == kinds.FLOAT64:
+        return column._replace(words=(kinds.NEARLY_WHOLE, *column.words[1:]))
+    return column
+
+
+def _describe(array: pa.Array, slot: Slot) -> Described:
     wanted, given = slot.at.input.type, array.type
     if (kind := _IN_PLACE[wanted].get(given.id)) is not None:
         return _in_place(array, kind)
     if wanted in ("number", "integer"):
-        if pa.types.is_integer(given) or pa.types.is_floating(given):
+        if pa.types.is_integer(given):
             return _in_place(array.cast(pa.float64(), safe=False), kinds.FLOAT64)
         if pa.types.is_decimal(given):
             return _decimals(array)
@@ -98,6 +107,11 @@ def _numerals(array: pa.Array) -> Described:
 
 def read_in_python(array: pa.Array, slot: Slot) -> Described:
     """Reads each distinct value once, by the same rule as a quote."""
+    if slot.numeric and pa.types.is_float32(array.type):  # far quicker, where most values are distinct
+        return _in_place(pl.Series(array).cast(pl.String).cast(pl.Float64).to_arrow(), kinds.FLOAT64)
+    if pa.types.is_float16(array.type):  # Arrow would encode these as the integers that store them
+        bits = pc.dictionary_encode(array.view(pa.uint16()))
+        array = pa.DictionaryArray.from_arrays(bits.indices, bits.dictionary.view(pa.float16()))
     if not pa.types.is_dictionary(array.type):
         try:
             array = pc.dictionary_encode(array)
@@ -109,20 +123,37 @@ def read_in_python(array: pa.Array, slot: Slot) -> Described:
     known = slot.last_dictionary
     if known is None or not known[0].equals(values):
         if len(values) > 16 * len(array):  # a few rows of a large dictionary
-            found = [None if index is None else values[index].as_py() for index in indices.to_pylist()]
+            found = [None if index is None else _python_value(values[index]) for index in indices.to_pylist()]
             return of_numbers(np.fromiter(map(slot.read, found), np.float64, len(array)))
         known = slot.last_dictionary = values, np.array([*map(slot.read, python_values(values)), MISSING], np.float64)
     return _in_place(indices, _INDICES[indices.type.id], known[1])
 
 
 def python_values(array: pa.Array) -> list[Any]:
-    try:
-        return list(array.to_pylist())
-    except (OverflowError, ValueError):  # a time that Python cannot hold
-        return [_python_value(scalar) for scalar in array]
+    """Narrow floats come as NumPy's, since Python's own would hide what they were."""
+    if not _holds_narrow_floats(array.type):
+        with suppress(OverflowError, ValueError):  # a time that Python cannot hold
+            return list(array.to_pylist())
+    return [_python_value(scalar) for scalar in array]
+
+
+def _holds_narrow_floats(kind: pa.DataType) -> bool:
+    if pa.types.is_dictionary(kind):
+        return _holds_narrow_floats(kind.value_type)
+    return kind.id in _NARROW or any(_holds_narrow_floats(kind.field(at).type) for at in range(kind.num_fields))
 
 
 def _python_value(scalar: pa.Scalar) -> Any:
+    if not scalar.is_valid:
+        return None
+    if scalar.type.id in _NARROW:
+        return _NARROW[scalar.type.id](scalar.as_py())
+    if isinstance(scalar, pa.DictionaryScalar | pa.UnionScalar | pa.RunEndEncodedScalar):
+        return _python_value(scalar.value)
+    if isinstance(scalar, pa.StructScalar):
+        return {name: _python_value(value) for name, value in scalar.items()}
+    if isinstance(scalar, pa.ListScalar):
+        return python_values(scalar.values)
     try:
         return scalar.as_py()
     except (OverflowError, ValueError):

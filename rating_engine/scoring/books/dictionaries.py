@@ -30,11 +30,16 @@ class Dictionaries:
         return self._size - len(part)
 
     def _dictionary(self, slot: Slot) -> int:
-        exact, longest = self._table(slot.texts, range(len(slot.texts)))
+        levels, spellings = slot.exact(), slot.spellings
+        exact, longest = self._table(tuple(levels), levels.values())
         folded = exact
-        if tuple(slot.folded) != slot.texts:
+        if slot.folded != levels:
             folded, longest = self._table(tuple(slot.folded), slot.folded.values())
-        return self._add(np.array([exact, folded, longest]))
+        damage = text.AS_NUMBERS * spellings.has_numbers + text.AS_DATES * spellings.has_dates
+        damage += text.AS_SERIALS * spellings.has_serials
+        wholes = spellings.whole_numbers()
+        numbers, _ = self._table(wholes, range(len(wholes)))
+        return self._add(np.array([exact, folded, longest, slot.length, damage, numbers]))
 
     def _table(self, texts: Sequence[str], codes: Iterable[int]) -> tuple[int, int]:
         # Empty text is missing, never a level, so it gets a key that no text has.

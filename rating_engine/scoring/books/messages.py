@@ -1,5 +1,6 @@
 """Words the refusals of a whole book, a column at a time."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import groupby
@@ -30,6 +31,11 @@ def word_refusals(
     """The rows again, in the order of their messages, and counts by field and code."""
     counts: Counter[tuple[str, str]] = Counter()
     order, messages = [], []
+    if book.misplaced:
+        order.append(np.fromiter(book.misplaced, np.int64))
+        messages.append(pl.Series("error", map(str, book.misplaced.values())))
+        counts.update((re.sub(r"\[[0-9]+\]", "", one.field), one.code) for one in book.misplaced.values())
+        rows = rows[~np.isin(rows, order[0])]
     for instruction, members in _groups(refusals[rows, kernel.INSTRUCTION]):
         site, here = program.nodes[instruction].site, rows[members]
         site = site or Site(None, UNEXPLAINED.field, (Wording(UNEXPLAINED.code, UNEXPLAINED.message, None),))
@@ -88,9 +94,12 @@ def _as_text(column: pl.Series) -> pl.Series:
 
 def as_sent(array: pa.Array, rows: Words | None = None) -> pl.Series:
     """Some of a column's values as text."""
-    kind = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
+    kind = array.type
+    if pa.types.is_dictionary(kind):
+        indices = pl.Series(array.indices)
+        return as_sent(array.dictionary).gather(indices if rows is None else indices.gather(rows))
     is_text = pa.types.is_string_view(kind) or pa.types.is_string(kind) or pa.types.is_large_string(kind)
-    if is_text or (kind == array.type and (pa.types.is_integer(kind) or pa.types.is_float64(kind))):
+    if is_text or pa.types.is_integer(kind) or pa.types.is_float64(kind):
         return _as_text(pl.Series(array) if rows is None else pl.Series(array).gather(rows))
     values = python_values(array)
     chosen = values if rows is None else [values[row] for row in rows]

@@ -8,7 +8,7 @@ import numpy as np
 from rating_engine.plan.formula import InputAt
 from rating_engine.plan.limits import MAX_INTEGER, MAX_ITEMS, MAX_PAIRED_ITEMS
 from rating_engine.plan.schema import Input
-from rating_engine.plan.values import read_ordinal, spell
+from rating_engine.plan.values import EARLIEST_DAY, read_ordinal, spell
 from rating_engine.results import Note
 from rating_engine.scoring.compiler.context import Context
 from rating_engine.scoring.compiler.exact import Value, whole
@@ -22,7 +22,7 @@ _TYPE_RANGES: dict[str, tuple[float, float]] = {
     "number": (-LARGEST, LARGEST),
     "integer": (-MAX_INTEGER, MAX_INTEGER),
     "boolean": (0, 1),
-    "date": (FIRST_DAY, LAST_DAY),
+    "date": (EARLIEST_DAY, LAST_DAY),
 }
 
 
@@ -66,7 +66,8 @@ class Inputs:
         levels = self.context.analysis.levels.get(at.path, ())
         slot = self._slot(at, "value", levels)
         low, high = _range(declared, len(levels))
-        checked = graph.check(slot, input_site(at, low, high), low, high, whole=declared.type in ("integer", "boolean"))
+        site = input_site(at, low, high, self.slots[slot].spellings)
+        checked = graph.check(slot, site, low, high, whole=declared.type in ("integer", "boolean"))
         if declared.values and declared.type != "text":
             checked = self._among_values(at, checked)
         self._require(at, slot, checked)
@@ -90,7 +91,7 @@ class Inputs:
 
     def _default(self, at: InputAt, slot: Node) -> Value:
         if at.input.type == "text":
-            return whole(self.graph.constant(self.slots[slot].read(at.input.default)))
+            return whole(self.graph.constant(self.slots[slot].default()))
         return self.context.exact.constant(read_ordinal(at.input.default, at.input.type))
 
     def _view(self, path: str, view: View, texts: tuple[str, ...]) -> Node:

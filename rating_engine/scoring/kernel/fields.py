@@ -6,7 +6,7 @@ It takes only what needs no reading: exact floats and ints, and values that the 
 from datetime import date
 
 import numpy as np
-from numba.types import ExternalFunction, float64, int64, void
+from numba.types import ExternalFunction, float64, int32, int64, void
 
 from rating_engine.scoring.kernel import layout as at
 from rating_engine.scoring.kernel.jit import Reals, U, Words, inline
@@ -14,13 +14,17 @@ from rating_engine.scoring.kernel.machine import read_i64
 
 # The header holds these types' addresses. Exact types, since `bool` is an `int` and must not pass for a number.
 TYPES = (float, np.float64, int, str, bool, type(None), date)
-# A slot's instruction holds the addresses of its label and its dict, and these flags.
-LABEL, KNOWN, FLAGS = at.A, at.B, at.C
-NUMERIC, OPTIONAL, FIRST_VIEW = 1, 2, 4
+# A slot's instruction holds the addresses of its label and its dict, these flags, and the address of a function
+# that tells whether all of a policy's names are known to be harmless.
+LABEL, KNOWN, FLAGS, HARMLESS = at.A, at.B, at.C, at.D
+NUMERIC, OPTIONAL, FIRST_VIEW, WHOLE = 1, 2, 4, 8
 
 _get = ExternalFunction("PyDict_GetItem", int64(int64, int64))
 _size = ExternalFunction("PyDict_Size", int64(int64))
 _as_double = ExternalFunction("PyFloat_AsDouble", float64(int64))
+_call = ExternalFunction("PyObject_CallOneArg", int64(int64, int64))
+_is_true = ExternalFunction("PyObject_IsTrue", int32(int64))
+_release = ExternalFunction("Py_DecRef", void(int64))
 clear_error = ExternalFunction("PyErr_Clear", void())
 _TYPE_FIELD = object.__basicsize__ - 8  # an object's header ends with its type
 
@@ -28,6 +32,17 @@ _TYPE_FIELD = object.__basicsize__ - 8  # an object's header ends with its type
 @inline
 def type_of(value: int) -> int:
     return int(read_i64(value, _TYPE_FIELD))
+
+
+@inline
+def _holds(test: int, value: int) -> bool:
+    answer = _call(test, value)
+    if not answer:
+        clear_error()
+        return False
+    truth = _is_true(answer)
+    _release(answer)
+    return bool(truth == 1)
 
 
 @inline
@@ -52,5 +67,10 @@ def load_fields(program: Words, r: Reals, policy: int) -> bool:
         if number == -1 and kind == program[types + 2]:  # how an int too large for a double is reported
             clear_error()
             return False
+        if flags & WHOLE and abs(number - np.rint(number)) > 0:
+            return False
         slot += at.WIDTH
-    return not absent or found == _size(policy)  # else a stray field may be a misspelling
+    if found == _size(policy) or not program[at.SLOTS]:
+        return True
+    # A stray field may be a misspelling of an absent input, or a second spelling of one that is there.
+    return not absent and _holds(program[U(slot - at.WIDTH + HARMLESS)], policy)

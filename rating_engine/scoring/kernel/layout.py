@@ -29,7 +29,8 @@ LIBRARY_FUNCTIONS = (
 )
 
 # NaNs with a meaning, found only in the slots that inputs are loaded into.
-MISSING, UNREADABLE, LOST_ZEROS = (0x7FFC_5EED_0000_0000 + index for index in range(1, 4))
+MARKS = tuple(0x7FFC_5EED_0000_0000 + index for index in range(1, 7))
+MISSING = MARKS[0]
 
 # A policy's outcome in a book: its index in results.STATUSES, or UNDECIDED.
 PRICED, REFERRED, DECLINED, INVALID, UNDECIDED = range(5)

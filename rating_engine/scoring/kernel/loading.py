@@ -1,15 +1,16 @@
 """Loads a block of a book's Arrow columns into the input slots."""
 
-from rating_engine.scoring.kernel import text
+from rating_engine.scoring.kernel import decimals, text
 from rating_engine.scoring.kernel.jit import Bytes, Reals, U, Words, inline, inner, pasted
 from rating_engine.scoring.kernel.layout import MISSING
-from rating_engine.scoring.kernel.machine import as_real, read_f64, read_i32, read_i64, read_u8
+from rating_engine.scoring.kernel.machine import as_real, read_f32, read_f64, read_i32, read_i64, read_u8
 
 # How a column is described to the kernel. DATA and VALID are its buffers, and OFFSET its first row in them.
 # EXTRA is the bytes of strings, the buffer addresses of views, or the codes of a dictionary's values; SIZE counts
 # those bytes or codes. BOUNDS is the address of its list's offsets. ASKS is set by the kernel: Python must read it.
 KIND, DATA, VALID, OFFSET, EXTRA, SIZE, DICTIONARY, VIEW, UNSEEN, REGISTER, BOUNDS, ASKS, COLUMN_WIDTH = range(13)
-FLOAT64, INT64, INT32, UINT8, BITS, VIEWS, STRINGS, LARGE_STRINGS = range(8)
+# NEARLY_WHOLE is FLOAT64 for an integer input.
+FLOAT64, NEARLY_WHOLE, FLOAT32, INT64, INT32, UINT8, BITS, VIEWS, STRINGS, LARGE_STRINGS = range(10)
 
 
 @inline
@@ -19,9 +20,12 @@ def _bit(address: int, index: int) -> int:
 
 @inner
 def _load_numbers(r: Reals, n: int, out: int, kind: int, data: int, first: int) -> None:
-    if kind == FLOAT64:
+    if kind <= NEARLY_WHOLE:
         for i in range(n):
             r[U(out + i)] = read_f64(data, 8 * (first + i))
+    elif kind == FLOAT32:
+        for i in range(n):
+            r[U(out + i)] = read_f32(data, 4 * (first + i))
     elif kind == INT64:
         for i in range(n):
             r[U(out + i)] = read_i64(data, 8 * (first + i))
@@ -99,4 +103,8 @@ def load(r: Reals, base: int, stride: int, columns: Words, words: Words, spare: 
             index = int(r[U(out + i)])  # under a null it may be anything
             r[U(out + i)] = read_f64(codes, 8 * (index if U(index) < U(size) else size))
         _load_nulls(r, n, out, columns[U(at + VALID)], first)
+        if kind == NEARLY_WHOLE:
+            decimals.snap_to_whole(r, n, out)
+        elif kind == FLOAT32 and not decimals.shorten_singles(r, n, out):
+            columns[U(at + ASKS)], loaded = 1, False
     return loaded

@@ -94,6 +94,7 @@ low_product = _instruction(_WORD, (_WORD, _WORD), lambda builder, a, b: builder.
 
 # Reads at an address plus a number of bytes, for Arrow's buffers. These escape Numba's bounds checks.
 read_f64 = _reader(types.float64, ir.DoubleType())
+read_f32 = _reader(types.float32, ir.FloatType())
 read_i64 = _reader(types.int64, ir.IntType(64))
 read_i32 = _reader(types.int32, ir.IntType(32))
 read_u8 = _reader(types.uint8, ir.IntType(8))

@@ -1,11 +1,13 @@
 """Finds Arrow text among an input's levels, in place.
 
-A dictionary is: where its exact hash table starts, where its folded one starts, and its longest level in bytes.
+A dictionary is: where its exact hash table starts, where its folded one starts, its longest level in bytes, the length
+that all text must have, the kinds of damage that its levels can suffer, and where its table of whole numbers starts.
 Each hash table is preceded by the addresses of its keys' offsets, of their bytes and of their codes.
 """
 
 import math
 
+from rating_engine.plan.damage import SERIAL_DIGITS
 from rating_engine.scoring.kernel.hashing import is_roomy, mix, number_at, probe, probe_roomy, shape, slot_of
 from rating_engine.scoring.kernel.jit import Bytes, Reals, U, Words, entry, inline, inner, signed
 from rating_engine.scoring.kernel.layout import MISSING
@@ -14,6 +16,7 @@ from rating_engine.scoring.kernel.machine import as_real, as_word, prefetch, rea
 INLINE = 12  # the bytes that an Arrow string view holds itself
 PADDING = 16
 LEVELS, PREFIXES, IDENTITY = range(3)
+AS_NUMBERS, AS_DATES, AS_SERIALS = 1, 2, 4
 ASK_PYTHON = -math.inf
 _SEED = 0x5851_F42D_4C95_7F2D
 
@@ -89,6 +92,34 @@ def _is_space(byte: int) -> bool:
     return byte == 32 or 9 <= byte <= 13
 
 
+@inline
+def _is_in_numbers(byte: int) -> bool:
+    """Whether it is one of `e=`, or of the marks from the space to the point, which include `"$%'+,-`."""
+    return 32 <= byte <= 46 or byte in (101, 61)
+
+
+@inline
+def _may_be_damaged(words: Words, at: int, folded: int, length: int) -> bool:
+    """A quick screen, which passes all the unlisted text that `plan.damage` objects to, and little else."""
+    if read_u8(folded, 0) == 35:  # "#"
+        return True
+    kinds = words[U(at + 4)]
+    if not kinds:
+        return False
+    digits, zeros, numeric, was_digit = 0, 0, True, False
+    for i in range(length):
+        byte = read_u8(folded, i)
+        is_digit = 48 <= byte <= 57
+        numeric &= is_digit or (_is_in_numbers(byte) and not (byte == 45 and was_digit))  # 12345-6789 is no number
+        digits, zeros, was_digit = digits + is_digit, zeros + (byte == 48 and zeros == i), is_digit
+    if digits < length:
+        return digits > 0 and bool(kinds & AS_DATES or (numeric and kinds & AS_NUMBERS))
+    if kinds & AS_SERIALS and length == SERIAL_DIGITS:
+        return True
+    zeros = min(zeros, length - 1)
+    return find_text(words, words[U(at + 5)], folded + zeros, length - zeros) >= 0
+
+
 @inner
 def find_folded(words: Words, at: int, view: int, unseen: float, address: int, length: int, spare: Bytes) -> float:
     """The code of text that is no level as it stands. This is `values.fold` for ASCII; Python reads the rest."""
@@ -98,7 +129,7 @@ def find_folded(words: Words, at: int, view: int, unseen: float, address: int, l
         address, length = address + 1, length - 1
     if length == 0:
         return float(as_real(MISSING))
-    if length > len(spare) - PADDING:
+    if length > len(spare) - PADDING or words[U(at + 3)] not in (0, length):
         return ASK_PYTHON
     for i in range(length):
         byte = read_u8(address, i)
@@ -113,7 +144,7 @@ def find_folded(words: Words, at: int, view: int, unseen: float, address: int, l
         code = find_text(words, words[U(at + 1)], folded, size)
         if code >= 0:
             return code
-    return unseen
+    return ASK_PYTHON if view == LEVELS and _may_be_damaged(words, at, folded, length) else unseen
 
 
 @inner

@@ -43,7 +43,8 @@ function scalarForm(input, label, levels, prefix, value) {
   };
 }
 
-function bounds({ type, min, max }) {
+function bounds({ type, min, max, length }) {
+  if (length) return `length ${length}`;
   const shown = (bound) => (type === "date" ? new Date(bound * DAY).toISOString().slice(0, 10) : bound);
   if (min === undefined) return max === undefined ? "" : `up to ${shown(max)}`;
   return max === undefined ? `from ${shown(min)}` : `${shown(min)} to ${shown(max)}`;
