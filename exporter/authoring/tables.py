@@ -24,7 +24,12 @@ def add_table(entry: Entry, draft: Draft, files: Files) -> int:
         mistakes.add(entry.node.at("file").line, f"{entry.name}: {error}")
         return 0
     kinds = {name: _key_type(name, key, draft) for name, key in layout.keys.items()}
-    table, faults, repeated_rows = read_table(entry.name, layout, kinds, sheet)
+    listed = {
+        name: [value for found in draft.input_named(key.of or name) for value in found.values]
+        for name, key in layout.keys.items()
+        if draft.input_named(key.of or name)
+    }
+    table, faults, repeated_rows = read_table(entry.name, layout, kinds, sheet, listed)
     for place, message in faults:
         mistakes.add(line, message if place else f"{entry.name}: {message}", place)
     if table:

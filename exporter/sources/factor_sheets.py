@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import count
 from typing import NamedTuple
 
@@ -76,7 +77,7 @@ def _long_columns(header: Row) -> list[tuple[int, int]]:
 
 def _body(sheet: Sheet, header: Row) -> Body:
     faults: list[Fault] = []
-    below = Sheet(sheet.name, sheet.rows[header.number - 1 :], sheet.decimal, formats=sheet.formats)
+    below = replace(sheet, rows=[row for row in sheet.rows if row.number >= header.number])
     body = find_body(below, TableLayout(file=sheet.name), list(filter(None, header.cells)), faults)
     if faults:
         raise PlanError(fault._replace(message=fault.message.partition("; if ")[0]) for fault in faults)

@@ -13,9 +13,13 @@ from exporter.sources.factor_sheets import Factor, find_factors
 from exporter.sources.tabulated import Variables, link_scale, table_term
 from exporter.tables.bands import BandRule, read_band, to_intervals
 from exporter.tables.cells import read_decimal
+from exporter.tables.columns import EXCEL_ERROR
 from exporter.tables.sheets import read_sheet
+from exporter.tables.workbook_cells import currencies, hidden_zeros, made_dates, unclear
+from rating_engine.batch.errors import BookError
 from rating_engine.batch.grids import WORKBOOK_SUFFIXES
 from rating_engine.batch.spellings import header_key
+from rating_engine.batch.workbooks.reading import worksheet_names
 from rating_engine.errors import Fault, PlanError
 from rating_engine.plan.faults import capped, shown
 from rating_engine.plan.schema import Axis, Bins, Link, Model, Plan, Source
@@ -51,7 +55,7 @@ def read_factor_tables(
             if (first := tables[factor.variables].setdefault(factor.levels, factor)) is not factor:
                 what = " and ".join(map(shown, factor.levels)) or "the base"
                 faults.append(Fault(factor.place, f"is a second value for {what}; the first is in {first.place}"))
-    faults += _misspellings(tables)
+    faults += [*_misspellings(tables), *_misread_cells(tables)]
     effects = {names: dict(_effects(table, multiplies, faults)) for names, table in tables.items()}
     if faults:
         raise PlanError(capped(faults))
@@ -90,16 +94,37 @@ def _stated_link(scale: str | None, link: Link | None) -> Link:
 
 
 def _sheet_names(path: Path) -> list[str]:
-    """Hidden sheets too, so that no variable is ever dropped unseen."""
     if path.suffix.lower() not in WORKBOOK_SUFFIXES:
         return [""]
-    from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum
-
     try:
-        with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
-            return [sheet.name for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
-    except CalamineError as error:
-        raise ExportError(f"the workbook cannot be read ({error})") from None
+        sheets = worksheet_names(path, path.name)
+    except BookError as error:
+        raise ExportError(str(error)) from None
+    for name, hidden in sheets.items():
+        if hidden and read_sheet(path, name).rows:
+            raise ExportError(f"its sheet {shown(name)} is hidden; unhide it, or say with sheets which to read")
+    return list(sheets)
+
+
+def _misread_cells(tables: Tables) -> Iterator[Fault]:
+    """Cells that do not hold what a spreadsheet's reader would take them for."""
+    first_sign = ""
+    for table in tables.values():
+        dates = made_dates(level for levels in table for level in levels)
+        for factor in table.values():
+            problems = list(map(unclear, (*factor.variables, *factor.levels, factor.text)))
+            for level in factor.levels:
+                if level in dates:
+                    problems.append(f"{shown(level)} is a date, which a spreadsheet may have made of text such as 1-2")
+                elif EXCEL_ERROR.fullmatch(level):
+                    problems.append(f"{shown(level)} is a spreadsheet error")
+                problems.append(hidden_zeros(level).partition(";")[0])
+            for sign in currencies(factor.text):
+                if sign != (first_sign := first_sign or sign):
+                    problems.append(f"is in {sign}, but an earlier value is in {first_sign}")
+            if factor.column in factor.sheet.hidden_columns:
+                problems.append("has its value in a hidden column; unhide or delete that")
+            yield from (Fault(factor.sheet.place(factor.row), problem) for problem in problems if problem)
 
 
 def _misspellings(tables: Tables) -> Iterator[Fault]:
@@ -117,7 +142,7 @@ def _effects(
 ) -> Iterator[tuple[tuple[str, ...], float]]:
     for levels, factor in table.items():
         try:
-            if "%" in factor.text + factor.sheet.formats().get((factor.row, factor.column), ""):
+            if "%" in factor.text:
                 raise ValueError("is a percentage, which could be a multiplier or a change; write 1.2 for +20%")
             yield levels, link_scale(float(read_decimal(factor.text, factor.sheet.decimal)), multiplies)
         except ValueError as error:

@@ -3,17 +3,20 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
+from itertools import pairwise, zip_longest
 
 from openpyxl.utils import range_boundaries
 
 from exporter.tables.cells import read_decimal
 from exporter.tables.layout import TableLayout
-from exporter.tables.sheets import Row, Sheet
+from exporter.tables.sheets import Row, Sheet, without_rows
 from rating_engine.batch.spellings import header_key
 from rating_engine.errors import Fault, PlanError
 from rating_engine.plan.faults import counted, shown
+from rating_engine.plan.values import fold
 
 _TITLE_ROWS = 100
+HIDDEN_REMEDY = "give the table hidden: read or hidden: skip"
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,8 @@ class Body:
 def find_body(sheet: Sheet, layout: TableLayout, names: Sequence[str], faults: list[Fault]) -> Body:
     """`names` are the columns wanted. A ragged row joins `faults`; with no header or no rows, PlanError is raised."""
     rows, offset = _within(sheet, layout.cells)
+    if layout.hidden == "skip":
+        rows = without_rows([row for row in rows if any(row.cells)], lambda row: row.number in sheet.hidden_rows)
     rows = _without_skipped(sheet, [row for row in rows if any(row.cells)], layout.skip, faults)
     if not rows:
         raise PlanError([Fault(sheet.name, "is empty")])
@@ -49,10 +54,18 @@ def find_body(sheet: Sheet, layout: TableLayout, names: Sequence[str], faults: l
         if all(_positions(rows[0], name) for name in layout.header):
             raise PlanError([Fault(sheet.place(rows[0].number), "is a header already, so the table needs no other")])
     else:
-        index = _header_index(sheet, rows, names, len(layout.keys) + max(len(layout.values), 1))
+        rows = _under_caption(rows, layout, names)
+        width = len(layout.keys) + max(len(layout.values), 1)
+        index = _header_index(sheet, rows, names, width) if names else _unnamed_header_index(rows, layout)
         header, rows = rows[index], rows[index + 1 :]
     if not rows:
         raise PlanError([Fault(sheet.place(header.number), "the header has no rows under it")])
+    if layout.hidden != "read" and (hidden := [row for row in (header, *rows) if row.number in sheet.hidden_rows]):
+        others = f" (with {counted(len(hidden) - 1, 'other')})" if hidden[1:] else ""
+        message = f"is hidden{others}, so unhide or delete it; if it must stay so, {HIDDEN_REMEDY}"
+        if layout.hidden:
+            message = "is hidden, but the row below leaves its first cell blank; fill that in"
+        faults.append(Fault(sheet.place(hidden[0].number), message))
     width = len(header.cells)
     # Some programs end every row with a separator. One long row among others is a cell that was split in two.
     lengths = {len(row.cells) for row in rows}
@@ -60,10 +73,14 @@ def find_body(sheet: Sheet, layout: TableLayout, names: Sequence[str], faults: l
     named = max(index for index, cell in enumerate(header.cells) if cell) + 1
     body = []
     for row in rows:
+        if sheet.in_workbook:
+            row = Row(row.number, row.cells + ("",) * (named - len(row.cells)))
         if row.cells[:named] == header.cells[:named]:
             faults.append(Fault(sheet.place(row.number), "repeats the header; if another table starts here, use cells"))
         elif any(row.cells[named:]) or len(row.cells) > max(usual, width):
             hint = "a comma inside a cell needs quotes around the cell"
+            if sheet.in_workbook:
+                hint = "every column needs a header of its own, in that one row"
             count = max(len(row.cells), named) if len(row.cells) > width else _filled(row)
             faults.append(Fault(sheet.place(row.number), f"has {count} cells, but the header has {named}; {hint}"))
         elif named > 1 and sum(map(bool, row.cells)) == 1 and row.cells[0] and not _may_be_blank(layout):
@@ -94,7 +111,8 @@ def _within(sheet: Sheet, cells: str) -> tuple[list[Row], int]:
     except ValueError:
         raise PlanError([Fault("", f"cells must be a range such as B4:F20, not {shown(cells)}")]) from None
     offset = (left or 1) - 1
-    return [Row(row.number, row.cells[offset:right]) for row in sheet.rows[(top or 1) - 1 : bottom]], offset
+    rows = [row for row in sheet.rows if (top or 1) <= row.number <= (bottom or row.number)]
+    return [Row(row.number, row.cells[offset:right]) for row in rows], offset
 
 
 def _without_skipped(sheet: Sheet, rows: list[Row], skip: Iterable[str], faults: list[Fault]) -> list[Row]:
@@ -126,6 +144,40 @@ def _header_index(sheet: Sheet, rows: Sequence[Row], names: Sequence[str], width
     return index
 
 
+def _unnamed_header_index(rows: Sequence[Row], layout: TableLayout) -> int:
+    """A table without keys is a row of names over a row of numbers. Lines of other words above those are titles."""
+    words = {fold(word) for word in (*layout.replace, *layout.refuse)}
+
+    def has_values(row: Row) -> bool:
+        return any(cell and (_is_number(cell) or fold(cell) in words) for cell in row.cells)
+
+    for index, (row, below) in enumerate(pairwise(rows[:_TITLE_ROWS])):
+        is_wide = _filled(row) >= _filled(below)
+        if is_wide and has_values(below) and not has_values(row):
+            return index
+        if is_wide and index and has_values(row):
+            break
+    return 0
+
+
+def _under_caption(rows: list[Row], layout: TableLayout, names: Sequence[str]) -> list[Row]:
+    """Joins a grid's header of two rows: its keys' names beside a caption, and under that the levels across."""
+    across = next((key for key in layout.keys.values() if key.across), None)
+    beside = [name for name in names if name and across and name not in across.columns]
+    for index, (row, below) in enumerate(pairwise(rows[:_TITLE_ROWS]) if beside else ()):
+        found = [_positions(row, name) for name in beside]
+        if not all(found):
+            continue
+        keys = {positions[0] for positions in found}
+        pairs = list(enumerate(zip_longest(row.cells, below.cells, fillvalue="")))
+        captions = {upper for at, (upper, _) in pairs if upper and at not in keys}
+        levels = [lower for at, (_, lower) in pairs if lower and at not in keys]
+        if len(captions) <= 1 < len(levels) and all(lower in ("", upper) for at, (upper, lower) in pairs if at in keys):
+            header = Row(below.number, tuple(upper if at in keys else lower for at, (upper, lower) in pairs))
+            return [header, *rows[index + 2 :]]
+    return rows
+
+
 def _require_names(sheet: Sheet, header: Row, names: Sequence[str]) -> None:
     faults = []
     for name in names:
@@ -144,7 +196,7 @@ def _require_names(sheet: Sheet, header: Row, names: Sequence[str]) -> None:
 
 def _is_number(text: str) -> bool:
     try:
-        read_decimal(text)
+        read_decimal(text, "," if "," in text[-3:] else ".")
     except ValueError:
         return False
     return True

@@ -7,13 +7,14 @@ from decimal import Decimal
 from exporter.tables.bands import Band, read_band
 from exporter.tables.cells import read_code, read_day, read_decimal
 from exporter.tables.layout import CellLayout, KeyLayout, ValueLayout
+from exporter.tables.levels import codes_in, split_list
 from rating_engine.plan.faults import shown
 from rating_engine.plan.values import EPOCH, WILDCARD, fold, read_boolean, read_integer, spell
 
 KeyCell = str | Band
 Value = float | str | None  # None refuses the policy
 
-_EXCEL_ERROR = re.compile(r"#(?:N/A|REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|CALC!)")
+EXCEL_ERROR = re.compile(r"#(?:N/A|DIV/0!|NAME\?|GETTING_DATA|[A-Z]+!)")
 _INVISIBLE = re.compile(r"[\x00-\x08\x0e-\x1f\x7f\u200b\ufeff]")
 
 
@@ -26,7 +27,7 @@ def cleaner(layout: CellLayout) -> Callable[[str], str]:
     def clean(text: str) -> str:
         if replacements and (word := fold(text)) in replacements:
             return replacements[word]
-        if text.startswith("#") and _EXCEL_ERROR.fullmatch(text):
+        if text.startswith("#") and EXCEL_ERROR.fullmatch(text):
             raise ValueError("is a spreadsheet error")
         if _INVISIBLE.search(text):
             raise ValueError("has an invisible character, which is probably there by accident")
@@ -35,8 +36,10 @@ def cleaner(layout: CellLayout) -> Callable[[str], str]:
     return clean
 
 
-def key_reader(key: KeyLayout, kind: str, decimal: str) -> Callable[[str], tuple[KeyCell, ...]]:
-    """A cell gives several keys where the column has a `split`."""
+def key_reader(
+    key: KeyLayout, kind: str, decimal: str, listed: Collection[str] = ()
+) -> Callable[[str], tuple[KeyCell, ...]]:
+    """A cell gives several keys under `split` or `code_ranges`. `listed` holds the input's declared values, folded."""
     clean = cleaner(key)
 
     def read_one(text: str) -> KeyCell:
@@ -64,7 +67,10 @@ def key_reader(key: KeyLayout, kind: str, decimal: str) -> Callable[[str], tuple
 
     def read(text: str) -> tuple[KeyCell, ...]:
         text = clean(text)
-        return tuple(read_one(part.strip()) for part in text.split(key.split)) if key.split else (read_one(text),)
+        parts = split_list(text, key.split, listed, key.literal) if key.split else [text]
+        if key.code_ranges:
+            parts = [code for part in parts for code in ([part] if fold(part) in listed else codes_in(part))]
+        return tuple(map(read_one, parts))
 
     return read
 
@@ -93,8 +99,8 @@ def end_reader(key: KeyLayout, kind: str, decimal: str) -> Callable[[str], Decim
     return read
 
 
-def value_reader(value: ValueLayout, decimal: str, percentages: bool = False) -> Callable[[str], Value]:
-    """`percentages` says that other cells of the column are written with %."""
+def value_reader(value: ValueLayout, decimal: str, plain_limit: Decimal | None = None) -> Callable[[str], Value]:
+    """Where other cells of the column are written with %, `plain_limit` is the most that one without may be."""
     clean = cleaner(value)
     refused = {fold(word) for word in value.refuse}
 
@@ -111,7 +117,7 @@ def value_reader(value: ValueLayout, decimal: str, percentages: bool = False) ->
             if str(error) == "is not a number" and not any(map(str.isdigit, text)):
                 raise ValueError(f"{error}; say what it means with replace or refuse, or use type: text") from None
             raise
-        if percentages and number and text == typed and "%" not in text:
+        if plain_limit is not None and abs(number) > plain_limit and text == typed and "%" not in text:
             raise ValueError("has no %, unlike other cells of its column")
         return float(number) + 0.0
 

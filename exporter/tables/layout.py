@@ -63,7 +63,7 @@ class CellLayout(Settings):
 _ONLY_FOR = {
     **dict.fromkeys(("bands", "low", "high"), ("range",)),
     **dict.fromkeys(("below", "above", "additional"), ("interpolate",)),
-    **dict.fromkeys(("digits", "split"), ("exact", "prefix")),
+    **dict.fromkeys(("digits", "split", "code_ranges", "literal"), ("exact", "prefix")),
 }
 
 
@@ -81,6 +81,8 @@ class KeyLayout(CellLayout):
     additional: Annotated[dict[str, Size], Field(max_length=1)] = {}
     date_order: Literal["", "dmy", "mdy"] = ""
     split: str = ""
+    code_ranges: bool = False
+    literal: bool = False
     fill_down: bool = False
 
     @model_validator(mode="before")
@@ -131,6 +133,7 @@ class TableLayout(Settings):
     decimal: Literal[".", ","] | None = None
     header: Words = ()
     skip: Words = ()
+    hidden: Literal["read", "skip"] | None = None
     keys: Annotated[dict[str, KeyLayout], BeforeValidator(by_name)] = {}
     values: Annotated[dict[str, ValueLayout], BeforeValidator(by_name)] = {}
     replace: dict[str, str] = {}
@@ -141,7 +144,7 @@ class TableLayout(Settings):
     def _agree(self) -> Self:
         if bool(self.file) == bool(self.rows):
             raise ValueError("needs either a file or rows")
-        if self.rows and (others := self.model_fields_set & {"sheet", "cells", "delimiter", "encoding"}):
+        if self.rows and (others := self.model_fields_set & {"sheet", "cells", "hidden", "delimiter", "encoding"}):
             raise ValueError(f"has no file, so it takes no {min(others)}")
         across = sum(key.across for key in self.keys.values())
         if across > 1:

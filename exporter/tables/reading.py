@@ -2,18 +2,20 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from itertools import pairwise, product
 from typing import NamedTuple, TypeVar
 
 from exporter.tables.bands import Band, to_intervals
-from exporter.tables.body import Body, find_body
-from exporter.tables.cells import shown_order
+from exporter.tables.body import HIDDEN_REMEDY, Body, find_body
+from exporter.tables.cells import read_decimal, shown_order
 from exporter.tables.columns import KeyCell, Value, damaged_codes, end_reader, key_reader, value_reader
-from exporter.tables.formats import hidden_zeros, scaled_twice
-from exporter.tables.layout import KeyLayout, TableLayout, ValueLayout
+from exporter.tables.layout import CellLayout, KeyLayout, TableLayout, ValueLayout
+from exporter.tables.levels import Levels
 from exporter.tables.sheets import Row, Sheet
+from exporter.tables.workbook_cells import FormattedCell, currencies, hidden_zeros, made_dates, unclear
 from rating_engine.errors import Fault, PlanError
 from rating_engine.plan.expressions import identifier
 from rating_engine.plan.faults import shown
@@ -40,12 +42,18 @@ class TableReading(NamedTuple):
     repeated_rows: int = 0
 
 
-def read_table(name: str, layout: TableLayout, kinds: Mapping[str, ScalarType], sheet: Sheet) -> TableReading:
-    """`kinds` gives each key's type."""
+def read_table(
+    name: str,
+    layout: TableLayout,
+    kinds: Mapping[str, ScalarType],
+    sheet: Sheet,
+    listed: Mapping[str, Collection[str]] = {},
+) -> TableReading:
+    """`kinds` gives each key's type, and `listed` the values declared for each key that reads an input."""
     faults: list[Fault] = []
     try:
         body = find_body(sheet, layout, wanted_columns(layout), faults)
-        reader = _Reader(layout, kinds, body, faults)
+        reader = _Reader(layout, kinds, listed, body, faults)
         entries = reader.entries()
         first_rows = {entry[1:]: entry for entry in reversed(entries)}
         distinct = [entry for entry in entries if first_rows[entry[1:]] is entry]
@@ -69,7 +77,16 @@ def wanted_columns(layout: TableLayout) -> list[str]:
 
 
 class _Reader:
-    def __init__(self, layout: TableLayout, kinds: Mapping[str, ScalarType], body: Body, faults: list[Fault]) -> None:
+    def __init__(
+        self,
+        layout: TableLayout,
+        kinds: Mapping[str, ScalarType],
+        listed: Mapping[str, Collection[str]],
+        body: Body,
+        faults: list[Fault],
+    ) -> None:
+        self.read_from_inputs = listed.keys()
+        self.listed = {name: set(map(fold, listed.get(name, ()))) for name in layout.keys}
         self.layout, self.kinds, self.body, self.faults = layout, kinds, body, faults
         self.decimal = body.sheet.decimal
         self.across = next((name for name, key in layout.keys.items() if key.across), None)
@@ -84,13 +101,16 @@ class _Reader:
         others = [index for index in others if header.cells[index] or any(row.cells[index] for row in self.body.rows)]
         if self.across is not None:
             name, value = next(iter(layout.values.items()), ("value", ValueLayout()))
-            found = [(name, value, list(map(self.body.column, layout.keys[self.across].columns)) or others)]
+            found = [
+                (name, value, list(map(self.body.column, layout.keys[self.across].columns)) or self._shown(others))
+            ]
         elif layout.values:
             found = [
                 (name, value, [self.body.column(name if value.column is None else value.column)])
                 for name, value in layout.values.items()
             ]
         else:
+            others = self._shown(others)
             found = [(identifier(header.cells[index].lower()), ValueLayout(), [index]) for index in others]
             if len({name for name, _, _ in found}) < len(found) or not all(header.cells[index] for index in others):
                 raise PlanError([Fault(self.body.place(header), "each column of values needs a header of its own")])
@@ -110,6 +130,17 @@ class _Reader:
             for name, value, indices in found
         }
 
+    def _shown(self, columns: list[int]) -> list[int]:
+        """A column that the manual does not name is read only if it is there to see."""
+        body = self.body
+        hidden = [column for column in columns if column + body.offset in body.sheet.hidden_columns]
+        if hidden and self.layout.hidden is None:
+            message = f"heads a hidden column, so unhide or delete it; if it must stay so, {HIDDEN_REMEDY}"
+            self.faults.append(Fault(body.place(body.header, hidden[0]), message))
+        columns = [column for column in columns if column not in hidden or self.layout.hidden == "read"]
+        self._check_cells([body.header], columns, unclear)
+        return columns
+
     def _read(self, rows: Sequence[Row], column: int, read: Callable[[str], T], bad: set[int]) -> list[T | None]:
         """Reads each distinct text once. A row with a cell that cannot be read joins `bad`."""
         texts = [row.cells[column] for row in rows]
@@ -120,26 +151,26 @@ class _Reader:
                 known[text] = read(text)
             except ValueError as error:
                 problems[text] = f"{shown(text)} {error}" if text else str(error)
-        for index, text in enumerate(texts if problems else ()):
-            if text in problems:
+        for index, text in enumerate(texts if problems or self.body.sheet.in_workbook else ()):
+            if problem := unclear(text) or problems.get(text):
                 bad.add(index)
-                self.faults.append(Fault(self.body.place(rows[index], column), problems[text]))
+                self.faults.append(Fault(self.body.place(rows[index], column), problem))
         return list(map(known.get, texts))
 
     def _key_cells(self, name: str, bad: set[int]) -> Sequence[tuple[KeyCell, ...] | None]:
         key, kind, columns = self.layout.keys[name], self.kinds[name], self.key_columns[name]
         rows = _filled_down(self.body.rows, columns[0]) if key.fill_down else self.body.rows
-        if key.scale is not None:
-            self._check_formats(columns, scaled_twice)
-        elif kind == "text" and key.digits is None:
-            self._check_formats(columns, hidden_zeros)
+        if kind != "text":
+            self._check_currency(self.body.rows, columns)
+        elif key.match in ("exact", "prefix"):
+            self._check_levels(name, self.body.rows, columns)
         if kind == "date" and not key.date_order:
             texts = {row.cells[column] for row in rows for column in columns}
             key = key.model_copy(update={"date_order": shown_order(texts)})
         if key.low is None and key.high is None:
             if kind == "text" and key.match == "exact" and key.digits is None:
                 self._check_codes(columns[0], key.replace)
-            read = key_reader(key, kind, self.decimal)
+            read = key_reader(key, kind, self.decimal, self.listed[name])
             labels = {fold(label) for label in key.additional}
             return self._read(
                 rows, columns[0], lambda text: (_ADDITIONAL,) if fold(text) in labels else read(text), bad
@@ -153,25 +184,66 @@ class _Reader:
         if problem := damaged_codes({row.cells[column] for row in self.body.rows} - replaced.keys()):
             self.faults.append(Fault(self.body.place(self.body.header, column), problem))
 
-    def _check_formats(self, columns: Sequence[int], misleads: Callable[[str, str], str]) -> None:
-        """Names the first number in each column that a workbook shows as something other than it would be read as."""
+    def _check_cells(self, rows: Sequence[Row], columns: Sequence[int], problem_of: Callable[[str], str]) -> None:
+        """Names the first cell with a problem in each column."""
         for column in columns:
-            for row in self.body.rows:
-                if (text := row.cells[column]).lstrip("-")[:1].isdecimal():
-                    number_format = self.body.sheet.formats().get((row.number, column + self.body.offset), "")
-                    if problem := misleads(text, number_format):
-                        self.faults.append(Fault(self.body.place(row, column), problem))
-                        break
+            for row in rows:
+                if problem := problem_of(row.cells[column]):
+                    self.faults.append(Fault(self.body.place(row, column), problem))
+                    break
+
+    def _check_currency(self, rows: Sequence[Row], columns: Sequence[int]) -> None:
+        seen: list[str] = []
+
+        def other_currency(text: str) -> str:
+            seen.extend(sign for sign in currencies(text) if sign not in seen)
+            return f"is in {seen.pop()}, but an earlier cell is in {seen[0]}; nothing is converted" if seen[1:] else ""
+
+        self._check_cells(rows, columns, other_currency)
+
+    def _check_text(self, layout: CellLayout, rows: Sequence[Row], columns: Sequence[int]) -> None:
+        """Finds text that a spreadsheet took for a number or a date."""
+        if layout.digits is None and self.body.sheet.in_workbook:
+            self._check_cells(rows, columns, hidden_zeros)
+        replaced = set(map(fold, layout.replace))
+        dates = made_dates(row.cells[column] for row in rows for column in columns)
+        if dates := {text for text in dates if fold(text) not in replaced}:
+            cause = "is a date, which a spreadsheet may have made of text such as 1-2; retype it, or use replace"
+            self._check_cells(rows, columns, lambda text: f"{shown(text)} {cause}" if text in dates else "")
+
+    def _check_levels(self, name: str, rows: Sequence[Row], columns: Sequence[int]) -> None:
+        """Finds cells of a text key that no policy would match."""
+        key, listed = self.layout.keys[name], self.listed[name]
+        if key.literal:
+            return
+        self._check_text(key, rows, columns)
+        read = key_reader(key, "text", self.decimal, listed)
+        cells = {}
+        for text in {row.cells[column] for row in rows for column in columns}:
+            with suppress(ValueError):  # it is reported when the column is read
+                cells[text] = read(text)
+        levels = {str(level) for found in cells.values() for level in found}
+        fallbacks = (value.fallback is not None for value, _ in self.values.values())
+        if name not in self.read_from_inputs and not (WILDCARD in levels or key.match == "prefix" or any(fallbacks)):
+            return  # another table may give this very text as the name of a group, and anything else is refused
+        judge = Levels(levels, are_codes=key.match == "prefix" or key.digits is not None)
+        doubts = {level: doubt for level in levels if (doubt := judge.doubt(level)) and fold(level) not in listed}
+
+        def first_doubt(text: str) -> str:
+            return next((f"{shown(str(one))} {doubts[str(one)]}" for one in cells.get(text, ()) if one in doubts), "")
+
+        self._check_cells(rows if doubts else (), columns, first_doubt)
 
     def _value_cells(self, value: ValueLayout, columns: Sequence[int], bad: set[int]) -> list[list[Value]]:
         rows = self.body.rows
-        percentages = any(row.cells[column].endswith("%") for column in columns for row in rows)
-        read = value_reader(value, self.decimal, percentages and value.scale is None)
-        if value.type == "text" and value.digits is None:
-            self._check_codes(columns[0], value.replace)
-            self._check_formats(columns, hidden_zeros)
-        elif value.scale is not None:
-            self._check_formats(columns, scaled_twice)
+        texts = [row.cells[column] for column in columns for row in rows]
+        read = value_reader(value, self.decimal, _plain_limit(texts, self.decimal) if value.scale is None else None)
+        if value.type == "number":
+            self._check_currency(rows, columns)
+        else:
+            self._check_text(value, rows, columns)
+            if value.digits is None:
+                self._check_codes(columns[0], value.replace)
         return [self._read(rows, column, read, bad) for column in columns]
 
     def entries(self) -> list[Entry]:
@@ -180,9 +252,16 @@ class _Reader:
         keys = {name: self._key_cells(name, bad) for name in self.layout.keys if name != self.across}
         values = [self._value_cells(value, columns, bad) for value, columns in self.values.values()]
         entries: list[Entry] = []
-        for position, column in enumerate(next(iter(self.values.values()))[1]):
+        columns = next(iter(self.values.values()))[1]
+        if self.across is not None and self.kinds[self.across] == "text":
+            self._check_levels(self.across, [self.body.header], columns)
+        elif self.across is not None:
+            self._check_currency([self.body.header], columns)
+        for position, column in enumerate(columns):
             if self.across is not None:
-                read = key_reader(self.layout.keys[self.across], self.kinds[self.across], self.decimal)
+                read = key_reader(
+                    self.layout.keys[self.across], self.kinds[self.across], self.decimal, self.listed[self.across]
+                )
                 keys[self.across] = self._read([self.body.header], column, read, set()) * len(rows)
             key_rows = zip(*(keys[name] for name in self.layout.keys), strict=True) if keys else [()] * len(rows)
             value_rows = zip(*(cells[position] for cells in values), strict=True)
@@ -295,6 +374,20 @@ _ADDITIONAL = "additional"  # stands among an interpolated key's points, which a
 
 def _without(keys: tuple[KeyCell, ...], position: int) -> tuple[KeyCell, ...]:
     return keys[:position] + keys[position + 1 :]
+
+
+def _plain_limit(texts: Sequence[str], decimal: str) -> Decimal | None:
+    """The largest number without a % that may stand among these cells, or None if none is a percentage.
+
+    In a workbook, 0.1 beside a 0.05 that shows as 5% has only missed its format. 15 has not.
+    """
+    if not (percentages := [text for text in texts if text.endswith("%")]):
+        return None
+    if not all(isinstance(text, FormattedCell) for text in percentages):
+        return Decimal(0)
+    with suppress(ValueError):
+        return 3 * max(abs(read_decimal(text, decimal)) for text in set(percentages))
+    return Decimal(0)
 
 
 def _filled_down(rows: Sequence[Row], column: int) -> list[Row]:

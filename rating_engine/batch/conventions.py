@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from rating_engine.batch.currencies import OneCurrency, first_signs
 from rating_engine.batch.errors import BookError
 from rating_engine.batch.fields import Field
 from rating_engine.batch.nulls import NULL_MARKERS, without_markers
@@ -71,7 +72,10 @@ def _texts(column: Column) -> pl.Series | None:
 class Conventions:
     """Reads a source, giving its numbers, dates, booleans and missing values as the engine takes them."""
 
-    def __init__(self, place: str, source: Source, positions: Mapping[Field, int], options: BookOptions) -> None:
+    def __init__(
+        self, place: str, source: Source, positions: Mapping[Field, int], options: BookOptions, currency: OneCurrency
+    ) -> None:
+        self.currency = currency
         self.place, self.source, self.positions = place, source, positions
         self.numeric = [field for field in positions if field.is_numeric]
         self.dated = [field for field in positions if field.kind == "date"]
@@ -84,6 +88,8 @@ class Conventions:
 
     def read(self) -> Iterator[Cells]:
         for cells in self.source.read(self.positions, self.plain):
+            for sign, (row, name) in cells.currencies.items():
+                self.currency.see(sign, self.place, row, name)
             texts = {
                 field: text
                 for field, column in cells.columns.items()
@@ -148,6 +154,8 @@ class Conventions:
                 cells.faults.setdefault(position, Refusal("wrong_type", field.name, message))
         if not readable.any():
             return texts
+        for position, sign in first_signs(texts.set(~readable.fill_null(False), None)):
+            self.currency.see(sign, self.place, cells.rows[position], field.name)
         plain = texts
         for pattern, replacement in NUMBER_REWRITES[mark]:
             plain = plain.str.replace_all(pattern, replacement)

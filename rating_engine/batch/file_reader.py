@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 
 from rating_engine.batch.conventions import Conventions
+from rating_engine.batch.currencies import OneCurrency
 from rating_engine.batch.fields import Field, find_columns
 from rating_engine.batch.locations import BookFile
 from rating_engine.batch.options import BookOptions
@@ -16,7 +17,13 @@ from rating_engine.batch.totals import Totals, row_labels
 
 class FileReader:
     def __init__(
-        self, file: BookFile, source: Source, wanted: Mapping[Field, str], mapped: Collection[str], options: BookOptions
+        self,
+        file: BookFile,
+        source: Source,
+        wanted: Mapping[Field, str],
+        mapped: Collection[str],
+        options: BookOptions,
+        currency: OneCurrency,
     ) -> None:
         self.file, self.headers = file, source.headers
         if file.partition:
@@ -26,7 +33,7 @@ class FileReader:
         refuse_policies_above(file.place, source.titles, own)
         self.labels = row_labels(self.headers, own, typed_by_people=file.format in ("csv", "excel"))
         self.own = own | self.labels
-        self.new_conventions = partial(Conventions, file.place, source, positions | self.labels, options)
+        self.new_conventions = partial(Conventions, file.place, source, positions | self.labels, options, currency)
         self.conventions = self.new_conventions()
 
     def read(self) -> Iterator[Cells]:

@@ -45,6 +45,7 @@ def score_file(
 
     def results(chunks: Iterator[Chunk], step: int) -> Iterator[pl.DataFrame]:
         for chunk in chunks:
+            summary.remarks += chunk.remarks
             for start in range(0, max(1, chunk.policies.num_rows), step):
                 frame = _score(engine, chunk, start, step, explain, summary)
                 yield pl.DataFrame([*chunk.kept.slice(start, step), *frame, label.new_from_index(0, frame.height)])

@@ -14,3 +14,4 @@ class BookOptions:
     delimiter: str | None = None
     decimal: str | None = None  # "." or ","
     date_order: str | None = None  # dmy or mdy
+    percent: str | None = None  # whether a workbook's 30% is a "fraction", 0.3, or "points", 30

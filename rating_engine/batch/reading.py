@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from rating_engine.batch.constants import constant_column, read_constants, refuse_ambiguous_constants
 from rating_engine.batch.copies import refuse_copies
+from rating_engine.batch.currencies import OneCurrency
 from rating_engine.batch.errors import BookError
 from rating_engine.batch.fields import Field, columns_named, input_fields
 from rating_engine.batch.file_reader import FileReader
@@ -45,6 +46,7 @@ class Chunk(NamedTuple):
     first_row: int  # the number of policies before it
     faults: Mapping[int, Refusal]  # the rows that could not be read, by position; their cells must not be priced
     progress: float
+    remarks: Sequence[str] = ()  # what the user may not expect of how the book was read
 
 
 def read_book(
@@ -94,6 +96,7 @@ def read_book(
                 first_row,
                 cells.faults,
                 cells.progress,
+                cells.remarks,
             )
             first_row += count
 
@@ -151,8 +154,9 @@ def _cells(
         return source
 
     def reader(file: BookFile) -> FileReader:
-        return FileReader(file, open_source(file), wanted, mapped, options)
+        return FileReader(file, open_source(file), wanted, mapped, options, currency)
 
+    currency = OneCurrency()
     refuse_copies(files, open_source)
     sizes = [max(1, file.path.stat().st_size) for file in files]
     done, total = 0, sum(sizes)

@@ -10,6 +10,7 @@ from rating_engine.plan.strays import header_key as header_key
 from rating_engine.plan.values import SPACES
 
 MARKS = (".", ",")
+CURRENCY_SIGNS = "$€£¥₹"
 DATE_ORDERS = ("dmy", "mdy")
 
 
@@ -20,7 +21,7 @@ def _number_pattern(mark: str) -> str:
     if mark == ".":
         wholes.append("[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3}")  # lakhs and crores
     digits = f"(?:(?:{'|'.join(wholes)})(?:[{mark}][0-9]+)?|[{mark}][0-9]+)(?:[eE][+-]?[0-9]+)?"
-    space, currency, sign = f"[{SPACES}]*", "[$€£¥₹]", "[-+−]"
+    space, currency, sign = f"[{SPACES}]*", f"[{CURRENCY_SIGNS}]", "[-+−]"
     amount = f"(?:{currency}{space}{digits}|{digits}(?:{space}{currency})?)"
     return rf"^{space}(?:{sign}?{amount}|{currency}{space}{sign}{digits}|\({amount}\)){space}$"
 

@@ -24,6 +24,7 @@ class Summary:
     statuses: Counter[str] = field(default_factory=Counter)
     refusals: Counter[tuple[str, str]] = field(default_factory=Counter)  # by field and code
     notes: Counter[Note] = field(default_factory=Counter)
+    remarks: list[str] = field(default_factory=list)  # such as that hidden rows were read
 
     def __str__(self) -> str:
         total = self.statuses.total()
@@ -39,4 +40,4 @@ class Summary:
                 lines += [title, *(f"  {count:>{width},}  {text}" for text, count in counted[:_MAX_LINES])]
             if len(counted) > _MAX_LINES:
                 lines.append(f"  and {len(counted) - _MAX_LINES:,} more kinds")
-        return "\n".join(lines)
+        return "\n".join([*lines, *self.remarks])

@@ -53,6 +53,7 @@ _OPTIONS = [
     click.option(
         "--date-order", type=click.Choice(["dmy", "mdy"]), help="Day or month first, which settles 03/04/2027."
     ),
+    click.option("--percent", type=click.Choice(["fraction", "points"]), help="Whether Excel's 30% is 0.3 or 30."),
 ]
 
 

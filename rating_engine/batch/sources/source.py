@@ -21,6 +21,8 @@ class Cells(NamedTuple):
     rows: Sequence[int]  # each row's number in the file
     faults: dict[int, Refusal]  # the rows that could not be read, by position in this run
     progress: float  # the share of the file that has been read
+    currencies: Mapping[str, tuple[int, str]] = {}  # the first row and field that a format shows in each currency
+    remarks: Sequence[str] = ()  # what the user may not expect of how the file was read
 
 
 class Source(Protocol):

@@ -11,7 +11,8 @@ def read_file(path, settings):
     layout = TableLayout.model_validate({"file": path.name, **yaml.load(settings, yaml.BaseLoader)})
     kinds = {name: key.type or "text" for name, key in layout.keys.items()}
     options = layout.sheet, layout.delimiter, layout.encoding, layout.decimal or ""
-    return read_table("rates", layout, kinds, read_sheet(path, *options, headers=wanted_columns(layout)))
+    sheet = read_sheet(path, *options, headers=wanted_columns(layout))
+    return read_table("rates", layout, kinds, sheet, dict.fromkeys(kinds, ()))
 
 
 def rows_of(table):

@@ -171,7 +171,7 @@ def test_an_excel_sheet_keeps_its_numbers_and_names_its_cells(tmp_path):
     sheet.merge_cells("B4:B5")
     book.save(tmp_path / "t.xlsx")
     table, faults, _ = read_file(tmp_path / "t.xlsx", "keys: {zone: exact, start: {type: date}}")
-    assert rows_of(table) == [("7", "2027-01-01", 1.125), ("7", "2027-07-01", 1 / 3)]
+    assert rows_of(table) == [("7", "2027-01-01", 1.125), ("7", "2027-07-01", 0.333333333333333)]
     assert [fault.path for fault in faults] == ["t.xlsx, sheet Zones, cell D6", "t.xlsx, sheet Zones, cell D7"]
 
 
@@ -189,9 +189,9 @@ def test_a_workbooks_formats_do_not_hide_zeros_or_a_percentage(tmp_path):
         book.active[cell].number_format = number_format
     book.save(path := tmp_path / "t.xlsx")
     _, faults, _ = read_file(path, "{cells: 'B1:D3', keys: [zip], values: {load: {scale: 1%}, fee: {scale: 1%}}}")
-    assert [(fault.path[-2:], fault.message.split(" ")[1]) for fault in faults] == [
-        ("B2", "01001"),
-        ("C2", "formatted"),
+    assert [(fault.path[-2:], fault.message.split(",")[0][:23]) for fault in faults] == [
+        ("B2", "shows 01001 but holds t"),
+        ("C2", "'5%' has a % of its own"),
     ]
     table, faults, _ = read_file(
         path, "{cells: 'B1:D3', keys: {zip: {digits: 5}}, values: {load: {}, fee: {scale: 1%}}}"

@@ -1,0 +1,59 @@
+"""What a cell says, once its struck-out text and footnote marks are taken away."""
+
+import re
+from collections.abc import Iterable
+from itertools import groupby
+
+from rating_engine.batch.workbooks.markup import Font, Run
+
+STRUCK_OUT = "is struck out"
+
+_MARK = r"(?:[1-9a-z]|[*†‡§]+|[(\[](?:[0-9]+|[a-z])[)\]])"
+_FOOTNOTE = re.compile(rf"{_MARK}\)?(?:[, ]+{_MARK})*", re.I)
+# With these a raised mark is part of the word: 1st, m2, a trade mark.
+_SPELLING = re.compile(
+    r"(?:\d\^(?:st|nd|rd|th|er|re|ère|ème)|(?<![a-z])(?:[ck]?m|ft|yd|in)\^[23]|\^(?:tm|sm|®|™))$", re.I
+)
+# After these it could be a power, or the end of a code such as A1.
+_OPEN_ENDED = re.compile(r"(?:(?:^|[x×*] ?)10|(?<![^\W\d])[^\W\d]{1,2})$")
+
+
+class UnclearCell(str):
+    """All the characters of a cell that cannot be taken at its word. `cause` completes a sentence about it."""
+
+    cause: str
+
+    def __new__(cls, text: str, cause: str) -> "UnclearCell":
+        cell = super().__new__(cls, text)
+        cell.cause = cause
+        return cell
+
+
+def text_as_seen(runs: Iterable[Run], cell_font: Font) -> str:
+    pieces = [(text, font or cell_font) for text, font in runs if text]
+    whole = "".join(text for text, _ in pieces)
+    standing = [(text, font) for text, font in pieces if not font.struck]
+    if whole.strip() and not any(text.strip() for text, _ in standing):
+        return UnclearCell(whole, STRUCK_OUT)
+    by_font = groupby(standing, lambda piece: piece[1])
+    joined = [("".join(text for text, _ in run), font) for font, run in by_font]
+    seen = ""
+    for index, (text, font) in enumerate(joined):
+        mark, after = text.strip(), "".join(text for text, _ in joined[index + 1 :])
+        is_plain = not mark or not (font.raised or font.lowered) or not (seen + after).strip()
+        is_spelling = seen[-1:].isalpha() if font.lowered else _SPELLING.search(f"{seen}^{mark}")  # CO2, or 1st
+        if is_plain or is_spelling:
+            seen += text
+        elif font.raised and _is_footnote(seen, text, after):
+            seen += " " if after and text != text.rstrip() else ""
+        else:
+            height = "raised" if font.raised else "lowered"
+            return UnclearCell(whole, f"has a {height} {mark!r}, which may or may not be part of it; retype the cell")
+    return seen
+
+
+def _is_footnote(before: str, text: str, after: str) -> bool:
+    mark = text.strip()
+    if not _FOOTNOTE.fullmatch(mark) or (before and re.match(r"[\w/.,]\w|\w", (text + after)[len(text.rstrip()) :])):
+        return False
+    return not (mark.isalnum() and _OPEN_ENDED.search(before))
