@@ -13,7 +13,6 @@ from exporter.sources.factor_sheets import Factor, find_factors
 from exporter.sources.tabulated import Variables, link_scale, table_term
 from exporter.tables.bands import BandRule, read_band, to_intervals
 from exporter.tables.cells import read_decimal
-from exporter.tables.columns import EXCEL_ERROR
 from exporter.tables.sheets import read_sheet
 from exporter.tables.workbook_cells import currencies, hidden_zeros, made_dates, unclear
 from rating_engine.batch.errors import BookError
@@ -21,9 +20,10 @@ from rating_engine.batch.grids import WORKBOOK_SUFFIXES
 from rating_engine.batch.spellings import header_key
 from rating_engine.batch.workbooks.reading import worksheet_names
 from rating_engine.errors import Fault, PlanError
+from rating_engine.plan.damage import is_spreadsheet_error
 from rating_engine.plan.faults import capped, shown
 from rating_engine.plan.schema import Axis, Bins, Link, Model, Plan, Source
-from rating_engine.plan.values import Interval
+from rating_engine.plan.values import Interval, fold
 
 Banding = Literal["integer", BandRule]
 _LINKS = [link for link in get_args(Link) if link != "power"]
@@ -116,7 +116,7 @@ def _misread_cells(tables: Tables) -> Iterator[Fault]:
             for level in factor.levels:
                 if level in dates:
                     problems.append(f"{shown(level)} is a date, which a spreadsheet may have made of text such as 1-2")
-                elif EXCEL_ERROR.fullmatch(level):
+                elif is_spreadsheet_error(fold(level)):
                     problems.append(f"{shown(level)} is a spreadsheet error")
                 problems.append(hidden_zeros(level).partition(";")[0])
             for sign in currencies(factor.text):

@@ -8,13 +8,13 @@ from exporter.tables.bands import Band, read_band
 from exporter.tables.cells import read_code, read_day, read_decimal
 from exporter.tables.layout import CellLayout, KeyLayout, ValueLayout
 from exporter.tables.levels import codes_in, split_list
+from rating_engine.plan.damage import is_spreadsheet_error
 from rating_engine.plan.faults import shown
 from rating_engine.plan.values import EPOCH, WILDCARD, fold, read_boolean, read_integer, spell
 
 KeyCell = str | Band
 Value = float | str | None  # None refuses the policy
 
-EXCEL_ERROR = re.compile(r"#(?:N/A|DIV/0!|NAME\?|GETTING_DATA|[A-Z]+!)")
 _INVISIBLE = re.compile(r"[\x00-\x08\x0e-\x1f\x7f\u200b\ufeff]")
 
 
@@ -27,7 +27,7 @@ def cleaner(layout: CellLayout) -> Callable[[str], str]:
     def clean(text: str) -> str:
         if replacements and (word := fold(text)) in replacements:
             return replacements[word]
-        if text.startswith("#") and EXCEL_ERROR.fullmatch(text):
+        if text.startswith("#") and is_spreadsheet_error(fold(text)):
             raise ValueError("is a spreadsheet error")
         if _INVISIBLE.search(text):
             raise ValueError("has an invisible character, which is probably there by accident")

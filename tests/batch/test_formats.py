@@ -117,8 +117,6 @@ def test_excel_numbers_keep_every_digit_beside_text(tmp_path):
     ("cells", "fault"),
     [
         ((1250, 1001, True, date(2027, 4, 3)), "postcode: 1001 is a number, so it may have lost leading zeros"),
-        ((1250, "#N/A", True, date(2027, 4, 3)), "postcode: #N/A is not text"),
-        (("#DIV/0!", "01001", True, date(2027, 4, 3)), "sum_insured: #DIV/0! is not a number"),
         ((1250, "01001", True, 20270403), "start: 20270403 is not a date"),
         ((1250, "01001", True, datetime(2027, 4, 3, 9)), "start: 2027-04-03 09:00:00 is not a date"),
     ],

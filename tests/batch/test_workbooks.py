@@ -175,7 +175,8 @@ def test_an_error_is_never_missing(tmp_path, error, kind):
         save(tmp_path / "b.xlsx", [["x"], [1]]), SHEET, '<c r="A2".*?</c>', f'<c r="A2" t="e"><v>{error}</v></c>'
     )
     [outcome] = premiums(path, one_input("1", type=kind, optional=True))
-    assert error in outcome
+    assert outcome.startswith("x: ")
+    assert policies(path, plan_of(x=kind)) == [(error,)]
 
 
 def test_two_currencies_stop_the_run(path):

@@ -6,11 +6,12 @@ from datetime import date, time, timedelta
 from functools import cached_property
 
 from rating_engine.batch.fields import Field
-from rating_engine.batch.grids import Cell, cell_text
+from rating_engine.batch.grids import Cell, ErrorCell, cell_text
 from rating_engine.batch.workbooks.number_formats import NumberFormat, percentage
 from rating_engine.batch.workbooks.rich_text import UnclearCell
 from rating_engine.errors import Refusal
 from rating_engine.plan.analysis import analyse
+from rating_engine.plan.damage import is_spreadsheet_error
 from rating_engine.plan.values import fold, spell
 
 _SAYS_PERCENT = re.compile("percent|per.cent|pct|%", re.I)
@@ -23,7 +24,7 @@ class InputCells:
 
     def __init__(self, field: Field, percent: str | None) -> None:
         self.field, self.percent = field, percent or _percent_unit(field)
-        self.doubtful = {UnclearCell, *((date, time, timedelta) if field.kind == "text" else ())}
+        self.doubtful = {UnclearCell, ErrorCell, *((date, time, timedelta) if field.kind == "text" else ())}
 
     def read(self, cells: list[Cell], formats: Mapping[int, NumberFormat], faults: dict[int, Refusal]) -> list[Cell]:
         """`formats` are by position. A cell that cannot be read is left blank, and joins `faults`."""
@@ -42,6 +43,8 @@ class InputCells:
     def _meant(self, cell: Cell, number_format: NumberFormat) -> Cell:
         if isinstance(cell, UnclearCell):
             raise ValueError(f"{cell!r:.60} {cell.cause}")
+        if isinstance(cell, ErrorCell) and self.field.uses and is_spreadsheet_error(fold(cell)):
+            return str(cell)  # for the engine to refuse, as it does the same text from any other file
         if isinstance(cell, date | time | timedelta) and self.field.kind == "text":
             if fold(text := cell_text(cell)) not in self.levels and self.field.uses:
                 raise ValueError(f"{text} is a date or time, which Excel may have made of a level; save it as text")

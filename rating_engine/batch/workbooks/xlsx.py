@@ -143,8 +143,8 @@ class XlsxMarkup:
         return copy
 
 
-def _attribute(name: str, value: str = """[^"']*""") -> pl.Expr:
-    return _TAG.str.extract(rf"""^(?:[^>]*\s)?{name}\s*=\s*["']({value})""")
+def _attribute(name: str) -> pl.Expr:
+    return _TAG.str.extract(rf"""^[^>]*?\s{name}\s*=\s*["']([^"']*)""")
 
 
 def _positioned(block: str, last_row: int) -> pl.DataFrame:
