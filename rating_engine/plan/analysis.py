@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple, cast
 
 from rating_engine.errors import Fault
 from rating_engine.plan.checker import Checker
+from rating_engine.plan.damage import Spellings
 from rating_engine.plan.expressions import ExpressionError, is_identifier
 from rating_engine.plan.faults import NameFault
 from rating_engine.plan.formula import Formula, type_name
@@ -36,6 +37,7 @@ class Analysis:
         self.space = Namespace(plan)
         self.faults: list[Fault] = []
         self._paths: dict[str, str] = {}
+        self._spellings: dict[str, Spellings] = {}
         self._check_names()
         self._check_definitions()
         self.levels = {path: self._levels(path) for path, at in self.space.inputs.items() if at.input.type == "text"}
@@ -49,6 +51,14 @@ class Analysis:
 
     def type_of(self, expression: str, each: str = "") -> str:
         return self.formula(expression, each).type
+
+    def spellings(self, path: str) -> Spellings:
+        """For telling a damaged code from an unlisted one. An input that lists its values refuses both alike."""
+        if path not in self._spellings:
+            declared, prefixes = self.space.inputs[path].input, chain(*self.space.prefixed.get(path, {}).values())
+            levels = self.levels.get(path, ())
+            self._spellings[path] = Spellings(()) if declared.values else Spellings(levels, prefixes, declared.length)
+        return self._spellings[path]
 
     def has_leading_zeros(self, path: str) -> bool:
         """Whether a number sent for a text input may be a code that has lost its zeros."""

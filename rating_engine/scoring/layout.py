@@ -54,7 +54,7 @@ class Layout:
 
     def fixed_value(self, node: Node) -> float:
         if isinstance(node.operation, op.Default):
-            return self._slot_of[node.operation.load.identity()].read(node.operation.load.at.input.default)
+            return self._slot_of[node.operation.load.identity()].default()
         return 0.0 if node.constant is None else node.constant
 
     def instruction(self, node: Node) -> Instruction:
