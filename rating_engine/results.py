@@ -1,15 +1,16 @@
-"""What a quote holds, whichever door it came through."""
+"""What a quote holds, whichever interface gave it."""
 
-from typing import Any, Literal, NamedTuple, NoReturn
+from dataclasses import is_dataclass
+from typing import Any, Literal, NamedTuple, NoReturn, get_args, get_type_hints
 
 from rating_engine.errors import DeclinedError
 
 Status = Literal["priced", "referred", "declined", "invalid"]
-STATUSES: tuple[Status, ...] = ("priced", "referred", "declined", "invalid")
+STATUSES: tuple[Status, ...] = get_args(Status)
 
 
 class Note(NamedTuple):
-    """A default, fallback or extrapolation that a price leaned on. It never holds a policy's value."""
+    """A default, fallback or extrapolation that a price depends on. It never holds a policy's value."""
 
     kind: Literal["default", "fallback", "extrapolation"]
     field: str
@@ -38,9 +39,18 @@ class Quote(dict[str, Any]):
     notes: tuple[Note, ...] = ()
     reasons: tuple[Reason, ...] = ()
 
+    def result_fields(self) -> dict[str, Any]:
+        fields = {"status": self.status, "outputs": dict(self)}
+        for name in QUOTE_FIELDS:
+            fields[name] = getattr(self, name)
+        return fields
+
     def __repr__(self) -> str:
         remarks = "".join(f", {name}={value!r}" for name, value in vars(self).items() if value and name != "status")
         return f"Quote({dict.__repr__(self)}, status={self.status!r}{remarks})"
+
+
+QUOTE_FIELDS = get_type_hints(Quote)
 
 
 class DeclinedQuote(Quote):
@@ -53,3 +63,17 @@ class DeclinedQuote(Quote):
 
     def get(self, name: str, default: Any = None, /) -> NoReturn:
         self.__missing__(name)
+
+
+def record_fields(record: Any) -> dict[str, Any]:
+    """The fields of a named tuple or a dataclass."""
+    return record._asdict() if isinstance(record, tuple) else vars(record)
+
+
+def as_data(value: Any) -> Any:
+    """A copy made of dicts and lists, with amounts and dates left as they are."""
+    if type(value) is tuple:
+        return [as_data(item) for item in value]
+    if isinstance(value, tuple) or is_dataclass(value):
+        value = record_fields(value)
+    return {name: as_data(item) for name, item in value.items()} if isinstance(value, dict) else value

@@ -1,9 +1,9 @@
 """The working behind one quote, as data and as a table."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from rating_engine.results import Quote
+from rating_engine.results import Quote, as_data
 
 LineKind = Literal["lookup", "intercept", "offset", "term", "model", "rounding", "step", "rule"]
 
@@ -32,14 +32,11 @@ class Worksheet:
     quote: Quote
     lines: tuple[Line, ...]
 
+    def result_fields(self) -> dict[str, Any]:
+        return self.quote.result_fields() | {"worksheet": self.lines}
+
     def to_dict(self) -> dict[str, Any]:
-        return {
-            "status": self.quote.status,
-            "outputs": dict(self.quote),
-            "notes": [note._asdict() for note in self.quote.notes],
-            "reasons": [reason._asdict() for reason in self.quote.reasons],
-            "lines": [asdict(line) for line in self.lines],
-        }
+        return dict(as_data(self.result_fields()))
 
     def __str__(self) -> str:
         from rich.console import Console

@@ -8,14 +8,23 @@ from typing import Any, Self, TypedDict, Unpack
 
 import grpc
 
-from rating_engine.client import replies
 from rating_engine.client.channel import File, open_channel
 from rating_engine.client.errors import from_rpc_error
 from rating_engine.client.policies import write_policy
-from rating_engine.client.replies import PlanDescription, PlanId, PlanVersion, ServedQuote
+from rating_engine.client.replies import (
+    PlanDescription,
+    PlanVersion,
+    ServedQuote,
+    read_description,
+    read_quote,
+    read_result,
+    read_version,
+    read_worksheet,
+)
 from rating_engine.errors import PolicyError
 from rating_engine.generated import service_pb2 as pb
 from rating_engine.generated.service_pb2_grpc import RatingServiceStub
+from rating_engine.result_schema import PlanId
 from rating_engine.worksheet import Worksheet
 
 Policy = Mapping[str, Any]
@@ -67,10 +76,10 @@ class Client:
 
     def quote(self, policy: Policy, plan: str = "", **options: Unpack[Options]) -> ServedQuote:
         reply = self._quote(policy, plan, options, explain=False)
-        return replies.read_quote(reply, PlanId.of(reply))
+        return read_quote(reply, PlanId.of(reply))
 
     def explain(self, policy: Policy, plan: str = "", **options: Unpack[Options]) -> Worksheet:
-        return replies.read_worksheet(self._quote(policy, plan, options, explain=True))
+        return read_worksheet(self._quote(policy, plan, options, explain=True))
 
     def quote_batch(
         self, policies: Iterable[Policy], plan: str = "", **options: Unpack[Options]
@@ -81,7 +90,7 @@ class Client:
         for request in _batches(policies, choice, described.limits):
             reply = self._call(self._stub.QuoteBatch, request, options)
             priced_by = PlanId.of(reply)
-            results += (replies.read_result(result, priced_by) for result in reply.results)
+            results += (read_result(result, priced_by) for result in reply.results)
         return results
 
     def score(
@@ -104,18 +113,16 @@ class Client:
                 for reply in self._stub.Score(requests, timeout=timeout, metadata=self._metadata(options)):
                     yield reply.arrow
 
-        inputs = replies.read_description(described).inputs
+        inputs = read_description(described).inputs
         size = described.limits.max_message_bytes - _ENVELOPE_BYTES
         return score_remotely(frame, inputs, size, described.limits.max_arrow_rows, exchange)
 
     def describe(self, plan: str = "", **options: Unpack[Options]) -> PlanDescription:
-        return replies.read_description(self._pin(plan, options)[0])
+        return read_description(self._pin(plan, options)[0])
 
     def plans(self) -> list[PlanVersion]:
         """Every version that the server holds."""
-        return [
-            replies.read_version(each) for each in self._call(self._stub.ListPlans, pb.ListPlansRequest(), {}).plans
-        ]
+        return [read_version(each) for each in self._call(self._stub.ListPlans, pb.ListPlansRequest(), {}).plans]
 
     def _quote(self, policy: Policy, plan: str, options: Options, explain: bool) -> Any:
         request = pb.QuoteRequest(explain=explain, **_choice(plan, options))

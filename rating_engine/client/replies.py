@@ -1,35 +1,21 @@
 """What a server answers, and its protobuf form both ways."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
-from typing import Any, NamedTuple, Self, cast
+from operator import attrgetter
+from typing import Any, get_args, get_origin, get_type_hints
 
 from google.protobuf.json_format import MessageToDict
 
-from rating_engine.errors import PolicyError, Refusal
+from rating_engine.errors import PolicyError
 from rating_engine.generated import service_pb2 as pb
 from rating_engine.plan.analysis import Output
 from rating_engine.plan.schema import Effective, Input
-from rating_engine.results import DeclinedQuote, Note, Quote, Reason
-from rating_engine.worksheet import Line, Worksheet
-
-Answer = Quote | Worksheet | PolicyError
-
-
-class PlanId(NamedTuple):
-    """Which plan gave an answer."""
-
-    plan: str
-    version: str
-    content_hash: str
-
-    @classmethod
-    def of(cls, reply: Any) -> Self:
-        return cls(reply.plan, reply.version, reply.content_hash)
-
-    def __str__(self) -> str:
-        return f"{self.plan} {self.version}".rstrip()
+from rating_engine.result_schema import RESULT_FIELDS, Answer, PlanId, result_fields
+from rating_engine.results import QUOTE_FIELDS, DeclinedQuote, Quote, record_fields
+from rating_engine.worksheet import Worksheet
 
 
 class ServedQuote(Quote):
@@ -60,24 +46,40 @@ class PlanDescription(PlanVersion):
 
 
 def write_answer(answer: Answer, reply: pb.QuoteResponse) -> None:
-    if isinstance(answer, PolicyError):
-        reply.status = "invalid"
-        for refusal in answer.refusals:
-            reply.refusals.add(**refusal._asdict())
-        return
-    if isinstance(answer, Worksheet):
-        for line in answer.lines:
-            inputs = [{"name": name, "value": value} for name, value in line.inputs.items()]
-            reply.worksheet.add(**(vars(line) | {"inputs": inputs}))
-        answer = answer.quote
-    reply.status = answer.status
-    outputs = reply.outputs
-    for name, value in answer.items():
+    fields, outputs = result_fields(answer), reply.outputs
+    for name, value in fields.pop("outputs", {}).items():
         _write_output(value, outputs[name])
-    for note in answer.notes:
-        reply.notes.add(**note._asdict())
-    for reason in answer.reasons:
-        reply.reasons.add(**reason._asdict())
+    _write_fields(fields, reply)
+
+
+def _write_fields(fields: dict[str, Any], message: Any) -> None:
+    """A tuple holds records. A dict goes as pairs, since a protobuf map would lose its order."""
+    for name, value in fields.items():
+        if type(value) is tuple:
+            for record in value:
+                _write_fields(record_fields(record), getattr(message, name).add())
+        elif type(value) is dict:
+            for key, item in value.items():
+                getattr(message, name).add(name=key, value=item)
+        elif value is not None:
+            setattr(message, name, value)
+
+
+def _field_reader(name: str, kind: Any) -> Callable[[Any], Any]:
+    """The reverse of `_write_fields`, for one field of this type."""
+    get = attrgetter(name)
+    if get_origin(kind) is tuple:
+        record = get_args(kind)[0]
+        readers = [_field_reader(*field) for field in get_type_hints(record).items()]
+        return lambda message: tuple([record(*[read(each) for read in readers]) for each in get(message)])
+    if get_origin(kind) is dict:
+        return lambda message: {pair.name: pair.value for pair in get(message)}
+    if type(None) in get_args(kind):
+        return lambda message: get(message) if message.HasField(name) else None
+    return get
+
+
+_READERS = {name: _field_reader(name, kind) for name, kind in RESULT_FIELDS.items()}
 
 
 def _write_output(value: Any, output: pb.OutputValue) -> None:
@@ -114,25 +116,18 @@ def _read_output(output: pb.OutputValue) -> Any:
 def read_quote(reply: pb.QuoteResponse, priced_by: PlanId) -> ServedQuote:
     kind = _DeclinedServedQuote if reply.status == "declined" else ServedQuote
     quote = kind({name: _read_output(reply.outputs[name]) for name in sorted(reply.outputs)})
-    quote.status = cast(Any, reply.status)
-    quote.notes = tuple(Note(cast(Any, note.kind), note.field, note.message) for note in reply.notes)
-    quote.reasons = tuple(Reason(cast(Any, reason.action), reason.rule, reason.message) for reason in reply.reasons)
+    for name in QUOTE_FIELDS:
+        setattr(quote, name, _READERS[name](reply))
     quote.priced_by = priced_by
     return quote
 
 
 def read_result(reply: pb.QuoteResponse, priced_by: PlanId) -> ServedQuote | PolicyError:
-    if reply.refusals:
-        return PolicyError(Refusal(cast(Any, each.code), each.field, each.message) for each in reply.refusals)
-    return read_quote(reply, priced_by)
+    return PolicyError(_READERS["refusals"](reply)) if reply.refusals else read_quote(reply, priced_by)
 
 
 def read_worksheet(reply: pb.QuoteResponse) -> Worksheet:
-    lines = []
-    for line in reply.worksheet:
-        fields = {"name": ""} | {field.name: value for field, value in line.ListFields()}
-        lines.append(Line(**cast(Any, fields | {"inputs": {each.name: each.value for each in line.inputs}})))
-    return Worksheet(read_quote(reply, PlanId.of(reply)), tuple(lines))
+    return Worksheet(read_quote(reply, PlanId.of(reply)), _READERS["worksheet"](reply))
 
 
 def read_version(reply: pb.PlanVersion | pb.DescribePlanResponse) -> PlanVersion:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from rating_engine.client.errors import ServiceError, status_name
-from rating_engine.client.replies import PlanId
 from rating_engine.errors import PolicyError
+from rating_engine.result_schema import PlanId
 from rating_engine.server import metrics
 from rating_engine.server.logs import log, whereabouts
 from rating_engine.server.security import Security

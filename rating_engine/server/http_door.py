@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 from rating_engine.client.channel import is_loopback
 from rating_engine.client.errors import ServiceError, bad_request, status_name
-from rating_engine.client.replies import PlanId
+from rating_engine.result_schema import PlanId
 from rating_engine.server.calls import INLINE_BYTES, MAX_REQUEST_ID, Call, Gate, OverloadError
 from rating_engine.server.http_methods import JSON, Method, Request, route
 from rating_engine.server.json_forms import encode, error_fields

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from rating_engine.result_schema import result_fields
 from rating_engine.server import json_forms
 from rating_engine.server.calls import Call
-from rating_engine.server.json_forms import answer_fields, encode
+from rating_engine.server.json_forms import encode
 from rating_engine.server.metrics import exposition
 from rating_engine.server.openapi import ARROW, openapi
 from rating_engine.server.service import Service
@@ -22,13 +23,13 @@ class Request(NamedTuple):
 def _quote(service: Service, call: Call, request: Request) -> bytes:
     options, policy = json_forms.read_quote_request(*request)
     answer = service.quote(call, options, policy, options.explain)
-    return encode(call.plan_fields | answer_fields(answer))
+    return encode(call.plan_fields | result_fields(answer))
 
 
 def _quote_batch(service: Service, call: Call, request: Request) -> bytes:
     options, policies = json_forms.read_batch_request(*request)
     answers = service.quote_batch(call, options, policies, len(policies), options.explain)
-    return encode(call.plan_fields | {"results": [answer_fields(answer) for answer in answers]})
+    return encode(call.plan_fields | {"results": [result_fields(answer) for answer in answers]})
 
 
 def _score(service: Service, call: Call, request: Request) -> bytes:

@@ -2,20 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from decimal import Decimal
-from typing import Any
+from typing import Any, get_type_hints
 from urllib.parse import parse_qsl
 
 import orjson
 
 from rating_engine.client.errors import ServiceError, bad_request, status_name
 from rating_engine.client.policies import MAX_DEPTH, too_deep
-from rating_engine.client.replies import Answer
 from rating_engine.errors import PolicyError
 from rating_engine.plan.json_form import read_json
-from rating_engine.worksheet import Worksheet
+from rating_engine.result_schema import json_value
 
-OPTIONS = {"plan": str, "version": str, "content_hash": str, "effective_date": str, "renewal": bool, "explain": bool}
 _KINDS = {str: "a string", bool: "true or false", dict: "an object", list: "an array"}
 
 
@@ -27,6 +24,9 @@ class Options:
     effective_date: str = ""
     renewal: bool = False
     explain: bool = False
+
+
+OPTIONS = get_type_hints(Options)
 
 
 def read_options(plan: str, query: bytes, body: Mapping[str, Any]) -> Options:
@@ -82,14 +82,6 @@ def _check_depth(value: dict[str, Any] | list[Any], depth: int = 1) -> None:
             _check_depth(item, depth + 1)
 
 
-def answer_fields(answer: Answer) -> dict[str, Any]:
-    if isinstance(answer, PolicyError):
-        return {"status": "invalid", "refusals": answer.refusals}
-    if isinstance(answer, Worksheet):
-        return answer_fields(answer.quote) | {"worksheet": answer.lines}
-    return {"status": answer.status, "outputs": dict(answer), "notes": answer.notes, "reasons": answer.reasons}
-
-
 def error_fields(error: PolicyError | ServiceError) -> dict[str, Any]:
     fields: dict[str, Any] = {"code": status_name(error), "message": str(error)}
     if isinstance(error, PolicyError):
@@ -100,9 +92,4 @@ def error_fields(error: PolicyError | ServiceError) -> dict[str, Any]:
 
 
 def encode(reply: Mapping[str, Any]) -> bytes:
-    return orjson.dumps(reply, _plain)
-
-
-def _plain(value: Any) -> Any:
-    """An amount is a string, since most readers of JSON would make a number a float."""
-    return f"{value:f}" if isinstance(value, Decimal) else value._asdict()
+    return orjson.dumps(reply, json_value)

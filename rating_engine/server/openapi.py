@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
-from typing import Any, get_args
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 from urllib.parse import quote
 
-from rating_engine.errors import RefusalCode
 from rating_engine.plan.values import READERS
-from rating_engine.results import STATUSES
-from rating_engine.worksheet import LineKind
+from rating_engine.result_schema import RESULT_FIELDS, PlanId
+from rating_engine.worksheet import Line
 
 ARROW = "application/vnd.apache.arrow.stream"
 
@@ -17,7 +16,6 @@ Description = Mapping[str, Any]
 
 _TEXT: Schema = {"type": "string"}
 _BOOLEAN: Schema = {"type": "boolean"}
-_NUMBER_OR_NULL: Schema = {"type": ["number", "null"]}
 _ANY_OBJECT: Schema = {"type": "object"}
 _TYPES: dict[str, Schema] = {
     "number": {"type": "number", "format": "double"},
@@ -34,7 +32,8 @@ _CHOICE: dict[str, Schema] = {
     "renewal": _BOOLEAN | {"description": "Chooses by renewal dates, not new-business dates."},
 }
 _OPTIONS = _CHOICE | {"explain": _BOOLEAN | {"description": "Asks for the working."}}
-_PLAN_ID = dict.fromkeys(("plan", "version", "content_hash"), _TEXT)
+_PLAN_ID = dict.fromkeys(PlanId._fields, _TEXT)
+_SCALARS = {str: _TEXT, bool: _BOOLEAN, int: _TYPES["integer"], float: _TYPES["number"]}
 
 
 def _object(properties: Mapping[str, Schema], *required: str) -> Schema:
@@ -49,19 +48,32 @@ def _ref(name: str) -> Schema:
     return {"$ref": f"#/components/schemas/{name}"}
 
 
+def _schema(kind: Any, records: dict[str, Schema]) -> Schema:
+    """The JSON Schema of a type in a result. Each record that it holds is added to `records`, and referred to."""
+    origin, arguments = get_origin(kind), get_args(kind)
+    if kind in _SCALARS:
+        return _SCALARS[kind]
+    if origin is Literal:
+        return _TEXT | {"enum": arguments}
+    if origin is tuple:
+        return _array(_schema(arguments[0], records))
+    if origin is dict:
+        return _ANY_OBJECT | {"additionalProperties": _schema(arguments[1], records)}
+    if type(None) in arguments:
+        return _SCALARS[arguments[0]] | {"type": [_SCALARS[arguments[0]]["type"], "null"]}
+    fields = {name: _schema(each, records) for name, each in get_type_hints(kind).items()}
+    name = "WorksheetLine" if kind is Line else kind.__name__
+    records[name] = _object(fields, *fields)
+    return _ref(name)
+
+
+_RECORDS: dict[str, Schema] = {}
+_RESULT = {name: _schema(kind, _RECORDS) for name, kind in RESULT_FIELDS.items()}
 _VERSION = _PLAN_ID | {"effective": _object({"new_business": _TEXT, "renewal": _TEXT}), "withdrawn": _BOOLEAN}
-_SCHEMAS = {
-    "Note": _object(dict.fromkeys(("kind", "field", "message"), _TEXT)),
-    "Reason": _object(dict.fromkeys(("action", "rule", "message"), _TEXT)),
-    "Refusal": _object({"code": _TEXT | {"enum": get_args(RefusalCode)}, "field": _TEXT, "message": _TEXT}),
-    "WorksheetLine": _object(
-        dict.fromkeys(("name", "model", "item", "formula", "matched", "value", "note"), _TEXT)
-        | dict.fromkeys(("effect", "relativity"), _NUMBER_OR_NULL)
-        | {"kind": _TEXT | {"enum": get_args(LineKind)}, "inputs": _ANY_OBJECT | {"additionalProperties": _TEXT}}
-    ),
+_SCHEMAS = _RECORDS | {
     "Failure": _object(
         _PLAN_ID
-        | {"error": _object({"code": _TEXT, "message": _TEXT, "field": _TEXT, "refusals": _array(_ref("Refusal"))})},
+        | {"error": _object({"code": _TEXT, "message": _TEXT, "field": _TEXT, "refusals": _RESULT["refusals"]})},
         "error",
     ),
     "PlanVersion": _object(_VERSION, *_PLAN_ID),
@@ -98,14 +110,8 @@ def openapi(descriptions: Sequence[Description], bearer: bool) -> Schema:
 
 
 def _pricing_paths(path: str, suffix: str, options: dict[str, Schema], policy: Schema, outputs: Schema) -> Schema:
-    result = {
-        "status": _TEXT | {"enum": STATUSES},
-        "outputs": outputs,
-        "notes": _array(_ref("Note")),
-        "reasons": _array(_ref("Reason")),
-        "worksheet": _array(_ref("WorksheetLine")),
-    }
-    results = _array(_object(result | {"refusals": _array(_ref("Refusal"))}, "status"))
+    result = _RESULT | {"outputs": outputs}
+    batch = _object(_PLAN_ID | {"results": _array(_object(result, "status"))}, *_PLAN_ID, "results")
     closed = {"additionalProperties": False}
     arrow = {ARROW: {"schema": {"type": "string", "format": "binary"}}}
     return {
@@ -114,7 +120,7 @@ def _pricing_paths(path: str, suffix: str, options: dict[str, Schema], policy: S
             _json(_object(options | {"policy": policy}, "policy") | closed),
         ),
         f"{path}/quote-batch": _post(
-            _operation(f"quoteBatch{suffix}", "Price many policies", _json(_object(_PLAN_ID | {"results": results}))),
+            _operation(f"quoteBatch{suffix}", "Price many policies", _json(batch)),
             _json(_object(options | {"policies": _array(policy)}, "policies") | closed),
         ),
         f"{path}/score": _post(_operation(f"score{suffix}", "Score an Arrow IPC stream", arrow, options), arrow),

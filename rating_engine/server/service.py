@@ -10,10 +10,10 @@ import pyarrow as pa
 from rating_engine import frames
 from rating_engine.client.arrow import to_ipc
 from rating_engine.client.errors import ServiceError
-from rating_engine.client.replies import Answer
 from rating_engine.errors import PolicyError
 from rating_engine.plan.checks import check_plan
 from rating_engine.plan.schema import Plan
+from rating_engine.result_schema import Answer
 from rating_engine.results import Quote
 from rating_engine.scoring.books.results import ScoredBook
 from rating_engine.scoring.engine import load

@@ -43,8 +43,8 @@ def test_a_small_amount_has_no_exponent(quote):
 def test_an_invalid_policy_exits_with_1_and_names_each_field(quote):
     result = quote(POLICY | {"sum_insured": -1, "alarm": None})
     assert result.exit_code == 1
-    errors = json.loads(result.stdout)["errors"]
-    assert [(error["field"], error["code"]) for error in errors] == [
+    refusals = json.loads(result.stdout)["refusals"]
+    assert [(each["field"], each["code"]) for each in refusals] == [
         ("sum_insured", "out_of_range"),
         ("alarm", "missing"),
     ]
@@ -66,7 +66,7 @@ def test_the_worksheet_as_a_table_and_as_data(quote):
         ["step", "premium"],
     ]
     assert table.endswith("Status: priced\npremium = 66.50\n")
-    lines = json.loads(quote(POLICY, "--explain", "--json").stdout)["lines"]
+    lines = json.loads(quote(POLICY, "--explain", "--json").stdout)["worksheet"]
     assert (lines[0]["kind"], lines[-1]["value"]) == ("lookup", "66.50")
 
 
