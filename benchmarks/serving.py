@@ -33,7 +33,7 @@ CALLERS = 16
 BULK_ROWS = 4_000_000
 
 
-class Door(NamedTuple):
+class Endpoint(NamedTuple):
     url: str
     request: bytes
     reply_size: int
@@ -50,31 +50,31 @@ class Figures(NamedTuple):
     rate: float
 
 
-def _run(door: Door, calls: int, callers: int, folder: Path) -> tuple[float, float, float]:
+def _run(endpoint: Endpoint, calls: int, callers: int, folder: Path) -> tuple[float, float, float]:
     body, log = folder / "body", folder / "calls.log"
-    body.write_bytes(grpc_frame(door.request) if door.is_grpc else door.request)
+    body.write_bytes(grpc_frame(endpoint.request) if endpoint.is_grpc else endpoint.request)
     log.unlink(missing_ok=True)
     flags = ("-n", calls, "-c", callers, "--log-file", log)
-    report = h2load(door.url, body, *flags, is_grpc=door.is_grpc).communicate()[0]
+    report = h2load(endpoint.url, body, *flags, is_grpc=endpoint.is_grpc).communicate()[0]
     # h2load cannot read a gRPC status, but a call that failed has no reply.
     received = int(re.search(r"\((\d+)\) data", report)[1])
-    assert f"{calls} succeeded" in report and received == calls * (door.reply_size + 5 * door.is_grpc), report
+    assert f"{calls} succeeded" in report and received == calls * (endpoint.reply_size + 5 * endpoint.is_grpc), report
     median, p99 = np.percentile(np.loadtxt(log, usecols=2), [50, 99])
     return median, p99, float(re.search(r"([\d.]+) req/s", report)[1])
 
 
-def compare(doors: dict[str, Door], folder: Path) -> list[Figures]:
+def compare(endpoints: dict[str, Endpoint], folder: Path) -> list[Figures]:
     """The servers take turns, and each figure is the median of its rounds."""
-    rounds: dict[str, list[tuple[float, ...]]] = {name: [] for name in doors}
-    for door in doors.values():
-        _run(door, 500, CALLERS, folder)
+    rounds: dict[str, list[tuple[float, ...]]] = {name: [] for name in endpoints}
+    for endpoint in endpoints.values():
+        _run(endpoint, 500, CALLERS, folder)
     for _ in range(ROUNDS):
-        for name, door in doors.items():
-            rounds[name].append((*_run(door, CALLS, 1, folder)[:2], *_run(door, 2 * CALLS, CALLERS, folder)))
+        for name, endpoint in endpoints.items():
+            rounds[name].append((*_run(endpoint, CALLS, 1, folder)[:2], *_run(endpoint, 2 * CALLS, CALLERS, folder)))
     figures = [Figures(*np.median(each, axis=0)) for each in rounds.values()]
     print(f"\n{'':30}{'one call at a time':>22}{f'{CALLERS} callers':>33}")
     print(f"{'':30}" + "".join(f"{name:>11}" for name in ("median µs", "p99 µs", "median µs", "p99 µs", "calls/s")))
-    for name, each in zip(doors, figures, strict=True):
+    for name, each in zip(endpoints, figures, strict=True):
         print(f"{name:30}" + "".join(f"{figure:11,.0f}" for figure in each))
     return figures
 
@@ -107,23 +107,23 @@ class Bench:
         self.policy = book(engine.plan, 1).row(0, named=True)
         self.expected = engine.quote(self.policy)["frequency"]
 
-    def _grpc(self) -> Door:
+    def _grpc(self) -> Endpoint:
         request = pb.QuoteRequest(policy=self.policy)
         with self.server.stub() as stub:
             reply = stub.Quote(request)
         assert reply.outputs["frequency"].number == self.expected
         url = f"http://{self.server.target}/rating.v1.RatingService/Quote"
-        return Door(url, request.SerializeToString(), reply.ByteSize())
+        return Endpoint(url, request.SerializeToString(), reply.ByteSize())
 
     def empty(self) -> list[bool]:
         grpc = self._grpc()
         with peers.empty_handler(1) as single, peers.empty_handler(4) as several:
-            doors = {
+            endpoints = {
                 "rating-engine, gRPC": grpc,
-                "empty handler, 1 thread": Door(single, grpc.request, 0),
-                "empty handler, 4 threads": Door(several, grpc.request, 0),
+                "empty handler, 1 thread": Endpoint(single, grpc.request, 0),
+                "empty handler, 4 threads": Endpoint(several, grpc.request, 0),
             }
-            ours, *empty = compare(doors, self.folder)
+            ours, *empty = compare(endpoints, self.folder)
         return [
             judge("median / the better empty handler's", ours.median / min(each.median for each in empty), most=1.1),
             judge("calls/s / the better empty handler's", ours.rate / max(each.rate for each in empty), least=0.85),
@@ -141,13 +141,13 @@ class Bench:
             grpc_request, grpc_size, grpc_value = peers.mlserver_grpc_exchange(grpc_port, self.policy)
             for value in (grpc_value, json.loads(rest_reply)["outputs"][0]["data"][0]):
                 assert math.isclose(value, self.expected, rel_tol=1e-12)
-            doors = {
+            endpoints = {
                 "rating-engine, gRPC": self._grpc(),
-                "MLServer, gRPC": Door(f"http://127.0.0.1:{grpc_port}{peers.INFER}", grpc_request, grpc_size),
-                "rating-engine, HTTP": Door(url, request, len(reply), is_grpc=False),
-                "MLServer, REST": Door(rest_url, rest_request, len(rest_reply), is_grpc=False),
+                "MLServer, gRPC": Endpoint(f"http://127.0.0.1:{grpc_port}{peers.INFER}", grpc_request, grpc_size),
+                "rating-engine, HTTP": Endpoint(url, request, len(reply), is_grpc=False),
+                "MLServer, REST": Endpoint(rest_url, rest_request, len(rest_reply), is_grpc=False),
             }
-            ours, theirs, http, rest = compare(doors, self.folder)
+            ours, theirs, http, rest = compare(endpoints, self.folder)
         latencies = zip(("median", "p99", "loaded median", "loaded p99"), ours, theirs, strict=False)
         return [
             judge("gRPC calls/s / MLServer's", ours.rate / theirs.rate, least=3),

@@ -21,7 +21,7 @@ MLSERVER = ROOT / "build" / "mlserver"
 # MLServer needs an older protobuf than ours. httptools makes its REST quicker.
 MLSERVER_PACKAGES = ["mlserver==1.7.1", "onnxruntime", "httptools"]
 # MLServer's tracing has only pre-releases, which pip cannot resolve unless they are named.
-MLSERVER_PACKAGES += [f"opentelemetry-instrumentation-{door}==0.67b1" for door in ("fastapi", "grpc")]
+MLSERVER_PACKAGES += [f"opentelemetry-instrumentation-{protocol}==0.67b1" for protocol in ("fastapi", "grpc")]
 INFER = "/inference.GRPCInferenceService/ModelInfer"
 
 # Only MLServer's environment has its messages, so it encodes the request and decodes the reply.

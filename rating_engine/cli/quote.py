@@ -61,8 +61,7 @@ def _outcome(answer: Quote) -> str:
     lines = [f"Status: {answer.status}"]
     for name, value in answer.items():
         items = {f"{name}[{key}]": item for key, item in value.items()} if isinstance(value, dict) else {name: value}
-        lines += [
-            f"{label} = {json_value(item) if isinstance(item, Decimal) else item}" for label, item in items.items()
-        ]
+        for label, item in items.items():
+            lines.append(f"{label} = {json_value(item) if isinstance(item, Decimal) else item}")
     lines += [f"Reason: {reason}" for reason in answer.reasons]
     return "\n".join(lines + [f"Note: {note}" for note in answer.notes])

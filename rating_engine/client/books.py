@@ -1,4 +1,4 @@
-"""A frame cut into messages for the Score call, and the replies joined again."""
+"""Books as Arrow IPC streams: a frame cut into messages for the Score call, and the replies joined again."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -7,7 +7,6 @@ import polars as pl
 import pyarrow as pa
 
 from rating_engine import frames
-from rating_engine.client.arrow import from_ipc, to_ipc
 from rating_engine.client.errors import ServiceError
 from rating_engine.plan.schema import Input
 from rating_engine.results import STATUSES
@@ -15,6 +14,18 @@ from rating_engine.results import STATUSES
 Exchange = Callable[[Iterator[bytes]], Iterator[bytes]]
 _STATUS = pl.Enum(STATUSES)
 _FILL = 0.8  # of a message, since rows differ in size
+
+
+def to_ipc(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    data: bytes = sink.getvalue().to_pybytes()
+    return data
+
+
+def from_ipc(data: bytes) -> pa.Table:
+    return pa.ipc.open_stream(data).read_all()
 
 
 def score_remotely(frame: Any, inputs: Sequence[Input], max_bytes: int, max_rows: int, exchange: Exchange) -> Any:
@@ -35,7 +46,7 @@ def score_remotely(frame: Any, inputs: Sequence[Input], max_bytes: int, max_rows
 
 
 def _columns_to_send(frame: Any, inputs: Sequence[Input]) -> pa.Table:
-    """Other columns' values stay here. Their names go if an input is absent, since one may be its misspelling."""
+    """The plan's inputs. If one is absent, the other columns go too, as nulls, so a misspelt name can be reported."""
     names, labels = frames.column_names(frame), [each.label for each in inputs]
     if repeated := [label for label in labels if names.count(label) > 1]:
         raise ServiceError("INVALID_ARGUMENT", "is the name of more than one column", repeated[0])
@@ -51,7 +62,7 @@ def _cut(book: pa.Table, max_bytes: int, max_rows: int) -> Iterator[bytes]:
     start, rows = 0, 4096
     while True:
         part = book.slice(start, min(rows, max_rows, book.num_rows - start))
-        columns = [pa.chunked_array(map(_own_bytes, column.chunks)) if len(part) else column for column in part]
+        columns = [pa.chunked_array(map(_compact, column.chunks)) if len(part) else column for column in part]
         message = to_ipc(pa.table(columns, part.column_names) if columns else part)
         rows = max(int(len(part) * _FILL * max_bytes / len(message)), 1)
         if len(message) <= max_bytes:
@@ -63,8 +74,8 @@ def _cut(book: pa.Table, max_bytes: int, max_rows: int) -> Iterator[bytes]:
             raise ServiceError("RESOURCE_EXHAUSTED", f"row {start + 1} is larger than the server's limit for a message")
 
 
-def _own_bytes(array: pa.Array) -> pa.Array:
-    """A slice of views, or of a dictionary's codes, would take all of the column's text along."""
+def _compact(array: pa.Array) -> pa.Array:
+    """Copies out a slice's text. A slice of views or dictionary codes would be sent with the whole column's."""
     # Two steps, because Arrow cannot decode a dictionary of views, which is what a Polars categorical is.
     for decoded in (False, True):
         if (plain := _plain(array.type, decoded)) != array.type:

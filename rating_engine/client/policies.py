@@ -17,7 +17,7 @@ MAX_DEPTH = 16  # of objects and lists, the policy itself included
 
 
 class _Unset:
-    """No input type reads this. Taking an unset Value for null would price a client's slip with the default."""
+    """A Value with no kind set, which every input refuses. As null, it would silently take the input's default."""
 
     def __repr__(self) -> str:
         return "a Value with no kind set"

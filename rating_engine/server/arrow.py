@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rating_engine.client.arrow import from_ipc
+from rating_engine.client.books import from_ipc
 from rating_engine.client.errors import ServiceError, bad_request
 from rating_engine.client.policies import MAX_DEPTH
 from rating_engine.server.settings import MAX_ARROW_ROWS

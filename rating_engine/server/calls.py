@@ -1,4 +1,4 @@
-"""The life of one call, through either door: who may come in, how many at once, and the record that it leaves."""
+"""What every call goes through, over gRPC or HTTP: authentication, the limits on calls in flight, logs and metrics."""
 
 import threading
 import time
@@ -9,7 +9,7 @@ from rating_engine.client.errors import ServiceError, status_name
 from rating_engine.errors import PolicyError
 from rating_engine.result_schema import PlanId
 from rating_engine.server import metrics
-from rating_engine.server.logs import log, whereabouts
+from rating_engine.server.logs import log, traceback_fields
 from rating_engine.server.security import Security
 from rating_engine.server.settings import Settings
 
@@ -19,21 +19,23 @@ INLINE_BYTES = 16 * 1024  # a larger quote is answered on another thread, so as 
 
 
 class OverloadError(ServiceError):
-    """Unlike the other limits, this one passes, so the call is worth sending again."""
+    """Too many calls are in flight. Unlike a request that is too large, this call may succeed if it is sent again."""
 
 
-class Places:
+class Slots:
     """A limit on calls in flight. Past it a call is refused at once, since a queue would only make it late."""
 
-    def __init__(self, limit: int, of: str) -> None:
-        self._limit, self._of = limit, of
+    def __init__(self, limit: int, description: str) -> None:
+        self._limit, self._description = limit, description
         self._taken = 0
         self._lock = threading.Lock()
 
     def take(self) -> None:
         with self._lock:
             if self._taken >= self._limit:
-                raise OverloadError("RESOURCE_EXHAUSTED", f"the server is at its limit of {self._limit} {self._of}")
+                raise OverloadError(
+                    "RESOURCE_EXHAUSTED", f"the server is at its limit of {self._limit} {self._description}"
+                )
             self._taken += 1
 
     def release(self) -> None:
@@ -43,14 +45,14 @@ class Places:
 
 @dataclass(slots=True, eq=False)
 class Call:
-    door: str
+    protocol: str
     method: str
     request_id: str
     started: float
     deadline: float = float("inf")  # both as time.time() gives them
     plan: PlanId | None = None
     policies: int = 0
-    place: Places | None = None
+    slots: Slots | None = None
 
     def check_deadline(self) -> None:
         if time.time() > self.deadline:
@@ -61,33 +63,33 @@ class Call:
         return self.plan._asdict() if self.plan else {}
 
 
-class Gate:
+class CallTracker:
     def __init__(self, settings: Settings, security: Security) -> None:
         self._authenticate = security.authenticate
         self._log_calls = settings.log_calls
-        self._calls = Places(settings.max_calls, "calls in flight")
-        # Books and batches have their own places, so that they cannot crowd quotes out.
-        self._places = dict.fromkeys(BULK_METHODS, Places(settings.max_bulk_calls, "batches and streams in flight"))
-        self._places["Metrics"] = Places(8, "scrapes in flight")  # they matter most when the server is full
+        self._calls = Slots(settings.max_calls, "calls in flight")
+        # Books and batches have their own slots, so that they cannot crowd quotes out.
+        self._slots = dict.fromkeys(BULK_METHODS, Slots(settings.max_bulk_calls, "batches and streams in flight"))
+        self._slots["Metrics"] = Slots(8, "scrapes in flight")  # metrics must be readable under overload
 
-    def enter(self, call: Call, authorization: str) -> None:
+    def admit(self, call: Call, authorization: str) -> None:
         self._authenticate(authorization)
-        places = self._places.get(call.method, self._calls)
-        places.take()
-        call.place = places
+        slots = self._slots.get(call.method, self._calls)
+        slots.take()
+        call.slots = slots
 
-    def leave(self, call: Call, code: str = "OK") -> None:
-        if call.place:
-            call.place.release()
+    def finish(self, call: Call, code: str = "OK") -> None:
+        if call.slots:
+            call.slots.release()
         seconds = max(time.time() - call.started, 0)
-        metrics.count_call(call.door, call.method, code, seconds)
+        metrics.count_call(call.protocol, call.method, code, seconds)
         if self._log_calls or code != "OK":
             plan, version, _ = call.plan or (None, None, None)
             log(
                 "info" if code == "OK" else "warning",
                 "call",
                 request_id=call.request_id[:MAX_REQUEST_ID] or None,
-                door=call.door,
+                door=call.protocol,
                 method=call.method,
                 code=code,
                 plan=plan,
@@ -101,7 +103,7 @@ class Gate:
         if isinstance(error, PolicyError | ServiceError):
             shown = error
         else:
-            log("error", "internal_error", request_id=call.request_id[:MAX_REQUEST_ID], **whereabouts(error))
+            log("error", "internal_error", request_id=call.request_id[:MAX_REQUEST_ID], **traceback_fields(error))
             shown = ServiceError("INTERNAL", "the server met an internal error, and has logged where")
-        self.leave(call, status_name(shown))
+        self.finish(call, status_name(shown))
         return shown

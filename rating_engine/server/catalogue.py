@@ -1,4 +1,4 @@
-"""Which version of which plan answers a request. It decides, and loads nothing."""
+"""Chooses which version of which plan answers a request."""
 
 import re
 from collections.abc import Iterable
@@ -54,7 +54,7 @@ class Version(NamedTuple):
         return {**self.id._asdict(), **dates, "withdrawn": self.state == "withdrawn"}
 
     def conflict(self, held: "Version") -> str:
-        """Why this newcomer cannot be served beside a version that is already held, if it cannot."""
+        """Why this new version cannot be served beside a version that is already held, if it cannot."""
         if held.id.plan != self.id.plan or held.id == self.id:
             return ""
         if held.id.version == self.id.version:

@@ -1,4 +1,4 @@
-"""The plan files being served, and the versions that they have added up to so far."""
+"""The plan files being served, and every version that has been read from them since the start."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -22,7 +22,7 @@ class PlanFile(NamedTuple):
 
 
 class PlanFolder:
-    """Reads a folder, or one file, again and again. A version, once held, is never lost or changed.
+    """Reads a folder, or one file, at each `scan`. A version, once held, is never lost or changed.
 
     `verify` is run on each new plan, and rejects it by raising.
     """
@@ -42,8 +42,8 @@ class PlanFolder:
     def paths_of(self, version: Version) -> list[Path]:
         return [path for path, file in self.files.items() if file.version and file.version.id == version.id]
 
-    def conflict(self, newcomer: Version) -> str:
-        return next(filter(None, map(newcomer.conflict, self.versions.values())), "")
+    def conflict(self, new: Version) -> str:
+        return next(filter(None, map(new.conflict, self.versions.values())), "")
 
     def scan(self) -> bool:
         """Takes in whatever has changed, and says whether anything had."""
@@ -53,7 +53,7 @@ class PlanFolder:
             files[Path(error.filename)] = PlanFile((), fault=f"cannot be read: {error.strerror}")
 
         for path in sorted(self._paths(unreadable)):
-            with suppress(OSError):  # it went while we looked
+            with suppress(OSError):  # it was deleted during the scan
                 files[path] = self._read(path)
         stamps = {path: file.stamp for path, file in files.items()}
         if stamps == {path: file.stamp for path, file in self.files.items()}:
@@ -92,7 +92,7 @@ class PlanFolder:
         return PlanFile(stamp, version._replace(state="withdrawn" if withdrawn else "active"), plan)
 
     def _admit_all(self) -> None:
-        """Withdrawals come first, since they may clear the way for a newcomer, and then the oldest files."""
+        """Withdrawals come first, since they may clear the way for a new version, and then the oldest files."""
         found = [(path, file.version, file.plan) for path, file in self.files.items() if file.version and file.plan]
         withdrawn = {version.id for _, version, _ in found if version.state == "withdrawn"}
         found.sort(key=lambda each: (each[1].id not in withdrawn, self.files[each[0]].stamp))
@@ -104,12 +104,12 @@ class PlanFolder:
                 self.conflicts[path] = conflict
                 continue
             key = version.id.content_hash
-            self._step_down(self.versions.get(self._sources.get(path, "")), version)
+            self._withdraw_overwritten(self.versions.get(self._sources.get(path, "")), version)
             self.versions[key], self._sources[path] = version, key
             self.plans.setdefault(key, plan)
 
-    def _step_down(self, old: Version | None, new: Version) -> None:
-        """Copying an earlier undated version over a later one's file is a rollback, so the later gives way."""
+    def _withdraw_overwritten(self, old: Version | None, new: Version) -> None:
+        """Copying an earlier undated version over a later one's file is a rollback, so the later is withdrawn."""
         if old and old.id.plan == new.id.plan and not old.new_business and not self.paths_of(old):
             self.versions[old.id.content_hash] = old._replace(state="withdrawn")
 

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import grpc
 
 from rating_engine.client.errors import DETAILS_KEY, ServiceError, bad_request, to_status
-from rating_engine.server.calls import BULK_METHODS, INLINE_BYTES, Call, Gate
+from rating_engine.server.calls import BULK_METHODS, INLINE_BYTES, Call, CallTracker
 from rating_engine.server.settings import SLOW_REQUEST_SECONDS, Settings
 
 cygrpc: Any = import_module("grpc._cython.cygrpc")
@@ -40,35 +40,41 @@ class _Arriving(NamedTuple):
 
 class UnaryLoop:
     def __init__(
-        self, server: grpc.Server, service: str, handlers: Mapping[str, Handler], gate: Gate, settings: Settings
+        self,
+        server: grpc.Server,
+        service: str,
+        handlers: Mapping[str, Handler],
+        tracker: CallTracker,
+        settings: Settings,
     ) -> None:
-        """Must come before the server starts."""
+        """Call this before the server starts."""
         self._server = server._cy_server  # type: ignore[attr-defined]
-        self._gate = gate
+        self._tracker = tracker
         self._queue = cygrpc.CompletionQueue()
         self._server.register_completion_queue(self._queue)
         self._methods = [_Method(f"/{service}/{name}", name, handler) for name, handler in handlers.items()]
         for method in self._methods:
             self._server.register_method(method.path)
-        # With more openings than places, the calls past the limit are seen and refused instead of queueing unseen.
-        self._openings = 2 * settings.max_calls + 64
+        # gRPC hands over only calls that were requested. Requesting more than the limit lets us refuse the excess
+        # at once, instead of leaving it in gRPC's queue.
+        self._backlog = 2 * settings.max_calls + 64
         self._arriving: dict[Call, Any] = {}
         self._pool = ThreadPoolExecutor(2, "batch")
         self._accepting = threading.Lock()
         self._open = True
 
     def start(self) -> None:
-        """Must come after the server starts."""
-        for method in self._methods * self._openings:
-            self._invite(method)
+        """Call this after the server starts."""
+        for method in self._methods * self._backlog:
+            self._request_call(method)
         threading.Thread(target=self._run, name="unary", daemon=True).start()
 
     def close(self) -> None:
-        """Must come before the server stops. The calls that have arrived are still answered."""
+        """Call this before the server stops. The calls that have arrived are still answered."""
         with self._accepting:
             self._open = False
 
-    def _invite(self, method: _Method) -> None:
+    def _request_call(self, method: _Method) -> None:
         with self._accepting:
             if self._open:
                 self._server.request_registered_call(self._queue, self._queue, method.path, method)
@@ -92,13 +98,13 @@ class UnaryLoop:
                 self._answer(tag, request)
         elif type(tag) is _Method and event.success:
             self._accept(event, tag)
-            self._invite(tag)
+            self._request_call(tag)
 
     def _accept(self, event: Any, method: _Method) -> None:
         metadata = dict(event.invocation_metadata)
         call = Call("grpc", method.name, metadata.get("x-request-id", ""), time.time(), event.call_details.deadline)
         try:
-            self._gate.enter(call, metadata.get("authorization", ""))
+            self._tracker.admit(call, metadata.get("authorization", ""))
         except ServiceError as error:
             self._refuse(event.call, call, error)
             return
@@ -117,11 +123,11 @@ class UnaryLoop:
         except Exception as error:
             self._refuse(rpc, call, error)
             return
-        self._gate.leave(call)
+        self._tracker.finish(call)
         _send(rpc, cygrpc.SendMessageOperation(reply, 0), cygrpc.SendStatusFromServerOperation(None, 0, b"", 0))
 
     def _refuse(self, rpc: Any, call: Call, error: Exception) -> None:
-        status = to_status(self._gate.fail(call, error), call.plan_fields)
+        status = to_status(self._tracker.fail(call, error), call.plan_fields)
         details = ((DETAILS_KEY, status.SerializeToString()),)
         _send(rpc, cygrpc.SendStatusFromServerOperation(details, status.code, status.message.encode(), 0))
 

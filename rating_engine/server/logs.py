@@ -27,7 +27,7 @@ def log(level: str, event: str, **fields: Any) -> None:
     _waiting.append((time.time(), level, event, fields))
 
 
-def whereabouts(error: BaseException) -> dict[str, Any]:
+def traceback_fields(error: BaseException) -> dict[str, Any]:
     """An exception's type and frames, without its text."""
     frames = traceback.extract_tb(error.__traceback__)
     return {"exception": type(error).__name__, "frames": [f"{at.filename}:{at.lineno} {at.name}" for at in frames]}
@@ -80,5 +80,5 @@ class _LibraryLog(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         error = record.exc_info[1] if record.exc_info else None
-        fields = whereabouts(error) if error else {"message": ascii(record.getMessage())[1:-1]}
+        fields = traceback_fields(error) if error else {"message": ascii(record.getMessage())[1:-1]}
         log(record.levelname.lower(), "library", logger=record.name, **fields)

@@ -1,6 +1,6 @@
-"""Prometheus metrics. Workers count in files that any of them can add up, and that outlive a worker that dies.
+"""Prometheus metrics. Each worker counts in files, so any worker can report the totals, even of those that died.
 
-Labels hold only the server's and the plans' own words, never a caller's.
+Label values come from the server and its plans, never from a request.
 """
 
 import os
@@ -34,8 +34,8 @@ _seconds = cache(
 )
 
 
-class Overview(NamedTuple):
-    """What only the supervisor knows."""
+class SupervisorState(NamedTuple):
+    """What the supervisor sends each worker: the versions to serve, and its own counts for the metrics."""
 
     versions: tuple[Version, ...] = ()
     rejected_files: int = 0
@@ -71,13 +71,13 @@ class PlanMetrics:
         return next((name for name in (field, _ITEM.sub("", field)) if name in self._fields), "(other)")
 
 
-def count_call(door: str, method: str, code: str, seconds: float) -> None:
-    _calls(door, method, code).inc()
-    _seconds(door, method).observe(seconds)
+def count_call(protocol: str, method: str, code: str, seconds: float) -> None:
+    _calls(protocol, method, code).inc()
+    _seconds(protocol, method).observe(seconds)
 
 
-def exposition(overview: Overview) -> bytes:
+def exposition(state: SupervisorState) -> bytes:
     registry = CollectorRegistry()
     MultiProcessCollector(registry, os.environ["PROMETHEUS_MULTIPROC_DIR"])  # type: ignore[no-untyped-call]
-    registry.register(overview)
+    registry.register(state)
     return generate_latest(registry)

@@ -24,11 +24,11 @@ def publish(source: Path, root: Path) -> tuple[Version, list[Version]]:
         if conflict := folder.conflict(version):
             raise RatingError(f"{source}: {conflict}")
         copies = folder.paths_of(version)
-        shelved = [path for path in copies if _is_withdrawn(folder, path)]
-        if copies == shelved:
+        withdrawn = [path for path in copies if _is_withdrawn(folder, path)]
+        if copies == withdrawn:
             suffix = ".pb" if source.suffix.lower() == ".pb" else ".json"
             plan.save(_free_path(root, str(version.id).replace(" ", "-").lstrip(".")[:60], suffix))
-        for path in shelved:
+        for path in withdrawn:
             path.unlink()
         return version, _active(folder, plan.name)
 
@@ -52,7 +52,7 @@ def withdraw(root: Path, name: str, label: str) -> tuple[Version, list[Version]]
 
 @contextmanager
 def _locked(root: Path) -> Iterator[PlanFolder]:
-    """Two publishers must not both find the way clear."""
+    """Without the lock, two publishers could each pass the check for conflicts and then conflict."""
     descriptor = os.open(root, os.O_RDONLY | os.O_DIRECTORY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)

@@ -1,4 +1,4 @@
-"""TLS and bearer tokens, shared by both doors. Their files are read again when they change."""
+"""TLS and bearer tokens, shared by gRPC and HTTP. Their files are read again when they change."""
 
 import hashlib
 import ssl
@@ -30,7 +30,7 @@ class Security:
                 raise ServiceError("UNAUTHENTICATED", "send a valid token as `authorization: Bearer <token>`")
 
     def refresh(self) -> None:
-        """Takes in renewed files. Ones that cannot be used, such as a new key beside an old certificate, wait."""
+        """Loads changed files. If they are unusable, such as a new key beside an old certificate, the old ones stay."""
         try:
             contents = self._read()
         except OSError:

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from rating_engine import frames
-from rating_engine.client.arrow import to_ipc
+from rating_engine.client.books import to_ipc
 from rating_engine.client.errors import ServiceError
 from rating_engine.errors import PolicyError
 from rating_engine.plan.checks import check_plan
@@ -20,7 +20,7 @@ from rating_engine.scoring.engine import load
 from rating_engine.server.arrow import read_book
 from rating_engine.server.calls import Call
 from rating_engine.server.catalogue import Catalogue, Choice, Version
-from rating_engine.server.metrics import Overview, PlanMetrics
+from rating_engine.server.metrics import PlanMetrics, SupervisorState
 from rating_engine.server.settings import MAX_ARROW_ROWS, Settings
 from rating_engine.worksheet import Worksheet
 
@@ -83,7 +83,7 @@ class ServedPlan:
 class Service:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.overview = Overview()
+        self.state = SupervisorState()
         self.catalogue = Catalogue()
         self.draining = False
         self._plans: dict[str, ServedPlan] = {}
@@ -92,11 +92,11 @@ class Service:
     def ready(self) -> bool:
         return self.catalogue.ready and not self.draining
 
-    def install(self, overview: Overview, plans: Mapping[str, Plan]) -> None:
+    def install(self, state: SupervisorState, plans: Mapping[str, Plan]) -> None:
         """Loads new plans, by content hash, and only then lets calls choose them."""
         for key, plan in plans.items():
             self._plans[key] = ServedPlan(plan)
-        self.overview, self.catalogue = overview, Catalogue(overview.versions)
+        self.state, self.catalogue = state, Catalogue(state.versions)
 
     def choose(self, call: Call, choice: Choice) -> ServedPlan:
         call.check_deadline()
@@ -110,7 +110,7 @@ class Service:
     def quote_batch(
         self, call: Call, choice: Choice, policies: Iterable[Mapping[str, Any]], count: int, explain: bool
     ) -> Iterable[Answer]:
-        """Answers lazily, so that a door can encode each and let it go."""
+        """Answers lazily, so that each answer can be encoded and freed before the next."""
         if count > (limit := self.settings.max_batch_policies):
             raise ServiceError("RESOURCE_EXHAUSTED", f"the batch has {count:,} policies, and the limit is {limit:,}")
         plan = self.choose(call, choice)

@@ -1,10 +1,10 @@
-"""What `serve` can be told. The command line's help says what each setting means."""
+"""The settings of `serve`. The command line's help says what each setting means."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
 
 MAX_ARROW_ROWS = 1_000_000
-SLOW_REQUEST_SECONDS = 10  # for a request to arrive, once it holds a place
+SLOW_REQUEST_SECONDS = 10  # for a request to arrive, once its call is admitted
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,11 @@
 
 import os
 import signal
+import socket
 import time
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
-from socket import socket
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -14,11 +14,10 @@ from rating_engine.errors import RatingError
 from rating_engine.plan.schema import Plan
 from rating_engine.server import logs
 from rating_engine.server.catalogue import Version
-from rating_engine.server.crew import Worker, stop_all
 from rating_engine.server.folder import PlanFolder
 from rating_engine.server.logs import log
-from rating_engine.server.metrics import Overview
-from rating_engine.server.ports import claim
+from rating_engine.server.metrics import SupervisorState
+from rating_engine.server.processes import WorkerProcess, stop_all
 from rating_engine.server.security import Security
 from rating_engine.server.settings import Settings
 
@@ -28,7 +27,7 @@ _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
 class _Stop(BaseException):
-    """Raised by a signal, so that even a slow load gives way to it."""
+    """Raised by a signal handler, so that it interrupts even a slow load."""
 
 
 def serve(settings: Settings) -> None:
@@ -38,9 +37,9 @@ def serve(settings: Settings) -> None:
     if len(set(ports)) < len(ports):
         raise RatingError("--port, --http-port and --probe-port must differ")
     with ExitStack() as stack:
-        holder = stack.enter_context(claim(settings, settings.port, shared=settings.workers > 1))
+        holder = stack.enter_context(reserve_port(settings, settings.port, shared=settings.workers > 1))
         http, probe = (
-            None if port is None else stack.enter_context(claim(settings, port))
+            None if port is None else stack.enter_context(reserve_port(settings, port))
             for port in (settings.http_port, settings.probe_port)
         )
         # Workers inherit these. gRPC's own lines are not JSON, and it writes one for each failed handshake.
@@ -51,17 +50,41 @@ def serve(settings: Settings) -> None:
         Supervisor(replace(settings, port=holder.getsockname()[1]), http, probe).run()
 
 
+def reserve_port(settings: Settings, port: int, *, shared: bool = False) -> socket.socket:
+    """A socket that holds the port without listening, so that callers are turned away until a worker is ready.
+
+    Several gRPC workers can share a port only with SO_REUSEPORT, which would also let a second server share it
+    unnoticed. So the port is first tested with an exclusive listener. The socket returned makes that test fail for any
+    server that starts later.
+    """
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        with socket.create_server((settings.host, port), family=family) as test:
+            address = test.getsockname()
+        holder = socket.socket(family)
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        if shared:
+            holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEPORT, 1)
+        holder.bind(address)
+        if shared:
+            holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 0)
+    except OSError as error:
+        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "the host is unknown"
+        raise RatingError(f"cannot listen on {settings.address(port)}: {reason}") from error
+    return holder
+
+
 def _verify(plan: Plan) -> None:
-    from rating_engine.scoring.engine import load  # imported late, while the workers import it too
+    from rating_engine.scoring.engine import load  # imported late, so that the workers start meanwhile
 
     load(plan).warm()
 
 
 class Supervisor:
-    def __init__(self, settings: Settings, http: socket | None, probe: socket | None) -> None:
+    def __init__(self, settings: Settings, http: socket.socket | None, probe: socket.socket | None) -> None:
         self._settings, self._sockets = settings, (http, probe)
         self._folder = PlanFolder(settings.plans, _verify)
-        self._workers: list[Worker] = []
+        self._workers: list[WorkerProcess] = []
         self._restarts = 0
         self._stopping = False
         self._served: dict[str, Version] = {}
@@ -91,7 +114,7 @@ class Supervisor:
     def _start(self) -> None:
         settings, folder = self._settings, self._folder
         for _ in range(settings.workers):
-            self._workers.append(Worker(settings, *self._sockets))
+            self._workers.append(WorkerProcess(settings, *self._sockets))
         folder.scan()
         # Which of two conflicting files came first is not known now, and a guess could serve the wrong rates.
         if faults := folder.conflicts or (not folder.versions and folder.rejected):
@@ -117,7 +140,7 @@ class Supervisor:
                 scanned = time.monotonic()
 
     def _reload(self) -> None:
-        """Every worker loads a newcomer before any prefers it, so a hash given by one can be pinned at another."""
+        """Stages a new version in every worker before it is active in any, so that each knows every hash given out."""
         versions = self._folder.versions
         if staged := {key: each._replace(state="staged") for key, each in versions.items() if key not in self._served}:
             self._send(self._workers, self._served | staged)
@@ -130,17 +153,17 @@ class Supervisor:
                 continue
             log("error", "worker_died", worker=dead.process.pid, exit_code=exit_code)
             self._restarts += 1
-            self._workers[index] = worker = Worker(self._settings, *self._sockets)
+            self._workers[index] = worker = WorkerProcess(self._settings, *self._sockets)
             self._send([each for each in self._workers if each.process.is_alive()], self._served)
             if worker.process.is_alive():
                 log("info", "worker_started", worker=worker.process.pid)
             else:
                 time.sleep(1)
 
-    def _send(self, workers: list[Worker], versions: dict[str, Version]) -> bool:
-        overview = Overview(tuple(versions.values()), len(self._folder.rejected), self._restarts)
+    def _send(self, workers: list[WorkerProcess], versions: dict[str, Version]) -> bool:
+        state = SupervisorState(tuple(versions.values()), len(self._folder.rejected), self._restarts)
         for worker in workers:
-            worker.send(overview, self._folder.plans)
+            worker.send(state, self._folder.plans)
         confirmations = [worker.confirm() for worker in workers]
         return all(confirmations)
 

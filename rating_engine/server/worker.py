@@ -1,4 +1,4 @@
-"""One worker process: it holds the engines that the supervisor sends, and answers through both doors."""
+"""One worker process: it holds the engines that the supervisor sends, and answers over gRPC and HTTP."""
 
 import gc
 import os
@@ -11,9 +11,9 @@ from socket import socket
 
 from rating_engine.errors import RatingError
 from rating_engine.server import logs
-from rating_engine.server.calls import Gate
-from rating_engine.server.grpc_door import GrpcDoor
-from rating_engine.server.http_door import HttpDoor, ProbeDoor
+from rating_engine.server.calls import CallTracker
+from rating_engine.server.grpc_server import GrpcServer
+from rating_engine.server.http_app import HttpApp, ProbeApp
 from rating_engine.server.http_server import HttpServer
 from rating_engine.server.security import Security
 from rating_engine.server.service import Service
@@ -36,7 +36,7 @@ def work(settings: Settings, supervisor: Connection, http: socket | None, probe:
         logs.log("error", "worker_failed", reason=str(error))
         status = 2
     except Exception as error:
-        logs.log("error", "worker_failed", **logs.whereabouts(error))
+        logs.log("error", "worker_failed", **logs.traceback_fields(error))
         status = 2
     logs.finish()
     os._exit(status)  # past the drain, a thread that is still busy must not keep the process alive
@@ -46,14 +46,14 @@ def _serve(
     settings: Settings, supervisor: Connection, http: socket | None, probe: socket | None, stopping: threading.Event
 ) -> None:
     service, security = Service(settings), Security(settings)
-    gate = Gate(settings, security)
+    tracker = CallTracker(settings, security)
     if not _install(service, supervisor):
         return
     gc.freeze()  # later collections then skip the libraries and the first plans
-    grpc_door = GrpcDoor(service, gate, security)
-    http_server = HttpServer(HttpDoor(service, gate), http, settings, security.http_context()) if http else None
+    grpc_server = GrpcServer(service, tracker, security)
+    http_server = HttpServer(HttpApp(service, tracker), http, settings, security.http_context()) if http else None
     if probe:
-        HttpServer(ProbeDoor(service), probe, settings, None)  # it answers until the process ends
+        HttpServer(ProbeApp(service), probe, settings, None)  # it answers until the process ends
     _confirm(supervisor)
 
     ticks = 0
@@ -61,30 +61,30 @@ def _serve(
         if supervisor.poll(_TICK_SECONDS):
             if not _install(service, supervisor):
                 break
-            grpc_door.report_readiness()
+            grpc_server.report_readiness()
             _confirm(supervisor)
         if (ticks := ticks + 1) % _TICKS_PER_REFRESH == 0:
             security.refresh()
 
     service.draining = True
-    grpc_door.report_readiness()
+    grpc_server.report_readiness()
     if http_server:
         http_server.stop()
-    grpc_door.stop().wait(settings.drain_seconds + 1)
+    grpc_server.stop().wait(settings.drain_seconds + 1)
     if http_server:
         http_server.join()
 
 
 def _confirm(supervisor: Connection) -> None:
-    with suppress(OSError):  # it has gone, which the next `_install` finds
+    with suppress(OSError):  # the supervisor has exited; the next `_install` notices
         supervisor.send(True)
 
 
 def _install(service: Service, supervisor: Connection) -> bool:
     """False if the supervisor has gone. A worker left behind would go on quoting old rates, so it stops."""
     try:
-        overview, plans = supervisor.recv()
+        state, plans = supervisor.recv()
     except (EOFError, OSError):
         return False
-    service.install(overview, plans)
+    service.install(state, plans)
     return True

@@ -11,8 +11,8 @@ import rating_engine
 from rating_engine import DeclinedError, PolicyError
 from rating_engine.client import Client, ServiceError
 from rating_engine.plan.files import parse_plan
-from rating_engine.server.ports import claim
 from rating_engine.server.settings import Settings
+from rating_engine.server.supervisor import reserve_port
 from tests.server.plans import HOUSEHOLD, POLICY, household, motor, premium
 
 
@@ -119,7 +119,7 @@ def test_other_failures_give_their_status(client, tmp_path):
     with pytest.raises(ServiceError, match="no plan 'boat'") as caught:
         client.quote(POLICY, "boat")
     assert caught.value.status == "NOT_FOUND"
-    with claim(Settings(tmp_path), 0) as silent, Client(f"127.0.0.1:{silent.getsockname()[1]}") as nobody:
+    with reserve_port(Settings(tmp_path), 0) as silent, Client(f"127.0.0.1:{silent.getsockname()[1]}") as nobody:
         with pytest.raises(ServiceError, match=nobody.target) as caught:
             nobody.quote(POLICY)
         assert caught.value.status == "UNAVAILABLE"

@@ -1,4 +1,4 @@
-"""statsmodels and glum on real policies, from the fit to every door of the engine."""
+"""statsmodels and glum on real policies, from the fit to every interface of the engine."""
 
 import subprocess
 import sys
@@ -65,7 +65,7 @@ def test_glm1_gives_the_papers_out_of_sample_deviance(shared_data, policies):
     np.testing.assert_allclose(expected, refit.expected_claims[test.IDpol], rtol=1e-6)
 
 
-def test_frequency_and_severity_give_the_same_answers_through_every_door(shared_data, policies, tmp_path):
+def test_frequency_and_severity_give_the_same_answers_through_every_interface(shared_data, policies, tmp_path):
     claims = pd.read_parquet(shared_data / "policies" / "freMTPL2sev.parquet").astype({"IDpol": int})
     claims = claims.merge(policies, on="IDpol")
     frequency = poisson(
@@ -97,8 +97,8 @@ def test_frequency_and_severity_give_the_same_answers_through_every_door(shared_
 
     sample = policies[[declared.label for declared in engine.plan.inputs]].iloc[::500].to_dict("records")
     with serve(plan) as server, server.client() as client:
-        for door in (engine.quote, client.quote):
-            assert np.array_equal([[quote[name] for name in outputs] for quote in map(door, sample)], scored[::500])
+        for price in (engine.quote, client.quote):
+            assert np.array_equal([[quote[name] for name in outputs] for quote in map(price, sample)], scored[::500])
         assert np.array_equal(client.score(policies)[outputs], scored)
         command("parity", plan, "--target", server.target)
 

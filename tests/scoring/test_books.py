@@ -183,7 +183,7 @@ def test_a_pandas_column_of_python_strings_is_read_as_in_a_quote(odd):
     assert result["y"].fillna(-1).tolist() == [2, 1, 0, -1, *[2, 1, 0] * 50]
 
 
-def test_the_bands_of_a_cut_are_levels_through_every_door():
+def test_the_bands_of_a_cut_are_levels_through_every_interface():
     engine, bands = load(level_plan(["(0, 2]", "(2, 4]"])), pd.cut([3, 1], [0, 2, 4])
     assert [engine.quote({"x": band})["y"] for band in bands] == [1, 0]
     for column in (bands, bands.astype(object), pd.IntervalIndex(bands)):

@@ -11,7 +11,7 @@ from decimal import Decimal
 import grpc
 import pyarrow as pa
 
-from rating_engine.client.arrow import from_ipc, to_ipc
+from rating_engine.client.books import from_ipc, to_ipc
 from rating_engine.generated import service_pb2 as pb
 from tests.server.plans import POLICY
 

@@ -2,7 +2,7 @@ import pytest
 
 from rating_engine.client import PlanId, ServiceError
 from rating_engine.server.catalogue import Catalogue, Version
-from rating_engine.server.json_forms import Options
+from rating_engine.server.http_methods import Options
 
 
 def version(label, new_business="", renewal="", state="active", name="motor", content=None):
@@ -78,7 +78,7 @@ def test_a_plan_whose_versions_are_all_withdrawn_needs_a_pin():
 
 
 @pytest.mark.parametrize(
-    ("held", "newcomer", "words"),
+    ("held", "new", "words"),
     [
         (version("1"), version("1", content="other"), "other content"),
         (version("1", state="withdrawn"), version("1", content="other"), "other content"),
@@ -88,8 +88,8 @@ def test_a_plan_whose_versions_are_all_withdrawn_needs_a_pin():
         (version("1", "2027-01-01", "2027-03-01"), version("2", "2027-03-01"), "for renewal"),
     ],
 )
-def test_conflicts(held, newcomer, words):
-    assert words in newcomer.conflict(held)
+def test_conflicts(held, new, words):
+    assert words in new.conflict(held)
 
 
 def test_a_correction_may_take_the_dates_of_a_withdrawn_version():

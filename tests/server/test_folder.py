@@ -74,7 +74,7 @@ def test_a_mounted_kubernetes_volume_is_read_through_its_links(tmp_path):
     assert states(folder)["2"] == "active"
 
 
-def test_a_newcomer_that_ties_waits_until_its_rival_is_withdrawn(tmp_path):
+def test_a_new_version_that_ties_waits_until_its_rival_is_withdrawn(tmp_path):
     write(tmp_path / "b.json", motor("1", dates=["2027-01-01"]))
     folder = PlanFolder(tmp_path)
     folder.scan()

@@ -11,16 +11,16 @@ import pytest
 from google.protobuf.json_format import MessageToDict
 
 from rating_engine.client import ServiceError
-from rating_engine.client.arrow import to_ipc
+from rating_engine.client.books import to_ipc
 from rating_engine.errors import PolicyError
 from rating_engine.generated import service_pb2 as pb
 from rating_engine.parity.reference import Reference
 from rating_engine.plan.files import parse_plan
 from rating_engine.server.calls import Call
 from rating_engine.server.catalogue import Version
-from rating_engine.server.grpc_door import GrpcMethods
+from rating_engine.server.grpc_server import GrpcMethods
 from rating_engine.server.http_methods import Request, route
-from rating_engine.server.metrics import Overview
+from rating_engine.server.metrics import SupervisorState
 from rating_engine.server.service import Service
 from rating_engine.server.settings import Settings
 from tests.server.plans import HOUSEHOLD, POLICY, household, motor
@@ -35,7 +35,7 @@ PIECES = [b"\x00", b"\xff\xff\xff\x7f", b"NaN", b"1e999", b"-", b"9" * 20, b"nul
 def service(tmp_path_factory):
     served = Service(Settings(tmp_path_factory.getbasetemp()))
     served.install(
-        Overview(tuple(map(Version.of, PLANS.values()))), {plan.content_hash: plan for plan in PLANS.values()}
+        SupervisorState(tuple(map(Version.of, PLANS.values()))), {plan.content_hash: plan for plan in PLANS.values()}
     )
     return served
 

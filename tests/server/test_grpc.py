@@ -9,7 +9,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection_pb2
 from grpc_status import rpc_status
 
-from rating_engine.client.arrow import from_ipc, to_ipc
+from rating_engine.client.books import from_ipc, to_ipc
 from rating_engine.generated import service_pb2 as pb
 from tests.server.plans import HOUSEHOLD, POLICY
 

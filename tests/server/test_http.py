@@ -3,7 +3,7 @@ import json
 import pyarrow as pa
 import pytest
 
-from rating_engine.client.arrow import from_ipc, to_ipc
+from rating_engine.client.books import from_ipc, to_ipc
 from tests.server import plans
 from tests.server.plans import HOUSEHOLD, POLICY
 from tests.server.running import serve, wait_until

@@ -15,7 +15,7 @@ import pyarrow as pa
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from rating_engine.client.arrow import to_ipc
+from rating_engine.client.books import to_ipc
 from rating_engine.generated import service_pb2 as pb
 from rating_engine.generated.service_pb2_grpc import RatingServiceStub
 from rating_engine.server.publishing import publish, withdraw
@@ -148,10 +148,10 @@ def is_running(pid):
     return bool(state) and not state.startswith("Z")
 
 
-@pytest.mark.parametrize("door", ["grpc", "http"])
-def test_at_five_times_capacity_it_sheds_load_answers_health_checks_and_recovers(live, frame, door):
+@pytest.mark.parametrize("protocol", ["grpc", "http"])
+def test_at_five_times_capacity_it_sheds_load_answers_health_checks_and_recovers(live, frame, protocol):
     with serve(live, "--max-calls", 32, "--no-log-calls") as server, server.channel() as channel:
-        if door == "grpc":
+        if protocol == "grpc":
             flood = h2load(f"http://{server.target}{QUOTE}", frame, "-c", 8, "-m", 20, "-D", 3)
         else:
             frame.write_text(json.dumps({"policy": POLICY}))

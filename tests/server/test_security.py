@@ -11,7 +11,7 @@ from rating_engine.cli.main import main
 from rating_engine.client import ServiceError
 from rating_engine.errors import RatingError
 from rating_engine.server import logs
-from rating_engine.server.calls import Call, Gate
+from rating_engine.server.calls import Call, CallTracker
 from rating_engine.server.security import Security
 from rating_engine.server.settings import Settings
 from tests.server.plans import POLICY, motor, write
@@ -37,7 +37,7 @@ class Authority:
 
 
 def outcomes(server, ca=None, token=None, cert=None, key=None):
-    """The premium or the failure, through each door."""
+    """The premium or the failure, over each protocol."""
     with server.client(ca=ca, token=token, cert=cert, key=key) as client:
         try:
             over_grpc = str(client.quote(POLICY)["premium"])
@@ -58,7 +58,7 @@ PRICED, NO_TOKEN, NO_CONNECTION = (("225.00",) * 2, ("UNAUTHENTICATED",) * 2, ("
 
 
 @pytest.mark.system
-def test_tls_and_tokens_on_both_doors_and_their_renewal(tmp_path):
+def test_tls_and_tokens_over_grpc_and_http_and_their_renewal(tmp_path):
     authority, tokens = Authority(tmp_path / "tls"), tmp_path / "tokens"
     tokens.write_bytes(f"\ufeff# the portal\r\n{TOKEN}\r\n".encode())
     flags = (*authority.flags, "--token-file", tokens, "--probe-port", 0)
@@ -90,7 +90,7 @@ def test_tls_and_tokens_on_both_doors_and_their_renewal(tmp_path):
 
 
 @pytest.mark.system
-def test_mutual_tls_on_both_doors(tmp_path):
+def test_mutual_tls_over_grpc_and_http(tmp_path):
     authority, stranger = Authority(tmp_path / "tls"), Authority(tmp_path / "stranger")
     callers = Authority(tmp_path / "callers")
     with serve(write(tmp_path / "motor.json", motor()), *authority.flags, "--client-ca", callers.ca) as server:
@@ -137,7 +137,7 @@ def test_an_exceptions_text_reaches_neither_the_caller_nor_the_log(tmp_path, cap
     try:
         float("Mrs " + "Smith")
     except ValueError as error:
-        shown = Gate(settings, Security(settings)).fail(Call("grpc", "Quote", "id-1", 0), error)
+        shown = CallTracker(settings, Security(settings)).fail(Call("grpc", "Quote", "id-1", 0), error)
     logs.finish()
     logged = capfd.readouterr().err
     assert (shown.status, "ValueError" in logged, "test_security.py" in logged) == ("INTERNAL", True, True)

@@ -17,7 +17,7 @@ from rating_engine.client.policies import read_policy
 from rating_engine.client.replies import write_answer
 from rating_engine.errors import RatingError
 from rating_engine.generated import service_pb2 as pb
-from rating_engine.server.calls import Call, Gate
+from rating_engine.server.calls import Call, CallTracker
 from rating_engine.server.grpc_unary import UnaryLoop
 from rating_engine.server.security import Security
 from rating_engine.server.service import Service
@@ -103,10 +103,10 @@ class _Health(health.HealthServicer):  # type: ignore[misc]
         return super().Watch(request, context, send_response_callback)
 
 
-class GrpcDoor:
-    def __init__(self, service: Service, gate: Gate, security: Security) -> None:
+class GrpcServer:
+    def __init__(self, service: Service, tracker: CallTracker, security: Security) -> None:
         settings = service.settings
-        self._service, self._gate = service, gate
+        self._service, self._tracker = service, tracker
         options = [
             ("grpc.so_reuseport", int(settings.workers > 1)),
             ("grpc.max_receive_message_length", settings.max_message_bytes),
@@ -124,7 +124,7 @@ class GrpcDoor:
             "DescribePlan": methods.describe,
             "ListPlans": methods.list_plans,
         }
-        self._unary = UnaryLoop(self._server, SERVICE, unary, gate, settings)
+        self._unary = UnaryLoop(self._server, SERVICE, unary, tracker, settings)
         self._add_stream(SERVICE, "Score", "Score", methods.score)
         for name in _REFLECTION:
             self._add_stream(name, "ServerReflectionInfo", "Reflection", _reflect)
@@ -159,15 +159,15 @@ class GrpcDoor:
             metadata, now = dict(context.invocation_metadata()), time.time()
             call = Call("grpc", method, metadata.get("x-request-id", ""), now, now + context.time_remaining())
             try:
-                self._gate.enter(call, metadata.get("authorization", ""))
+                self._tracker.admit(call, metadata.get("authorization", ""))
                 yield from stream(call, messages)
             except (GeneratorExit, grpc.RpcError):
-                self._gate.leave(call, "CANCELLED")
+                self._tracker.finish(call, "CANCELLED")
             except Exception as error:
-                shown = self._gate.fail(call, error)
+                shown = self._tracker.fail(call, error)
                 context.abort_with_status(rpc_status.to_status(to_status(shown, call.plan_fields)))
             else:
-                self._gate.leave(call)
+                self._tracker.finish(call)
 
         handler: Any = grpc.stream_stream_rpc_method_handler(guarded)
         self._server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service, {rpc: handler})])

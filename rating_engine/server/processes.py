@@ -1,4 +1,4 @@
-"""The worker processes, as the supervisor sees them."""
+"""Starting worker processes, sending them plans and stopping them."""
 
 import multiprocessing
 import signal
@@ -22,21 +22,21 @@ def _work(*arguments: Any) -> None:
     work(*arguments)
 
 
-class Worker:
+class WorkerProcess:
     def __init__(self, settings: Settings, http: socket | None, probe: socket | None) -> None:
         context = multiprocessing.get_context("spawn")  # neither grpcio nor Polars survives a fork
         self._pipe: Connection
-        self._pipe, theirs = context.Pipe()
-        self.process = context.Process(target=_work, args=(settings, theirs, http, probe))
+        self._pipe, child_end = context.Pipe()
+        self.process = context.Process(target=_work, args=(settings, child_end, http, probe))
         self.process.start()
-        theirs.close()
-        self._has: set[str] = set()
+        child_end.close()
+        self._sent_hashes: set[str] = set()
 
-    def send(self, overview: object, plans: Mapping[str, Plan]) -> None:
-        new = {key: plan for key, plan in plans.items() if key not in self._has}
-        self._has.update(new)
-        with suppress(OSError):  # it has died, which `confirm` finds
-            self._pipe.send((overview, new))
+    def send(self, state: object, plans: Mapping[str, Plan]) -> None:
+        new = {key: plan for key, plan in plans.items() if key not in self._sent_hashes}
+        self._sent_hashes.update(new)
+        with suppress(OSError):  # the worker has died; `confirm` reports that
+            self._pipe.send((state, new))
 
     def confirm(self) -> bool:
         """Waits until the worker serves what it was last sent."""
@@ -52,7 +52,7 @@ class Worker:
         self.process.terminate()
 
 
-def stop_all(workers: list[Worker], seconds: float) -> None:
+def stop_all(workers: list[WorkerProcess], seconds: float) -> None:
     for worker in workers:
         worker.stop()
     deadline = time.monotonic() + seconds

@@ -1,4 +1,4 @@
-"""The HTTP door, as a bare ASGI application: a framework's routing and validation would cost more than the quote."""
+"""HTTP, as a bare ASGI application: a framework's routing and validation would cost more than the quote."""
 
 import asyncio
 import time
@@ -12,9 +12,8 @@ from urllib.parse import quote
 from rating_engine.client.channel import is_loopback
 from rating_engine.client.errors import ServiceError, bad_request, status_name
 from rating_engine.result_schema import PlanId
-from rating_engine.server.calls import INLINE_BYTES, MAX_REQUEST_ID, Call, Gate, OverloadError
-from rating_engine.server.http_methods import JSON, Method, Request, route
-from rating_engine.server.json_forms import encode, error_fields
+from rating_engine.server.calls import INLINE_BYTES, MAX_REQUEST_ID, Call, CallTracker, OverloadError
+from rating_engine.server.http_methods import JSON, Method, Request, encode, error_fields, route
 from rating_engine.server.service import Service
 from rating_engine.server.settings import SLOW_REQUEST_SECONDS
 
@@ -35,7 +34,7 @@ _STATUSES = {
     "UNAVAILABLE": 503,
     "DEADLINE_EXCEEDED": 504,
 }
-_ADVICE: dict[int, Headers] = {401: ((b"www-authenticate", b"Bearer"),), 429: ((b"retry-after", b"1"),)}
+_STATUS_HEADERS: dict[int, Headers] = {401: ((b"www-authenticate", b"Bearer"),), 429: ((b"retry-after", b"1"),)}
 _PAGE_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
 _PAGE_HEADERS = (
     (b"content-security-policy", b"default-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'"),
@@ -50,7 +49,7 @@ class Reply(NamedTuple):
     headers: Headers = ()
 
 
-class ProbeDoor:
+class ProbeApp:
     """Liveness and readiness, which need no token."""
 
     def __init__(self, service: Service) -> None:
@@ -71,13 +70,13 @@ class ProbeDoor:
         return Reply(200, "text/plain", b"ok\n") if path in ("/healthz", "/readyz") else None
 
 
-class HttpDoor(ProbeDoor):
-    def __init__(self, service: Service, gate: Gate) -> None:
+class HttpApp(ProbeApp):
+    def __init__(self, service: Service, tracker: CallTracker) -> None:
         super().__init__(service)
-        self._gate = gate
+        self._tracker = tracker
         self._pool = ThreadPoolExecutor(4, "http")
         settings = service.settings
-        # Any web page can point its own host name at 127.0.0.1, and would then be free to read the rates.
+        # Against DNS rebinding: a web page can point its own host name at 127.0.0.1, and could then read the rates.
         self._local_names_only = not (settings.authenticates or settings.allow_insecure or settings.tls_cert)
         self._page = _read_page()
 
@@ -92,19 +91,19 @@ class HttpDoor(ProbeDoor):
         call = Call("http", method.name if method else "Unknown", request_id.decode("latin-1"), time.time())
         try:
             method = self._admit(call, method, scope["method"], headers)
-            await asyncio.sleep(0)  # the calls that arrived with this one take their places, or are refused, first
+            await asyncio.sleep(0)  # lets calls that arrived together all count against the limit before any runs
             request = Request(plan, scope["query_string"], await self._read_body(headers, receive))
             if method.name == "Quote" and len(request.body) <= INLINE_BYTES:
                 body = method.answer(self._service, call, request)
             else:
                 body = await asyncio.wrap_future(self._pool.submit(method.answer, self._service, call, request))
         except Exception as error:
-            shown = self._gate.fail(call, error)
+            shown = self._tracker.fail(call, error)
             status = 429 if isinstance(shown, OverloadError) else _STATUSES[status_name(shown)]
             allowed = ((b"allow", method.verb.encode()),) if status == 405 and method else ()
             body = encode(call.plan_fields | error_fields(shown))
-            return Reply(status, JSON, body, echo + allowed + _ADVICE.get(status, ()))
-        self._gate.leave(call)
+            return Reply(status, JSON, body, echo + allowed + _STATUS_HEADERS.get(status, ()))
+        self._tracker.finish(call)
         named = _plan_headers(call.plan) if call.plan and method.content_type != JSON else ()
         return Reply(200, method.content_type, body, echo + named)
 
@@ -116,7 +115,7 @@ class HttpDoor(ProbeDoor):
             raise ServiceError("NOT_FOUND", "there is nothing at this path; /openapi.json lists the calls")
         if verb != method.verb:
             raise ServiceError("UNIMPLEMENTED", f"this path takes {method.verb}")
-        self._gate.enter(call, headers.get(b"authorization", b"").decode("latin-1"))
+        self._tracker.admit(call, headers.get(b"authorization", b"").decode("latin-1"))
         if (timeout := headers.get(b"x-timeout-ms")) is not None:
             if not (timeout.isdigit() and len(timeout) < 10):
                 raise bad_request("X-Timeout-Ms", "must be a whole number of milliseconds")

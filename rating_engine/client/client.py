@@ -1,4 +1,4 @@
-"""The client."""
+"""The Python client: each call of the rating service as a method."""
 
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
