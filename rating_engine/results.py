@@ -67,7 +67,7 @@ class DeclinedQuote(Quote):
 
 def record_fields(record: Any) -> dict[str, Any]:
     """The fields of a named tuple or a dataclass."""
-    return record._asdict() if isinstance(record, tuple) else vars(record)
+    return record._asdict() if hasattr(record, "_asdict") else vars(record)
 
 
 def as_data(value: Any) -> Any:
