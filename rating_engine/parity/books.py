@@ -11,13 +11,14 @@ from rating_engine.batch.reading import Chunk
 from rating_engine.errors import PolicyError
 from rating_engine.parity.reference import Reference
 from rating_engine.parity.report import Comparison, Difference, ParityError
-from rating_engine.parity.subjects import Subject
+from rating_engine.parity.targets import Target
 from rating_engine.parity.tolerance import PARITY, response_tolerance
 from rating_engine.plan.analysis import Output
 from rating_engine.plan.limits import MAX_PLACES
 from rating_engine.plan.schema import Model, ScalarType
 
-# The full rule needs the slow evaluator, so it is kept for near misses, and for only as long as it could matter.
+# The parity rule needs the slow reference evaluator, so it is applied only to differences this small, and only until
+# this many mismatches are certain.
 NEAR_MISS = 1e-8
 ENOUGH_MISMATCHES = 1_000
 
@@ -61,8 +62,8 @@ class BookComparison:
         pairs = ", ".join(f"{output.name} against column {column}" for output, column in columns.items())
         self.result = Comparison(f"Book ({pairs})", keep)
 
-    def add(self, chunk: Chunk, subject: Subject) -> None:
-        scored = subject.score(chunk.policies)
+    def add(self, chunk: Chunk, tested: Target) -> None:
+        scored = tested.score(chunk.policies)
         mismatched: set[int] = set()
         for output, column in self._columns.items():
             if output.name not in scored.columns:
@@ -105,7 +106,7 @@ class BookComparison:
         return rows.with_columns(gap=gap, size=size, tolerance=tolerance).filter(~agrees)
 
     def _beyond_the_rule(self, wrong: pl.DataFrame, output: Output, chunk: Chunk) -> pl.DataFrame:
-        """Lets off the rows whose contributions are large enough to explain their difference."""
+        """Drops the rows that pass the parity rule, whose tolerance grows with the size of a model's contributions."""
         model = self._reference.outline.definitions[output.name]
         wrong = wrong.with_columns(scale=pl.col("expected").abs().clip(lower_bound=1))
         near = wrong.filter(pl.col("gap").is_finite() & (pl.col("gap") <= NEAR_MISS * pl.col("scale")))

@@ -13,7 +13,7 @@ from rating_engine.parity.boundary import DEFAULT_LIMIT, named_boundary_policies
 from rating_engine.parity.cases import case_for
 from rating_engine.parity.reference import Reference
 from rating_engine.parity.report import WORST, Comparison, Difference, ParityError, Report
-from rating_engine.parity.subjects import LiveServer, LocalEngine, Subject
+from rating_engine.parity.targets import LiveServer, LocalEngine, Target
 from rating_engine.plan.files import read_plan
 from rating_engine.plan.schema import Case, Plan
 from rating_engine.scoring.cases import mismatches
@@ -47,21 +47,21 @@ def check_parity(
     expected = [expected] if isinstance(expected, str) else expected
     _check_request(book, expected, only, Allowance(tolerance, relative_tolerance))
     with ExitStack() as cleanup:
-        subject, reference = _subject(plan, target, served_as, cleanup), Reference(plan)
+        tested, reference = _open_target(plan, target, served_as, cleanup), Reference(plan)
         if book is not None:
             columns = expected_columns(reference.analysis.outputs, expected)
             comparison = BookComparison(reference, columns, Allowance(tolerance, relative_tolerance), worst)
             for chunk in read_book(book, plan, reading, extra=column_types(columns)):
-                comparison.add(chunk, subject)
-            return Report((comparison.result,), subject.remarks)
+                comparison.add(chunk, tested)
+            return Report((comparison.result,), tested.remarks)
         comparisons = []
         if only != "boundaries":
-            comparisons.append(_compare_cases("The plan's cases", plan.cases, subject, worst))
+            comparisons.append(_compare_cases("The plan's cases", plan.cases, tested, worst))
         if only != "cases":
             policies = named_boundary_policies(reference, limit).items()
             cases = [case for name, policy in policies if (case := case_for(reference, policy, name, portable=False))]
-            comparisons.append(_compare_cases("Boundaries, against the reference evaluator", cases, subject, worst))
-        return Report(tuple(comparisons), subject.remarks)
+            comparisons.append(_compare_cases("Boundaries, against the reference evaluator", cases, tested, worst))
+        return Report(tuple(comparisons), tested.remarks)
 
 
 def assert_parity(plan: Plan | Path, book: Path | None = None, **options: Any) -> None:
@@ -82,7 +82,7 @@ def _check_request(book: Path | None, expected: Sequence[str], only: str | None,
         raise ParityError(f"a book is compared by itself, so it cannot be narrowed to {only}")
 
 
-def _subject(plan: Plan, target: "Engine | Client | str | None", served_as: str, cleanup: ExitStack) -> Subject:
+def _open_target(plan: Plan, target: "Engine | Client | str | None", served_as: str, cleanup: ExitStack) -> Target:
     if target is None or isinstance(target, Engine):
         # A plan that fails its own cases is a finding here, not a reason to stop.
         return LocalEngine(target or load(plan, verify=False))
@@ -93,9 +93,9 @@ def _subject(plan: Plan, target: "Engine | Client | str | None", served_as: str,
     return LiveServer(target, plan, served_as)
 
 
-def _compare_cases(title: str, cases: Sequence[Case], subject: Subject, keep: int) -> Comparison:
+def _compare_cases(title: str, cases: Sequence[Case], tested: Target, keep: int) -> Comparison:
     comparison = Comparison(title, keep, policies=len(cases), values=sum(len(case.expected) for case in cases))
-    answers = subject.answers(cases)
+    answers = tested.answers(cases)
     for number, (case, answer) in enumerate(zip(cases, answers, strict=True), start=1):
         if found := mismatches(case, answer):
             comparison.mismatched += 1

@@ -7,8 +7,8 @@ from itertools import count, islice
 from typing import Any
 
 from rating_engine.errors import PolicyError
-from rating_engine.parity.boundary.drafts import Change, Policy, as_sent, changed
-from rating_engine.parity.boundary.landmarks import Tier, Tour, tours
+from rating_engine.parity.boundary.changes import Change, Policy, as_sent, changed
+from rating_engine.parity.boundary.scenarios import ScenarioGroup, Tier, scenario_groups
 from rating_engine.parity.boundary.search import Search
 from rating_engine.parity.reference import Reference
 from rating_engine.parity.reference.outline import Name
@@ -17,9 +17,9 @@ from rating_engine.plan.values import read_ordinal
 
 ITEMS = 2
 REPAIRS = 40
-PATIENCE = 8  # repairs in a row that leave as many obstacles as before
+STALLED_REPAIRS = 8  # repairs in a row that leave as many obstacles as before
 TRIES_PER_REPAIR = 100
-VISITS_PER_TOUR = 6
+SCENARIOS_PER_GROUP = 6
 
 
 def base_policy(reference: Reference) -> Policy:
@@ -35,7 +35,7 @@ def base_policy(reference: Reference) -> Policy:
     fewest: list[int] = []
     for _ in range(REPAIRS):
         fewest.append(best[0])
-        if not waiting or not best[0] or fewest.count(best[0]) > PATIENCE:
+        if not waiting or not best[0] or fewest.count(best[0]) > STALLED_REPAIRS:
             break
         *_, obstacles, policy = heapq.heappop(waiting)
         for repaired in islice(_repairs(reference, policy, obstacles), TRIES_PER_REPAIR):
@@ -60,9 +60,9 @@ def made_up_id(declared: Input, index: int) -> Any:
 def _first_guess(reference: Reference) -> Policy:
     outline = reference.outline
     middles: Change = {}
-    for tour in tours(reference):
-        for visit in islice(tour.visits, int(tour.tier == Tier.INSIDES)):
-            for site, value, _ in visit:
+    for group in scenario_groups(reference):
+        for scenario in islice(group.scenarios, int(group.tier == Tier.INSIDES)):
+            for site, value, _ in scenario:
                 if (name := site.bare_input(outline)) and _allows(outline.inputs[name], value):
                     middles.setdefault(name, value)
 
@@ -109,13 +109,13 @@ def _repairs(reference: Reference, policy: Policy, obstacles: frozenset[tuple[st
     if not cause:
         blamed = set(outline.inputs_behind([Name("", place)]))
 
-    def promise(tour: Tour) -> tuple[bool, bool]:
+    def blamed_first(group: ScenarioGroup) -> tuple[bool, bool]:
         # A refusal names only the first input behind its expression, so the others get their turn too.
-        behind = (name for site in tour.sites for name in outline.inputs_behind(site.reads(outline)))
-        return blamed.isdisjoint(behind), tour.tier != Tier.INSIDES
+        behind = (name for site in group.sites for name in outline.inputs_behind(site.reads(outline)))
+        return blamed.isdisjoint(behind), group.tier != Tier.INSIDES
 
-    for tour in sorted(tours(reference), key=promise):
-        for visit in islice(tour.visits, VISITS_PER_TOUR):
-            for change in search.changes(visit):
+    for group in sorted(scenario_groups(reference), key=blamed_first):
+        for scenario in islice(group.scenarios, SCENARIOS_PER_GROUP):
+            for change in search.changes(scenario):
                 if None not in change.values():
                     yield changed(outline, policy, change, every_item=True)

@@ -1,4 +1,4 @@
-"""A base policy, varied at each landmark in turn."""
+"""A base policy, varied for each scenario in turn."""
 
 import random
 from collections import deque
@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
 from rating_engine.parity.boundary.base import base_policy, made_up_id
-from rating_engine.parity.boundary.drafts import Change, Policy, changed
-from rating_engine.parity.boundary.landmarks import Tier, tours
+from rating_engine.parity.boundary.changes import Change, Policy, changed
+from rating_engine.parity.boundary.scenarios import Tier, scenario_groups
 from rating_engine.parity.boundary.search import Search
 from rating_engine.parity.reference import Reference
 from rating_engine.parity.reference.outline import Name
@@ -38,7 +38,7 @@ def named_boundary_policies(reference: Reference, limit: int = DEFAULT_LIMIT) ->
 
 
 def _variations(reference: Reference, base: Policy) -> Iterator[tuple[str, Policy]]:
-    outline, search, every_tour = reference.outline, Search(reference, base), list(tours(reference))
+    outline, search, groups = reference.outline, Search(reference, base), list(scenario_groups(reference))
 
     def held(name: Name) -> object:
         record = base[outline.label(Name("", name.each))][0] if name.each else base
@@ -56,8 +56,8 @@ def _variations(reference: Reference, base: Policy) -> Iterator[tuple[str, Polic
     yield from _list_lengths(reference.plan, base)
     insides: dict[tuple[Name, ...], list[Change]] = {}
     for tier in Tier:
-        for visit in _in_turn(tour.visits for tour in every_tour if tour.tier == tier):
-            for change in search.changes(visit):
+        for scenario in _in_turn(group.scenarios for group in groups if group.tier == tier):
+            for change in search.changes(scenario):
                 if tier == Tier.INSIDES:
                     insides.setdefault(tuple(change), []).append(change)
                 yield variation(change)

@@ -8,8 +8,8 @@ from itertools import islice, pairwise
 from typing import Any
 
 from rating_engine.errors import PolicyError
-from rating_engine.parity.boundary.drafts import ORDINAL_RANGES, Change, Policy, around, as_sent
-from rating_engine.parity.boundary.landmarks import Goal, spread
+from rating_engine.parity.boundary.changes import ORDINAL_RANGES, Change, Policy, around, as_sent
+from rating_engine.parity.boundary.scenarios import Goal, spread
 from rating_engine.parity.boundary.sites import Site
 from rating_engine.parity.reference import Reference
 from rating_engine.parity.reference.arithmetic import exact
@@ -74,7 +74,7 @@ class _Curve:
         scope.loop = {variable: working.records(items)[0] for variable, items in site.loop.items()}
         try:
             value = scope.value(site.node)
-        except (PolicyError, TypeError):  # the latter from the difference of two texts, which has no threshold
+        except (PolicyError, TypeError):  # TypeError: two texts were compared, and cannot be subtracted
             return None
         return exact(read_ordinal(value, "date") if isinstance(value, date) else value)
 
@@ -104,12 +104,12 @@ class Search:
         self._curve = cache(lambda site, name: _Curve(reference, policy, site, name))
         self._reach = cache(self._search)
 
-    def changes(self, visit: Sequence[Goal]) -> list[Change]:
+    def changes(self, scenario: Sequence[Goal]) -> list[Change]:
         """One change for each way to reach the last goal, with the others reached as far as they can be."""
         shared: Change = {}
-        for goal in visit[:-1]:
+        for goal in scenario[:-1]:
             shared |= next(iter(self._reach(goal)), {})
-        return [shared | change for change in self._reach(visit[-1]) or [{}]] if visit else []
+        return [shared | change for change in self._reach(scenario[-1]) or [{}]] if scenario else []
 
     def _search(self, goal: Goal) -> list[Change]:
         inputs = self._outline.inputs

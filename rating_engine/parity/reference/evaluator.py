@@ -1,4 +1,4 @@
-"""The reference evaluator's public face."""
+"""The reference evaluator's entry point."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,7 +15,7 @@ from rating_engine.results import Quote
 
 
 class Reference:
-    """Quotes as an Engine does, with SciPy and fractions. Its messages are its own; its codes and fields are not."""
+    """Quotes as an Engine does, with SciPy and fractions. Codes and fields match; messages may differ."""
 
     def __init__(self, plan: Plan) -> None:
         self.plan, self.analysis = plan, analyse(plan)

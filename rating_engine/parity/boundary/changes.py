@@ -1,4 +1,4 @@
-"""Writing made-up policies: values as a caller would send them, put in their places."""
+"""Changes to a made-up policy, with each value written as a caller would send it."""
 
 import math
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""The values worth visiting on each axis, table key and comparison, in order of importance."""
+"""The values worth testing on each axis, table key and comparison, in order of importance."""
 
 import ast
 import math
@@ -31,19 +31,19 @@ class Tier(IntEnum):
 
 
 class Goal(NamedTuple):
-    """A value for an expression to take: text, or else an ordinal. An edge is also visited from either side."""
+    """A value for an expression to take: text, or else an ordinal. An edge is also tested on either side."""
 
     site: Site
     value: Any
     edge: bool = False
 
 
-class Tour(NamedTuple):
-    """The visits to one part of the plan. A visit is several goals to reach in one policy, lazily made."""
+class ScenarioGroup(NamedTuple):
+    """The scenarios that test one part of the plan, made lazily. A scenario is the goals to reach in one policy."""
 
     tier: Tier
     sites: list[Site]
-    visits: Iterable[Sequence[Goal]]
+    scenarios: Iterable[Sequence[Goal]]
 
 
 def spread(items: Sequence[T]) -> Iterator[T]:
@@ -55,27 +55,27 @@ def spread(items: Sequence[T]) -> Iterator[T]:
     yield from (items[index] for index in rest)
 
 
-def tours(reference: Reference) -> Iterator[Tour]:
+def scenario_groups(reference: Reference) -> Iterator[ScenarioGroup]:
     for model in reference.plan.models:
         for term in model.terms:
-            yield from _term_tours(reference, model, term)
+            yield from _term_scenarios(reference, model, term)
     for switch in switches(reference.outline):
         if isinstance(switch, Threshold):
-            yield Tour(Tier.EDGES, [switch.difference], [[Goal(switch.difference, 0.0, edge=True)]])
+            yield ScenarioGroup(Tier.EDGES, [switch.difference], [[Goal(switch.difference, 0.0, edge=True)]])
         elif switch.keys:
-            yield from _table_tours(switch)
+            yield from _table_scenarios(switch)
     for name, declared in reference.outline.inputs.items():
         if declared.type != "list":
             levels = reference.analysis.levels.get(name.path, ())
-            yield from _input_tours(Site(ast.Name(name.name), name.each), declared, levels)
+            yield from _input_scenarios(Site(ast.Name(name.name), name.each), declared, levels)
 
 
 def _level(text: str, kind: str) -> Any:
     return text if kind == "text" else read_ordinal(text, kind)
 
 
-def _one_by_one(tier: Tier, site: Site, values: Sequence[Any], *, edge: bool = False) -> Tour:
-    return Tour(tier, [site], ([Goal(site, value, edge)] for value in spread(values)))
+def _one_goal_each(tier: Tier, site: Site, values: Sequence[Any], *, edge: bool = False) -> ScenarioGroup:
+    return ScenarioGroup(tier, [site], ([Goal(site, value, edge)] for value in spread(values)))
 
 
 def _beyond(points: Sequence[float]) -> list[float]:
@@ -84,7 +84,7 @@ def _beyond(points: Sequence[float]) -> list[float]:
     return [end + sign * share * width for share in (0.125, 1.375) for end, sign in ((points[0], -1), (points[-1], 1))]
 
 
-def _landmarks(axis: Axis, kind: str) -> tuple[list[Any], list[float], list[Any]]:
+def _axis_values(axis: Axis, kind: str) -> tuple[list[Any], list[float], list[Any]]:
     """Values outside an axis, its edges, and enough values between them to pin every coefficient."""
     match axis.basis:
         case Levels(values=values):
@@ -101,31 +101,31 @@ def _landmarks(axis: Axis, kind: str) -> tuple[list[Any], list[float], list[Any]
     return _beyond(edges), edges, inside or edges
 
 
-def _term_tours(reference: Reference, model: Model, term: Term) -> Iterator[Tour]:
+def _term_scenarios(reference: Reference, model: Model, term: Term) -> Iterator[ScenarioGroup]:
     sites = [Site(reference.outline.parse(axis.of), model.each, in_model=True) for axis in term.axes]
     grid = []
     for site, axis in zip(sites, term.axes, strict=True):
-        outside, edges, inside = _landmarks(axis, reference.analysis.type_of(axis.of, model.each))
-        yield _one_by_one(Tier.INSIDES, site, inside)
-        yield Tour(Tier.ENDS, [site], [[Goal(site, value)] for value in (*outside, *inside[-1:])])
-        yield _one_by_one(Tier.ENDS, site, edges[:1] + edges[1:][-1:], edge=True)
-        yield _one_by_one(Tier.EDGES, site, edges[1:-1], edge=True)
+        outside, edges, inside = _axis_values(axis, reference.analysis.type_of(axis.of, model.each))
+        yield _one_goal_each(Tier.INSIDES, site, inside)
+        yield ScenarioGroup(Tier.ENDS, [site], [[Goal(site, value)] for value in (*outside, *inside[-1:])])
+        yield _one_goal_each(Tier.ENDS, site, edges[:1] + edges[1:][-1:], edge=True)
+        yield _one_goal_each(Tier.EDGES, site, edges[1:-1], edge=True)
         grid.append([Goal(site, value) for value in (*inside, *(outside if edges else ()))])
     if len(sites) > 1:
-        yield Tour(Tier.CROSSES, sites, _cells(grid))
+        yield ScenarioGroup(Tier.CROSSES, sites, _cells(grid))
 
 
 def _cells(grid: list[list[Goal]]) -> Iterator[list[Goal]]:
     size = min(math.prod(map(len, grid)), 2**62)
     for cell in random.Random(0).sample(range(size), min(size, CELLS_PER_CROSS_TERM)):
-        visit = []
+        scenario = []
         for goals in grid:
             cell, index = divmod(cell, len(goals))
-            visit.append(goals[index])
-        yield visit
+            scenario.append(goals[index])
+        yield scenario
 
 
-def _cell_landmarks(key: Key, cell: str) -> tuple[list[Any], list[float]]:
+def _cell_values(key: Key, cell: str) -> tuple[list[Any], list[float]]:
     """Values that a cell matches, and its edges."""
     if cell == WILDCARD:
         return [UNSEEN] if key.type == "text" else [], []
@@ -141,36 +141,36 @@ def _cell_landmarks(key: Key, cell: str) -> tuple[list[Any], list[float]]:
     return [low + 1 if math.isfinite(low) else high - 1 if edges else 1.0], edges
 
 
-def _table_tours(use: TableUse) -> Iterator[Tour]:
+def _table_scenarios(use: TableUse) -> Iterator[ScenarioGroup]:
     keys = list(zip(use.keys, use.table.keys, strict=True))
 
     def inside(row: int) -> list[Goal]:
-        return [Goal(site, value) for site, key in keys for value in _cell_landmarks(key, key.cells[row])[0][:1]]
+        return [Goal(site, value) for site, key in keys for value in _cell_values(key, key.cells[row])[0][:1]]
 
     def around_edges(site: Site, key: Key) -> Iterator[list[Goal]]:
         for cell, row in spread(list({cell: row for row, cell in enumerate(key.cells)}.items())):
-            values, edges = _cell_landmarks(key, cell)
+            values, edges = _cell_values(key, cell)
             yield from ([*inside(row), Goal(site, edge, edge=True)] for edge in edges)
             yield from ([*inside(row), Goal(site, value)] for value in values[1:])
 
     def off_the_cells(site: Site, key: Key, tier: Tier) -> Iterator[list[Goal]]:
         values: list[Any] = [UNSEEN]
         if key.type != "text":
-            landmarks = (_cell_landmarks(key, cell) for cell in set(key.cells))
-            points = sorted({point for within, edges in landmarks for point in edges or within}) or [1.0]
+            per_cell = (_cell_values(key, cell) for cell in set(key.cells))
+            points = sorted({point for within, edges in per_cell for point in edges or within}) or [1.0]
             values = _beyond(points) if tier == Tier.ENDS else [(2 * a + b) / 3 for a, b in pairwise(points)]
         yield from ([*inside(use.table.size // 2), Goal(site, value)] for value in spread(values))
 
-    yield Tour(Tier.INSIDES, use.keys, map(inside, spread(range(use.table.size))))
+    yield ScenarioGroup(Tier.INSIDES, use.keys, map(inside, spread(range(use.table.size))))
     for site, key in keys:
-        yield Tour(Tier.ENDS, [site], off_the_cells(site, key, Tier.ENDS))
+        yield ScenarioGroup(Tier.ENDS, [site], off_the_cells(site, key, Tier.ENDS))
         if key.match != "exact":
-            yield Tour(Tier.EDGES, [site], around_edges(site, key))
+            yield ScenarioGroup(Tier.EDGES, [site], around_edges(site, key))
         if key.match == "interpolate":
-            yield Tour(Tier.INSIDES, [site], off_the_cells(site, key, Tier.INSIDES))
+            yield ScenarioGroup(Tier.INSIDES, [site], off_the_cells(site, key, Tier.INSIDES))
 
 
-def _input_tours(site: Site, declared: Input, levels: Sequence[str]) -> Iterator[Tour]:
+def _input_scenarios(site: Site, declared: Input, levels: Sequence[str]) -> Iterator[ScenarioGroup]:
     limits = [limit for limit in (declared.min, declared.max) if limit is not None]
     fitted = [end for end in (declared.fitted_min, declared.fitted_max) if end is not None]
     inside = [_level(level, declared.type) for level in levels or declared.values]
@@ -183,6 +183,6 @@ def _input_tours(site: Site, declared: Input, levels: Sequence[str]) -> Iterator
         inside = [ends[0] + (ends[1] - ends[0]) * step / 8 for step in range(1, 8)]
     elif not inside:
         inside = USUAL_DATES if declared.type == "date" else USUAL_NUMBERS
-    yield _one_by_one(Tier.INSIDES, site, inside)
-    yield _one_by_one(Tier.ENDS, site, [*outside, *fitted])
-    yield _one_by_one(Tier.ENDS, site, limits, edge=True)
+    yield _one_goal_each(Tier.INSIDES, site, inside)
+    yield _one_goal_each(Tier.ENDS, site, [*outside, *fitted])
+    yield _one_goal_each(Tier.ENDS, site, limits, edge=True)

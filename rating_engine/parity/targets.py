@@ -1,4 +1,4 @@
-"""The engines that parity can be asked of: one in this process, or a live server."""
+"""What a parity check tests: an engine in this process, or a live server."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Protocol
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from rating_engine.scoring.engine import Engine
 
 
-class Subject(Protocol):
+class Target(Protocol):
     remarks: tuple[str, ...]
 
     def answers(self, cases: Sequence[Case]) -> Sequence[Quote | PolicyError]: ...
