@@ -65,8 +65,8 @@ class DeclinedQuote(Quote):
         self.__missing__(name)
 
 
-def record_fields(record: Any) -> dict[str, Any]:
-    """The fields of a named tuple or a dataclass."""
+def record_fields(record: Any) -> Any:
+    """The fields of a named tuple or a dataclass, as a dict."""
     return record._asdict() if hasattr(record, "_asdict") else vars(record)
 
 

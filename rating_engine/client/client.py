@@ -1,14 +1,17 @@
-"""The Python client: each call of the rating service as a method."""
+"""The Python client: a connection to a server, with each call of the rating service as a method."""
 
+import ipaddress
+import json
+import os
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import date
+from pathlib import Path
 from typing import Any, Self, TypedDict, Unpack
 
 import grpc
 
-from rating_engine.client.channel import File, open_channel
 from rating_engine.client.errors import from_rpc_error
 from rating_engine.client.policies import write_policy
 from rating_engine.client.replies import (
@@ -21,14 +24,28 @@ from rating_engine.client.replies import (
     read_version,
     read_worksheet,
 )
-from rating_engine.errors import PolicyError
+from rating_engine.errors import PolicyError, RatingError
 from rating_engine.generated import service_pb2 as pb
 from rating_engine.generated.service_pb2_grpc import RatingServiceStub
 from rating_engine.result_schema import PlanId
 from rating_engine.worksheet import Worksheet
 
 Policy = Mapping[str, Any]
+File = str | os.PathLike[str] | None
 _ENVELOPE_BYTES = 1024  # room in a message for all but its policies
+
+# Pricing changes nothing, so a call that met a server going down is safe to send again. grpcio gives CANCELLED to a
+# call that reaches a server just as it stops; it never retries one that the caller cancelled.
+_RETRIES = {
+    "name": [{"service": "rating.v1.RatingService"}],
+    "retryPolicy": {
+        "maxAttempts": 4,
+        "initialBackoff": "0.05s",
+        "maxBackoff": "1s",
+        "backoffMultiplier": 3,
+        "retryableStatusCodes": ["UNAVAILABLE", "CANCELLED"],
+    },
+}
 
 
 class Options(TypedDict, total=False):
@@ -61,7 +78,7 @@ class Client:
         timeout: float | None = 10.0,
     ) -> None:
         self.target, self.timeout = target, timeout
-        self._channel = open_channel(target, bool(token), tls, ca, cert, key)
+        self._channel = _open_channel(target, bool(token), tls, ca, cert, key)
         self._stub = RatingServiceStub(self._channel)
         self._authorization = (("authorization", f"Bearer {token.strip()}"),) if token else ()
 
@@ -151,6 +168,35 @@ class Client:
             yield
         except grpc.RpcError as error:
             raise from_rpc_error(error, self.target) from None
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def _open_channel(target: str, has_token: bool, tls: bool | None, ca: File, cert: File, key: File) -> grpc.Channel:
+    local = is_loopback(target.rpartition(":")[0])
+    if "://" in target and target.startswith("http"):
+        raise RatingError(f"{target} is a URL; give the gRPC address as HOST:PORT")
+    if (cert is None) != (key is None):
+        raise RatingError("a client certificate needs both cert and key")
+    options = [
+        ("grpc.max_receive_message_length", -1),
+        ("grpc.service_config", json.dumps({"methodConfig": [_RETRIES], "loadBalancingConfig": [{"round_robin": {}}]})),
+        # Workers share out connections, not calls, so each client keeps its own.
+        ("grpc.use_local_subchannel_pool", 1),
+        ("grpc.keepalive_time_ms", 60_000),
+        ("grpc.enable_http_proxy", int(not local)),
+    ]
+    if tls is None:
+        tls = bool(ca or cert or (has_token and not local))
+    if not tls:
+        return grpc.insecure_channel(target, options)
+    files = (None if file is None else Path(file).read_bytes() for file in (ca, key, cert))
+    return grpc.secure_channel(target, grpc.ssl_channel_credentials(*files), options)
 
 
 def _choice(plan: str, options: Options) -> dict[str, Any]:

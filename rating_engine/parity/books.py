@@ -11,7 +11,6 @@ from rating_engine.batch.reading import Chunk
 from rating_engine.errors import PolicyError
 from rating_engine.parity.reference import Reference
 from rating_engine.parity.report import Comparison, Difference, ParityError
-from rating_engine.parity.targets import Target
 from rating_engine.parity.tolerance import PARITY, response_tolerance
 from rating_engine.plan.analysis import Output
 from rating_engine.plan.limits import MAX_PLACES
@@ -62,8 +61,7 @@ class BookComparison:
         pairs = ", ".join(f"{output.name} against column {column}" for output, column in columns.items())
         self.result = Comparison(f"Book ({pairs})", keep)
 
-    def add(self, chunk: Chunk, tested: Target) -> None:
-        scored = tested.score(chunk.policies)
+    def add(self, chunk: Chunk, scored: pl.DataFrame) -> None:
         mismatched: set[int] = set()
         for output, column in self._columns.items():
             if output.name not in scored.columns:

@@ -1,4 +1,4 @@
-"""Parity checks, for the command line and for tests."""
+"""Parity checks of an engine in this process or of a live server, for the command line and for tests."""
 
 import math
 from collections.abc import Sequence
@@ -6,23 +6,64 @@ from contextlib import ExitStack
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal
 
+import polars as pl
+import pyarrow as pa
+
 from rating_engine.batch.options import BookOptions
 from rating_engine.batch.reading import read_book
+from rating_engine.errors import PolicyError
 from rating_engine.parity.books import Allowance, BookComparison, column_types, expected_columns
 from rating_engine.parity.boundary import DEFAULT_LIMIT, named_boundary_policies
 from rating_engine.parity.cases import case_for
 from rating_engine.parity.reference import Reference
 from rating_engine.parity.report import WORST, Comparison, Difference, ParityError, Report
-from rating_engine.parity.targets import LiveServer, LocalEngine, Target
 from rating_engine.plan.files import read_plan
 from rating_engine.plan.schema import Case, Plan
-from rating_engine.scoring.cases import mismatches
+from rating_engine.results import Quote
+from rating_engine.scoring.cases import answers, mismatches
 from rating_engine.scoring.engine import Engine, load
 
 if TYPE_CHECKING:
     from rating_engine.client import Client
 
 Path = str | PathLike[str]
+
+
+class LocalEngine:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self.remarks: tuple[str, ...] = ()
+
+    def answers(self, cases: Sequence[Case]) -> Sequence[Quote | PolicyError]:
+        return list(answers(self._engine, cases))
+
+    def score(self, book: pa.Table) -> pl.DataFrame:
+        return self._engine.score_book(book).frame
+
+
+class LiveServer:
+    """The server's plan of the same name, as in force on the day that `plan` takes effect."""
+
+    def __init__(self, client: "Client", plan: Plan, served_as: str = "") -> None:
+        self._client = client
+        self._choice: dict[str, Any] = {"plan": served_as or plan.name}
+        if plan.effective:
+            self._choice["effective_date"] = plan.effective.new_business
+        served = client.describe(**self._choice)
+        # Pinned, so that a plan published halfway through cannot mix two versions into one verdict.
+        self._choice["content_hash"] = served.content_hash
+        title = " ".join(filter(None, (served.plan, served.version)))
+        sameness = "the same content as" if served.content_hash == plan.content_hash else "different content from"
+        self.remarks: tuple[str, ...] = (f"The server answers from {title}, which has {sameness} this plan.",)
+
+    def answers(self, cases: Sequence[Case]) -> Sequence[Quote | PolicyError]:
+        return self._client.quote_batch([case.policy for case in cases], **self._choice) if cases else []
+
+    def score(self, book: pa.Table) -> pl.DataFrame:
+        return pl.DataFrame(self._client.score(book, **self._choice))
+
+
+Target = LocalEngine | LiveServer
 
 
 def check_parity(
@@ -52,7 +93,7 @@ def check_parity(
             columns = expected_columns(reference.analysis.outputs, expected)
             comparison = BookComparison(reference, columns, Allowance(tolerance, relative_tolerance), worst)
             for chunk in read_book(book, plan, reading, extra=column_types(columns)):
-                comparison.add(chunk, tested)
+                comparison.add(chunk, tested.score(chunk.policies))
             return Report((comparison.result,), tested.remarks)
         comparisons = []
         if only != "boundaries":
@@ -95,8 +136,7 @@ def _open_target(plan: Plan, target: "Engine | Client | str | None", served_as: 
 
 def _compare_cases(title: str, cases: Sequence[Case], tested: Target, keep: int) -> Comparison:
     comparison = Comparison(title, keep, policies=len(cases), values=sum(len(case.expected) for case in cases))
-    answers = tested.answers(cases)
-    for number, (case, answer) in enumerate(zip(cases, answers, strict=True), start=1):
+    for number, (case, answer) in enumerate(zip(cases, tested.answers(cases), strict=True), start=1):
         if found := mismatches(case, answer):
             comparison.mismatched += 1
             comparison.record(

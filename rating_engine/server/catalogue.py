@@ -15,16 +15,11 @@ _LISTED = 10  # names in one message
 class Choice(Protocol):
     """The fields by which every request chooses its plan."""
 
-    @property
-    def plan(self) -> str: ...
-    @property
-    def version(self) -> str: ...
-    @property
-    def content_hash(self) -> str: ...
-    @property
-    def effective_date(self) -> str: ...
-    @property
-    def renewal(self) -> bool: ...
+    plan: str
+    version: str
+    content_hash: str
+    effective_date: str
+    renewal: bool
 
 
 class Version(NamedTuple):

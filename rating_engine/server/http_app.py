@@ -9,7 +9,7 @@ from importlib.resources import files
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from rating_engine.client.channel import is_loopback
+from rating_engine.client.client import is_loopback
 from rating_engine.client.errors import ServiceError, bad_request, status_name
 from rating_engine.result_schema import PlanId
 from rating_engine.server.calls import INLINE_BYTES, MAX_REQUEST_ID, Call, CallTracker, OverloadError

@@ -3,11 +3,10 @@
 import hashlib
 import ssl
 from pathlib import Path
-from typing import Any
 
 import grpc
 
-from rating_engine.client.channel import is_loopback
+from rating_engine.client.client import is_loopback
 from rating_engine.client.errors import ServiceError
 from rating_engine.errors import RatingError
 from rating_engine.server.logs import log
@@ -48,7 +47,7 @@ class Security:
         if not self._settings.tls_cert:
             return None
         mutual = self._settings.client_ca is not None
-        return grpc.dynamic_ssl_server_credentials(self._certificate, self._renewed_certificate, mutual)
+        return grpc.dynamic_ssl_server_credentials(self._certificate, lambda: self._certificate, mutual)
 
     def http_context(self) -> ssl.SSLContext | None:
         if not self._settings.tls_cert:
@@ -57,9 +56,6 @@ class Security:
         # OpenSSL calls this in every handshake, with or without a server name.
         context.sni_callback = lambda connection, *_: setattr(connection, "context", self._context)
         return context
-
-    def _renewed_certificate(self) -> Any:
-        return self._certificate
 
     def _read(self) -> dict[Path, bytes]:
         settings = self._settings
