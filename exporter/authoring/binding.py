@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rating_engine.plan.expressions import names, parse, rename
-from rating_engine.plan.schema import Axis, Bins, Input, Levels, Model, Source, Step, Table, Term
+from rating_engine.plan.schema import Check, Input, Model, Source, Step, Table, Term
 
 
 class Binding(NamedTuple):
@@ -28,15 +28,19 @@ class Binding(NamedTuple):
 Bindings = Mapping[str, Binding]
 
 
-def bound_model(model: Model, parts: Mapping[str, str], bindings: Bindings, each: str, extra: Iterable[Term]) -> Model:
+def bound_model(model: Model, parts: Mapping[str, str], bindings: Bindings, each: str, extra: Iterable[Check]) -> Model:
     """`parts` gives the new names of the exported file's models, steps and tables."""
     terms = [_bound_term(term, parts, bindings) for term in model.terms]
+    checks = [
+        c.replace(of=_rewritten(c.of, parts, bindings), optional=c.optional and _may_be_missing(c.of, bindings))
+        for c in model.checks
+    ]
     offset = model.offset and _rewritten(model.offset, parts, bindings)
     exposures = [b.source.label for name, b in bindings.items() if model.offset.split(" + ")[0] == f"log({name})"]
     if exposures:  # a report needs this column where the manual quotes a fixed term
         source = model.source or Source()
         model = model.replace(source=source.replace(details={**source.details, "exposure": exposures[0]}))
-    return model.replace(name=parts[model.name], terms=(*terms, *extra), offset=offset, each=each)
+    return model.replace(name=parts[model.name], terms=terms, checks=(*checks, *extra), offset=offset, each=each)
 
 
 def bound_step(step: Step, parts: Mapping[str, str], bindings: Bindings, each: str) -> Step:
@@ -48,22 +52,24 @@ def bound_table(table: Table, parts: Mapping[str, str], bindings: Bindings) -> T
     return table.replace(name=parts[table.name], keys=keys)
 
 
-def limit_terms(bindings: Iterable[Binding]) -> Iterator[Term]:
-    """Terms of no effect that refuse what the exported inputs' `min`, `max` and `values` refused."""
-    for binding in bindings:
-        source, of, target = binding
-        axes = []
-        if source.values and not (target and target.values and set(target.values) <= set(source.values)):
-            axes.append(("values", Axis(of=of, levels=Levels(values=source.values))))
-        of = f'days(date("1970-01-01"), {of})' if source.type == "date" else of
-        if (low := source.min) is not None and not (target and target.min is not None and target.min >= low):
-            axes.append(("min", Axis(of=of, bins=Bins(edges=(low, low + abs(low) + 1), closed="left", above="open"))))
-        if (top := source.max) is not None and not (target and target.max is not None and target.max <= top):
-            axes.append(("max", Axis(of=of, bins=Bins(edges=(top - abs(top) - 1, top), closed="left", below="open"))))
-        for limit, axis in axes:
-            if target and target.optional and target.default is None:
-                axis = axis.replace(missing="coefficient")
-            yield Term(name=f"{source.name} ({limit})", axes=(axis,), coefficients=(0.0,) * axis.size)
+def input_checks(model: str, bindings: Iterable[Binding]) -> Iterator[Check]:
+    """The exported inputs' `min`, `max` and `values`, where the manual's own inputs do not already hold to them."""
+    for source, of, target in bindings:
+        own = target or Input(name=of, type=source.type)
+        check = Check(
+            name=f"{model}.{source.name}",
+            of=of,
+            min=None if own.min is not None and source.min is not None and own.min >= source.min else source.min,
+            max=None if own.max is not None and source.max is not None and own.max <= source.max else source.max,
+            values=() if own.values and set(own.values) <= set(source.values) else source.values,
+            optional=own.optional and own.default is None,
+        )
+        if check.ends or check.values:
+            yield check
+
+
+def _may_be_missing(expression: str, bindings: Bindings) -> bool:
+    return any(bindings[name].may_be_missing for name in names(expression) & bindings.keys())
 
 
 def _bound_term(term: Term, parts: Mapping[str, str], bindings: Bindings) -> Term:
@@ -71,8 +77,7 @@ def _bound_term(term: Term, parts: Mapping[str, str], bindings: Bindings) -> Ter
     axes = []
     for axis in term.axes:
         of = _rewritten(axis.of, parts, bindings)
-        covered = any(bindings[name].may_be_missing for name in names(axis.of) & bindings.keys())
-        axes.append(axis.replace(of=of, missing=axis.missing if covered else "error"))
+        axes.append(axis.replace(of=of, missing=axis.missing if _may_be_missing(axis.of, bindings) else "error"))
     if [axis.size for axis in axes] == list(term.shape):
         return term.replace(axes=tuple(axes))
     size = len(term.coefficients)

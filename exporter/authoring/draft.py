@@ -90,7 +90,11 @@ def _steps(path: str) -> list[str | int]:
 
 def expressions_of(part: Part) -> list[str]:
     if isinstance(part, Model):
-        return [*(axis.of for term in part.terms for axis in term.axes), *filter(None, [part.offset])]
+        return [
+            *(axis.of for term in part.terms for axis in term.axes),
+            *filter(None, [part.offset]),
+            *(check.of for check in part.checks),
+        ]
     if isinstance(part, Table):
         return [key.of or key.name for key in part.keys]
     return [part.formula] if isinstance(part, Step) else [part.when] if isinstance(part, Rule) else []

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from exporter.authoring.binding import Binding, bound_model, bound_step, bound_table, limit_terms
+from exporter.authoring.binding import Binding, bound_model, bound_step, bound_table, input_checks
 from exporter.authoring.declarations import Entry, ModelSettings, declared
 from exporter.authoring.draft import Draft, words_in
 from exporter.authoring.files import Files
@@ -55,7 +55,7 @@ class Models:
         names = {part.name: f"{entry.name}_{part.name}" for part in parts} | {parts[0].name: entry.name}
         self.helpers |= set(names.values()) - {entry.name}
         bindings = dict(self._bindings(entry, settings, source, {word for part in parts for word in words_in(part)}))
-        limits = tuple(limit_terms(bindings.values()))
+        limits = tuple(input_checks(entry.name, bindings.values()))
         for part in parts:
             if isinstance(part, Model):
                 self.draft.add(bound_model(part, names, bindings, settings.each, limits), entry)

@@ -19,6 +19,7 @@ from rating_engine.batch.formulas import safe_text
 from rating_engine.plan.analysis import Analysis
 from rating_engine.plan.checks import check_plan
 from rating_engine.plan.schema import Plan
+from rating_engine.plan.summary import allowed_by
 
 EXCEL_ROWS, EXCEL_TEXT, EXCEL_NAME = 1_048_576, 32_767, 31
 FIRST_ROW = 3  # under the title and its note
@@ -72,6 +73,8 @@ def _sheets(plan: Plan, analysis: Analysis) -> Iterator[Sheet]:
         "inverse link of its intercept + offset + each term's effect."
     )
     yield Sheet("Models", note, models.without_empty_columns())
+    rows = [[m.name, check.of, allowed_by(check)] for m in plan.models for check in m.checks]
+    yield Sheet("Checks", "A model refuses a policy that fails one.", Listing(["Model", "Value", "Must be"], rows))
     yield Sheet("Steps", "The rating algorithm.", listings.step_listing(plan))
     yield Sheet("Rules", "When a policy is declined or referred.", listings.rule_listing(plan))
     terms = [placed for model in plan.models for placed in placed_terms(analysis, model)]

@@ -16,6 +16,7 @@ from exporter.review.scales import Extent, cell_errors, describe_term, extents_o
 from exporter.shaping.terms import Floats, PlacedTerm, placed_terms, scale_name, shown
 from rating_engine.plan.analysis import Analysis
 from rating_engine.plan.schema import Model, Plan, Step
+from rating_engine.plan.summary import allowed_by
 
 MOST_ROWS = 150
 EXTREMES = 20
@@ -60,6 +61,7 @@ def model_facts(model: Model) -> dict[str, str]:
         "Base rate" if model.link == "log" else "Intercept": f"{float(shown(model, model.intercept)):,.6g}",
         "Offset": model.offset,
         "For each of": model.each,
+        "Checks": "; ".join(f"{check.of} is {allowed_by(check)}" for check in model.checks),
     }
     if source := model.source:
         facts |= {

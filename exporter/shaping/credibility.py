@@ -97,7 +97,8 @@ def credibility(
 
     # Relativities are to the grand mean, which the plan goes on pricing at its own overall level.
     shift = math.log(before[read[2] == 0].sum() / net[read[2] == 0].sum())
-    revised = fitted.replace(terms=tuple(terms), intercept=fitted.intercept + shift)
+    checks = (*fitted.checks, *(complement.models[0].checks if isinstance(complement, Plan) else ()))
+    revised = fitted.replace(terms=tuple(terms), checks=checks, intercept=fitted.intercept + shift)
     if discarded := selected & redone:
         revised = with_selections(revised, selected - discarded)
         experience.remarks.append(f"The selections in {listed(sorted(discarded))} are discarded.")

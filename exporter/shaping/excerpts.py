@@ -23,7 +23,12 @@ def words_read(part: Named) -> set[str]:
     elif isinstance(part, Step):
         texts = [part.formula, part.each]
     else:
-        texts = [part.offset, part.each, *(axis.of for term in part.terms for axis in term.axes)]
+        texts = [
+            part.offset,
+            part.each,
+            *(axis.of for term in part.terms for axis in term.axes),
+            *(c.of for c in part.checks),
+        ]
     nodes = (node for text in texts if text for node in ast.walk(parse(text)))
     return {node.id if isinstance(node, ast.Name) else getattr(node, "attr", "") for node in nodes}
 

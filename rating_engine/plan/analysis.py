@@ -13,7 +13,7 @@ from rating_engine.plan.expressions import ExpressionError, is_identifier
 from rating_engine.plan.formula import Formula, type_name
 from rating_engine.plan.functions import FUNCTIONS
 from rating_engine.plan.namespace import AlreadyReported, Definition, Namespace, NotYetChecked, suggestion
-from rating_engine.plan.schema import Axis, Model, Plan, Rule, Step
+from rating_engine.plan.schema import Axis, Check, Model, Plan, Rule, Step
 from rating_engine.plan.table_cells import plain_numbers
 from rating_engine.plan.values import fold, read_ordinal
 
@@ -49,6 +49,23 @@ class Analysis:
     def type_of(self, expression: str, each: str = "") -> str:
         return self.formula(expression, each).type
 
+    def parts_behind(self, *names: str) -> set[str]:
+        """Some models, steps or rules, with every input, table, model and step that they read, directly or not."""
+        found: set[str] = set()
+        seen: set[Formula] = set()
+        waiting = [Formula("named", "", value=name) for name in names]
+        while waiting:
+            if (formula := waiting.pop()) not in seen:
+                seen.add(formula)
+                waiting += formula.args
+                found.update(path.partition(".")[0] for path in formula.inputs)
+                if formula.op in ("lookup", "found"):
+                    found.add(formula.value[0])
+                elif formula.op == "named" and (part := self.space.definitions.get(formula.value)):
+                    found.update(filter(None, (part.name, part.each)))
+                    waiting += filter(None, [self.space.results[part.name]])
+        return found
+
     def has_leading_zeros(self, path: str) -> bool:
         """Whether a number sent for a text input may be a code that has lost its zeros."""
         prefixes = chain(*self.space.prefixed.get(path, {}).values())
@@ -63,7 +80,7 @@ class Analysis:
         return Output(name, cast(OutputType, result.type), 0, each)
 
     def optional_inputs(self, formula: Formula) -> Iterator[Formula]:
-        """The inputs whose absence an axis's missing rule covers."""
+        """The inputs whose absence an axis's missing rule, or an optional check, covers."""
         if formula.op == "input":
             declared = self.space.inputs[formula.value].input
             if declared.optional and declared.default is None:
@@ -148,6 +165,9 @@ class Analysis:
                 read.append(self._attempt(f"{place}.of", partial(self._check_axis, model, term.name, axis, place)))
         if model.offset:
             read.append(self._attempt(f"{path}.offset", lambda: self.formula(model.offset, model.each).numeric()))
+        for c, check in enumerate(model.checks):
+            place = f"{path}.checks[{c}]"
+            read.append(self._attempt(f"{place}.of", partial(self._check_limits, model, check, place)))
         return Formula("model", "number", tuple(filter(None, read)))
 
     def _check_axis(self, model: Model, term: str, axis: Axis, path: str) -> Formula:
@@ -156,22 +176,33 @@ class Analysis:
             self.faults.append(Fault(f"{path}.missing", f"{axis.of} names no optional input without a default"))
         if not axis.levels:
             return value.numeric()
+        return self._check_levels(value, axis.levels.values, f"term {term} of {model.name}", f"{path}.levels")
+
+    def _check_limits(self, model: Model, check: Check, path: str) -> Formula:
+        value = self.formula(check.of, model.each)
+        if check.optional and not any(self.optional_inputs(value)):
+            self.faults.append(Fault(f"{path}.optional", f"{check.of} names no optional input without a default"))
+        if check.ends:
+            value.expect("number", "integer", "date")
+        if check.values:
+            self._check_levels(value, check.values, f"check {check.name} of {model.name}", path)
+        return value
+
+    def _check_levels(self, value: Formula, levels: tuple[str, ...], user: str, path: str) -> Formula:
         if value.type == "text":
-            self.space.match(value, f"term {term} of {model.name}", axis.levels.values)
+            self.space.match(value, user, levels)
             return value
-        plain = plain_numbers(axis.levels.values, value.type)
+        plain = plain_numbers(levels, value.type)
         if plain and len(set(plain)) == len(plain):
             return value
         spellings: dict[float, str] = {}
-        for index, level in enumerate(axis.levels.values):
+        for index, level in enumerate(levels):
             try:
                 if (first := spellings.setdefault(read_ordinal(level, value.type), level)) != level:
-                    self.faults.append(
-                        Fault(f"{path}.levels.values[{index}]", f"{level!r} repeats the level {first!r}")
-                    )
+                    self.faults.append(Fault(f"{path}.values[{index}]", f"{level!r} repeats the level {first!r}"))
             except ValueError:
-                cause = f"{level!r} is not {type_name(value.type)}, as {axis.of} is"
-                self.faults.append(Fault(f"{path}.levels.values[{index}]", cause))
+                cause = f"{level!r} is not {type_name(value.type)}, as {value.text} is"
+                self.faults.append(Fault(f"{path}.values[{index}]", cause))
                 break
         return value
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from rating_engine.errors import Fault
 from rating_engine.plan import limits
 from rating_engine.plan.faults import counted, repeated
-from rating_engine.plan.schema import Axis, Bins, BSpline, Hinges, Levels, Plan, Polynomial, Term
+from rating_engine.plan.schema import Axis, Bins, BSpline, Check, Hinges, Levels, Plan, Polynomial, Term
 from rating_engine.plan.values import spell
 
 
@@ -20,6 +20,8 @@ def model_faults(plan: Plan) -> Iterator[Fault]:
         if model.link != "power" and model.power is not None:
             yield Fault(f"{path}.power", f"does not apply to the {model.link} link")
         yield from repeated(path + ".terms[{}].name", [term.name for term in model.terms], "term name")
+        for position, check in enumerate(model.checks):
+            yield from _check_faults(check, f"{path}.checks[{position}]")
         for position, term in enumerate(model.terms):
             place = f"{path}.terms[{position}]"
             if not term.name.strip():
@@ -36,6 +38,16 @@ def model_faults(plan: Plan) -> Iterator[Fault]:
                 cells += min(_cells(term), limits.MAX_TERM_CELLS)
     if cells > limits.MAX_PLAN_CELLS:
         yield Fault("models", f"the terms have {cells:,} cells in all; the limit is {limits.MAX_PLAN_CELLS:,}")
+
+
+def _check_faults(check: Check, path: str) -> Iterator[Fault]:
+    if not check.name.strip():
+        yield Fault(f"{path}.name", "is required")
+    if not (check.ends or check.values):
+        yield Fault(path, "needs a min, a max or values")
+    if check.ends != sorted(check.ends):
+        yield Fault(f"{path}.min", f"{spell(check.ends[0])} is above max, {spell(check.ends[1])}")
+    yield from repeated(path + ".values[{}]", check.values, "value")
 
 
 def _axis_faults(axis: Axis, path: str) -> Iterator[Fault]:

@@ -208,6 +208,20 @@ class Source(Part):
     details: dict[StrictStr, StrictStr] = {}
 
 
+class Check(Part):
+    name: StrictStr
+    of: StrictStr
+    min: Number | None = None
+    max: Number | None = None
+    values: Texts = ()
+    optional: StrictBool = False
+
+    @property
+    def ends(self) -> list[float]:
+        """The bounds that are given."""
+        return [end for end in (self.min, self.max) if end is not None]
+
+
 class Model(Part):
     name: StrictStr
     link: Link
@@ -217,6 +231,7 @@ class Model(Part):
     terms: tuple[Term, ...] = ()
     each: StrictStr = ""
     source: Source | None = None
+    checks: Annotated[tuple[Check, ...], SINCE_2] = ()
 
 
 class Key(Part):

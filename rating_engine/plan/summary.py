@@ -5,7 +5,7 @@ from html import escape
 from typing import NamedTuple
 
 from rating_engine.plan.faults import counted
-from rating_engine.plan.schema import Axis, Basis, Bins, BSpline, Hinges, Input, Levels, Model, Plan, Table, Term
+from rating_engine.plan.schema import Axis, Basis, Bins, BSpline, Check, Hinges, Input, Levels, Model, Plan, Table, Term
 from rating_engine.plan.values import spell, spell_ordinal
 
 _MAX_ROWS = 250
@@ -128,7 +128,16 @@ def _model_section(model: Model) -> Section:
         for index, axis in enumerate(term.axes)
         if axis.bases
     ]
+    rows += [(check.name, check.of, f"check: {allowed_by(check)}", "refused") for check in model.checks]
     return Section(f"Model {model.name}: {', '.join(facts)}", ("term", "of", "basis", "outside its range"), rows)
+
+
+def allowed_by(check: Check) -> str:
+    ends = [
+        f"{word} {_number(end)}" for word, end in (("at least", check.min), ("at most", check.max)) if end is not None
+    ]
+    values = [f"one of {', '.join(check.values[:8])}{', ...' * (len(check.values) > 8)}"] if check.values else []
+    return " and ".join((*values, *ends)) + ", or missing" * check.optional
 
 
 def _thin_section(model: Model) -> Section:

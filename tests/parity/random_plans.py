@@ -99,6 +99,19 @@ def random_marks(chance, size):
     return {kind: sorted(index for index, own in zip(marked, kinds, strict=True) if own == kind) for kind in kinds}
 
 
+def random_checks(chance):
+    """For one model in ten, a limit on something that it reads."""
+    choices = [
+        {"of": "x * 0.1 + w", "min": -1, "max": 12.75, "optional": chance.random() < 0.5},
+        {"of": "y", "min": 0.1},
+        {"of": "start", "max": 21_000},
+        {"of": "band", "values": ["1", "2", "5"], "max": 3},
+        {"of": "cover", "values": REGIONS[:2], "optional": chance.random() < 0.5},
+        {"of": "x < 12", "values": ["true"]},
+    ]
+    return [{"name": "limit", **chance.choice(choices)}] if chance.random() < 0.1 else []
+
+
 def random_model(chance, name, formulas, each=""):
     terms = []
     for number in range(chance.randint(0, 4)):
@@ -115,6 +128,7 @@ def random_model(chance, name, formulas, each=""):
             ]
             terms[-1] |= random_marks(Random(terms[-1]["coefficients"][0]), size)
     model = {"name": name, "link": chance.choice(LINKS), "intercept": chance.gauss(0, 1), "terms": terms, "each": each}
+    model["checks"] = random_checks(Random(model["intercept"]))
     if model["link"] == "power":
         model |= {"power": chance.choice([-2, -1, 0.5, 1, 2, 0.3]), "intercept": chance.uniform(0, 4)}
     return model | {"offset": chance.choice(["", "", "log(z)", "0.01 * n"])}

@@ -120,6 +120,10 @@ def newest_document():
             "inputs[1].length": 5,
             "inputs[1].verbatim": True,
             "models[0].terms[4].blanks": [1],
+            "models[0].checks": [
+                {"name": "mileage", "of": "mileage", "min": 0, "max": 500, "optional": True},
+                {"name": "region", "of": "region", "values": ["North", "South"]},
+            ],
             "models[0].terms[1].without_data": [1],
             "models[0].terms[0].without_claims": [0],
         }

@@ -191,3 +191,19 @@ def test_a_plan_is_checked_once_and_a_changed_copy_again():
 @pytest.mark.parametrize("name", ["motor 2027-01+b", "fre\u0301quence", "बीमा"])
 def test_a_plans_name_may_be_in_any_script(name):
     assert parse_plan(changed({"name": name})).name == name
+
+
+@pytest.mark.parametrize(
+    ("check", "path", "message"),
+    [
+        ({"of": "age"}, "", "needs a min, a max or values"),
+        ({"of": "age", "min": 2, "max": 1}, ".min", "2 is above max, 1"),
+        ({"of": "region", "min": 1}, ".of", "region is text"),
+        ({"of": "age", "values": ["old"]}, ".values[0]", "'old' is not a whole number"),
+        ({"of": "age", "min": 1, "optional": True}, ".optional", "names no optional input"),
+    ],
+)
+def test_a_models_check_is_itself_checked(check, path, message):
+    (fault,) = faults_of(changed({"format_version": 2, "models[0].checks": [{"name": "limit", **check}]}))
+    assert fault.path == f"models[0].checks[0]{path}"
+    assert message in fault.message

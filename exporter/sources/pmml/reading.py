@@ -56,7 +56,8 @@ class _Export:
             power=regression.power,
             intercept=sum(one.coefficient for one in regression.parameters if not (one.powers or one.weights)),
             offset=regression.offset and plain(regression.offset),
-            terms=(*self.terms, *checks(self.fields)),
+            terms=tuple(self.terms),
+            checks=tuple(checks(self.fields)),
             source=self._source(regression, details),
         )
         return Plan(

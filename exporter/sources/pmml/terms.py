@@ -15,7 +15,7 @@ from exporter.sources.pmml.fields import Fields
 from exporter.sources.pmml.values import canonical, numeral
 from rating_engine.plan.expressions import rename
 from rating_engine.plan.limits import MAX_AXES, MAX_DEGREE, MAX_TERM_CELLS
-from rating_engine.plan.schema import Axis, Levels, Polynomial, Term
+from rating_engine.plan.schema import Axis, Check, Levels, Polynomial, Term
 
 MAX_PARAMETERS_WITH_ERRORS = 2_000  # in one term
 Covariances = Mapping[tuple[str, str], float]
@@ -67,11 +67,10 @@ def gather(parameters: Sequence[Parameter], fields: Fields, covariances: Covaria
         yield _term(title if names[title] == 1 else f"{title} ({names[title]})", axes, group, covariances)
 
 
-def checks(fields: Fields) -> Iterator[Term]:
-    """A term of no effect for each condition that PMML requires and that no input can declare."""
-    for index, (condition, about) in enumerate(fields.space.checks.items(), 1):
-        axis = Axis(of=condition, levels=Levels(values=("true",)))
-        yield Term(name=f"check {index}: {about} is valid", axes=(axis,), coefficients=(0.0,))
+def checks(fields: Fields) -> Iterator[Check]:
+    """Each condition that PMML requires and that no input can declare."""
+    for condition, about in fields.space.checks.items():
+        yield Check(name=f"the test that {about} is valid", of=condition, values=("true",))
 
 
 def plain(expression: str) -> str:

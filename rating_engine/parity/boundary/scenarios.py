@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from rating_engine.parity.boundary.sites import Site, TableUse, Threshold, switches
 from rating_engine.parity.reference import Reference
-from rating_engine.plan.schema import Axis, Bins, BSpline, Hinges, Input, Key, Levels, Model, Polynomial, Term
+from rating_engine.plan.schema import Axis, Bins, BSpline, Check, Hinges, Input, Key, Levels, Model, Polynomial, Term
 from rating_engine.plan.values import WILDCARD, Interval, read_ordinal
 
 T = TypeVar("T")
@@ -59,6 +59,8 @@ def scenario_groups(reference: Reference) -> Iterator[ScenarioGroup]:
     for model in reference.plan.models:
         for term in model.terms:
             yield from _term_scenarios(reference, model, term)
+        for check in model.checks:
+            yield from _check_scenarios(reference, model, check)
     for switch in switches(reference.outline):
         if isinstance(switch, Threshold):
             yield ScenarioGroup(Tier.EDGES, [switch.difference], [[Goal(switch.difference, 0.0, edge=True)]])
@@ -113,6 +115,16 @@ def _term_scenarios(reference: Reference, model: Model, term: Term) -> Iterator[
         grid.append([Goal(site, value) for value in (*inside, *(outside if edges else ()))])
     if len(sites) > 1:
         yield ScenarioGroup(Tier.CROSSES, sites, _cells(grid))
+
+
+def _check_scenarios(reference: Reference, model: Model, check: Check) -> Iterator[ScenarioGroup]:
+    site = Site(reference.outline.parse(check.of), model.each, in_model=True)
+    kind = reference.analysis.type_of(check.of, model.each)
+    outside, _, inside = _axis_values(Axis(of=check.of, levels=Levels(values=check.values)), kind)
+    middle = [sum(check.ends) / 2] if len(check.ends) == 2 else check.ends
+    yield _one_goal_each(Tier.INSIDES, site, inside or middle)
+    yield _one_goal_each(Tier.ENDS, site, outside if inside else _beyond(check.ends))
+    yield _one_goal_each(Tier.ENDS, site, check.ends, edge=True)
 
 
 def _cells(grid: list[list[Goal]]) -> Iterator[list[Goal]]:

@@ -3,14 +3,16 @@
 import ast
 import math
 from collections.abc import Callable
+from datetime import date
 from itertools import product
 
+from rating_engine.parity.reference.arithmetic import exact
 from rating_engine.parity.reference.bases import AxisBasis, Row
 from rating_engine.parity.reference.links import inverse_link
 from rating_engine.parity.reference.outline import Outline
 from rating_engine.parity.reference.scope import Scope, every
 from rating_engine.plan.expressions import names
-from rating_engine.plan.schema import Axis, Model, Term
+from rating_engine.plan.schema import Axis, Check, Levels, Model, Term
 
 
 class _AxisReader:
@@ -34,6 +36,32 @@ class _AxisReader:
         return row
 
 
+class _CheckReader:
+    def __init__(self, check: Check, each: str, outline: Outline, kind: str) -> None:
+        self.check, self.of = check, outline.parse(check.of)
+        self.levels = AxisBasis(Axis(of=check.of, levels=Levels(values=check.values)), kind)
+        named = [outline.resolve(name, each) for name in names(check.of)] if check.optional else []
+        self.may_be_missing = [name for name in named if name in outline.inputs]
+
+    def apply(self, scope: Scope) -> None:
+        check = self.check
+        if any(name.name not in scope.record_of(name).values for name in self.may_be_missing):
+            return
+        value, failure = scope.value(self.of), f"{check.of} is not allowed for {check.name}"
+        refusals = (
+            [scope.refuse("unseen_level", failure, self.of)] if check.values and self.levels.row(value).refusal else []
+        )
+        if check.ends:
+            x = exact((value - date(1970, 1, 1)).days if isinstance(value, date) else value)
+            if (check.min is not None and x < exact(check.min)) or (check.max is not None and x > exact(check.max)):
+                refusals.append(scope.refuse("out_of_range", failure, self.of))
+        every(_raise, refusals)
+
+
+def _raise(error: Exception) -> None:
+    raise error
+
+
 class ModelReader:
     def __init__(self, model: Model, outline: Outline, type_of: Callable[[str, str], str]) -> None:
         self.model = model
@@ -42,14 +70,18 @@ class ModelReader:
             (term, [_AxisReader(axis, model.each, outline, type_of(axis.of, model.each)) for axis in term.axes])
             for term in model.terms
         ]
+        self._checks = [_CheckReader(one, model.each, outline, type_of(one.of, model.each)) for one in model.checks]
 
     def contributions(self, scope: Scope) -> list[float]:
         """The intercept, the offset, then each term."""
 
-        def contribution(part: tuple[Term, list[_AxisReader]] | None) -> float:
+        def contribution(part: tuple[Term, list[_AxisReader]] | _CheckReader | None) -> float:
+            if isinstance(part, _CheckReader):
+                part.apply(scope)
+                return 0.0
             return _effect(*part, scope) if part else float(scope.value(self._offset))
 
-        return [self.model.intercept, *every(contribution, [None, *self._terms])]
+        return [self.model.intercept, *every(contribution, [None, *self._terms, *self._checks])[: 1 + len(self._terms)]]
 
     def response(self, scope: Scope, contributions: list[float]) -> float:
         eta = _total(contributions)

@@ -159,5 +159,9 @@ def arguments_of(call: ast.Call) -> list[ast.expr]:
 
 def expressions_of(part: Definition) -> list[str]:
     if isinstance(part, Model):
-        return [*(axis.of for term in part.terms for axis in term.axes), *filter(None, [part.offset])]
+        return [
+            *(axis.of for term in part.terms for axis in term.axes),
+            *filter(None, [part.offset]),
+            *(check.of for check in part.checks),
+        ]
     return [part.formula if isinstance(part, Step) else part.when]

@@ -6,13 +6,16 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from rating_engine.plan.schema import Model
-from rating_engine.plan.values import spell
+import numpy as np
+
+from rating_engine.plan.schema import Check, Model
+from rating_engine.plan.values import Interval, spell
 from rating_engine.scoring.compiler.axes import cut_axis, lower_smooth
 from rating_engine.scoring.compiler.context import Read, Show
 from rating_engine.scoring.compiler.formulas import Formulas
-from rating_engine.scoring.compiler.graph import Graph, Node
+from rating_engine.scoring.compiler.graph import LARGEST, Graph, Node
 from rating_engine.scoring.compiler.terms import term_effect, term_line
+from rating_engine.scoring.compiler.texts import ordinals, recode
 from rating_engine.scoring.kernel import layout as op
 from rating_engine.scoring.refusals import Site, Wording
 from rating_engine.worksheet import Line
@@ -37,6 +40,8 @@ def lower_model(formulas: Formulas, model: Model) -> tuple[Node, dict[str, Node]
     for first in range(1, len(parts), 3):
         effects = [*(part.effect for part in parts[first : first + 3]), graph.constant(0), graph.constant(0)]
         total = graph.add(op.ADD_FOUR, total, *effects[:3], site=overflow)
+    for check in model.checks:
+        total = graph.add(op.AFTER, _lower_check(formulas, check), total)
     scope = formulas.inputs.scopes[model.each] if model.each else graph.policy
     # A node of its own marks where this model, and not just an equal one, was needed.
     mean = graph.lift(_inverse_link(graph, model, total, overflow), scope)
@@ -47,6 +52,32 @@ def lower_model(formulas: Formulas, model: Model) -> tuple[Node, dict[str, Node]
     line = Line("model", model.name, formula=f"{model.link} link")
     context.record("", result, (total,), lambda read, _: replace(line, effect=read(total), value=spell(read(result))))
     return result, shown
+
+
+def _lower_check(formulas: Formulas, check: Check) -> Node:
+    """A node that is NaN, and so refuses the policy, where the check fails."""
+    context, graph = formulas.context, formulas.context.graph
+    formula = context.analysis.formula(check.of, formulas.each)
+    value = formulas.lower(formula)
+    passed = graph.constant(0)
+    if check.values:
+        if formula.type == "text":
+            index = recode(graph, value, check.values)
+        else:
+            numbers = ordinals(check.values, formula.type)
+            index = graph.find(context.exact.snap_to(value, numbers), numbers)
+        site = context.site(formula, "unseen_level", f"is not a value allowed for {check.name}", check.values)
+        passed = graph.pick(index, [*[0.0] * len(check.values), math.nan], replace(site, texts=value.texts), value.node)
+    if check.ends:
+        low, high = -math.inf if check.min is None else check.min, math.inf if check.max is None else check.max
+        allowed = Interval(low, high, check.min is not None, check.max is not None).spell(formula.type)
+        cause = f"is outside {allowed.replace(',', ', ')}, the range allowed for {check.name}"
+        x = context.exact.snap_to(value, np.unique(check.ends))
+        inside = graph.check(x, context.site(formula, "out_of_range", cause), max(low, -LARGEST), min(high, LARGEST))
+        passed = graph.add(op.AFTER, inside, passed)
+    for optional in context.analysis.optional_inputs(formula) if check.optional else ():
+        passed = graph.select(formulas.inputs.absent[optional.value], graph.constant(0), passed)
+    return passed
 
 
 class _Part(NamedTuple):

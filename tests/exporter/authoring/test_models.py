@@ -89,6 +89,7 @@ def test_a_bound_expression_meets_an_edge_exactly(build):
 @pytest.mark.parametrize(("years", "priced"), [(0.09, False), (0.1, True), (1, True), (1.01, False)])
 def test_the_limits_of_an_exported_input_still_refuse(build, years, priced):
     engine = rating_engine.load(build(manual("{exposure: years}")))
+    assert [term.name for term in engine.plan.models[0].terms] == ["age", "region"]
     policy = {"age": 30, "zone": 1, "region": "North", "years": years}
     if priced:
         assert engine.quote(policy)["claims"] == pytest.approx(years * math.exp(-2), rel=1e-14)
