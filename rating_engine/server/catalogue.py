@@ -1,13 +1,13 @@
-"""Which version of which plan answers a request. It decides, and loads nothing."""
+"""Chooses which version of which plan answers a request."""
 
 import re
 from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple, Protocol, Self
 
 from rating_engine.client.errors import ServiceError, bad_request
-from rating_engine.client.replies import PlanId
 from rating_engine.plan.schema import Plan
 from rating_engine.plan.values import TYPE_NAMES, read_date
+from rating_engine.result_schema import PlanId
 
 _LISTED = 10  # names in one message
 
@@ -15,16 +15,11 @@ _LISTED = 10  # names in one message
 class Choice(Protocol):
     """The fields by which every request chooses its plan."""
 
-    @property
-    def plan(self) -> str: ...
-    @property
-    def version(self) -> str: ...
-    @property
-    def content_hash(self) -> str: ...
-    @property
-    def effective_date(self) -> str: ...
-    @property
-    def renewal(self) -> bool: ...
+    plan: str
+    version: str
+    content_hash: str
+    effective_date: str
+    renewal: bool
 
 
 class Version(NamedTuple):
@@ -54,7 +49,7 @@ class Version(NamedTuple):
         return {**self.id._asdict(), **dates, "withdrawn": self.state == "withdrawn"}
 
     def conflict(self, held: "Version") -> str:
-        """Why this newcomer cannot be served beside a version that is already held, if it cannot."""
+        """Why this new version cannot be served beside a version that is already held, if it cannot."""
         if held.id.plan != self.id.plan or held.id == self.id:
             return ""
         if held.id.version == self.id.version:

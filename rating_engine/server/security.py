@@ -1,13 +1,12 @@
-"""TLS and bearer tokens, shared by both doors. Their files are read again when they change."""
+"""TLS and bearer tokens, shared by gRPC and HTTP. Their files are read again when they change."""
 
 import hashlib
 import ssl
 from pathlib import Path
-from typing import Any
 
 import grpc
 
-from rating_engine.client.channel import is_loopback
+from rating_engine.client.client import is_loopback
 from rating_engine.client.errors import ServiceError
 from rating_engine.errors import RatingError
 from rating_engine.server.logs import log
@@ -30,7 +29,7 @@ class Security:
                 raise ServiceError("UNAUTHENTICATED", "send a valid token as `authorization: Bearer <token>`")
 
     def refresh(self) -> None:
-        """Takes in renewed files. Ones that cannot be used, such as a new key beside an old certificate, wait."""
+        """Loads changed files. If they are unusable, such as a new key beside an old certificate, the old ones stay."""
         try:
             contents = self._read()
         except OSError:
@@ -48,7 +47,7 @@ class Security:
         if not self._settings.tls_cert:
             return None
         mutual = self._settings.client_ca is not None
-        return grpc.dynamic_ssl_server_credentials(self._certificate, self._renewed_certificate, mutual)
+        return grpc.dynamic_ssl_server_credentials(self._certificate, lambda: self._certificate, mutual)
 
     def http_context(self) -> ssl.SSLContext | None:
         if not self._settings.tls_cert:
@@ -57,9 +56,6 @@ class Security:
         # OpenSSL calls this in every handshake, with or without a server name.
         context.sni_callback = lambda connection, *_: setattr(connection, "context", self._context)
         return context
-
-    def _renewed_certificate(self) -> Any:
-        return self._certificate
 
     def _read(self) -> dict[Path, bytes]:
         settings = self._settings

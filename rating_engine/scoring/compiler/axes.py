@@ -16,7 +16,6 @@ from rating_engine.scoring.compiler import pieces
 from rating_engine.scoring.compiler.formulas import Formulas
 from rating_engine.scoring.compiler.graph import LARGEST, Node
 from rating_engine.scoring.compiler.pieces import Pieces
-from rating_engine.scoring.compiler.texts import ordinals, recode
 
 _TAILS = {
     "constant": "held constant",
@@ -64,11 +63,7 @@ def cut_axis(formulas: Formulas, term: Term, axis: Axis) -> Cut:
 def _levels(formulas: Formulas, formula: Formula, term: Term, levels: Levels) -> Cut:
     context, graph, value = formulas.context, formulas.context.graph, formulas.lower(formula)
     count = len(levels.values)
-    if formula.type == "text":
-        piece = recode(graph, value, context.texts(formula), levels.values)
-    else:
-        numbers = ordinals(levels.values, formula.type)
-        piece = graph.add(op.Find(numbers), graph.add(op.Beside(numbers), value))
+    piece = formulas.position_among(formula, levels.values)
     steps = pieces.steps(np.arange(levels.size))
     cut = Cut(formula, value, steps, piece, piece, lambda i: levels.values[i] if i < count else "unseen")
     if levels.unseen == "coefficient":

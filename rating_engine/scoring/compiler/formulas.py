@@ -15,7 +15,7 @@ from rating_engine.scoring.compiler.context import Context, Read, Show
 from rating_engine.scoring.compiler.graph import Node, Scope
 from rating_engine.scoring.compiler.inputs import FIRST_DAY, LAST_DAY, Inputs
 from rating_engine.scoring.compiler.tables import Tables
-from rating_engine.scoring.compiler.texts import recode
+from rating_engine.scoring.compiler.texts import ordinals, recode
 from rating_engine.scoring.refusals import Site
 from rating_engine.worksheet import Line
 
@@ -58,6 +58,14 @@ class Formulas:
 
     def as_double(self, x: Node) -> Node:
         return self.context.graph.add(op.AsDouble(), x)
+
+    def position_among(self, formula: Formula, levels: tuple[str, ...]) -> Node:
+        """The position of a formula's value among some canonical strings, or how many there are."""
+        graph, value = self.context.graph, self.lower(formula)
+        if formula.type == "text":
+            return recode(graph, value, self.context.texts(formula), levels)
+        numbers = ordinals(levels, formula.type)
+        return graph.add(op.Find(numbers), graph.add(op.Beside(numbers), value))
 
     def _dispatch(self, formula: Formula) -> Node:
         graph, inputs, name = self.context.graph, self.inputs, formula.op
