@@ -5,6 +5,7 @@ from functools import partial
 
 from rating_engine.batch.conventions import Conventions
 from rating_engine.batch.currencies import OneCurrency
+from rating_engine.batch.depths import Depths
 from rating_engine.batch.fields import Field, find_columns
 from rating_engine.batch.locations import BookFile
 from rating_engine.batch.options import BookOptions
@@ -33,7 +34,12 @@ class FileReader:
         refuse_policies_above(file.place, source.titles, own)
         self.labels = row_labels(self.headers, own, typed_by_people=file.format in ("csv", "excel"))
         self.own = own | self.labels
-        self.new_conventions = partial(Conventions, file.place, source, positions | self.labels, options, currency)
+        self.depths = Depths(positions)
+        inputs = [at for field, at in own.items() if field.uses]
+        self.watched = self.depths.columns_to_watch(self.headers, inputs) if file.format in ("parquet", "arrow") else {}
+        self.new_conventions = partial(
+            Conventions, file.place, source, positions | self.labels | self.watched, options, currency
+        )
         self.conventions = self.new_conventions()
 
     def read(self) -> Iterator[Cells]:
@@ -44,6 +50,8 @@ class FileReader:
         for cells in self.conventions.read():
             for at in [at for at, fault in cells.faults.items() if fault.field in labels]:
                 del cells.faults[at]  # no price rests on that cell
+            if self.watched:
+                self.depths.in_columns(cells, self.watched)
             second_headers.check(cells)
             totals.check(cells)
             refuse_contradictions(self.file, headers, cells)

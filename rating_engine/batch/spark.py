@@ -11,6 +11,7 @@ import pyarrow as pa
 from rating_engine.batch.fields import Field, find_columns, input_fields
 from rating_engine.batch.labels import PLAN_COLUMN, priced_by, refuse_clashes
 from rating_engine.plan.schema import Plan
+from rating_engine.plan.strays import item_labels
 from rating_engine.scoring.engine import Engine, load
 
 if TYPE_CHECKING:
@@ -40,7 +41,8 @@ def score(
     from pyspark.sql.types import StructType
 
     engine = plan if isinstance(plan, Engine) else load(plan)
-    inputs = input_fields([engine.plan])
+    strays = [Field(name, "kept") for name in item_labels(engine.plan.inputs) if df.columns.count(name) == 1]
+    inputs = (*input_fields([engine.plan]), *strays)  # the engine looks at strays for values at the wrong depth
     kept = [Field(name, "kept") for name in dict.fromkeys(df.columns if keep is None else keep)]
     wanted = {field: field.name for field in (*inputs, *kept)}
     positions = find_columns("the DataFrame", df.columns, wanted, suggest_options=False)

@@ -3,6 +3,7 @@
 import click
 
 from rating_engine.cli.group import CouldNotRun, printable, short_lived
+from rating_engine.errors import Fault
 
 
 @click.command()
@@ -19,17 +20,20 @@ def check(plan: str, strict: bool) -> None:
     from rating_engine.plan.strict.checks import strict_findings
     from rating_engine.plan.summary import summary_text
     from rating_engine.plan.table_checks import table_gaps
+    from rating_engine.scoring.cases import replay
     from rating_engine.scoring.engine import load
 
     engine = load(plan)
     lines = [summary_text(engine.plan), ""]
     findings = strict_findings(engine.plan)
     mistakes = [finding.fault for finding in findings if finding.is_mistake]
+    outdated = replay(engine, engine.plan.cases)  # `load` passes over those that only a newer rule refuses
+    mistakes += [Fault("cases", f"{one.case.name or 'a case'}: {one}") for one in outdated]
     warnings = [finding.fault for finding in findings if not finding.is_mistake]
     for heading, faults in (("Gaps", table_gaps(engine.plan)), ("Warnings", warnings), ("Mistakes", mistakes)):
         if faults:
             lines += [heading, *(f"  {fault}" for fault in faults), ""]
-    count = len(engine.plan.cases)
+    count = len(engine.plan.cases) - len(outdated)
     replayed = f"{count:,} verification {'case passes' if count == 1 else 'cases pass'}"
     stopped = f"{counted(len(mistakes), 'mistake')} that would stop a build"
     if mistakes:

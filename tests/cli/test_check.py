@@ -6,6 +6,7 @@ from click.testing import CliRunner
 from rating_engine.cli.main import main
 from rating_engine.plan.files import parse_plan
 from tests.batch.books import saved
+from tests.scoring.plans import code_plan
 
 PLAN = {
     "format_version": 1,
@@ -55,3 +56,12 @@ def test_a_stored_plan_with_a_mistake_still_loads_and_has_it_listed(check, tmp_p
     assert "steps[0].formula: % in a formula is a remainder" in result.stdout.partition("Mistakes")[2]
     assert "No faults" not in result.stdout
     assert CliRunner().invoke(main, ["check", "--strict", str(tmp_path / "plan.json")]).exit_code == 2
+
+
+def test_a_stored_case_that_is_now_refused_is_listed(tmp_path):
+    case = {"name": "short", "policy": {"x": "1"}, "expected": {"premium": "2"}}
+    parse_plan(code_plan(["01", "*"]) | {"name": "codes", "cases": [case]}).save(tmp_path / "codes.json")
+    result = CliRunner().invoke(main, ["check", str(tmp_path / "codes.json")])
+    assert result.exit_code == 0
+    assert "cases: short: status should be priced, but is invalid" in result.output
+    assert "case passes" not in result.output

@@ -8,6 +8,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.json
 
+from rating_engine.batch.depths import Depths
 from rating_engine.batch.errors import BookError, nearest
 from rating_engine.batch.fields import Field
 from rating_engine.batch.locations import BookFile
@@ -48,13 +49,16 @@ class JsonLinesSource:
         self._choose_kept_types({key for field, key in keys.items() if field.kind == "kept"} - set(self.kept_types))
         harmless = self._harmless_keys(keys)
         shape = self._shape(keys, harmless)
-        row = 1
+        lists = [orjson.dumps(key) for field, key in keys.items() if field.kind == "list"]
+        skips_strays, row = shape.unexpected_field_behavior == "ignore", 1
         with self.text.open(self.text.start) as stream:
             while True:
                 block = self.text.block(stream)
                 progress = self.text.progress(stream)
                 count = block.count(b"\n") + (not block.endswith(b"\n"))
-                if (table := _table(block, count, shape)) is None:
+                # Arrow would skip a list that is named a second time, inside an item.
+                is_nested = skips_strays and any(block.count(key) > count for key in lists)
+                if is_nested or (table := _table(block, count, shape)) is None:
                     yield self._one_by_one(block, row, keys, harmless, progress)
                 else:
                     columns = {field: table[key] for field, key in keys.items()}
@@ -92,7 +96,9 @@ class JsonLinesSource:
     def _shape(self, keys: Mapping[Field, str], harmless: set[str]) -> pyarrow.json.ParseOptions:
         """What the first records suggest. Where an optional input may be misspelt, no unforeseen key is let by."""
         is_wary = any(field.is_optional for outer in keys for field in (outer, *outer.fields))
-        types = {key: _arrow_type(self.sample, key) for key in harmless if is_wary}
+        item_labels = Depths(keys).item_labels  # a record that has one outside its list is read one by one
+        is_wary |= not item_labels.isdisjoint(self.headers)
+        types = {key: _arrow_type(self.sample, key) for key in harmless - item_labels if is_wary}
         types |= {key: _arrow_type(self.sample, key, field) for field, key in keys.items()}
         for key, dtype in self.kept_types.items():
             if types.get(key, pa.null()).num_fields == 0:
@@ -106,6 +112,7 @@ class JsonLinesSource:
         self.text.decode(block, first_row)
         optional = [key for field, key in keys.items() if field.is_optional]
         inputs, known = {header_key(key): key for field, key in keys.items() if field.uses}, set(self.headers)
+        depths = Depths(keys)
         records: list[Record] = []
         rows: list[int] = []
         faults: dict[int, Refusal] = {}
@@ -115,6 +122,7 @@ class JsonLinesSource:
             try:
                 record = read_json(line)
                 fault = misspelling(record, optional, harmless) or second_spelling(record, inputs, known)
+                fault = fault or depths.in_record(record, keys)
             except ValueError as error:
                 record, fault = {}, Refusal("wrong_type", "row", f"row {row} {error}".replace("line 1, ", ""))
             if fault:
