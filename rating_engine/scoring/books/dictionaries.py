@@ -39,7 +39,8 @@ class Dictionaries:
         damage += text.AS_SERIALS * spellings.has_serials
         wholes = spellings.whole_numbers()
         numbers, _ = self._table(wholes, range(len(wholes)))
-        return self._add(np.array([exact, folded, longest, slot.length, damage, numbers]))
+        respelled = max((len(whole) for whole in wholes if whole not in slot.folded), default=0)
+        return self._add(np.array([exact, folded, longest, slot.length, damage, numbers, respelled]))
 
     def _table(self, texts: Sequence[str], codes: Iterable[int]) -> tuple[int, int]:
         # Empty text is missing, never a level, so it gets a key that no text has.

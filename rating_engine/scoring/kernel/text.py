@@ -1,7 +1,8 @@
 """Finds Arrow text among an input's levels, in place.
 
 A dictionary is: where its exact hash table starts, where its folded one starts, its longest level in bytes, the length
-that all text must have, the kinds of damage that its levels can suffer, and where its table of whole numbers starts.
+that all text must have, the kinds of damage that its levels can suffer, where its table of whole numbers starts,
+and the length of the longest of those that is not a level as it stands.
 Each hash table is preceded by the addresses of its keys' offsets, of their bytes and of their codes.
 """
 
@@ -116,6 +117,8 @@ def _may_be_damaged(words: Words, at: int, folded: int, length: int) -> bool:
         return digits > 0 and bool(kinds & AS_DATES or (numeric and kinds & AS_NUMBERS))
     if kinds & AS_SERIALS and length == SERIAL_DIGITS:
         return True
+    if not zeros and length > words[U(at + 6)]:
+        return False
     zeros = min(zeros, length - 1)
     return find_text(words, words[U(at + 5)], folded + zeros, length - zeros) >= 0
 
