@@ -33,6 +33,7 @@ def export(
     exposure: str | EllipsisType | None = ...,
     offset: str | None = None,
     extrapolate: Extrapolate = None,
+    response: str | None = None,
     quiet: bool = False,
     **options: Any,
 ) -> Plan:
@@ -40,8 +41,9 @@ def export(
 
     `data` is the training frame, or a sample of it. `exposure` names a column whose logarithm is the offset, and
     `offset` is an expression; `exposure=None` states that there was neither. `extrapolate` is "linear" or
-    "constant", or a dict of those by term, in place of the library's behaviour outside the data. A summary is
-    printed unless `quiet`. Raises `ExportError` rather than return a plan that differs from the model.
+    "constant", or a dict of those by term, in place of the library's behaviour outside the data. `response`
+    names the column of claims, for a library that keeps no training rows. A summary is printed unless `quiet`.
+    Raises `ExportError` rather than return a plan that differs from the model.
     """
     packages = (kind.__module__.partition(".")[0] for kind in type(fitted).__mro__)
     package = next((package for package in packages if package in SOURCES), None)
@@ -58,4 +60,6 @@ def export(
         hint = nearest_hint(unknown[0], [*inspect.signature(export).parameters, *inspect.signature(read).parameters])
         raise ExportError(f"export takes no {unknown[0]}= for a model from {package}{hint}")
     described = read(fitted, as_frame(data), **options)
-    return finish(described, name=name, exposure=exposure, offset=offset, extrapolate=extrapolate, quiet=quiet)
+    return finish(
+        described, name=name, exposure=exposure, offset=offset, extrapolate=extrapolate, response=response, quiet=quiet
+    )

@@ -106,10 +106,12 @@ def _with_exposure(plan: Plan, column: str) -> Plan:
 
 def _verified(plan: Plan) -> Plan:
     """A file has no `predict` to ask, so its cases are the reference evaluator's, which the engine must then pass."""
+    from exporter.recovery.thin_cells import with_runaway_levels
     from rating_engine import load
     from rating_engine.parity.cases import reference_cases
 
     refuse_mistakes(plan)
+    plan = plan.replace(models=list(map(with_runaway_levels, plan.models)))
     plan = plan.replace(cases=reference_cases(plan))
     load(plan)
     return plan

@@ -84,9 +84,6 @@ def _bound_term(term: Term, parts: Mapping[str, str], bindings: Bindings) -> Ter
     }
     for field in ("blanks", "without_data", "without_claims"):
         arrays[field] = tuple(np.flatnonzero(np.isin(kept, getattr(term, field))).tolist())
-    moved = {old: new for new, old in enumerate(kept.tolist())}
-    for field in ("blanks", "without_data", "without_claims"):
-        arrays[field] = tuple(moved[index] for index in getattr(term, field) if index in moved)
     if term.covariance:
         arrays["covariance"] = tuple(np.reshape(term.covariance, (size, size))[np.ix_(kept, kept)].ravel().tolist())
     return term.replace(axes=tuple(axes), **arrays)

@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
+import rating_engine
 from exporter.errors import ExportError
 from exporter.recovery.verification import Compared, Verifier
 from rating_engine.errors import PolicyError
 from rating_engine.parity.boundary import named_boundary_policies
-from rating_engine.parity.cases import case_for
+from rating_engine.parity.cases import case_for, reference_cases
 from rating_engine.parity.reference import Reference
 from rating_engine.plan.expressions import names
 from rating_engine.plan.schema import Case, Plan, Term
@@ -78,6 +79,27 @@ def verified_cases(verifier: Verifier, own_tails: bool = False) -> tuple[list[Ca
             answer, tolerance = {output: float(expected[row])}, {output: float(tolerances[row])}
             cases.append(Case(name=name, policy=policies[name], expected=answer, tolerances=tolerance, origin="source"))
     return [case for case in cases if case], len(answers)
+
+
+def carried_cases(plan: Plan, cases: list[Case]) -> list[Case]:
+    """For a plan that was changed after it was verified: the cases that still hold, and new ones if any do not."""
+    engine = rating_engine.load(plan, verify=False)
+
+    def holds(case: Case) -> bool:
+        try:
+            quote = engine.quote(case.policy)
+        except PolicyError:
+            return case.status == "invalid"
+        close = (abs(quote[name] - value) <= case.tolerances[name] for name, value in case.expected.items())
+        return case.status != "invalid" and all(close)
+
+    kept = {case.name: case for case in cases if holds(case)}
+    if len(kept) == len(cases):
+        return cases
+    fresh = {case.name: case for case in reference_cases(plan.replace(cases=tuple(kept.values())))}
+    both = (fresh | kept).values()
+    priced, refused = ([case for case in both if (case.status == "invalid") == invalid] for invalid in (False, True))
+    return priced[:MAX_PRICED_CASES] + refused[:MAX_REFUSED_CASES]
 
 
 def _quotes(verifier: Verifier, policies: Policies) -> dict[str, Quote]:

@@ -5,13 +5,15 @@ from types import EllipsisType
 
 import rating_engine
 from exporter.errors import ExportError
-from exporter.recovery.cases import verified_cases
+from exporter.recovery.cases import carried_cases, verified_cases
 from exporter.recovery.fitted import Extrapolate, Fitted
+from exporter.recovery.narrow_floats import narrow_inputs, with_library_edges
 from exporter.recovery.offsets import outside_offset
 from exporter.recovery.tails import with_tails
+from exporter.recovery.thin_cells import PROBABILITY_LINKS, with_thin_cells
 from exporter.recovery.verification import Verifier
 from rating_engine.errors import PlanError
-from rating_engine.plan.schema import Model, Plan, Term
+from rating_engine.plan.schema import Model, Plan, Source, Term
 from rating_engine.plan.strict.checks import refuse_mistakes
 from rating_engine.plan.summary import summary_text
 
@@ -23,6 +25,7 @@ def finish(
     exposure: str | EllipsisType | None = ...,
     offset: str | None = None,
     extrapolate: Extrapolate = None,
+    response: str | None = None,
     quiet: bool = False,
 ) -> Plan:
     """Takes the arguments of `exporter.export`."""
@@ -34,7 +37,7 @@ def finish(
         intercept=float(fitted.intercept),
         offset=" + ".join(filter(None, (fitted.offset, outside))),
         terms=_named_apart(fitted.terms),
-        source=fitted.source,
+        source=_with_class(fitted),
     )
     overridden = model.replace(terms=with_tails(model.terms, extrapolate, fitted.aliases, fitted.inputs))
     plan = Plan(format_version=1, name=name, inputs=fitted.inputs.build(), models=(model,))
@@ -42,10 +45,14 @@ def finish(
         verifier = Verifier(plan, fitted, outside)
         cases, boundaries = verified_cases(verifier)
         rows = verifier.check_data()
+        verified = plan.replace(models=(overridden,))
         if overridden != model:
-            plan = plan.replace(models=(overridden,))
-            cases, _ = verified_cases(Verifier(plan, fitted, outside), own_tails=True)
-        plan = plan.replace(cases=cases)
+            cases, _ = verified_cases(Verifier(verified, fitted, outside), own_tails=True)
+        if narrow_inputs(fitted.inputs):
+            plan, rows = with_library_edges(plan, fitted, outside)
+        terms = with_tails(with_thin_cells(plan, fitted, response), extrapolate, fitted.aliases, fitted.inputs)
+        plan = plan.replace(models=(model.replace(terms=terms),))
+        plan = plan.replace(cases=cases if plan == verified else carried_cases(plan, cases))
         refuse_mistakes(plan)
         rating_engine.load(plan)
     except PlanError as error:
@@ -54,6 +61,14 @@ def finish(
         library = f"{fitted.source.library} {fitted.source.version}".rstrip()
         print(f"{summary_text(plan)}\n\nMatches {library} on {boundaries:,} boundary policies and {rows}.")
     return plan
+
+
+def _with_class(fitted: Fitted) -> Source:
+    """A binary model whose source names no class was fitted on 0 and 1, or on the share of 1s."""
+    source = fitted.source
+    if fitted.link not in PROBABILITY_LINKS and source.family.lower() not in ("binomial", "quasibinomial"):
+        return source
+    return source.replace(details={"probability_of": "1", **source.details})
 
 
 def _named_apart(terms: Sequence[Term]) -> tuple[Term, ...]:

@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from exporter.errors import ExportError
 from exporter.recovery.inputs import Inputs
@@ -14,6 +15,24 @@ from rating_engine.plan.schema import Link, Source, Term
 Tail = Literal["linear", "constant"]
 Extrapolate = Tail | Mapping[str, Tail] | None
 OffsetUse = Literal["forgotten", "impossible"]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What a fit tells of the data behind its coefficients. A source gives as much as its library keeps."""
+
+    # For each of the first terms, the sparse matrix from all the library's coefficients to the term's. A later term
+    # has a penalised coefficient for each cell.
+    mappings: Sequence[Any] = ()
+    penalised: bool | NDArray[np.bool_] = False  # for all the library's coefficients, or for each
+    # The training rows that had any weight, with whichever columns are known, and the response of each.
+    rows: pd.DataFrame | None = None
+    responses: NDArray[np.float64] | None = None
+    # Without those, these tell an empty cell from one that a sample happens to lack.
+    row_count: int | None = None
+    used: NDArray[np.bool_] | None = None  # the library's columns that some training row is known to have held
+    unused: NDArray[np.bool_] | None = None  # and those that none did
+    means: NDArray[np.float64] | None = None  # of its columns
 
 
 @dataclass(frozen=True)
@@ -41,6 +60,7 @@ class Fitted:
     aliases: Mapping[str, str] = field(default_factory=dict)
     # Whether the library fails on a few boundary values that the plan is right to price.
     has_gaps: bool = False
+    evidence: Evidence = Evidence()
 
 
 def refused_term(term: str, cause: str, remedy: str) -> ExportError:

@@ -153,7 +153,7 @@ class Inputs:
         return tuple(inputs)
 
     def for_engine(self, frame: pd.DataFrame, only: Container[str] | None = None) -> pd.DataFrame:
-        """The library's rows as the engine reads them."""
+        """The library's rows for the engine. A narrow float becomes the double that equals it."""
         columns = {}
         for column, use in self._uses.items():
             if only is not None and use.name not in only:
@@ -163,15 +163,17 @@ class Inputs:
                 codes, distinct = pd.factorize(values)
                 texts = pd.array([spell_level(value, "text") for value in distinct], dtype="str")
                 values = pd.Series(texts.take(codes, allow_fill=True))
+            elif narrow_type(values):
+                values = pd.Series(values.to_numpy(float, na_value=np.nan))
             elif values.dtype == "category":
                 values = pd.Series(np.asarray(values))
             columns[str(column)] = values
         return pd.DataFrame(columns or {"": np.zeros(len(frame))}, copy=False)
 
     def widened(self) -> pd.DataFrame:
-        """The data with narrow floats made float64, on which parity is defined."""
-        narrow = [column for column, use in self._uses.items() if use.continuous]
-        return self.data.astype({column: float for column in narrow if self.data[column].dtype in ("f2", "f4")})
+        """The data with narrow floats made float64, on which the library's arithmetic keeps every digit."""
+        numbers = [column for column, use in self._uses.items() if use.continuous]
+        return self.data.astype({column: float for column in numbers if narrow_type(self.data[column])})
 
     def for_library(self, policies: Sequence[Mapping[str, Any]]) -> pd.DataFrame:
         """Made-up policies as a frame like the data. Columns that the model ignores repeat the first row."""
@@ -191,6 +193,13 @@ def as_frame(data: Any) -> pd.DataFrame:
         ) from None
 
 
+def narrow_type(values: pd.Series) -> Any:
+    """float32 or float16 if a column holds those, however pandas stores them; or else None."""
+    dtype = values.cat.categories.dtype if values.dtype == "category" else values.dtype
+    dtype = getattr(dtype, "numpy_dtype", dtype)
+    return dtype if isinstance(dtype, np.dtype) and dtype.kind == "f" and dtype.itemsize < 8 else None
+
+
 def level_type(levels: Sequence[Any]) -> ScalarType:
     """The input type that holds these levels. A mixture is text."""
     kinds = {type(level) for level in levels}
@@ -203,7 +212,7 @@ def level_type(levels: Sequence[Any]) -> ScalarType:
 
 
 def spell_level(level: Any, kind: ScalarType) -> str:
-    return str(level) if kind == "text" else spell(level)
+    return str(level) if kind == "text" else spell(float(level) if isinstance(level, np.floating) else level)
 
 
 def _library_column(values: list[Any], use: _Use, dtype: Any) -> pd.Series:

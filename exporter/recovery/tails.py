@@ -54,7 +54,12 @@ def _with_tail(term: Term, rule: Tail, inputs: Inputs) -> Term:
         return term.replace(axes=axes)
     size = math.prod(term.shape)
     covariance = np.reshape(term.covariance, (size, size)) if term.covariance else None
-    return term_from_mapping(term.name, axes, product_mapping(factors), term.coefficients, covariance)
+    mapping = product_mapping(factors)
+    marks, taken = {}, np.zeros(mapping.shape[0], bool)
+    for field in ("blanks", "without_claims", "without_data"):
+        reached = abs(mapping) @ np.isin(np.arange(size), getattr(term, field)) > 0
+        marks[field], taken = np.flatnonzero(reached & ~taken).tolist(), taken | reached
+    return term_from_mapping(term.name, axes, mapping, term.coefficients, covariance).replace(**marks)
 
 
 def _bounded(axis: Axis, rule: Tail, inputs: Inputs) -> Factor:

@@ -29,6 +29,8 @@ class Compared(NamedTuple):
 class Verifier:
     """Holds a plan of one model against the library. `offset` is the part that `predict` must be handed."""
 
+    precision = PARITY
+
     def __init__(self, plan: Plan, fitted: Fitted, offset: str) -> None:
         self.plan, self.model, self.fitted, self.offset = plan, plan.models[0], fitted, offset
         self._complaint = ""  # the library's last error
@@ -38,9 +40,8 @@ class Verifier:
 
     def check_data(self) -> str:
         """Compares every row that the plan prices, and says how that went."""
-        inputs = self.fitted.inputs
-        data = inputs.widened()
-        book = inputs.for_engine(data)
+        data = self._data()
+        book = self._book(data)
         scored = self.engine.score(book)
         actual = np.asarray(scored[self.model.name], dtype=float)
         priced = ~np.isnan(actual)
@@ -55,7 +56,7 @@ class Verifier:
 
         expected = self._predict(data)
         # Most rows are so close that their contributions need not be worked out.
-        closeness = PARITY if self.model.link in ("log", "identity") else 0.0
+        closeness = self.precision if self.model.link in ("log", "identity") else 0.0
         tolerances = closeness * np.abs(actual)
         doubtful = np.flatnonzero(~(np.abs(actual - expected) <= tolerances))
         for start in range(0, len(doubtful), _ROWS_EXPLAINED_AT_ONCE):
@@ -66,9 +67,15 @@ class Verifier:
 
     def check_policies(self, frame: pd.DataFrame, actual: Floats, place: Callable[[int], str]) -> Compared:
         """Compares made-up policies, which the plan prices at `actual`."""
-        compared = Compared(self._predict(frame), self._tolerances(self.fitted.inputs.for_engine(frame)))
+        compared = Compared(self._predict(frame), self._tolerances(self._book(frame)))
         self._insist(actual, compared, place)
         return compared
+
+    def _data(self) -> pd.DataFrame:
+        return self.fitted.inputs.widened()
+
+    def _book(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return self.fitted.inputs.for_engine(frame)
 
     def _tolerances(self, book: pd.DataFrame) -> Floats:
         model = self.model
@@ -79,7 +86,7 @@ class Verifier:
         slack = 0.0 if model.link in ("log", "identity", "power") else _PROBABILITY_SLACK
         return np.asarray(response_tolerance(model, contributions) + slack)
 
-    def _predict(self, frame: pd.DataFrame) -> Floats:
+    def _predict(self, frame: pd.DataFrame, gaps: bool = False) -> Floats:
         """One call, unless it raises: then the rows are halved to find those that the library has no answer for."""
         offsets = self.fitted.inputs.evaluate(self.offset, frame) if self.offset else np.zeros(len(frame))
         answers, pending, failures = np.full(len(frame), np.nan), [slice(0, len(frame))], 0
@@ -94,7 +101,7 @@ class Verifier:
                 failures, self._complaint = failures + 1, f" ({type(error).__name__}: {str(error)[:400]})"
                 if (middle := (rows.start + rows.stop) // 2) > rows.start:
                     pending += [slice(middle, rows.stop), slice(rows.start, middle)]
-                elif not self.fitted.has_gaps:
+                elif not (gaps or self.fitted.has_gaps):
                     break
         return answers
 

@@ -12,8 +12,8 @@ import pandas as pd
 from scipy import sparse
 
 from exporter.errors import ExportError
-from exporter.recovery.fitted import Fitted
-from exporter.recovery.inputs import Inputs
+from exporter.recovery.fitted import Evidence, Fitted
+from exporter.recovery.inputs import Inputs, narrow_type
 from exporter.sources.columns import feature_columns
 from exporter.sources.formulas.factors import Block, categorical_block, categorical_subject, column_block
 from exporter.sources.formulas.formulaic_design import read_spec
@@ -76,7 +76,18 @@ def read(
         predict=lambda frame, offsets: model.predict(design.as_fitted(frame), offset=offsets, context=dict(context)),
         source=source,
         aliases=found.aliases,
+        evidence=_evidence(model, found.mappings, coefficients),
     )
+
+
+def _evidence(model: Any, mappings: list[Any], coefficients: Any) -> Evidence:
+    # Cross-validation keeps its choice, and a search along a path predicts with the last.
+    alphas = next(getattr(model, name) for name in ("alpha_", "_alphas", "alpha") if hasattr(model, name))
+    penalised = bool(np.ravel(alphas)[-1])
+    if not np.any(means := getattr(model, "col_means_", 0)):
+        return Evidence(mappings, penalised, used=coefficients != 0)
+    means = np.concatenate([[1.0] * int(model.fit_intercept), means])
+    return Evidence(mappings, penalised, used=means != 0, unused=(means == 0) & (coefficients == 0), means=means)
 
 
 def _link(link: Any) -> tuple[Link, float | None]:
@@ -169,12 +180,13 @@ class _Formula:
             return block
         if self.inputs.is_numeric(column) and isinstance(levels[0], str):
             # glum holds the levels of a column of plain numbers as text.
-            number = int if all(map(_is_digits, levels)) else float
+            narrow = narrow_type(self.inputs.data[column])
+            number = int if all(map(_is_digits, levels)) else narrow.type if narrow else float
             self.numbers_as_text[column], levels = number, list(map(number, levels))
         return _levels_block(self.inputs, column, levels, reduced, missing)
 
     def as_fitted(self, frame: pd.DataFrame) -> pd.DataFrame:
-        plain = {column: "Int64" if number is int else float for column, number in self.numbers_as_text.items()}
+        plain = {column: "Int64" if number is int else number for column, number in self.numbers_as_text.items()}
         return frame.astype(plain)
 
 

@@ -79,7 +79,8 @@ def _term(fitted: Any, index: int, inputs: Inputs, columns: list[Hashable]) -> T
         axes.append(axis)
         cells.append([*own, *[MISSING_CELL] * int(learned)])
     name = ":".join(str(columns[feature]) for feature in used)
-    return make_term(name, axes, fitted.term_scores_[index][np.ix_(*cells)])
+    empty = np.flatnonzero(fitted.bin_weights_[index][np.ix_(*cells)] == 0)
+    return make_term(name, axes, fitted.term_scores_[index][np.ix_(*cells)]).replace(without_data=empty.tolist())
 
 
 def _axis(

@@ -12,7 +12,7 @@ from pygam import GAM, links
 from pygam.terms import FactorTerm, LinearTerm, SplineTerm, TensorTerm
 
 from exporter.errors import ExportError
-from exporter.recovery.fitted import Fitted
+from exporter.recovery.fitted import Evidence, Fitted
 from exporter.recovery.inputs import Inputs
 from exporter.recovery.probes import Floats, Probe, first_float
 from exporter.recovery.terms import Factor
@@ -52,11 +52,14 @@ def read(
         with reading_term(label := _label(term)):
             blocks = [] if term.isintercept else [Block((axis,), matrix) for axis, matrix in reader.factors(term)]
         products.append(Product(label, blocks, np.array(fitted.terms.get_coef_indices(index))))
-    intercept, intercept_error, terms, aliases = gather(products, reader.inputs, fitted.coef_, statistics["cov"])
+    intercept, intercept_error, terms, aliases, mappings = gather(
+        products, reader.inputs, fitted.coef_, statistics["cov"]
+    )
 
     def predict(frame: pd.DataFrame, offsets: Any) -> Any:
         # PoissonGAM.predict rounds an exposure to float32, so the offset is added here instead.
-        mean = fitted.predict_mu(frame[columns].to_numpy(float))
+        rows = frame[columns].to_numpy()
+        mean = fitted.predict_mu(rows if rows.dtype.kind == "f" else frame[columns].to_numpy(float))
         if not np.any(offsets):
             return mean
         return fitted.link.mu(fitted.link.link(mean, fitted.distribution) + offsets, fitted.distribution)
@@ -72,7 +75,23 @@ def read(
         details={"features": ", ".join(map(str, columns))},
     )
     cyclic = any(axis.bspline and axis.bspline.above == "periodic" for term in terms for axis in term.axes)
-    return Fitted(reader.inputs, link, intercept, terms, predict, source, power, aliases=aliases, has_gaps=cyclic)
+    evidence = Evidence(mappings, _penalised(fitted), row_count=statistics["n_samples"])
+    return Fitted(
+        reader.inputs,
+        link,
+        intercept,
+        terms,
+        predict,
+        source,
+        power,
+        aliases=aliases,
+        has_gaps=cyclic,
+        evidence=evidence,
+    )
+
+
+def _penalised(fitted: Any) -> Any:
+    return np.asarray(fitted.terms.build_penalties().diagonal() > 0)
 
 
 def _label(term: Any) -> str:

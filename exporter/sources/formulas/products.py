@@ -46,6 +46,7 @@ class Gathered(NamedTuple):
     intercept_error: float | None
     terms: list[Term]
     aliases: dict[str, str]
+    mappings: list[Any]  # for each term, the matrix from all the library's coefficients to its own
 
 
 @contextmanager
@@ -74,7 +75,8 @@ def gather(products: Sequence[Product], inputs: Inputs, coefficients: Any, covar
         if covariance is not None and covariance[place, place] >= 0:
             error = float(np.sqrt(covariance[place, place]))
 
-    terms = [_merge(group, coefficients, covariance) for group in groups.values()]
+    merged = [_merge(group, coefficients, covariance) for group in groups.values()]
+    terms = [term for term, _ in merged]
     taken: set[str] = set()
     # Where two terms read the same variables, the one that reads them untransformed takes their name.
     transformed = [not all(axis.of.isidentifier() for axis in term.axes) for term in terms]
@@ -84,7 +86,7 @@ def gather(products: Sequence[Product], inputs: Inputs, coefficients: Any, covar
             terms[place] = terms[place].replace(name=name)
         taken.add(name)
     aliases = {product.term: term.name for term, group in zip(terms, groups.values(), strict=True) for product in group}
-    return Gathered(intercept, error, terms, aliases)
+    return Gathered(intercept, error, terms, aliases, [mapping for _, mapping in merged])
 
 
 def _shared_part(block: Block) -> Any:
@@ -92,7 +94,7 @@ def _shared_part(block: Block) -> Any:
     return block.axes[0].of if len(block.axes) == 1 and block.axes[0].polynomial else block.axes
 
 
-def _merge(group: Sequence[Product], coefficients: Any, covariance: Any) -> Term:
+def _merge(group: Sequence[Product], coefficients: Any, covariance: Any) -> tuple[Term, Any]:
     targets = [
         max(rivals, key=lambda block: block.matrix.shape[0]).axes
         for rivals in zip(*(product.blocks for product in group), strict=True)
@@ -103,7 +105,8 @@ def _merge(group: Sequence[Product], coefficients: Any, covariance: Any) -> Term
     columns = np.concatenate([product.columns for product in group])
     own_covariance = None if covariance is None else covariance[np.ix_(columns, columns)]
     axes = [axis for target in targets for axis in target]
-    return term_from_mapping(group[0].term, axes, mapping, coefficients[columns], own_covariance)
+    term = term_from_mapping(group[0].term, axes, mapping, coefficients[columns], own_covariance)
+    return term, sparse.csr_array(mapping) @ sparse.eye_array(len(coefficients), format="csr")[columns]
 
 
 def _on_axes(block: Block, axes: tuple[Axis, ...]) -> Any:

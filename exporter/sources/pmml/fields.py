@@ -8,6 +8,7 @@ from xml.etree.ElementTree import Element
 from exporter.errors import ExportError
 from exporter.sources.pmml import functions
 from exporter.sources.pmml.document import allow_only, choice, column, inline_rows, label, number, text
+from exporter.sources.pmml.floats import Rounding
 from exporter.sources.pmml.inputs import Field
 from exporter.sources.pmml.values import (
     TYPES,
@@ -86,6 +87,9 @@ class Fields:
             raise ExportError(f"{label(element)} must hold one expression, not {len(parts)}")
         kind = _declared_type(element)
         value = self._expression(parts[0], text(element, "name"), kind, scope)
+        return self._converted(value, kind, text(element, "name")).as_declared(element)
+
+    def _converted(self, value: Value, kind: ScalarType | None, name: str) -> Value:
         if kind is None or kind == value.type:
             return value
         if "text" in (kind, value.type) or kind == "boolean":
@@ -95,7 +99,7 @@ class Fields:
         if value.type == "boolean":
             return derived(f"(1 if {value.text} else 0)", kind, value)
         if kind == "integer":
-            self.space.checks[f"{value.is_absent} or {value.text} == floor({value.text})"] = text(element, "name")
+            self.space.checks[f"{value.is_absent} or {value.text} == floor({value.text})"] = name
             return replace(value, text=f"floor({value.text})", type=kind)
         return replace(value, type=kind)
 
@@ -113,7 +117,7 @@ class Fields:
             raise ExportError(f"a {element.tag} cannot be exported; work it out beforehand and pass it as an input")
         source = self._field(element, scope)
         if element.tag == "NormContinuous":
-            return self._normalized(element, name, source)
+            return replace(self._normalized(element, name, source), rounding=source.rounding and Rounding())
         if element.tag == "Discretize":
             value = self._discretized(element, name, _declared_type(element) or kind or "text", source)
         elif element.tag == "NormDiscrete":
@@ -168,8 +172,11 @@ class Fields:
         bands = [interval(band) for band in element.findall("DiscretizeBin/Interval")]
         if len(bands) != len(element):
             raise ExportError("each DiscretizeBin needs one Interval")
-        cells = [band.spell() for band in bands]
-        results = [text(part, "binValue") for part in element]
+        bins = [(band, text(part, "binValue")) for band, part in zip(bands, element, strict=True)]
+        if rounding := source.rounding:
+            bins = [(sent, result) for band, result in bins if (sent := rounding.band(band))]
+            source = replace(source, text=rounding.start, type="number")
+        cells, results = [band.spell() for band, _ in bins], [result for _, result in bins]
         keys = [(source, {"type": "number", "match": "range", "cells": cells})]
         return self.space.lookup(name, keys, results, kind, element.get("defaultValue"))
 
@@ -180,11 +187,12 @@ class Fields:
         output = column(text(element, "outputColumn"))
         try:
             rows = dict.fromkeys(
-                (*(canonical(row[key], value.type) for value, key in pairs), row[output])
-                for row in inline_rows(element)
+                (*(value.level(row[key]) for value, key in pairs), row[output]) for row in inline_rows(element)
             )
         except KeyError as error:
             raise ExportError(f"a row of its MapValues has no {error.args[0]}") from None
+        if "defaultValue" in element.attrib:
+            self.space.verbatim.update(source for value, _ in pairs if not value.levels for source in value.sources)
         keys = [(value, {"cells": [row[index] for row in rows]}) for index, (value, _) in enumerate(pairs)]
         value = self.space.lookup(name, keys, [row[-1] for row in rows], kind, element.get("defaultValue"))
         return self.space.or_else(value, derived("", kind, *(key for key, _ in pairs)), element.get("mapMissingTo"))
@@ -196,7 +204,7 @@ def _declared_type(element: Element) -> ScalarType | None:
 
 def _passed(value: Value, parameter: Element) -> Value:
     widened = value.type == "integer" and _declared_type(parameter) == "number"
-    return replace(value, type="number") if widened else value
+    return (replace(value, type="number") if widened else value).as_declared(parameter)
 
 
 def _constant(element: Element, kind: ScalarType | None) -> Value:
@@ -210,12 +218,13 @@ def _constant(element: Element, kind: ScalarType | None) -> Value:
             kind = "integer" if written.strip().lstrip("+-").isdigit() else "number"
         except ValueError:
             kind = "text"
-    return Value(literal(written, kind), kind, levels=(canonical(written, kind),) if written else ())
+    value = Value(literal(written, kind), kind, levels=(canonical(written, kind),) if written else ())
+    return value.as_declared(element)
 
 
 def _dummy(element: Element, source: Value, by_level: bool) -> Value:
     """Dummies of one field are gathered back into its table of levels, which refuses a level that it does not know."""
-    level = canonical(text(element, "value"), source.type)
+    level = source.level(text(element, "value"))
     value = derived(f"(1 if {source.text} == {source.literal(level)} else 0)", "number", source)
     if by_level and (source.levels or source.type == "text"):
         return replace(value, indicates=(text(element, "field"), level))

@@ -1,10 +1,13 @@
 """PMML's built-in functions as plan expressions."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from exporter.errors import ExportError
+from exporter.sources.pmml.comparisons import ORDERINGS, has_own_order, ranks, rounded_comparison
+from exporter.sources.pmml.floats import Rounding, single
 from exporter.sources.pmml.values import Value, Workspace, canonical, derived, is_among
 from rating_engine.plan.faults import shown
 from rating_engine.plan.schema import ScalarType
@@ -25,6 +28,14 @@ _COMPARISONS = {
     "lessOrEqual": "<=",
     "greaterThan": ">",
     "greaterOrEqual": ">=",
+}
+_MONOTONE: dict[str, Callable[[float, float], float]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "min": min,
+    "max": max,
 }
 FUNCTIONS = {
     **{sign: Function(f"({{}} {sign} {{}})", None) for sign in "+-*/"},
@@ -75,11 +86,41 @@ def apply(name: str, arguments: Sequence[Value], space: Workspace) -> Value:
         raise ExportError(f"function {name} of a value that can be missing differs between versions of PMML")
     if name in ("equal", "notEqual"):
         arguments = [_as_type_of(one, other) for one, other in zip(arguments, arguments[::-1], strict=True)]
+    if any(map(has_own_order, arguments)):
+        if name in ("min", "max", "threshold"):
+            raise ExportError(f"function {name} of an ordinal field cannot be exported; write it with if")
+        arguments = ranks(arguments, space) if name in ORDERINGS else arguments
+    if name in _COMPARISONS and (condition := rounded_comparison(name, *arguments)):
+        return derived(condition, "boolean", *arguments)
+    if name == "threshold" and (condition := rounded_comparison("greaterThan", *arguments)):
+        return derived(f"(1 if {condition} else 0)", "number", *arguments)
+    # Of a float as it is sent, these agree with the double's, since whole numbers and halves are floats.
+    rounding = arguments[0].rounding
+    if name in ("floor", "ceil", "round", "rint") and rounding and rounding.start != arguments[0].text:
+        raise ExportError(f"function {name} of arithmetic on a float cannot be exported; declare it as a double")
     texts = [one.text for one in arguments]
     text = template.format(joiner.join(texts), count=len(texts)) if joiner else template.format(*texts)
     if name in ("min", "max") and len(texts) == 1:
         text = texts[0]
-    return derived(text, kind or ("integer" if whole else "number"), *arguments)
+    value = derived(text, kind or ("integer" if whole else "number"), *arguments)
+    return replace(value, rounding=_rounding(name, arguments)) if value.type == "number" else value
+
+
+def _rounding(name: str, arguments: Sequence[Value]) -> Rounding | None:
+    """Arithmetic on floats and integers is itself in single precision."""
+    if not any(one.rounding for one in arguments) or name == "rint":
+        return None
+    is_float = all(one.rounding.is_float if one.rounding else one.type == "integer" for one in arguments)
+    varying = [one for one in arguments if one.constant is None]
+    if len(arguments) != 2 or len(varying) != 1 or name not in _MONOTONE:
+        return Rounding(is_float=is_float)
+    first = arguments[0] is varying[0]
+    fixed, operation = arguments[first], _MONOTONE[name]
+    number = single(float(str(fixed.constant))) if fixed.rounding else float(str(fixed.constant))
+    if (name == "/" and not (first and number)) or (name == "*" and not number):
+        return Rounding(is_float=is_float)
+    earlier = varying[0].rounding or Rounding(varying[0].text, float)
+    return earlier.then(lambda x: operation(x, number) if first else operation(number, x), is_float)
 
 
 def _as_type_of(constant: Value, other: Value) -> Value:
@@ -98,4 +139,11 @@ def _conditional(test: Value, chosen: Value, other: Value | None = None) -> Valu
     absent += [f"(not {test.text} and {other.is_absent})"] if other.absent else []
     known = (*chosen.levels, *other.levels) if chosen.levels and other.levels else ()
     levels = tuple(dict.fromkeys(canonical(level, kind) for level in known))
-    return replace(value, absent=(*test.absent, *absent), levels=levels)
+    rounding = None
+    if roundings := [one.rounding for one in (chosen, other) if one.rounding]:
+        as_sent = all(
+            one.constant is not None or (one.rounding and one.rounding.start == one.text) for one in (chosen, other)
+        )
+        rounding = roundings[0]._replace(start=value.text) if as_sent else Rounding()
+    order = chosen.order or other.order
+    return replace(value, absent=(*test.absent, *absent), levels=levels, order=order, rounding=rounding)

@@ -9,7 +9,8 @@ from xml.etree.ElementTree import Element
 
 from exporter.errors import ExportError
 from exporter.sources.pmml.document import choice, label, number, text
-from exporter.sources.pmml.values import TYPES, Value, Workspace, canonical, interval, is_among, is_within, numeral
+from exporter.sources.pmml.floats import Rounding, as_printed, single
+from exporter.sources.pmml.values import TYPES, Value, Workspace, interval, is_among, is_within, numeral
 from rating_engine.plan.schema import Input
 from rating_engine.plan.values import Interval
 
@@ -25,10 +26,12 @@ class Field:
         self.column = text(data, "name")
         self.type = TYPES[choice(data, "dataType", TYPES)]
         self.name = space.name(self.column)
-        self.valid = tuple(dict.fromkeys((*self._listed(data, "valid"), *(canonical(v, self.type) for v in levels))))
+        rounding = Rounding(self.name, single, True) if data.get("dataType") == "float" else None
+        self.raw = Value(self.name, self.type, sources=frozenset([self.column]), rounding=rounding)
+        self.valid = tuple(dict.fromkeys((*self._listed(data, "valid"), *map(self.raw.level, levels))))
         self.invalid, self.sentinels = self._listed(data, "invalid"), self._listed(data, "missing")
-        self.bands = [interval(element) for element in data.findall("Interval")]
-        self.raw = Value(self.name, self.type, sources=frozenset([self.column]), levels=self.valid)
+        self.bands = [self._as_sent(interval(element)) for element in data.findall("Interval")]
+        self.raw = replace(self.raw, levels=self.valid)
 
         must_be_given = mining.get("missingValueTreatment") == "returnInvalid"
         self.default = None if must_be_given else self._replacement("missingValueReplacement")
@@ -37,32 +40,49 @@ class Field:
         self.substitute = self.default if self.treatment == "asMissing" else None
         if self.treatment == "asValue" or (self.treatment == "asIs" and "invalidValueReplacement" in mining.attrib):
             self.treatment = "asValue"
-            self.substitute = canonical(text(mining, "invalidValueReplacement"), self.type)
+            self.substitute = self.raw.level(text(mining, "invalidValueReplacement"))
         if self.treatment == "asMissing" and self.default is None and not self.optional:
             self.treatment = "returnInvalid"
 
         self.bounds: dict[str, Any] = {}
         if self.treatment == "returnInvalid":
             self._refuse_invalid()
-        self.value = self._treated()
+        else:
+            space.verbatim.add(self.column)
+        value = self._treated()
+        ordinal = mining.get("optype", data.get("optype")) == "ordinal"
+        order = self._listed(data, "valid") if ordinal else ()
+        self.value = replace(value, order=order, rounding=rounding and rounding._replace(start=value.text))
 
     def declaration(self) -> Input:
         column = "" if self.name == self.column else self.column
         return Input(
-            name=self.name, type=self.type, column=column, optional=self.optional, default=self.default, **self.bounds
+            name=self.name,
+            type=self.type,
+            column=column,
+            optional=self.optional,
+            default=self.default,
+            verbatim=self.type == "text" and self.column in self.space.verbatim,
+            **self.bounds,
         )
+
+    def _as_sent(self, band: Interval) -> Interval:
+        """A float's limits are often written out in full, which would leave the limit itself outside."""
+        if not self.raw.rounding:
+            return band
+        return Interval(as_printed(band.low), as_printed(band.high), band.low_closed, band.high_closed)
 
     def _listed(self, data: Element, kind: str) -> tuple[str, ...]:
         levels = []
         for element in data.findall("Value"):
             if choice(element, "property", ("valid", "invalid", "missing"), "valid") == kind:
                 with suppress(ExportError):  # a blank is missing anyway, and an "NA" is refused as no number
-                    levels.append(canonical(element.get("value", ""), self.type))
+                    levels.append(self.raw.level(element.get("value", "")))
         return tuple(dict.fromkeys(levels))
 
     def _replacement(self, attribute: str) -> str | None:
         written = self.mining.get(attribute)
-        return None if written is None else canonical(written, self.type)
+        return None if written is None else self.raw.level(written)
 
     def _validity(self) -> str:
         """The condition that a given value is valid, or "" if all are."""
@@ -135,7 +155,7 @@ class Field:
             raise ExportError(f"{label(self.mining)} has a rule for outliers, but is not a number")
         low, high = number(self.mining, "lowValue", -math.inf), number(self.mining, "highValue", math.inf)
         if outliers == "asMissingValues":
-            outside = f"not {is_within(self.name, Interval(low, high, True, True))}"
+            outside = f"not {is_within(self.name, self._as_sent(Interval(low, high, True, True)))}"
             return value.also_absent(f"({validity} and {outside})" if validity else outside)
         clipped = f"max({self.name}, {numeral(low)})" if math.isfinite(low) else self.name
         clipped = f"min({clipped}, {numeral(high)})" if math.isfinite(high) else clipped

@@ -8,7 +8,7 @@ from exporter.errors import ExportError
 from exporter.sources.pmml.document import allow_only, choice, finite, label, number, text
 from exporter.sources.pmml.fields import Fields, by_name
 from exporter.sources.pmml.terms import Parameter
-from exporter.sources.pmml.values import canonical, numeral
+from exporter.sources.pmml.values import numeral
 from rating_engine.plan.faults import shown
 from rating_engine.plan.schema import Link
 
@@ -218,11 +218,11 @@ def _coding(factor: Element, level: str, fields: Fields) -> dict[str, float]:
         return {level: 1}
     listed = _categories(factor)
     value = fields[text(factor, "name")]
-    levels = [canonical(one, value.type) for one in listed] or list(value.levels)
+    levels = list(map(value.level, listed)) or list(value.levels)
     choice(matrix, "kind", ["any"], "any")
     allow_only(matrix, ["Array"])
     rows = [(row.text or "").split() for row in matrix]
-    column = levels.index(spelled) if (spelled := canonical(level, value.type)) in levels else len(levels)
+    column = levels.index(spelled) if (spelled := value.level(level)) in levels else len(levels)
     if len(rows) != len(levels) or any(len(row) <= column for row in rows) or not rows:
         raise ExportError(f"the contrast matrix of {label(factor)} needs a row per category and a column for {level!r}")
     return {one: finite(row[column], f"a contrast of {label(factor)}") for one, row in zip(levels, rows, strict=True)}

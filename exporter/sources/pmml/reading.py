@@ -127,6 +127,8 @@ class _Export:
         quality = model.find("ModelExplanation/PredictiveModelQuality")
         written_by = "" if writer is None else f"{writer.get('name', '')} {writer.get('version', '')}".strip()
         facts = {"written by": written_by, "model": model.tag, "algorithm": model.get("algorithmName", ""), **details}
+        if regression.classes or (model.get("distribution") == "binomial" and regression.then == "{}"):
+            facts["probability_of"] = regression.classes[0] if regression.classes else "1"
         constants = [one.name for one in regression.parameters if not (one.powers or one.weights)]
         variance = sum(regression.covariances.get((one, other), 0.0) for one in constants for other in constants)
         is_tweedie = model.get("distribution") == "tweedie" and "distParameter" in model.attrib

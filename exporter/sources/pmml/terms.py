@@ -12,7 +12,7 @@ from scipy import sparse
 from exporter.errors import ExportError
 from exporter.recovery.terms import term_from_mapping
 from exporter.sources.pmml.fields import Fields
-from exporter.sources.pmml.values import canonical, numeral
+from exporter.sources.pmml.values import numeral
 from rating_engine.plan.expressions import rename
 from rating_engine.plan.limits import MAX_AXES, MAX_DEGREE, MAX_TERM_CELLS
 from rating_engine.plan.schema import Axis, Levels, Polynomial, Term
@@ -41,7 +41,7 @@ class Parameter:
 
     def times_levels(self, fields: Fields, name: str, weights: Mapping[str, float]) -> None:
         try:
-            spelled = {canonical(level, fields[name].type): weight for level, weight in weights.items()}
+            spelled = {fields[name].level(level): weight for level, weight in weights.items()}
         except ExportError as error:
             raise error if name not in fields.values else ExportError(f"field {name!r}: {error}") from None
         known = self.weights.get(name, dict.fromkeys(spelled, 1))

@@ -7,7 +7,8 @@ from typing import Any
 from xml.etree.ElementTree import Element
 
 from exporter.errors import ExportError
-from exporter.sources.pmml.document import choice, number
+from exporter.sources.pmml.document import choice, number, text
+from exporter.sources.pmml.floats import Rounding, as_printed
 from rating_engine.plan.expressions import identifier
 from rating_engine.plan.faults import shown
 from rating_engine.plan.functions import FUNCTIONS
@@ -38,6 +39,8 @@ class Value:
     levels: tuple[str, ...] = ()  # what it can be, as far as the file says
     open: bool = False  # whether the file has any other value scored as it is
     indicates: tuple[str, str] | None = None  # the field and level that it is the dummy variable of
+    order: tuple[str, ...] = ()  # of an ordinal field
+    rounding: Rounding | None = None  # if it is, or comes from, a float
 
     def __post_init__(self) -> None:
         if len(self.text) + sum(map(len, self.absent)) > MAX_EXPRESSION_LENGTH:
@@ -47,8 +50,34 @@ class Value:
     def is_absent(self) -> str:
         return f"({' or '.join(self.absent)})" if self.absent else "False"
 
+    @property
+    def constant(self) -> str | None:
+        return self.levels[0] if len(self.levels) == 1 and not self.sources else None
+
+    def level(self, written: str) -> str:
+        """One of its values, as callers write it."""
+        level = canonical(written, self.type)
+        return spell(as_printed(float(level))) if self.rounding and self.rounding.is_float else level
+
     def literal(self, written: str) -> str:
-        return literal(written, self.type)
+        return literal(written if self.type == "text" else self.level(written), self.type)
+
+    def as_declared(self, element: Element) -> "Value":
+        """With the order and the precision that a field's element gives it."""
+        value = self
+        if element.get("optype") == "ordinal":
+            listed = (one for one in element.findall("Value") if one.get("property", "valid") == "valid")
+            value = replace(
+                value, order=tuple(dict.fromkeys(self.level(text(one, "value")) for one in listed)) or self.order
+            )
+        elif "optype" in element.attrib:
+            value = replace(value, order=())
+        if element.get("dataType") == "float":
+            return replace(value, rounding=(self.rounding or Rounding(self.text, float)).then(float, True))
+        if self.rounding and "dataType" in element.attrib:
+            widened = self.rounding._replace(is_float=False)
+            return replace(value, rounding=widened if self.type == "number" else None)
+        return value
 
     def also_absent(self, condition: str) -> "Value":
         return replace(self, absent=(*self.absent, condition), silent=True)
@@ -104,6 +133,7 @@ class Workspace:
         self.tables: list[Table] = []
         self.checks: dict[str, str] = {}  # conditions that a priced policy meets, with what each is about
         self.tested: set[str] = set()  # data fields whose absence the file has a rule for
+        self.verbatim: set[str] = set()  # those for which it says what becomes of text that it does not list
         self._names = {model_name}
 
     def name(self, wanted: str, reserved: Iterable[str] = ()) -> str:
@@ -124,7 +154,15 @@ class Workspace:
         text = f"({literal(written, kind)} if {cause.is_absent} else {value.text})"
         absent = tuple(f"(not {cause.is_absent} and {other})" for other in value.absent if other not in cause.absent)
         levels = tuple(dict.fromkeys((*value.levels, canonical(written, kind)))) if value.levels else ()
-        return Value(text, kind, absent, value.silent and bool(absent), value.sources, levels, value.open)
+        rounding = value.rounding
+        if rounding:  # its steps can be taken on the constant too only if they do no more than round
+            rounding = (
+                rounding._replace(start=text) if rounding.start == value.text else Rounding(is_float=rounding.is_float)
+            )
+        silent = value.silent and bool(absent)
+        return Value(
+            text, kind, absent, silent, value.sources, levels, value.open, order=value.order, rounding=rounding
+        )
 
     def used(self, value: Value, about: str) -> str:
         """The expression of a value that the answer needs, so that a policy for which it is missing is refused."""

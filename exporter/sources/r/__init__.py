@@ -14,7 +14,7 @@ import pandas as pd
 
 from exporter.errors import ExportError
 from exporter.recovery.finishing import finish
-from exporter.recovery.fitted import Extrapolate, Fitted
+from exporter.recovery.fitted import Evidence, Extrapolate, Fitted
 from exporter.recovery.inputs import Inputs
 from exporter.recovery.offsets import outside_offset
 from exporter.sources.formulas.products import gather, reading_term
@@ -137,7 +137,15 @@ def _read(r: Session, rows: Rows, described: dict[str, Any]) -> Fitted:
         offset=" + ".join(f"({text})" if len(offsets) > 1 else text for text in offsets),
         outside_offset="impossible",
         aliases=gathered.aliases,
+        evidence=_evidence(rows, described, gathered.mappings),
     )
+
+
+def _evidence(rows: Rows, described: dict[str, Any], mappings: list[Any]) -> Evidence:
+    numbers = np.arange(len(described["coefficients"])) + 1
+    first_smooth = min((smooth["first_coefficient"][0] for smooth in described["smooths"]), default=math.inf)
+    unused = np.isin(numbers, described["empty_columns"])
+    return Evidence(mappings, numbers >= first_smooth, rows.weighted, rows.responses, rows.size, unused=unused)
 
 
 def _check_named_offset(fitted: Fitted, exposure: str | EllipsisType | None, offset: str | None) -> None:
@@ -171,6 +179,7 @@ def _source(described: dict[str, Any], aliased: Any) -> Source:
     power = round(math.log2(variance), 12) if variance and (tweedie or family in _POWER_FAMILIES) else None
     details = {
         "mgcv": (described["mgcv"] or [""])[0],
+        "probability_of": (described["modelled_class"] or [""])[0],
         "theta": "" if theta is None or tweedie else spell(theta),
         "aliased": ", ".join(np.array(described["coefficient_names"] or [], dtype=object)[aliased]),
     }

@@ -94,8 +94,25 @@ training <- function() {
     characters = names(Filter(is.character, known)), unusable = names(Filter(Negate(plain), known)),
     constants = Filter(is_fixed, wanted),
     # A discretised bam was fitted on rounded values, so its fitted values are not quite its predictions.
-    fitted = if (is.null(fit$dinfo)) as.double(fit$fitted.values)
+    fitted = if (is.null(fit$dinfo)) as.double(fit$fitted.values),
+    responses = as.double(fit[["y"]]),
+    weights = as.double(if (inherits(fit, "glm")) fit$prior.weights else fit[["weights"]])
   )
+}
+
+# The outcome whose probability a binomial gives: any level of a factor but the first, or the first of two columns.
+modelled_class <- function() {
+  response <- tryCatch(model.response(model.frame(fit)), error = function(e) NULL)
+  if (is.factor(response)) return(paste(levels(response)[-1L], collapse = " or "))
+  if (is.logical(response)) return("TRUE")
+  if (NCOL(response) == 2L) c(Filter(nzchar, colnames(response)[1L]), "the first column")[1L]
+}
+
+# Which parametric columns were zero on every row. Only a coefficient that R left out can have such a column.
+empty_columns <- function() {
+  if (!anyNA(fit$coefficients) && all(fit$coefficients != 0)) return(NULL)
+  columns <- model.matrix(parametric(), model.frame(fit), contrasts.arg = fit$contrasts)
+  which(colSums(columns != 0) == 0)
 }
 
 describe <- function(columns) {
@@ -114,6 +131,7 @@ describe <- function(columns) {
     deviance = as.double(deviance(fit)), aic = tryCatch(as.double(AIC(fit)), error = function(e) NULL),
     coefficient_names = names(fit$coefficients), coefficients = as.double(fit$coefficients),
     covariance = tryCatch(as.double(if (is_gam()) fit$Vp else vcov(fit)), error = function(e) NULL),
+    modelled_class = modelled_class(), empty_columns = tryCatch(as.integer(empty_columns()), error = function(e) NULL),
     intercept = attr(terms, "intercept") == 1L,
     variables = lapply(seq_along(variables), function(i) {
       name <- names(classes)[i]

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from exporter.errors import ExportError
+from exporter.recovery.inputs import as_frame
+from exporter.recovery.narrow_floats import as_decimals
 from rating_engine.plan.values import spell
 
 
@@ -19,6 +21,10 @@ class Rows:
     training: pd.DataFrame | None
     fitted: Any
     characters: list[str]
+    # The training rows that had any weight, in the columns that the file holds, and the response of each.
+    weighted: pd.DataFrame
+    responses: Any
+    size: int | None  # of the training data, if the caller gave rows that might be all of it
 
     @classmethod
     def read(cls, kept: dict[str, Any], given: Any) -> Self:
@@ -30,7 +36,7 @@ class Rows:
             )
         whole, summaries = dict(kept["columns"] or {}), dict(kept["summaries"] or {})
         remembered = summaries | whole
-        data = None if given is None else pd.DataFrame(given)
+        data = None if given is None else as_decimals(as_frame(given))
         offered = remembered if data is None else data
         columns = [name for name in kept["wanted"] if name in remembered or name not in kept["constants"]]
         if absent := [name for name in columns if name not in offered]:
@@ -44,7 +50,11 @@ class Rows:
             data = data.assign(**{name: _like(data[name], remembered.get(name)) for name in columns})
         elif (data := training) is None:
             data = _from_summaries({name: remembered[name] for name in columns}, whole)
-        return cls(data, columns, training, kept["fitted"], kept["characters"] or [])
+        size = None if given is None or kept["fitted"] is None else len(kept["fitted"])
+        known = pd.DataFrame({name: whole[name] for name in columns if name in whole})
+        counted = kept["weights"] > 0 if len(kept["weights"]) == len(known) else np.ones(len(known), bool)
+        responses = kept["responses"][counted] if len(kept["responses"]) == len(known) else None
+        return cls(data, columns, training, kept["fitted"], kept["characters"] or [], known[counted], responses, size)
 
     def for_r(self, frame: pd.DataFrame, whole: Collection[str]) -> dict[str, Any]:
         """The arguments of R's `predict`."""

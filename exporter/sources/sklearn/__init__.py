@@ -11,12 +11,12 @@ from sklearn.base import is_regressor
 from sklearn.pipeline import Pipeline
 
 from exporter.errors import ExportError
-from exporter.recovery.fitted import Fitted
+from exporter.recovery.fitted import Evidence, Fitted
 from exporter.recovery.inputs import Inputs
 from exporter.sources.columns import feature_columns
 from exporter.sources.sklearn.pipelines import follow
 from exporter.sources.sklearn.tracing import Trace
-from exporter.sources.sklearn.values import Column, Value, add, as_terms
+from exporter.sources.sklearn.values import Column, Value, add, as_mappings, as_terms
 from rating_engine.plan.schema import Link, Source
 from rating_engine.plan.values import spell
 
@@ -48,7 +48,9 @@ def read(
             f"the model has {len(coefficients)} coefficients for {len(values)} columns; a plan holds one response, "
             "and a FunctionTransformer must give one column for each that it takes"
         )
-    constant, terms = as_terms(add(zip(coefficients, map(trace.weights, values), strict=True)))
+    design = list(map(trace.weights, values))
+    total = add(zip(coefficients, design, strict=True))
+    constant, terms = as_terms(total)
     terms = trace.tidied(terms)
 
     def predict(frame: pd.DataFrame, offsets: Any) -> Any:
@@ -66,7 +68,20 @@ def read(
         source=source.replace(formula=" + ".join(term.name for term in terms)),
         # The library takes no offset, but a rate fitted with exposure as its weight may be turned into a count.
         outside_offset="forgotten" if beside and link == "log" else "impossible",
+        evidence=_evidence(model, as_mappings(total, terms, design), np.abs(coefficients)),
     )
+
+
+def _evidence(model: Any, mappings: list[Any], sizes: Any) -> Evidence:
+    """A column that no training row held keeps a coefficient of 0. A lasso gives that to others too."""
+    if type(model) in (linear_model.LogisticRegression, linear_model.LogisticRegressionCV):
+        penalised = model.penalty is not None and bool(np.isfinite(getattr(model, "C_", getattr(model, "C", 1))).all())
+        selects = model.solver in ("liblinear", "saga")
+    else:
+        penalised = bool(np.any(getattr(model, "alpha_", getattr(model, "alpha", 0))))
+        plain = (*FAMILIES, linear_model.LinearRegression, linear_model.Ridge, linear_model.RidgeCV)
+        selects = type(model) not in plain or getattr(model, "positive", False)
+    return Evidence(mappings, penalised, used=sizes > 1e-8 * sizes.max(), unused=None if selects else sizes == 0)
 
 
 def _steps(fitted: Any) -> tuple[list[tuple[str, Any]], Any]:

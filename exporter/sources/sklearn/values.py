@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -152,6 +152,25 @@ def as_terms(weights: Weights) -> tuple[float, list[Term]]:
         coefficients[tuple(places)] = list(cells.values())
         terms.append(make_term(":".join(basis.label for basis in bases), axes, coefficients))
     return intercept, terms
+
+
+def as_mappings(weights: Weights, terms: Sequence[Term], columns: Sequence[Weights]) -> list[Any]:
+    """For each of `as_terms(weights)`, the matrix from the coefficients of these columns to its own."""
+    entries: dict[tuple[Basis, ...], list[tuple[Any, int, float]]] = {
+        tuple(cell.basis for cell in product): [] for product in weights if product
+    }
+    for column, own in enumerate(columns):
+        for product, weight in own.items():
+            if product:
+                entries[tuple(cell.basis for cell in product)].append(
+                    ([cell.place for cell in product], column, weight)
+                )
+    mappings = []
+    for term, held in zip(terms, entries.values(), strict=True):
+        places, numbers, values = zip(*held, strict=True)
+        cells = np.ravel_multi_index(tuple(np.array(places).T), term.shape)
+        mappings.append(sparse.csr_array((values, (cells, numbers)), (len(term.coefficients), len(columns))))
+    return mappings
 
 
 def _up_to(axis: Axis, power: int) -> Axis:

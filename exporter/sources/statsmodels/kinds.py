@@ -1,6 +1,7 @@
 """The link, family and fit statistics of each kind of statsmodels model."""
 
 import math
+import re
 import warnings
 from typing import Any
 
@@ -59,18 +60,30 @@ def source_of(results: Any, intercept_error: float | None) -> Source:
     kind = type(model).__name__
     family = type(model.family).__name__ if kind in WITH_FAMILY else _FAMILIES.get(kind, kind)
     formula = getattr(model, "formula", None) or getattr(model, "formula_linear", "")
+    response, details = _response(model, family)
     return Source(
         library="statsmodels",
         version=statsmodels.__version__,
         formula=formula if isinstance(formula, str) else "",
         family=family,
         variance_power=float(model.family.var_power) if family == "Tweedie" else VARIANCE_POWERS.get(family),
-        response=model.endog_names if isinstance(model.endog_names, str) else "",
+        response=response,
         deviance=_statistic(results, "ssr" if kind in ("OLS", "WLS", "GLS") else "deviance"),
         aic=_statistic(results, "aic"),
         intercept_standard_error=intercept_error,
-        details={"model": kind},
+        details={"model": kind, **details},
     )
+
+
+def _response(model: Any, family: str) -> tuple[str, dict[str, str]]:
+    """Of two columns, a binomial models the first: for text or booleans, the class that sorts first."""
+    names = model.endog_names
+    first = str(names if isinstance(names, str) else names[0])
+    if family == "Binomial" and (coded := re.fullmatch(r"(.+?)\[(.*)\]", first)):
+        return coded[1], {"probability_of": coded[2]}
+    if isinstance(names, str):
+        return names, {}
+    return "", {"probability_of": first} if family == "Binomial" else {}
 
 
 def _statistic(results: Any, name: str) -> float | None:

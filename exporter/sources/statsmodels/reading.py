@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from exporter.errors import ExportError
-from exporter.recovery.fitted import Fitted
+from exporter.recovery.fitted import Evidence, Fitted
 from exporter.recovery.inputs import Inputs, as_frame
 from exporter.sources.formulas.factors import column_block
 from exporter.sources.formulas.products import Product, gather, reading_term
@@ -56,8 +56,24 @@ def read(results: Any, data: pd.DataFrame) -> Fitted:
         source=kinds.source_of(results, found.intercept_error),
         outside_offset="forgotten" if rows is None else (rows, _remembered_offset(model)),
         aliases=found.aliases,
+        evidence=_evidence(results, rows, found.mappings, count),
     )
     return with_random_effects(fitted, results, rows) if "Mixed" in kind else fitted
+
+
+def _evidence(results: Any, rows: pd.DataFrame | None, mappings: list[Any], count: int) -> Evidence:
+    model = results.model
+    kind = type(results).__name__
+    shrunk = kind.startswith(("Regularized", "L1", "BayesMixed"))
+    penalised = shrunk | (np.arange(count) >= getattr(model, "k_exog_linear", count))
+    if rows is None:
+        return Evidence(mappings, penalised, row_count=int(results.nobs))
+    weights = np.ones(len(rows))
+    for name in ("freq_weights", "var_weights", "n_trials", "weights"):
+        # A fitted GLM's `weights` are those of its last iteration.
+        if np.shape(own := getattr(model, name, 1)) == weights.shape and (name != "weights" or "GLM" not in kind):
+            weights = weights * np.asarray(own)
+    return Evidence(mappings, penalised, rows[weights > 0], np.asarray(model.endog, dtype=float)[weights > 0])
 
 
 def _training_rows(model: Any) -> pd.DataFrame | None:

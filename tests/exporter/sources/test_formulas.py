@@ -189,7 +189,7 @@ def test_a_fit_on_integers_that_overflowed_is_refused():
         exported("I(age**3)", data=training_rows().astype({"age": "int16"}))
 
 
-def test_a_float32_column_is_verified_as_float64():
+def test_a_curve_of_a_float32_column_keeps_every_digit():
     data = training_rows().astype({"density": "float32"})
     fitted = smf.ols("claim_amount ~ np.log(density)", data).fit()
     quote = rating_engine.load(exporter.export(fitted, data, quiet=True)).quote({"density": 100})
