@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks import peers
-from rating_engine.plan.schema import Plan
+from rating_engine.plan.plans import Plan
 
 Runners = dict[str, Callable[[], Any]]
 ONNX_EDGES = 64  # its graph compares each value with every edge

@@ -15,7 +15,7 @@ import exporter
 import rating_engine
 from benchmarks.models import book, twelve_term_plan
 from benchmarks.timing import duration, race, verdict
-from rating_engine.plan.schema import Plan
+from rating_engine.plan.plans import Plan
 
 PART_ROWS, PARTS = 1_000_000, 10
 TARGET = 3.0

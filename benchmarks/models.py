@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from rating_engine.plan.schema import Axis, Bins, BSpline, Input, Levels, Model, Plan, Polynomial, SplineTail, Term
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Axis, Bins, BSpline, Input, Levels, Model, Polynomial, SplineTail, Term
 
 TAIL_SHARE = 0.001  # of each spline's rows, so that the tails are checked and timed too
 

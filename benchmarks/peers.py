@@ -11,7 +11,8 @@ import polars as pl
 from onnx import TensorProto, helper, numpy_helper
 from scipy.interpolate import BSpline, PPoly
 
-from rating_engine.plan.schema import Axis, Plan, Term
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Axis, Term
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 FEW = 6  # levels up to this many are quicker as conditions than as a join

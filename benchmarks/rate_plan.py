@@ -12,7 +12,8 @@ import rating_engine
 from benchmarks.models import bins, book, levels, plan_of
 from benchmarks.rate_plan_peers import duckdb_query, zen_forms
 from benchmarks.timing import race, verdict
-from rating_engine.plan.schema import Column, Input, Key, Plan, Step, Table
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Column, Input, Key, Step, Table
 
 ROWS, QUOTES = 1_000_000, 1_000
 QUOTE_TARGET, BOOK_TARGET = 10, 4

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import polars as pl
 import zen
 
-from rating_engine.plan.schema import Plan
+from rating_engine.plan.plans import Plan
 from rating_engine.plan.values import Interval
 
 FEW = 6  # keys up to this many are quicker in DuckDB as conditions than as a join

@@ -12,7 +12,7 @@ from benchmarks.contest import book_peers, columns_of
 from benchmarks.models import bins, book, levels, plan_of, spline, twelve_term_plan
 from benchmarks.nested import nested_contest
 from benchmarks.timing import duration, race, verdict
-from rating_engine.plan.schema import Plan
+from rating_engine.plan.plans import Plan
 
 ROWS = 500_000
 

@@ -17,9 +17,10 @@ from exporter.sources.bands import open_bins
 from rating_engine.errors import PlanError
 from rating_engine.parity.cases import reference_cases
 from rating_engine.plan import schema
-from rating_engine.plan.expressions import ExpressionError, names
-from rating_engine.plan.schema import Axis, BinTail, Input, Link, Model, Plan, ScalarType, SplineTail, Term
-from rating_engine.plan.strict.checks import refuse_mistakes
+from rating_engine.plan.checks.strict.checks import refuse_mistakes
+from rating_engine.plan.expressions.syntax import ExpressionError, names
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Axis, BinTail, Input, Link, Model, ScalarType, SplineTail, Term
 from rating_engine.plan.values import spell
 
 Level = str | int | float | bool | date

@@ -10,10 +10,11 @@ from rating_engine.errors import PlanError, PolicyError
 from rating_engine.parity.boundary import boundary_policies
 from rating_engine.parity.cases import case_for, reference_cases
 from rating_engine.parity.reference import Reference
-from rating_engine.plan.checks import check_plan
-from rating_engine.plan.expressions import names
-from rating_engine.plan.schema import Case, Effective, Input, Plan, Step
-from rating_engine.plan.strict.checks import refuse_mistakes
+from rating_engine.plan.checks.plans import check_plan
+from rating_engine.plan.checks.strict.checks import refuse_mistakes
+from rating_engine.plan.expressions.syntax import names
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Case, Effective, Input, Step
 from rating_engine.plan.values import fold
 
 _OWN_CASES = 150

@@ -11,7 +11,7 @@ from exporter.recovery.finishing import finish
 from exporter.recovery.fitted import Extrapolate
 from exporter.recovery.inputs import as_frame
 from rating_engine.batch.errors import nearest_hint
-from rating_engine.plan.schema import Plan
+from rating_engine.plan.plans import Plan
 
 # The top-level package of a fitted object's class, and the module in exporter.sources that reads it.
 SOURCES = {

@@ -9,11 +9,11 @@ from typing import Any
 
 from exporter.errors import ExportError
 from rating_engine.errors import PlanError
-from rating_engine.plan.expressions import identifier, is_identifier
-from rating_engine.plan.files import parse_plan, read_document
+from rating_engine.plan.checks.strict.checks import refuse_mistakes
+from rating_engine.plan.expressions.syntax import identifier, is_identifier
 from rating_engine.plan.limits import MAX_FILE_BYTES
-from rating_engine.plan.schema import Input, Plan
-from rating_engine.plan.strict.checks import refuse_mistakes
+from rating_engine.plan.plans import Plan, parse_plan, read_document
+from rating_engine.plan.schema import Input
 from rating_engine.plan.summary import summary_text
 
 PMML_SUFFIXES = (".pmml", ".xml")

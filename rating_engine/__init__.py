@@ -6,7 +6,7 @@ from rating_engine.errors import DeclinedError, PlanError, PolicyError, RatingEr
 from rating_engine.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from rating_engine.plan.schema import Plan
+    from rating_engine.plan.plans import Plan
     from rating_engine.results import Quote
     from rating_engine.scoring.engine import Engine, load
     from rating_engine.worksheet import Worksheet
@@ -17,7 +17,7 @@ __getattr__ = lazy_names(
     __name__,
     {
         "Engine": "scoring.engine",
-        "Plan": "plan.schema",
+        "Plan": "plan.plans",
         "Quote": "results",
         "Worksheet": "worksheet",
         "load": "scoring.engine",

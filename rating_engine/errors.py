@@ -6,6 +6,16 @@ from typing import Literal, NamedTuple
 RefusalCode = Literal[
     "missing", "wrong_type", "not_finite", "out_of_range", "unseen_level", "no_row", "unknown_field", "undefined"
 ]
+FaultCode = Literal[
+    "unreadable_file", "newer_format", "missing_field", "unknown_field", "wrong_type", "bad_value", "repeated",
+    "expression", "unknown_name", "name_taken", "circle", "table_rows", "too_large", "failed_case",
+    # A rate table's file has a hidden row or column, or a second header.
+    "hidden", "second_header",
+    # These stop a plan being made, but not being loaded.
+    "never_matches", "length", "formula_slip", "without_claims",
+    # These are only warnings.
+    "gap", "doubt", "unused",
+]  # fmt: skip
 
 
 class RatingError(Exception):
@@ -13,10 +23,13 @@ class RatingError(Exception):
 
 
 class Fault(NamedTuple):
-    """One mistake in a plan, at a path such as `models[0].terms[2].coefficients`."""
+    """One mistake in a plan, at a path such as `models[0].terms[2].coefficients`. The message is for people."""
 
     path: str
     message: str
+    code: FaultCode = "bad_value"
+    subject: str = ""  # the name or text at fault, where there is one
+    related: str = ""  # what was probably meant, or the path that has the name already
 
     def __str__(self) -> str:
         return f"{self.path}: {self.message}" if self.path else self.message
@@ -31,6 +44,10 @@ class PlanError(RatingError):
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.faults))
+
+
+def too_large(cause: str) -> PlanError:
+    return PlanError([Fault("", f"the plan is too large: {cause}", "too_large")])
 
 
 class Refusal(NamedTuple):

@@ -42,7 +42,7 @@ def transform(
     labels: Sequence[str],
     check: Callable[[list[Any]], None],
     score: Callable[[pa.Table], pl.DataFrame],
-    read_texts: ReadTexts,
+    read_texts: ReadTexts | None,
 ) -> Any:
     """Scores the labelled columns. A lazy frame stays lazy."""
     check(column_names(frame))

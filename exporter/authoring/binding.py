@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rating_engine.plan.expressions import names, parse, rename
+from rating_engine.plan.expressions.syntax import names, parse, rename
 from rating_engine.plan.schema import Check, Input, Model, Source, Step, Table, Term
 
 

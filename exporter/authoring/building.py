@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from exporter.authoring.commas import comma_in_number
 from exporter.authoring.declarations import Entry, Heading, RuleSettings, Sets, StepSettings, declared, entries
 from exporter.authoring.document import Node, read_document
-from exporter.authoring.draft import Draft, expressions_of, words_in
+from exporter.authoring.draft import Draft
 from exporter.authoring.files import Files
 from exporter.authoring.inputs import read_input
 from exporter.authoring.loops import write_out
@@ -19,11 +18,12 @@ from exporter.authoring.quotes import QuoteTest
 from exporter.authoring.tables import add_table
 from rating_engine import load
 from rating_engine.errors import Fault, PlanError
-from rating_engine.plan.analysis import analyse
-from rating_engine.plan.checks import check_plan
-from rating_engine.plan.schema import Effective, Plan, Rule, Step
-from rating_engine.plan.strict.checks import strict_findings
-from rating_engine.plan.table_checks import table_gaps
+from rating_engine.plan.checks.plans import check_plan
+from rating_engine.plan.checks.strict.checks import strict_findings
+from rating_engine.plan.checks.table_gaps import table_gaps
+from rating_engine.plan.expressions.analysis import Analysis
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Effective, Rule, Step
 
 
 @dataclass(frozen=True)
@@ -74,8 +74,8 @@ def build_manual(folder: str | os.PathLike[str]) -> Built:
     plan = _checked(_assembled(heading or Heading(name="manual"), draft, models), draft, models)
     findings = strict_findings(plan)
     for finding in findings:
-        if finding.is_mistake:
-            mistakes.add(*draft.located(finding.fault))
+        if finding.code != "doubt":
+            mistakes.add(*draft.located(finding))
     if mistakes:
         raise mistakes.error()
     try:
@@ -87,7 +87,7 @@ def build_manual(folder: str | os.PathLike[str]) -> Built:
     cases = tuple(test.run(engine, files) for test in tests)
     if mistakes:
         raise mistakes.error()
-    unused = (*(finding.fault for finding in findings), *_unused(plan, draft))
+    unused = (*findings, *_unused(plan, draft))
     doubts = sorted(map(draft.located, (*table_gaps(plan), *unused)), key=lambda doubt: doubt[0])
     return Built(
         plan.model_copy(update={"cases": cases}),
@@ -154,12 +154,9 @@ def _checked(plan: Plan, draft: Draft, models: Models) -> Plan:
     try:
         analysis = check_plan(plan)
     except PlanError as error:
-        faults, analysis = error.faults, analyse(plan)
+        faults, analysis = error.faults, Analysis(plan)
     # A badly bound input is one mistake, however many terms read it.
     faulty = models.check_bindings(analysis)
-    for part, entry in (placed for section in draft.sections.values() for placed in section):
-        for problem in filter(None, map(comma_in_number, dict.fromkeys(expressions_of(part)))):
-            draft.mistakes.add(entry.node.line, f"{entry.name}: {problem}")
     for fault in faults:
         if (placed := draft.placed(fault.path)) is None or placed.entry.name not in faulty:
             draft.report(fault)
@@ -170,9 +167,7 @@ def _checked(plan: Plan, draft: Draft, models: Models) -> Plan:
 
 def _unused(plan: Plan, draft: Draft) -> Iterator[Fault]:
     """A factor that no formula applies is most likely one that was forgotten."""
-    used = {*plan.output_names}
-    for placed in (placed for section in draft.sections.values() for placed in section):
-        used.update(word for word in words_in(placed.part) if word != placed.part.name)
+    used = set(plan.output_names).union(*check_plan(plan).reads.values())
     for section in ("tables", "models", "steps"):
         for index, part in enumerate(draft.parts(section)):
             if part.name not in used:

@@ -9,10 +9,10 @@ from pydantic_core import ErrorDetails
 from exporter.authoring.document import EACH, Node
 from exporter.authoring.mistakes import Mistakes
 from exporter.tables.layout import Formula, KeyLayout, Number, Settings, TableLayout, ValueLayout, Words, by_name
-from rating_engine.plan.faults import shown
+from rating_engine.plan.expressions.namespace import suggestion
 from rating_engine.plan.limits import MAX_EXPRESSION_LENGTH
-from rating_engine.plan.namespace import suggestion
 from rating_engine.plan.schema import ScalarType
+from rating_engine.plan.wording import shown
 from rating_engine.results import Status
 
 S = TypeVar("S", bound=BaseModel)

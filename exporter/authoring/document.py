@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from exporter.authoring.mistakes import Mistakes
-from rating_engine.plan.faults import shown
+from rating_engine.plan.wording import shown
 
 MAX_BYTES = 2**20
 MAX_NODES = 200_000

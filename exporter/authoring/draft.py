@@ -1,21 +1,18 @@
 """A plan in the making: its parts, and where in the manual each came from."""
 
-import ast
 import re
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from exporter.authoring.declarations import Entry
 from exporter.authoring.document import Node
 from exporter.authoring.mistakes import Mistakes
 from rating_engine.errors import Fault
-from rating_engine.plan.expressions import ExpressionError, parse
-from rating_engine.plan.faults import NameFault
 from rating_engine.plan.schema import Change, Input, Model, Rule, Step, Table
 
 Part = Input | Table | Model | Step | Rule
 SECTIONS = {Input: "inputs", Table: "tables", Model: "models", Step: "steps", Rule: "rules"}
 
+_ABOUT_ROWS = ("table_rows", "gap", "never_matches", "doubt", "length")
 _PART_PATH = re.compile(r"(inputs|tables|models|steps|rules)\[(\d+)\]")
 _PATH_STEP = re.compile(r"\.(\w+)|\[(\d+)\]")
 
@@ -50,8 +47,8 @@ class Draft:
             self.mistakes.add(*self.located(fault))
 
     def _follows_from_unusable(self, fault: Fault) -> bool:
-        if isinstance(fault, NameFault):
-            return fault.unknown in self.unusable
+        if fault.code == "unknown_name":
+            return fault.subject in self.unusable
         if fault.path.endswith(".id") and (placed := self.placed(fault.path)):
             return placed.part.id in self.unusable
         return fault.path == "outputs" and bool(self.mistakes)
@@ -63,7 +60,7 @@ class Draft:
     def located(self, fault: Fault) -> tuple[int, str]:
         """The line of a path in the plan, and the message in the manual's own terms."""
         message = fault.message
-        if isinstance(fault, NameFault) and (first := self.placed(fault.taken_by)):
+        if fault.code == "name_taken" and (first := self.placed(fault.related)):
             message = f"{first.part.name} is taken by line {first.entry.node.line}"
         if not (found := _PART_PATH.match(fault.path)):
             steps = _steps(f".{fault.path}")
@@ -81,7 +78,8 @@ class Draft:
                 node = node.at("decline_if").at("refer_if") if step == "when" else node
                 if step in ("min", "max", "default", "length", "id", "below", "above", "fallback", "message"):
                     subject += f".{step}"
-        return node.line, message if message.startswith(f"table {subject} ") else f"{subject}: {message}"
+        names_its_table = found[1] == "tables" and fault.code in _ABOUT_ROWS
+        return node.line, message if names_its_table else f"{subject}: {message}"
 
     def _placed(self, path: re.Match[str]) -> Placed:
         return self.sections[path[1]][int(path[2])]
@@ -89,26 +87,3 @@ class Draft:
 
 def _steps(path: str) -> list[str | int]:
     return [name or int(index) for name, index in _PATH_STEP.findall(path)]
-
-
-def expressions_of(part: Part) -> list[str]:
-    if isinstance(part, Model):
-        return [
-            *(axis.of for term in part.terms for axis in term.axes),
-            *filter(None, [part.offset]),
-            *(check.of for check in part.checks),
-        ]
-    if isinstance(part, Table):
-        return [key.of or key.name for key in part.keys]
-    return [part.formula] if isinstance(part, Step) else [part.when] if isinstance(part, Rule) else []
-
-
-def words_in(part: Part) -> Iterator[str]:
-    """Every name that a part's expressions mention, called tables and items' steps included."""
-    for expression in dict.fromkeys(expressions_of(part)):
-        try:
-            nodes = list(ast.walk(parse(expression)))
-        except ExpressionError:
-            continue
-        yield from (node.id for node in nodes if isinstance(node, ast.Name))
-        yield from (node.attr for node in nodes if isinstance(node, ast.Attribute))

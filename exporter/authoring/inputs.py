@@ -5,9 +5,9 @@ from typing import Any
 from exporter.authoring.declarations import Entry, InputSettings, declared, entries
 from exporter.authoring.draft import Draft
 from exporter.tables.cells import read_decimal
-from rating_engine.plan.faults import shown
 from rating_engine.plan.schema import Input
 from rating_engine.plan.values import READERS, TYPE_NAMES, read_ordinal, spell
+from rating_engine.plan.wording import shown
 
 
 def read_input(entry: Entry, draft: Draft) -> Input | None:

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping
 
 from exporter.authoring.document import EACH, LOOP, Budget, Node, mapping
 from exporter.authoring.mistakes import Mistakes
-from rating_engine.plan.expressions import QUOTED, ExpressionError, parse
+from rating_engine.plan.expressions.namespace import suggestion
+from rating_engine.plan.expressions.syntax import QUOTED, ExpressionError, parse
 from rating_engine.plan.limits import MAX_EXPRESSION_LENGTH
-from rating_engine.plan.namespace import suggestion
 
 Words = Mapping[str, str]  # what stands for `coverage` and `coverage.letter`
 Members = Mapping[str, Words]  # a set's members, with the details of each

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from exporter.errors import ExportError
 from rating_engine.errors import Fault
-from rating_engine.plan.faults import counted
+from rating_engine.plan.wording import counted
 
 SHOWN_PER_FILE = 50
 

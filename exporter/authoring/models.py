@@ -7,16 +7,18 @@ from typing import NamedTuple
 
 from exporter.authoring.binding import Binding, bound_model, bound_step, bound_table, input_checks
 from exporter.authoring.declarations import Entry, ModelSettings, declared
-from exporter.authoring.draft import Draft, words_in
+from exporter.authoring.draft import Draft
 from exporter.authoring.files import Files
 from exporter.errors import ExportError
 from rating_engine import load
 from rating_engine.errors import PlanError
-from rating_engine.plan.analysis import Analysis
-from rating_engine.plan.expressions import ExpressionError, parse
-from rating_engine.plan.formula import type_name
-from rating_engine.plan.namespace import AlreadyReported, NotYetChecked, suggestion
-from rating_engine.plan.schema import Change, Input, Model, Plan, Step, Table
+from rating_engine.plan.checks.plans import check_plan
+from rating_engine.plan.expressions.analysis import Analysis
+from rating_engine.plan.expressions.formula import type_name
+from rating_engine.plan.expressions.namespace import AlreadyReported, NotYetChecked, suggestion
+from rating_engine.plan.expressions.syntax import ExpressionError, parse
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Change, Input, Model, Step, Table
 
 
 class Bound(NamedTuple):
@@ -43,7 +45,8 @@ class Models:
             return
         try:
             source, content_hash = self._verified(settings.file)
-            parts = _parts_behind(source, _chosen_output(source, entry.name, settings.output))
+            used = check_plan(source).parts_behind(output := _chosen_output(source, entry.name, settings.output))
+            parts = _parts_named(source, output, used)
         except (ExportError, PlanError) as error:
             causes = (
                 [f"{settings.file}: {fault}" for fault in error.faults] if isinstance(error, PlanError) else [error]
@@ -54,7 +57,7 @@ class Models:
         self.draft.unusable.discard(entry.name)
         names = {part.name: f"{entry.name}_{part.name}" for part in parts} | {parts[0].name: entry.name}
         self.helpers |= set(names.values()) - {entry.name}
-        bindings = dict(self._bindings(entry, settings, source, {word for part in parts for word in words_in(part)}))
+        bindings = dict(self._bindings(entry, settings, source, used))
         limits = tuple(input_checks(entry.name, bindings.values()))
         for part in parts:
             if isinstance(part, Model):
@@ -148,13 +151,10 @@ def _chosen_output(source: Plan, name: str, stated: str) -> str:
     raise ExportError(f"say which of {', '.join(choices)} to take from the file with output")
 
 
-def _parts_behind(source: Plan, output: str) -> list[Model | Step | Table]:
+def _parts_named(source: Plan, output: str, used: set[str]) -> list[Model | Step | Table]:
     """The output, then whatever else of the file it is worked out from."""
     parts: list[Model | Step | Table] = [*source.models, *source.steps, *source.tables]
-    others = {part.name: part for part in parts}
-    needed = [others.pop(output)]
-    for part in needed:
-        needed += [others.pop(word) for word in dict.fromkeys(words_in(part)) if word in others]
+    needed = sorted((part for part in parts if part.name in used), key=lambda part: part.name != output)
     if not any(isinstance(part, Model) for part in needed):
         raise ExportError(f"{output} does not come from a model")
     return needed

@@ -14,12 +14,12 @@ from exporter.authoring.mistakes import Mistakes
 from exporter.errors import ExportError
 from exporter.tables.cells import read_decimal
 from rating_engine.errors import PolicyError
-from rating_engine.plan.analysis import Output
-from rating_engine.plan.faults import shown
-from rating_engine.plan.json_form import read_json
-from rating_engine.plan.namespace import suggestion
+from rating_engine.plan.expressions.analysis import Output
+from rating_engine.plan.expressions.namespace import suggestion
+from rating_engine.plan.files.json_form import read_json
 from rating_engine.plan.schema import Case, Input
 from rating_engine.plan.values import TYPE_NAMES, spell
+from rating_engine.plan.wording import shown
 from rating_engine.results import Quote
 from rating_engine.scoring.cases import Mismatch, mismatches
 from rating_engine.scoring.engine import Engine
@@ -101,7 +101,7 @@ class QuoteTest:
         try:
             return read_json(files.find(policy).read_bytes())
         except ValueError as error:
-            raise ExportError(f"{policy} {str(error).partition('; a binary plan')[0]}") from None
+            raise ExportError(f"{policy} {error}") from None
 
     def _record(self, record: Any, inputs: Sequence[Input], path: Path) -> Any:
         """Gives each value its input's type. What does not fit stays text, for the engine to refuse."""

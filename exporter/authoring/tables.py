@@ -9,6 +9,11 @@ from exporter.tables.reading import read_table, wanted_columns
 from exporter.tables.sheets import Row, Sheet, read_sheet, tidy
 from rating_engine.plan.schema import ScalarType
 
+_REMEDIES = {
+    "hidden": "; if it must stay so, give the table hidden: read or hidden: skip",
+    "second_header": "; if another table starts here, use cells",
+}
+
 
 def add_table(entry: Entry, draft: Draft, files: Files) -> int:
     """Returns the number of rows that were left out for repeating another exactly."""
@@ -30,8 +35,9 @@ def add_table(entry: Entry, draft: Draft, files: Files) -> int:
         if draft.input_named(key.of or name)
     }
     table, faults, repeated_rows = read_table(entry.name, layout, kinds, sheet, listed)
-    for place, message in faults:
-        mistakes.add(line, message if place else f"{entry.name}: {message}", place)
+    for fault in faults:
+        message = fault.message + _REMEDIES.get(fault.code, "")
+        mistakes.add(line, message if fault.path else f"{entry.name}: {message}", fault.path)
     if table:
         draft.unusable.discard(entry.name)
         draft.add(table, entry)

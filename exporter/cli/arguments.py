@@ -8,7 +8,7 @@ import click
 from rating_engine.cli.group import CouldNotRun, printable
 
 if TYPE_CHECKING:
-    from rating_engine.plan.schema import Plan
+    from rating_engine.plan.plans import Plan
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 plan_argument = click.argument("plan", type=FILE)

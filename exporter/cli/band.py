@@ -21,7 +21,7 @@ from exporter.cli.arguments import Numbers, plan_argument, plan_output, split_pa
 def band(plan: Path, term: str, output: Path, error: float, between: tuple[str, ...]) -> None:
     """Cut a curve into a table, within a stated error."""
     from exporter.shaping import banding
-    from rating_engine.plan.files import read_plan
+    from rating_engine.plan.plans import read_plan
 
     if len(between) == 1 and "=" not in between[0]:
         shaped = banding.band(read_plan(plan), term, error, between=Numbers()(between[0]))

@@ -22,7 +22,7 @@ def build(folder: Path, output: Path | None, strict: bool) -> None:
     FOLDER holds plan.yaml, with the tables and exported models that it names. It may also be the YAML file itself.
     """
     from exporter.authoring.building import build_manual
-    from rating_engine.plan.faults import counted
+    from rating_engine.plan.wording import counted
 
     built = build_manual(folder)
     plan = built.plan

@@ -53,7 +53,7 @@ def _pairs(context: click.Context, parameter: click.Parameter, texts: tuple[str,
 def convert(file: Path, output: Path, quiet: bool, **given: Any) -> None:
     """Make a plan from PMML, Akur8 JSON, factor tables or an R fit, or save a plan in its other form."""
     from exporter.reading import read
-    from rating_engine.plan.files import SUFFIXES, read_document
+    from rating_engine.plan.plans import SUFFIXES, read_document
 
     if output.suffix.lower() not in SUFFIXES:
         raise click.BadParameter("must end in .json or .pb", param_hint="--output")

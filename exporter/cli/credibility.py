@@ -39,7 +39,7 @@ def credibility(
     """Add a credibility-weighted term for a territory, vehicle or other column with many levels."""
     from exporter.shaping.books import BookFile
     from exporter.shaping.credibility import credibility as add_term
-    from rating_engine.plan.files import read_plan
+    from rating_engine.plan.plans import read_plan
 
     if parent and characteristics:
         raise click.UsageError("give --parent or --characteristics, not both")

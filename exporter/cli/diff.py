@@ -15,6 +15,6 @@ from rating_engine.cli.group import printable
 def diff(old: Path, new: Path, rows: int) -> None:
     """Show what changed between two plans, in relativities and steps."""
     from exporter.review import differences
-    from rating_engine.plan.files import read_plan
+    from rating_engine.plan.plans import read_plan
 
     click.echo(printable(differences.diff(read_plan(old), read_plan(new)).text(rows)))

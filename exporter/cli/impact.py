@@ -33,7 +33,7 @@ def impact(old: Path, new: Path, book: str, as_json: bool, reading: BookOptions,
     """
     from exporter.review import impacts
     from exporter.shaping.books import BookFile
-    from rating_engine.plan.files import read_plan
+    from rating_engine.plan.plans import read_plan
 
     settings = {name: value for name, value in given.items() if value is not None}
     result = impacts.impact(read_plan(old), read_plan(new), BookFile(book, reading), **settings)

@@ -33,7 +33,7 @@ class ExportGroup(CommandGroup):
             raise CouldNotRun(str(error)) from error
 
 
-@click.group("rating-export", cls=ExportGroup, homes=COMMANDS)
+@click.group("rating-export", cls=ExportGroup, modules=COMMANDS)
 @click.version_option(package_name="rating-engine")
 def main() -> None:
     """Make rating plans from models and rate manuals, then shape and review them."""

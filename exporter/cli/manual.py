@@ -14,7 +14,7 @@ from rating_engine.cli.group import printable
 def manual(plan: Path, output: Path) -> None:
     """Write a plan as an Excel rate manual."""
     from exporter.review import manuals
-    from rating_engine.plan.files import read_plan
+    from rating_engine.plan.plans import read_plan
 
     protect_sources(output, plan)
     manuals.manual(read_plan(plan), output)

@@ -33,7 +33,7 @@ def rebalance(
     """Move the base rate until the book's total meets a target."""
     from exporter.shaping import rebalancing
     from exporter.shaping.books import BookFile
-    from rating_engine.plan.files import read_plan
+    from rating_engine.plan.plans import read_plan
 
     goal = read_plan(match) if match else target
     if goal is None or (match and target is not None):

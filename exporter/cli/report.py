@@ -50,7 +50,7 @@ def report(
     """Write one HTML file for a peer reviewer, with exposure and experience if there is a BOOK."""
     from exporter.review import reporting
     from exporter.shaping.books import BookFile
-    from rating_engine.plan.files import read_plan
+    from rating_engine.plan.plans import read_plan
 
     protect_sources(output, plan, book)
     if both := set(increasing) & set(decreasing):

@@ -25,7 +25,7 @@ def group(
     """Give several levels or bins one relativity, keeping their total on the book."""
     from exporter.shaping.books import BookFile
     from exporter.shaping.selections import group_levels
-    from rating_engine.plan.files import read_plan
+    from rating_engine.plan.plans import read_plan
 
     shaped = group_levels(read_plan(plan), term, [levels], BookFile(book, reading), exposure=exposure)
     write_shaped(shaped, output, plan, book)
@@ -42,7 +42,7 @@ def override(plan: Path, term: str, relativities: tuple[str, ...], output: Path)
     A bin is named by its label or by a value in it, and a cell of a cross table as "North × Diesel".
     """
     from exporter.shaping import selections
-    from rating_engine.plan.files import read_plan
+    from rating_engine.plan.plans import read_plan
 
     chosen = {level: click.FLOAT(value) for level, value in (split_pair(x, "LEVEL=RELATIVITY") for x in relativities)}
     if len(chosen) < len(relativities):
@@ -59,7 +59,7 @@ def override(plan: Path, term: str, relativities: tuple[str, ...], output: Path)
 def cap(plan: Path, term: str, output: Path, low: float | None, high: float | None) -> None:
     """Hold a term's relativities within limits."""
     from exporter.shaping import selections
-    from rating_engine.plan.files import read_plan
+    from rating_engine.plan.plans import read_plan
 
     write_shaped(selections.cap(read_plan(plan), term, low=low, high=high), output, plan)
 
@@ -78,7 +78,7 @@ def rebase(
     """Choose a term's base level, without changing any price."""
     from exporter.shaping import selections
     from exporter.shaping.books import BookFile
-    from rating_engine.plan.files import read_plan
+    from rating_engine.plan.plans import read_plan
 
     data = BookFile(book, reading) if book else None
     write_shaped(selections.rebase(read_plan(plan), term, base, data=data, exposure=exposure), output, plan, book)

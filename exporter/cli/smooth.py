@@ -31,7 +31,7 @@ def smooth(
     """Replace a numeric term's levels or bins by a least-squares spline."""
     from exporter.shaping import smoothing
     from exporter.shaping.books import BookFile
-    from rating_engine.plan.files import read_plan
+    from rating_engine.plan.plans import read_plan
 
     chosen = int(knots[0]) if knots and len(knots) == 1 and knots[0].is_integer() else knots
     shaped = smoothing.smooth(read_plan(plan), term, BookFile(book, reading), degree, chosen, exposure=exposure)

@@ -16,8 +16,9 @@ from rating_engine.errors import PolicyError
 from rating_engine.parity.boundary import named_boundary_policies
 from rating_engine.parity.cases import case_for, reference_cases
 from rating_engine.parity.reference import Reference
-from rating_engine.plan.expressions import names
-from rating_engine.plan.schema import Case, Plan, Term
+from rating_engine.plan.expressions.syntax import names
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Case, Term
 from rating_engine.results import Quote
 
 Policy = dict[str, Any]

@@ -13,8 +13,9 @@ from exporter.recovery.tails import with_tails
 from exporter.recovery.thin_cells import PROBABILITY_LINKS, with_thin_cells
 from exporter.recovery.verification import Verifier
 from rating_engine.errors import PlanError
-from rating_engine.plan.schema import Model, Plan, Source, Term
-from rating_engine.plan.strict.checks import refuse_mistakes
+from rating_engine.plan.checks.strict.checks import refuse_mistakes
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Model, Source, Term
 from rating_engine.plan.summary import summary_text
 
 

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 import rating_engine
 from exporter.errors import ExportError
-from rating_engine.plan.expressions import identifier, names
-from rating_engine.plan.schema import AbsentRule, Axis, Input, Levels, Model, Plan, ScalarType
+from rating_engine.plan.expressions.syntax import identifier, names
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import AbsentRule, Axis, Input, Levels, Model, ScalarType
 from rating_engine.plan.values import READERS, fold, is_missing, spell
 
 

@@ -16,8 +16,9 @@ from exporter.recovery.inputs import Inputs, narrow_type
 from exporter.recovery.probes import Floats
 from exporter.recovery.verification import Verifier
 from rating_engine.parity.tolerance import PARITY
-from rating_engine.plan.expressions import names
-from rating_engine.plan.schema import Axis, Input, Plan
+from rating_engine.plan.expressions.syntax import names
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Axis, Input
 from rating_engine.plan.values import spell
 
 _CONTEXTS = 16  # rows on which each edge is tried, since an interaction may not jump there on all of them

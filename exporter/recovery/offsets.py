@@ -12,7 +12,7 @@ from exporter.recovery.fitted import Fitted
 from exporter.recovery.inputs import Inputs
 from rating_engine.errors import RatingError
 from rating_engine.parity.tolerance import PARITY
-from rating_engine.plan.expressions import identifier, names, rename
+from rating_engine.plan.expressions.syntax import identifier, names, rename
 
 
 def outside_offset(fitted: Fitted, exposure: str | EllipsisType | None, offset: str | None) -> str:

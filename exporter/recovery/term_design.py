@@ -14,8 +14,9 @@ from scipy import interpolate, linalg, sparse
 import rating_engine
 from exporter.recovery.inputs import Inputs
 from exporter.recovery.probes import Floats
-from rating_engine.plan.expressions import names
-from rating_engine.plan.schema import Axis, Model, Plan, Polynomial, Term
+from rating_engine.plan.expressions.syntax import names
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Axis, Model, Polynomial, Term
 
 Mask = NDArray[np.bool_]
 

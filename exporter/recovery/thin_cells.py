@@ -15,7 +15,8 @@ from exporter.recovery.fitted import Fitted
 from exporter.recovery.narrow_floats import as_decimals
 from exporter.recovery.probes import Floats
 from exporter.recovery.term_design import Mask, TermDesign, constant, is_discrete, margins, read_by, unseen_cells
-from rating_engine.plan.schema import Axis, Levels, Model, Plan, Term
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Axis, Levels, Model, Term
 from rating_engine.plan.values import spell
 
 PROBABILITY_LINKS = ("logit", "probit", "cloglog", "loglog", "cauchit")

@@ -12,8 +12,8 @@ from exporter.errors import ExportError
 from exporter.recovery.fitted import Fitted
 from exporter.recovery.probes import Floats
 from rating_engine.parity.tolerance import PARITY, response_tolerance
-from rating_engine.plan.faults import counted
-from rating_engine.plan.schema import Plan
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.wording import counted
 
 # Libraries hold a probability this far from 0 and 1, or find a small one by subtracting from 1.
 _PROBABILITY_SLACK = 2e-14

@@ -20,8 +20,9 @@ from exporter.shaping.terms import (
     scale_name,
     shown,
 )
-from rating_engine.plan.checks import check_plan
-from rating_engine.plan.schema import Input, Model, Part, Plan, Rule, Step, Table
+from rating_engine.plan.checks.plans import check_plan
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Input, Model, Part, Rule, Step, Table
 from rating_engine.plan.values import spell
 
 NOISE = 1e-12

@@ -11,7 +11,8 @@ from exporter.shaping.excerpts import Named, assemble, needed_by, parts_by_name
 from exporter.shaping.outputs import prices
 from exporter.shaping.terms import Floats
 from rating_engine.errors import PlanError, PolicyError
-from rating_engine.plan.schema import Input, Model, Plan
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Input, Model
 
 
 class Driver(NamedTuple):

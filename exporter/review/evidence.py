@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import rating_engine
 from exporter.review.listings import Listing
 from rating_engine.errors import PolicyError
-from rating_engine.plan.schema import Plan
+from rating_engine.plan.plans import Plan
 from rating_engine.scoring.cases import replay
 
 ORIGINS = {"source": "The fitting library", "author": "The plan's author", "reference": "The reference evaluator"}

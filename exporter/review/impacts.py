@@ -13,7 +13,7 @@ from exporter.review.tallies import Bands, Movers, Sample, Segment, id_at
 from exporter.shaping.books import Data, chunks
 from exporter.shaping.outputs import price_output, prices
 from exporter.shaping.terms import Floats, PlanOrPath, as_plan
-from rating_engine.plan.checks import check_plan
+from rating_engine.plan.checks.plans import check_plan
 
 BANDS = (0.02, 0.05, 0.1, 0.2)
 

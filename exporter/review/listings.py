@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from exporter.shaping.terms import listed
-from rating_engine.plan.schema import Column, Input, Plan, Table
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Column, Input, Table
 from rating_engine.plan.values import spell, spell_ordinal
 
 

@@ -16,9 +16,9 @@ from exporter.review.scales import cell_errors, describe_term, extents_of, tabul
 from exporter.shaping.terms import Floats, PlacedTerm, PlanOrPath, as_plan, placed_terms, scale_name, shown
 from rating_engine.atomic import atomic_path
 from rating_engine.batch.formulas import safe_text
-from rating_engine.plan.analysis import Analysis
-from rating_engine.plan.checks import check_plan
-from rating_engine.plan.schema import Plan
+from rating_engine.plan.checks.plans import check_plan
+from rating_engine.plan.expressions.analysis import Analysis
+from rating_engine.plan.plans import Plan
 from rating_engine.plan.summary import allowed_by
 
 EXCEL_ROWS, EXCEL_TEXT, EXCEL_NAME = 1_048_576, 32_767, 31

@@ -12,8 +12,9 @@ from exporter.shaping.books import Book, Data, whole_book
 from exporter.shaping.experience import Experience, exposure_column, split_levels
 from exporter.shaping.probes import Probes, position_probe
 from exporter.shaping.terms import Floats, listed
-from rating_engine.plan.analysis import Analysis
-from rating_engine.plan.schema import Axis, Model, Plan, Step
+from rating_engine.plan.expressions.analysis import Analysis
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Axis, Model, Step
 
 Columns = str | Mapping[str, str] | None
 Exposures = str | int | Mapping[str, str | int] | None

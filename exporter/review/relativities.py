@@ -9,10 +9,11 @@ from exporter.errors import ExportError
 from exporter.shaping.excerpts import excerpt, parts_by_name, words_read
 from exporter.shaping.probes import effect_probe
 from exporter.shaping.terms import PlacedTerm, PlanOrPath, as_plan, find_term, listed, require_log_link
-from rating_engine.plan.analysis import Analysis
-from rating_engine.plan.checks import check_plan
-from rating_engine.plan.expressions import names
-from rating_engine.plan.schema import Input, Plan, Table
+from rating_engine.plan.checks.plans import check_plan
+from rating_engine.plan.expressions.analysis import Analysis
+from rating_engine.plan.expressions.syntax import names
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Input, Table
 
 
 def relativity(plan: PlanOrPath, term: str, a: Any, b: Any) -> float:

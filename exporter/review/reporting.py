@@ -14,9 +14,10 @@ from exporter.review.sections import section_for
 from exporter.shaping.books import Data
 from exporter.shaping.terms import PlanOrPath, as_plan, find_term
 from rating_engine.atomic import atomic_path
-from rating_engine.plan.checks import check_plan
-from rating_engine.plan.schema import Model, Plan, Step
-from rating_engine.plan.table_checks import table_gaps
+from rating_engine.plan.checks.plans import check_plan
+from rating_engine.plan.checks.table_gaps import table_gaps
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Model, Step
 
 TABLE_ROWS = 60
 DEFAULT_THRESHOLDS = Thresholds()

@@ -11,8 +11,9 @@ from exporter.shaping.bases import along, basis_matrix
 from exporter.shaping.probes import known_range
 from exporter.shaping.terms import MISSING, Floats, PlacedTerm, is_curve
 from exporter.shaping.variables import knots_of, variable_of
-from rating_engine.plan.analysis import Analysis
-from rating_engine.plan.schema import Axis, Plan
+from rating_engine.plan.expressions.analysis import Analysis
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Axis
 from rating_engine.plan.values import spell
 
 MARGIN = 0.12  # how much of a curve's range is shown again beyond each end

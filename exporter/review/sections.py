@@ -14,8 +14,9 @@ from exporter.review.performance import Totals
 from exporter.review.profiles import Profile, cross_profile, curve_profile, level_totals, table_profile
 from exporter.review.scales import Extent, cell_errors, describe_term, extents_of, ordered_cells
 from exporter.shaping.terms import Floats, PlacedTerm, placed_terms, scale_name, shown
-from rating_engine.plan.analysis import Analysis
-from rating_engine.plan.schema import Model, Plan, Step
+from rating_engine.plan.expressions.analysis import Analysis
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Model, Step
 from rating_engine.plan.summary import allowed_by
 
 MOST_ROWS = 150

@@ -12,8 +12,9 @@ from exporter.shaping.probes import known_range
 from exporter.shaping.revision import revise, with_model, with_term
 from exporter.shaping.terms import MARKS, Floats, PlanOrPath, as_plan, find_term, is_curve, scale_name
 from exporter.shaping.variables import knots_of, variable_of
-from rating_engine.plan.checks import check_plan
-from rating_engine.plan.schema import Axis, Bins, Model, Plan
+from rating_engine.plan.checks.plans import check_plan
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Axis, Bins, Model
 
 GRID_STEPS = 20_000  # edges lie on a round grid of at least this many steps
 MOST_VALUES = 50_000_000

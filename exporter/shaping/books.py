@@ -17,7 +17,7 @@ from rating_engine.batch.errors import nearest_hint
 from rating_engine.batch.files import ahead
 from rating_engine.batch.reading import BookOptions, read_book, read_whole_book
 from rating_engine.frames import column_names, to_arrow
-from rating_engine.plan.schema import Plan
+from rating_engine.plan.plans import Plan
 
 Data = Any  # a pandas, Polars or Arrow frame, a path, or a BookFile
 Names = Sequence[str | None]

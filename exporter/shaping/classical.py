@@ -14,8 +14,9 @@ from exporter.shaping.books import Book, Data, whole_book
 from exporter.shaping.experience import input_for, split_levels
 from exporter.shaping.revision import revise
 from exporter.shaping.terms import Floats, intervals, listed
-from rating_engine.plan.expressions import identifier
-from rating_engine.plan.schema import Axis, Bins, Input, Levels, Model, Plan, Source, Term
+from rating_engine.plan.expressions.syntax import identifier
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Axis, Bins, Input, Levels, Model, Source, Term
 
 Form = Literal["multiplicative", "additive"]
 Edges = Mapping[str, Sequence[float]]

@@ -7,9 +7,10 @@ import ast
 from collections.abc import Iterable
 
 from exporter.shaping.excerpts import needed_by, parts_by_name, unused_prefix
-from rating_engine.plan.analysis import Analysis
-from rating_engine.plan.formula import Formula
-from rating_engine.plan.schema import Plan, Step
+from rating_engine.plan.expressions.analysis import Analysis
+from rating_engine.plan.expressions.formula import Formula
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Step
 
 ALWAYS, NEVER = "True", "False"
 

@@ -17,8 +17,9 @@ from exporter.shaping.experience import Experience, input_for, split_levels
 from exporter.shaping.probes import Probes, effect_probe
 from exporter.shaping.revision import revise, selected_terms, with_model, with_selections
 from exporter.shaping.terms import Floats, PlanOrPath, as_plan, find_model, listed, plan_if_path, require_log_link
-from rating_engine.plan.checks import check_plan
-from rating_engine.plan.schema import Axis, Input, Levels, Model, Plan, Term
+from rating_engine.plan.checks.plans import check_plan
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Axis, Input, Levels, Model, Term
 
 
 def credibility(

@@ -3,8 +3,9 @@
 import ast
 from collections.abc import Iterable, Sequence
 
-from rating_engine.plan.expressions import parse
-from rating_engine.plan.schema import Input, Model, Plan, Step, Table
+from rating_engine.plan.expressions.syntax import parse
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Input, Model, Step, Table
 
 Named = Input | Table | Model | Step
 

@@ -15,9 +15,10 @@ from exporter.shaping.cover import ALWAYS, cover_condition
 from exporter.shaping.excerpts import needed_by, parts_by_name
 from exporter.shaping.probes import Probes, Readings
 from exporter.shaping.terms import Floats
-from rating_engine.plan.analysis import Analysis
-from rating_engine.plan.expressions import identifier, parse
-from rating_engine.plan.schema import Input, Model, Plan, Source, Step
+from rating_engine.plan.expressions.analysis import Analysis
+from rating_engine.plan.expressions.syntax import identifier, parse
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Input, Model, Source, Step
 from rating_engine.plan.values import READERS, fold, is_missing, spell
 
 MOST_CLAIMS = 10  # on average, for a row that has any: a column of larger numbers holds amounts

@@ -5,8 +5,8 @@ import polars as pl
 from exporter.errors import ExportError
 from exporter.shaping.excerpts import needed_by, parts_by_name
 from exporter.shaping.terms import Floats, listed
-from rating_engine.plan.analysis import Analysis
-from rating_engine.plan.schema import Plan
+from rating_engine.plan.expressions.analysis import Analysis
+from rating_engine.plan.plans import Plan
 
 
 def price_output(plan: Plan, analysis: Analysis, name: str | None) -> str:

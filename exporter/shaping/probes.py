@@ -16,9 +16,10 @@ from exporter.shaping.bases import curves
 from exporter.shaping.excerpts import excerpt
 from exporter.shaping.terms import Floats, PlacedTerm, is_curve
 from exporter.shaping.variables import variable_of
-from rating_engine.plan.analysis import Analysis
-from rating_engine.plan.formula import Formula
-from rating_engine.plan.schema import Axis, Model, Plan, Polynomial, Step, Term
+from rating_engine.plan.expressions.analysis import Analysis
+from rating_engine.plan.expressions.formula import Formula
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Axis, Model, Polynomial, Step, Term
 from rating_engine.plan.values import READERS, read_ordinal, spell
 
 ABSENT = -1e300  # stands for a missing value, since a model's result is always a finite number

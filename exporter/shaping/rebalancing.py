@@ -16,8 +16,9 @@ from exporter.shaping.excerpts import needed_by, parts_by_name
 from exporter.shaping.outputs import price_output, prices
 from exporter.shaping.revision import revise, with_model
 from exporter.shaping.terms import PlanOrPath, as_plan, change_text, listed, plan_if_path
-from rating_engine.plan.checks import check_plan
-from rating_engine.plan.schema import Column, Plan
+from rating_engine.plan.checks.plans import check_plan
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Column
 
 ALLOWED_MISS = 1e-3  # rounding makes the total move in steps, so it can seldom be met exactly
 

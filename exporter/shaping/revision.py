@@ -5,7 +5,8 @@ import re
 
 import rating_engine
 from rating_engine.parity.cases import reference_cases
-from rating_engine.plan.schema import Change, Model, Plan, Source, Term
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Change, Model, Source, Term
 from rating_engine.scoring.cases import replay
 
 SELECTED = "selected_by_hand"  # a key of Source.details

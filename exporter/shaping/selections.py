@@ -27,8 +27,9 @@ from exporter.shaping.terms import (
     require_log_link,
     shown,
 )
-from rating_engine.plan.checks import check_plan
-from rating_engine.plan.schema import Axis, Plan
+from rating_engine.plan.checks.plans import check_plan
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Axis
 from rating_engine.plan.values import read_ordinal
 
 NEGLIGIBLE = 1e-3  # of a term's lowest supported relativity

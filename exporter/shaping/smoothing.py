@@ -22,9 +22,10 @@ from exporter.shaping.terms import (
     scale_name,
     shown,
 )
-from rating_engine.plan.checks import check_plan
-from rating_engine.plan.expressions import names
-from rating_engine.plan.schema import Axis, BSpline, Plan
+from rating_engine.plan.checks.plans import check_plan
+from rating_engine.plan.expressions.syntax import names
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Axis, BSpline
 from rating_engine.plan.values import spell
 
 MOST_CHOSEN_KNOTS = 8

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from exporter.errors import ExportError
 from exporter.shaping.variables import variable_of
-from rating_engine.plan.analysis import Analysis
-from rating_engine.plan.files import SUFFIXES, read_plan
-from rating_engine.plan.schema import Axis, Bins, Model, Plan, Term
+from rating_engine.plan.expressions.analysis import Analysis
+from rating_engine.plan.plans import SUFFIXES, Plan, read_plan
+from rating_engine.plan.schema import Axis, Bins, Model, Term
 from rating_engine.plan.values import Interval
 
 PlanOrPath = Plan | str | PathLike[str]

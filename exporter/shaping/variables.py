@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rating_engine.plan.expressions import parse
+from rating_engine.plan.expressions.syntax import parse
 from rating_engine.plan.schema import Axis
 
 INVERSES: dict[str, Callable[[Any], Any]] = {

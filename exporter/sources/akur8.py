@@ -12,9 +12,10 @@ from exporter.recovery.fitted import refused_term
 from exporter.recovery.terms import make_term
 from exporter.sources.tabulated import Variables, link_scale, table_term
 from exporter.tables.cells import read_decimal
-from rating_engine.plan.faults import shown
-from rating_engine.plan.schema import AbsentRule, Axis, Bins, BSpline, Link, Model, Plan, Source, Term
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import AbsentRule, Axis, Bins, BSpline, Link, Model, Source, Term
 from rating_engine.plan.values import is_missing, read_number
+from rating_engine.plan.wording import shown
 
 _LINKS: dict[str, Link] = {"LOG": "log", "LOGIT": "logit"}
 _EFFECT_KEYS = ("linkType", "intercept", "coefficients", "interactionsCoefficients")

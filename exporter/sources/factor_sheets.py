@@ -15,7 +15,7 @@ from exporter.tables.sheets import Row, Sheet
 from rating_engine.batch.layout import MAX_TITLE_ROWS
 from rating_engine.batch.spellings import header_key
 from rating_engine.errors import Fault, PlanError
-from rating_engine.plan.faults import shown
+from rating_engine.plan.wording import shown
 
 _VARIABLE = ("variable", "ratingvariable", "ratingfactor", "feature", "term", "factor")
 _LEVEL = ("level", "category", "band", "label")
@@ -80,7 +80,7 @@ def _body(sheet: Sheet, header: Row) -> Body:
     below = replace(sheet, rows=[row for row in sheet.rows if row.number >= header.number])
     body = find_body(below, TableLayout(file=sheet.name), list(filter(None, header.cells)), faults)
     if faults:
-        raise PlanError(fault._replace(message=fault.message.partition("; if ")[0]) for fault in faults)
+        raise PlanError(faults)
     return body
 
 

@@ -21,9 +21,10 @@ from rating_engine.batch.spellings import header_key
 from rating_engine.batch.workbooks.reading import worksheet_names
 from rating_engine.errors import Fault, PlanError
 from rating_engine.plan.damage import is_spreadsheet_error
-from rating_engine.plan.faults import capped, shown
-from rating_engine.plan.schema import Axis, Bins, Link, Model, Plan, Source
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Axis, Bins, Link, Model, Source
 from rating_engine.plan.values import Interval, fold
+from rating_engine.plan.wording import capped, shown
 
 Banding = Literal["integer", BandRule]
 _LINKS = [link for link in get_args(Link) if link != "power"]

@@ -19,7 +19,7 @@ from exporter.sources.formulas.factors import Block, categorical_block, categori
 from exporter.sources.formulas.formulaic_design import read_spec
 from exporter.sources.formulas.products import Product, gather, reading_term
 from exporter.sources.formulas.scope import Inexact, Scope
-from rating_engine.plan.expressions import names
+from rating_engine.plan.expressions.syntax import names
 from rating_engine.plan.schema import Link, Source
 
 _LINKS: dict[type, Link] = {

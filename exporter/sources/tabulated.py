@@ -6,9 +6,9 @@ from itertools import product
 
 from exporter.errors import ExportError
 from exporter.recovery.terms import make_term
-from rating_engine.plan.expressions import identifier
-from rating_engine.plan.faults import shown
+from rating_engine.plan.expressions.syntax import identifier
 from rating_engine.plan.schema import AbsentRule, Axis, Input, Levels, ScalarType, Term
+from rating_engine.plan.wording import shown
 
 # From a variable and its labels: the axis, and the labels in the order of its coefficients.
 AxisFor = Callable[[str, Sequence[str]], tuple[Axis, Sequence[str]]]

@@ -12,11 +12,10 @@ from exporter.tables.layout import TableLayout
 from exporter.tables.sheets import Row, Sheet, without_rows
 from rating_engine.batch.spellings import header_key
 from rating_engine.errors import Fault, PlanError
-from rating_engine.plan.faults import counted, shown
 from rating_engine.plan.values import fold
+from rating_engine.plan.wording import counted, shown
 
 _TITLE_ROWS = 100
-HIDDEN_REMEDY = "give the table hidden: read or hidden: skip"
 
 
 @dataclass(frozen=True)
@@ -62,10 +61,10 @@ def find_body(sheet: Sheet, layout: TableLayout, names: Sequence[str], faults: l
         raise PlanError([Fault(sheet.place(header.number), "the header has no rows under it")])
     if layout.hidden != "read" and (hidden := [row for row in (header, *rows) if row.number in sheet.hidden_rows]):
         others = f" (with {counted(len(hidden) - 1, 'other')})" if hidden[1:] else ""
-        message = f"is hidden{others}, so unhide or delete it; if it must stay so, {HIDDEN_REMEDY}"
+        fault = Fault(sheet.place(hidden[0].number), f"is hidden{others}, so unhide or delete it", "hidden")
         if layout.hidden:
-            message = "is hidden, but the row below leaves its first cell blank; fill that in"
-        faults.append(Fault(sheet.place(hidden[0].number), message))
+            fault = Fault(fault.path, "is hidden, but the row below leaves its first cell blank; fill that in")
+        faults.append(fault)
     width = len(header.cells)
     # Some programs end every row with a separator. One long row among others is a cell that was split in two.
     lengths = {len(row.cells) for row in rows}
@@ -76,7 +75,7 @@ def find_body(sheet: Sheet, layout: TableLayout, names: Sequence[str], faults: l
         if sheet.in_workbook:
             row = Row(row.number, row.cells + ("",) * (named - len(row.cells)))
         if row.cells[:named] == header.cells[:named]:
-            faults.append(Fault(sheet.place(row.number), "repeats the header; if another table starts here, use cells"))
+            faults.append(Fault(sheet.place(row.number), "repeats the header", "second_header"))
         elif any(row.cells[named:]) or len(row.cells) > max(usual, width):
             hint = "a comma inside a cell needs quotes around the cell"
             if sheet.in_workbook:

@@ -9,8 +9,8 @@ from exporter.tables.cells import read_code, read_day, read_decimal
 from exporter.tables.layout import CellLayout, KeyLayout, ValueLayout
 from exporter.tables.levels import codes_in, split_list
 from rating_engine.plan.damage import is_spreadsheet_error
-from rating_engine.plan.faults import shown
 from rating_engine.plan.values import EPOCH, WILDCARD, fold, read_boolean, read_integer, spell
+from rating_engine.plan.wording import shown
 
 KeyCell = str | Band
 Value = float | str | None  # None refuses the policy

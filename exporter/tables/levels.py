@@ -5,8 +5,8 @@ from collections.abc import Collection
 from string import ascii_uppercase, digits
 
 from rating_engine.batch.spellings import number_readings
-from rating_engine.plan.faults import shown
 from rating_engine.plan.values import WILDCARD, fold
+from rating_engine.plan.wording import shown
 
 _MAX_RUN = 100_000
 _AS_WRITTEN = "if it is one level, give the key literal: true"

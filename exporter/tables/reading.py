@@ -9,7 +9,7 @@ from itertools import pairwise, product
 from typing import NamedTuple, TypeVar
 
 from exporter.tables.bands import Band, to_intervals
-from exporter.tables.body import HIDDEN_REMEDY, Body, find_body
+from exporter.tables.body import Body, find_body
 from exporter.tables.cells import read_decimal, shown_order
 from exporter.tables.columns import KeyCell, Value, damaged_codes, end_reader, key_reader, value_reader
 from exporter.tables.layout import CellLayout, KeyLayout, TableLayout, ValueLayout
@@ -17,10 +17,10 @@ from exporter.tables.levels import Levels
 from exporter.tables.sheets import Row, Sheet
 from exporter.tables.workbook_cells import FormattedCell, currencies, hidden_zeros, made_dates, unclear
 from rating_engine.errors import Fault, PlanError
-from rating_engine.plan.expressions import identifier
-from rating_engine.plan.faults import shown
+from rating_engine.plan.expressions.syntax import identifier
 from rating_engine.plan.schema import Column, Key, ScalarType, Table
 from rating_engine.plan.values import WILDCARD, fold, spell
+from rating_engine.plan.wording import shown
 
 T = TypeVar("T")
 MAX_ROWS = 2_000_000  # counting each cell of a grid and each value of a split key
@@ -135,8 +135,8 @@ class _Reader:
         body = self.body
         hidden = [column for column in columns if column + body.offset in body.sheet.hidden_columns]
         if hidden and self.layout.hidden is None:
-            message = f"heads a hidden column, so unhide or delete it; if it must stay so, {HIDDEN_REMEDY}"
-            self.faults.append(Fault(body.place(body.header, hidden[0]), message))
+            message = "heads a hidden column, so unhide or delete it"
+            self.faults.append(Fault(body.place(body.header, hidden[0]), message, "hidden"))
         columns = [column for column in columns if column not in hidden or self.layout.hidden == "read"]
         self._check_cells([body.header], columns, unclear)
         return columns

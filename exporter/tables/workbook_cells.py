@@ -8,7 +8,7 @@ from rating_engine.batch.grids import Cell, cell_text
 from rating_engine.batch.spellings import CURRENCY_SIGNS
 from rating_engine.batch.workbooks.number_formats import NumberFormat, percentage
 from rating_engine.batch.workbooks.rich_text import UnclearCell
-from rating_engine.plan.faults import shown
+from rating_engine.plan.wording import shown
 
 _SIGN = re.compile(f"[{CURRENCY_SIGNS}]")
 _DAY_AND_MONTH = re.compile(r"[0-9]{1,2}-(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)")

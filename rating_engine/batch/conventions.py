@@ -12,8 +12,8 @@ import polars as pl
 from rating_engine.batch.currencies import OneCurrency, first_signs
 from rating_engine.batch.errors import BookError
 from rating_engine.batch.fields import Field
-from rating_engine.batch.nulls import NULL_MARKERS, without_markers
 from rating_engine.batch.options import BookOptions
+from rating_engine.batch.sources.nulls import NULL_MARKERS, without_markers
 from rating_engine.batch.sources.source import Cells, Column, Source, to_arrow, to_polars
 from rating_engine.batch.spellings import NUMBER_PATTERNS, NUMBER_REWRITES, date_readings, number_readings
 from rating_engine.batch.words import holds_text

@@ -8,8 +8,9 @@ from typing import Literal
 
 from rating_engine.batch.errors import BookError, nearest_hint
 from rating_engine.batch.spellings import header_key
-from rating_engine.plan.analysis import analyse
-from rating_engine.plan.schema import Input, Plan, ScalarType
+from rating_engine.plan.expressions.analysis import Analysis
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Input, ScalarType
 from rating_engine.plan.values import READERS, fold
 
 Kind = Literal[ScalarType, "list", "kept"]
@@ -41,7 +42,7 @@ class Field:
     @cached_property
     def has_leading_zeros(self) -> bool:
         """Whether a number in its place may be a level that has lost its zeros."""
-        return any(analyse(plan).has_leading_zeros(path) for plan, path, _ in self.uses)
+        return any(Analysis(plan).has_leading_zeros(path) for plan, path, _ in self.uses)
 
     @cached_property
     def _levels(self) -> list[set[str]]:
@@ -49,7 +50,7 @@ class Field:
         listed = []
         for plan, path, declared in self.uses:
             if declared.type == "text":
-                analysis = analyse(plan)
+                analysis = Analysis(plan)
                 prefixes = chain(*analysis.space.prefixed.get(path, {}).values())
                 listed.append(set(map(fold, chain(analysis.levels.get(path, ()), prefixes))))
         return listed

@@ -5,11 +5,11 @@ from functools import partial
 
 from rating_engine.batch.conventions import Conventions
 from rating_engine.batch.currencies import OneCurrency
-from rating_engine.batch.depths import Depths
 from rating_engine.batch.fields import Field, find_columns
 from rating_engine.batch.locations import BookFile
 from rating_engine.batch.options import BookOptions
 from rating_engine.batch.second_headers import SecondHeaders
+from rating_engine.batch.sources.depths import Depths
 from rating_engine.batch.sources.partition import PartitionedSource, refuse_contradictions
 from rating_engine.batch.sources.source import Cells, Source
 from rating_engine.batch.titles import refuse_policies_above

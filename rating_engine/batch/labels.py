@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from rating_engine.batch.errors import BookError
-from rating_engine.plan.schema import Plan
+from rating_engine.plan.plans import Plan
 
 PLAN_COLUMN = "priced_by"
 _HASH_DIGITS = 12

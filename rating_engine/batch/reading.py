@@ -22,7 +22,8 @@ from rating_engine.batch.options import BookOptions
 from rating_engine.batch.sources.mixed import input_column
 from rating_engine.batch.sources.source import Cells, Column, Source, to_polars
 from rating_engine.errors import Refusal
-from rating_engine.plan.schema import Plan, ScalarType
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import ScalarType
 from rating_engine.plan.values import READERS, TYPE_NAMES, is_missing, spell
 
 __all__ = ["BookOptions", "Chunk", "read_book", "read_whole_book"]

@@ -16,20 +16,20 @@ def check(plan: str, strict: bool) -> None:
     Prints every fault, with exit status 2, or else the plan's summary, any gaps in its tables, any mistakes that
     would stop a build but do not stop the plan loading, and its content hash.
     """
-    from rating_engine.plan.faults import counted
-    from rating_engine.plan.strict.checks import strict_findings
+    from rating_engine.plan.checks.strict.checks import strict_findings
+    from rating_engine.plan.checks.table_gaps import table_gaps
     from rating_engine.plan.summary import summary_text
-    from rating_engine.plan.table_checks import table_gaps
+    from rating_engine.plan.wording import counted
     from rating_engine.scoring.cases import replay
     from rating_engine.scoring.engine import load
 
     engine = load(plan)
     lines = [summary_text(engine.plan), ""]
     findings = strict_findings(engine.plan)
-    mistakes = [finding.fault for finding in findings if finding.is_mistake]
+    mistakes = [finding for finding in findings if finding.code != "doubt"]
     outdated = replay(engine, engine.plan.cases)  # `load` passes over those that only a newer rule refuses
-    mistakes += [Fault("cases", f"{one.case.name or 'a case'}: {one}") for one in outdated]
-    warnings = [finding.fault for finding in findings if not finding.is_mistake]
+    mistakes += [Fault("cases", f"{one.case.name or 'a case'}: {one}", "failed_case") for one in outdated]
+    warnings = [finding for finding in findings if finding.code == "doubt"]
     for heading, faults in (("Gaps", table_gaps(engine.plan)), ("Warnings", warnings), ("Mistakes", mistakes)):
         if faults:
             lines += [heading, *(f"  {fault}" for fault in faults), ""]

@@ -67,21 +67,21 @@ def _leaving_no_files() -> Iterator[None]:
 class CommandGroup(click.Group):
     """Imports a command only when it is asked for, and turns the user's errors into a message and exit status 2.
 
-    `homes` maps each command's name to `"module"`, which defines a command of that name, or to `"module:attribute"`.
+    `modules` maps each command's name to `"module"`, which defines a command of that name, or to `"module:attribute"`.
     """
 
-    def __init__(self, *args: Any, homes: Mapping[str, str], **settings: Any) -> None:
+    def __init__(self, *args: Any, modules: Mapping[str, str], **settings: Any) -> None:
         settings.setdefault("context_settings", {"help_option_names": ["-h", "--help"], "max_content_width": 110})
         super().__init__(*args, **settings)
-        self.homes = homes
+        self.modules = modules
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.homes)
+        return list(self.modules)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self.homes:
+        if cmd_name not in self.modules:
             return None
-        module, _, attribute = self.homes[cmd_name].partition(":")
+        module, _, attribute = self.modules[cmd_name].partition(":")
         command: click.Command = getattr(import_module(module), attribute or cmd_name.replace("-", "_"))
         return command
 

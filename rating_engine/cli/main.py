@@ -16,7 +16,7 @@ COMMANDS = {
 }
 
 
-@click.group("rating-engine", cls=CommandGroup, homes=COMMANDS)
+@click.group("rating-engine", cls=CommandGroup, modules=COMMANDS)
 @click.version_option(package_name="rating-engine")
 def main() -> None:
     """Price policies from a rating plan.

@@ -46,7 +46,7 @@ def quote(plan: str, policy: BinaryIO, explain: bool, as_json: bool) -> None:
 
 
 def _read_policy(file: BinaryIO) -> dict[str, Any]:
-    from rating_engine.plan.json_form import read_json
+    from rating_engine.plan.files.json_form import read_json
 
     data = file.read(MAX_POLICY_BYTES + 1)
     try:

@@ -11,7 +11,7 @@ from google.protobuf.json_format import MessageToDict
 
 from rating_engine.errors import PolicyError
 from rating_engine.generated import service_pb2 as pb
-from rating_engine.plan.analysis import Output
+from rating_engine.plan.expressions.analysis import Output
 from rating_engine.plan.schema import Effective, Input
 from rating_engine.result_schema import RESULT_FIELDS, Answer, PlanId, result_fields
 from rating_engine.results import QUOTE_FIELDS, DeclinedQuote, Quote, record_fields

@@ -12,7 +12,7 @@ from rating_engine.errors import PolicyError
 from rating_engine.parity.reference import Reference
 from rating_engine.parity.report import Comparison, Difference, ParityError
 from rating_engine.parity.tolerance import PARITY, response_tolerance
-from rating_engine.plan.analysis import Output
+from rating_engine.plan.expressions.analysis import Output
 from rating_engine.plan.limits import MAX_PLACES
 from rating_engine.plan.schema import Model, ScalarType
 

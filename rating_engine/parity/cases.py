@@ -8,7 +8,8 @@ from rating_engine.errors import PolicyError
 from rating_engine.parity.boundary import named_boundary_policies
 from rating_engine.parity.reference import Reference, Working
 from rating_engine.parity.tolerance import PARITY, link_tolerance, response_tolerance
-from rating_engine.plan.schema import Case, Model, Plan
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Case, Model
 from rating_engine.plan.values import spell
 from rating_engine.results import Quote
 

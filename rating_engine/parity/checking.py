@@ -17,8 +17,8 @@ from rating_engine.parity.boundary import DEFAULT_LIMIT, named_boundary_policies
 from rating_engine.parity.cases import case_for
 from rating_engine.parity.reference import Reference
 from rating_engine.parity.report import WORST, Comparison, Difference, ParityError, Report
-from rating_engine.plan.files import read_plan
-from rating_engine.plan.schema import Case, Plan
+from rating_engine.plan.plans import Plan, read_plan
+from rating_engine.plan.schema import Case
 from rating_engine.results import Quote
 from rating_engine.scoring.cases import answers, mismatches
 from rating_engine.scoring.engine import Engine, load

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from functools import cache
-from os import PathLike
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, FailFast, Field, StrictBool, StrictStr, model_validator
@@ -308,7 +307,9 @@ class Change(Part):
     parent_hash: StrictStr = ""
 
 
-class Plan(Part):
+class PlanFields(Part):
+    """What a plan says. `Plan` adds saving and hashing to it."""
+
     format_version: Count
     name: StrictStr
     version: StrictStr = ""
@@ -333,20 +334,3 @@ class Plan(Part):
     @property
     def output_names(self) -> tuple[str, ...]:
         return self.outputs or (*(model.name for model in self.models), *(step.name for step in self.steps))
-
-    @property
-    def content_hash(self) -> str:
-        from rating_engine.plan.files import content_hash
-
-        return content_hash(self)
-
-    def save(self, path: str | PathLike[str]) -> None:
-        """Checks the plan, then writes it atomically: protobuf for `.pb`, JSON for `.json`."""
-        from rating_engine.plan.files import save_plan
-
-        save_plan(self, path)
-
-    def _repr_html_(self) -> str:
-        from rating_engine.plan.summary import summary_html
-
-        return summary_html(self)

@@ -4,9 +4,22 @@ from collections.abc import Iterator, Sequence
 from html import escape
 from typing import NamedTuple
 
-from rating_engine.plan.faults import counted
-from rating_engine.plan.schema import Axis, Basis, Bins, BSpline, Check, Hinges, Input, Levels, Model, Plan, Table, Term
+from rating_engine.plan.schema import (
+    Axis,
+    Basis,
+    Bins,
+    BSpline,
+    Check,
+    Hinges,
+    Input,
+    Levels,
+    Model,
+    PlanFields,
+    Table,
+    Term,
+)
 from rating_engine.plan.values import spell, spell_ordinal
+from rating_engine.plan.wording import counted
 
 _MAX_ROWS = 250
 _MAX_CELL = 120
@@ -25,7 +38,7 @@ class Section(NamedTuple):
     rows: Sequence[Sequence[str]]
 
 
-def summary_text(plan: Plan) -> str:
+def summary_text(plan: PlanFields) -> str:
     """Each input with its fitted range, each term with what it does outside its range, and the rest in brief."""
     lines = [_clean(line, limit=1000) for line in (_heading(plan), plan.description) if line]
     for title, headings, rows in _sections(plan):
@@ -35,7 +48,7 @@ def summary_text(plan: Plan) -> str:
     return "\n".join(lines)
 
 
-def summary_html(plan: Plan) -> str:
+def summary_html(plan: PlanFields) -> str:
     def cells(tag: str, row: Sequence[str]) -> str:
         return "<tr>" + "".join(f'<{tag} style="text-align: left">{escape(cell)}</{tag}>' for cell in row) + "</tr>"
 
@@ -49,7 +62,7 @@ def summary_html(plan: Plan) -> str:
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
-def _heading(plan: Plan) -> str:
+def _heading(plan: PlanFields) -> str:
     facts = [f"Plan {plan.name} {plan.version}".rstrip()]
     if dates := plan.effective:
         facts.append(f"effective {dates.new_business}" + (f" (renewals {dates.renewal})" if dates.renewal else ""))
@@ -57,7 +70,7 @@ def _heading(plan: Plan) -> str:
     return "; ".join(facts)
 
 
-def _sections(plan: Plan) -> Iterator[Section]:
+def _sections(plan: PlanFields) -> Iterator[Section]:
     inputs = [_input_row(field, declared) for declared in plan.inputs for field in (declared, *declared.fields)]
     steps = [(step.name, step.each, step.formula) for step in plan.steps]
     rules = [(rule.name, rule.each, rule.action, rule.when) for rule in plan.rules]

@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import date, datetime, time
 from decimal import Decimal
 from numbers import Integral, Real
@@ -25,6 +25,9 @@ TYPE_NAMES = {
 }
 
 _NUMBER = re.compile(r"[+-]?(?:(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:e[+-]?[0-9]+)?|inf|infinity|nan)", re.I | re.A)
+_WHOLE = "-?[0-9]{1,15}"
+PLAIN_DECIMAL = rf"{_WHOLE}(?:\.[0-9]+)?"
+_PLAIN_NUMBERS = {"integer": re.compile(_WHOLE), "number": re.compile(PLAIN_DECIMAL)}
 _NOT_NUMBERS = ("bool", "timedelta64")  # though both are Integral
 _NARROW = {"float32": 2**24, "float16": 2**11}  # each holds every whole number below this
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
@@ -144,6 +147,15 @@ def read_ordinal(value: Any, kind: str) -> float:
     if not math.isfinite(read):
         raise ValueError("is not a finite number")
     return float(read) + 0.0
+
+
+def plain_numbers(texts: Sequence[str], kind: str) -> list[float] | None:
+    """Many numbers or integers at once, if all are written in plain digits."""
+    if kind not in _PLAIN_NUMBERS:
+        return None
+    digits = "".join(texts)
+    unsigned = digits.isascii() and digits.isdigit() and all(texts) and max(map(len, texts)) < 16
+    return list(map(float, texts)) if unsigned or all(map(_PLAIN_NUMBERS[kind].fullmatch, texts)) else None
 
 
 def spell(value: Any) -> str:

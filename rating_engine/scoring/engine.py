@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from rating_engine.errors import Fault, PlanError
 from rating_engine.forks import refuse_if_forked
-from rating_engine.plan.checks import check_plan
-from rating_engine.plan.files import read_plan
-from rating_engine.plan.schema import Plan
+from rating_engine.plan.checks.plans import check_plan
+from rating_engine.plan.plans import Plan, read_plan
 from rating_engine.plan.strays import item_labels
 from rating_engine.results import Quote
 from rating_engine.scoring.cases import replay
@@ -68,12 +67,12 @@ class Engine:
         """
         from rating_engine.frames import transform
         from rating_engine.scoring.books.objects import texts_of
+        from rating_engine.scoring.kernel.fields import READS_OBJECTS
 
         labels = [*(declared.label for declared in self.plan.inputs), *item_labels(self.plan.inputs)]
         scorer = self._scorer(explain)
-        return cast(
-            Frame, transform(frame, labels, scorer.check_columns, lambda table: scorer.score(table).frame, texts_of)
-        )
+        quick = texts_of if READS_OBJECTS else None
+        return cast(Frame, transform(frame, labels, scorer.check_columns, lambda book: scorer.score(book).frame, quick))
 
     def score_book(self, table: "pa.Table", explain: bool = False) -> "ScoredBook":
         """`score` for an Arrow table, with counts of its statuses, refusals and notes."""
@@ -101,7 +100,11 @@ def load(plan: Plan | str | PathLike[str], verify: bool = True) -> Engine:
     if failures:
         numbers = {id(case): number for number, case in enumerate(engine.plan.cases)}
         faults = [
-            Fault(f"cases[{numbers[id(one.case)]}]", f"{one.case.name}: {one}" if one.case.name else str(one))
+            Fault(
+                f"cases[{numbers[id(one.case)]}]",
+                f"{one.case.name}: {one}" if one.case.name else str(one),
+                "failed_case",
+            )
             for one in failures[:_CASES_REPORTED]
         ]
         if len(failures) > _CASES_REPORTED:

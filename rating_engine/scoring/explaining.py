@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from rating_engine.errors import PolicyError
-from rating_engine.plan.formula import Formula
+from rating_engine.plan.expressions.formula import Formula
 from rating_engine.plan.values import is_missing
 from rating_engine.scoring.compiler.context import Read
 from rating_engine.scoring.compiler.graph import Node, Scope

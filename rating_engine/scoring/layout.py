@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rating_engine.errors import too_large
 from rating_engine.results import Note, Reason
 from rating_engine.scoring.compiler import operations as op
-from rating_engine.scoring.compiler.graph import Node, Scope, too_large
+from rating_engine.scoring.compiler.graph import Node, Scope
 from rating_engine.scoring.compiler.plans import CompiledPlan
 from rating_engine.scoring.kernel import instructions as at
 from rating_engine.scoring.kernel.hashing import build_table

@@ -15,6 +15,7 @@ from rating_engine.results import DeclinedQuote, Note, Quote, Reason
 from rating_engine.scoring.compiler.graph import Node
 from rating_engine.scoring.compiler.plans import Result
 from rating_engine.scoring.exact_rows import finish_exactly
+from rating_engine.scoring.kernel import fields
 from rating_engine.scoring.kernel import instructions as at
 from rating_engine.scoring.kernel.interpreter import PLAIN, UNLOADED, run_row, run_rows
 from rating_engine.scoring.kernel.jit import compiled
@@ -49,7 +50,7 @@ class Quoter:
         self._remarks = lru_cache(maxsize=1024)(self._read_marks)
         # The compiled function itself, without the dispatcher that would work out its argument types on each call.
         self._run = compiled(run_rows if self._lists else run_row, self.program.words, np.empty(1), 0, 0)
-        self.quote = self._general_quote if self._lists else self._flat_quote()
+        self.quote = self._flat_quote() if fields.READS_OBJECTS and not self._lists else self._general_quote
 
     def _registers(self, rows: int) -> Registers:
         registers: Registers | None = getattr(self._local, "registers", None)

@@ -10,9 +10,9 @@ import numpy as np
 
 from rating_engine.errors import AddedRefusal, PolicyError, Refusal, RefusalCode
 from rating_engine.plan.damage import Spellings
-from rating_engine.plan.formula import InputAt
+from rating_engine.plan.expressions.formula import Formula, InputAt
+from rating_engine.plan.expressions.namespace import suggestion
 from rating_engine.plan.limits import MAX_INTEGER
-from rating_engine.plan.namespace import suggestion
 from rating_engine.plan.schema import Input
 from rating_engine.plan.strays import twin_refusals
 from rating_engine.plan.values import EARLIEST_DAY, TYPE_NAMES, fold, spell, spell_ordinal
@@ -53,6 +53,7 @@ class Site:
     shared: bool = False  # equal operations elsewhere may use this site
     bounds: tuple[float, float] | None = None  # of an input's own check, which has a wording for each cause
     spellings: Spellings | None = None  # of a text input's own check
+    about: Formula | None = None  # whose text starts the message; it is slow to spell, and seldom needed
 
     @property
     def identity(self) -> Hashable:
@@ -75,6 +76,10 @@ class Site:
             causes[bits == mark] = cause
         return causes
 
+    def wording(self, cause: int) -> Wording:
+        wording = self.wordings[cause]
+        return wording._replace(before=self.about.text + wording.before) if self.about else wording
+
     def shows_sent(self, wording: Wording) -> bool:
         return wording.as_sent or (self.type == "text" and bool(self.path))
 
@@ -84,7 +89,7 @@ class Site:
         return f"{self.at.parent.label}[", f"].{self.at.input.label}"
 
     def refusal(self, value: float, item: int | None, sent: Any) -> Refusal:
-        wording = self.wordings[int(self.causes(np.array([value]))[0]) if self.bounds else 0]
+        wording = self.wording(int(self.causes(np.array([value]))[0]) if self.bounds else 0)
         field = self.field if item is None else str(item).join(self.field_parts())
         if wording.after is None:
             return Refusal(wording.code, field, wording.before)

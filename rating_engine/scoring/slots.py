@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from rating_engine.plan.analysis import Analysis
 from rating_engine.plan.damage import Spellings, is_spreadsheet_error
-from rating_engine.plan.formula import InputAt
+from rating_engine.plan.expressions.analysis import Analysis
+from rating_engine.plan.expressions.formula import InputAt
 from rating_engine.plan.values import (
     fold,
     is_missing,

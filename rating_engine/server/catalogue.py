@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any, Literal, NamedTuple, Protocol, Self
 
 from rating_engine.client.errors import ServiceError, bad_request
-from rating_engine.plan.schema import Plan
+from rating_engine.plan.plans import Plan
 from rating_engine.plan.values import TYPE_NAMES, read_date
 from rating_engine.result_schema import PlanId
 

@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rating_engine.errors import PlanError
-from rating_engine.plan.files import SUFFIXES, read_plan
-from rating_engine.plan.schema import Plan
+from rating_engine.plan.plans import SUFFIXES, Plan, read_plan
 from rating_engine.server.catalogue import Version
 
 WITHDRAWN = "withdrawn"  # the subfolder

@@ -10,7 +10,7 @@ import orjson
 from rating_engine.client.errors import ServiceError, bad_request, status_name
 from rating_engine.client.policies import MAX_DEPTH, too_deep
 from rating_engine.errors import PolicyError
-from rating_engine.plan.json_form import read_json
+from rating_engine.plan.files.json_form import read_json
 from rating_engine.result_schema import json_value, result_fields
 from rating_engine.server.calls import Call
 from rating_engine.server.metrics import exposition

@@ -9,7 +9,7 @@ from multiprocessing.connection import Connection
 from socket import socket
 from typing import Any
 
-from rating_engine.plan.schema import Plan
+from rating_engine.plan.plans import Plan
 from rating_engine.server.settings import Settings
 
 _LOAD_SECONDS = 300  # a worker that takes longer is stuck, and must not go on with the old plans

@@ -11,8 +11,8 @@ from rating_engine import frames
 from rating_engine.client.books import to_ipc
 from rating_engine.client.errors import ServiceError
 from rating_engine.errors import PolicyError
-from rating_engine.plan.checks import check_plan
-from rating_engine.plan.schema import Plan
+from rating_engine.plan.checks.plans import check_plan
+from rating_engine.plan.plans import Plan
 from rating_engine.result_schema import Answer
 from rating_engine.results import Quote
 from rating_engine.scoring.books.results import ScoredBook

@@ -11,7 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from rating_engine.errors import RatingError
-from rating_engine.plan.schema import Plan
+from rating_engine.plan.plans import Plan
 from rating_engine.server import logs
 from rating_engine.server.catalogue import Version
 from rating_engine.server.folder import PlanFolder

@@ -3,7 +3,7 @@
 from datetime import date
 
 from rating_engine.batch.reading import BookOptions, read_book
-from rating_engine.plan.files import parse_plan
+from rating_engine.plan.plans import parse_plan
 from rating_engine.plan.values import READERS, is_missing
 
 HOME = {

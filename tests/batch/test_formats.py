@@ -11,7 +11,7 @@ import xlsxwriter
 
 from rating_engine.batch.errors import BookError
 from rating_engine.batch.reading import read_whole_book
-from rating_engine.plan.files import parse_plan
+from rating_engine.plan.plans import parse_plan
 from tests.batch.books import CLEAN, FLEET, POLICIES, home, plan_of, policies, saved
 
 NAMES = ["sum_insured", "postcode", "alarm", "start"]

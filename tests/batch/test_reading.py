@@ -4,7 +4,7 @@ import pytest
 
 from rating_engine.batch.errors import BookError
 from rating_engine.batch.reading import read_book, read_whole_book
-from rating_engine.plan.files import parse_plan
+from rating_engine.plan.plans import parse_plan
 from tests.batch.books import CLEAN, FLEET, POLICIES, home, plan_of, policies, saved
 
 

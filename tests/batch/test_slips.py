@@ -21,7 +21,7 @@ from rating_engine.batch.errors import BookError
 from rating_engine.batch.reading import read_whole_book
 from rating_engine.batch.words import cells_like
 from rating_engine.cli.main import main
-from rating_engine.plan.files import parse_plan
+from rating_engine.plan.plans import parse_plan
 from tests.batch.books import FLEET, plan_of, policies, saved
 
 FORMATS = ["csv", "xlsx", "parquet", "arrow", "jsonl"]

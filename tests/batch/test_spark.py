@@ -10,7 +10,7 @@ import rating_engine
 from benchmarks.models import book, twelve_term_plan
 from rating_engine.batch.errors import BookError
 from rating_engine.batch.spark import score
-from rating_engine.plan.files import parse_plan
+from rating_engine.plan.plans import parse_plan
 from tests.batch.books import FLEET, POLICIES, PREMIUMS, home
 
 pytestmark = pytest.mark.system

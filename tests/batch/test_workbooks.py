@@ -14,7 +14,7 @@ from rating_engine.batch.files import score_file
 from rating_engine.batch.options import BookOptions
 from rating_engine.batch.workbooks import xlsx
 from rating_engine.batch.workbooks.reading import read_worksheet
-from rating_engine.plan.files import parse_plan
+from rating_engine.plan.plans import parse_plan
 from tests.batch.books import plan_of, policies, saved
 from tests.batch.workbooks import KINDS, Rich, Styled, rewritten, save
 

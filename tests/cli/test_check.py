@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from rating_engine.cli.main import main
-from rating_engine.plan.files import parse_plan
+from rating_engine.plan.plans import parse_plan
 from tests.batch.books import saved
 from tests.scoring.plans import code_plan
 

@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from rating_engine.cli.main import main
-from rating_engine.plan.files import parse_plan
+from rating_engine.plan.plans import parse_plan
 from tests.batch.books import FLEET, home, saved
 
 POLICY = {"sum_insured": 1250, "postcode": "01001", "alarm": True, "start": "2027-04-03"}

@@ -20,7 +20,7 @@ import pytest
 from click.testing import CliRunner
 
 from rating_engine.cli.main import main
-from rating_engine.plan.files import parse_plan
+from rating_engine.plan.plans import parse_plan
 from tests.batch.books import CLEAN, FLEET, PREMIUMS, home, saved
 
 COMMAND = [Path(sys.executable).with_name("rating-engine"), "score", "home.json"]

@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 import rating_engine
 from rating_engine import PolicyError
 from rating_engine.client import ServiceError
-from rating_engine.plan.files import parse_plan
+from rating_engine.plan.plans import parse_plan
 from tests.server.plans import HOUSEHOLD, POLICY, household, motor
 
 

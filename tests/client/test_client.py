@@ -10,7 +10,7 @@ import pytest
 import rating_engine
 from rating_engine import DeclinedError, PolicyError
 from rating_engine.client import Client, ServiceError
-from rating_engine.plan.files import parse_plan
+from rating_engine.plan.plans import parse_plan
 from rating_engine.server.settings import Settings
 from rating_engine.server.supervisor import reserve_port
 from tests.server.plans import HOUSEHOLD, POLICY, household, motor, premium

@@ -8,7 +8,7 @@ from rating_engine.errors import PolicyError
 from rating_engine.parity import Reference
 from rating_engine.parity.boundary import named_boundary_policies
 from rating_engine.parity.cases import case_for
-from rating_engine.plan.files import read_plan
+from rating_engine.plan.plans import read_plan
 
 BOUNDARY_POLICIES = 90
 

@@ -13,10 +13,10 @@ from rating_engine.errors import PolicyError, RefusalCode
 from rating_engine.parity import Reference
 from rating_engine.parity.reference.outline import expressions_of
 from rating_engine.plan import schema
-from rating_engine.plan.analysis import OutputType, analyse
-from rating_engine.plan.expressions import OPERATORS, parse
-from rating_engine.plan.files import read_plan
-from rating_engine.plan.functions import FUNCTIONS, ROUNDING_MODES
+from rating_engine.plan.expressions.analysis import Analysis, OutputType
+from rating_engine.plan.expressions.functions import FUNCTIONS, ROUNDING_MODES
+from rating_engine.plan.expressions.syntax import OPERATORS, parse
+from rating_engine.plan.plans import read_plan
 from rating_engine.results import STATUSES
 from tests.parity.agreement import answer
 
@@ -114,4 +114,4 @@ def test_the_suite_shows_every_kind_of_result(plans):
     assert {entry["status"] for entry in results} == set(STATUSES)
     assert {code for entry in results for code, _ in entry.get("refusals", ())} == set(get_args(RefusalCode))
     assert {kind for entry in results for kind, _ in entry.get("notes", ())} == {"default", "fallback", "extrapolation"}
-    assert {output.type for plan in plans for output in analyse(plan).outputs} == set(get_args(OutputType))
+    assert {output.type for plan in plans for output in Analysis(plan).outputs} == set(get_args(OutputType))

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 import exporter
 import rating_engine
 from exporter.cli.main import main
-from rating_engine.plan.files import parse_plan
+from rating_engine.plan.plans import parse_plan
 from tests.exporter.sources.pmml_files import TEXT, level, pmml, table
 from tests.plan.documents import full_document
 

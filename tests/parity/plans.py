@@ -2,7 +2,7 @@
 
 import rating_engine
 from rating_engine.parity import Reference
-from rating_engine.plan.files import parse_plan
+from rating_engine.plan.plans import parse_plan
 
 EVALUATORS = {"reference": Reference, "engine": lambda plan: rating_engine.load(plan, verify=False)}
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 from random import Random
 
 from rating_engine.errors import PlanError
-from rating_engine.plan.files import parse_plan
+from rating_engine.plan.plans import parse_plan
 from rating_engine.plan.schema import Axis
 from tests.parity.random_formulas import MODES, Formulas
 

@@ -14,9 +14,9 @@ import pytest
 import rating_engine
 from rating_engine.errors import PlanError
 from rating_engine.parity import Reference
-from rating_engine.plan.expressions import ExpressionError, names, parse, rename
-from rating_engine.plan.files import parse_plan
-from rating_engine.plan.functions import FUNCTIONS
+from rating_engine.plan.expressions.functions import FUNCTIONS
+from rating_engine.plan.expressions.syntax import ExpressionError, names, parse, rename
+from rating_engine.plan.plans import parse_plan
 from tests.parity.agreement import disagreements
 from tests.parity.random_plans import Draft, random_plan, random_policy, random_table
 

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from rating_engine.errors import PlanError
-from rating_engine.plan.files import parse_plan
+from rating_engine.plan.plans import parse_plan
 
 GONE = object()
 POLICY = {"age": 30, "Region": "North", "density": 120.5, "start": "2027-03-01", "drivers": [{"id": "a", "points": 3}]}

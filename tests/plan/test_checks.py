@@ -5,7 +5,7 @@ import pytest
 
 from rating_engine.errors import PlanError
 from rating_engine.plan import checks
-from rating_engine.plan.files import parse_plan
+from rating_engine.plan.plans import parse_plan
 from tests.plan.documents import GONE, changed, faults_of, full_document, term
 
 BAND, REGION, DENSITY, MILEAGE, CROSS = (f"models[0].terms[{index}]" for index in range(5))

@@ -9,8 +9,8 @@ from google.protobuf import json_format
 
 from rating_engine.errors import PlanError
 from rating_engine.generated import plan_pb2
-from rating_engine.plan.files import parse_plan, read_plan, to_message
 from rating_engine.plan.limits import MAX_FILE_BYTES
+from rating_engine.plan.plans import parse_plan, read_plan, to_message
 from tests.plan.documents import changed, full_document, term
 
 forms = pytest.mark.parametrize("suffix", [".json", ".pb"])

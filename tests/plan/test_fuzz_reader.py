@@ -11,9 +11,9 @@ from contextlib import suppress
 import pytest
 
 import rating_engine
-from rating_engine.plan.files import parse_plan, read_plan, to_message
+from rating_engine.plan.checks.table_gaps import table_gaps
+from rating_engine.plan.plans import parse_plan, read_plan, to_message
 from rating_engine.plan.summary import summary_text
-from rating_engine.plan.table_checks import table_gaps
 from tests.plan.documents import POLICY, changed, full_document, term
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "300"))

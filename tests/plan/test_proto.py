@@ -9,7 +9,7 @@ import pytest
 from google.protobuf.descriptor import FieldDescriptor
 
 from rating_engine.generated import plan_pb2
-from rating_engine.plan.files import parse_plan, to_message
+from rating_engine.plan.plans import parse_plan, to_message
 from rating_engine.plan.schema import Part
 from tests.plan.documents import newest_document
 

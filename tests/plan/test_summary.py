@@ -1,6 +1,6 @@
 from xml.etree import ElementTree
 
-from rating_engine.plan.files import parse_plan
+from rating_engine.plan.plans import parse_plan
 from rating_engine.plan.summary import summary_text
 from tests.plan.documents import changed, full_document, term
 

@@ -6,10 +6,10 @@ import time
 import pytest
 
 from rating_engine.errors import PlanError
-from rating_engine.plan.files import parse_plan
+from rating_engine.plan.checks.table_cells import read_cells
+from rating_engine.plan.checks.table_gaps import table_gaps
+from rating_engine.plan.plans import parse_plan
 from rating_engine.plan.schema import Key
-from rating_engine.plan.table_cells import read_cells
-from rating_engine.plan.table_checks import table_gaps
 
 TEXT, PREFIX, FLAG = ("text", "exact"), ("text", "prefix"), ("boolean", "exact")
 WHOLE, AGES, SUMS, DAYS = ("integer", "exact"), ("integer", "range"), ("number", "range"), ("date", "range")

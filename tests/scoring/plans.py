@@ -1,5 +1,5 @@
 import rating_engine
-from rating_engine.plan.files import parse_plan
+from rating_engine.plan.plans import parse_plan
 
 
 def load(document, **changes):

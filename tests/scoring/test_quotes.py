@@ -1,6 +1,7 @@
 import decimal
 import math
 import pickle
+import subprocess
 import sys
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
@@ -128,3 +129,17 @@ def test_threads_sharing_an_engine_get_their_own_answers():
             assert max(pool.map(worst, (20, 40, 60, 90))) < 1e-15
     finally:
         sys.setswitchinterval(interval)
+
+
+def test_python_reads_the_policy_where_objects_are_not_laid_out_as_assumed():
+    script = """
+import sys
+sys._is_gil_enabled = lambda: False
+import pandas as pd
+from rating_engine.scoring.kernel.fields import READS_OBJECTS
+from tests.scoring.plans import inputs, load, steps
+engine = load({"inputs": inputs(x="number", zone="text"), "steps": steps(y="x * (2 if zone == 'A' else 3)")})
+book = pd.DataFrame({"x": [1.5, 1.5], "zone": pd.Series(["A", "B"], dtype=object)})
+print(READS_OBJECTS, engine.quote({"x": 1.5, "zone": "A"})["y"], engine.score(book)["y"].tolist())
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False 3.0 [3.0, 4.5]\n"

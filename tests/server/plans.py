@@ -4,7 +4,7 @@ import json
 import math
 from decimal import Decimal
 
-from rating_engine.plan.files import parse_plan
+from rating_engine.plan.plans import parse_plan
 
 POLICY = {"age": 40, "region": "South"}
 HOUSEHOLD = {

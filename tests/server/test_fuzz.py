@@ -15,7 +15,7 @@ from rating_engine.client.books import to_ipc
 from rating_engine.errors import PolicyError
 from rating_engine.generated import service_pb2 as pb
 from rating_engine.parity.reference import Reference
-from rating_engine.plan.files import parse_plan
+from rating_engine.plan.plans import parse_plan
 from rating_engine.server.calls import Call
 from rating_engine.server.catalogue import Version
 from rating_engine.server.grpc_server import GrpcMethods

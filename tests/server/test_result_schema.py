@@ -10,7 +10,7 @@ from jsonschema import Draft202012Validator, ValidationError
 import rating_engine
 from rating_engine.cli.main import main
 from rating_engine.generated import service_pb2 as pb
-from rating_engine.plan.files import parse_plan
+from rating_engine.plan.plans import parse_plan
 from rating_engine.result_schema import RESULT_FIELDS
 from tests.server import plans
 from tests.server.plans import HOUSEHOLD, POLICY

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from numpy.polynomial import Polynomial
 
-from rating_engine.plan.expressions import parse
+from rating_engine.plan.expressions.syntax import parse
 from rating_engine.plan.limits import MAX_DEGREE
 
 

@@ -18,7 +18,7 @@ from exporter.recovery.terms import term_from_mapping
 from exporter.sources.formulas.factors import Block
 from exporter.sources.formulas.powers import Powers
 from exporter.sources.formulas.scope import Inexact
-from rating_engine.plan.expressions import names
+from rating_engine.plan.expressions.syntax import names
 from rating_engine.plan.schema import Axis, Term
 
 

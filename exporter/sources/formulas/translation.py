@@ -11,7 +11,7 @@ import pandas as pd
 
 from exporter.recovery.inputs import spell_level
 from exporter.sources.formulas.scope import Inexact, Scope
-from rating_engine.plan.expressions import OPERATORS
+from rating_engine.plan.expressions.syntax import OPERATORS
 
 _SAME_NAME = ("abs", "sqrt", "exp", "expm1", "log", "log1p", "log2", "log10", "sin", "cos", "tanh", "floor", "ceil")
 

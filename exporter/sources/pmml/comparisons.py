@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from exporter.errors import ExportError
 from exporter.sources.pmml.floats import Rounding, single
 from exporter.sources.pmml.values import Value, Workspace, is_within
-from rating_engine.plan.faults import shown
 from rating_engine.plan.values import Interval
+from rating_engine.plan.wording import shown
 
 ORDERINGS = ("lessThan", "lessOrEqual", "greaterThan", "greaterOrEqual")
 _MIRRORED = dict(zip(ORDERINGS, (*ORDERINGS[2:], *ORDERINGS[:2]), strict=True))

@@ -8,8 +8,8 @@ from xml.etree.ElementTree import Element
 from defusedxml import DefusedXmlException, ElementTree
 
 from exporter.errors import ExportError
-from rating_engine.plan.faults import shown
 from rating_engine.plan.values import read_number
+from rating_engine.plan.wording import shown
 
 MODELS = ("RegressionModel", "GeneralRegressionModel")
 _NOT_MODELS = ("Header", "MiningBuildTask", "DataDictionary", "TransformationDictionary")

@@ -21,10 +21,10 @@ from exporter.sources.pmml.values import (
     literal,
     numeral,
 )
-from rating_engine.plan.faults import shown
 from rating_engine.plan.limits import MAX_OPERATIONS
 from rating_engine.plan.schema import ScalarType
 from rating_engine.plan.values import Interval, read_number, spell
+from rating_engine.plan.wording import shown
 
 _TAILS = {"asIs": "linear", "asExtremeValues": "constant", "asMissingValues": "error"}
 _TARGETS = ("predicted", "target")

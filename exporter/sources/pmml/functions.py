@@ -9,8 +9,8 @@ from exporter.errors import ExportError
 from exporter.sources.pmml.comparisons import ORDERINGS, has_own_order, ranks, rounded_comparison
 from exporter.sources.pmml.floats import Rounding, single
 from exporter.sources.pmml.values import Value, Workspace, canonical, derived, is_among
-from rating_engine.plan.faults import shown
 from rating_engine.plan.schema import ScalarType
+from rating_engine.plan.wording import shown
 
 
 class Function(NamedTuple):

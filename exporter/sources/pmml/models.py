@@ -9,8 +9,8 @@ from exporter.sources.pmml.document import allow_only, choice, finite, label, nu
 from exporter.sources.pmml.fields import Fields, by_name
 from exporter.sources.pmml.terms import Parameter
 from exporter.sources.pmml.values import numeral
-from rating_engine.plan.faults import shown
 from rating_engine.plan.schema import Link
+from rating_engine.plan.wording import shown
 
 _SHARED_PARTS = (
     *("MiningSchema", "Output", "ModelStats", "ModelExplanation", "Targets", "LocalTransformations"),

@@ -12,8 +12,9 @@ from exporter.sources.pmml.models import Regression, read_model
 from exporter.sources.pmml.records import Answer, check_records
 from exporter.sources.pmml.terms import checks, gather, plain
 from exporter.sources.pmml.values import Value, numeral
-from rating_engine.plan.analysis import RESERVED_OUTPUTS
-from rating_engine.plan.schema import Input, Model, Plan, Source, Step
+from rating_engine.plan.expressions.analysis import RESERVED_OUTPUTS
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Input, Model, Source, Step
 
 _CASTS = {"round": "floor({} + 0.5)", "ceiling": "ceil({})", "floor": "floor({})"}
 

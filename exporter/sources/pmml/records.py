@@ -11,9 +11,9 @@ import rating_engine
 from exporter.errors import ExportError
 from exporter.sources.pmml.document import column, finite, inline_rows, number, text
 from rating_engine.errors import PolicyError
-from rating_engine.plan.faults import shown
-from rating_engine.plan.schema import Plan
+from rating_engine.plan.plans import Plan
 from rating_engine.plan.values import is_missing, spell
+from rating_engine.plan.wording import shown
 
 Answer = Callable[[Mapping[str, Any]], Any]
 

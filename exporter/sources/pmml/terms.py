@@ -13,7 +13,7 @@ from exporter.errors import ExportError
 from exporter.recovery.terms import term_from_mapping
 from exporter.sources.pmml.fields import Fields
 from exporter.sources.pmml.values import numeral
-from rating_engine.plan.expressions import rename
+from rating_engine.plan.expressions.syntax import rename
 from rating_engine.plan.limits import MAX_AXES, MAX_DEGREE, MAX_TERM_CELLS
 from rating_engine.plan.schema import Axis, Check, Levels, Polynomial, Term
 

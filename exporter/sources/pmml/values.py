@@ -9,13 +9,13 @@ from xml.etree.ElementTree import Element
 from exporter.errors import ExportError
 from exporter.sources.pmml.document import choice, number, text
 from exporter.sources.pmml.floats import Rounding, as_printed
-from rating_engine.plan.expressions import identifier
-from rating_engine.plan.faults import shown
-from rating_engine.plan.functions import FUNCTIONS
-from rating_engine.plan.input_checks import read_cell
+from rating_engine.plan.checks.inputs import read_cell
+from rating_engine.plan.expressions.functions import FUNCTIONS
+from rating_engine.plan.expressions.syntax import identifier
 from rating_engine.plan.limits import MAX_EXPRESSION_LENGTH, MAX_INTEGER
 from rating_engine.plan.schema import Column, Key, ScalarType, Table
 from rating_engine.plan.values import WILDCARD, Interval, spell, spell_ordinal
+from rating_engine.plan.wording import shown
 
 TYPES: dict[str, ScalarType] = {
     "double": "number",

@@ -23,7 +23,8 @@ from exporter.sources.r.rows import Rows
 from exporter.sources.r.session import RError, Session, r_session
 from exporter.sources.r.smooths import smooth_products, thin_plates
 from exporter.sources.r.variables import Variables
-from rating_engine.plan.schema import Link, Plan, Source
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Link, Source
 from rating_engine.plan.values import spell
 
 LINKS: dict[str, tuple[Link, float | None]] = {

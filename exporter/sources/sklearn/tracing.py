@@ -12,7 +12,7 @@ import pandas as pd
 from exporter.recovery.inputs import Inputs
 from exporter.sources.formulas.translation import literal
 from exporter.sources.sklearn.values import Basis, Cell, Column, Expansion, Formula, Lookup, Value, Weights, as_lookup
-from rating_engine.plan.expressions import names
+from rating_engine.plan.expressions.syntax import names
 from rating_engine.plan.schema import Axis, Polynomial, Term
 from rating_engine.plan.values import spell
 

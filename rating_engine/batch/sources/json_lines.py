@@ -8,18 +8,18 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.json
 
-from rating_engine.batch.depths import Depths
 from rating_engine.batch.errors import BookError, nearest
 from rating_engine.batch.fields import Field
 from rating_engine.batch.locations import BookFile
 from rating_engine.batch.options import BookOptions
+from rating_engine.batch.sources.depths import Depths
 from rating_engine.batch.sources.mixed import cell_type, input_column, kept_column, kept_type
 from rating_engine.batch.sources.records import Record, list_column, misspelling, second_spelling
 from rating_engine.batch.sources.source import Cells, to_arrow
 from rating_engine.batch.sources.text import TextFile
 from rating_engine.batch.spellings import header_key
 from rating_engine.errors import Refusal
-from rating_engine.plan.json_form import read_json
+from rating_engine.plan.files.json_form import read_json
 
 _SAMPLE_RECORDS = 1_000
 _LIKE_A_MISSPELLING = 70

@@ -8,7 +8,7 @@ import polars as pl
 from rating_engine.batch.errors import BookError
 from rating_engine.batch.fields import Field
 from rating_engine.batch.locations import BookFile
-from rating_engine.batch.nulls import NULL_MARKERS
+from rating_engine.batch.sources.nulls import NULL_MARKERS
 from rating_engine.batch.sources.source import Cells, Source, to_arrow, to_polars
 from rating_engine.batch.spellings import header_key
 from rating_engine.errors import Refusal

@@ -14,7 +14,7 @@ from rating_engine.batch.sources.source import Cells, to_arrow
 from rating_engine.batch.workbooks.inputs import InputCells
 from rating_engine.batch.workbooks.reading import read_worksheet
 from rating_engine.errors import Refusal
-from rating_engine.plan.faults import counted
+from rating_engine.plan.wording import counted
 
 
 class WorkbookSource:

@@ -10,8 +10,8 @@ from rating_engine.batch.grids import Cell, ErrorCell, cell_text
 from rating_engine.batch.workbooks.number_formats import NumberFormat, percentage
 from rating_engine.batch.workbooks.rich_text import UnclearCell
 from rating_engine.errors import Refusal
-from rating_engine.plan.analysis import analyse
 from rating_engine.plan.damage import is_spreadsheet_error
+from rating_engine.plan.expressions.analysis import Analysis
 from rating_engine.plan.values import fold, spell
 
 _SAYS_PERCENT = re.compile("percent|per.cent|pct|%", re.I)
@@ -73,7 +73,7 @@ class InputCells:
 
     @cached_property
     def levels(self) -> set[str]:
-        return {fold(level) for plan, path, _ in self.field.uses for level in analyse(plan).levels.get(path, ())}
+        return {fold(level) for plan, path, _ in self.field.uses for level in Analysis(plan).levels.get(path, ())}
 
     @cached_property
     def percent_levels(self) -> dict[float, str]:

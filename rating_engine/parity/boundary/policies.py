@@ -11,7 +11,7 @@ from rating_engine.parity.boundary.scenarios import Tier, scenario_groups
 from rating_engine.parity.boundary.search import Search
 from rating_engine.parity.reference import Reference
 from rating_engine.parity.reference.outline import Name
-from rating_engine.plan.schema import Plan
+from rating_engine.plan.plans import Plan
 from rating_engine.plan.values import spell
 
 T = TypeVar("T")

@@ -9,8 +9,8 @@ from rating_engine.parity.reference.outline import Outline
 from rating_engine.parity.reference.records import RecordReader
 from rating_engine.parity.reference.tables import TableIndex
 from rating_engine.parity.reference.working import Prepared, Working
-from rating_engine.plan.analysis import analyse
-from rating_engine.plan.schema import Plan
+from rating_engine.plan.expressions.analysis import Analysis
+from rating_engine.plan.plans import Plan
 from rating_engine.results import Quote
 
 
@@ -18,7 +18,7 @@ class Reference:
     """Quotes as an Engine does, with SciPy and fractions. Codes and fields match; messages may differ."""
 
     def __init__(self, plan: Plan) -> None:
-        self.plan, self.analysis = plan, analyse(plan)
+        self.plan, self.analysis = plan, Analysis(plan)
         if self.analysis.faults:
             raise PlanError(self.analysis.faults)
         self.outline = Outline(plan)

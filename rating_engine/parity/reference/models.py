@@ -11,7 +11,7 @@ from rating_engine.parity.reference.bases import AxisBasis, Row
 from rating_engine.parity.reference.links import inverse_link
 from rating_engine.parity.reference.outline import Outline
 from rating_engine.parity.reference.scope import Scope, every
-from rating_engine.plan.expressions import names
+from rating_engine.plan.expressions.syntax import names
 from rating_engine.plan.schema import Axis, Check, Levels, Model, Term
 
 

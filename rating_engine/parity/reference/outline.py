@@ -6,9 +6,10 @@ from functools import cache
 from graphlib import TopologicalSorter
 from typing import NamedTuple
 
-from rating_engine.plan.expressions import parse
-from rating_engine.plan.functions import PARAMETERS
-from rating_engine.plan.schema import Input, Model, Plan, Rule, Step, Table
+from rating_engine.plan.expressions.functions import PARAMETERS
+from rating_engine.plan.expressions.syntax import parse
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Input, Model, Rule, Step, Table
 
 Definition = Model | Step | Rule
 

@@ -13,7 +13,7 @@ from rating_engine.parity.reference.outline import Name, Outline, expressions_of
 from rating_engine.parity.reference.records import Record
 from rating_engine.parity.reference.scope import Outcome, Scope, every
 from rating_engine.parity.reference.tables import TableIndex
-from rating_engine.plan.analysis import Output
+from rating_engine.plan.expressions.analysis import Output
 from rating_engine.plan.limits import MAX_AMOUNT_DIGITS
 from rating_engine.plan.schema import Rule
 from rating_engine.results import DeclinedQuote, Note, Quote, Reason

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from rating_engine.errors import Refusal
 from rating_engine.frames import KEY_SETS, from_objects
-from rating_engine.plan.formula import InputAt
+from rating_engine.plan.expressions.formula import InputAt
 from rating_engine.plan.strays import Depth
 from rating_engine.scoring.books.columns import python_values
 from rating_engine.scoring.books.depths import Columns, misplaced

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from rating_engine.scoring.compiler.graph import too_large
+from rating_engine.errors import too_large
 from rating_engine.scoring.kernel import text
 from rating_engine.scoring.kernel.hashing import MAX_KEYS, build_table
 from rating_engine.scoring.numbers import Words

@@ -41,7 +41,7 @@ def word_refusals(
         site = site or Site(None, UNEXPLAINED.field, (Wording(UNEXPLAINED.code, UNEXPLAINED.message, None),))
         values = refusals[here, kernel.SHOWN].view(np.float64)
         for cause, among in _groups(site.causes(values)):
-            wording, policies = site.wordings[cause], here[among]
+            wording, policies = site.wording(cause), here[among]
             items = refusals[policies, kernel.ITEM] if program.nodes[instruction].item else None
             messages.append(_messages(book, site, wording, policies, items, values[among]))
             order.append(policies)

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from rating_engine.plan.formula import InputAt
+from rating_engine.plan.expressions.formula import InputAt
 from rating_engine.plan.values import READERS, spell
 from rating_engine.results import STATUSES, Note, Status
 from rating_engine.scoring.books.book import Book

@@ -7,7 +7,7 @@ from functools import reduce
 
 import numpy as np
 
-from rating_engine.plan.formula import Formula
+from rating_engine.plan.expressions.formula import Formula
 from rating_engine.plan.schema import Axis, Bins, BSpline, Hinges, Levels, Polynomial, Term
 from rating_engine.plan.values import Interval, spell
 from rating_engine.results import Note

@@ -6,8 +6,8 @@ from itertools import chain
 from typing import NamedTuple
 
 from rating_engine.errors import RefusalCode
-from rating_engine.plan.analysis import Analysis
-from rating_engine.plan.formula import Formula
+from rating_engine.plan.expressions.analysis import Analysis
+from rating_engine.plan.expressions.formula import Formula
 from rating_engine.scoring.compiler.graph import Graph, Node
 from rating_engine.scoring.refusals import Site, Wording
 from rating_engine.worksheet import Line
@@ -41,10 +41,9 @@ class Context:
             self._texts[formula] = held[0] if len(held) == 1 else tuple(dict.fromkeys(chain(*held)))
         return self._texts[formula]
 
-    def field_of(self, *formulas: Formula) -> str:
-        """The input to blame: the first that the formulas depend on."""
-        paths = [path for formula in formulas for path in formula.inputs]
-        return self.analysis.space.inputs[paths[0]].label if paths else self.subject
+    def field_of(self, formula: Formula) -> str:
+        """The input to blame: the first that the formula depends on."""
+        return self.analysis.space.inputs[formula.inputs[0]].label if formula.inputs else self.subject
 
     def site(self, formula: Formula, code: RefusalCode, cause: str, known: tuple[str, ...] = ()) -> Site:
         """A refusal that shows the formula's value. `known` are the levels to find the nearest of."""
@@ -67,6 +66,6 @@ class Context:
 
 
 def _reads_loop(formula: Formula) -> bool:
-    while formula.args:
+    while formula.args and formula.inputs and "." in formula.inputs[0]:
         formula = next((arg for arg in formula.args if arg.inputs), formula.args[0])
     return formula.in_loop

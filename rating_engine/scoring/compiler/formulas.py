@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from rating_engine.plan.formula import Formula
-from rating_engine.plan.functions import MATHS
+from rating_engine.plan.expressions.formula import Formula
+from rating_engine.plan.expressions.functions import MATHS
 from rating_engine.plan.limits import MAX_AMOUNT_DIGITS
 from rating_engine.scoring.compiler import dates
 from rating_engine.scoring.compiler import operations as op
@@ -45,13 +45,13 @@ class Formulas:
             self._lowered[key] = self._dispatch(formula)
         return self._lowered[key]
 
-    def undefined(self, formula: Formula) -> Site:
-        message = f"{formula.text} has no finite value, in {self.context.subject}"
-        return self.context.plain_site(formula, "undefined", message, shared=True)
+    def undefined(self, formula: Formula, cause: str = "has no finite value") -> Site:
+        site = self.context.plain_site(formula, "undefined", f" {cause}, in {self.context.subject}", shared=True)
+        site.about = formula
+        return site
 
     def too_large(self, formula: Formula) -> Site:
-        message = f"{formula.text} has more than {MAX_AMOUNT_DIGITS} digits, in {self.context.subject}"
-        return self.context.plain_site(formula, "undefined", message, shared=True)
+        return self.undefined(formula, f"has more than {MAX_AMOUNT_DIGITS} digits")
 
     def _exactly(self, sign: Any, *args: Node, site: Site | None = None) -> Node:
         return self.context.graph.add(op.Exactly(sign), *args, site=site)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rating_engine.errors import Fault, PlanError
+from rating_engine.errors import too_large
 from rating_engine.plan.limits import MAX_OPERATIONS, MAX_PLAN_CELLS
 from rating_engine.results import Note, Reason
 from rating_engine.scoring.compiler import operations as op
@@ -37,10 +37,6 @@ class Node:
     @property
     def constant(self) -> float | None:
         return self.operation.value if isinstance(self.operation, op.Constant) else None
-
-
-def too_large(cause: str) -> PlanError:
-    return PlanError([Fault("", f"the plan is too large: {cause}")])
 
 
 class Graph:

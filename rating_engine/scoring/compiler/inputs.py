@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from rating_engine.plan.formula import InputAt
+from rating_engine.plan.expressions.formula import InputAt
 from rating_engine.plan.limits import MAX_INTEGER, MAX_ITEMS, MAX_PAIRED_ITEMS
 from rating_engine.plan.schema import Input
 from rating_engine.plan.values import EARLIEST_DAY, read_ordinal, spell

@@ -16,7 +16,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from rating_engine.plan.formula import InputAt
+from rating_engine.plan.expressions.formula import InputAt
 from rating_engine.results import Note, Reason
 from rating_engine.scoring.numbers import Reals
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rating_engine.plan.analysis import Analysis, Output
-from rating_engine.plan.formula import Formula, InputAt
+from rating_engine.plan.expressions.analysis import Analysis, Output
+from rating_engine.plan.expressions.formula import Formula, InputAt
 from rating_engine.plan.schema import Model, Rule, Step
 from rating_engine.results import STATUSES, Reason
 from rating_engine.scoring.compiler import operations as op

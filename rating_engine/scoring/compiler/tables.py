@@ -7,7 +7,7 @@ from functools import reduce
 
 import numpy as np
 
-from rating_engine.plan.formula import Formula
+from rating_engine.plan.expressions.formula import Formula
 from rating_engine.plan.schema import Column, Key, Table
 from rating_engine.plan.values import read_ordinal
 from rating_engine.results import Note

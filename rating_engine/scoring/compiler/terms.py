@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rating_engine.errors import Fault, PlanError
-from rating_engine.plan.formula import Formula
+from rating_engine.plan.expressions.formula import Formula
 from rating_engine.plan.schema import Model, Term
 from rating_engine.results import Note
 from rating_engine.scoring.compiler import operations as op

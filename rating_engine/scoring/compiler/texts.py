@@ -5,8 +5,7 @@ from itertools import repeat
 
 import numpy as np
 
-from rating_engine.plan.table_cells import plain_numbers
-from rating_engine.plan.values import read_ordinal
+from rating_engine.plan.values import plain_numbers, read_ordinal
 from rating_engine.scoring.compiler.graph import Graph, Node
 from rating_engine.scoring.numbers import Reals, Words
 

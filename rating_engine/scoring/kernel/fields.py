@@ -3,6 +3,8 @@
 It takes only what needs no reading: exact floats and ints, and values that the slot's own dict already knows.
 """
 
+import ctypes
+import sys
 from datetime import date
 
 import numpy as np
@@ -28,6 +30,20 @@ _is_true = ExternalFunction("PyObject_IsTrue", int32(int64))
 _release = ExternalFunction("Py_DecRef", void(int64))
 clear_error = ExternalFunction("PyErr_Clear", void())
 _TYPE_FIELD = object.__basicsize__ - 8  # an object's header ends with its type
+
+
+def _objects_are_as_assumed() -> bool:
+    """Whether `id` is an address, the type is where it is read from, and the GIL keeps objects from changing."""
+    if sys.implementation.name != "cpython" or ctypes.sizeof(ctypes.c_void_p) != 8:
+        return False
+    samples = (1.5, np.float64(1), 2**40, "text", True, None, date.min, object())
+    types_found = all(ctypes.c_void_p.from_address(id(one) + _TYPE_FIELD).value == id(type(one)) for one in samples)
+    has_lock = getattr(sys, "_is_gil_enabled", lambda: True)()
+    return types_found and has_lock
+
+
+# Where this is false, Python reads every policy and every column of objects: slower, with the same results.
+READS_OBJECTS = _objects_are_as_assumed()
 
 
 @inline

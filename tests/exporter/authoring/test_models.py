@@ -6,7 +6,7 @@ import math
 import pytest
 
 import rating_engine
-from rating_engine.plan.files import parse_plan
+from rating_engine.plan.plans import parse_plan
 
 
 def term(of, coefficients, **axis):

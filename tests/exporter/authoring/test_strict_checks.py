@@ -14,7 +14,7 @@ import rating_engine
 from exporter import builder
 from exporter.authoring.mistakes import ManualWarning
 from exporter.cli.main import main
-from rating_engine.plan.files import parse_plan
+from rating_engine.plan.plans import parse_plan
 from rating_engine.plan.schema import Input
 from tests.exporter.authoring.test_models import exported, term
 

@@ -13,7 +13,7 @@ import statsmodels.formula.api as smf
 import exporter
 from exporter import ExportError
 from exporter.review.observations import observe
-from rating_engine.plan.checks import check_plan
+from rating_engine.plan.checks.plans import check_plan
 from tests.exporter.shaping.plans import plan_of, term, term_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*never used")

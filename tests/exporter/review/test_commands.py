@@ -7,7 +7,7 @@ from click.testing import CliRunner
 
 import exporter
 from exporter.cli.main import main
-from rating_engine.plan.files import read_plan
+from rating_engine.plan.plans import read_plan
 from tests.exporter.shaping.plans import book, priced_plan
 
 COUNTS = {"actual": "claim_count", "exposure": "exposure"}

@@ -6,7 +6,7 @@ from exporter.review.flags import Thresholds, flags_for
 from exporter.review.observations import observe
 from exporter.review.scales import extents_of
 from exporter.shaping.terms import find_term
-from rating_engine.plan.checks import check_plan
+from rating_engine.plan.checks.plans import check_plan
 from tests.exporter.shaping.plans import plan_of, term
 
 FITTED = {"type": "number", "fitted_min": 0, "fitted_max": 10}

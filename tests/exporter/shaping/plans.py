@@ -6,7 +6,7 @@ import numpy as np
 
 import rating_engine
 from examples.synthetic import motor_book
-from rating_engine.plan.files import parse_plan
+from rating_engine.plan.plans import parse_plan
 
 AGE_EDGES = [18, 21, 25, 30, 40, 50, 60, 70, 86]
 AGE_EFFECTS = [0.9, 0.55, 0.2, 0.05, 0.0, -0.05, 0.0, 0.15]

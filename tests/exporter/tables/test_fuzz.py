@@ -11,8 +11,9 @@ import pytest
 
 from exporter.errors import ExportError
 from rating_engine.errors import PlanError
-from rating_engine.plan.checks import check_plan
-from rating_engine.plan.schema import Input, Plan, Step
+from rating_engine.plan.checks.plans import check_plan
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Input, Step
 from tests.exporter.tables.reader import read_file, rows_of
 
 ROUNDS = int(os.environ.get("RATING_FUZZ_ROUNDS", 300))

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
-from rating_engine.plan.expressions import ExpressionError
-from rating_engine.plan.formula import NUMERIC, Formula, type_name
+from rating_engine.plan.expressions.formula import NUMERIC, Formula, type_name
+from rating_engine.plan.expressions.syntax import ExpressionError
 from rating_engine.plan.limits import MAX_PLACES
 from rating_engine.plan.values import read_ordinal
 

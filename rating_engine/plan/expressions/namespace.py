@@ -2,15 +2,16 @@
 
 import difflib
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 import numpy as np
 
-from rating_engine.plan.expressions import ExpressionError
-from rating_engine.plan.formula import Formula, InputAt
-from rating_engine.plan.functions import decimal_places
-from rating_engine.plan.limits import MAX_PLACES
-from rating_engine.plan.schema import Column, Input, Model, Plan, Rule, Step, Table
+from rating_engine.errors import too_large
+from rating_engine.plan.expressions.formula import Formula, InputAt
+from rating_engine.plan.expressions.functions import decimal_places
+from rating_engine.plan.expressions.syntax import ExpressionError
+from rating_engine.plan.limits import MAX_OPERATIONS, MAX_PLACES
+from rating_engine.plan.schema import Column, Input, Model, PlanFields, Rule, Step, Table
 from rating_engine.plan.values import read_ordinal
 
 Definition = Model | Step | Rule
@@ -25,7 +26,7 @@ class AlreadyReported(Exception):
 
 
 class Namespace:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: PlanFields) -> None:
         self.inputs: dict[str, InputAt] = {}
         for declared in plan.inputs:
             for at in (InputAt(declared), *(InputAt(field, declared) for field in declared.fields)):
@@ -38,13 +39,25 @@ class Namespace:
         self.checked: dict[tuple[str, str], Formula] = {}  # by expression and list
         self.matched: dict[str, dict[str, Sequence[str]]] = defaultdict(dict)  # text input -> user -> its levels
         self.prefixed: dict[str, dict[str, Sequence[str]]] = defaultdict(dict)  # text input -> key -> its prefixes
+        self.literals: set[tuple[str, str]] = set()  # the inputs and users in `matched` that are typed-out text
         self.paired: set[str] = set()  # lists on either side of a loop per item
         self.open_tables: list[str] = []
+        self._shapes: dict[Hashable, tuple[int]] = {}
         self._places: dict[int, int | None] = {}
 
-    def match(self, text: Formula, user: str, levels: Sequence[str]) -> None:
+    def count(self, formula: Formula) -> None:
+        """Each different formula takes at least one operation, so a vast plan can be refused before it is compiled."""
+        if formula.args and formula.op != "positive":
+            shape = (formula.op, formula.value, *(arg.number or arg.value for arg in formula.args))
+            formula.number = self._shapes.setdefault(shape, (len(self._shapes),))
+            if len(self._shapes) > MAX_OPERATIONS:
+                raise too_large(f"it needs more than {MAX_OPERATIONS:,} operations")
+
+    def match(self, text: Formula, user: str, levels: Sequence[str], literal: bool = False) -> None:
         for path in text.text_inputs:
             self.matched[path][user] = levels
+            if literal:
+                self.literals.add((path, user))
 
     def places(self, column: Column) -> int | None:
         """The most decimal places in a column."""

@@ -7,13 +7,13 @@ from functools import cached_property
 from itertools import chain
 from typing import NamedTuple
 
-from rating_engine.plan.analysis import Analysis
-from rating_engine.plan.faults import shown
-from rating_engine.plan.formula import NUMERIC, Formula
+from rating_engine.plan.checks.strict.readings import Reading
+from rating_engine.plan.checks.table_cells import title
+from rating_engine.plan.expressions.analysis import Analysis
+from rating_engine.plan.expressions.formula import NUMERIC, Formula
 from rating_engine.plan.schema import Input, Key, Table
-from rating_engine.plan.strict.readings import Reading
-from rating_engine.plan.table_cells import title
 from rating_engine.plan.values import WILDCARD, fold, read_ordinal, spell
+from rating_engine.plan.wording import shown
 
 Levels = dict[str, None]  # a set that keeps its order, so that messages do
 

@@ -3,23 +3,11 @@
 import reprlib
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import Any, Self
+from typing import Any
 
 from rating_engine.errors import Fault
 
 MAX_FAULTS = 1_000
-
-
-class NameFault(Fault):
-    """A fault that a manual words in its own terms: about a name that is `unknown`, or `taken_by` another path."""
-
-    unknown: str
-    taken_by: str
-
-    def __new__(cls, path: str, message: str, unknown: str = "", taken_by: str = "") -> Self:
-        fault = super().__new__(cls, path, message)
-        fault.unknown, fault.taken_by = unknown, taken_by
-        return fault
 
 
 def shown(value: Any) -> str:
@@ -55,4 +43,5 @@ def repeats(values: Sequence[Hashable]) -> Iterator[tuple[int, int]]:
 def repeated(path: str, values: Sequence[str], what: str) -> Iterator[Fault]:
     """`path` has a `{}` for the index."""
     for index, first in repeats(values):
-        yield Fault(path.format(index), f"repeats the {what} {shown(values[index])}, first given at index {first}")
+        message = f"repeats the {what} {shown(values[index])}, first given at index {first}"
+        yield Fault(path.format(index), message, "repeated", values[index])

@@ -3,15 +3,15 @@
 import re
 from collections.abc import Iterator
 
-from rating_engine.plan.faults import counted, shown
-from rating_engine.plan.strict.finding import Finding
-from rating_engine.plan.strict.matches import Listing, Matches
+from rating_engine.errors import Fault
+from rating_engine.plan.checks.strict.matches import Listing, Matches
 from rating_engine.plan.values import SPACES
+from rating_engine.plan.wording import counted, shown
 
 _ZERO_LED = re.compile("0[0-9]*")
 
 
-def length_findings(matches: Matches) -> Iterator[Finding]:
+def length_findings(matches: Matches) -> Iterator[Fault]:
     for listing in matches.listings:
         if listing.kind == "text":
             yield from _listed(matches, listing)
@@ -21,10 +21,10 @@ def length_findings(matches: Matches) -> Iterator[Finding]:
                 length = matches.declared(path).length
                 if length and _size(other.value) != length and other.value not in value.text_values:
                     cause = f"{value.text} is never {shown(other.value)}: {_has(path, length)}"
-                    yield Finding("length", reading.written.path, cause, other.value)
+                    yield Fault(reading.written.path, cause, "length", other.value)
 
 
-def _listed(matches: Matches, listing: Listing) -> Iterator[Finding]:
+def _listed(matches: Matches, listing: Listing) -> Iterator[Fault]:
     inputs = {path: matches.declared(path) for use in listing.uses for path in use.value.text_inputs}
     if listing.by_prefix and (zero_led := next(filter(_ZERO_LED.fullmatch, listing.levels), "")):
         for path, declared in inputs.items():
@@ -33,7 +33,7 @@ def _listed(matches: Matches, listing: Listing) -> Iterator[Finding]:
                     f"{listing.place(zero_led)} starts with a zero, so a code that has lost its zeros would match "
                     f"another row; give the input {path} its length, as in length: 5"
                 )
-                yield Finding("length", listing.path, cause)
+                yield Fault(listing.path, cause, "length")
     lengths = {declared.length for declared in inputs.values()}
     if not lengths or 0 in lengths:
         return
@@ -46,7 +46,7 @@ def _listed(matches: Matches, listing: Listing) -> Iterator[Finding]:
             is_short = listing.table and level.isdigit() and _size(level) < min(lengths)
             advice = f"; if it has lost its zeros, give the key digits: {inputs[path].length}" if is_short else ""
             cause = f"{listing.place(level)} can never match: {_has(path, inputs[path].length)}{advice}"
-            yield Finding("length", listing.path, cause, level)
+            yield Fault(listing.path, cause, "length", level)
 
 
 def _size(text: str) -> int:

@@ -5,19 +5,19 @@ from collections.abc import Callable, Collection, Iterator
 from itertools import chain, islice
 from typing import NamedTuple
 
-from rating_engine.plan.faults import shown
-from rating_engine.plan.strict.finding import Finding, Kind
-from rating_engine.plan.strict.matches import Comparison, Levels, Listing, Matches
-from rating_engine.plan.strict.readings import Reading
-from rating_engine.plan.strict.spelling import MAX_SEARCHED, Spellings, nearest, resembles
+from rating_engine.errors import Fault, FaultCode
+from rating_engine.plan.checks.strict.matches import Comparison, Levels, Listing, Matches
+from rating_engine.plan.checks.strict.readings import Reading
+from rating_engine.plan.checks.strict.spelling import MAX_SEARCHED, Spellings, nearest, resembles
 from rating_engine.plan.values import fold
+from rating_engine.plan.wording import shown
 
 # Long lists of names that differ this much are bound to hold true neighbours, such as Green and Greene.
 _MAX_DIFFERENCES = 200
 _SHOWN = 6
 
 
-def unmatched(matches: Matches) -> Iterator[Finding]:
+def unmatched(matches: Matches) -> Iterator[Fault]:
     """A misspelling is reported once, though it shows from both sides."""
     pairs: set[frozenset[str]] = set()
     checks = chain(
@@ -25,21 +25,21 @@ def unmatched(matches: Matches) -> Iterator[Finding]:
         (_listed(matches, listing) for listing in matches.listings),
     )
     for finding in chain.from_iterable(checks):
-        pairs.add(frozenset((finding.text, finding.nearest)))
+        pairs.add(frozenset((finding.subject, finding.related)))
         yield finding
     for path, at in matches.analysis.space.inputs.items():
         if at.input.type == "text" and not at.input.values:
-            yield from (one for one in _two_spellings(matches, path) if {one.text, one.nearest} not in pairs)
+            yield from (one for one in _two_spellings(matches, path) if {one.subject, one.related} not in pairs)
 
 
-def _compared(matches: Matches, comparison: Comparison) -> Iterator[Finding]:
+def _compared(matches: Matches, comparison: Comparison) -> Iterator[Fault]:
     value, other, reading = comparison
     path = reading.written.path
     ours, theirs = matches.values(value), matches.values(other)
     are_known = ours.complete and theirs.complete
     if reading.formula.op == "same_text":
         if are_known and set(map(fold, ours.known)).isdisjoint(map(fold, theirs.known)):
-            yield Finding("never_matches", path, f"{value.text} and {other.text} have no value in common")
+            yield Fault(path, f"{value.text} and {other.text} have no value in common", "never_matches")
         return
     spellings = Spellings(ours.known)
     # A loop over a set leaves comparisons such as "theft" == "fire", which are meant to be false.
@@ -55,19 +55,19 @@ def _compared(matches: Matches, comparison: Comparison) -> Iterator[Finding]:
             cause = f"{value.text} is compared with {shown(text)}, which {ours.bound_by} does not list"
             meant = meant or _similar(text, ours.known)
             if reading.declines and not meant:  # a risk that is declined needs no rate
-                yield Finding("doubt", path, f"{cause}; if it is right, list the input's values", text)
+                yield Fault(path, f"{cause}; if it is right, list the input's values", "doubt", text)
                 continue
         meant = meant or (nearest(text, ours.known) if value.type == "text" else "")
         escape = " If not, list the input's values" if ours.bound_by and meant and reading.declines else ""
-        yield Finding("never_matches", path, cause + _hint(meant, ours.known) + escape, text, meant)
+        yield Fault(path, cause + _hint(meant, ours.known) + escape, "never_matches", text, meant)
 
 
-def _listed(matches: Matches, listing: Listing) -> list[Finding]:
+def _listed(matches: Matches, listing: Listing) -> list[Fault]:
     found = list(_looked_up(listing))
-    return [*found, *_unreached(matches, listing, explained={finding.nearest for finding in found})]
+    return [*found, *_unreached(matches, listing, explained={finding.related for finding in found})]
 
 
-def _looked_up(listing: Listing) -> Iterator[Finding]:
+def _looked_up(listing: Listing) -> Iterator[Fault]:
     """The plan's own text, on its way into a table or term."""
     if listing.kind != "text":
         return
@@ -86,14 +86,14 @@ def _looked_up(listing: Listing) -> Iterator[Finding]:
             if (misspelt := find(text)) or (never and index == 0):
                 meant = misspelt[0] if misspelt else nearest(text, listing.levels)
                 cause = f"{listing.name} has no {noun} for {shown(text)}{subject}{_hint(meant, listing.levels)}"
-                yield Finding("never_matches", path, cause, text, meant)
+                yield Fault(path, cause, "never_matches", text, meant)
             else:
                 refused.append(text)
         if refused and refuses and reading.always and not never:
-            yield Finding("doubt", listing.path, f"{listing.name} has no {noun} for {_some(refused)}{subject}")
+            yield Fault(listing.path, f"{listing.name} has no {noun} for {_some(refused)}{subject}", "doubt")
 
 
-def _unreached(matches: Matches, listing: Listing, explained: set[str]) -> Iterator[Finding]:
+def _unreached(matches: Matches, listing: Listing, explained: set[str]) -> Iterator[Fault]:
     """Rows and levels that no value reaches. A table that several plans share has some; a misspelt one is a mistake."""
     arriving = _arriving(matches, listing)
     if arriving is None or not (unreached := [level for level in listing.levels if level not in arriving]):
@@ -115,12 +115,12 @@ def _unreached(matches: Matches, listing: Listing, explained: set[str]) -> Itera
         if meant or (is_silent and is_meant_to_match and (table or level == unreached[0])):
             cause = f"{listing.place(level)} can never match"
             hint = f"; did you mean {shown(meant)}?" if meant else f", and nothing matches {_some(unlisted)}"
-            yield Finding("never_matches", listing.path, cause + hint, level, meant)
+            yield Fault(listing.path, cause + hint, "never_matches", level, meant)
         else:
             unused.append(level)
     if unused and table:
         others = f"; the same goes for {_some(unused[1:])}" if unused[1:] else ""
-        yield Finding("doubt", listing.path, f"{listing.place(unused[0])} is never used{others}", unused[0])
+        yield Fault(listing.path, f"{listing.place(unused[0])} is never used{others}", "doubt", unused[0])
 
 
 def _arriving(matches: Matches, listing: Listing) -> Levels | None:
@@ -156,7 +156,7 @@ class _Speller(NamedTuple):
     refuses: bool = False  # whatever it does not list
 
 
-def _two_spellings(matches: Matches, path: str) -> Iterator[Finding]:
+def _two_spellings(matches: Matches, path: str) -> Iterator[Fault]:
     """An input that takes any text, and is matched against two spellings of one level that nothing lists together."""
     spellers = [
         _Speller(reading.written.path, reading.written.owner, literals)
@@ -192,8 +192,8 @@ def _two_spellings(matches: Matches, path: str) -> Iterator[Finding]:
                 advice = "use one spelling, or if both are right list both in one table or in the input's values"
                 # Published tables differ in their punctuation, and here a policy is refused rather than mispriced.
                 is_safe = all(spellers[index].refuses for index in holders[level] | holders[rival])
-                kind: Kind = "doubt" if is_safe and rival in spellings.restyled(level) else "never_matches"
-                yield Finding(kind, speller.path, f"{cause}; {advice}", level, rival)
+                kind: FaultCode = "doubt" if is_safe and rival in spellings.restyled(level) else "never_matches"
+                yield Fault(speller.path, f"{cause}; {advice}", kind, level, rival)
 
 
 def _compared_with(matches: Matches, path: str) -> dict[Reading, Levels]:

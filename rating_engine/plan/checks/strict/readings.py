@@ -1,11 +1,11 @@
 """Every part of every formula in a plan, with where it is written and when it is worked out."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from rating_engine.plan.analysis import Analysis
-from rating_engine.plan.formula import Formula
-from rating_engine.plan.schema import Plan
+from rating_engine.plan.expressions.analysis import Analysis, behind
+from rating_engine.plan.expressions.formula import Formula
+from rating_engine.plan.schema import PlanFields
 
 
 class Written(NamedTuple):
@@ -25,13 +25,15 @@ class Reading(NamedTuple):
     guarded: bool  # it stands in a branch that the plan itself may rule out, as `found` does
 
 
-def expressions(plan: Plan) -> Iterator[Written]:
+def expressions(plan: PlanFields) -> Iterator[Written]:
     for m, model in enumerate(plan.models):
         for t, term in enumerate(model.terms):
             for a, axis in enumerate(term.axes):
                 yield Written(f"models[{m}].terms[{t}].axes[{a}].of", axis.of, model.name, model.each)
         if model.offset:
             yield Written(f"models[{m}].offset", model.offset, model.name, model.each)
+        for c, check in enumerate(model.checks):
+            yield Written(f"models[{m}].checks[{c}].of", check.of, model.name, model.each)
     for index, step in enumerate(plan.steps):
         yield Written(f"steps[{index}].formula", step.formula, step.name, step.each)
     for index, rule in enumerate(plan.rules):
@@ -42,29 +44,14 @@ def readings(analysis: Analysis) -> Iterator[Reading]:
     """The first reading of each expression is the whole of it. A table's own keys are read where the table is used."""
     plan = analysis.plan
     branches = {one: list(_branches(analysis.formula(one.text, one.each))) for one in expressions(plan)}
-    reads: dict[str, set[str]] = {name: set() for name in analysis.space.definitions}
-    always_reads: dict[str, set[str]] = {name: set() for name in reads}
+    always_reads: dict[str, set[str]] = {name: set() for name in analysis.reads}
     for written, found in branches.items():
-        for formula, always, _ in found:
-            if formula.op == "named":
-                reads[written.owner].add(formula.value)
-                if always:
-                    always_reads[written.owner].add(formula.value)
-    needed = _behind(plan.output_names, always_reads)
-    declining = _behind((rule.name for rule in plan.rules if rule.action == "decline"), reads)
+        always_reads[written.owner].update(name for formula, always, _ in found if always for name in formula.names)
+    needed = behind(plan.output_names, always_reads)
+    declining = analysis.parts_behind(*(rule.name for rule in plan.rules if rule.action == "decline"))
     for written, found in branches.items():
         for formula, always, guarded in found:
             yield Reading(formula, written, always and written.owner in needed, written.owner in declining, guarded)
-
-
-def parts(formula: Formula, stop_at: tuple[str, ...] = ()) -> Iterator[Formula]:
-    """A formula and all that it holds, each once: tables that feed one another share their keys."""
-    seen, pending = {formula}, [formula]
-    while pending:
-        yield (part := pending.pop())
-        fresh = [arg for arg in part.args if arg not in seen and part.op not in stop_at]
-        seen.update(fresh)
-        pending += reversed(fresh)
 
 
 def _branches(whole: Formula) -> Iterator[tuple[Formula, bool, bool]]:
@@ -77,7 +64,7 @@ def _branches(whole: Formula) -> Iterator[tuple[Formula, bool, bool]]:
         yield state
         formula, always, guarded = state
         test = _test(formula)
-        guards = test is not None and (not test.inputs or any(part.op == "found" for part in parts(test)))
+        guards = test is not None and (not test.inputs or any(part.op == "found" for part in test.parts()))
         for arg in reversed(formula.args):
             pending.append((arg, always, guarded) if test in (None, arg) else (arg, False, guarded or guards))
 
@@ -87,13 +74,3 @@ def _test(formula: Formula) -> Formula | None:
     if formula.op == "over":
         return None if formula.args[1].op == "literal" else formula.args[1]
     return formula.args[0] if formula.op in ("if", "and", "or") else None
-
-
-def _behind(names: Iterable[str], reads: dict[str, set[str]]) -> set[str]:
-    found = set(names)
-    pending = list(found)
-    while pending:
-        fresh = reads[pending.pop()] - found
-        found |= fresh
-        pending += fresh
-    return found

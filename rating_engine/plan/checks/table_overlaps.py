@@ -6,9 +6,9 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
-from rating_engine.plan.faults import repeats
+from rating_engine.plan.checks.table_cells import EVERYTHING, Cells
 from rating_engine.plan.schema import Key
-from rating_engine.plan.table_cells import EVERYTHING, Cells
+from rating_engine.plan.wording import repeats
 
 Indices = NDArray[np.intp]
 _MAX_ROUNDS = 6

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 
 from rating_engine.errors import Fault
 from rating_engine.plan import limits
-from rating_engine.plan.faults import counted, repeated
-from rating_engine.plan.schema import Axis, Bins, BSpline, Check, Hinges, Levels, Plan, Polynomial, Term
+from rating_engine.plan.schema import Axis, Bins, BSpline, Check, Hinges, Levels, PlanFields, Polynomial, Term
 from rating_engine.plan.values import spell
+from rating_engine.plan.wording import counted, repeated
 
 
-def model_faults(plan: Plan) -> Iterator[Fault]:
+def model_faults(plan: PlanFields) -> Iterator[Fault]:
     cells = 0
     for index, model in enumerate(plan.models):
         path = f"models[{index}]"

@@ -2,22 +2,20 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property, partial
 from itertools import chain
 from typing import Literal, NamedTuple, cast
 
 from rating_engine.errors import Fault
-from rating_engine.plan.checker import Checker
 from rating_engine.plan.damage import Spellings
-from rating_engine.plan.expressions import ExpressionError, is_identifier
-from rating_engine.plan.faults import NameFault
-from rating_engine.plan.formula import Formula, type_name
-from rating_engine.plan.functions import FUNCTIONS
-from rating_engine.plan.namespace import AlreadyReported, Definition, Namespace, NotYetChecked, suggestion
-from rating_engine.plan.schema import Axis, Check, Model, Plan, Rule, Step
-from rating_engine.plan.table_cells import plain_numbers
-from rating_engine.plan.values import fold, read_ordinal
+from rating_engine.plan.expressions.checker import Checker
+from rating_engine.plan.expressions.formula import Formula, type_name
+from rating_engine.plan.expressions.functions import FUNCTIONS
+from rating_engine.plan.expressions.namespace import AlreadyReported, Definition, Namespace, NotYetChecked, suggestion
+from rating_engine.plan.expressions.syntax import ExpressionError, is_identifier
+from rating_engine.plan.schema import Axis, Check, Model, PlanFields, Rule, Step
+from rating_engine.plan.values import fold, plain_numbers, read_ordinal
 
 RESERVED_OUTPUTS = ("status", "error", "notes", "reasons")
 _ZERO_LED = re.compile("0[0-9]+")
@@ -32,7 +30,7 @@ class Output(NamedTuple):
 
 
 class Analysis:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: PlanFields) -> None:
         self.plan = plan
         self.space = Namespace(plan)
         self.faults: list[Fault] = []
@@ -60,22 +58,18 @@ class Analysis:
             self._spellings[path] = Spellings(()) if declared.values else Spellings(levels, prefixes, declared.length)
         return self._spellings[path]
 
+    @cached_property
+    def reads(self) -> dict[str, set[str]]:
+        """The inputs, tables, models and steps that each model, step or rule names, through tables' keys too."""
+        reads = {name: {part.each.partition(".")[0]} - {""} for name, part in self.space.definitions.items()}
+        for name, whole in self.space.results.items():
+            for formula in whole.parts() if whole else ():
+                reads[name].update(formula.names)
+        return reads
+
     def parts_behind(self, *names: str) -> set[str]:
-        """Some models, steps or rules, with every input, table, model and step that they read, directly or not."""
-        found: set[str] = set()
-        seen: set[Formula] = set()
-        waiting = [Formula("named", "", value=name) for name in names]
-        while waiting:
-            if (formula := waiting.pop()) not in seen:
-                seen.add(formula)
-                waiting += formula.args
-                found.update(path.partition(".")[0] for path in formula.inputs)
-                if formula.op in ("lookup", "found"):
-                    found.add(formula.value[0])
-                elif formula.op == "named" and (part := self.space.definitions.get(formula.value)):
-                    found.update(filter(None, (part.name, part.each)))
-                    waiting += filter(None, [self.space.results[part.name]])
-        return found
+        """Some models, steps or rules, with everything that they read, directly or not."""
+        return behind(names, self.reads)
 
     def has_leading_zeros(self, path: str) -> bool:
         """Whether a number sent for a text input may be a code that has lost its zeros."""
@@ -110,7 +104,9 @@ class Analysis:
                 self._check_identifier(part.name, path)
                 if part.name in self._paths:
                     first = self._paths[part.name]
-                    self.faults.append(NameFault(f"{path}.name", f"{part.name} is taken by {first}", taken_by=first))
+                    self.faults.append(
+                        Fault(f"{path}.name", f"{part.name} is taken by {first}", "name_taken", part.name, first)
+                    )
                 self._paths[part.name] = path
                 for inner in ("fields", "keys", "columns"):
                     for number, item in enumerate(getattr(part, inner, ())):
@@ -141,16 +137,17 @@ class Analysis:
                         waiting[needed] = None
                         continue
                     circle = [*waiting][[*waiting].index(needed) :]
-                    self.faults.append(
-                        Fault(self._paths[needed], f"depends on itself: {' -> '.join(circle)} -> {needed}")
-                    )
+                    cause = f"depends on itself: {' -> '.join(circle)} -> {needed}"
+                    self.faults.append(Fault(self._paths[needed], cause, "circle", needed))
                     results[name] = None
                 del waiting[name]
 
     def _check(self, part: Definition, path: str) -> Formula | None:
         if part.each and part.each not in self.space.lists:
             hint = suggestion(part.each, self.space.lists)
-            self.faults.append(NameFault(f"{path}.each", f"{part.each} is not a list input{hint}", part.each))
+            self.faults.append(
+                Fault(f"{path}.each", f"{part.each} is not a list input{hint}", "unknown_name", part.each)
+            )
             return None
         if isinstance(part, Step):
             return self._attempt(f"{path}.formula", lambda: self.formula(part.formula, part.each))
@@ -162,7 +159,9 @@ class Analysis:
         try:
             return check()
         except ExpressionError as error:
-            self.faults.append(NameFault(path, str(error), error.unknown))
+            self.faults.append(
+                Fault(path, str(error), "unknown_name" if error.unknown else "expression", error.unknown)
+            )
         except RecursionError:
             self.faults.append(Fault(path, "is nested too deeply, counting its tables' keys; split it into steps"))
         except AlreadyReported:
@@ -241,7 +240,7 @@ class Analysis:
                         self.faults.append(Fault(place, f"{cause}; use one spelling"))
                         return levels
         for user, listed in users.items():
-            if at.input.values and user[:1] in "'\"[(" and (odd := set(listed) - set(at.input.values)):
+            if at.input.values and (path, user) in self.space.literals and (odd := set(listed) - set(at.input.values)):
                 cause = f"{path} is compared with {min(odd)!r}, which is not among its values"
                 self.faults.append(Fault(place, cause + suggestion(min(odd), at.input.values)))
         return at.input.values or levels
@@ -253,7 +252,7 @@ class Analysis:
             part, result = self.space.definitions.get(name), self.space.results.get(name)
             if not isinstance(part, Model | Step):
                 hint = suggestion(name, self.space.definitions) if name not in self._paths else ""
-                self.faults.append(NameFault(path, f"{name} is not a model or step{hint}", name))
+                self.faults.append(Fault(path, f"{name} is not a model or step{hint}", "unknown_name", name))
             elif name in RESERVED_OUTPUTS:
                 self.faults.append(Fault(path, f"an output cannot be called {name}: results have that column already"))
             elif name in seen and self.plan.outputs:
@@ -265,5 +264,9 @@ class Analysis:
             seen.add(name)
 
 
-def analyse(plan: Plan) -> Analysis:
-    return Analysis(plan)
+def behind(names: Iterable[str], reads: Mapping[str, set[str]]) -> set[str]:
+    pending = list(found := set(names))
+    while pending:
+        pending += (fresh := reads.get(pending.pop(), set()) - found)
+        found |= fresh
+    return found

@@ -6,25 +6,25 @@ from contextlib import suppress
 from typing import Any
 
 from rating_engine.errors import Fault
-from rating_engine.plan.faults import capped, shown
-from rating_engine.plan.input_checks import read_cell
-from rating_engine.plan.schema import Input, Key, Plan, Table
-from rating_engine.plan.table_cells import Span, described, read_cells, rows_by, slices, title
+from rating_engine.plan.checks.inputs import read_cell
+from rating_engine.plan.checks.table_cells import Span, described, read_cells, rows_by, slices, title
+from rating_engine.plan.schema import Input, Key, PlanFields, Table
 from rating_engine.plan.values import Interval, spell, spell_ordinal
+from rating_engine.plan.wording import capped, shown
 
 MAX_GAPS_PER_TABLE = 20
 _EFFORT_PER_ROW = 60
 _LEAST_EFFORT = 1_000_000
 
 
-def table_gaps(plan: Plan) -> list[Fault]:
+def table_gaps(plan: PlanFields) -> list[Fault]:
     """The holes in a checked plan's tables: between ranges, in a grid of keys, and within what the inputs accept."""
     inputs = {field.name: field for declared in plan.inputs for field in declared.fields}
     inputs |= {declared.name: declared for declared in plan.inputs}
     gaps = []
     for index, table in enumerate(plan.tables):
         path = f"tables[{index}]"
-        found = (Fault(path, f"{title(table)} {gap}") for gap in _Search(table, inputs).run())
+        found = (Fault(path, f"{title(table)} {gap}", "gap", table.name) for gap in _Search(table, inputs).run())
         gaps += capped(found, path, MAX_GAPS_PER_TABLE)
     return gaps
 

@@ -1,26 +1,59 @@
 """Formulas that are valid, but do not say what they seem to."""
 
+import ast
+import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
-from rating_engine.plan.analysis import Analysis
-from rating_engine.plan.expressions import percent_slip
-from rating_engine.plan.formula import Formula
-from rating_engine.plan.schema import Plan
-from rating_engine.plan.strict.finding import Finding
-from rating_engine.plan.strict.readings import Reading, expressions, parts
+from rating_engine.errors import Fault
+from rating_engine.plan.checks.strict.readings import Reading, expressions
+from rating_engine.plan.expressions.analysis import Analysis
+from rating_engine.plan.expressions.formula import Formula
+from rating_engine.plan.expressions.syntax import percent_slip
+from rating_engine.plan.schema import PlanFields
+
+_ENDS_IN_DIGITS = re.compile(r"(?<![\w.])[0-9]+$")
+_STARTS_WITH_DIGITS = re.compile(r"[0-9]+")
 
 
-def percentages(plan: Plan) -> Iterator[Finding]:
-    """`x * 10% + fee` is a remainder."""
+def misread_numbers(plan: PlanFields) -> Iterator[Fault]:
+    """`x * 10% + fee` is a remainder, and `min(x, 1,500)` is the least of x, 1 and 500."""
     texts = {written.path: written.text for written in expressions(plan)}
     for t, table in enumerate(plan.tables):
         texts |= {f"tables[{t}].keys[{k}].of": key.of for k, key in enumerate(table.keys)}
     for path, text in texts.items():
-        if cause := percent_slip(text):
-            yield Finding("percent", path, cause)
+        if cause := percent_slip(text) or _comma_in_number(text):
+            yield Fault(path, cause, "formula_slip")
 
 
-def loops_that_miss_their_item(analysis: Analysis, readings: Sequence[Reading]) -> Iterator[Finding]:
+def _comma_in_number(formula: str) -> str:
+    """Why a comma between two digits is probably not meant to part two values, if it is not."""
+    if not re.search(r"[0-9],[0-9]", formula):
+        return ""
+    source = f"({formula}\n)"
+    for node in ast.walk(ast.parse(source)):
+        match node:
+            case ast.Call(ast.Name("min" | "max"), items):
+                gathers = True
+            case ast.List(items) | ast.Tuple(items):
+                gathers = False
+            case _:
+                continue
+        pairs = list(pairwise(items))
+        tight = [(a, b) for a, b in pairs if (a.end_lineno, a.end_col_offset) == (b.lineno, b.col_offset - 1)]
+        for a, b in tight:
+            left = _ENDS_IN_DIGITS.search(ast.get_source_segment(source, a) or "")
+            right = _STARTS_WITH_DIGITS.match(ast.get_source_segment(source, b) or "")
+            # Only a list that is written without spaces throughout, such as [250,500], is clearly a list.
+            if left and right and (gathers or len(tight) < len(pairs) or right[0].startswith("00")):
+                return (
+                    f"{left[0]},{right[0]} would be read as two numbers: write a number without commas, "
+                    "or put a space after a comma that parts two"
+                )
+    return ""
+
+
+def loops_that_miss_their_item(analysis: Analysis, readings: Sequence[Reading]) -> Iterator[Fault]:
     """In a loop, a bare name and a table's own key are read outside it, even if the item has a field of that name."""
     space = analysis.space
     own_keys = set(space.checked.values())
@@ -30,7 +63,7 @@ def loops_that_miss_their_item(analysis: Analysis, readings: Sequence[Reading]) 
         fields |= {name for name, part in space.definitions.items() if part.each == items}
         body, condition = loop.args
         for whole in (body, *condition.args):
-            inside = list(parts(whole, stop_at=("over",)))  # a table's key may hold a loop of its own
+            inside = list(whole.parts(stop_at=("over",)))  # a table's key may hold a loop of its own
             reads_item = any(part.in_loop for part in inside)
             # The least or greatest of something that is the same for every item is never what was wanted.
             is_pointless = whole is body and not reads_item and function in ("min", "max", "mean")
@@ -49,12 +82,12 @@ def loops_that_miss_their_item(analysis: Analysis, readings: Sequence[Reading]) 
                     f"in the loop over {items}, {name} is not the item's {name}; write x.{name} for x in {items}, "
                     f"or give the other {name} a step of its own"
                 )
-            yield from (Finding("loop", written.path, cause) for cause in causes)
+            yield from (Fault(written.path, cause, "formula_slip") for cause in causes)
 
 
 def _outer_name(formula: Formula, fields: set[str], in_keys: bool = True) -> str:
     """A name that is read from outside the loop, though the loop's item has one like it."""
-    for part in parts(formula, stop_at=("over",) if in_keys else ("over", "lookup", "found")):
+    for part in formula.parts(stop_at=("over",) if in_keys else ("over", "lookup", "found")):
         if part.op in ("input", "named") and not part.in_loop and (name := part.value.rpartition(".")[2]) in fields:
             return str(name)
     return ""

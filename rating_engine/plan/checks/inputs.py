@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from rating_engine.errors import Fault
-from rating_engine.plan.faults import repeats, shown
 from rating_engine.plan.schema import Input
 from rating_engine.plan.values import TYPE_NAMES, is_missing, read_ordinal, spell, text_length
+from rating_engine.plan.wording import repeats, shown
 
 _NOT_FOR_TYPE = {
     "list": ("min", "max", "values", "default", "fitted_min", "fitted_max", "length"),

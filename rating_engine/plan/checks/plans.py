@@ -7,21 +7,21 @@ from itertools import chain
 from typing import Any
 
 from rating_engine.errors import Fault, PlanError
-from rating_engine.plan.analysis import Analysis, analyse
-from rating_engine.plan.faults import capped, shown
-from rating_engine.plan.input_checks import input_faults
-from rating_engine.plan.model_checks import model_faults
-from rating_engine.plan.schema import FORMAT_VERSION, Plan
-from rating_engine.plan.table_checks import table_faults
+from rating_engine.plan.checks.inputs import input_faults
+from rating_engine.plan.checks.models import model_faults
+from rating_engine.plan.checks.tables import table_faults
+from rating_engine.plan.expressions.analysis import Analysis
+from rating_engine.plan.schema import FORMAT_VERSION, PlanFields
 from rating_engine.plan.values import read_date
+from rating_engine.plan.wording import capped, shown
 
 _LABEL = re.compile(r"\w(?:[\w .+-]{0,98}\w)?")
 
 # A plan is usually read and then loaded, or built and then saved. Plans are immutable, so one check serves both.
-_last_passed: tuple[Plan, Analysis] | None = None
+_last_passed: tuple[PlanFields, Analysis] | None = None
 
 
-def check_plan(plan: Plan) -> Analysis:
+def check_plan(plan: PlanFields) -> Analysis:
     """The analysis of a sound plan. A PlanError lists all the faults of any other."""
     global _last_passed
     if (last := _last_passed) and last[0] is plan:
@@ -35,7 +35,7 @@ def check_plan(plan: Plan) -> Analysis:
     return analysis
 
 
-def find_faults(plan: Plan) -> tuple[list[Fault], Analysis]:
+def find_faults(plan: PlanFields) -> tuple[list[Fault], Analysis]:
     """The faults of structure, and the analysis that holds those of names and types."""
     faults = chain(
         _heading_faults(plan),
@@ -44,7 +44,7 @@ def find_faults(plan: Plan) -> tuple[list[Fault], Analysis]:
         model_faults(plan),
         _result_faults(plan),
     )
-    return capped(faults), analyse(plan)
+    return capped(faults), Analysis(plan)
 
 
 def newer_format(version: Any) -> Fault | None:
@@ -52,10 +52,10 @@ def newer_format(version: Any) -> Fault | None:
     if not isinstance(version, int) or version <= FORMAT_VERSION:
         return None
     message = f"is {shown(version)}, but this release reads up to format version {FORMAT_VERSION}"
-    return Fault("format_version", f"{message}; upgrade rating-engine to use this plan")
+    return Fault("format_version", f"{message}; upgrade rating-engine to use this plan", "newer_format")
 
 
-def _heading_faults(plan: Plan) -> Iterator[Fault]:
+def _heading_faults(plan: PlanFields) -> Iterator[Fault]:
     if plan.format_version < 1:
         yield Fault("format_version", "must be at least 1")
     for field, label in (("name", plan.name), ("version", plan.version or "none")):
@@ -83,7 +83,7 @@ def _is_date(text: str) -> bool:
         return False
 
 
-def _result_faults(plan: Plan) -> Iterator[Fault]:
+def _result_faults(plan: PlanFields) -> Iterator[Fault]:
     outputs = set(plan.output_names)
     if not outputs:
         yield Fault("outputs", "the plan has nothing to output: give it a model or a step")

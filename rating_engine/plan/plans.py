@@ -1,4 +1,4 @@
-"""Reading and saving plans, as JSON or protobuf."""
+"""A whole plan: reading it, saving it and hashing it."""
 
 import os
 from collections.abc import Mapping
@@ -7,18 +7,48 @@ from typing import TYPE_CHECKING, Any
 
 from rating_engine.atomic import atomic_path
 from rating_engine.errors import Fault, PlanError
-from rating_engine.plan.checks import check_plan
-from rating_engine.plan.document import from_document, to_document
-from rating_engine.plan.hashing import digest
-from rating_engine.plan.json_form import NotTextError, read_json, write_json
+from rating_engine.plan.checks.plans import check_plan
+from rating_engine.plan.files.document import from_document, to_document
+from rating_engine.plan.files.hashing import digest
+from rating_engine.plan.files.json_form import NotTextError, read_json, write_json
 from rating_engine.plan.limits import MAX_FILE_BYTES
-from rating_engine.plan.schema import Plan
+from rating_engine.plan.schema import PlanFields
+from rating_engine.plan.summary import summary_html
 
 if TYPE_CHECKING:
     from rating_engine.generated import plan_pb2
 
 SUFFIXES = (".json", ".pb")
 _TOO_LARGE = f"is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB for a plan"
+
+
+class Plan(PlanFields):
+    @property
+    def content_hash(self) -> str:
+        """64 hexadecimal digits that depend on what the plan says, and not on its file's form or layout."""
+        return digest(to_document(self))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Checks the plan, then writes it atomically: protobuf for `.pb`, JSON for `.json`."""
+        suffix = Path(path).suffix.lower()
+        if suffix not in SUFFIXES:
+            raise _file_error(path, "a plan's file name must end in .json or .pb")
+        check_plan(self)
+        try:
+            data = (
+                write_json(to_document(self))
+                if suffix == ".json"
+                else to_message(self).SerializeToString(deterministic=True)
+            )
+        except UnicodeError:
+            raise _file_error(path, "the plan holds half of a Unicode character, which no file can") from None
+        if len(data) > MAX_FILE_BYTES:
+            raise _file_error(path, _TOO_LARGE)
+        with atomic_path(path) as temporary:
+            temporary.write_bytes(data)
+
+    def _repr_html_(self) -> str:
+        return summary_html(self)
 
 
 def read_plan(path: str | os.PathLike[str]) -> Plan:
@@ -38,7 +68,7 @@ def read_document(path: str | os.PathLike[str]) -> dict[str, Any]:
             raise ValueError("is empty")
         if Path(path).suffix.lower() != ".pb":
             return read_json(data)
-        from rating_engine.plan.binary_form import read_binary
+        from rating_engine.plan.files.binary_form import read_binary
 
         return read_binary(data)
     except OSError as error:
@@ -51,29 +81,9 @@ def read_document(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 def parse_plan(document: Mapping[str, Any]) -> Plan:
     """The checked plan with these fields. A PlanError lists all of its faults."""
-    plan = from_document(document)
+    plan = from_document(document, Plan)
     check_plan(plan)
     return plan
-
-
-def save_plan(plan: Plan, path: str | os.PathLike[str]) -> None:
-    """Checks the plan, then writes it atomically: protobuf for `.pb`, JSON for `.json`."""
-    suffix = Path(path).suffix.lower()
-    if suffix not in SUFFIXES:
-        raise _file_error(path, "a plan's file name must end in .json or .pb")
-    check_plan(plan)
-    try:
-        data = (
-            write_json(to_document(plan))
-            if suffix == ".json"
-            else to_message(plan).SerializeToString(deterministic=True)
-        )
-    except UnicodeError:
-        raise _file_error(path, "the plan holds half of a Unicode character, which no file can") from None
-    if len(data) > MAX_FILE_BYTES:
-        raise _file_error(path, _TOO_LARGE)
-    with atomic_path(path) as temporary:
-        temporary.write_bytes(data)
 
 
 def to_message(plan: Plan) -> "plan_pb2.Plan":
@@ -82,10 +92,5 @@ def to_message(plan: Plan) -> "plan_pb2.Plan":
     return plan_pb2.Plan(**to_document(plan))
 
 
-def content_hash(plan: Plan) -> str:
-    """64 hexadecimal digits that depend on what the plan says, and not on its file's form or layout."""
-    return digest(to_document(plan))
-
-
 def _file_error(path: str | os.PathLike[str], message: str) -> PlanError:
-    return PlanError([Fault(os.fspath(path), message)])
+    return PlanError([Fault(os.fspath(path), message, "unreadable_file")])

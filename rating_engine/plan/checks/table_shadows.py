@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import Any
 
+from rating_engine.plan.checks.table_cells import EVERYTHING, Cells, Span, rows_by, slices
 from rating_engine.plan.schema import Key
-from rating_engine.plan.table_cells import EVERYTHING, Cells, Span, rows_by, slices
 
 _EFFORT_PER_ROW = 40
 _LEAST_EFFORT = 500_000

@@ -9,20 +9,17 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from rating_engine.plan.faults import shown
-from rating_engine.plan.input_checks import read_cell
+from rating_engine.plan.checks.inputs import read_cell
 from rating_engine.plan.schema import Key, Table
-from rating_engine.plan.values import SPACES, WILDCARD, Interval, fold
+from rating_engine.plan.values import PLAIN_DECIMAL, SPACES, WILDCARD, Interval, fold, plain_numbers
+from rating_engine.plan.wording import shown
 
 Span = tuple[float, float]  # the first value inside a range, and the first past it
 Cells = Sequence[Any]  # by row: text, a float, a Span, or None for the wildcard
 EVERYTHING: Span = (-math.inf, math.inf)
 Value = TypeVar("Value", bound=Hashable)
 
-_WHOLE = "-?[0-9]{1,15}"
-_DECIMAL = rf"{_WHOLE}(?:\.[0-9]+)?"
-_PLAIN_NUMBERS = {"integer": re.compile(_WHOLE), "number": re.compile(_DECIMAL)}
-_PLAIN_RANGE = re.compile(rf"[\[(](?:{_DECIMAL}|-inf),(?:{_DECIMAL}|inf)[\])]")
+_PLAIN_RANGE = re.compile(rf"[\[(](?:{PLAIN_DECIMAL}|-inf),(?:{PLAIN_DECIMAL}|inf)[\])]")
 _ONLY_ENDS = str.maketrans("[(,)]", "     ")
 
 
@@ -58,15 +55,6 @@ def _read_plain(key: Key, cells: Sequence[str]) -> Cells | None:
     ends[past] = np.nextafter(ends[past], math.inf)
     starts, stops = (np.ceil(ends) if key.type == "integer" else ends).T
     return list(zip(starts.tolist(), stops.tolist(), strict=True)) if (starts < stops).all() else None
-
-
-def plain_numbers(texts: Sequence[str], kind: str) -> list[float] | None:
-    """Many numbers or integers at once, if all are written in plain digits."""
-    if kind not in _PLAIN_NUMBERS:
-        return None
-    digits = "".join(texts)
-    unsigned = digits.isascii() and digits.isdigit() and all(texts) and max(map(len, texts)) < 16
-    return list(map(float, texts)) if unsigned or all(map(_PLAIN_NUMBERS[kind].fullmatch, texts)) else None
 
 
 def _read(key: Key, cell: str) -> str | float | Span | None:

@@ -1,10 +1,11 @@
 """A checked expression: every name resolved and every type known."""
 
 import ast
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from rating_engine.plan.expressions import ExpressionError
+from rating_engine.plan.expressions.syntax import ExpressionError
 from rating_engine.plan.limits import MAX_PLACES
 from rating_engine.plan.schema import Input
 from rating_engine.plan.values import TYPE_NAMES
@@ -27,7 +28,7 @@ class InputAt(NamedTuple):
         return f"{self.parent.label}.{self.input.label}" if self.parent else self.input.label
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Formula:
     """One node. `op` is an operator, a function, or one of:
 
@@ -47,6 +48,7 @@ class Formula:
     rounded: bool = False
     text_inputs: tuple[str, ...] = ()  # for text: the inputs that it may come from
     text_values: tuple[str, ...] = field(default=(), repr=False)  # and the plan's own text that it may be
+    number: tuple[int] | None = None  # the same for formulas that say the same
 
     def __post_init__(self) -> None:
         self.per_item = self.per_item or any(arg.per_item for arg in self.args)
@@ -59,6 +61,23 @@ class Formula:
     @property
     def text(self) -> str:
         return ast.unparse(self.syntax) if self.syntax else self.op
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """What this node itself reads of the plan. A list stands for its fields."""
+        match self.op, self.value:
+            case ("input" | "named", path) | ("over", (_, path)) | ("lookup" | "found", (path, _)):
+                return (path.partition(".")[0],)
+        return ()
+
+    def parts(self, stop_at: tuple[str, ...] = ()) -> Iterator["Formula"]:
+        """This node and all that it holds, each once: tables that feed one another share their keys."""
+        seen, pending = {self}, [self]
+        while pending:
+            yield (part := pending.pop())
+            fresh = [arg for arg in part.args if arg not in seen and part.op not in stop_at]
+            seen.update(fresh)
+            pending += reversed(fresh)
 
     def expect(self, *types: str) -> "Formula":
         if self.type not in types:

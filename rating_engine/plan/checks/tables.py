@@ -4,21 +4,18 @@ from collections.abc import Iterator, Sequence
 
 from rating_engine.errors import Fault
 from rating_engine.plan import limits
-from rating_engine.plan.faults import capped, counted, repeated, shown
-from rating_engine.plan.input_checks import read_cell
-from rating_engine.plan.schema import Plan, Table
-from rating_engine.plan.table_cells import Cells, described, read_cells, rows_by, title
-from rating_engine.plan.table_gaps import table_gaps
-from rating_engine.plan.table_overlaps import overlapping_rows, same_rows
-from rating_engine.plan.table_shadows import shadowed_rows
-
-__all__ = ["table_faults", "table_gaps"]
+from rating_engine.plan.checks.inputs import read_cell
+from rating_engine.plan.checks.table_cells import Cells, described, read_cells, rows_by, title
+from rating_engine.plan.checks.table_overlaps import overlapping_rows, same_rows
+from rating_engine.plan.checks.table_shadows import shadowed_rows
+from rating_engine.plan.schema import PlanFields, Table
+from rating_engine.plan.wording import capped, counted, repeated, shown
 
 MAX_ROW_FAULTS = 100
 _KEY_TYPES = {"range": ("number", "integer", "date"), "prefix": ("text",), "interpolate": ("number", "integer")}
 
 
-def table_faults(plan: Plan) -> Iterator[Fault]:
+def table_faults(plan: PlanFields) -> Iterator[Fault]:
     for index, table in enumerate(plan.tables):
         path = f"tables[{index}]"
         if not table.columns:
@@ -83,9 +80,11 @@ def _row_faults(table: Table, path: str) -> Iterator[Fault]:
             if cell in causes:
                 unreadable = True
                 message = f"{title(table)}, {table.row_label(row)}: {key.name} {shown(cell)} {causes[cell]}"
-                yield Fault(f"{path}.keys[{index}].cells[{row}]", message)
+                yield Fault(f"{path}.keys[{index}].cells[{row}]", message, "table_rows", table.name)
     if not unreadable:
-        yield from (Fault(path, f"{title(table)}, {cause}") for cause in _clashes(table, cells))
+        yield from (
+            Fault(path, f"{title(table)}, {cause}", "table_rows", table.name) for cause in _clashes(table, cells)
+        )
 
 
 def _clashes(table: Table, cells: Sequence[Cells]) -> Iterator[str]:

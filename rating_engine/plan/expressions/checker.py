@@ -5,10 +5,16 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from rating_engine.plan import functions
-from rating_engine.plan.expressions import OPERATORS, ExpressionError, parse
-from rating_engine.plan.formula import NUMERIC, Formula, type_name
-from rating_engine.plan.namespace import AlreadyReported, Namespace, NotYetChecked, per_item_error, suggestion
+from rating_engine.plan.expressions import functions
+from rating_engine.plan.expressions.formula import NUMERIC, Formula, type_name
+from rating_engine.plan.expressions.namespace import (
+    AlreadyReported,
+    Namespace,
+    NotYetChecked,
+    per_item_error,
+    suggestion,
+)
+from rating_engine.plan.expressions.syntax import OPERATORS, ExpressionError, parse
 from rating_engine.plan.schema import Key, Rule, Table
 from rating_engine.plan.values import WILDCARD
 
@@ -31,6 +37,7 @@ class Checker:
     def check(self, node: ast.expr) -> Formula:
         formula = self._dispatch(node)
         formula.syntax = node
+        self.space.count(formula)
         return formula
 
     def _dispatch(self, node: ast.expr) -> Formula:
@@ -126,7 +133,7 @@ class Checker:
             if not choices or any(choice.op != "literal" for choice in choices):
                 raise ExpressionError('in takes a list of literals, as in region in ["North", "South"]')
             listed = functions.one_of("in", [left, *choices], ())
-            self.space.match(left, ast.unparse(right_node), listed.text_values)
+            self.space.match(left, ast.unparse(right_node), listed.text_values, literal=True)
             result = Formula("in", "boolean", (left,), tuple(choice.value for choice in choices))
             return result if isinstance(op, ast.In) else Formula("not", "boolean", (result,))
         right = self.check(right_node)
@@ -136,8 +143,8 @@ class Checker:
                 raise ExpressionError("text that comes from two inputs can only be compared directly, as a == b")
             same = Formula("same_text", "boolean", (left, right))
             return same if result.op == "==" else Formula("not", "boolean", (same,))
-        self.space.match(left, right.text, right.text_values)
-        self.space.match(right, left.text, left.text_values)
+        self.space.match(left, right.text, right.text_values, right.op == "literal")
+        self.space.match(right, left.text, left.text_values, left.op == "literal")
         return result
 
     def _call(self, name: str, node: ast.Call) -> Formula:

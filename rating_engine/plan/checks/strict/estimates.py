@@ -4,15 +4,15 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rating_engine.plan.faults import shown
-from rating_engine.plan.schema import Axis, Model, Plan, Term
-from rating_engine.plan.strict.finding import Finding
+from rating_engine.errors import Fault
+from rating_engine.plan.schema import Axis, Model, PlanFields, Term
 from rating_engine.plan.values import spell
+from rating_engine.plan.wording import shown
 
 _SHOWN = 10
 
 
-def levels_without_claims(plan: Plan) -> Iterator[Finding]:
+def levels_without_claims(plan: PlanFields) -> Iterator[Fault]:
     for m, model in enumerate(plan.models):
         for t, term in enumerate(model.terms):
             if count := len(term.without_claims):
@@ -20,7 +20,7 @@ def levels_without_claims(plan: Plan) -> Iterator[Finding]:
                 labels = [" × ".join(map(_label, term.axes, map(int, cell))) for cell in cells]
                 where = ", ".join(labels) + (f" and {count - _SHOWN:,} more" if count > _SHOWN else "")
                 cause = f"term {term.name} had no claims at {where}, so its estimate there ran away"
-                yield Finding("without_claims", f"models[{m}].terms[{t}]", f"{cause}; {_advice(model, term)}")
+                yield Fault(f"models[{m}].terms[{t}]", f"{cause}; {_advice(model, term)}", "without_claims")
 
 
 def _label(axis: Axis, index: int) -> str:

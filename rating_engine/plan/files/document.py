@@ -4,16 +4,17 @@ import re
 from collections.abc import Mapping
 from difflib import get_close_matches
 from itertools import chain
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from rating_engine.errors import Fault, PlanError
-from rating_engine.plan.checks import find_faults, newer_format
-from rating_engine.plan.faults import MAX_FAULTS, capped, shown
-from rating_engine.plan.schema import FORMAT_VERSION, Part, Plan
+from rating_engine.errors import Fault, FaultCode, PlanError
+from rating_engine.plan.checks.plans import find_faults, newer_format
+from rating_engine.plan.schema import FORMAT_VERSION, Part, PlanFields
+from rating_engine.plan.wording import MAX_FAULTS, capped, shown
 
+AnyPlan = TypeVar("AnyPlan", bound=PlanFields)
 Location = tuple[int | str, ...]
 
 _EXPECTED = {
@@ -52,25 +53,25 @@ _DECLARING = re.compile(
 )
 
 
-def to_document(plan: Plan) -> dict[str, Any]:
+def to_document(plan: PlanFields) -> dict[str, Any]:
     """Fields at their defaults are left out, so that adding a field to the format changes no file and no hash."""
     return plan.model_dump(exclude_defaults=True)
 
 
-def from_document(document: Mapping[str, Any]) -> Plan:
+def from_document(document: Mapping[str, Any], kind: type[AnyPlan]) -> AnyPlan:
     """The typed plan. If any field is unreadable, the PlanError also lists what is wrong with the others."""
     if not isinstance(document, Mapping):
         raise PlanError([Fault("", f"a plan must be an object, not {shown(document)}")])
     if newer := newer_format(document.get("format_version")):
         raise PlanError([newer])
     try:
-        plan = Plan.model_validate(document)
+        plan = kind.model_validate(document)
     except ValidationError as error:
         details = error.errors(include_url=False)
         others = _other_faults(document, details) if len(details) <= MAX_FAULTS else []
         raise PlanError(capped(chain(map(_fault, details), others))) from None
     if plan.format_version != document["format_version"]:
-        raise PlanError(capped(Fault(path, "needs format_version 2") for path in plan.newer_fields()))
+        raise PlanError(capped(Fault(path, "needs format_version 2", "newer_format") for path in plan.newer_fields()))
     return plan
 
 
@@ -83,7 +84,7 @@ def _path(location: Location) -> str:
 
 def _field_at(location: Location) -> tuple[type[Part], Location]:
     """The innermost part that holds a location, and the location of its field."""
-    part: type[Part] = Plan
+    part: type[Part] = PlanFields
     owner, end = part, 0
     for index, step in enumerate(location):
         if isinstance(step, str):
@@ -97,6 +98,7 @@ def _field_at(location: Location) -> tuple[type[Part], Location]:
 
 def _fault(detail: ErrorDetails) -> Fault:
     location, kind = detail["loc"], detail["type"]
+    codes: dict[str, FaultCode] = {"missing": "missing_field", "extra_forbidden": "unknown_field"}
     if kind == "missing":
         message = "is required"
     elif kind == "extra_forbidden":
@@ -109,7 +111,7 @@ def _fault(detail: ErrorDetails) -> Fault:
     else:
         expected = _EXPECTED.get(kind) or detail["msg"].removeprefix("Input should be ")
         message = f"must be {expected}, not {shown(detail['input'])}"
-    return Fault(_path(location), message)
+    return Fault(_path(location), message, codes.get(kind, "wrong_type"), str(location[-1])[:100] if location else "")
 
 
 def _other_faults(document: Mapping[str, Any], details: list[ErrorDetails]) -> list[Fault]:
@@ -118,7 +120,7 @@ def _other_faults(document: Mapping[str, Any], details: list[ErrorDetails]) -> l
     try:
         for owner, location in sorted(fields, key=lambda field: -len(field[1])):
             document = _without(document, location, owner)
-        plan = Plan.model_validate(document)
+        plan = PlanFields.model_validate(document)
     except (ValidationError, TypeError, LookupError):
         return []
     unreadable = [_path(location) for owner, location in fields if location[-1] in owner.model_fields]

@@ -1,0 +1,1 @@
+"""The JSON and protobuf forms of a plan, and its content hash."""
