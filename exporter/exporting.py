@@ -55,6 +55,8 @@ def export(
     if package in POSITIONAL:
         options["beside"] = [str(part) for part in (exposure, offset) if isinstance(part, str)]
         options["beside"] += re.findall(r"\w+", str(offset or ""))
+    if package == "sklearn":
+        options["given"] = data
     read = import_module(f"exporter.sources.{SOURCES[package]}").read
     if unknown := sorted(options.keys() - inspect.signature(read).parameters.keys()):
         hint = nearest_hint(unknown[0], [*inspect.signature(export).parameters, *inspect.signature(read).parameters])

@@ -21,7 +21,7 @@ from rating_engine.plan.schema import Axis, Input, Plan
 from rating_engine.plan.values import spell
 
 _CONTEXTS = 16  # rows on which each edge is tried, since an interaction may not jump there on all of them
-_REACH = 1e-5  # of a column's largest value: rounding moves no edge further
+_REACH = 100  # last digits of a column's largest value: rounding moves no edge further
 
 
 class Edge(NamedTuple):
@@ -145,6 +145,7 @@ class _EdgeSearch:
         self.column = self.inputs.column(*names(of))
         self.dtype: Any = narrow_type(self.inputs.data[self.column])
         held = self.inputs.data[self.column].to_numpy(float, na_value=np.nan)
+        self.limit = float(np.finfo(self.dtype).max)
         self.held = held[np.isfinite(held)]
 
     def moved(self, edges: Sequence[Edge]) -> tuple[dict[Edge, float], pd.DataFrame]:
@@ -165,7 +166,7 @@ class _EdgeSearch:
 
     def _in_plan(self, edges: Sequence[Edge]) -> tuple[list[Edge], Any]:
         """The edges that the expression passes, each with the first rank on its far side."""
-        low, high, limit = self.held.min(), self.held.max(), float(np.finfo(self.dtype).max)
+        low, high, limit = self.held.min(), self.held.max(), self.limit
         reach = (high - low) + abs(low) + abs(high) + 1
         around = reach * np.logspace(-7, 3, 31)
         grid = np.unique(
@@ -191,8 +192,8 @@ class _EdgeSearch:
     def _run_of_disagreements(self, ranks: Any, side: int) -> Any:
         """How many floats in a row the library prices otherwise; 0 if they are too many to be down to rounding."""
         values = self._values(ranks).astype(float)
-        reach = _REACH * np.maximum(np.abs(self.held).max(), np.abs(values))
-        limits = np.maximum(np.abs(self._ranks(values + side * reach) - ranks), 2)
+        reach = _REACH * float(np.finfo(self.dtype).eps) * np.maximum(np.abs(self.held).max(), np.abs(values))
+        limits = np.maximum(np.abs(self._ranks(np.clip(values + side * reach, -self.limit, self.limit)) - ranks), 2)
         lengths, going = np.ones(len(ranks), int), np.ones(len(ranks), bool)
         while (active := np.flatnonzero(going & (lengths < 2 * limits))).size:
             going[active] = ~self._agrees(ranks[active] + side * lengths[active])

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import sklearn
 from sklearn import linear_model
 from sklearn.base import is_regressor
@@ -12,7 +14,7 @@ from sklearn.pipeline import Pipeline
 
 from exporter.errors import ExportError
 from exporter.recovery.fitted import Evidence, Fitted
-from exporter.recovery.inputs import Inputs
+from exporter.recovery.inputs import Inputs, narrow_type
 from exporter.sources.columns import feature_columns
 from exporter.sources.sklearn.pipelines import follow
 from exporter.sources.sklearn.tracing import Trace
@@ -28,8 +30,13 @@ FAMILIES = {
 
 
 def read(
-    fitted: Any, data: pd.DataFrame, features: Sequence[Hashable] | None = None, beside: Sequence[Hashable] = ()
+    fitted: Any,
+    data: pd.DataFrame,
+    features: Sequence[Hashable] | None = None,
+    beside: Sequence[Hashable] = (),
+    given: Any = None,
 ) -> Fitted:
+    """`given` is the data before it was made a pandas frame."""
     fitted = getattr(fitted, "best_estimator_", fitted)
     steps, model = _steps(fitted)
     link, source = _family(model)
@@ -55,8 +62,8 @@ def read(
 
     def predict(frame: pd.DataFrame, offsets: Any) -> Any:
         rows = _with_own_nulls(frame.reindex(columns=columns), data)
-        given = rows if names is not None else rows.to_numpy()
-        mean = fitted.predict_proba(given)[:, 1] if link == "logit" else np.ravel(fitted.predict(given))
+        rows = rows.to_numpy() if names is None else _as_given(rows, given)
+        mean = fitted.predict_proba(rows)[:, 1] if link == "logit" else np.ravel(fitted.predict(rows))
         return mean * np.exp(offsets)
 
     return Fitted(
@@ -115,6 +122,15 @@ def _family(model: Any) -> tuple[Link, Source]:
     source = source.replace(family=family, variance_power=float(power or model.power))
     # Tweedie's link="auto" is the identity at its default power, so only the fitted loss can say.
     return "log" if type(model._base_loss.link).__name__ == "LogLink" else "identity", source
+
+
+def _as_given(rows: pd.DataFrame, given: Any) -> Any:
+    """The library works on pandas' float32 as it is, but widens that of Polars and Arrow, which changes its bands."""
+    if not any(narrow_type(values) for _, values in rows.items()):
+        return rows
+    if isinstance(given, pl.DataFrame):
+        return pl.from_pandas(rows)
+    return pa.Table.from_pandas(rows, preserve_index=False) if isinstance(given, pa.Table) else rows
 
 
 def _with_own_nulls(rows: pd.DataFrame, data: pd.DataFrame) -> pd.DataFrame:

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
@@ -70,6 +72,27 @@ def test_a_sample_is_enough_to_place_every_edge(seed):
     data = loans(seed)
     fitted = make_pipeline(steps.StandardScaler(), bins(7 + seed), PoissonRegressor(alpha=1e-3))
     assert_bands_agree(fitted.fit(data[FEATURES], data.n), data.head(5))
+
+
+@pytest.mark.filterwarnings("ignore:Bins whose width")
+@pytest.mark.parametrize(
+    "held_as",
+    [
+        pl.from_pandas,
+        pa.table,
+        pd.DataFrame.to_numpy,
+        lambda rows: rows.astype("Float32"),
+        lambda rows: rows.astype("f2"),
+    ],
+    ids=["Polars", "Arrow", "a matrix", "nullable", "float16"],
+)
+def test_the_bands_are_those_of_the_frame_as_it_was_given(held_as):
+    data = loans()
+    given = held_as(data[FEATURES])
+    fitted = make_pipeline(steps.StandardScaler(), bins(), PoissonRegressor(alpha=1e-3)).fit(given, data.n)
+    plan = exporter.export(fitted, given, quiet=True)
+    rows = as_printed(data[FEATURES]).set_axis([declared.label for declared in plan.inputs], axis=1)
+    assert_same_prices(plan, rows, fitted.predict(given), rtol=2e-5)
 
 
 @pytest.mark.parametrize(
