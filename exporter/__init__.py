@@ -11,11 +11,11 @@ if TYPE_CHECKING:
     from exporter.combining import combine
     from exporter.exporting import export
     from exporter.reading import read
-    from exporter.review.differences import diff
-    from exporter.review.impacts import impact
-    from exporter.review.manuals import manual
+    from exporter.review.diff import diff
+    from exporter.review.impact import impact
+    from exporter.review.manual import manual
     from exporter.review.relativities import relativity
-    from exporter.review.reporting import report
+    from exporter.review.report import report
     from exporter.shaping.banding import band
     from exporter.shaping.buhlmann import buhlmann_straub, credibility_weight
     from exporter.shaping.classical import minimum_bias, sequential_analysis
@@ -68,11 +68,11 @@ _find = lazy_names(
         "rebalance": "shaping.rebalancing",
         "minimum_bias": "shaping.classical",
         "sequential_analysis": "shaping.classical",
-        "report": "review.reporting",
-        "manual": "review.manuals",
+        "report": "review.report",
+        "manual": "review.manual",
         "relativity": "review.relativities",
-        "diff": "review.differences",
-        "impact": "review.impacts",
+        "diff": "review.diff",
+        "impact": "review.impact",
     },
 )
 

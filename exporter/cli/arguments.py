@@ -1,21 +1,18 @@
-"""The arguments that the shaping and review commands share, and how a shaped plan is written."""
+"""The arguments that the shaping and review commands share."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from rating_engine.batch.options import BookOptions
 from rating_engine.cli.group import CouldNotRun, printable
 
 if TYPE_CHECKING:
-    from rating_engine.plan.schema import Plan
+    from exporter.analysis.books import BookFile
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 plan_argument = click.argument("plan", type=FILE)
-plan_output = click.option("-o", "--output", type=FILE, required=True, help="The plan to write, .json or .pb.")
-actual_option = click.option(
-    "--actual", metavar="COLUMN", required=True, help="Each row's total claims or losses: not a rate."
-)
 
 
 class Numbers(click.ParamType[list[float]]):
@@ -40,7 +37,7 @@ def protect_sources(output: Path, *sources: Path | str | None) -> None:
             raise CouldNotRun(printable(f"{output} is also being read; choose another file with -o"))
 
 
-def write_shaped(plan: "Plan", output: Path, *sources: Path | str | None) -> None:
-    protect_sources(output, *sources)
-    plan.save(output)
-    click.echo(printable(f"{plan.history[-1].description}\nWrote {output}"))
+def book_file(book: str | None, reading: BookOptions) -> "BookFile | None":
+    from exporter.analysis.books import BookFile
+
+    return BookFile(book, reading) if book else None

@@ -11,16 +11,9 @@ from rating_engine.cli.group import CommandGroup, CouldNotRun
 COMMANDS = {
     "convert": "exporter.cli.convert",
     "build": "exporter.cli.build",
-    "smooth": "exporter.cli.smooth",
-    "band": "exporter.cli.band",
-    "credibility": "exporter.cli.credibility",
-    **dict.fromkeys(("group", "override", "cap", "rebase"), "exporter.cli.selections"),
-    "rebalance": "exporter.cli.rebalance",
-    **dict.fromkeys(("minimum-bias", "sequential-analysis"), "exporter.cli.classical"),
-    "report": "exporter.cli.report",
-    "manual": "exporter.cli.manual",
-    "diff": "exporter.cli.diff",
-    "impact": "exporter.cli.impact",
+    **dict.fromkeys(("smooth", "band", "credibility", "group", "override", "cap", "rebase"), "exporter.cli.shaping"),
+    **dict.fromkeys(("rebalance", "minimum-bias", "sequential-analysis"), "exporter.cli.shaping"),
+    **dict.fromkeys(("report", "manual", "diff", "impact"), "exporter.cli.review"),
 }
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from exporter.shaping.terms import listed
+from exporter.analysis.plans import listed
 from rating_engine.plan.schema import Column, Input, Plan, Table
 from rating_engine.plan.values import spell, spell_ordinal
 
@@ -43,27 +43,13 @@ class Listing:
 def input_listing(plan: Plan) -> Listing:
     def row(each: Input, prefix: str = "") -> list[str]:
         def ends(low: float | None, high: float | None) -> str:
-            first, last = (None if end is None else spell_ordinal(end, each.type) for end in (low, high))
-            return (
-                f"{first} to {last}"
-                if first and last
-                else f"from {first}"
-                if first
-                else f"up to {last}"
-                if last
-                else ""
-            )
+            spelled = [spell_ordinal(end, each.type) for end in (low, high) if end is not None]
+            return f"{'up to' if low is None else 'from'} {spelled[0]}" if len(spelled) == 1 else " to ".join(spelled)
 
         absent = "refused" if each.required else "allowed" if each.default is None else f"taken as {each.default}"
         allowed = listed(list(each.values)) if each.values else ends(each.min, each.max)
-        return [
-            prefix + each.label,
-            each.type,
-            allowed,
-            ends(each.fitted_min, each.fitted_max),
-            absent,
-            each.description,
-        ]
+        fitted = ends(each.fitted_min, each.fitted_max)
+        return [prefix + each.label, each.type, allowed, fitted, absent, each.description]
 
     rows = [line for each in plan.inputs for line in (row(each), *(row(f, f"{each.label}.") for f in each.fields))]
     return Listing(["Input", "Type", "Allowed", "Fitted on", "If missing", "Description"], rows).without_empty_columns()

@@ -5,14 +5,11 @@ from math import exp
 from typing import Any
 
 import rating_engine
+from exporter.analysis.plans import PlanOrPath, listed, parts_by_name, trimmed_plan, unused_prefix
+from exporter.analysis.terms import PlacedTerm, find_term, require_log_link
 from exporter.errors import ExportError
-from exporter.shaping.excerpts import excerpt, parts_by_name, words_read
-from exporter.shaping.probes import effect_probe
-from exporter.shaping.terms import PlacedTerm, PlanOrPath, as_plan, find_term, listed, require_log_link
-from rating_engine.plan.analysis import Analysis
-from rating_engine.plan.checks import check_plan
 from rating_engine.plan.expressions import names
-from rating_engine.plan.schema import Input, Plan, Table
+from rating_engine.plan.schema import Input, Model, Table
 
 
 def relativity(plan: PlanOrPath, term: str, a: Any, b: Any) -> float:
@@ -21,14 +18,12 @@ def relativity(plan: PlanOrPath, term: str, a: Any, b: Any) -> float:
     Each is a value of the variable that the term reads: a density for a term over `log(density)`. A term that reads
     several takes a tuple in the order of its axes, or a dict by name.
     """
-    analysis = check_plan(plan := as_plan(plan))
-    placed = find_term(plan, analysis, term)
+    placed = find_term(plan, term)
     require_log_link(placed.model, "a relativity")
-    variables = _variables(plan, analysis, placed)
+    plan, variables = placed.analysis.plan, _variables(placed)
+    alone = Model(name=unused_prefix(plan), link="identity", terms=(placed.term,))
     lists = [each for each in plan.inputs if each.type == "list"]
-    own = plan.replace(inputs=(*lists, *variables), models=(), steps=())
-    probe = excerpt(own, [effect_probe(placed.model.replace(each=""), placed.term)])
-    engine = rating_engine.load(probe)
+    engine = rating_engine.load(trimmed_plan([*lists, *variables, *plan.tables, alone], [alone.name]))
 
     def effect(value: Any) -> float:
         if isinstance(value, Mapping):
@@ -40,26 +35,27 @@ def relativity(plan: PlanOrPath, term: str, a: Any, b: Any) -> float:
                 wanted = listed([each.label for each in variables])
                 raise ExportError(f"{value!r} does not give one value for each of {wanted} in term {placed.name!r}")
             policy = {each.label: given for each, given in zip(variables, values, strict=True)}
-        return float(engine.quote(policy)[probe.outputs[0]])
+        return float(engine.quote(policy)[alone.name])
 
     return exp(effect(a) - effect(b))
 
 
-def _variables(plan: Plan, analysis: Analysis, placed: PlacedTerm) -> list[Input]:
+def _variables(placed: PlacedTerm) -> list[Input]:
     """An input for each name that the term reads. A step, or a list item's field, is given directly."""
-    parts = parts_by_name(plan)
+    parts = parts_by_name(placed.analysis.plan)
     if isinstance(items := parts.get(placed.model.each), Input):
         parts |= {field.name: field for field in items.fields}
     read: list[str] = []
     for axis in placed.term.axes:
         for name in sorted(names(axis.of), key=axis.of.find):
             part = parts[name]
-            read += sorted(words_read(part) & parts.keys()) if isinstance(part, Table) else [name]
+            keys = [key.of or key.name for key in part.keys] if isinstance(part, Table) else [name]
+            read += sorted({each for key in keys for each in names(key)} & parts.keys())
     variables = []
     for name in dict.fromkeys(read):
         part = parts[name]
         if not isinstance(part, Input | Table):
-            kind: Any = analysis.type_of(name, placed.model.each)
+            kind: Any = placed.analysis.type_of(name, placed.model.each)
             variables.append(Input(name=name, type=kind))
         elif isinstance(part, Input) and part.type != "list":
             variables.append(part)

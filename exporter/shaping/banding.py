@@ -6,14 +6,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.polynomial import chebyshev
 
+from exporter.analysis.bases import Floats, basis_matrix, curves, is_curve, knots_of, meets, variable_of
+from exporter.analysis.plans import PlanOrPath
+from exporter.analysis.ranges import known_range
+from exporter.analysis.terms import MARKS, PlacedTerm, find_term, scale_name
 from exporter.errors import ExportError
-from exporter.shaping.bases import basis_matrix, curves, meets
-from exporter.shaping.probes import known_range
-from exporter.shaping.revision import revise, with_model, with_term
-from exporter.shaping.terms import MARKS, Floats, PlanOrPath, as_plan, find_term, is_curve, scale_name
-from exporter.shaping.variables import knots_of, variable_of
-from rating_engine.plan.checks import check_plan
-from rating_engine.plan.schema import Axis, Bins, Model, Plan
+from exporter.shaping.revision import revise_term
+from rating_engine.plan.schema import Axis, Bins, Plan
 
 GRID_STEPS = 20_000  # edges lie on a round grid of at least this many steps
 MOST_VALUES = 50_000_000
@@ -33,8 +32,7 @@ def band(
     """
     if not 0 < error < math.inf:
         raise ExportError(f"the error must be above 0, such as 0.01 for 1%, not {error!r}")
-    plan = as_plan(plan)
-    placed = find_term(plan, check_plan(plan), term)
+    placed = find_term(plan, term)
     model, axes, coefficients = placed.model, list(placed.term.axes), placed.coefficients
     if placed.is_table:
         raise ExportError(f"term {placed.name!r} is already a table")
@@ -46,11 +44,10 @@ def band(
 
     grids = {}
     for index, axis in curved.items():
-        ends = between.get(placed.variables[index], _own_range(plan, model, axis))
+        ends = between.get(placed.variables[index], _own_range(placed, axis))
         if ends is None or len(ends) != 2 or not -math.inf < ends[0] < ends[1] < math.inf:
-            raise ExportError(
-                f"give the range of {placed.variables[index]} to band as `between`: a lower number, then a higher"
-            )
+            variable = placed.variables[index]
+            raise ExportError(f"give the range of {variable} to band as `between`: a lower number, then a higher")
         grids[index] = _Grid(axis, float(ends[0]), float(ends[1]), whole=placed.kinds[index] == "integer")
 
     tolerance = (math.log1p(error) if model.link == "log" else error) * (1 - 1e-9) / len(grids)
@@ -74,17 +71,17 @@ def band(
     )
     bound = f"{error * 100:g}%" if model.link == "log" else f"{error:g}"
     description = f"Banded {placed.name} into {extents}, each {scale_name(model)} within {bound} of the curve's."
-    return revise(plan, with_model(plan, with_term(model, banded)), "band", description)
+    return revise_term(placed, banded, "band", description)
 
 
-def _own_range(plan: Plan, model: Model, axis: Axis) -> Sequence[float] | None:
+def _own_range(placed: PlacedTerm, axis: Axis) -> Sequence[float] | None:
     """The input's limits, or its fitted range, or the spline's domain; less any values that the curve refuses."""
-    ranges = (known_range(plan, check_plan(plan), model, axis, fitted=each) for each in (False, True))
+    ranges = (known_range(placed, axis, fitted=each) for each in (False, True))
     limits, fitted = (ends if np.isfinite(ends).all() else None for ends in ranges)
     if not axis.bspline:
         return limits or fitted
     start, *_, stop = knots_of(axis)
-    if variable_of(axis).function:  # undoing the function may have rounded outwards
+    if variable_of(axis).function:  # the inverse of a logarithm or root may round to just outside the domain
         start, stop = start + abs(start) * 1e-14, stop - abs(stop) * 1e-14
     low, high = limits or fitted or (start, stop)
     if np.isnan(curves(axis, np.zeros((axis.size, 1)), np.array([low]))).any():

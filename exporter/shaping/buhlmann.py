@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from exporter.analysis.bases import Floats
 from exporter.errors import ExportError
-from exporter.shaping.terms import Floats
 
 
 class Structure(NamedTuple):

@@ -6,14 +6,13 @@ from typing import Literal
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from exporter.analysis.bases import Codes, Floats, bin_indices, rising
+from exporter.analysis.books import Book, Data, input_for, split_levels, whole_book
+from exporter.analysis.plans import listed
+from exporter.analysis.terms import intervals
 from exporter.errors import ExportError
-from exporter.shaping.bases import curves
-from exporter.shaping.books import Book, Data, whole_book
-from exporter.shaping.experience import input_for, split_levels
 from exporter.shaping.revision import revise
-from exporter.shaping.terms import Floats, intervals, listed
 from rating_engine.plan.expressions import identifier
 from rating_engine.plan.schema import Axis, Bins, Input, Levels, Model, Plan, Source, Term
 
@@ -68,7 +67,7 @@ class _Factor:
     source: Input
     axis: Axis
     labels: list[str]
-    codes: NDArray[np.intp]
+    codes: Codes
 
 
 class _Cells:
@@ -162,13 +161,10 @@ def _factor(book: Book, source: Input, edges: Sequence[float] | None) -> _Factor
     if edges is None:
         levels, codes = split_levels(book.columns[source.label], source.type)
         return _Factor(source, Axis(of=source.name, levels=Levels(values=tuple(levels))), levels, codes)
-    cuts = np.asarray(edges, dtype=float)
-    if len(cuts) < 2 or not np.isfinite(cuts).all() or (np.diff(cuts) <= 0).any():
-        raise ExportError(f"the edges of {source.label} must be two or more finite numbers in rising order")
-    bands = Bins(edges=tuple(cuts.tolist()), closed="left")
+    bands = Bins(edges=tuple(rising(edges, f"the edges of {source.label}")), closed="left")
     axis = Axis(of=source.name, bins=bands)
     values = book.numbers(source.label, signed=True)
-    found = curves(axis, np.arange(float(axis.size))[:, None], values)[:, 0]
+    found = bin_indices(axis, values)
     if (outside := np.isnan(found)).any():
         row = int(outside.argmax())
         raise ExportError(f"column {source.label!r}, row {row + 1}: {values[row]:g} is outside the bins")

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
+from exporter.analysis.bases import Codes, Floats
+from exporter.analysis.books import Data, input_for, split_levels, whole_book
+from exporter.analysis.experience import Experience
+from exporter.analysis.plans import PlanOrPath, as_plan, find_model, listed, parts_by_name, plan_if_path
+from exporter.analysis.terms import placed_terms, require_log_link
+from exporter.analysis.values import ValueReader
 from exporter.errors import ExportError
-from exporter.shaping.books import Data, whole_book
 from exporter.shaping.buhlmann import buhlmann_straub, credibility_weight, weight_of
-from exporter.shaping.excerpts import parts_by_name
-from exporter.shaping.experience import Experience, input_for, split_levels
-from exporter.shaping.probes import Probes, effect_probe
 from exporter.shaping.revision import revise, selected_terms, with_model, with_selections
-from exporter.shaping.terms import Floats, PlanOrPath, as_plan, find_model, listed, plan_if_path, require_log_link
 from rating_engine.plan.checks import check_plan
 from rating_engine.plan.schema import Axis, Input, Levels, Model, Plan, Term
 
@@ -45,7 +45,7 @@ def credibility(
     analysis = check_plan(plan)
     fitted = find_model(plan, model)
     require_log_link(fitted, "credibility")
-    basis = Experience(plan, analysis, fitted, exposure)
+    experience = Experience(analysis, fitted, exposure)
     parent = complement if isinstance(complement, str) else None
     if parent == variable:
         raise ExportError(f"{variable!r} cannot be its own parent group")
@@ -62,51 +62,50 @@ def credibility(
     others = tuple(term for term in fitted.terms if term.name not in redone)
     draft, borrowed = _borrow(plan, complement, others) if isinstance(complement, Plan) else (plan, ())
     # A replaced term's blanks get relativities here, but their rows say nothing of the plan's present level.
-    replaced = [term.replace(blanks=()) for term in fitted.terms if term.name in redone]
-    on_blanks = [
-        term.replace(coefficients=[float(cell in term.blanks) for cell in range(len(term.coefficients))], blanks=())
-        for term in fitted.terms
-        if term.name in redone
+    replaced = [placed for placed in placed_terms(analysis, fitted) if placed.term.name in redone]
+    versions = [
+        experience.part.replace(terms=(*others, *more))
+        for more in ([p.term.replace(blanks=()) for p in replaced], borrowed)
     ]
-    versions = [basis.part.replace(terms=(*others, *more)) for more in (replaced, borrowed)]
-    probes = Probes(draft, [*versions, effect_probe(fitted, *on_blanks)])
-    columns = [_declared(draft, name).label if _is_declared(draft, name) else name for name in (variable, parent or "")]
-    book = whole_book(data, [probes.plan, *basis.cover_plans], [actual, basis.column], columns)
-    covered, cover = basis.covered(book)
-    if cover:
-        cover.complete()
-    read = probes.read(book.policies, covered).complete()
-    weights, totals = book.weights(basis.column)[read.rows], book.numbers(actual, signed=True)[read.rows]
+    reader = ValueReader(draft, versions, (p.term.axes[0] for p in replaced), cover=experience.cover)
+    columns = [source.label if (source := _declared(draft, name)) else name for name in (variable, parent or "")]
+    book = whole_book(data, reader.plans, [actual, experience.column], columns)
+    read = reader.read(book.policies).complete()
+    priced = np.isfinite(sum((p.effects_at(read.positions) for p in replaced), np.zeros(len(read.rows))))
+    weights, totals = book.weights(experience.column)[read.rows], book.numbers(actual, signed=True)[read.rows]
     if len(unexposed := read.rows[(weights == 0) & (totals != 0)]):
         raise ExportError(f"row {unexposed[0] + 1} has claims but no exposure")
-    before, net = basis.expected(read[0], weights, totals), read[1] * (weights if basis.per_unit else 1.0)
-    experience = _Experience(totals, weights, net, k)
-    if not covered.all():
-        experience.remarks.append(f"{np.count_nonzero(~covered):,} rows without the cover are left out.")
+    before, net = (
+        experience.expected(read.results[0], weights, totals),
+        read.results[1] * (weights if experience.per_unit else 1.0),
+    )
+    blender = _Blender(totals, weights, net, k)
+    if read.uncovered:
+        blender.remarks.append(f"{read.uncovered:,} rows without the cover are left out.")
 
     draft, own = _variable(draft, book.columns[columns[0]], read.rows, analysis.levels)
     terms = [*others, *borrowed]
     if kept:
-        experience.remarks.append(f"{listed(sorted(kept))} stays as it was selected.")
+        blender.remarks.append(f"{listed(sorted(kept))} stays as it was selected.")
     elif parent:
         draft, group = _variable(draft, book.columns[columns[1]], read.rows, analysis.levels)
-        terms.append(experience.blend(group, terms))
+        terms.append(blender.blend(group, terms))
     elif isinstance(complement, Mapping):
-        terms.append(_mapped_parent(own, complement, experience, terms))
-    terms.append(experience.blend(own, terms))
+        terms.append(_mapped_parent(own, complement, blender, terms))
+    terms.append(blender.blend(own, terms))
 
-    # Relativities are to the grand mean, which the plan goes on pricing at its own overall level.
-    shift = math.log(before[read[2] == 0].sum() / net[read[2] == 0].sum())
+    # The intercept makes up for the terms that went or came, so that the plan keeps its overall level.
+    shift = math.log(before[priced].sum() / net[priced].sum())
     checks = (*fitted.checks, *(complement.models[0].checks if isinstance(complement, Plan) else ()))
     revised = fitted.replace(terms=tuple(terms), checks=checks, intercept=fitted.intercept + shift)
     if discarded := selected & redone:
         revised = with_selections(revised, selected - discarded)
-        experience.remarks.append(f"The selections in {listed(sorted(discarded))} are discarded.")
+        blender.remarks.append(f"The selections in {listed(sorted(discarded))} are discarded.")
     against = f"model {complement.name}" if isinstance(complement, Plan) else parent or "its parent group"
     description = (
         f"Credibility-weighted {fitted.name} by {variable} on {actual}, against "
-        f"{'the grand mean' if complement is None else against}. {' '.join(experience.remarks)} "
-        f"The model's total on the data moves by {experience.expected.sum() / experience.actual.sum() - 1:+.2%}."
+        f"{'the grand mean' if complement is None else against}. {' '.join(blender.remarks)} "
+        f"The model's total on the data moves by {blender.expected.sum() / blender.actual.sum() - 1:+.2%}."
     )
     return revise(plan, with_model(draft, revised), "credibility", description)
 
@@ -115,11 +114,11 @@ def credibility(
 class _Variable:
     source: Input
     levels: list[str]
-    codes: NDArray[np.intp]
+    codes: Codes
 
 
-class _Experience:
-    """The rows' totals, with what the terms so far expect of them."""
+class _Blender:
+    """Makes credibility terms in turn, from the rows' totals and what the terms so far expect of them."""
 
     def __init__(self, actual: Floats, exposure: Floats, expected: Floats, k: float | None) -> None:
         if actual.sum() <= 0:
@@ -152,7 +151,7 @@ class _Experience:
         effects = tuple(np.log(relativities).tolist())
         return Term(name=name, axes=(axis,), coefficients=effects, credibility=tuple(z.tolist()))
 
-    def _estimate(self, codes: NDArray[np.intp]) -> float:
+    def _estimate(self, codes: Codes) -> float:
         # Each row weighs as its exposure adjusted for the other terms, scaled so that K is in units of exposure.
         adjusted = self.expected * (self.exposure.sum() / self.expected.sum())
         with np.errstate(invalid="ignore"):
@@ -165,23 +164,18 @@ def _terms_listing(plan: Plan, model: Model, column: str | None) -> set[str]:
     return {t.name for t in model.terms if len(t.axes) == 1 and t.axes[0].levels and t.axes[0].of in inputs}
 
 
-def _is_declared(plan: Plan, column: str) -> bool:
-    return any(column in (each.label, each.name) for each in plan.inputs)
-
-
-def _declared(plan: Plan, column: str) -> Input:
-    return next(each for each in plan.inputs if column in (each.label, each.name))
+def _declared(plan: Plan, column: str) -> Input | None:
+    return next((each for each in plan.inputs if column in (each.label, each.name)), None)
 
 
 def _variable(
-    plan: Plan, values: pl.Series, rows: NDArray[np.intp], known: Mapping[str, tuple[str, ...]]
+    plan: Plan, values: pl.Series, rows: Codes, known: Mapping[str, tuple[str, ...]]
 ) -> tuple[Plan, _Variable]:
     """The column's levels in these rows, and the plan with an input for it."""
     column = values.name
-    if not _is_declared(plan, column):
-        taken = [*parts_by_name(plan), *(rule.name for rule in plan.rules)]
-        plan = plan.replace(inputs=(*plan.inputs, input_for(values, taken)))
-    source = _declared(plan, column)
+    if not (source := _declared(plan, column)):
+        source = input_for(values, [*parts_by_name(plan), *(rule.name for rule in plan.rules)])
+        plan = plan.replace(inputs=(*plan.inputs, source))
     if source.type == "list":
         raise ExportError(f"{column!r} is a list, not a variable with levels")
     if source.default is not None:
@@ -189,7 +183,7 @@ def _variable(
     return plan, _Variable(source, *split_levels(values, source.type, known.get(source.name, ()), rows))
 
 
-def _mapped_parent(own: _Variable, groups: Mapping[Any, Any], experience: _Experience, existing: list[Term]) -> Term:
+def _mapped_parent(own: _Variable, groups: Mapping[Any, Any], blender: _Blender, existing: list[Term]) -> Term:
     """The groups' relativities, listed by level, so that a mapped level without experience still has its group's."""
     keys = pl.Series(f"the levels of {own.source.label}", list(groups), strict=False)
     levels, mapped = split_levels(keys, own.source.type, own.levels)
@@ -201,7 +195,7 @@ def _mapped_parent(own: _Variable, groups: Mapping[Any, Any], experience: _Exper
     if (unmapped := group_of[own.codes] == len(names)).any():
         raise ExportError(f"{own.source.label} = {levels[own.codes[unmapped.argmax()]]} has no parent group")
     source = own.source.replace(name=f"{own.source.name} group")
-    term = experience.blend(_Variable(source, names, group_of[own.codes]), existing)
+    term = blender.blend(_Variable(source, names, group_of[own.codes]), existing)
     return term.replace(
         axes=(Axis(of=own.source.name, levels=Levels(values=tuple(levels), unseen="coefficient")),),
         coefficients=np.array(term.coefficients)[group_of].tolist(),
@@ -216,7 +210,7 @@ def _borrow(plan: Plan, complement: Plan, existing: tuple[Term, ...]) -> tuple[P
         raise ExportError("a complement is a plan with one model, worked out per policy")
     source: Model = complement.models[0]
     require_log_link(source, "a complement")
-    needs = Probes(complement, [source.replace(offset="")]).plan
+    needs = ValueReader(complement, [source.replace(offset="")]).plan
     if needs.steps or needs.tables:
         raise ExportError("the terms of a complement may read only inputs, not steps or tables")
     parts, inputs = parts_by_name(plan), list(plan.inputs)

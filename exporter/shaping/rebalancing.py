@@ -10,12 +10,11 @@ import numpy as np
 from scipy.optimize import brentq
 
 import rating_engine
+from exporter.analysis.books import Data, whole_book
+from exporter.analysis.plans import PlanOrPath, as_plan, listed, plan_if_path, price_output, prices
+from exporter.analysis.terms import change_text
 from exporter.errors import ExportError
-from exporter.shaping.books import Data, whole_book
-from exporter.shaping.excerpts import needed_by, parts_by_name
-from exporter.shaping.outputs import price_output, prices
 from exporter.shaping.revision import revise, with_model
-from exporter.shaping.terms import PlanOrPath, as_plan, change_text, listed, plan_if_path
 from rating_engine.plan.checks import check_plan
 from rating_engine.plan.schema import Column, Plan
 
@@ -38,7 +37,7 @@ def rebalance(
     for nothing. `exposure` names a column to weight the output by.
     """
     plan, target = as_plan(plan), plan_if_path(target)
-    output = price_output(plan, check_plan(plan), output)
+    output = price_output(plan, output)
     names = _adjustable(plan, output, [adjust] if isinstance(adjust, str) else list(adjust))
     book = whole_book(data, [plan, target] if isinstance(target, Plan) else [plan], [exposure])
     weights = book.weights(exposure)
@@ -54,7 +53,7 @@ def rebalance(
         return float(np.nansum(prices(scored, output) * weights))
 
     if isinstance(target, Plan):
-        price_output(target, check_plan(target), output)
+        price_output(target, output)
     goal = total(target) if isinstance(target, Plan) else float(cast(float, target))
     if not 0 < goal < math.inf:
         raise ExportError(f"the target must be a total above 0, not {goal!r}")
@@ -69,7 +68,7 @@ def rebalance(
     reach = next((reach for reach in reaches if miss(0.0) * miss(reach) <= 0), None)
     if reach is None:
         raise ExportError(f"{unreachable}; it is now {(miss(0.0) + 1) * goal:,.2f}")
-    # A total within a part in a million million counts as met, which spares the search through steps of rounding.
+    # A miss under 1e-12 counts as none, so that the search does not go on to split steps of rounding.
     shift = brentq(lambda shift: miss(shift) if abs(miss(shift)) > 1e-12 else 0.0, 0.0, reach, xtol=1e-13)
     if abs(miss(shift)) > ALLOWED_MISS:
         raise ExportError(f"{unreachable}; it moves in steps, and the nearest is {(miss(shift) + 1) * goal:,.2f}")
@@ -83,7 +82,7 @@ def rebalance(
 
 
 def _adjustable(plan: Plan, output: str, names: list[str]) -> list[str]:
-    needed = needed_by(parts_by_name(plan), [output])
+    needed = check_plan(plan).parts_behind(output)
     models = [model.name for model in plan.models if model.name in needed]
     columns = {f"{t.name}.{c.name}": t for t in plan.tables for c in t.columns if c.numbers and t.name in needed}
     aliases = {table.name: name for name, table in columns.items() if len(table.columns) == 1}
@@ -106,7 +105,7 @@ def _shifted(plan: Plan, names: list[str], shift: float) -> Plan:
 
 
 def _scaled(column: Column, factor: float) -> Column:
-    """Rates stay decimals that a manual can print: their own places, and at least two and five digits."""
+    """Rounds to the column's own decimal places, but to at least two, and to five significant digits of its largest."""
     own = max(-int(Decimal(repr(number)).as_tuple().exponent) for number in column.numbers)
     places = max(own, 2, 4 - math.floor(math.log10(max(map(abs, column.numbers)) or 1)))
     fallback = column.fallback and repr(round(float(column.fallback) * factor, places))

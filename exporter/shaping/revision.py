@@ -4,6 +4,7 @@ import json
 import re
 
 import rating_engine
+from exporter.analysis.terms import PlacedTerm
 from rating_engine.parity.cases import reference_cases
 from rating_engine.plan.schema import Change, Model, Plan, Source, Term
 from rating_engine.scoring.cases import replay
@@ -16,7 +17,7 @@ def revise(parent: Plan | None, draft: Plan, operation: str, description: str) -
     change = Change(operation=operation, description=description, parent_hash=parent.content_hash if parent else "")
     plan = draft.replace(format_version=1, version="", effective=None, cases=(), history=(*draft.history, change))
     engine = rating_engine.load(plan)
-    # The source's and the author's answers remain evidence only while no price has moved.
+    # Cases from the fitting library or the author still hold only if no price has moved.
     inherited = tuple(case for case in draft.cases if case.origin != "reference")
     kept = inherited if operation == "rebase" and not replay(engine, inherited) else ()
     plan = plan.replace(cases=(*kept, *reference_cases(plan)))
@@ -49,6 +50,13 @@ def with_selections(model: Model, names: set[str]) -> Model:
     source = model.source or Source()
     record = json.dumps(sorted(names), ensure_ascii=False)
     return model.replace(source=source.replace(details={**source.details, SELECTED: record}))
+
+
+def revise_term(placed: PlacedTerm, term: Term, operation: str, description: str) -> Plan:
+    plan, model = placed.analysis.plan, with_term(placed.model, term)
+    if operation in SELECTIONS:
+        model = with_selections(model, {*selected_terms(plan, model), term.name})
+    return revise(plan, with_model(plan, model), operation, description)
 
 
 def with_term(model: Model, term: Term) -> Model:

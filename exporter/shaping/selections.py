@@ -1,35 +1,21 @@
 """The actuary's selections on one term: groups, overrides, caps and the base level."""
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from functools import reduce
 from typing import Any
 
 import numpy as np
 
+from exporter.analysis.bases import Floats, design_matrix
+from exporter.analysis.books import Data, whole_book
+from exporter.analysis.experience import exposure_column, predicts_rate
+from exporter.analysis.plans import PlanOrPath, listed
+from exporter.analysis.terms import MARKS, PlacedTerm, change_text, find_term, require_log_link, shown
+from exporter.analysis.values import ValueReader
 from exporter.errors import ExportError
-from exporter.shaping.bases import basis_matrix
-from exporter.shaping.books import Data, whole_book
-from exporter.shaping.experience import exposure_column, predicts_rate
-from exporter.shaping.probes import Probes, effect_probe, find_cell, position_probe
-from exporter.shaping.revision import revise, selected_terms, with_model, with_selections, with_term
-from exporter.shaping.terms import (
-    MARKS,
-    Floats,
-    PlacedTerm,
-    PlanOrPath,
-    as_plan,
-    change_text,
-    find_term,
-    is_curve,
-    listed,
-    require_log_link,
-    shown,
-)
-from rating_engine.plan.checks import check_plan
+from exporter.shaping.revision import revise, revise_term, with_model, with_term
 from rating_engine.plan.schema import Axis, Plan
-from rating_engine.plan.values import read_ordinal
 
 NEGLIGIBLE = 1e-3  # of a term's lowest supported relativity
 
@@ -38,27 +24,24 @@ def group_levels(
     plan: PlanOrPath, term: str, groups: Sequence[Sequence[Any]], data: Data, *, exposure: str | None = None
 ) -> Plan:
     """Gives the levels or bins of each group one relativity: the mean that keeps the group's total on the data."""
-    analysis = check_plan(plan := as_plan(plan))
-    placed = _table(find_term(plan, analysis, term), "grouping")
+    placed = _find_table(plan, term, "grouping")
     model = placed.model
     if isinstance(groups, Mapping):
         groups = list(groups.values())
     if not groups or any(isinstance(group, str) or not hasattr(group, "__len__") or len(group) < 2 for group in groups):
         raise ExportError("groups are lists of two or more levels, such as [['A', 'B'], ['D', 'E']]")
-    members = [_cells(placed, group) for group in groups]
+    members = [placed.cells(placed.positions(group)).tolist() for group in groups]
     if len({cell for cells in members for cell in cells}) < sum(map(len, members)):
         raise ExportError(f"a level of {placed.name!r} is listed more than once")
 
-    exposure = exposure or exposure_column(plan, model)
-    grouped = placed.unmarked(cell for cells in members for cell in cells)
-    numbered = grouped.with_coefficients(np.arange(1.0, placed.coefficients.size + 1), credibility=())
+    exposure = exposure or exposure_column(placed.analysis.plan, model)
     others = model.replace(terms=tuple(each for each in model.terms if each is not placed.term))
-    probes = Probes(plan, [effect_probe(model, numbered), others])
-    book = whole_book(data, [probes.plan], [exposure])
-    read = probes.read(book.policies).complete()
-    per_unit = predicts_rate(plan, analysis, model, exposure)
-    weights = read[1] * (book.weights(exposure)[read.rows] if per_unit else 1.0)
-    volume = np.bincount(read[0].astype(int), weights, placed.coefficients.size + 1)[1:]
+    reader = ValueReader(placed.analysis.plan, [others], placed.term.axes, model.each)
+    book = whole_book(data, reader.plans, [exposure])
+    read = reader.read(book.policies).complete()
+    per_unit = predicts_rate(placed.analysis, model, exposure)
+    weights = read.results[0] * (book.weights(exposure)[read.rows] if per_unit else 1.0)
+    volume = design_matrix(placed.term, read.positions).T @ weights
     volume[list(placed.term.blanks)] = 0  # a placeholder has no part in a mean
 
     effects, remarks = placed.coefficients.ravel(), []
@@ -71,14 +54,14 @@ def group_levels(
         relativity = np.average(np.exp(effects[cells]), weights=volume[cells])
         effects[cells] = math.log(relativity)
         remarks.append(f"{names} at {relativity:.4f}")
-    return _selected(plan, grouped, effects, "group", f"Grouped levels of {placed.name}: {'; '.join(remarks)}.")
+    grouped = placed.unmarked(cell for cells in members for cell in cells).with_coefficients(effects)
+    return revise_term(placed, grouped, "group", f"Grouped levels of {placed.name}: {'; '.join(remarks)}.")
 
 
 def override(plan: PlanOrPath, term: str, relativities: Mapping[Any, float]) -> Plan:
     """Sets the relativities of some levels. A bin is named by its label or a value in it; a cross cell by a tuple."""
-    plan = as_plan(plan)
-    placed = _table(find_term(plan, check_plan(plan), term), "an override")
-    cells = _cells(placed, list(relativities))
+    placed = _find_table(plan, term, "an override")
+    cells = placed.cells(placed.positions(list(relativities))).tolist()
     if not cells or len(set(cells)) < len(cells):
         raise ExportError(f"name one or more levels of {placed.name!r}, each once")
     effects, remarks = placed.coefficients.ravel(), []
@@ -94,13 +77,13 @@ def override(plan: PlanOrPath, term: str, relativities: Mapping[Any, float]) -> 
                 f"{placed.cell_names([cell])[0]} would still cost next to nothing, as the other relativities of "
                 f"{placed.name!r} are {math.exp(supported.min()):.3g} or more: rebase it to a level with claims first"
             )
-    return _selected(plan, placed.unmarked(cells), effects, "override", f"Overrode {placed.name}: {listed(remarks)}.")
+    overridden = placed.unmarked(cells).with_coefficients(effects)
+    return revise_term(placed, overridden, "override", f"Overrode {placed.name}: {listed(remarks)}.")
 
 
 def cap(plan: PlanOrPath, term: str, *, low: float | None = None, high: float | None = None) -> Plan:
     """Holds a table's relativities between `low` and `high`."""
-    plan = as_plan(plan)
-    placed = _table(find_term(plan, check_plan(plan), term), "a cap")
+    placed = _find_table(plan, term, "a cap")
     floor = -math.inf if low is None else _effect_of(low)
     ceiling = math.inf if high is None else _effect_of(high)
     if floor > ceiling or (low is None and high is None):
@@ -114,7 +97,7 @@ def cap(plan: PlanOrPath, term: str, *, low: float | None = None, high: float | 
         f"Capped {placed.name} to {limits}, moving {np.count_nonzero(moves):,} of {moves.size:,} relativities. "
         f"The largest change is {change_text(placed.model, moves[np.abs(moves).argmax()])}."
     )
-    return _selected(plan, placed, effects, "cap", description)
+    return revise_term(placed, placed.with_coefficients(effects), "cap", description)
 
 
 def rebase(plan: PlanOrPath, term: str, base: Any = None, *, data: Data = None, exposure: str | None = None) -> Plan:
@@ -122,15 +105,16 @@ def rebase(plan: PlanOrPath, term: str, base: Any = None, *, data: Data = None, 
 
     With `data` in place of `base`, the base is the level or bin with the most exposure.
     """
-    plan = as_plan(plan)
-    placed = find_term(plan, check_plan(plan), term)
-    model, axes = placed.model, placed.term.axes
+    placed = find_term(plan, term)
+    plan, model, axes = placed.analysis.plan, placed.model, placed.term.axes
     if (base is None) == (data is None):
         raise ExportError("give either the base level, or the data in which to find the largest")
     if any(axis.hinges or _has_zero_tail(axis) for axis in axes):
         raise ExportError(f"term {placed.name!r} cannot be rebased: its basis has no constant to move")
-    values = _largest_cell(plan, placed, data, exposure) if base is None else _per_axis(placed, base)
-    at_base = reduce(np.kron, [_basis_at(placed, index, value) for index, value in enumerate(values)])
+    values = _largest_level(placed, data, exposure) if base is None else placed.per_axis(base)
+    at_base = design_matrix(placed.term, placed.positions([values])).toarray()[0]
+    if np.isnan(at_base).any():
+        raise ExportError(f"the base {base!r} is outside the range of term {placed.name!r}")
     for mark in ("blanks", "without_claims"):
         if at_base[list(getattr(placed.term, mark))].any():
             raise ExportError(f"{', '.join(map(str, values))} cannot be the base of {placed.name!r}: {MARKS[mark]}")
@@ -150,13 +134,8 @@ def rebase(plan: PlanOrPath, term: str, base: Any = None, *, data: Data = None, 
     return revise(plan, with_model(plan, revised, same_fit=True), "rebase", description)
 
 
-def _selected(plan: Plan, placed: PlacedTerm, effects: Floats, operation: str, description: str) -> Plan:
-    model = with_term(placed.model, placed.with_coefficients(effects))
-    model = with_selections(model, {*selected_terms(plan, model), placed.term.name})
-    return revise(plan, with_model(plan, model), operation, description)
-
-
-def _table(placed: PlacedTerm, purpose: str) -> PlacedTerm:
+def _find_table(plan: PlanOrPath, term: str, purpose: str) -> PlacedTerm:
+    placed = find_term(plan, term)
     require_log_link(placed.model, purpose)
     if not placed.is_table:
         raise ExportError(f"{purpose} needs levels or bins, and term {placed.name!r} is a curve: band it first")
@@ -167,25 +146,6 @@ def _effect_of(relativity: float) -> float:
     if not 0 < relativity < math.inf:
         raise ExportError(f"a relativity is a number above 0, not {relativity!r}")
     return math.log(relativity)
-
-
-def _per_axis(placed: PlacedTerm, level: Any) -> tuple[Any, ...]:
-    if isinstance(level, str) and len(placed.term.axes) > 1:
-        level = re.split(" [×x] ", level)
-    values = tuple(level) if isinstance(level, tuple | list) else (level,)
-    if len(values) != len(placed.term.axes):
-        axes = listed(placed.variables)
-        raise ExportError(f"{level!r} does not give one value for each of {axes} in term {placed.name!r}")
-    return values
-
-
-def _cells(placed: PlacedTerm, levels: Sequence[Any]) -> list[int]:
-    """The flat index of each level's coefficient."""
-    if not len(levels):
-        return []
-    columns = zip(*(_per_axis(placed, level) for level in levels), strict=True)
-    indices = [find_cell(placed, index, values) for index, values in enumerate(columns)]
-    return [int(cell) for cell in np.ravel_multi_index(tuple(map(np.array, indices)), placed.term.shape)]
 
 
 def _has_zero_tail(axis: Axis) -> bool:
@@ -200,27 +160,11 @@ def _constant(axis: Axis) -> Floats:
     return coefficients
 
 
-def _basis_at(placed: PlacedTerm, index: int, value: Any) -> Floats:
-    axis = placed.term.axes[index]
-    if not is_curve(axis):
-        return np.eye(1, axis.size, find_cell(placed, index, [value])[0]).ravel()
-    try:
-        row: Floats = basis_matrix(axis, np.array([read_ordinal(value, "number")]))[0]
-    except ValueError as error:
-        raise ExportError(f"the base {value!r} of {placed.variables[index]} {error}") from None
-    if np.isnan(row).any():
-        raise ExportError(f"the base {value!r} is outside the range of term {placed.name!r}")
-    return row
-
-
-def _largest_cell(plan: Plan, placed: PlacedTerm, data: Data, exposure: str | None) -> tuple[str, ...]:
+def _largest_level(placed: PlacedTerm, data: Data, exposure: str | None) -> tuple[str, ...]:
     if not placed.is_table:
         raise ExportError(f"term {placed.name!r} is a curve, so give the value to use as its base")
-    exposure = exposure or exposure_column(plan, placed.model)
-    probes = Probes(plan, [position_probe(placed.model, axis) for axis in placed.term.axes])
-    book = whole_book(data, [probes.plan], [exposure])
-    read = probes.read(book.policies).complete()
-    shape = placed.term.shape
-    cells = np.ravel_multi_index(tuple(read[index].astype(int) for index in range(len(shape))), shape)
-    largest = np.unravel_index(np.bincount(cells, book.weights(exposure)[read.rows], 1).argmax(), shape)
-    return tuple(placed.labels(index)[cell] for index, cell in enumerate(largest))
+    exposure = exposure or exposure_column(placed.analysis.plan, placed.model)
+    reader = ValueReader(placed.analysis.plan, axes=placed.term.axes, each=placed.model.each)
+    book = whole_book(data, reader.plans, [exposure])
+    read = reader.read(book.policies).complete()
+    return placed.base_level(read.positions, book.weights(exposure)[read.rows])

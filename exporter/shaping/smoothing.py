@@ -5,24 +5,13 @@ from numbers import Integral
 
 import numpy as np
 
+from exporter.analysis.bases import Floats, basis_matrix, curves, rising, variable_of
+from exporter.analysis.books import Data, whole_book
+from exporter.analysis.plans import PlanOrPath, listed
+from exporter.analysis.terms import MARKS, PlacedTerm, change_text, find_term, scale_name, shown
+from exporter.analysis.values import ValueReader, line_in
 from exporter.errors import ExportError
-from exporter.shaping.bases import basis_matrix, curves
-from exporter.shaping.books import Data, whole_book
-from exporter.shaping.probes import Probes, effect_probe, position_probe, value_probe
 from exporter.shaping.revision import revise, with_model, with_term
-from exporter.shaping.terms import (
-    MARKS,
-    Floats,
-    PlacedTerm,
-    PlanOrPath,
-    as_plan,
-    change_text,
-    find_term,
-    listed,
-    scale_name,
-    shown,
-)
-from rating_engine.plan.checks import check_plan
 from rating_engine.plan.expressions import names
 from rating_engine.plan.schema import Axis, BSpline, Plan
 from rating_engine.plan.values import spell
@@ -46,14 +35,16 @@ def smooth(
     """
     if degree not in (1, 2, 3):
         raise ExportError(f"the degree of a continuous effect is 1, 2 or 3, not {degree!r}")
-    plan = as_plan(plan)
-    placed = find_term(plan, check_plan(plan), term)
-    model, axis = placed.model, _ordered_axis(placed)
-    probes = Probes(plan, [value_probe(model, axis), position_probe(model, axis), effect_probe(model, placed.term)])
-    book = whole_book(data, [probes.plan], [exposure])
-    read = probes.read(book.policies).complete()
-    weights = book.weights(exposure)[read.rows]
-    values, cells, effects = (read[index][weights > 0] for index in range(3))
+    placed = find_term(plan, term)
+    plan, model, axis = placed.analysis.plan, placed.model, _ordered_axis(placed)
+    reader = ValueReader(plan, axes=[line := line_in(axis), axis], each=model.each)
+    book = whole_book(data, reader.plans, [exposure])
+    read = reader.read(book.policies).complete()
+    weights, at = book.weights(exposure)[read.rows], read.positions
+    values = variable_of(line).on_basis(at[line])  # bins of a logarithm give a curve in that logarithm
+    values, cells, effects = (each[weights > 0] for each in (values, at[axis], placed.effects_at(at)))
+    if (unpriced := np.isnan(effects)).any():
+        raise ExportError(f"term {placed.name!r} refuses {placed.variables[0]} = {values[unpriced][0]:g} in the data")
     weights = weights[weights > 0]
     if len(np.unique(cells)) < 2:
         raise ExportError(f"the data holds fewer than two levels of {placed.name!r}, so there is no curve to fit")
@@ -67,7 +58,7 @@ def smooth(
         knots = fit.best_knots()
     elif isinstance(knots, int | Integral):
         knots = fit.quantiles(int(knots))
-    chosen = _checked_knots(knots)
+    chosen = rising(knots, "knots")
     if not (solution := fit.solve(chosen)):
         raise ExportError(
             f"the {len(points)} levels of {placed.name!r} in the data do not determine a spline of degree {degree} "
@@ -96,8 +87,9 @@ def _continuous_input(plan: Plan, placed: PlacedTerm) -> Plan:
     name = placed.term.axes[0].of
     if not (placed.model.source and placed.model.source.library) or plan.tables or plan.steps or plan.rules:
         return plan
-    expressions = [text for m in plan.models for text in (m.offset, *(a.of for t in m.terms for a in t.axes)) if text]
-    if sum(name in names(text) for text in expressions) > 1:
+    terms = [term for model in plan.models for term in model.terms]
+    others = [text for model in plan.models for text in (model.offset, *(c.of for c in model.checks)) if text]
+    if sum(name in names(text) for text in (*others, *(axis.of for term in terms for axis in term.axes))) > 1:
         return plan
     freed = (
         i.replace(type="number") if (i.name, i.type, i.values) == (name, "integer", ()) else i for i in plan.inputs
@@ -121,13 +113,6 @@ def _ordered_axis(placed: PlacedTerm) -> Axis:
     raise ExportError(f"term {placed.name!r} cannot be smoothed: {cause}")
 
 
-def _checked_knots(knots: Sequence[float]) -> list[float]:
-    values = np.asarray(knots, dtype=float)
-    if values.ndim != 1 or len(values) < 2 or not np.isfinite(values).all() or (np.diff(values) <= 0).any():
-        raise ExportError(f"knots must be two or more finite numbers in rising order, not {values.tolist()}")
-    return [float(value) for value in values]
-
-
 class _Fit:
     """The weighted points that a spline should pass near."""
 
@@ -137,7 +122,7 @@ class _Fit:
         self.points, self.effects, self.mass = points[order], effects[order], mass[order]
 
     def solve(self, knots: list[float]) -> tuple[Axis, Floats, float] | None:
-        """The axis, its coefficients and the weighted squared error; None if the points leave the curve undecided."""
+        """The axis, its coefficients and the weighted squared error; None if the points do not determine it."""
         clamped = (*[knots[0]] * self.degree, *knots, *[knots[-1]] * self.degree)
         axis = Axis(of="x", bspline=BSpline(degree=self.degree, knots=clamped))
         root = np.sqrt(self.mass)

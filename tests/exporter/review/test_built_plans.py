@@ -12,7 +12,7 @@ import statsmodels.formula.api as smf
 
 import exporter
 from exporter import ExportError
-from exporter.review.observations import observe
+from exporter.review.report.observations import observe
 from rating_engine.plan.checks import check_plan
 from tests.exporter.shaping.plans import plan_of, term, term_of
 
@@ -61,7 +61,7 @@ def build(
 
 def ratio(plan, rows, actual="claims", exposure=None, name="f"):
     """A Poisson fit balances on its own rows, so the right answer is 1."""
-    outcomes = observe(plan, check_plan(plan), rows, {name: actual}, exposure, None)[name].outcomes
+    outcomes = observe(check_plan(plan), rows, {name: actual}, exposure, None)[name].outcomes
     return outcomes.actual.sum() / outcomes.expected.sum()
 
 

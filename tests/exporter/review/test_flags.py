@@ -2,10 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from exporter.review.flags import Thresholds, flags_for
-from exporter.review.observations import observe
-from exporter.review.scales import extents_of
-from exporter.shaping.terms import find_term
+from exporter.analysis.terms import find_term
+from exporter.review.grids import extents_of
+from exporter.review.report.flags import Thresholds, flags_for
+from exporter.review.report.observations import observe
 from rating_engine.plan.checks import check_plan
 from tests.exporter.shaping.plans import plan_of, term
 
@@ -15,9 +15,9 @@ FITTED = {"type": "number", "fitted_min": 0, "fitted_max": 10}
 def flags(declared, effect, data=None, actual=None):
     plan = plan_of({"x": declared}, effect)
     analysis = check_plan(plan)
-    placed = find_term(plan, analysis, "x")
-    seen = None if data is None else observe(plan, analysis, data, actual, None, None)["m"]
-    found = flags_for(placed, extents_of(plan, analysis, placed, seen and seen.positions), seen, Thresholds())
+    placed = find_term(plan, "x")
+    seen = None if data is None else observe(analysis, data, actual, None, None)["m"]
+    found = flags_for(placed, extents_of(placed, seen and seen.positions), seen, Thresholds())
     return {flag.kind: flag.message for flag in found}
 
 

@@ -7,8 +7,8 @@ import pytest
 
 import exporter
 from exporter import ExportError
-from exporter.review import tallies
-from exporter.shaping import books
+from exporter.analysis import books
+from exporter.review.impact import totals
 from rating_engine.plan.schema import Rule
 from tests.exporter.shaping.plans import book, fleet_book, fleet_plan, plan_of, predict, priced_plan, term
 
@@ -55,7 +55,7 @@ def test_drivers_add_up_to_the_change(new, both):
 def test_drivers_of_a_large_book_come_from_a_fair_sample_and_say_so(new, both, monkeypatch):
     exact = {driver.name: driver.change for driver in exporter.impact(priced_plan(), new, book()).drivers}
     monkeypatch.setattr(books, "CHUNK_ROWS", 500)
-    monkeypatch.setattr(tallies, "SAMPLE_ROWS", 2000)
+    monkeypatch.setattr(totals, "SAMPLE_ROWS", 2000)
     result = exporter.impact(priced_plan(), new, book().sort_values("region"))
     estimated = {driver.name: driver.change for driver in result.drivers}
     assert 1800 < result.sampled < 2200

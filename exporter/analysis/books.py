@@ -1,0 +1,149 @@
+"""The policies behind an operation, from a frame or a file, with the other columns that it reads."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field
+from itertools import chain
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from exporter.analysis.bases import Codes, Floats
+from exporter.errors import ExportError
+from rating_engine.batch.errors import nearest_hint
+from rating_engine.batch.files import ahead
+from rating_engine.batch.reading import BookOptions, read_book, read_whole_book
+from rating_engine.frames import column_names, to_arrow
+from rating_engine.plan.expressions import identifier
+from rating_engine.plan.schema import Input, Plan
+from rating_engine.plan.values import READERS, fold, is_missing, spell
+
+Data = Any  # a pandas, Polars or Arrow frame, a path, or a BookFile
+Names = Sequence[str | None]
+CHUNK_ROWS = 1_000_000
+
+
+@dataclass(frozen=True)
+class BookFile:
+    """A book on disk, with the options needed to read it."""
+
+    path: str | PathLike[str]
+    options: BookOptions = field(default_factory=BookOptions)
+
+
+@dataclass(frozen=True)
+class Book:
+    policies: pa.Table
+    columns: pl.DataFrame
+
+    def __len__(self) -> int:
+        return max(int(self.policies.num_rows), self.columns.height)
+
+    def numbers(self, name: str, *, signed: bool = False) -> Floats:
+        values = self.columns[name].cast(pl.Float64, strict=False).to_numpy()
+        bad = ~np.isfinite(values) | ((values < 0) & (not signed))
+        if bad.any():
+            row, wanted = int(bad.argmax()), "a number" if signed else "a number of 0 or more"
+            raise ExportError(f"column {name!r}, row {row + 1}: {self.columns[name][row]!r} is not {wanted}")
+        return values
+
+    def weights(self, name: str | None) -> Floats:
+        """A column of exposures; without one, every row counts as 1."""
+        weights = self.numbers(name) if name else np.ones(len(self))
+        if not weights.any():
+            raise ExportError(f"column {name!r} is 0 in every row")
+        return weights
+
+
+def chunks(data: Data, plans: Sequence[Plan], numbers: Names = (), labels: Names = ()) -> Iterator[Book]:
+    """The book in parts. `labels` are columns of levels: text from a file, and their own type from a frame."""
+    if file := _as_file(data):
+        with closing(read_book(file.path, plans, file.options, extra=_kinds(numbers, labels))) as parts:
+            first = next(parts)  # on this thread, where Ctrl-C can end a wait for standard input
+            with closing(ahead(chain([first], parts))) as ready:
+                yield from (Book(chunk.policies, chunk.extra) for chunk in ready)
+        return
+    book = _from_frame(data, plans, list(_kinds(numbers, labels)))
+    for start in range(0, max(len(book), 1), CHUNK_ROWS):
+        yield Book(
+            book.policies.slice(start, min(CHUNK_ROWS, len(book) - start)), book.columns.slice(start, CHUNK_ROWS)
+        )
+
+
+def whole_book(data: Data, plans: Sequence[Plan], numbers: Names = (), labels: Names = ()) -> Book:
+    if file := _as_file(data):
+        chunk = read_whole_book(file.path, plans, file.options, extra=_kinds(numbers, labels))
+        book = Book(chunk.policies, chunk.extra)
+    else:
+        book = _from_frame(data, plans, list(_kinds(numbers, labels)))
+    if not len(book):
+        raise ExportError("the data has no rows")
+    return book
+
+
+def _kinds(numbers: Names, labels: Names) -> dict[str, Any]:
+    return {name: "text" for name in labels if name} | {name: "number" for name in numbers if name}
+
+
+def _as_file(data: Data) -> BookFile | None:
+    return BookFile(data) if isinstance(data, str | PathLike) else data if isinstance(data, BookFile) else None
+
+
+def _from_frame(frame: Any, plans: Sequence[Plan], extra: list[str]) -> Book:
+    inputs = list(dict.fromkeys(each.label for plan in plans for each in plan.inputs))
+    present = list(map(str, column_names(frame)))
+    if absent := [name for name in (*inputs, *extra) if name not in present]:
+        raise ExportError(f"the data has no column {absent[0]!r}{nearest_hint(absent[0], present)}")
+    table = to_arrow(frame, [*inputs, *extra])
+    for name in extra:
+        if pa.types.is_union(table[name].type):
+            raise ExportError(f"column {name!r} mixes types, such as text and numbers")
+    return Book(table.select(inputs), pl.DataFrame(table.select(extra)) if extra else pl.DataFrame())
+
+
+def input_for(column: pl.Series, taken: Sequence[str] = ()) -> Input:
+    """An input that reads a column of the data, under a name that is not taken."""
+    name = identifier(column.name)
+    while name in taken:
+        name += "_"
+    dtype = column.dtype
+    kind: Any = "integer" if dtype.is_integer() else "number" if dtype.is_numeric() else "text"
+    kind = "boolean" if dtype == pl.Boolean else "date" if dtype.is_temporal() else kind
+    return Input(name=name, type=kind, column="" if name == column.name else column.name)
+
+
+def split_levels(
+    column: pl.Series, kind: str, known: Sequence[str] = (), rows: Codes | None = None
+) -> tuple[list[str], Codes]:
+    """A column's levels in order, `known` ones first, and the index of each row's, or of each of `rows`.
+
+    Spellings that differ only in case or outer spaces are one level, as they are to the engine: the known spelling, or
+    else the commonest.
+    """
+    rows = np.arange(len(column)) if rows is None else rows
+    column = column.gather(rows)
+    if column.dtype in (pl.Categorical, pl.Enum):
+        column = column.cast(pl.String)
+    counts = column.rename("value").value_counts(name="rows").sort(["rows", "value"], descending=[True, False])
+    exact = set(known)
+    spellings = {fold(level): level for level in known}
+    found = {}
+    for value in counts["value"]:
+        try:
+            if is_missing(value) or value != value:
+                raise ValueError("is missing")
+            text = spell(READERS[kind](value))
+        except ValueError as error:
+            row = column.to_list().index(value) if value == value else int(column.is_nan().arg_max() or 0)
+            raise ExportError(f"column {column.name!r}, row {rows[row] + 1}: the value {error}") from None
+        found[value] = text if text in exact else spellings.setdefault(fold(text), text.strip())
+    new = sorted(set(found.values()) - exact, key=READERS[kind])
+    padded = {level.lstrip("0"): level for level in known if level.isdecimal() and level.startswith("0")}
+    if lost := [level for level in new if level in padded]:
+        raise ExportError(f"column {column.name!r} has {lost[0]} where the plan has {padded[lost[0]]}: read it as text")
+    index = {level: place for place, level in enumerate([*known, *new])}
+    codes = column.replace_strict(counts["value"], [index[level] for level in found.values()], return_dtype=pl.Int64)
+    return list(index), codes.to_numpy().astype(np.intp)

@@ -1,0 +1,121 @@
+"""Which policies have the cover that a model prices: those whose premium is worked out from the model.
+
+The answer is a condition read from the plan's formulas, so that a book needs only the columns that decide it.
+"""
+
+import ast
+from collections.abc import Iterable
+
+from exporter.analysis.plans import unused_prefix
+from exporter.analysis.values import ValueReader
+from rating_engine.plan.analysis import Analysis
+from rating_engine.plan.formula import Formula
+from rating_engine.plan.schema import Step
+
+ALWAYS, NEVER = "True", "False"
+
+
+def cover_reader(analysis: Analysis, name: str) -> ValueReader | None:
+    """Reads whether a model or step counts towards each policy's price; None if it always does."""
+    plan = analysis.plan
+    users = {each: needed for each in plan.output_names if name in (needed := analysis.parts_behind(each) - {each})}
+    final = (
+        ["premium"] if "premium" in users else [each for each in users if not any(each in n for n in users.values())]
+    )
+    conditions = _Conditions(analysis, name)
+    condition = _either(
+        f"any({each}.{used} for {each} in {each})" if each and used != ALWAYS else used
+        for used, each in ((conditions.used[output], analysis.space.definitions[output].each) for output in final)
+        if used != NEVER
+    )
+    if condition in (ALWAYS, NEVER):  # a model that no price uses is reviewed on every row
+        return None
+    return ValueReader(plan.replace(steps=(*plan.steps, *conditions.steps)), [Step(name="cover", formula=condition)])
+
+
+def _either(conditions: Iterable[str]) -> str:
+    kept = list(dict.fromkeys(each for each in conditions if each != NEVER))
+    return ALWAYS if ALWAYS in kept else f"({' or '.join(kept)})" if len(kept) > 1 else kept[0] if kept else NEVER
+
+
+def _both(first: str, second: str) -> str:
+    if NEVER in (first, second):
+        return NEVER
+    return second if first == ALWAYS else first if second == ALWAYS else f"({first} and {second})"
+
+
+def _choice(test: Formula, then: str, otherwise: str) -> str:
+    return then if then == otherwise else f"({then} if ({test.text}) else {otherwise})"
+
+
+class _Conditions:
+    """For each model and step in the order of working: when it uses the target, and whether it can be zero."""
+
+    def __init__(self, analysis: Analysis, target: str) -> None:
+        self.space, prefix = analysis.space, unused_prefix(analysis.plan)
+        self.used: dict[str, str] = {}
+        self.may_be_zero: set[str] = set()
+        self.steps: list[Step] = []
+        for name, formula in self.space.results.items():
+            assert formula
+            self.used[name] = ALWAYS if name == target else self._uses(formula)
+            if self.used[name] not in (ALWAYS, NEVER):
+                self.steps.append(
+                    Step(name=prefix + name, formula=self.used[name], each=self.space.definitions[name].each)
+                )
+                self.used[name] = prefix + name
+            if self._not_zero(formula) != ALWAYS:
+                self.may_be_zero.add(name)
+
+    def _uses(self, formula: Formula) -> str:
+        if formula.op == "named":
+            used = self.used[formula.value]
+            if formula.in_loop and used not in (ALWAYS, NEVER):
+                return f"{formula.text.partition('.')[0]}.{used}"
+            return used
+        used_by = [self._uses(arg) for arg in formula.args]
+        match formula.op, used_by:
+            case "if", [test, then, otherwise]:
+                return _either([test, _choice(formula.args[0], then, otherwise)])
+            case "*", [left, _] if NEVER in used_by:
+                return _both(_either(used_by), self._not_zero(formula.args[left != NEVER]))
+            case "over", _ if (inner := _either(used_by)) != NEVER:
+                assert isinstance(formula.syntax, ast.Call)
+                loop, items = formula.syntax.args[0], formula.value[1]
+                if isinstance(loop, ast.GeneratorExp) and (inner != ALWAYS or loop.generators[0].ifs):
+                    return f"any({inner}{ast.unparse(loop.generators[0])})"
+                return inner if inner == ALWAYS else f"any({inner} for {items} in {items})"
+        return _either(used_by)
+
+    def _not_zero(self, formula: Formula) -> str:
+        """When a factor is not the zero that switches a cover off: a flag, a limit of 0, or a table's 0."""
+        args = formula.args
+        match formula.op:
+            case "literal":
+                return ALWAYS if formula.value else NEVER
+            case _ if formula.type not in ("number", "integer"):
+                return f"({formula.text})" if formula.type == "boolean" else ALWAYS
+            case "if":
+                return _choice(args[0], self._not_zero(args[1]), self._not_zero(args[2]))
+            case "*":
+                return _both(*map(self._not_zero, args))
+            case "/" | "round":
+                return self._not_zero(args[0])
+            case "input":
+                source = self.space.inputs[formula.value].input
+                possible = 0 in map(float, source.values) if source.values else (source.min or 0) <= 0
+            case "lookup":
+                column = next(c for c in self.space.tables[formula.value[0]].columns if c.name == formula.value[1])
+                possible = column.numbers.count(0) > sum(column.numbers[row] == 0 for row in column.blanks)
+                possible |= float(column.fallback or 1) == 0
+            case "named":
+                possible = formula.value in self.may_be_zero
+            case "-":
+                possible = args[1].type in ("boolean", "integer") and args[0].op == "literal" and args[0].value == 1
+            case "+" | "max":
+                possible = ALWAYS not in map(self._not_zero, args)
+            case "min" | "over":
+                possible = any(self._not_zero(arg) != ALWAYS for arg in args)
+            case _:
+                possible = False
+        return f"(({formula.text}) != 0)" if possible and formula.syntax else ALWAYS

@@ -1,0 +1,118 @@
+"""What a model expects of each policy, to set beside what happened."""
+
+import ast
+import re
+
+import numpy as np
+
+from exporter.analysis.bases import Floats
+from exporter.analysis.cover import cover_reader
+from exporter.errors import ExportError
+from rating_engine.plan.analysis import Analysis
+from rating_engine.plan.expressions import parse
+from rating_engine.plan.schema import Model, Plan, Source, Step
+
+MOST_CLAIMS = 10  # on average, for a row that has any: a column of larger numbers holds amounts
+POWERS = {"gaussian": 0.0, "normal": 0.0, "poisson": 1.0, "gamma": 2.0, "inversegaussian": 3.0}
+
+
+def exposure_column(plan: Plan, model: Model | Step) -> str | None:
+    """The column whose logarithm is the model's offset, if there is one."""
+    match = re.fullmatch(r"log\((\w+)\)", model.offset if isinstance(model, Model) else "")
+    return next((each.label for each in plan.inputs if match and each.name == match[1]), None)
+
+
+def column_named(exposure: str | int | None) -> str | None:
+    """An exposure of 1 names no column: it says that every row is one unit."""
+    return None if exposure in (None, 1, "1") else str(exposure)
+
+
+def predicts_rate(analysis: Analysis, model: Model | Step, exposure: str | None) -> bool:
+    """Whether a prediction must be multiplied by the exposure to be compared with a policy's total."""
+    plan = analysis.plan
+    read = {each.label for each in plan.inputs if each.name in analysis.inputs_of(model.name, model.each)}
+    if exposure is None or exposure in read:
+        return False
+    if own := exposure_column(plan, model):
+        raise ExportError(f"model {model.name!r} takes its exposure from column {own!r}, not {exposure!r}")
+    return True
+
+
+def variance_power(model: Model) -> float | None:
+    """The Tweedie power of the family that the model was fitted with, where the plan says."""
+    source = model.source or Source()
+    family = "".join(filter(str.isalpha, source.family.lower()))
+    return POWERS.get(family) if source.variance_power is None else source.variance_power
+
+
+class Experience:
+    """How a model's or step's predictions are set against each row's actual total: on which rows, and what exposure.
+
+    A manual quotes a model for a fixed term, such as one year. `plan` and `part` are without that stand-in for the
+    exposure, so that each row's own can take its place.
+    """
+
+    def __init__(self, analysis: Analysis, part: Model | Step, exposure: str | int | None) -> None:
+        if part.each:
+            raise ExportError(f"{part.name!r} is per item of {part.each}, but experience is per row of the data")
+        plan, name, behind = analysis.plan, part.name, analysis.parts_behind(part.name)
+        self.plan, self.part = plan, part
+        offsets = {m.name: _without_stand_in(analysis, m) for m in plan.models if m.name in behind}
+        fixed = [m for m in plan.models if offsets.get(m.name, m.offset) != m.offset]
+        fitted_on = part.source.details.get("exposure") if isinstance(part, Model) and part.source else None
+        named = exposure or exposure_column(plan, part) or (fitted_on if fixed else None)
+        power = variance_power(part) if isinstance(part, Model) and not part.offset else 1.0
+        self.severity = (power or 0) >= 2
+        self.may_be_severity = not power and isinstance(part, Model) and part.link in ("log", "identity")
+        if not named and fixed:
+            raise ExportError(
+                f"the plan works out {fixed[0].name!r} with the offset {fixed[0].offset}, not with each policy's "
+                f"exposure: name the column of exposures for {name!r}, or give 1 if every row is one whole unit"
+            )
+        if not named and self.severity:
+            raise self._needs_counts()
+        self.column = column_named(named)
+        self.per_unit = predicts_rate(analysis, part, named and str(named))
+        if isinstance(part, Model) and fixed == [part] and not analysis.inputs_of(part.offset):
+            self.per_unit = True  # even if a term reads the exposure
+        if self.per_unit and fixed:
+            models = {m.name: m.replace(offset=offsets.get(m.name, m.offset)) for m in plan.models}
+            self.plan, self.part = plan.replace(models=tuple(models.values())), models.get(name, part)
+        self.cover = cover_reader(analysis, name)
+
+    def expected(self, predicted: Floats, exposure: Floats, actual: Floats) -> Floats:
+        """Each row's expected total. A severity is refused unless the exposures can be its claim counts."""
+        expected = predicted * (exposure if self.per_unit else 1.0)
+        claims = actual != 0
+        if claims.sum() < np.count_nonzero(exposure) / 2:
+            # Where the family does not tell, a severity is what predicts the size of a claim for rows that have none.
+            per_claim = MOST_CLAIMS * claims.sum() < actual.sum() < 2 * predicted[claims].sum()
+            per_claim &= actual.sum() < expected.sum() / 2
+            if self.severity or (self.may_be_severity and per_claim):
+                raise self._needs_counts()
+        return expected
+
+    def _needs_counts(self) -> ExportError:
+        return ExportError(
+            f"{self.part.name!r} predicts the size of a claim, so its exposure is each row's number of claims: name "
+            "that column as its exposure, or give 1 if every row is one claim"
+        )
+
+
+def _without_stand_in(analysis: Analysis, model: Model) -> str:
+    """The model's offset less any exposure that is not a column: a part that is constant, or a step's logarithm."""
+    if not model.offset:
+        return ""
+    addends = [parse(model.offset)]
+    while isinstance(first := addends[0], ast.BinOp) and isinstance(first.op, ast.Add):
+        addends[:1] = first.left, first.right
+    texts = [ast.unparse(addend) for addend in addends]
+    formulas = [analysis.formula(text, model.each) for text in texts]
+    if len(texts) == 1 and formulas[0].op == "log" and formulas[0].args[0].op in ("named", "lookup"):
+        return ""
+    fixed = next((index for index, formula in enumerate(formulas) if not formula.inputs), None)
+    # After a column's logarithm, a constant is a loading, unless the manual is known to have replaced the exposure.
+    after_column = formulas[0].op == "log" and formulas[0].args[0].op == "input"
+    if fixed is None or (after_column and not (model.source and "exposure" in model.source.details)):
+        return model.offset
+    return " + ".join(f"({text})" for index, text in enumerate(texts) if index != fixed)

@@ -1,0 +1,87 @@
+"""A plan as a whole: opening it, finding its parts and its price, and trimming it to what some outputs need."""
+
+from collections.abc import Iterable, Sequence
+from os import PathLike
+from typing import Any
+
+import polars as pl
+
+from exporter.analysis.bases import Floats
+from exporter.errors import ExportError
+from rating_engine.plan.analysis import analyse
+from rating_engine.plan.checks import check_plan
+from rating_engine.plan.files import SUFFIXES, read_plan
+from rating_engine.plan.schema import Input, Model, Plan, Step, Table
+
+PlanOrPath = Plan | str | PathLike[str]
+Named = Input | Table | Model | Step
+SECTIONS = {"inputs": Input, "tables": Table, "models": Model, "steps": Step}
+
+
+def as_plan(plan: PlanOrPath) -> Plan:
+    if not isinstance(plan, Plan | str | PathLike):
+        raise ExportError(f"expected a plan or the path of one, not a {type(plan).__name__}")
+    return plan if isinstance(plan, Plan) else read_plan(plan)
+
+
+def plan_if_path(value: Any) -> Any:
+    """For an argument that is a plan or something else: text is a path only if it ends as a plan's name does."""
+    is_path = isinstance(value, PathLike) or (isinstance(value, str) and value.lower().endswith(SUFFIXES))
+    return read_plan(value) if is_path else value
+
+
+def parts_by_name(plan: Plan) -> dict[str, Named]:
+    return {part.name: part for section in SECTIONS for part in getattr(plan, section)}
+
+
+def unused_prefix(plan: Plan) -> str:
+    """A start that no name in the plan has."""
+    taken = {*parts_by_name(plan), *(field.name for each in plan.inputs for field in each.fields)}
+    prefix = "value"
+    while any(name.startswith(prefix) for name in taken):
+        prefix += "_"
+    return prefix
+
+
+def trimmed_plan(parts: Iterable[Named], outputs: Sequence[str]) -> Plan:
+    """A plan of the outputs and only the parts that they read, so that a book need hold no other columns."""
+
+    def plan_of(kept: list[Named]) -> Plan:
+        sections: dict[str, Any] = {name: [p for p in kept if isinstance(p, kind)] for name, kind in SECTIONS.items()}
+        return Plan(format_version=1, name="trimmed", outputs=tuple(outputs), **sections)
+
+    needed = analyse(plan_of(parts := list(parts))).parts_behind(*outputs)
+    return plan_of([part for part in parts if part.name in needed])
+
+
+def find_model(plan: Plan, name: str | None) -> Model:
+    found = [model for model in plan.models if name in (None, model.name)]
+    if len(found) != 1:
+        problem = f"the plan has no model {name!r}" if name else "name the model to use"
+        raise ExportError(f"{problem}; its models are {listed([model.name for model in plan.models])}")
+    return found[0]
+
+
+def price_output(plan: Plan, name: str | None) -> str:
+    """The output named; or else `premium`, or the only numeric output that no other is built from."""
+    analysis = check_plan(plan)
+    numeric = [output.name for output in analysis.outputs if output.type in ("number", "amount", "integer")]
+    final = set(numeric).difference(*(analysis.parts_behind(each) - {each} for each in numeric))
+    chosen = name or ("premium" if "premium" in numeric else final.pop() if len(final) == 1 else None)
+    if chosen not in numeric:
+        problem = f"plan {plan.name!r} has no numeric output {name!r}" if name else "name the output to use"
+        raise ExportError(f"{problem}; the choices are {listed(numeric)}")
+    return chosen
+
+
+def prices(scored: pl.DataFrame, output: str) -> Floats:
+    """NaN for a policy without a price. An output per item is summed over the policy's items."""
+    column = scored[output]
+    if isinstance(column.dtype, pl.List):
+        column = column.list.eval(pl.element().struct["value"]).list.sum()
+    return column.cast(pl.Float64).to_numpy()
+
+
+def listed(names: list[str], limit: int = 12) -> str:
+    more = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return (", ".join(names[:limit]) or "none") + more

@@ -1,0 +1,188 @@
+"""The commands that shape a plan, or make one from a book."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import exporter
+from exporter.cli.arguments import FILE, Numbers, book_file, plan_argument, protect_sources, split_pair
+from rating_engine.batch.options import BookOptions
+from rating_engine.cli.group import printable
+from rating_engine.cli.options import book_options
+
+if TYPE_CHECKING:
+    from rating_engine.plan.schema import Plan
+
+plan_output = click.option("-o", "--output", type=FILE, required=True, help="The plan to write, .json or .pb.")
+actual_option = click.option(
+    "--actual", metavar="COLUMN", required=True, help="Each row's total claims or losses: not a rate."
+)
+exposure_option = click.option("--exposure", metavar="COLUMN", help="[default: the column in the model's offset]")
+
+
+@click.command()
+@plan_argument
+@click.argument("term")
+@click.argument("book")
+@plan_output
+@click.option("--degree", type=click.IntRange(1, 3), default=2, show_default=True)
+@click.option("--knots", type=Numbers(), help="The knots with both ends, as 18,25,50,80, or how many to place.")
+@click.option("--exposure", metavar="COLUMN", help="Weights for the rows, which otherwise count equally.")
+@book_options
+def smooth(plan: Path, book: str, output: Path, knots: list[float] | None, reading: BookOptions, **given: Any) -> None:
+    """Replace a numeric term's levels or bins by a least-squares spline."""
+    chosen = int(knots[0]) if knots and len(knots) == 1 and knots[0].is_integer() else knots
+    _write(exporter.smooth(plan, data=book_file(book, reading), knots=chosen, **given), output, plan, book)
+
+
+@click.command()
+@plan_argument
+@click.argument("term")
+@plan_output
+@click.option("--error", default=0.01, show_default=True, help="The largest error in a relativity: 0.01 is 1%.")
+@click.option(
+    "--between",
+    metavar="[AXIS=]LOW,HIGH",
+    multiple=True,
+    help="The range to cover; values outside it are refused.  [default: the input's limits, or its fitted range]",
+)
+def band(plan: Path, output: Path, between: tuple[str, ...], **given: Any) -> None:
+    """Cut a curve into a table, within a stated error."""
+    bare = len(between) == 1 and "=" not in between[0]
+    ranges = Numbers()(between[0]) if bare else _numbers_by_name(between, "AXIS=LOW,HIGH")
+    _write(exporter.band(plan, between=ranges, **given), output, plan)
+
+
+@click.command()
+@plan_argument
+@click.argument("variable")
+@click.argument("book")
+@plan_output
+@actual_option
+@exposure_option
+@click.option("-k", "--k", type=float, help="K, in units of exposure.  [default: estimated by Bühlmann-Straub]")
+@click.option("--parent", metavar="COLUMN", help="The complement is each level's parent group.")
+@click.option("--characteristics", type=FILE, metavar="PLAN", help="The complement is this model's prediction.")
+@click.option("--model", metavar="NAME", help="The model to add to, if there are several.")
+@click.option("--replace-selections", is_flag=True, help="Replace a term even if it was grouped, overridden or capped.")
+@book_options
+def credibility(
+    plan: Path,
+    book: str,
+    output: Path,
+    parent: str | None,
+    characteristics: Path | None,
+    reading: BookOptions,
+    **given: Any,
+) -> None:
+    """Add a credibility-weighted term for a territory, vehicle or other column with many levels."""
+    if parent and characteristics:
+        raise click.UsageError("give --parent or --characteristics, not both")
+    shaped = exporter.credibility(plan, data=book_file(book, reading), complement=characteristics or parent, **given)
+    _write(shaped, output, plan, book, characteristics)
+
+
+@click.command()
+@plan_argument
+@click.argument("term")
+@click.argument("book")
+@click.argument("levels", nargs=-1, required=True)
+@plan_output
+@exposure_option
+@book_options
+def group(plan: Path, book: str, levels: tuple[str, ...], output: Path, reading: BookOptions, **given: Any) -> None:
+    """Give several levels or bins one relativity, keeping their total on the book."""
+    _write(exporter.group_levels(plan, groups=[levels], data=book_file(book, reading), **given), output, plan, book)
+
+
+@click.command()
+@plan_argument
+@click.argument("term")
+@click.argument("relativities", metavar="LEVEL=RELATIVITY...", nargs=-1, required=True)
+@plan_output
+def override(plan: Path, term: str, relativities: tuple[str, ...], output: Path) -> None:
+    """Set the relativities of some levels or bins.
+
+    A bin is named by its label or by a value in it, and a cell of a cross table as "North × Diesel".
+    """
+    chosen = {level: click.FLOAT(value) for level, value in (split_pair(x, "LEVEL=RELATIVITY") for x in relativities)}
+    if len(chosen) < len(relativities):
+        raise click.UsageError("a level is given twice")
+    _write(exporter.override(plan, term, chosen), output, plan)
+
+
+@click.command()
+@plan_argument
+@click.argument("term")
+@plan_output
+@click.option("--low", type=float, help="The lowest relativity.")
+@click.option("--high", type=float, help="The highest relativity.")
+def cap(plan: Path, output: Path, **given: Any) -> None:
+    """Hold a term's relativities within limits."""
+    _write(exporter.cap(plan, **given), output, plan)
+
+
+@click.command()
+@plan_argument
+@click.argument("term")
+@click.argument("base", required=False)
+@plan_output
+@click.option("--book", metavar="BOOK", help="In place of BASE, take the level with the most exposure in this book.")
+@exposure_option
+@book_options
+def rebase(plan: Path, output: Path, book: str | None, reading: BookOptions, **given: Any) -> None:
+    """Choose a term's base level, without changing any price."""
+    _write(exporter.rebase(plan, data=book_file(book, reading), **given), output, plan, book)
+
+
+@click.command()
+@plan_argument
+@click.argument("book")
+@plan_output
+@click.option("--target", type=float, help="The total to reach.")
+@click.option("--match", type=FILE, metavar="PLAN", help="Reach this plan's total on the same book.")
+@click.option("--price", metavar="OUTPUT", help="The output to total.  [default: premium, or the final one]")
+@click.option("--adjust", metavar="NAME", multiple=True, help="A model or table column to move.  [default: the model]")
+@click.option("--exposure", metavar="COLUMN", help="Weights for the total.")
+@book_options
+def rebalance(
+    plan: Path, book: str, output: Path, target: float | None, match: Path | None, reading: BookOptions, **given: Any
+) -> None:
+    """Move the base rate until the book's total meets a target."""
+    if (goal := match or target) is None or (match and target is not None):
+        raise click.UsageError("give either --target or --match")
+    shaped = exporter.rebalance(plan, book_file(book, reading), goal, output=given.pop("price"), **given)
+    _write(shaped, output, plan, book, match)
+
+
+def _command(method: str, summary: str) -> click.Command:
+    @click.command(method.replace("_", "-"), help=summary)
+    @click.argument("book")
+    @click.argument("variables", nargs=-1, required=True)
+    @plan_output
+    @actual_option
+    @click.option("--exposure", metavar="COLUMN", required=True)
+    @click.option("--bins", metavar="VARIABLE=EDGES", multiple=True, help="Band a variable, as age=18,25,50,100.")
+    @click.option("--form", type=click.Choice(["multiplicative", "additive"]), default="multiplicative")
+    @click.option("--name", default="model", show_default=True, help="The name of the model and its plan.")
+    @book_options
+    def run(book: str, output: Path, bins: tuple[str, ...], reading: BookOptions, **given: Any) -> None:
+        edges = _numbers_by_name(bins, "VARIABLE=EDGES")
+        _write(getattr(exporter, method)(book_file(book, reading), bins=edges, **given), output, book)
+
+    return run
+
+
+minimum_bias = _command("minimum_bias", "Find relativities that balance actual and fitted totals in every level.")
+sequential_analysis = _command("sequential_analysis", "Find relativities one variable at a time, in the order given.")
+
+
+def _numbers_by_name(texts: tuple[str, ...], form: str) -> dict[str, list[float]]:
+    return {name: Numbers()(numbers) for name, numbers in (split_pair(text, form) for text in texts)}
+
+
+def _write(plan: "Plan", output: Path, *sources: Path | str | None) -> None:
+    protect_sources(output, *sources)
+    plan.save(output)
+    click.echo(printable(f"{plan.history[-1].description}\nWrote {output}"))

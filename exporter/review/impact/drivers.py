@@ -1,0 +1,85 @@
+"""Which changes drove an impact: the old plan becomes the new one a part at a time, and is scored after each."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+import rating_engine
+from exporter.analysis.bases import Floats
+from exporter.analysis.plans import Named, parts_by_name, prices, trimmed_plan
+from rating_engine.errors import PlanError, PolicyError
+from rating_engine.plan.checks import check_plan
+from rating_engine.plan.schema import Input, Model, Plan
+
+
+class Driver(NamedTuple):
+    """`change` is what a part added to the total, and `moved` the same with decreases counted as increases."""
+
+    name: str
+    change: float
+    moved: float
+
+
+def drivers_of(
+    old: Plan, new: Plan, output: str, policies: list[pa.Table], before: Floats, after: Floats, weights: Floats
+) -> list[Driver]:
+    """The changes add up to the whole. Parts that cannot be scored apart are named together."""
+    stages = list(_stages(old, new, output))
+    drivers, names, current = [], [], before
+    for number, (name, parts) in enumerate(stages, 1):
+        names.append(name)
+        try:
+            following = after if number == len(stages) else _score(trimmed_plan(parts.values(), [output]), policies)
+        except (PlanError, PolicyError):
+            continue
+        # A policy that a half-changed plan refuses keeps its price until a later stage prices it again.
+        following = np.where(np.isnan(following), current, following)
+        moves = (following - current) * weights
+        if (np.abs(following - current) > 1e-12 * np.abs(current)).any():
+            drivers.append(Driver(", ".join(names), float(moves.sum()), float(np.abs(moves).sum())))
+        names, current = [], following
+    return sorted(drivers, key=lambda driver: -driver.moved)
+
+
+def _score(plan: Plan, policies: list[pa.Table]) -> Floats:
+    engine = rating_engine.load(plan)
+    return np.concatenate([prices(engine.score_book(part).frame, plan.outputs[0]) for part in policies])
+
+
+def _stages(old: Plan, new: Plan, output: str) -> Iterator[tuple[str, dict[str, Named]]]:
+    """Each change's name, with all the parts once it is made. New parts are there throughout, unread until needed."""
+    olds, news = parts_by_name(old), parts_by_name(new)
+    shared = check_plan(old).parts_behind(output) & check_plan(new).parts_behind(output)
+    parts = news | olds
+    for name, target in news.items():
+        start = olds.get(name)
+        if name not in shared or start == target:
+            continue
+        if (
+            isinstance(start, Model)
+            and isinstance(target, Model)
+            and (start.link, start.each) == (target.link, target.each)
+        ):
+            for label, model in _model_stages(start, target):
+                parts = parts | {name: model}
+                yield label, parts
+        else:
+            parts = parts | {name: target}
+            yield f"{'input' if isinstance(target, Input) else type(target).__name__.lower()} {name}", parts
+
+
+def _model_stages(model: Model, target: Model) -> Iterator[tuple[str, Model]]:
+    terms, wanted = ({term.name: term for term in each.terms} for each in (model, target))
+    for name in terms | wanted:
+        a, b = terms.get(name), wanted.get(name)
+        if a and b and (a.axes, a.coefficients, a.blanks) == (b.axes, b.coefficients, b.blanks):
+            continue
+        terms = terms | {name: b} if b else {other: term for other, term in terms.items() if other != name}
+        model = model.replace(terms=tuple(terms.values()))
+        yield f"term {model.name}.{name}", model
+    for field, label in (("offset", "offset"), ("power", "power"), ("intercept", "base rate"), ("checks", "checks")):
+        if getattr(model, field) != getattr(target, field):
+            model = model.replace(**{field: getattr(target, field)})
+            yield f"{label} of {model.name}", model

@@ -1,0 +1,299 @@
+"""The report's charts, drawn by Matplotlib as inline SVG."""
+
+import io
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import matplotlib
+import numpy as np
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.colors import CenteredNorm
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
+
+from exporter.analysis.bases import Floats, knots_of
+from exporter.analysis.terms import PlacedTerm, scale_name, shown
+from exporter.review.report.performance import Performance, Totals
+from exporter.review.report.profiles import Profile
+
+MODEL, ACTUAL, VOLUME, MUTED, SHADE = "#1f5f99", "#d1651b", "#d5dde5", "#5c6773", "#f6e7c8"
+Z_95 = 1.959964
+WIDTH, HEIGHT = 6.0, 3.5
+STYLE: dict[Any, Any] = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "report",
+    "text.parse_math": False,
+    "font.family": "sans-serif",
+    "font.sans-serif": ["DejaVu Sans", "Verdana"],
+    "font.size": 8.5,
+    "axes.edgecolor": "#b8c1ca",
+    "axes.labelcolor": MUTED,
+    "axes.spines.top": False,
+    "axes.formatter.useoffset": False,
+    "xtick.color": MUTED,
+    "ytick.color": MUTED,
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+    "lines.markersize": 4,
+    "lines.linewidth": 1.6,
+}
+
+
+@dataclass
+class Chart:
+    title: str
+    note: str = ""
+    wide: bool = False
+    svg: Markup = Markup()  # noqa: RUF009
+
+
+@contextmanager
+def _drawing(chart: Chart, height: float = HEIGHT) -> Iterator[Axes]:
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings(), np.errstate(all="ignore"):
+        # The browser draws the text, so it does not matter which letters Matplotlib's own font lacks.
+        warnings.filterwarnings("ignore", "Glyph")
+        figure = Figure((WIDTH * (1 + chart.wide), height), layout="constrained")
+        yield figure.add_subplot()
+        handles = [handle for axes in figure.axes for handle in axes.get_legend_handles_labels()[0]]
+        if handles:
+            figure.legend(
+                handles=handles,
+                loc="outside upper left",
+                ncols=6,
+                columnspacing=1.1,
+                handlelength=1.3,
+                handletextpad=0.5,
+            )
+        text = io.StringIO()
+        figure.savefig(text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+    svg = text.getvalue()
+    chart.svg = Markup(svg[svg.index("<svg") :])
+
+
+def _short(label: str, most: int = 22) -> str:
+    label = re.sub(r"\d+\.\d{7,}", lambda number: f"{float(number[0]):.5g}", label)
+    label = "".join(letter if letter.isprintable() else " " for letter in label)
+    return label if len(label) <= most else f"{label[: most - 1]}…"
+
+
+def _name_ticks(axes: Axes, labels: Sequence[str], most: int = 40) -> None:
+    step = -(-len(labels) // most)
+    kept = [_short(label) for label in labels[::step]]
+    slanted = len(kept) * (max(map(len, kept)) + 1) > 11 * axes.figure.bbox.width / axes.figure.dpi
+    style: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+    if slanted:  # the figure grows, so that long labels do not squeeze the plot
+        figure = axes.get_figure(root=True)
+        assert figure
+        figure.set_figheight(figure.get_figheight() + 0.05 * max(map(len, kept)))
+    axes.set_xticks(range(0, len(labels), step), kept, fontsize=7 if len(kept) > 24 else None, **style)
+
+
+def _volume_bars(axes: Axes, positions: Floats, volume: Floats, name: str) -> None:
+    """Bars on their own scale, kept to the foot of the chart and behind its lines."""
+    bars = axes.twinx()
+    widths = np.gradient(positions) if len(positions) > 1 else 1.0
+    bars.bar(positions, volume, 0.75 * widths, color=VOLUME, label=_short(name))
+    top = float(volume.max()) or 1.0
+    bars.set_ylim(0, top * 3.8)
+    bars.set_yticks([tick for tick in MaxNLocator(3).tick_values(0, top) if tick <= top * 1.2])
+    bars.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
+    axes.set_zorder(1)
+    axes.patch.set_visible(False)
+    low, high = axes.get_ylim()
+    axes.set_yticks([tick for tick in axes.get_yticks() if tick >= 0 or low < 0 > axes.dataLim.y0])
+    axes.set_ylim(low - (high - low) * 0.33, high)
+
+
+def across_name(placed: PlacedTerm, profile: Profile) -> str:
+    grouped = "" if profile.level_counts is None else f", grouped by {scale_name(placed.model)}"
+    return _short(placed.variables[0], 50) + grouped
+
+
+def _across(axes: Axes, placed: PlacedTerm, profile: Profile, exposure_name: str) -> None:
+    axes.set_xlabel(across_name(placed, profile))
+    if profile.curve and profile.curve.extent.logarithmic:
+        axes.set_xscale("log")
+        ticks = profile.curve.extent.round_points(*profile.curve.extent.widened(), 11)
+        axes.set_xticks(ticks, [f"{tick:,.10g}" for tick in ticks])
+        axes.minorticks_off()
+    if profile.curve is None:
+        _name_ticks(axes, profile.labels, 24 if profile.ordered else 40)
+        axes.set_xlim(-0.6, len(profile.labels) - 0.4)
+    if profile.totals:
+        _volume_bars(axes, profile.positions, profile.totals.exposure, exposure_name)
+    elif profile.level_counts is not None:
+        _volume_bars(axes, profile.positions, profile.level_counts, "levels")
+
+
+def _series(axes: Axes, profile: Profile, values: Floats, color: str, label: str, marker: str = "o") -> None:
+    """Joins the points only where their order means something."""
+    size = 3 if len(values) > 30 else 4.5
+    axes.plot(profile.positions[: profile.ordered], values[: profile.ordered], color=color, linewidth=1.1)
+    axes.plot(profile.positions, values, marker, color=color, label=label, markersize=size)
+
+
+def _limit_height(axes: Axes, profile: Profile, anchors: Floats, observed: Floats) -> None:
+    """Fits the vertical axis to the anchors and well-exposed results, so that a thin outlier cannot flatten them."""
+    assert profile.totals
+    solid = observed[profile.totals.exposure >= 0.1 * profile.totals.exposure.mean()]
+    values = np.concatenate([anchors, solid])
+    if len(values := values[np.isfinite(values)]) and (spread := np.ptp(values)):
+        axes.set_ylim(values.min() - 0.08 * spread, values.max() + 0.08 * spread)
+
+
+def one_way(profile: Profile) -> Floats | None:
+    """Actual over exposure, scaled so that its mean is that of the relativities."""
+    totals = profile.totals
+    if not totals or totals.actual is None or totals.actual.sum() <= 0:
+        return None
+    with np.errstate(all="ignore"):
+        scale = np.nansum(totals.exposure * np.exp(profile.effects)) / totals.actual.sum()
+        return np.asarray(totals.actual / totals.exposure * scale)
+
+
+def relativity_chart(placed: PlacedTerm, profile: Profile, exposure_name: str) -> Chart:
+    model, curve = placed.model, profile.curve
+    chart = Chart(scale_name(model).capitalize())
+    with _drawing(chart) as axes:
+        axes.axhline(float(shown(model, 0.0)), color=MUTED, linewidth=0.6, linestyle=":")
+        drawn = curve or profile
+        anchors = values = shown(model, drawn.effects)
+        if drawn.errors is not None:
+            low, high = (shown(model, drawn.effects + side * Z_95 * drawn.errors) for side in (-1, 1))
+            if curve:
+                axes.fill_between(curve.points, low, high, color=MODEL, alpha=0.16, linewidth=0, label="95% interval")
+            else:
+                axes.vlines(profile.positions, low, high, color=MODEL, alpha=0.55, linewidth=1.4, label="95% interval")
+            reach = np.ptp(values[np.isfinite(values)]) + 0.25 * np.nanmax(np.abs(values))
+            anchors = np.concatenate([values, np.maximum(low, values - reach), np.minimum(high, values + reach)])
+        if curve:
+            _curve(axes, placed, profile)
+            chart.note = (
+                f"Against {placed.variables[0]} = {curve.base:g}, where the plan's own {scale_name(model)} is "
+                f"{float(shown(model, curve.base_effect)):.4f}."
+            ) + ("" if curve.extent.known else " The plan does not record this variable's range.")
+        else:
+            unity, loose = float(shown(model, 0.0)), slice(profile.ordered, None)
+            axes.bar(profile.positions[loose], values[loose] - unity, 0.4, unity, color=MODEL, alpha=0.25)
+            axes.use_sticky_edges = False
+            anchors = np.append(anchors, unity)
+            _series(axes, profile, values, MODEL, "model")
+        if model.link == "log" and (observed := one_way(profile)) is not None:
+            axes.plot(
+                profile.positions, observed, "D", color=ACTUAL, markerfacecolor="white", label="one-way", zorder=1.9
+            )
+            _limit_height(axes, profile, anchors, observed)
+        axes.set_ylabel(scale_name(model))
+        _across(axes, placed, profile, exposure_name)
+    return chart
+
+
+def _curve(axes: Axes, placed: PlacedTerm, profile: Profile) -> None:
+    curve = profile.curve
+    assert curve
+    values = shown(placed.model, curve.effects)
+    axes.plot(curve.points, values, color=MODEL, label="model")
+    priced = curve.points[np.isfinite(curve.effects)]
+    tails = [(a, b) for a, b in ((priced[0], curve.extent.low), (curve.extent.high, priced[-1])) if a < b]
+    for index, (start, stop) in enumerate(tails if curve.extent.known else ()):
+        axes.axvspan(start, stop, color=SHADE, alpha=0.55, linewidth=0, zorder=0, label="_" * index + "extrapolated")
+    knots = [knot for knot in knots_of(placed.term.axes[0]) if priced[0] <= knot <= priced[-1]]
+    if 0 < len(knots) <= 60:
+        axes.plot(knots, np.interp(knots, curve.points, values), "s", color=MODEL, label="knot")
+
+
+def _rates(axes: Axes, profile: Profile, name: str) -> None:
+    totals = profile.totals
+    assert totals and totals.actual is not None and totals.expected is not None
+    actual, expected = totals.actual / totals.exposure, totals.expected / totals.exposure
+    _series(axes, profile, actual, ACTUAL, "actual", "D")
+    _series(axes, profile, expected, MODEL, "expected")
+    _limit_height(axes, profile, expected, actual)
+    axes.set_ylabel(name)
+
+
+def experience_chart(placed: PlacedTerm, profile: Profile, rate_name: str, exposure_name: str) -> Chart:
+    chart = Chart("Actual against expected")
+    with _drawing(chart) as axes:
+        _rates(axes, profile, rate_name)
+        _across(axes, placed, profile, exposure_name)
+    return chart
+
+
+def groups_chart(
+    title: str, across: str, labels: list[str], totals: Totals, rate_name: str, exposure_name: str
+) -> Chart:
+    """Actual against expected for ordered groups of rows, such as years or tenths of the book."""
+    chart, positions = Chart(title), np.arange(float(len(labels)))
+    with _drawing(chart) as axes:
+        _rates(axes, Profile(labels, positions, positions, totals=totals, ordered=len(labels)), rate_name)
+        _name_ticks(axes, labels)
+        axes.set_xlabel(across)
+        _volume_bars(axes, positions, totals.exposure, exposure_name)
+    return chart
+
+
+def heat_map(
+    title: str,
+    names: tuple[str, str],
+    rows: list[str],
+    columns: list[str],
+    values: Floats,
+    *,
+    ratios: bool,
+    full: float = 1.3,
+    wide: bool = False,
+) -> Chart:
+    """Ratios are coloured by their logarithm, and none nearer to 1 than `full` gets the full colour."""
+    chart = Chart(title, wide=wide)
+    with _drawing(chart, min(0.9 + 0.2 * len(rows) + 0.9 * (not wide), 7.5)) as axes:
+        shades = np.log(np.maximum(values, 1e-9)) if ratios else values
+        finite = np.abs(shades[np.isfinite(shades) & (values != 0)])
+        norm = CenteredNorm(
+            0, max(float(np.quantile(finite, 0.95)) if len(finite) else 0.0, np.log(full) if ratios else 1e-9)
+        )
+        image = axes.imshow(shades, cmap="RdBu_r", norm=norm, aspect="auto", interpolation="none", alpha=0.7)
+        _name_ticks(axes, columns)
+        axes.set_yticks(range(len(rows)), [_short(row) for row in rows])
+        axes.set(ylabel=_short(names[0]), xlabel=_short(names[1], 80))
+        axes.spines[:].set_visible(False)
+        if len(columns) <= (26 if wide else 12) and values.size <= 240:
+            for row, column in np.argwhere(np.isfinite(values)):
+                color = "white" if abs(norm(shades[row, column]) - 0.5) > 0.47 else "black"
+                text = f"{values[row, column]:{'.2f' if ratios else '.3g'}}"
+                axes.text(column, row, text, ha="center", va="center", fontsize=7.5, color=color)
+        else:
+            ticks = FuncFormatter(lambda value, _: f"{np.exp(value) if ratios else value:.3g}")
+            axes.figure.colorbar(image, format=ticks, aspect=30).outline.set_visible(False)
+    return chart
+
+
+def lorenz_chart(performance: Performance) -> Chart:
+    chart = Chart("Lorenz curve", "Policies in order of predicted rate. Gini is twice the shaded area.")
+    with _drawing(chart) as axes:
+        exposure = np.linspace(0, 1, 201)
+        actual = np.interp(exposure, *performance.lorenz)
+        axes.plot([0, 1], [0, 1], ":", color=MUTED, linewidth=1, label="one rate for all")
+        axes.plot(exposure, actual, color=MODEL, label=f"model, Gini {performance.gini():.3f}")
+        axes.fill_between(exposure, actual, exposure, color=MODEL, alpha=0.12, linewidth=0)
+        axes.set(xlabel="share of exposure", ylabel="share of actual", xlim=(0, 1), ylim=(0, 1))
+        axes.spines["right"].set_visible(False)
+        for axis in (axes.xaxis, axes.yaxis):
+            axis.set_major_formatter(PercentFormatter(1))
+    return chart
+
+
+def residual_chart(performance: Performance, rate_name: str) -> Chart:
+    chart = Chart("Residuals", "Each point is a group of policies with like predictions. Look for a trend or a fan.")
+    with _drawing(chart) as axes:
+        axes.axhspan(-Z_95, Z_95, color=MODEL, alpha=0.08, linewidth=0, label="95% of groups should fall here")
+        axes.axhline(0, color=MUTED, linewidth=0.6)
+        axes.plot(*performance.residuals(), "o", color=MODEL, markersize=3, alpha=0.75)
+        axes.set(xlabel=f"expected {rate_name}", ylabel="standardized residual")
+        axes.spines["right"].set_visible(False)
+    return chart

@@ -1,0 +1,99 @@
+"""A book as each model sees it: where every policy falls on each axis, with its exposure and experience."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from exporter.analysis.bases import Codes, Floats
+from exporter.analysis.books import Book, Data, split_levels, whole_book
+from exporter.analysis.experience import Experience, column_named, exposure_column
+from exporter.analysis.plans import listed
+from exporter.analysis.values import ValueReader
+from exporter.errors import ExportError
+from exporter.review.report.performance import Family, Outcomes, Performance
+from rating_engine.plan.analysis import Analysis
+from rating_engine.plan.schema import Axis, Model, Step
+
+Columns = str | Mapping[str, str] | None
+Exposures = str | int | Mapping[str, str | int] | None
+MOST_YEARS = 40
+
+
+@dataclass(frozen=True)
+class Observed:
+    """The rows that a model or step can score and that have exposure."""
+
+    outcomes: Outcomes
+    positions: dict[Axis, Floats]
+    exposure_name: str
+    actual_name: str
+    years: list[str]
+    year_codes: Codes | None
+    left_out: list[str]
+
+
+def observe(
+    analysis: Analysis, data: Data, actual: Columns, exposure: Exposures, year: str | None
+) -> dict[str, Observed]:
+    """Every model, and each step that is given an actual column."""
+    plan = analysis.plan
+    steps = [step for step in plan.steps if analysis.type_of(step.name, step.each) in ("number", "integer")]
+    parts: dict[str, Model | Step] = {m.name: m for m in plan.models} | {step.name: step for step in steps}
+    if isinstance(actual, str):
+        if len(plan.models) != 1:
+            raise ExportError(f"say which of {listed(list(parts))} predicts {actual!r}, as NAME={actual}")
+        actual = {plan.models[0].name: actual}
+    actual = dict(actual or {})
+    exposures = dict(exposure) if isinstance(exposure, Mapping) else dict.fromkeys(parts, exposure)
+    if strangers := sorted({*actual, *exposures} - parts.keys()):
+        raise ExportError(f"the plan has no model or numeric step {listed(strangers)}; it has {listed(list(parts))}")
+
+    readers, columns = {}, {}
+    experiences = {name: Experience(analysis, parts[name], exposures.get(name)) for name in actual}
+    for name, part in parts.items():
+        axes = [axis for term in part.terms for axis in term.axes] if isinstance(part, Model) else []
+        if experience := experiences.get(name):
+            readers[name] = ValueReader(experience.plan, [experience.part], axes, cover=experience.cover)
+            columns[name] = experience.column
+        elif isinstance(part, Model):
+            readers[name] = ValueReader(plan, [part], axes, part.each)
+            columns[name] = column_named(exposures.get(name) or exposure_column(plan, part))
+    plans = [each for reader in readers.values() for each in reader.plans]
+    book = whole_book(data, plans, [*actual.values(), *columns.values()], [year])
+    years, year_codes = _years(book, year) if year else ([], None)
+
+    def observed(name: str) -> Observed:
+        read, column = readers[name].read(book.policies), columns[name]
+        volume = book.weights(column)[read.rows]
+        used = volume > 0
+        if not used.any():
+            cause = f"{name!r} can score no row of the data that has exposure and the cover"
+            raise ExportError(f"{cause}. {read.first_refusal}")
+        causes = {
+            f"are refused (the first is {read.first_refusal})": read.refused,
+            "do not have the cover": read.uncovered,
+            f"have no {column}": np.count_nonzero(~used),
+        }
+        left_out = [f"{count:,} rows {cause}" for cause, count in causes.items() if count]
+        rows, outcomes = read.rows[used], Outcomes(volume[used])
+        if experience := experiences.get(name):
+            totals = book.numbers(actual[name], signed=True)[rows]
+            expected = experience.expected(read.results[0][used], volume[used], totals)
+            outcomes = Performance(volume[used], totals, expected, Family.of(parts[name]), per_unit=experience.per_unit)
+        positions = {axis: at[used] for axis, at in read.positions.items()}
+        codes = None if year_codes is None else year_codes[rows]
+        unit = column or parts[name].each or "policies"
+        return Observed(outcomes, positions, unit, actual.get(name, ""), years, codes, left_out)
+
+    return {name: observed(name) for name in readers}
+
+
+def _years(book: Book, name: str) -> tuple[list[str], Codes]:
+    """A column of dates counts by its calendar year."""
+    column = book.columns[name].cast(pl.String).str.replace(r"^(\d{4})(-\d\d-\d\d.*|\.0)$", "${1}")
+    years, codes = split_levels(column, "text")
+    if len(years) > MOST_YEARS:
+        raise ExportError(f"column {name!r} has {len(years):,} values; years may have at most {MOST_YEARS}")
+    return years, codes
