@@ -32,6 +32,8 @@ def expressions(plan: Plan) -> Iterator[Written]:
                 yield Written(f"models[{m}].terms[{t}].axes[{a}].of", axis.of, model.name, model.each)
         if model.offset:
             yield Written(f"models[{m}].offset", model.offset, model.name, model.each)
+        for c, check in enumerate(model.checks):
+            yield Written(f"models[{m}].checks[{c}].of", check.of, model.name, model.each)
     for index, step in enumerate(plan.steps):
         yield Written(f"steps[{index}].formula", step.formula, step.name, step.each)
     for index, rule in enumerate(plan.rules):

@@ -112,6 +112,19 @@ def test_a_level_that_the_model_never_saw_is_still_refused(build, save):
         engine.quote({"region": "East"})
 
 
+def test_text_that_a_models_check_can_never_pass_is_a_mistake(mistakes, save):
+    inputs = [{"name": "region", "type": "text", "values": ["North", "South"]}]
+    save(exported(inputs=inputs, models=[{"name": "m", "link": "log", "offset": '1 * (region == "South")'}], cases=[]))
+    found = mistakes(
+        """
+        inputs: {up: boolean}
+        steps: {side: '"Nrth" if up else "South"'}
+        models: {m: {file: model.json, inputs: {region: side}}}
+        """
+    )
+    assert any("Nrth" in mistake and "check m.region" in mistake for mistake in found)
+
+
 @pytest.mark.parametrize(
     ("declaration", "value", "expected"),
     [
