@@ -18,8 +18,8 @@ from rating_engine.batch.files import ahead
 from rating_engine.batch.reading import BookOptions, read_book, read_whole_book
 from rating_engine.frames import column_names, to_arrow
 from rating_engine.plan.expressions.syntax import identifier
-from rating_engine.plan.schema import Input
 from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Input
 from rating_engine.plan.values import READERS, fold, is_missing, spell
 
 Data = Any  # a pandas, Polars or Arrow frame, a path, or a BookFile

@@ -10,8 +10,8 @@ from exporter.analysis.cover import cover_reader
 from exporter.errors import ExportError
 from rating_engine.plan.expressions.analysis import Analysis
 from rating_engine.plan.expressions.syntax import parse
-from rating_engine.plan.schema import Model, Source, Step
 from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Model, Source, Step
 
 MOST_CLAIMS = 10  # on average, for a row that has any: a column of larger numbers holds amounts
 POWERS = {"gaussian": 0.0, "normal": 0.0, "poisson": 1.0, "gamma": 2.0, "inversegaussian": 3.0}

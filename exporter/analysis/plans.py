@@ -8,11 +8,10 @@ import polars as pl
 
 from exporter.analysis.bases import Floats
 from exporter.errors import ExportError
-from rating_engine.plan.expressions.analysis import Analysis
 from rating_engine.plan.checks.plans import check_plan
-from rating_engine.plan.plans import SUFFIXES, read_plan
+from rating_engine.plan.expressions.analysis import Analysis
+from rating_engine.plan.plans import SUFFIXES, Plan, read_plan
 from rating_engine.plan.schema import Input, Model, Step, Table
-from rating_engine.plan.plans import Plan
 
 PlanOrPath = Plan | str | PathLike[str]
 Named = Input | Table | Model | Step

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 from exporter.analysis.bases import Codes, Floats, Positions, bin_indices, design_matrix, is_curve, variable_of
 from exporter.analysis.plans import PlanOrPath, as_plan, listed
 from exporter.errors import ExportError
-from rating_engine.plan.expressions.analysis import Analysis
 from rating_engine.plan.checks.plans import check_plan
+from rating_engine.plan.expressions.analysis import Analysis
 from rating_engine.plan.schema import Bins, Model, Term
 from rating_engine.plan.values import READERS, Interval, read_ordinal, spell
 

@@ -15,8 +15,8 @@ import rating_engine
 from exporter.analysis.bases import Codes, Floats, is_curve, variable_of
 from exporter.analysis.plans import parts_by_name, trimmed_plan, unused_prefix
 from exporter.errors import ExportError
-from rating_engine.plan.schema import Axis, Model, Polynomial, Step, Term
 from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Axis, Model, Polynomial, Step, Term
 
 
 class Values(NamedTuple):

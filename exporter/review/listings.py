@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from exporter.analysis.plans import listed
-from rating_engine.plan.schema import Column, Input, Table
 from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Column, Input, Table
 from rating_engine.plan.values import spell, spell_ordinal
 
 

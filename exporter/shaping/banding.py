@@ -12,8 +12,8 @@ from exporter.analysis.ranges import known_range
 from exporter.analysis.terms import MARKS, PlacedTerm, find_term, scale_name
 from exporter.errors import ExportError
 from exporter.shaping.revision import revise_term
-from rating_engine.plan.schema import Axis, Bins
 from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Axis, Bins
 
 GRID_STEPS = 20_000  # edges lie on a round grid of at least this many steps
 MOST_VALUES = 50_000_000

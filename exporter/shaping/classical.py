@@ -14,8 +14,8 @@ from exporter.analysis.terms import intervals
 from exporter.errors import ExportError
 from exporter.shaping.revision import revise
 from rating_engine.plan.expressions.syntax import identifier
-from rating_engine.plan.schema import Axis, Bins, Input, Levels, Model, Source, Term
 from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Axis, Bins, Input, Levels, Model, Source, Term
 
 Form = Literal["multiplicative", "additive"]
 Edges = Mapping[str, Sequence[float]]

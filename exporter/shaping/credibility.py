@@ -18,8 +18,8 @@ from exporter.errors import ExportError
 from exporter.shaping.buhlmann import buhlmann_straub, credibility_weight, weight_of
 from exporter.shaping.revision import revise, selected_terms, with_model, with_selections
 from rating_engine.plan.checks.plans import check_plan
-from rating_engine.plan.schema import Axis, Input, Levels, Model, Term
 from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Axis, Input, Levels, Model, Term
 
 
 def credibility(

@@ -16,8 +16,8 @@ from exporter.analysis.terms import change_text
 from exporter.errors import ExportError
 from exporter.shaping.revision import revise, with_model
 from rating_engine.plan.checks.plans import check_plan
-from rating_engine.plan.schema import Column
 from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Column
 
 ALLOWED_MISS = 1e-3  # rounding makes the total move in steps, so it can seldom be met exactly
 

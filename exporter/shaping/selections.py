@@ -15,8 +15,8 @@ from exporter.analysis.terms import MARKS, PlacedTerm, change_text, find_term, r
 from exporter.analysis.values import ValueReader
 from exporter.errors import ExportError
 from exporter.shaping.revision import revise, revise_term, with_model, with_term
-from rating_engine.plan.schema import Axis
 from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Axis
 
 NEGLIGIBLE = 1e-3  # of a term's lowest supported relativity
 

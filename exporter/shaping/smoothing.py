@@ -13,8 +13,8 @@ from exporter.analysis.values import ValueReader, line_in
 from exporter.errors import ExportError
 from exporter.shaping.revision import revise, with_model, with_term
 from rating_engine.plan.expressions.syntax import names
-from rating_engine.plan.schema import Axis, BSpline
 from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Axis, BSpline
 from rating_engine.plan.values import spell
 
 MOST_CHOSEN_KNOTS = 8

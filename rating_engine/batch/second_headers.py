@@ -7,8 +7,8 @@ import polars as pl
 from rating_engine.batch.errors import BookError
 from rating_engine.batch.fields import Field
 from rating_engine.batch.sources.source import Cells, to_polars
-from rating_engine.batch.spellings import header_key
 from rating_engine.batch.sources.words import PADDING, cells_like, holds_text
+from rating_engine.batch.spellings import header_key
 from rating_engine.errors import Refusal
 
 

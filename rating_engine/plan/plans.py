@@ -3,7 +3,9 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
+
+from pydantic import model_validator
 
 from rating_engine.atomic import atomic_path
 from rating_engine.errors import Fault, PlanError
@@ -14,6 +16,7 @@ from rating_engine.plan.files.json_form import NotTextError, read_json, write_js
 from rating_engine.plan.limits import MAX_FILE_BYTES
 from rating_engine.plan.schema import PlanFields
 from rating_engine.plan.summary import summary_html
+from rating_engine.plan.versions import needs_version_2
 
 if TYPE_CHECKING:
     from rating_engine.generated import plan_pb2
@@ -23,6 +26,13 @@ _TOO_LARGE = f"is larger than the limit of {MAX_FILE_BYTES // 2**20} MiB for a p
 
 
 class Plan(PlanFields):
+    @model_validator(mode="after")
+    def _raise_format_version(self) -> Self:
+        """A plan is made as version 1, which every release reads, and moves up only if it uses something newer."""
+        if self.format_version == 1 and any(needs_version_2(self)):
+            vars(self)["format_version"] = 2
+        return self
+
     @property
     def content_hash(self) -> str:
         """64 hexadecimal digits that depend on what the plan says, and not on its file's form or layout."""
@@ -82,6 +92,8 @@ def read_document(path: str | os.PathLike[str]) -> dict[str, Any]:
 def parse_plan(document: Mapping[str, Any]) -> Plan:
     """The checked plan with these fields. A PlanError lists all of its faults."""
     plan = from_document(document, Plan)
+    if plan.format_version != document["format_version"]:
+        raise PlanError(Fault(path, "needs format_version 2", "newer_format") for path in needs_version_2(plan))
     check_plan(plan)
     return plan
 

@@ -1,10 +1,8 @@
 """The typed plan. It mirrors proto/rating/v1/plan.proto, whose comments say what each field means."""
 
-from collections.abc import Iterator
-from functools import cache
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, FailFast, Field, StrictBool, StrictStr, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, FailFast, Field, StrictBool, StrictStr
 
 from rating_engine.plan.limits import MAX_CASE_DEPTH, MAX_INTEGER
 
@@ -53,21 +51,6 @@ class Part(BaseModel):
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed, and their types checked."""
         return type(self)(**{**vars(self), **changes})
-
-    def newer_fields(self) -> Iterator[str]:
-        """The paths of the fields in use, here or further in, that need format version 2."""
-        for name, value in vars(self).items():
-            if name in _fields_since_2(type(self)) and value != type(self).model_fields[name].default:
-                yield name
-            elif isinstance(value, Part):
-                yield from (f"{name}.{path}" for path in value.newer_fields())
-            elif isinstance(value, tuple) and value and isinstance(value[0], Part):
-                yield from (f"{name}[{i}].{path}" for i, part in enumerate(value) for path in part.newer_fields())
-
-
-@cache
-def _fields_since_2(part: type[Part]) -> frozenset[str]:
-    return frozenset(name for name, field in part.model_fields.items() if SINCE_2 in field.metadata)
 
 
 class Input(Part):
@@ -323,13 +306,6 @@ class PlanFields(Part):
     outputs: Texts = ()
     cases: tuple[Case, ...] = ()
     history: tuple[Change, ...] = ()
-
-    @model_validator(mode="after")
-    def _raise_format_version(self) -> Self:
-        """A plan is made as version 1, which every release reads, and moves up only if it uses something newer."""
-        if self.format_version == 1 and any(self.newer_fields()):
-            vars(self)["format_version"] = 2
-        return self
 
     @property
     def output_names(self) -> tuple[str, ...]:

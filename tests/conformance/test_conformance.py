@@ -77,11 +77,12 @@ def plans():
 
 def uses(part):
     """Each field that is set to something, and each string that a field holds."""
+    kind = schema.PlanFields if isinstance(part, schema.PlanFields) else type(part)
     for name, value in part:
-        if value != type(part).model_fields[name].default:
-            yield type(part), name
+        if value != kind.model_fields[name].default:
+            yield kind, name
         if isinstance(value, str):
-            yield type(part), name, value
+            yield kind, name, value
         for inner in value if isinstance(value, tuple) else [value]:
             if isinstance(inner, schema.Part):
                 yield from uses(inner)

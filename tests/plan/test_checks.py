@@ -4,7 +4,7 @@ import math
 import pytest
 
 from rating_engine.errors import PlanError
-from rating_engine.plan import checks
+from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.plans import parse_plan
 from tests.plan.documents import GONE, changed, faults_of, full_document, term
 
@@ -183,9 +183,9 @@ def test_a_hopeless_plan_lists_only_its_first_faults():
 
 def test_a_plan_is_checked_once_and_a_changed_copy_again():
     plan = parse_plan(full_document())
-    assert checks.check_plan(plan) is checks.check_plan(plan)
+    assert check_plan(plan) is check_plan(plan)
     with pytest.raises(PlanError, match="name"):
-        checks.check_plan(plan.model_copy(update={"name": ""}))
+        check_plan(plan.model_copy(update={"name": ""}))
 
 
 @pytest.mark.parametrize("name", ["motor 2027-01+b", "fre\u0301quence", "बीमा"])

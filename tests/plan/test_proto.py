@@ -13,7 +13,7 @@ from rating_engine.plan.plans import parse_plan, to_message
 from rating_engine.plan.schema import Part
 from tests.plan.documents import newest_document
 
-PARTS = {part.__name__: part for part in Part.__subclasses__()}
+PARTS = {part.__name__.removesuffix("Fields"): part for part in Part.__subclasses__()}
 PROTO = (Path(__file__).parents[2] / "proto/rating/v1/plan.proto").read_text("utf-8")
 SCALARS = {
     FieldDescriptor.TYPE_STRING: "str",

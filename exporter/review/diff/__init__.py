@@ -12,8 +12,8 @@ from exporter.review.diff.terms import comparable, compare
 from exporter.review.grids import describe_term, extents_of
 from exporter.review.listings import Listing, column_cells
 from rating_engine.plan.checks.plans import check_plan
-from rating_engine.plan.schema import Input, Model, Part, Rule, Step, Table
 from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Input, Model, Part, Rule, Step, Table
 from rating_engine.plan.values import spell
 
 NOISE = 1e-12

@@ -11,8 +11,8 @@ from exporter.analysis.bases import Floats
 from exporter.analysis.plans import Named, parts_by_name, prices, trimmed_plan
 from rating_engine.errors import PlanError, PolicyError
 from rating_engine.plan.checks.plans import check_plan
-from rating_engine.plan.schema import Input, Model
 from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Input, Model
 
 
 class Driver(NamedTuple):

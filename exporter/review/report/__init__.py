@@ -21,9 +21,9 @@ from exporter.review.report.sections import section_for
 from rating_engine.atomic import atomic_path
 from rating_engine.errors import PolicyError
 from rating_engine.plan.checks.plans import check_plan
-from rating_engine.plan.schema import Model, Step
-from rating_engine.plan.plans import Plan
 from rating_engine.plan.checks.table_gaps import table_gaps
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Model, Step
 from rating_engine.scoring.cases import replay
 
 TABLE_ROWS = 60

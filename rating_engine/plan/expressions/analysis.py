@@ -5,17 +5,20 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property, partial
 from itertools import chain
-from typing import Literal, NamedTuple, cast
+from typing import TYPE_CHECKING, Literal, NamedTuple, cast
 
 from rating_engine.errors import Fault
 from rating_engine.plan.damage import Spellings
 from rating_engine.plan.expressions.checker import Checker
 from rating_engine.plan.expressions.formula import Formula, type_name
-from rating_engine.plan.expressions.functions import FUNCTIONS
+from rating_engine.plan.expressions.functions import FUNCTIONS_OF_1
 from rating_engine.plan.expressions.namespace import AlreadyReported, Definition, Namespace, NotYetChecked, suggestion
 from rating_engine.plan.expressions.syntax import ExpressionError, is_identifier
 from rating_engine.plan.schema import Axis, Check, Model, PlanFields, Rule, Step
 from rating_engine.plan.values import fold, plain_numbers, read_ordinal
+
+if TYPE_CHECKING:
+    from rating_engine.plan.plans import Plan
 
 RESERVED_OUTPUTS = ("status", "error", "notes", "reasons")
 _ZERO_LED = re.compile("0[0-9]+")
@@ -31,7 +34,7 @@ class Output(NamedTuple):
 
 class Analysis:
     def __init__(self, plan: PlanFields) -> None:
-        self.plan = plan
+        self.plan = cast("Plan", plan)  # only a plan that failed to read is ever less than that
         self.space = Namespace(plan)
         self.faults: list[Fault] = []
         self._paths: dict[str, str] = {}
@@ -111,7 +114,7 @@ class Analysis:
                 for inner in ("fields", "keys", "columns"):
                     for number, item in enumerate(getattr(part, inner, ())):
                         self._check_identifier(item.name, f"{path}.{inner}[{number}]")
-                if section == "tables" and part.name in FUNCTIONS:
+                if section == "tables" and part.name in FUNCTIONS_OF_1:
                     self.faults.append(Fault(f"{path}.name", f"{part.name} is the name of a function"))
                 if getattr(part, "each", "") and f"{part.each}.{part.name}" in self.space.inputs:
                     self.faults.append(Fault(f"{path}.name", f"{part.name} is already a field of {part.each}"))

@@ -148,11 +148,11 @@ class Checker:
         return result
 
     def _call(self, name: str, node: ast.Call) -> Formula:
-        if name not in functions.FUNCTIONS:
-            if name not in self.space.tables:
-                hint = suggestion(name, [*functions.FUNCTIONS, *self.space.tables])
-                raise ExpressionError(f"{name} is not a function or table{hint}", name)
+        if name in self.space.tables and name not in functions.FUNCTIONS_OF_1:
             return self._lookup(node, None)
+        if name not in functions.FUNCTIONS:
+            hint = suggestion(name, [*functions.FUNCTIONS, *self.space.tables])
+            raise ExpressionError(f"{name} is not a function or table{hint}", name)
         if name in functions.PARAMETERS:
             return functions.call(name, self._arguments(name, node, functions.PARAMETERS[name]))
         if node.keywords or not node.args:

@@ -12,13 +12,19 @@ from rating_engine.plan.values import read_ordinal
 MATHS = ("sqrt", "exp", "expm1", "log", "log1p", "log2", "log10", "sin", "cos", "tanh")
 AGGREGATES = ("sum", "min", "max", "mean", "count", "any", "all")
 ROUNDING_MODES = ("half_up", "half_even", "up", "down")
+# Functions from doubles to a double, with their parameters.
+OF_DOUBLES: dict[str, tuple[str, ...]] = {**dict.fromkeys(MATHS, ("x",))}
 PARAMETERS: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys((*MATHS, "abs", "floor", "ceil", "year", "month", "day", "date"), ("x",)),
+    **OF_DOUBLES,
+    **dict.fromkeys(("abs", "floor", "ceil", "year", "month", "day", "date"), ("x",)),
     **dict.fromkeys(("days", "months", "years"), ("start", "end")),
     "clip": ("x", "low", "high"),
     "round": ("x", "places", "mode"),
 }
 FUNCTIONS = {*PARAMETERS, *AGGREGATES, "missing", "found"}
+# Those of format version 1. A stored plan may have a table with any other's name, and the table then comes first.
+FUNCTIONS_OF_1 = {*MATHS, "abs", "floor", "ceil", "round", "clip", "sum", "min", "max", "mean", "count", "any", "all"}
+FUNCTIONS_OF_1 |= {"date", "year", "month", "day", "days", "months", "years", "missing", "found"}
 
 
 def literal(value: Any) -> Formula:
@@ -114,8 +120,8 @@ def call(name: str, given: dict[str, Formula]) -> Formula:
         return extreme("min", [extreme("max", args[:2]), args[2]])
     if name == "abs":
         return signed(name, args[0])
-    if name in (*MATHS, "floor", "ceil"):
-        return Formula(name, "number" if name in MATHS else "integer", (args[0].numeric(),))
+    if name in (*OF_DOUBLES, "floor", "ceil"):
+        return Formula(name, "number" if name in OF_DOUBLES else "integer", tuple(arg.numeric() for arg in args))
     dates = tuple(arg.expect("date") for arg in args)
     return arithmetic("-", dates[1], dates[0]) if name == "days" else Formula(name, "integer", dates)
 

@@ -65,14 +65,11 @@ def from_document(document: Mapping[str, Any], kind: type[AnyPlan]) -> AnyPlan:
     if newer := newer_format(document.get("format_version")):
         raise PlanError([newer])
     try:
-        plan = kind.model_validate(document)
+        return kind.model_validate(document)
     except ValidationError as error:
         details = error.errors(include_url=False)
         others = _other_faults(document, details) if len(details) <= MAX_FAULTS else []
         raise PlanError(capped(chain(map(_fault, details), others))) from None
-    if plan.format_version != document["format_version"]:
-        raise PlanError(capped(Fault(path, "needs format_version 2", "newer_format") for path in plan.newer_fields()))
-    return plan
 
 
 def _path(location: Location) -> str:

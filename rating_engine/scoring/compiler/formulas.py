@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from rating_engine.plan.expressions.formula import Formula
-from rating_engine.plan.expressions.functions import MATHS
 from rating_engine.plan.limits import MAX_AMOUNT_DIGITS
 from rating_engine.scoring.compiler import dates
 from rating_engine.scoring.compiler import operations as op
@@ -110,8 +109,6 @@ class Formulas:
             return self._compare(formula, *args)
         if name in dates.FUNCTIONS:
             return graph.whole(dates.lower(graph, name, args))
-        if name in MATHS:
-            return graph.library(name, self.as_double(args[0]), site=self.undefined(formula))
         return graph.add(op.FUNCTIONS[name], *map(self.as_double, args), site=self.undefined(formula))
 
     def _of_loop_item(self, formula: Formula, value: Node) -> Node:

@@ -130,7 +130,7 @@ class Graph:
         return self.add(op.Check(low, high, whole), x, site=site, exact=x.exact)
 
     def library(self, name: str, x: Node, y: Node | None = None, site: Site | None = None, exact: bool = False) -> Node:
-        return self.add(op.Library(name), x, y or x, site=site, exact=exact)
+        return self.add(op.Library(name), x, *filter(None, [y]), site=site, exact=exact)
 
     def note(self, remark: Note | Reason, x: Node, user: Node, low: float = -math.inf, high: float = math.inf) -> None:
         """Makes the remark wherever `user` is needed and x is outside the range."""

@@ -17,6 +17,7 @@ from typing import Any, Literal
 import numpy as np
 
 from rating_engine.plan.expressions.formula import InputAt
+from rating_engine.plan.expressions.functions import MATHS
 from rating_engine.results import Note, Reason
 from rating_engine.scoring.numbers import Reals
 
@@ -103,9 +104,6 @@ STARTS = Plain("starts")  # the sum of the rows before
 TAKE = Plain("take", _last, (Role.INDEXED, Role.NONE))
 REPEATED = Plain("repeated")  # refuses an id that an earlier item has
 
-# A formula's functions that are one of the operations above, applied to doubles. The rest of MATHS are `Library`.
-FUNCTIONS: dict[str, Operation] = {}
-
 
 @dataclass(frozen=True)
 class Constant(Operation):
@@ -168,6 +166,10 @@ class Library(Operation):
         if base.denominator.bit_length() * abs(exponent) > MAX_FRACTION_BITS:
             raise OverflowError
         return Fraction(base**exponent.numerator)
+
+
+# The operation for each function of formulas that goes from doubles to a double.
+FUNCTIONS: dict[str, Operation] = {**{name: Library(name) for name in MATHS}}
 
 
 @dataclass(frozen=True)
