@@ -10,17 +10,31 @@ from tempfile import TemporaryDirectory
 
 PROTO = Path(__file__).resolve().parent
 PACKAGE = "rating_engine.generated"
+# Generated code refuses to run on a grpcio or protobuf older than its compiler's, so this sets both floors.
+COMPILER = "grpcio-tools==1.66.2"
+
+
+def install_compiler() -> Path:
+    """In a folder of its own, since among the other packages it would hold protobuf back."""
+    folder = PROTO.parent / "build" / f"{COMPILER.replace('==', '-')}-{sys.implementation.cache_tag}"
+    if not folder.exists():
+        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", str(folder), COMPILER]
+        subprocess.run(pip, check=True)
+    return folder
 
 
 def run_protoc(folder: str) -> None:
-    plugins = {"PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")])}
+    tools = {
+        "PYTHONPATH": str(install_compiler()),
+        "PATH": os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", "")]),
+    }
     for source in sorted(PROTO.rglob("*.proto")):
         has_service = re.search(r"^service ", source.read_text("utf-8"), re.M)
         options = [f"--python_out={folder}", f"--mypy_out=quiet:{folder}"]
         if has_service:
             options += [f"--grpc_python_out={folder}", f"--mypy_grpc_out=quiet:{folder}"]
         command = [sys.executable, "-m", "grpc_tools.protoc", f"--proto_path={PROTO}", *options, str(source)]
-        subprocess.run(command, check=True, env=os.environ | plugins)
+        subprocess.run(command, check=True, env=os.environ | tools)
 
 
 def generate(target: Path) -> None:

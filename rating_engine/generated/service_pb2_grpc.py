@@ -5,7 +5,7 @@ import warnings
 
 from rating_engine.generated import service_pb2 as rating_dot_v1_dot_service__pb2
 
-GRPC_GENERATED_VERSION = '1.86.1'
+GRPC_GENERATED_VERSION = '1.66.2'
 GRPC_VERSION = grpc.__version__
 _version_not_supported = False
 
@@ -18,14 +18,14 @@ except ImportError:
 if _version_not_supported:
     raise RuntimeError(
         f'The grpc package installed is at version {GRPC_VERSION},'
-        + ' but the generated code in rating/v1/service_pb2_grpc.py depends on'
+        + f' but the generated code in rating/v1/service_pb2_grpc.py depends on'
         + f' grpcio>={GRPC_GENERATED_VERSION}.'
         + f' Please upgrade your grpc module to grpcio>={GRPC_GENERATED_VERSION}'
         + f' or downgrade your generated code using grpcio-tools<={GRPC_VERSION}.'
     )
 
 
-class RatingServiceStub:
+class RatingServiceStub(object):
     """Prices policies with the plans that a server holds.
 
     Every request chooses one version of one plan, and every reply names it. `content_hash` or `version` pins a version,
@@ -70,7 +70,7 @@ class RatingServiceStub:
                 _registered_method=True)
 
 
-class RatingServiceServicer:
+class RatingServiceServicer(object):
     """Prices policies with the plans that a server holds.
 
     Every request chooses one version of one plan, and every reply names it. `content_hash` or `version` pins a version,
@@ -154,7 +154,7 @@ def add_RatingServiceServicer_to_server(servicer, server):
 
 
  # This class is part of an EXPERIMENTAL API.
-class RatingService:
+class RatingService(object):
     """Prices policies with the plans that a server holds.
 
     Every request chooses one version of one plan, and every reply names it. `content_hash` or `version` pins a version,
