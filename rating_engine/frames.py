@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from rating_engine.plan.values import SPACES, is_missing, is_records
 
 KEY_SETS = b"key sets"  # in a struct field's metadata: the different keys that its dicts had, as JSON
 ReadTexts = Callable[[np.ndarray], pa.Array | None]  # None if the objects are not all text
-_NOT_IN_ARROW = frozenset((pl.Object, pl.Int128, pl.UInt128))
+_NOT_IN_ARROW = frozenset(("Object", "Int128", "UInt128"))  # by name, since older Polars lacks the last two
 
 
 def _is_pandas(frame: Any) -> bool:
@@ -74,10 +75,12 @@ def to_arrow(frame: Any, labels: Sequence[str], read_texts: ReadTexts | None = N
     if not isinstance(frame, pl.DataFrame):
         return pa.table(frame.select(present))
     frame = frame if names == present else frame[present]
-    if _NOT_IN_ARROW.isdisjoint(map(type, frame.dtypes)):
+    foreign = [type(kind).__name__ in _NOT_IN_ARROW for kind in frame.dtypes]
+    if not any(foreign):
         return pa.RecordBatchReader.from_stream(frame).read_all()
     columns = [
-        from_objects(one.to_list()) if type(one.dtype) in _NOT_IN_ARROW else pa.chunked_array(one) for one in frame
+        from_objects(one.to_list()) if is_foreign else pa.chunked_array(one)
+        for one, is_foreign in zip(frame, foreign, strict=True)
     ]
     return pa.Table.from_arrays(columns, present)
 
@@ -188,5 +191,14 @@ def _to_pandas(column: pl.Series) -> Any:
             column.to_physical().to_numpy(), column.dtype.categories.to_list(), validate=False
         )
     if column.dtype == pl.String:
-        return pandas.StringDtype("pyarrow", np.nan).__from_arrow__(_to_arrow(column))
+        return _pandas_text().__from_arrow__(_to_arrow(column))
     return pandas.arrays.ArrowExtensionArray(_to_arrow(column))
+
+
+@cache
+def _pandas_text() -> Any:
+    """Text held by Arrow, with NaN where it is missing: pandas 3's `str`, which 2.2 has under another name."""
+    pandas = sys.modules["pandas"]
+    if pandas.__version__.startswith("2.2."):
+        return pandas.StringDtype("pyarrow_numpy")
+    return pandas.StringDtype("pyarrow", np.nan)
