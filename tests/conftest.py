@@ -1,7 +1,15 @@
 import os
+from functools import partialmethod
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner, Result
+
+if version("click").startswith("8.1."):
+    # Later releases give a command's standard error both apart and as part of its output.
+    CliRunner.__init__ = partialmethod(CliRunner.__init__, mix_stderr=False)
+    Result.output = property(lambda result: result.stdout + result.stderr)
 
 
 @pytest.fixture(scope="session")

@@ -15,7 +15,7 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 plan_argument = click.argument("plan", type=FILE)
 
 
-class Numbers(click.ParamType[list[float]]):
+class Numbers(click.ParamType):  # type: ignore[type-arg]  # older Click takes no type here
     """Numbers with commas between them."""
 
     name = "numbers"

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import polars as pl
 
@@ -25,6 +25,10 @@ SUFFIXES = {
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
 }
+
+# Older Polars has neither, and reads such columns as the types that store them.
+_EXTENSION: Any = getattr(pl, "BaseExtension", ())
+_MAP: Any = getattr(pl, "Map", ())
 
 Writer = Callable[[Iterator[pl.DataFrame], BinaryIO, Mapping[str, str]], None]
 
@@ -87,7 +91,7 @@ def _write_delimited(
 
 
 def _as_cells(column: pl.Series) -> pl.Series:
-    if isinstance(column.dtype, pl.BaseExtension):
+    if isinstance(column.dtype, _EXTENSION):
         return _as_cells(column.ext.storage())
     if column.dtype.is_nested():
         wrapped = _as_json(column.alias("")).to_frame().select(pl.struct(pl.all()).struct.json_encode()).to_series()
@@ -117,7 +121,7 @@ def _spelled(cells: pl.Expr, dtype: object) -> pl.Expr | None:
             fields = (_spelled(pl.field(field.name), field.dtype) for field in dtype.fields)
             spelled = [field for field in fields if field is not None]
             return cells.struct.with_fields(spelled) if spelled else None
-        case pl.Map():
+        case _ if isinstance(dtype, _MAP):
             key, value = (_spelled(pl.field(name), getattr(dtype, name)) for name in ("key", "value"))
             if value is not None or dtype.key != pl.String:
                 key = (pl.field("key") if key is None else key).cast(pl.String)

@@ -56,7 +56,7 @@ def _check_size(array: pa.Array, chunks: int, depth: int = 1) -> None:
         for index in range(kind.num_fields):
             _check_size(array.field(index), chunks, depth + 1)
         if pa.types.is_struct(kind):
-            _check_names(kind.names)
+            _check_names([field.name for field in kind])
         elif kind.mode == "dense":
             _check_unshared(array)
     elif pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):

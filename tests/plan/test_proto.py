@@ -34,12 +34,16 @@ def python_shape(annotation):
     return "str" if origin is Literal else annotation.__name__
 
 
+def is_repeated(field):
+    return field.is_repeated if hasattr(field, "is_repeated") else field.label == field.LABEL_REPEATED
+
+
 def proto_shape(field):
     message = field.message_type
     if message and message.GetOptions().map_entry:
         return f"map of {proto_shape(message.fields_by_name['value'])}"
     shape = message.name if message else SCALARS[field.type]
-    return f"list of {shape}" if field.is_repeated else shape
+    return f"list of {shape}" if is_repeated(field) else shape
 
 
 def test_they_define_the_same_messages():
@@ -82,7 +86,7 @@ def test_the_plan_that_the_round_trip_tests_use_sets_every_field():
         for field, value in message.ListFields():
             yield field.full_name
             if field.message_type and field.message_type.name in PARTS:
-                for part in value if field.is_repeated else [value]:
+                for part in value if is_repeated(field) else [value]:
                     yield from fields_set(part)
 
     every = {field.full_name for name in PARTS for field in getattr(plan_pb2, name).DESCRIPTOR.fields}

@@ -61,9 +61,10 @@ def test_every_width_of_number_is_read(kind):
     assert scored(engine, column) == [(216_000, None), (None, "x: is missing"), (2_048_383, None)]
 
 
-@pytest.mark.parametrize(
-    "kind", [pa.decimal64(12, 3), pa.decimal128(12, 3), pa.decimal128(38, 20), pa.decimal256(50, 3)]
-)
+NARROW_DECIMALS = [pa.decimal64(12, 3)] if hasattr(pa, "decimal64") else []  # since PyArrow 19
+
+
+@pytest.mark.parametrize("kind", [*NARROW_DECIMALS, pa.decimal128(12, 3), pa.decimal128(38, 20), pa.decimal256(50, 3)])
 def test_decimals_are_read_as_written(kind):
     engine = load({"inputs": inputs(x="number"), "steps": steps(y="round(x, 2)")})
     column = pa.array([Decimal("1.005"), None, Decimal("-2.675")], kind)

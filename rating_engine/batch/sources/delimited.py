@@ -137,6 +137,8 @@ class DelimitedSource:
             )
         except (pl.exceptions.PolarsError, OSError):  # Polars takes a block that starts with `x^` for a zlib stream
             return None
+        if block.startswith((b"\n", b"\r")) and not _empty_rows(frame.head(1)).any():
+            return None  # older Polars drops a block's leading empty lines, which would misnumber its rows
         if self.dialect.spaced:
             frame = frame.with_columns(pl.col(pl.String).str.strip_chars_start(" ").replace("", None))
         if self.width > len(self.headers) and frame[:, -1].null_count() < frame.height:

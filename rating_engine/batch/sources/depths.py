@@ -45,7 +45,7 @@ class Depths:
                 lists = pa.nulls(len(lists), pa.list_(pa.struct([])))
             if pa.types.is_struct(getattr(lists.type, "value_type", pa.null())):  # the engine refuses any other
                 items, counts = lists.flatten(), pc.list_value_length(lists).fill_null(0).to_numpy()
-                fields = dict(zip(items.type.names, items.flatten(), strict=True))
+                fields = dict(zip((one.name for one in items.type), items.flatten(), strict=True))
                 for position, refusal in misplaced(depth, columns, fields, counts):
                     cells.faults.setdefault(position, refusal)
 

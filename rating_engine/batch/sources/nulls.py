@@ -61,7 +61,7 @@ def _is_list(kind: pa.DataType) -> bool:
 def _with_fields(lists: pa.Array, change: Callable[[str, Column], Column]) -> pa.Array:
     """The same lists of records with each field changed, or the very array if none is."""
     records = lists.values
-    names = records.type.names
+    names = [field.name for field in records.type]
     before = [records.field(index) for index in range(len(names))]
     after = list(map(change, names, before))
     if all(new is old for new, old in zip(after, before, strict=True)):

@@ -58,7 +58,7 @@ def refuse_contradictions(file: BookFile, headers: Mapping[Field, str], cells: C
             if column.dtype.is_nested():
                 continue
             others = [cell for cell in column.unique() if _meaning(cell, field) not in (meant, _UNREADABLE)]
-            differs = column.is_in(pl.Series(others, dtype=column.dtype).implode(), nulls_equal=True)
+            differs = column.is_in([cell for cell in others if cell is not None]).fill_null(None in others)
             for at in differs.arg_true():
                 given = "an empty cell" if column[at] is None else repr(str(column[at]))
                 message = f"{given} differs from the folder's name, {header}={folder or ''}; correct one of them"

@@ -1,5 +1,6 @@
 """A plan's fields from the bytes of a protobuf file, with none of the parser's leniency."""
 
+from collections.abc import MutableSequence
 from typing import Any
 
 from google.protobuf.message import DecodeError, Message
@@ -35,13 +36,13 @@ def _fields(message: Message) -> dict[str, Any]:
         fields["values"] = ()  # required, but on the wire an empty list is no list
     for field, value in message.ListFields():
         if field.message_type is None:
-            fields[field.name] = value[:] if field.is_repeated else value
+            fields[field.name] = value[:] if isinstance(value, MutableSequence) else value
         elif field.message_type.GetOptions().map_entry:
             fields[field.name] = dict(sorted(value.items()))
         elif isinstance(value, Struct):
             fields[field.name] = _plain(value)
         else:
-            fields[field.name] = [_fields(item) for item in value] if field.is_repeated else _fields(value)
+            fields[field.name] = _fields(value) if isinstance(value, Message) else [_fields(item) for item in value]
     return fields
 
 

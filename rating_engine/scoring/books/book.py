@@ -100,9 +100,10 @@ def _open_list(part: Part, array: pa.Array, slot: Slot) -> Columns:
         kept = lengths <= slot.most_items
         items = from_objects([value if keep else [] for value, keep in zip(values, kept, strict=True)]).flatten()
     part.lengths[declared.name, "value"], part.lengths[declared.name, "count"] = lengths, np.where(kept, lengths, 0.0)
-    fields = dict(zip(items.type.names, items.flatten(), strict=True))
+    names = [field.name for field in items.type]
+    fields = dict(zip(names, items.flatten(), strict=True))
     if len(items):
-        check_labels(items.type.names, declared.fields, f"{declared.label}.")
+        check_labels(names, declared.fields, f"{declared.label}.")
         # Dicts that became one struct: a key that is misspelt in only some of them looks like a null.
         optional = [one for one in declared.fields if not one.required]
         others = {one.label for one in declared.fields if one.required}

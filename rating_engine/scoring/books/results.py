@@ -63,7 +63,7 @@ class ScoredBook:
         unpriced, status = _NO_ROWS, _STATUSES.new_from_index(0, self._rows)
         if flags & kernel.SOME_NOT_PRICED:
             unpriced = np.flatnonzero(outcome.statuses >= at.DECLINED)
-            status = pl.Series("status", outcome.statuses).cat.to(_STATUSES.dtype)
+            status = _STATUSES.gather(outcome.statuses)
         values = [self._output(plan, index, result, unpriced) for index, result in enumerate(outcome.results)]
         texts = self._remarks(unpriced) if flags & kernel.SOME_NOTED else {}
         if len(invalid := unpriced[outcome.statuses[unpriced] == at.INVALID]):
