@@ -16,6 +16,7 @@ from rating_engine.errors import RatingError
 from rating_engine.forks import refuse_if_forked
 from rating_engine.plan.values import SPACES, is_missing, is_records
 
+ARROW_RELEASE = int(pa.__version__.partition(".")[0])  # string views came to its functions one by one
 KEY_SETS = b"key sets"  # in a struct field's metadata: the different keys that its dicts had, as JSON
 ReadTexts = Callable[[np.ndarray], pa.Array | None]  # None if the objects are not all text
 _NOT_IN_ARROW = frozenset(("Object", "Int128", "UInt128"))  # by name, since older Polars lacks the last two
@@ -157,7 +158,7 @@ def missing(array: pa.Array) -> np.ndarray:
     if pa.types.is_union(kind):
         return np.fromiter(map(is_missing, array.to_pylist()), bool, len(array))
     if pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
-        return np.asarray(pc.equal(pc.utf8_trim(array.cast(pa.large_string()), SPACES), "").fill_null(True))
+        return (pl.Series(array).str.strip_chars(SPACES) == "").fill_null(True).to_numpy()
     return np.asarray(array.is_null())
 
 

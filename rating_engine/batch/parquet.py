@@ -12,10 +12,10 @@ import pyarrow.parquet as pq
 
 from rating_engine.batch.errors import BookError
 from rating_engine.batch.labels import PLAN_COLUMN
+from rating_engine.frames import ARROW_RELEASE
 
 _ROW_GROUP_ROWS = 100_000
 _ROW_GROUP_BYTES = 32 * 2**20
-_WRITES_VIEWS = int(pa.__version__.partition(".")[0]) >= 21
 
 
 def write_parquet(frames: Iterator[pl.DataFrame], file: BinaryIO, metadata: Mapping[str, str]) -> None:
@@ -40,7 +40,7 @@ def write_parquet(frames: Iterator[pl.DataFrame], file: BinaryIO, metadata: Mapp
 def _to_arrow(frame: pl.DataFrame) -> pa.Table:
     """Plain text is written from Polars' own layout, without a copy, where PyArrow can."""
     levels = {True: pl.CompatLevel.newest(), False: pl.CompatLevel.oldest()}
-    columns = [column.to_arrow(compat_level=levels[_WRITES_VIEWS and column.dtype == pl.String]) for column in frame]
+    columns = [column.to_arrow(compat_level=levels[ARROW_RELEASE >= 21 and column.dtype == pl.String]) for column in frame]
     return pa.Table.from_arrays(columns, frame.columns)
 
 

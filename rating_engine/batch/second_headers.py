@@ -46,7 +46,7 @@ class SecondHeaders:
         if found.is_empty():
             return found["at"]
         texts = found["text"].unique()
-        texts = texts.filter(_letters(texts).is_in(_letters(pl.Series(list(self.names))).implode()))
+        texts = texts.filter(_letters(texts).is_in(_letters(pl.Series(list(self.names))).to_list()))
         return found.filter(pl.col("text").is_in([text for text in texts if not field.is_value(text)]))["at"]
 
     def _judge(self, row: int, given: Mapping[Field, object], cells: Cells) -> None:

@@ -85,6 +85,8 @@ def _cut(book: pa.Table, max_bytes: int, max_rows: int) -> Iterator[bytes]:
 
 def _compact(array: pa.Array) -> pa.Array:
     """Copies out a slice's text. A slice of views or dictionary codes would be sent with the whole column's."""
+    if frames.ARROW_RELEASE < 18 and _plain(array.type, False) != array.type:  # which cannot cast views at all
+        return pa.array(array.to_pylist(), _plain(array.type, True))
     # Two steps, because Arrow cannot decode a dictionary of views, which is what a Polars categorical is.
     for decoded in (False, True):
         if (plain := _plain(array.type, decoded)) != array.type:

@@ -110,7 +110,7 @@ class BookComparison:
         near = wrong.filter(pl.col("gap").is_finite() & (pl.col("gap") <= NEAR_MISS * pl.col("scale")))
         if not isinstance(model, Model):
             return wrong.filter(
-                ~pl.col("row").is_in(near.filter(pl.col("gap") <= PARITY * pl.col("scale"))["row"].implode())
+                ~pl.col("row").is_in(near.filter(pl.col("gap") <= PARITY * pl.col("scale"))["row"].to_list())
             )
         excused, confirmed = [], self.result.mismatched
         for row, gap in near.select("row", "gap").iter_rows():

@@ -367,7 +367,7 @@ def test_a_zone_given_as_an_offset(format):
         ([b"a"], pa.list_(pa.binary(), 1), ["61"]),
         ({"a": [[b"a"]], "b": 1}, None, {"a": [["61"]], "b": 1}),
         ([timedelta(days=1)], None, ["P1D"]),
-        ([(1, b"a")], pa.map_(pa.int8(), pa.binary()), {"1": "61"}),
+        ([(1, b"a")], pa.map_(pa.int8(), pa.binary()), {"1": "61"} if hasattr(pl, "Map") else [{"key": 1, "value": "61"}]),
         ([Decimal("1.50")], pa.list_(pa.decimal256(50, 2)), ["1.50"]),
     ],
 )

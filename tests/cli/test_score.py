@@ -61,7 +61,7 @@ def test_parquet_has_decimals_plain_text_and_the_plan():
     assert table.schema.types[1:] == [pa.large_string()] * 4
     assert pl.read_parquet("out.parquet").equals(pl.DataFrame(table))
     assert table.schema.metadata[b"plan_content_hash"].decode() == home().content_hash
-    assert pl.read_parquet_metadata("out.parquet")["plan_version"] == "2027.01"
+    assert pq.read_metadata("out.parquet").metadata[b"plan_version"] == b"2027.01"
 
 
 def test_json_lines_has_amounts_as_strings(folder):

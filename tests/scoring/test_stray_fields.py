@@ -1,6 +1,7 @@
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import polars as pl
 import pytest
 
 from rating_engine import PolicyError
@@ -28,7 +29,9 @@ def test_a_second_spelling_of_an_items_field_is_refused():
     engine, policy = load(FLEET), {"vehicles": [{"id": "A", "value": 1, "Value": 1000}]}
     assert price(answer(engine, policy)) == "unknown_field vehicles[0].Value"
     for frame in frames_of([policy]):
-        with pytest.raises(PolicyError, match=r"vehicles\.Value: is a second spelling of value"):
+        # Older Polars wraps what a lazy query raises.
+        raised = (PolicyError, pl.exceptions.ComputeError) if isinstance(frame, pl.LazyFrame) else PolicyError
+        with pytest.raises(raised, match=r"vehicles\.Value: is a second spelling of value"):
             premiums(engine, frame)
 
 

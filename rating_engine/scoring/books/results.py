@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from rating_engine.frames import ARROW_RELEASE
 from rating_engine.plan.expressions.formula import InputAt
 from rating_engine.plan.values import READERS, spell
 from rating_engine.results import STATUSES, Note, Status
@@ -134,6 +135,8 @@ def _spread(size: int, rows: Words, texts: pl.Series, chosen: Words) -> pl.Serie
         for row, text in zip(rows.tolist(), chosen.tolist(), strict=True):
             column[row] = own[text]
         return pl.Series(texts.name, column, pl.String)
+    if ARROW_RELEASE < 19:  # which cannot put string views together from their buffers
+        return texts.gather(pl.repeat(None, size, dtype=pl.UInt32, eager=True).scatter(rows, chosen))
     source = texts.rechunk().to_arrow(compat_level=pl.CompatLevel.newest())
     _, source_views, *data = source.buffers()
     views, valid = np.zeros(size, _VIEW), np.zeros(size, bool)
