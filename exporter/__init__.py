@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING
 
 from exporter.errors import ExportError
-from exporter.extras import naming_extras
 from rating_engine.lazy import lazy_names
 
 if TYPE_CHECKING:
@@ -49,7 +48,7 @@ __all__ = [
     "smooth",
 ]
 
-_find = lazy_names(
+__getattr__ = lazy_names(
     __name__,
     {
         "build": "authoring.building",
@@ -74,9 +73,5 @@ _find = lazy_names(
         "diff": "review.diff",
         "impact": "review.impact",
     },
+    ExportError,
 )
-
-
-def __getattr__(name: str) -> object:
-    with naming_extras(f"exporter.{name}"):
-        return _find(name)

@@ -11,6 +11,7 @@ from exporter.recovery.finishing import finish
 from exporter.recovery.fitted import Extrapolate
 from exporter.recovery.inputs import as_frame
 from rating_engine.batch.errors import nearest_hint
+from rating_engine.libraries import naming_libraries, refuse_old
 from rating_engine.plan.plans import Plan
 
 # The top-level package of a fitted object's class, and the module in exporter.sources that reads it.
@@ -25,6 +26,7 @@ SOURCES = {
 POSITIONAL = ("interpret", "pygam", "sklearn")
 
 
+@naming_libraries("exporter.export", ExportError)
 def export(
     fitted: Any,
     data: Any,
@@ -52,6 +54,7 @@ def export(
             f"a {type(fitted).__name__} cannot be exported: export takes a fitted model from "
             f"{', '.join(sorted(SOURCES))}, and exporter.read takes files"
         )
+    refuse_old((package, "pandas", "scipy"), ExportError)
     if package in POSITIONAL:
         options["beside"] = [str(part) for part in (exposure, offset) if isinstance(part, str)]
         options["beside"] += re.findall(r"\w+", str(offset or ""))

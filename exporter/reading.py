@@ -9,6 +9,7 @@ from typing import Any
 
 from exporter.errors import ExportError
 from rating_engine.errors import PlanError
+from rating_engine.libraries import naming_libraries
 from rating_engine.plan.checks.strict.checks import refuse_mistakes
 from rating_engine.plan.expressions.syntax import identifier, is_identifier
 from rating_engine.plan.limits import MAX_FILE_BYTES
@@ -20,6 +21,7 @@ PMML_SUFFIXES = (".pmml", ".xml")
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xlsb", ".xls")
 
 
+@naming_libraries("reading this file", ExportError)
 def read(path: str | os.PathLike[str], *, name: str | None = None, quiet: bool = False, **options: Any) -> Plan:
     """The plan for a PMML file, an Akur8 JSON file, factor tables or an R `.rds` fit; or a saved plan as it is.
 

@@ -14,9 +14,13 @@ import pyarrow.compute as pc
 
 from rating_engine.errors import RatingError
 from rating_engine.forks import refuse_if_forked
+from rating_engine.libraries import refuse_old, release
 from rating_engine.plan.values import SPACES, is_missing, is_records
 
-ARROW_RELEASE = int(pa.__version__.partition(".")[0])  # string views came to its functions one by one
+refuse_old(("polars", "pyarrow"))
+
+IS_POLARS_1 = release(pl.__version__) < (2,)
+ARROW_RELEASE = release(pa.__version__)[0]  # string views came to its functions one by one
 KEY_SETS = b"key sets"  # in a struct field's metadata: the different keys that its dicts had, as JSON
 ReadTexts = Callable[[np.ndarray], pa.Array | None]  # None if the objects are not all text
 _NOT_IN_ARROW = frozenset(("Object", "Int128", "UInt128"))  # by name, since older Polars lacks the last two
@@ -200,6 +204,7 @@ def _to_pandas(column: pl.Series) -> Any:
 def _pandas_text() -> Any:
     """Text held by Arrow, with NaN where it is missing: pandas 3's `str`, which 2.2 has under another name."""
     pandas = sys.modules["pandas"]
-    if pandas.__version__.startswith("2.2."):
+    refuse_old(("pandas",))
+    if release(pandas.__version__) < (2, 3):
         return pandas.StringDtype("pyarrow_numpy")
     return pandas.StringDtype("pyarrow", np.nan)

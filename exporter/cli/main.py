@@ -5,7 +5,6 @@ from typing import Any
 import click
 
 from exporter.errors import ExportError
-from exporter.extras import naming_extras
 from rating_engine.cli.group import CommandGroup, CouldNotRun
 
 COMMANDS = {
@@ -20,8 +19,7 @@ COMMANDS = {
 class ExportGroup(CommandGroup):
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            with naming_extras("this command"):
-                return super().invoke(ctx)
+            return super().invoke(ctx)
         except ExportError as error:
             raise CouldNotRun(str(error)) from error
 

@@ -1,6 +1,8 @@
 """Scoring a Spark DataFrame, for books beyond one machine."""
 
 import os
+import pickle
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -15,7 +17,6 @@ from rating_engine.plan.strays import item_labels
 from rating_engine.scoring.engine import Engine, load
 
 if TYPE_CHECKING:
-    from pyspark import Broadcast
     from pyspark.sql import DataFrame
     from pyspark.sql.types import DataType
 
@@ -37,7 +38,7 @@ def score(
     Spark's rows have no order by which to match results to policies, so every column is kept unless `keep` names some.
     The plan travels with the job: only the driver needs its file.
     """
-    from pyspark.sql.pandas.types import from_arrow_schema
+    from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
     from pyspark.sql.types import StructType
 
     engine = plan if isinstance(plan, Engine) else load(plan)
@@ -55,12 +56,12 @@ def score(
     book = numbered.select(*(numbered[at].cast(kind).alias(f"sent{index}") for index, (at, kind) in enumerate(sent)))
     task = _Task(
         engine.content_hash,
-        df.sparkSession.sparkContext.broadcast(engine.plan),
+        zlib.compress(pickle.dumps(engine.plan), 1),
         {field.name: place[field] for field in inputs},
         [place[field] for field in kept],
         explain,
     )
-    no_rows = df.sparkSession.createDataFrame([], book.schema).limit(0).toArrow()
+    no_rows = to_arrow_schema(book.schema).empty_table()
     results = task.results(engine, no_rows).schema
     refuse_clashes([field.name for field in kept], results.names[:-1], "rename it, or leave it out of keep=")
     fields = [*(df.schema[positions[field]] for field in kept), *from_arrow_schema(results)]
@@ -83,7 +84,7 @@ class _Task:
     """What each worker runs on its share of the book."""
 
     content_hash: str
-    plan: "Broadcast[Plan]"
+    plan: bytes  # Spark Connect has no broadcasts. As bytes, it costs next to nothing to the tasks that do not open it
     inputs: dict[str, int]
     kept: list[int]
     explain: bool
@@ -103,7 +104,7 @@ class _Task:
         if self.content_hash not in _engines:
             if len(_engines) == _ENGINES_PER_WORKER:
                 del _engines[next(iter(_engines))]
-            _engines[self.content_hash] = load(self.plan.value)
+            _engines[self.content_hash] = load(pickle.loads(zlib.decompress(self.plan)))
         return _engines[self.content_hash]
 
     def results(self, engine: Engine, book: pa.Table) -> pa.Table:

@@ -1,6 +1,7 @@
 """The command group that `rating-engine` and `rating-export` share."""
 
 import gc
+import io
 import os
 import signal
 import sys
@@ -13,6 +14,7 @@ from typing import Any
 import click
 
 from rating_engine.errors import RatingError
+from rating_engine.libraries import naming_libraries
 
 SOME_FAILED = 1
 COULD_NOT_RUN = 2
@@ -75,6 +77,14 @@ class CommandGroup(click.Group):
         super().__init__(*args, **settings)
         self.modules = modules
 
+    def main(self, *args: Any, **settings: Any) -> Any:
+        # Windows gives redirected output a code page such as cp1252, which has no arrows and few people's letters.
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
+        # A book's glob is one argument, which Click would otherwise expand on Windows.
+        return super().main(*args, windows_expand_args=False, **settings)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.modules)
 
@@ -82,12 +92,16 @@ class CommandGroup(click.Group):
         if cmd_name not in self.modules:
             return None
         module, _, attribute = self.modules[cmd_name].partition(":")
-        command: click.Command = getattr(import_module(module), attribute or cmd_name.replace("-", "_"))
+        try:
+            with naming_libraries("this command"):
+                command: click.Command = getattr(import_module(module), attribute or cmd_name.replace("-", "_"))
+        except RatingError as error:
+            raise CouldNotRun(str(error)) from error
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            with _leaving_no_files():
+            with _leaving_no_files(), naming_libraries("this command"):
                 result = super().invoke(ctx)
             sys.stdout.flush()
             return result

@@ -17,12 +17,12 @@ from rating_engine.batch.locations import BookFile
 from rating_engine.batch.options import BookOptions
 from rating_engine.batch.sources.arrow_types import held_column, held_type
 from rating_engine.batch.sources.source import Cells, Column, to_arrow, to_polars
+from rating_engine.frames import IS_POLARS_1
 
 RUN_ROWS = 2**18
 RUN_VALUES = 2**22
 WINDOW_VALUES = 2**24  # the most that is decoded at once
 _INT96_UNIT: Final = "us"  # of Spark's and Hive's timestamps. In nanoseconds, no date after 2262 can be held
-_POLARS_1 = pl.__version__.startswith("1.")  # which cannot be told that unit, and widens a float16
 
 
 @contextmanager
@@ -95,8 +95,8 @@ class ParquetSource:
 
     def _suits_polars(self) -> bool:
         """It needs a name of its own and a type that it can hold for every column, even an unused one."""
-        if _POLARS_1 and (self.int96 or pa.float16() in self.schema.types):
-            return False
+        if IS_POLARS_1 and (self.int96 or pa.float16() in self.schema.types):
+            return False  # it cannot be told the unit of the one, and widens the other
         named_once = len(set(self.headers)) == len(self.headers)
         return named_once and self.int96 <= set(self.headers) and all(held_type(t) == t for t in self.schema.types)
 

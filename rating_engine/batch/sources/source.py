@@ -10,6 +10,7 @@ from rating_engine.batch.fields import Field
 from rating_engine.batch.grids import Cell
 from rating_engine.batch.locations import BookFile
 from rating_engine.errors import Refusal
+from rating_engine.frames import IS_POLARS_1
 
 Column: TypeAlias = pa.Array | pa.ChunkedArray
 
@@ -51,4 +52,6 @@ def to_arrow(series: pl.Series) -> pa.Array:
 
 
 def to_polars(column: Column) -> pl.Series:
+    if IS_POLARS_1 and pa.types.is_large_list(column.type):  # it mislabels the text in one, and panics later
+        column = column.cast(pa.list_(column.type.value_field))
     return pl.Series(column)

@@ -64,7 +64,7 @@ def _in_place(array: pa.Array, kind: int, codes: Reals | None = None) -> Describ
     valid, data, *rest = array.buffers()
     extra, size, owner = 0, 0, codes
     if kind == kinds.VIEWS and rest:
-        owner = np.array([buffer.address if buffer is not None else 0 for buffer in rest])
+        owner = np.array([buffer.address if buffer is not None else 0 for buffer in rest], np.int64)
     elif rest and rest[0] is not None:
         extra, size = rest[0].address, rest[0].size
     if owner is not None:

@@ -112,9 +112,9 @@ def build_table(first: Words, second: Words) -> Words | None:
         _mix_all(seed, first, second, mixed)
         bucket = (mixed >> 24) & (buckets - 1)
         keys, sizes = np.argsort(bucket), np.bincount(bucket, minlength=buckets)
-        multipliers, owners = np.ones(buckets, np.int64), np.full(slots, -1)
+        multipliers, owners = np.ones(buckets, np.int64), np.full(slots, -1, np.int64)
         if _place(mixed[keys], np.append(0, np.cumsum(sizes)), np.argsort(-sizes), multipliers, owners):
-            entries, taken = np.full((slots, 2), _VACANT), np.flatnonzero(owners >= 0)
+            entries, taken = np.full((slots, 2), _VACANT, np.int64), np.flatnonzero(owners >= 0)
             numbers = keys[owners[taken]]
             entries[taken, 0], entries[taken, 1] = first[numbers] | numbers << 8, second[numbers]
             return np.concatenate(([seed, buckets - 1, slots], multipliers, entries.ravel()))
@@ -127,7 +127,7 @@ def _roomy_table(first: Words, second: Words) -> Words | None:
     folded = first + (second << _TURN | second >> 64 - _TURN & (1 << _TURN) - 1)
     slots = folded * seeds[:, None] >> 64 - bits & (1 << bits) - 1
     for apart in np.flatnonzero(np.diff(np.sort(slots)).all(axis=1))[:1]:
-        entries = np.full((1 << bits, 4), _VACANT)
+        entries = np.full((1 << bits, 4), _VACANT, np.int64)
         entries[slots[apart], :3] = np.column_stack((first, second, np.arange(float(len(first))).view(np.int64)))
         return np.concatenate(([seeds[apart], 0, 64 - bits], entries.ravel()))
     return None
