@@ -12,7 +12,7 @@ from pyspark.sql import SparkSession
 
 
 @contextmanager
-def local_cluster(scratch: Path) -> Iterator[SparkSession]:
+def local_cluster(scratch: Path, connect_port: int | None = None) -> Iterator[SparkSession]:
     """Listens on loopback only. Data goes under `scratch`; Spark keeps its workers' logs in its own folder."""
     environment = {
         "PYSPARK_PYTHON": sys.executable,
@@ -30,6 +30,10 @@ def local_cluster(scratch: Path) -> Iterator[SparkSession]:
         "spark.log.level": "ERROR",
         "spark.sql.warehouse.dir": str(scratch / "warehouse"),
     }
+    if connect_port:
+        settings["spark.plugins"] = "org.apache.spark.sql.connect.SparkConnectPlugin"
+        settings["spark.connect.grpc.binding.address"] = "127.0.0.1"
+        settings["spark.connect.grpc.binding.port"] = str(connect_port)
     with (
         patch.dict(os.environ, environment),
         SparkSession.builder.master("local-cluster[2,1,1024]").config(map=settings).getOrCreate() as session,

@@ -1,10 +1,14 @@
 """Writing a file so that readers see all of it or none of it."""
 
+import errno
 import os
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+_WAITS = (0.02, 0.05, 0.1, 0.3, 0.5)  # seconds
 
 
 @contextmanager
@@ -29,11 +33,21 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
         if replacing:
             with suppress(FileNotFoundError):
                 shutil.copymode(target, temporary)
-        temporary.replace(target)
+        _replace(temporary, target, os.fspath(path))
     finally:
         temporary.unlink(missing_ok=True)
     with suppress(OSError):  # Windows and some network file systems cannot flush a folder
         _flush(target.parent, os.O_RDONLY)
+
+
+def _replace(temporary: Path, target: Path, name: str) -> None:
+    """Windows will not replace a file that is open. A virus scanner soon lets go of it, but Excel does not."""
+    for wait in _WAITS:
+        with suppress(PermissionError):
+            temporary.replace(target)
+            return
+        time.sleep(wait)
+    raise PermissionError(errno.EACCES, "cannot be replaced; it is read-only, or open in another program", name)
 
 
 def _flush(path: Path, flags: int) -> None:

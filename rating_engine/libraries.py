@@ -91,8 +91,14 @@ def naming_libraries(subject: str, raised: type[RatingError] = RatingError) -> I
     except (RatingError, OSError):
         raise
     except Exception as error:
-        if isinstance(error, ModuleNotFoundError) and (library := LIBRARIES.get(error.name or "")):
+        if isinstance(error, ModuleNotFoundError) and (library := _provider(error.name or "")):
             wanted = f"rating-engine[{library.extra}]" if library.extra else f"{library.package}>={library.floor}"
             raise raised(f"{subject} needs {library.package}: pip install '{wanted}'") from None
         refuse_old(LIBRARIES, raised)
         raise
+
+
+def _provider(module: str) -> Library | None:
+    """The library that would give a module, unless it is there and only lacks that part."""
+    name = next((name for name in LIBRARIES if f"{module}.".startswith(f"{name}.")), None)
+    return LIBRARIES[name] if name and not sys.modules.get(name) else None

@@ -36,7 +36,7 @@ def score(
     """The columns in `keep`, then those that `Engine.score` gives, then `priced_by`.
 
     Spark's rows have no order by which to match results to policies, so every column is kept unless `keep` names some.
-    The plan travels with the job: only the driver needs its file.
+    The plan travels with the job: only the caller needs its file. The session may be classic or Spark Connect.
     """
     from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
     from pyspark.sql.types import StructType

@@ -1,3 +1,4 @@
+import socket
 from dataclasses import replace
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -19,11 +20,25 @@ HOME_SCHEMA = "sum_insured double, Postcode string, alarm boolean, start date, `
 
 
 @pytest.fixture(scope="module")
-def spark(tmp_path_factory):
+def cluster(tmp_path_factory):
     from benchmarks.cluster import local_cluster
 
-    with local_cluster(tmp_path_factory.mktemp("spark")) as session:
-        yield session
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    with local_cluster(tmp_path_factory.mktemp("spark"), connect_port=port) as session:
+        yield session, f"sc://127.0.0.1:{port}"
+
+
+@pytest.fixture(scope="module", params=["classic", "connect"])
+def spark(cluster, request):
+    from pyspark.sql.connect.session import SparkSession
+
+    classic, address = cluster
+    if request.param == "classic":
+        yield classic
+    else:
+        with SparkSession.builder.remote(address).create() as remote:
+            yield remote
 
 
 def test_spark_gives_the_local_results_bit_for_bit(spark, tmp_path):
