@@ -15,7 +15,8 @@ from exporter.analysis.bases import Codes, Floats
 from exporter.errors import ExportError
 from rating_engine.batch.errors import nearest_hint
 from rating_engine.batch.files import ahead
-from rating_engine.batch.reading import BookOptions, read_book, read_whole_book
+from rating_engine.batch.options import BookOptions
+from rating_engine.batch.reading import read_book, read_whole_book
 from rating_engine.frames import column_names, to_arrow
 from rating_engine.plan.expressions.syntax import identifier
 from rating_engine.plan.plans import Plan

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from exporter.authoring.declarations import Entry, Heading, RuleSettings, Sets, StepSettings, declared, entries
 from exporter.authoring.document import Node, read_document
-from exporter.authoring.draft import Draft
 from exporter.authoring.files import Files
 from exporter.authoring.inputs import read_input
 from exporter.authoring.loops import write_out
+from exporter.authoring.manual import Manual
 from exporter.authoring.mistakes import ManualWarning, Mistakes
 from exporter.authoring.models import Models
 from exporter.authoring.quotes import QuoteTest
@@ -50,45 +50,45 @@ def build_manual(folder: str | os.PathLike[str]) -> Built:
     files = Files(folder)
     mistakes = Mistakes(files.manual.name)
     sections = _sections(read_document(files.manual, mistakes), mistakes)
-    draft = Draft(Node(1, sections), mistakes)
-    heading = declared(Heading, Entry("", draft.root), mistakes)
+    manual = Manual(Node(1, sections), mistakes)
+    heading = declared(Heading, Entry("", manual.root), mistakes)
 
     def section(title: str) -> Iterator[Entry]:
         return entries(sections.get(title), title, mistakes)
 
     for entry in section("inputs"):
-        if item := read_input(entry, draft):
-            draft.add(item, entry)
-    repeated_rows = {entry.name: add_table(entry, draft, files) for entry in section("tables")}
-    models = Models(draft, files)
+        if item := read_input(entry, manual):
+            manual.add(item, entry)
+    repeated_rows = {entry.name: add_table(entry, manual, files) for entry in section("tables")}
+    models = Models(manual, files)
     for entry in section("models"):
         models.add(entry)
     for entry in section("steps"):
-        _add_step(entry, draft)
+        _add_step(entry, manual)
     for entry in section("rules"):
-        _add_rule(entry, draft)
+        _add_rule(entry, manual)
     tests = [QuoteTest(entry, mistakes) for entry in section("tests")]
     if heading is None and sections.keys() - Heading.model_fields.keys():
         raise mistakes.error()  # a misspelt section would make every use of its names look wrong
 
-    plan = _checked(_assembled(heading or Heading(name="manual"), draft, models), draft, models)
+    plan = _checked(_assembled(heading or Heading(name="manual"), manual, models), manual, models)
     findings = strict_findings(plan)
     for finding in findings:
         if finding.code != "doubt":
-            mistakes.add(*draft.located(finding))
+            mistakes.add(*manual.located(finding))
     if mistakes:
         raise mistakes.error()
     try:
         engine = load(plan)
     except PlanError as error:
         for fault in error.faults:
-            draft.report(fault)
+            manual.report(fault)
         raise mistakes.error() from None
     cases = tuple(test.run(engine, files) for test in tests)
     if mistakes:
         raise mistakes.error()
-    unused = (*findings, *_unused(plan, draft))
-    doubts = sorted(map(draft.located, (*table_gaps(plan), *unused)), key=lambda doubt: doubt[0])
+    unused = (*findings, *_unused(plan, manual))
+    doubts = sorted(map(manual.located, (*table_gaps(plan), *unused)), key=lambda doubt: doubt[0])
     return Built(
         plan.model_copy(update={"cases": cases}),
         tuple(Fault(mistakes.place(line), message) for line, message in doubts),
@@ -114,16 +114,16 @@ def _sections(root: Node, mistakes: Mistakes) -> dict[str, Node]:
     return sections
 
 
-def _add_step(entry: Entry, draft: Draft) -> None:
-    if step := declared(StepSettings, entry, draft.mistakes):
+def _add_step(entry: Entry, manual: Manual) -> None:
+    if step := declared(StepSettings, entry, manual.mistakes):
         part = Step(name=entry.name, formula=step.formula, each=step.each, description=step.description.strip())
-        draft.add(part, entry)
+        manual.add(part, entry)
     else:
-        draft.unusable.add(entry.name)
+        manual.unusable.add(entry.name)
 
 
-def _add_rule(entry: Entry, draft: Draft) -> None:
-    if rule := declared(RuleSettings, entry, draft.mistakes):
+def _add_rule(entry: Entry, manual: Manual) -> None:
+    if rule := declared(RuleSettings, entry, manual.mistakes):
         part = Rule(
             name=entry.name,
             when=rule.decline_if or rule.refer_if,
@@ -131,11 +131,11 @@ def _add_rule(entry: Entry, draft: Draft) -> None:
             message=rule.message.strip(),
             each=rule.each,
         )
-        draft.add(part, entry)
+        manual.add(part, entry)
 
 
-def _assembled(heading: Heading, draft: Draft, models: Models) -> Plan:
-    named = (part.name for part in (*draft.parts("models"), *draft.parts("steps")) if part.name not in models.helpers)
+def _assembled(heading: Heading, manual: Manual, models: Models) -> Plan:
+    named = (part.name for part in (*manual.parts("models"), *manual.parts("steps")) if part.name not in models.helpers)
     return Plan(
         format_version=1,
         name=heading.name,
@@ -143,13 +143,13 @@ def _assembled(heading: Heading, draft: Draft, models: Models) -> Plan:
         description=heading.description.strip(),
         effective=heading.effective and Effective(**dict(heading.effective)),
         outputs=heading.outputs or (tuple(named) if models.helpers else ()),
-        history=tuple(draft.history),
-        inputs=tuple(map(models.with_fitted_range, draft.parts("inputs"))),
-        **{section: draft.parts(section) for section in draft.sections if section != "inputs"},
+        history=tuple(manual.history),
+        inputs=tuple(map(models.with_fitted_range, manual.parts("inputs"))),
+        **{section: manual.parts(section) for section in manual.sections if section != "inputs"},
     )
 
 
-def _checked(plan: Plan, draft: Draft, models: Models) -> Plan:
+def _checked(plan: Plan, manual: Manual, models: Models) -> Plan:
     faults: tuple[Fault, ...] = ()
     try:
         analysis = check_plan(plan)
@@ -158,17 +158,17 @@ def _checked(plan: Plan, draft: Draft, models: Models) -> Plan:
     # A badly bound input is one mistake, however many terms read it.
     faulty = models.check_bindings(analysis)
     for fault in faults:
-        if (placed := draft.placed(fault.path)) is None or placed.entry.name not in faulty:
-            draft.report(fault)
-    if faults or draft.mistakes:
-        raise draft.mistakes.error()
+        if (placed := manual.placed(fault.path)) is None or placed.entry.name not in faulty:
+            manual.report(fault)
+    if faults or manual.mistakes:
+        raise manual.mistakes.error()
     return plan
 
 
-def _unused(plan: Plan, draft: Draft) -> Iterator[Fault]:
+def _unused(plan: Plan, manual: Manual) -> Iterator[Fault]:
     """A factor that no formula applies is most likely one that was forgotten."""
     used = set(plan.output_names).union(*check_plan(plan).reads.values())
     for section in ("tables", "models", "steps"):
-        for index, part in enumerate(draft.parts(section)):
+        for index, part in enumerate(manual.parts(section)):
             if part.name not in used:
                 yield Fault(f"{section}[{index}]", "is never used")

@@ -3,18 +3,18 @@
 from typing import Any
 
 from exporter.authoring.declarations import Entry, InputSettings, declared, entries
-from exporter.authoring.draft import Draft
+from exporter.authoring.manual import Manual
 from exporter.tables.cells import read_decimal
 from rating_engine.plan.schema import Input
 from rating_engine.plan.values import READERS, TYPE_NAMES, read_ordinal, spell
 from rating_engine.plan.wording import shown
 
 
-def read_input(entry: Entry, draft: Draft) -> Input | None:
-    if (settings := declared(InputSettings, entry, draft.mistakes)) is None:
-        draft.unusable.add(entry.name)
+def read_input(entry: Entry, manual: Manual) -> Input | None:
+    if (settings := declared(InputSettings, entry, manual.mistakes)) is None:
+        manual.unusable.add(entry.name)
         written = entry.node.at("fields").value
-        draft.unusable.update(written if isinstance(written, dict) else ())
+        manual.unusable.update(written if isinstance(written, dict) else ())
         return None
     kind = settings.type or "list"
 
@@ -23,17 +23,17 @@ def read_input(entry: Entry, draft: Draft) -> Input | None:
             return text if text is None or kind == "list" else spell(typed_value(text, kind))
         except ValueError:
             message = f"{entry.name}.{path[0]}: {shown(text)} is not {TYPE_NAMES[kind]}"
-            draft.mistakes.add(entry.node.at(*path).line, message)
+            manual.mistakes.add(entry.node.at(*path).line, message)
             return None
 
     def limit(text: str | None, setting: str) -> float | None:
         if text is not None and kind not in ("number", "integer", "date"):
-            draft.mistakes.add(entry.node.at(setting).line, f"{entry.name} is {TYPE_NAMES[kind]}, so has no {setting}")
+            manual.mistakes.add(entry.node.at(setting).line, f"{entry.name} is {TYPE_NAMES[kind]}, so has no {setting}")
             return None
         return None if (text := canonical(text, setting)) is None else read_ordinal(text, kind)
 
     section = None if settings.fields is None else entry.node.at("fields")
-    fields = (read_input(field, draft) for field in entries(section, "fields", draft.mistakes))
+    fields = (read_input(field, manual) for field in entries(section, "fields", manual.mistakes))
     values = (canonical(text, "values", index) for index, text in enumerate(settings.values))
     return Input(
         name=entry.name,

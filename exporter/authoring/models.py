@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from exporter.authoring.binding import Binding, bound_model, bound_step, bound_table, input_checks
 from exporter.authoring.declarations import Entry, ModelSettings, declared
-from exporter.authoring.draft import Draft
 from exporter.authoring.files import Files
+from exporter.authoring.manual import Manual
 from exporter.errors import ExportError
 from rating_engine import load
 from rating_engine.errors import PlanError
@@ -33,15 +33,15 @@ class Bound(NamedTuple):
 
 
 class Models:
-    def __init__(self, draft: Draft, files: Files) -> None:
-        self.draft, self.files = draft, files
+    def __init__(self, manual: Manual, files: Files) -> None:
+        self.manual, self.files = manual, files
         self.bound: list[Bound] = []
         self.helpers: set[str] = set()  # steps and models that the author did not name
         self._exported: dict[Path, tuple[Plan, str]] = {}
 
     def add(self, entry: Entry) -> None:
-        self.draft.unusable.add(entry.name)
-        if (settings := declared(ModelSettings, entry, self.draft.mistakes)) is None:
+        self.manual.unusable.add(entry.name)
+        if (settings := declared(ModelSettings, entry, self.manual.mistakes)) is None:
             return
         try:
             source, content_hash = self._verified(settings.file)
@@ -52,23 +52,23 @@ class Models:
                 [f"{settings.file}: {fault}" for fault in error.faults] if isinstance(error, PlanError) else [error]
             )
             for cause in causes:
-                self.draft.mistakes.add(entry.node.at("file").line, f"{entry.name}: {cause}")
+                self.manual.mistakes.add(entry.node.at("file").line, f"{entry.name}: {cause}")
             return
-        self.draft.unusable.discard(entry.name)
+        self.manual.unusable.discard(entry.name)
         names = {part.name: f"{entry.name}_{part.name}" for part in parts} | {parts[0].name: entry.name}
         self.helpers |= set(names.values()) - {entry.name}
         bindings = dict(self._bindings(entry, settings, source, used))
         limits = tuple(input_checks(entry.name, bindings.values()))
         for part in parts:
             if isinstance(part, Model):
-                self.draft.add(bound_model(part, names, bindings, settings.each, limits), entry)
+                self.manual.add(bound_model(part, names, bindings, settings.each, limits), entry)
                 limits = ()
             elif isinstance(part, Step):
-                self.draft.add(bound_step(part, names, bindings, settings.each), entry)
+                self.manual.add(bound_step(part, names, bindings, settings.each), entry)
             else:
-                self.draft.add(bound_table(part, names, bindings), entry)
+                self.manual.add(bound_table(part, names, bindings), entry)
         description = f"{entry.name} is {parts[0].name} of {self.files.label(settings.file)}"
-        self.draft.history.append(Change(operation="build", description=description, parent_hash=content_hash))
+        self.manual.history.append(Change(operation="build", description=description, parent_hash=content_hash))
 
     def _verified(self, file: str) -> tuple[Plan, str]:
         """Loading replays the file's own verification cases, which cannot follow it into the manual."""
@@ -79,7 +79,7 @@ class Models:
             if engine.plan.rules or any(item.type == "list" for item in engine.plan.inputs):
                 raise ExportError(f"{file} has rules or lists, so it is a whole rate plan and not an exported model")
             self._exported[path] = engine.plan, engine.content_hash
-            self.draft.history += engine.plan.history
+            self.manual.history += engine.plan.history
         return self._exported[path]
 
     def _bindings(
@@ -91,7 +91,7 @@ class Models:
             if spelling not in spellings or stated.setdefault(spellings[spelling], spelling) != spelling:
                 hint = suggestion(spelling, spellings) or f"; it has {', '.join(item.name for item in source.inputs)}"
                 cause = f"gives {spelling} twice" if spelling in spellings else f"has no input {spelling}{hint}"
-                self.draft.mistakes.add(entry.node.at("inputs", spelling).line, f"{entry.name} {cause}")
+                self.manual.mistakes.add(entry.node.at("inputs", spelling).line, f"{entry.name} {cause}")
         for item in (item for item in source.inputs if item.name in used):
             is_stated = item.name in stated
             node = entry.node.at("inputs", stated[item.name]) if is_stated else entry.node
@@ -99,10 +99,10 @@ class Models:
             if not _is_plain(expression):
                 # Arithmetic inside a model is float64. In a step it is exact, and has its line on the worksheet.
                 step = Step(name=f"{entry.name}_{item.name}", formula=expression, each=settings.each)
-                self.draft.add(step, Entry(f"{entry.name}.{item.name}", node))
+                self.manual.add(step, Entry(f"{entry.name}.{item.name}", node))
                 self.helpers.add(expression := step.name)
             self.bound.append(Bound(entry.name, node.line, item, expression, settings.each, is_stated))
-            targets = self.draft.input_named(expression, settings.each)
+            targets = self.manual.input_named(expression, settings.each)
             yield item.name, Binding(item, expression, targets[0] if targets else None)
 
     def with_fitted_range(self, item: Input, each: str = "") -> Input:
@@ -123,14 +123,14 @@ class Models:
                 continue
             except ExpressionError as error:
                 hint = "" if stated else f" (say what stands for it with inputs: {{{item.name}: ...}})"
-                problem = "" if error.unknown in self.draft.unusable else f"{error}{hint}"
+                problem = "" if error.unknown in self.manual.unusable else f"{error}{hint}"
             else:
                 if kind == item.type or (kind, item.type) == ("integer", "number"):
                     continue
                 problem = f"the model takes {type_name(item.type)}, but {expression} is {type_name(kind)}"
             faulty.add(model)
             if problem:
-                self.draft.mistakes.add(line, f"{model}.{item.name}: {problem}")
+                self.manual.mistakes.add(line, f"{model}.{item.name}: {problem}")
         return faulty
 
 

@@ -1,8 +1,8 @@
 """A manual's tables, from their files or from rows typed in place."""
 
 from exporter.authoring.declarations import Entry, declared
-from exporter.authoring.draft import Draft
 from exporter.authoring.files import Files
+from exporter.authoring.manual import Manual
 from exporter.errors import ExportError
 from exporter.tables.layout import KeyLayout, TableLayout
 from exporter.tables.reading import read_table, wanted_columns
@@ -15,32 +15,32 @@ _REMEDIES = {
 }
 
 
-def add_table(entry: Entry, draft: Draft, files: Files) -> int:
+def add_table(entry: Entry, manual: Manual, files: Files) -> int:
     """Returns the number of rows that were left out for repeating another exactly."""
-    mistakes, line = draft.mistakes, entry.node.line
-    draft.unusable.add(entry.name)
+    mistakes, line = manual.mistakes, entry.node.line
+    manual.unusable.add(entry.name)
     if (layout := declared(TableLayout, entry, mistakes)) is None:
         return 0
-    if any((key.of or name) in draft.unusable - {entry.name} and not key.type for name, key in layout.keys.items()):
+    if any((key.of or name) in manual.unusable - {entry.name} and not key.type for name, key in layout.keys.items()):
         return 0  # that key's type is not known, so its cells cannot be judged
     try:
         sheet = _file_sheet(layout, files) if layout.file else _typed_sheet(layout, entry, mistakes.file)
     except (ExportError, OSError) as error:
         mistakes.add(entry.node.at("file").line, f"{entry.name}: {error}")
         return 0
-    kinds = {name: _key_type(name, key, draft) for name, key in layout.keys.items()}
+    kinds = {name: _key_type(name, key, manual) for name, key in layout.keys.items()}
     listed = {
-        name: [value for found in draft.input_named(key.of or name) for value in found.values]
+        name: [value for found in manual.input_named(key.of or name) for value in found.values]
         for name, key in layout.keys.items()
-        if draft.input_named(key.of or name)
+        if manual.input_named(key.of or name)
     }
     table, faults, repeated_rows = read_table(entry.name, layout, kinds, sheet, listed)
     for fault in faults:
         message = fault.message + _REMEDIES.get(fault.code, "")
         mistakes.add(line, message if fault.path else f"{entry.name}: {message}", fault.path)
     if table:
-        draft.unusable.discard(entry.name)
-        draft.add(table, entry)
+        manual.unusable.discard(entry.name)
+        manual.add(table, entry)
     return repeated_rows
 
 
@@ -55,11 +55,11 @@ def _typed_sheet(layout: TableLayout, entry: Entry, file: str) -> Sheet:
     return Sheet(file, rows, layout.decimal or ".", inline=True)
 
 
-def _key_type(name: str, key: KeyLayout, draft: Draft) -> ScalarType:
+def _key_type(name: str, key: KeyLayout, manual: Manual) -> ScalarType:
     """Unless stated, that of the input which the key reads. The plan's checks refuse a type that does not fit."""
     if key.type:
         return key.type
-    kinds = {found.type for found in draft.input_named(key.of or name)}
+    kinds = {found.type for found in manual.input_named(key.of or name)}
     if len(kinds) == 1 and key.match != "interpolate" and (kind := kinds.pop()) != "list":
         return kind
     return "text" if key.match in ("exact", "prefix") else "number"

@@ -12,9 +12,9 @@ from exporter.tables.body import Body, find_body
 from exporter.tables.cells import read_decimal
 from exporter.tables.layout import TableLayout
 from exporter.tables.sheets import Row, Sheet
-from rating_engine.batch.layout import MAX_TITLE_ROWS
-from rating_engine.batch.spellings import header_key
+from rating_engine.batch.sniffing import MAX_TITLE_ROWS
 from rating_engine.errors import Fault, PlanError
+from rating_engine.plan.strays import header_key
 from rating_engine.plan.wording import shown
 
 _VARIABLE = ("variable", "ratingvariable", "ratingfactor", "feature", "term", "factor")

@@ -17,12 +17,12 @@ from exporter.tables.sheets import read_sheet
 from exporter.tables.workbook_cells import currencies, hidden_zeros, made_dates, unclear
 from rating_engine.batch.errors import BookError
 from rating_engine.batch.grids import WORKBOOK_SUFFIXES
-from rating_engine.batch.spellings import header_key
 from rating_engine.batch.workbooks.reading import worksheet_names
 from rating_engine.errors import Fault, PlanError
 from rating_engine.plan.damage import is_spreadsheet_error
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import Axis, Bins, Link, Model, Source
+from rating_engine.plan.strays import header_key
 from rating_engine.plan.values import Interval, fold
 from rating_engine.plan.wording import capped, shown
 

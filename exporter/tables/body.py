@@ -10,8 +10,8 @@ from openpyxl.utils import range_boundaries
 from exporter.tables.cells import read_decimal
 from exporter.tables.layout import TableLayout
 from exporter.tables.sheets import Row, Sheet, without_rows
-from rating_engine.batch.spellings import header_key
 from rating_engine.errors import Fault, PlanError
+from rating_engine.plan.strays import header_key
 from rating_engine.plan.values import fold
 from rating_engine.plan.wording import counted, shown
 

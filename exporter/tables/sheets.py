@@ -12,9 +12,9 @@ from exporter.tables.workbook_cells import value_text
 from rating_engine.batch.errors import BookError
 from rating_engine.batch.grids import WORKBOOK_SUFFIXES, Cell, cell_text, read_grid
 from rating_engine.batch.spellings import decimal_mark, number_readings
+from rating_engine.batch.workbooks.appearance import STRUCK_OUT, UnclearCell
 from rating_engine.batch.workbooks.markup import LAST_COLUMN, cell_name
 from rating_engine.batch.workbooks.reading import Worksheet, read_worksheet
-from rating_engine.batch.workbooks.rich_text import STRUCK_OUT, UnclearCell
 
 _SHAPE = str.maketrans("23456789", "1" * 8)  # cells of one shape prove the same, and there are few shapes
 

@@ -6,8 +6,8 @@ from datetime import date, time, timedelta
 
 from rating_engine.batch.grids import Cell, cell_text
 from rating_engine.batch.spellings import CURRENCY_SIGNS
+from rating_engine.batch.workbooks.appearance import UnclearCell
 from rating_engine.batch.workbooks.number_formats import NumberFormat, percentage
-from rating_engine.batch.workbooks.rich_text import UnclearCell
 from rating_engine.plan.wording import shown
 
 _SIGN = re.compile(f"[{CURRENCY_SIGNS}]")

@@ -15,7 +15,7 @@ from rating_engine.batch.fields import Field
 from rating_engine.batch.options import BookOptions
 from rating_engine.batch.sources.nulls import NULL_MARKERS, without_markers
 from rating_engine.batch.sources.source import Cells, Column, Source, to_arrow, to_polars
-from rating_engine.batch.sources.words import holds_text
+from rating_engine.batch.sources.text_search import holds_text
 from rating_engine.batch.spellings import NUMBER_PATTERNS, NUMBER_REWRITES, date_readings, number_readings
 from rating_engine.errors import Refusal
 from rating_engine.plan.values import SPACES, spell

@@ -11,7 +11,7 @@ from rating_engine.batch.errors import BookError
 from rating_engine.batch.fields import Field
 from rating_engine.batch.locations import BookFile
 from rating_engine.batch.sources.source import Opener, to_polars
-from rating_engine.batch.spellings import header_key
+from rating_engine.plan.strays import header_key
 
 _END_BYTES = 2**16
 _COPY_MARKS = re.compile(r"^copy of |(?:[ _-]*(?:\([0-9]+\)|copy(?: [0-9]+)?|backup|old))+$")

@@ -7,10 +7,10 @@ from itertools import chain
 from typing import Literal
 
 from rating_engine.batch.errors import BookError, nearest_hint
-from rating_engine.batch.spellings import header_key
 from rating_engine.plan.expressions.analysis import Analysis
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import Input, ScalarType
+from rating_engine.plan.strays import header_key
 from rating_engine.plan.values import READERS, fold
 
 Kind = Literal[ScalarType, "list", "kept"]

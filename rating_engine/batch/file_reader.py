@@ -7,9 +7,9 @@ from rating_engine.batch.conventions import Conventions
 from rating_engine.batch.currencies import OneCurrency
 from rating_engine.batch.fields import Field, find_columns
 from rating_engine.batch.locations import BookFile
+from rating_engine.batch.misplaced_headers import SecondHeaders
 from rating_engine.batch.options import BookOptions
-from rating_engine.batch.second_headers import SecondHeaders
-from rating_engine.batch.sources.depths import Depths
+from rating_engine.batch.sources.misplaced_inputs import MisplacedInputs
 from rating_engine.batch.sources.partition import PartitionedSource, refuse_contradictions
 from rating_engine.batch.sources.source import Cells, Source
 from rating_engine.batch.titles import refuse_policies_above
@@ -34,9 +34,11 @@ class FileReader:
         refuse_policies_above(file.place, source.titles, own)
         self.labels = row_labels(self.headers, own, typed_by_people=file.format in ("csv", "excel"))
         self.own = own | self.labels
-        self.depths = Depths(positions)
+        self.misplaced = MisplacedInputs(positions)
         inputs = [at for field, at in own.items() if field.uses]
-        self.watched = self.depths.columns_to_watch(self.headers, inputs) if file.format in ("parquet", "arrow") else {}
+        self.watched = (
+            self.misplaced.columns_to_watch(self.headers, inputs) if file.format in ("parquet", "arrow") else {}
+        )
         self.new_conventions = partial(
             Conventions, file.place, source, positions | self.labels | self.watched, options, currency
         )
@@ -51,7 +53,7 @@ class FileReader:
             for at in [at for at, fault in cells.faults.items() if fault.field in labels]:
                 del cells.faults[at]  # no price rests on that cell
             if self.watched:
-                self.depths.in_columns(cells, self.watched)
+                self.misplaced.in_columns(cells, self.watched)
             second_headers.check(cells)
             totals.check(cells)
             refuse_contradictions(self.file, headers, cells)

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, TypeVar
 import polars as pl
 import pyarrow as pa
 
-from rating_engine.batch.labels import PLAN_COLUMN, priced_by, refuse_clashes
 from rating_engine.batch.options import BookOptions
 from rating_engine.batch.reading import Chunk, read_book
+from rating_engine.batch.result_columns import PLAN_COLUMN, priced_by, refuse_clashes
 from rating_engine.batch.summary import Summary
 from rating_engine.batch.writing import output_format, refuse_overwriting, write_results
 

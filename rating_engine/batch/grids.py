@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from rating_engine.batch.errors import BookError
-from rating_engine.batch.layout import find_dialect
+from rating_engine.batch.sniffing import find_dialect
 from rating_engine.plan.values import spell
 
 WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls")

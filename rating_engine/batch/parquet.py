@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rating_engine.batch.errors import BookError
-from rating_engine.batch.labels import PLAN_COLUMN
+from rating_engine.batch.result_columns import PLAN_COLUMN
 
 _ROW_GROUP_ROWS = 100_000
 _ROW_GROUP_BYTES = 32 * 2**20

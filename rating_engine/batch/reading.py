@@ -11,7 +11,7 @@ from typing import NamedTuple
 import polars as pl
 import pyarrow as pa
 
-from rating_engine.batch.constants import constant_column, read_constants, refuse_ambiguous_constants
+from rating_engine.batch.constant_inputs import constant_column, read_constants, refuse_ambiguous_constants
 from rating_engine.batch.copies import refuse_copies
 from rating_engine.batch.currencies import OneCurrency
 from rating_engine.batch.errors import BookError
@@ -19,14 +19,12 @@ from rating_engine.batch.fields import Field, columns_named, input_fields
 from rating_engine.batch.file_reader import FileReader
 from rating_engine.batch.locations import BookFile, book_files
 from rating_engine.batch.options import BookOptions
-from rating_engine.batch.sources.mixed import input_column
+from rating_engine.batch.sources.mixed_cells import input_column
 from rating_engine.batch.sources.source import Cells, Column, Source, to_polars
 from rating_engine.errors import Refusal
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import ScalarType
 from rating_engine.plan.values import READERS, TYPE_NAMES, is_missing, spell
-
-__all__ = ["BookOptions", "Chunk", "read_book", "read_whole_book"]
 
 SOURCES = {
     "csv": "delimited.DelimitedSource",

@@ -9,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 
 from rating_engine.batch.fields import Field, find_columns, input_fields
-from rating_engine.batch.labels import PLAN_COLUMN, priced_by, refuse_clashes
+from rating_engine.batch.result_columns import PLAN_COLUMN, priced_by, refuse_clashes
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.strays import item_labels
 from rating_engine.scoring.engine import Engine, load

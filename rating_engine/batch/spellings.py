@@ -1,4 +1,4 @@
-"""How people spell headers, numbers and dates, and every way in which one cell can be read."""
+"""How people spell numbers and dates, and every way in which one cell can be read."""
 
 import re
 from collections.abc import Iterable
@@ -6,7 +6,6 @@ from contextlib import suppress
 from datetime import date
 from functools import lru_cache
 
-from rating_engine.plan.strays import header_key as header_key
 from rating_engine.plan.values import SPACES
 
 MARKS = (".", ",")

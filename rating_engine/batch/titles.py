@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from rating_engine.batch.errors import BookError
 from rating_engine.batch.fields import Field
 from rating_engine.batch.grids import Cell, cell_text
-from rating_engine.batch.layout import is_blank
+from rating_engine.batch.sniffing import is_blank
 from rating_engine.batch.spellings import date_readings, number_readings
 
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from rating_engine.batch.fields import Field
 from rating_engine.batch.sources.source import Cells, Column, to_polars
-from rating_engine.batch.sources.words import cells_like, holds_text
+from rating_engine.batch.sources.text_search import cells_like, holds_text
 from rating_engine.errors import Refusal
 from rating_engine.plan.values import SPACES
 

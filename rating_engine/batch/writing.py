@@ -14,7 +14,7 @@ import polars as pl
 
 from rating_engine.atomic import atomic_path
 from rating_engine.batch.errors import BookError
-from rating_engine.batch.formulas import safe_column, safe_text
+from rating_engine.batch.formula_guard import safe_column, safe_text
 from rating_engine.batch.locations import STANDARD_STREAM, book_paths
 
 SUFFIXES = {

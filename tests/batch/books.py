@@ -2,7 +2,8 @@
 
 from datetime import date
 
-from rating_engine.batch.reading import BookOptions, read_book
+from rating_engine.batch.options import BookOptions
+from rating_engine.batch.reading import read_book
 from rating_engine.plan.plans import parse_plan
 from rating_engine.plan.values import READERS, is_missing
 

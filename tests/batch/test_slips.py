@@ -19,7 +19,7 @@ from click.testing import CliRunner
 
 from rating_engine.batch.errors import BookError
 from rating_engine.batch.reading import read_whole_book
-from rating_engine.batch.sources.words import cells_like
+from rating_engine.batch.sources.text_search import cells_like
 from rating_engine.cli.main import main
 from rating_engine.plan.plans import parse_plan
 from tests.batch.books import FLEET, plan_of, policies, saved

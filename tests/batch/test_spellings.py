@@ -3,9 +3,9 @@ from datetime import date
 import polars as pl
 import pytest
 
-from rating_engine.batch.formulas import safe_column, safe_text
+from rating_engine.batch.formula_guard import safe_column, safe_text
 from rating_engine.batch.grids import read_grid
-from rating_engine.batch.layout import find_header
+from rating_engine.batch.sniffing import find_header
 from rating_engine.batch.spellings import date_readings, decimal_mark, number_readings
 from tests.batch.books import saved
 

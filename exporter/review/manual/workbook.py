@@ -10,7 +10,7 @@ from xlsxwriter import Workbook
 from exporter.errors import ExportError
 from exporter.review.listings import Listing
 from rating_engine.atomic import atomic_path
-from rating_engine.batch.formulas import safe_text
+from rating_engine.batch.formula_guard import safe_text
 
 EXCEL_ROWS, EXCEL_TEXT, EXCEL_NAME = 1_048_576, 32_767, 31
 FIRST_ROW = 3  # under the title and its note

@@ -13,9 +13,9 @@ import polars as pl
 
 from rating_engine.batch.errors import BookError
 from rating_engine.batch.fields import Field
-from rating_engine.batch.layout import filled, find_dialect, find_header, sample_rows
 from rating_engine.batch.locations import BookFile
 from rating_engine.batch.options import BookOptions
+from rating_engine.batch.sniffing import filled, find_dialect, find_header, sample_rows
 from rating_engine.batch.sources.punctuation import count_of, has_lone_return, has_stray_quote
 from rating_engine.batch.sources.source import Cells, to_arrow
 from rating_engine.batch.sources.text import TextFile

@@ -12,14 +12,14 @@ from rating_engine.batch.errors import BookError, nearest
 from rating_engine.batch.fields import Field
 from rating_engine.batch.locations import BookFile
 from rating_engine.batch.options import BookOptions
-from rating_engine.batch.sources.depths import Depths
-from rating_engine.batch.sources.mixed import cell_type, input_column, kept_column, kept_type
+from rating_engine.batch.sources.misplaced_inputs import MisplacedInputs
+from rating_engine.batch.sources.mixed_cells import cell_type, input_column, kept_column, kept_type
 from rating_engine.batch.sources.records import Record, list_column, misspelling, second_spelling
 from rating_engine.batch.sources.source import Cells, to_arrow
 from rating_engine.batch.sources.text import TextFile
-from rating_engine.batch.spellings import header_key
 from rating_engine.errors import Refusal
 from rating_engine.plan.files.json_form import read_json
+from rating_engine.plan.strays import header_key
 
 _SAMPLE_RECORDS = 1_000
 _LIKE_A_MISSPELLING = 70
@@ -96,7 +96,7 @@ class JsonLinesSource:
     def _shape(self, keys: Mapping[Field, str], harmless: set[str]) -> pyarrow.json.ParseOptions:
         """What the first records suggest. Where an optional input may be misspelt, no unforeseen key is let by."""
         is_wary = any(field.is_optional for outer in keys for field in (outer, *outer.fields))
-        item_labels = Depths(keys).item_labels  # a record that has one outside its list is read one by one
+        item_labels = MisplacedInputs(keys).item_labels  # a record that has one outside its list is read one by one
         is_wary |= not item_labels.isdisjoint(self.headers)
         types = {key: _arrow_type(self.sample, key) for key in harmless - item_labels if is_wary}
         types |= {key: _arrow_type(self.sample, key, field) for field, key in keys.items()}
@@ -112,7 +112,7 @@ class JsonLinesSource:
         self.text.decode(block, first_row)
         optional = [key for field, key in keys.items() if field.is_optional]
         inputs, known = {header_key(key): key for field, key in keys.items() if field.uses}, set(self.headers)
-        depths = Depths(keys)
+        misplaced = MisplacedInputs(keys)
         records: list[Record] = []
         rows: list[int] = []
         faults: dict[int, Refusal] = {}
@@ -122,7 +122,7 @@ class JsonLinesSource:
             try:
                 record = read_json(line)
                 fault = misspelling(record, optional, harmless) or second_spelling(record, inputs, known)
-                fault = fault or depths.in_record(record, keys)
+                fault = fault or misplaced.in_record(record, keys)
             except ValueError as error:
                 record, fault = {}, Refusal("wrong_type", "row", f"row {row} {error}".replace("line 1, ", ""))
             if fault:

@@ -8,7 +8,7 @@ import pyarrow as pa
 from rating_engine.batch.errors import BookError
 from rating_engine.batch.fields import Field
 from rating_engine.batch.sources.source import Column, to_arrow, to_polars
-from rating_engine.batch.sources.words import cells_like
+from rating_engine.batch.sources.text_search import cells_like
 
 NULL_MARKERS = ("NA", "NULL", "\\N")
 

@@ -10,8 +10,8 @@ from rating_engine.batch.fields import Field
 from rating_engine.batch.locations import BookFile
 from rating_engine.batch.sources.nulls import NULL_MARKERS
 from rating_engine.batch.sources.source import Cells, Source, to_arrow, to_polars
-from rating_engine.batch.spellings import header_key
 from rating_engine.errors import Refusal
+from rating_engine.plan.strays import header_key
 from rating_engine.plan.values import READERS, fold, is_missing
 
 _UNREADABLE = object()

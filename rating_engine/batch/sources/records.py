@@ -8,10 +8,10 @@ import polars as pl
 import pyarrow as pa
 
 from rating_engine.batch.fields import Field
-from rating_engine.batch.sources.mixed import input_column
+from rating_engine.batch.sources.mixed_cells import input_column
 from rating_engine.batch.sources.source import to_arrow
-from rating_engine.batch.spellings import header_key
 from rating_engine.errors import Refusal
+from rating_engine.plan.strays import header_key
 from rating_engine.plan.values import TYPE_NAMES, is_missing
 
 Record = dict[str, Any]

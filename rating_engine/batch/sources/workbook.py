@@ -6,10 +6,10 @@ from typing import Any
 from rating_engine.batch.errors import BookError
 from rating_engine.batch.fields import Field
 from rating_engine.batch.grids import cell_text
-from rating_engine.batch.layout import find_header, is_blank
 from rating_engine.batch.locations import BookFile
 from rating_engine.batch.options import BookOptions
-from rating_engine.batch.sources.mixed import cell_type, input_column, kept_column, kept_type
+from rating_engine.batch.sniffing import find_header, is_blank
+from rating_engine.batch.sources.mixed_cells import cell_type, input_column, kept_column, kept_type
 from rating_engine.batch.sources.source import Cells, to_arrow
 from rating_engine.batch.workbooks.inputs import InputCells
 from rating_engine.batch.workbooks.reading import read_worksheet

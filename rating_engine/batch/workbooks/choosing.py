@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from rating_engine.batch.errors import BookError, nearest
-from rating_engine.batch.layout import filled, find_header, is_blank, names_found
-from rating_engine.batch.spellings import header_key
+from rating_engine.batch.sniffing import filled, find_header, is_blank, names_found
+from rating_engine.plan.strays import header_key
 
 Rows = Sequence[Sequence[Any]]
 

@@ -7,8 +7,8 @@ from functools import cached_property
 
 from rating_engine.batch.fields import Field
 from rating_engine.batch.grids import Cell, ErrorCell, cell_text
+from rating_engine.batch.workbooks.appearance import UnclearCell
 from rating_engine.batch.workbooks.number_formats import NumberFormat, percentage
-from rating_engine.batch.workbooks.rich_text import UnclearCell
 from rating_engine.errors import Refusal
 from rating_engine.plan.damage import is_spreadsheet_error
 from rating_engine.plan.expressions.analysis import Analysis

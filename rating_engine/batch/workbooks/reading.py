@@ -18,12 +18,12 @@ from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTyp
 
 from rating_engine.batch.errors import BookError, nearest_hint
 from rating_engine.batch.grids import Cell, ErrorCell, cell_text
-from rating_engine.batch.layout import MAX_TITLE_ROWS, is_blank
+from rating_engine.batch.sniffing import MAX_TITLE_ROWS, is_blank
+from rating_engine.batch.workbooks.appearance import STRUCK_OUT, UnclearCell, text_as_seen
 from rating_engine.batch.workbooks.choosing import choose_sheet
 from rating_engine.batch.workbooks.markup import Font, Markup, cell_name
 from rating_engine.batch.workbooks.number_formats import NumberFormat
 from rating_engine.batch.workbooks.package import Package
-from rating_engine.batch.workbooks.rich_text import STRUCK_OUT, UnclearCell, text_as_seen
 from rating_engine.batch.workbooks.xls import XlsMarkup
 from rating_engine.batch.workbooks.xlsb import XlsbMarkup
 from rating_engine.batch.workbooks.xlsx import XlsxMarkup

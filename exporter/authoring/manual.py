@@ -1,4 +1,4 @@
-"""A plan in the making: its parts, and where in the manual each came from."""
+"""A manual as read so far: the parts of its plan, and the line that each came from."""
 
 import re
 from typing import Any, NamedTuple
@@ -22,7 +22,7 @@ class Placed(NamedTuple):
     entry: Entry
 
 
-class Draft:
+class Manual:
     def __init__(self, root: Node, mistakes: Mistakes) -> None:
         self.root, self.mistakes = root, mistakes
         self.sections: dict[str, list[Placed]] = {section: [] for section in SECTIONS.values()}

@@ -12,7 +12,7 @@ from rating_engine.errors import Refusal
 from rating_engine.plan.strays import Depth
 
 
-class Depths:
+class MisplacedInputs:
     def __init__(self, fields: Collection[Field]) -> None:
         uses = [use for field in fields if field.kind == "list" for use in field.uses]
         self._depths = [Depth(declared, plan.inputs) for plan, _, declared in uses]

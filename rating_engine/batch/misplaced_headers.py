@@ -7,9 +7,9 @@ import polars as pl
 from rating_engine.batch.errors import BookError
 from rating_engine.batch.fields import Field
 from rating_engine.batch.sources.source import Cells, to_polars
-from rating_engine.batch.sources.words import PADDING, cells_like, holds_text
-from rating_engine.batch.spellings import header_key
+from rating_engine.batch.sources.text_search import PADDING, cells_like, holds_text
 from rating_engine.errors import Refusal
+from rating_engine.plan.strays import header_key
 
 
 class SecondHeaders:

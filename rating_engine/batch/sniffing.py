@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
-from rating_engine.batch.spellings import header_key
+from rating_engine.plan.strays import header_key
 
 if TYPE_CHECKING:
     from _csv import Reader
