@@ -8,10 +8,9 @@ from pathlib import Path
 
 from exporter.authoring.declarations import Entry, Heading, RuleSettings, Sets, StepSettings, declared, entries
 from exporter.authoring.document import Node, read_document
-from exporter.authoring.files import Files
 from exporter.authoring.inputs import read_input
 from exporter.authoring.loops import write_out
-from exporter.authoring.manual import Manual
+from exporter.authoring.manual import Files, Manual
 from exporter.authoring.mistakes import ManualWarning, Mistakes
 from exporter.authoring.models import Models
 from exporter.authoring.quotes import QuoteTest
@@ -50,7 +49,7 @@ def build_manual(folder: str | os.PathLike[str]) -> Built:
     files = Files(folder)
     mistakes = Mistakes(files.manual.name)
     sections = _sections(read_document(files.manual, mistakes), mistakes)
-    manual = Manual(Node(1, sections), mistakes)
+    manual = Manual(Node(1, sections), files, mistakes)
     heading = declared(Heading, Entry("", manual.root), mistakes)
 
     def section(title: str) -> Iterator[Entry]:
@@ -59,8 +58,8 @@ def build_manual(folder: str | os.PathLike[str]) -> Built:
     for entry in section("inputs"):
         if item := read_input(entry, manual):
             manual.add(item, entry)
-    repeated_rows = {entry.name: add_table(entry, manual, files) for entry in section("tables")}
-    models = Models(manual, files)
+    repeated_rows = {entry.name: add_table(entry, manual) for entry in section("tables")}
+    models = Models(manual)
     for entry in section("models"):
         models.add(entry)
     for entry in section("steps"):
@@ -71,7 +70,8 @@ def build_manual(folder: str | os.PathLike[str]) -> Built:
     if heading is None and sections.keys() - Heading.model_fields.keys():
         raise mistakes.error()  # a misspelt section would make every use of its names look wrong
 
-    plan = _checked(_assembled(heading or Heading(name="manual"), manual, models), manual, models)
+    plan = _assembled(heading or Heading(name="manual"), manual, models)
+    analysis = _checked(plan, manual, models)
     findings = strict_findings(plan)
     for finding in findings:
         if finding.code != "doubt":
@@ -87,7 +87,7 @@ def build_manual(folder: str | os.PathLike[str]) -> Built:
     cases = tuple(test.run(engine, files) for test in tests)
     if mistakes:
         raise mistakes.error()
-    unused = (*findings, *_unused(plan, manual))
+    unused = (*findings, *_unused(plan, analysis))
     doubts = sorted(map(manual.located, (*table_gaps(plan), *unused)), key=lambda doubt: doubt[0])
     return Built(
         plan.model_copy(update={"cases": cases}),
@@ -149,7 +149,7 @@ def _assembled(heading: Heading, manual: Manual, models: Models) -> Plan:
     )
 
 
-def _checked(plan: Plan, manual: Manual, models: Models) -> Plan:
+def _checked(plan: Plan, manual: Manual, models: Models) -> Analysis:
     faults: tuple[Fault, ...] = ()
     try:
         analysis = check_plan(plan)
@@ -162,13 +162,13 @@ def _checked(plan: Plan, manual: Manual, models: Models) -> Plan:
             manual.report(fault)
     if faults or manual.mistakes:
         raise manual.mistakes.error()
-    return plan
+    return analysis
 
 
-def _unused(plan: Plan, manual: Manual) -> Iterator[Fault]:
+def _unused(plan: Plan, analysis: Analysis) -> Iterator[Fault]:
     """A factor that no formula applies is most likely one that was forgotten."""
-    used = set(plan.output_names).union(*check_plan(plan).reads.values())
+    used = set(plan.output_names).union(*analysis.reads.values())
     for section in ("tables", "models", "steps"):
-        for index, part in enumerate(manual.parts(section)):
+        for index, part in enumerate(getattr(plan, section)):
             if part.name not in used:
                 yield Fault(f"{section}[{index}]", "is never used")

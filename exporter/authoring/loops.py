@@ -49,7 +49,7 @@ def _has_operator(text: str) -> bool:
 
 
 def _awaits_value(start: str) -> bool:
-    """After a value, a detail such as `+ 5` carries the formula on."""
+    """Whether a value must come next. If not, a detail such as `+ 5` continues the formula, without brackets."""
     last = re.split(r"[^\w.)\]\"']", start.rstrip()[-20:])[-1]
     return not last or last.rpartition(")")[2] in set(keyword.kwlist) - {"True", "False"}
 

@@ -1,11 +1,15 @@
-"""A manual as read so far: the parts of its plan, and the line that each came from."""
+"""A manual as read so far: its files, the parts of its plan, and the line that each came from."""
 
+import os
 import re
+from difflib import get_close_matches
+from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from exporter.authoring.declarations import Entry
 from exporter.authoring.document import Node
 from exporter.authoring.mistakes import Mistakes
+from exporter.errors import ExportError
 from rating_engine.errors import Fault
 from rating_engine.plan.schema import Change, Input, Model, Rule, Step, Table
 
@@ -15,6 +19,32 @@ SECTIONS = {Input: "inputs", Table: "tables", Model: "models", Step: "steps", Ru
 _ABOUT_ROWS = ("table_rows", "gap", "never_matches", "doubt", "length")
 _PART_PATH = re.compile(r"(inputs|tables|models|steps|rules)\[(\d+)\]")
 _PATH_STEP = re.compile(r"\.(\w+)|\[(\d+)\]")
+MANUAL_FILE = "plan.yaml"
+
+
+class Files:
+    """Finds the manual's YAML file and those that it names, and remembers which were read."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.manual = _manual_in(Path(folder))
+        self.folder = self.manual.parent
+        self.read = {self.manual.resolve()}
+
+    def find(self, name: str) -> Path:
+        """A name is relative to the manual's folder, with either kind of slash."""
+        path = self.folder / name.replace("\\", "/")
+        if not os.path.isfile(path):
+            near = get_close_matches(path.name, os.listdir(path.parent) if os.path.isdir(path.parent) else (), 1, 0.8)
+            hint = f"; did you mean {near[0]!r}?" if near and near[0] != path.name else ""
+            raise ExportError(f"there is no file {name!r}{hint}")
+        self.read.add(path.resolve())
+        return path
+
+    @staticmethod
+    def label(name: str) -> str:
+        """What the plan records. An absolute path would make it differ from one machine to the next."""
+        path = PurePosixPath(name.replace("\\", "/"))
+        return path.name if Path(name).is_absolute() else str(path)
 
 
 class Placed(NamedTuple):
@@ -23,8 +53,8 @@ class Placed(NamedTuple):
 
 
 class Manual:
-    def __init__(self, root: Node, mistakes: Mistakes) -> None:
-        self.root, self.mistakes = root, mistakes
+    def __init__(self, root: Node, files: Files, mistakes: Mistakes) -> None:
+        self.root, self.files, self.mistakes = root, files, mistakes
         self.sections: dict[str, list[Placed]] = {section: [] for section in SECTIONS.values()}
         self.history: list[Change] = []
         self.unusable: set[str] = set()  # names whose own mistakes are already listed
@@ -55,7 +85,7 @@ class Manual:
 
     def placed(self, path: str) -> Placed | None:
         found = _PART_PATH.match(path)
-        return self._placed(found) if found else None
+        return self.sections[found[1]][int(found[2])] if found else None
 
     def located(self, fault: Fault) -> tuple[int, str]:
         """The line of a path in the plan, and the message in the manual's own terms."""
@@ -65,7 +95,7 @@ class Manual:
         if not (found := _PART_PATH.match(fault.path)):
             steps = _steps(f".{fault.path}")
             return self.root.at(*steps).line, f"{'.'.join(step for step in steps if isinstance(step, str))}: {message}"
-        part, entry = self._placed(found)
+        part, entry = self.sections[found[1]][int(found[2])]
         node, subject = entry.node, entry.name
         for step in _steps(fault.path[found.end() :]):
             if isinstance(step, int) and isinstance(part, tuple):
@@ -81,9 +111,20 @@ class Manual:
         names_its_table = found[1] == "tables" and fault.code in _ABOUT_ROWS
         return node.line, message if names_its_table else f"{subject}: {message}"
 
-    def _placed(self, path: re.Match[str]) -> Placed:
-        return self.sections[path[1]][int(path[2])]
-
 
 def _steps(path: str) -> list[str | int]:
     return [name or int(index) for name, index in _PATH_STEP.findall(path)]
+
+
+def _manual_in(folder: Path) -> Path:
+    if folder.is_file():
+        return folder
+    if not folder.is_dir():
+        raise ExportError(f"{folder}: there is no such folder")
+    if (folder / MANUAL_FILE).is_file():
+        return folder / MANUAL_FILE
+    found = sorted(path for path in folder.glob("[!.]*") if path.suffix.lower() in (".yaml", ".yml"))
+    if len(found) != 1:
+        others = f"; name one of {', '.join(path.name for path in found)}" if found else ""
+        raise ExportError(f"{folder} has no {MANUAL_FILE}{others}")
+    return found[0]

@@ -11,7 +11,7 @@ SHOWN_PER_FILE = 50
 
 
 class BuildError(ExportError):
-    """A manual cannot be built. `faults` holds every mistake, with a place such as `age.csv, cell B7` for a path."""
+    """A manual cannot be built. Each of `faults` has a `path` such as `age.csv, cell B7`, and the file as `subject`."""
 
     def __init__(self, faults: Iterable[Fault]) -> None:
         self.faults = tuple(faults)
@@ -21,8 +21,8 @@ class BuildError(ExportError):
         lines = [f"the manual has {counted(len(self.faults), 'mistake')}"]
         seen: Counter[str] = Counter()
         for fault in self.faults:
-            seen[file := fault.path.partition(", ")[0]] += 1
-            if seen[file] <= SHOWN_PER_FILE:
+            seen[fault.subject] += 1
+            if seen[fault.subject] <= SHOWN_PER_FILE:
                 lines.append(str(fault))
         lines += [f"{file}: and {n - SHOWN_PER_FILE:,} more" for file, n in seen.items() if n > SHOWN_PER_FILE]
         return "\n".join(lines)
@@ -45,8 +45,8 @@ class Mistakes:
     def place(self, line: int) -> str:
         return f"{self.file}, line {line}"
 
-    def add(self, line: int, message: str, place: str = "") -> None:
-        self._found.setdefault(Fault(place or self.place(line), message), line)
+    def add(self, line: int, message: str, place: str = "", file: str = "") -> None:
+        self._found.setdefault(Fault(place or self.place(line), message, subject=file or self.file), line)
 
     def error(self) -> BuildError:
         return BuildError(sorted(self._found, key=self._found.__getitem__))

@@ -1,13 +1,14 @@
-"""Brings exported models into a manual, with their inputs bound to the manual's own names."""
+"""Brings exported models into a manual, rewritten in its names and keeping every refusal that they had on their own."""
 
 import ast
-from collections.abc import Iterator
+import copy
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from exporter.authoring.binding import Binding, bound_model, bound_step, bound_table, input_checks
+import numpy as np
+
 from exporter.authoring.declarations import Entry, ModelSettings, declared
-from exporter.authoring.files import Files
 from exporter.authoring.manual import Manual
 from exporter.errors import ExportError
 from rating_engine import load
@@ -16,26 +17,36 @@ from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.expressions.analysis import Analysis
 from rating_engine.plan.expressions.formula import type_name
 from rating_engine.plan.expressions.namespace import AlreadyReported, NotYetChecked, suggestion
-from rating_engine.plan.expressions.syntax import ExpressionError, parse
+from rating_engine.plan.expressions.syntax import ExpressionError, names, parse, rename
 from rating_engine.plan.plans import Plan
-from rating_engine.plan.schema import Change, Input, Model, Step, Table
+from rating_engine.plan.schema import Change, Check, Input, Model, Source, Step, Table, Term
 
 
-class Bound(NamedTuple):
+class Binding(NamedTuple):
     """One input of an exported model, and the expression that the manual gives it."""
 
     model: str
-    line: int
-    input: Input
+    source: Input
     expression: str
+    target: Input | None  # the manual's input or field, where the expression is just its name
     each: str
+    line: int
     stated: bool
+
+    @property
+    def may_be_missing(self) -> bool:
+        """A default in the manual comes before the model's own treatment of a missing value."""
+        target = self.target
+        return bool(target and not target.required and (target.default is None or self.source.default is not None))
+
+
+Bindings = Mapping[str, Binding]
 
 
 class Models:
-    def __init__(self, manual: Manual, files: Files) -> None:
-        self.manual, self.files = manual, files
-        self.bound: list[Bound] = []
+    def __init__(self, manual: Manual) -> None:
+        self.manual = manual
+        self.bindings: list[Binding] = []
         self.helpers: set[str] = set()  # steps and models that the author did not name
         self._exported: dict[Path, tuple[Plan, str]] = {}
 
@@ -55,24 +66,26 @@ class Models:
                 self.manual.mistakes.add(entry.node.at("file").line, f"{entry.name}: {cause}")
             return
         self.manual.unusable.discard(entry.name)
-        names = {part.name: f"{entry.name}_{part.name}" for part in parts} | {parts[0].name: entry.name}
-        self.helpers |= set(names.values()) - {entry.name}
-        bindings = dict(self._bindings(entry, settings, source, used))
-        limits = tuple(input_checks(entry.name, bindings.values()))
+        renamed = {part.name: f"{entry.name}_{part.name}" for part in parts} | {parts[0].name: entry.name}
+        self.helpers |= set(renamed.values()) - {entry.name}
+        bindings = {binding.source.name: binding for binding in self._bindings(entry, settings, source, used)}
+        self.bindings += bindings.values()
+        limits = tuple(_input_checks(bindings.values()))
         for part in parts:
             if isinstance(part, Model):
-                self.manual.add(bound_model(part, names, bindings, settings.each, limits), entry)
-                limits = ()
+                part, limits = _bound_model(part, renamed, bindings, settings.each, limits), ()
             elif isinstance(part, Step):
-                self.manual.add(bound_step(part, names, bindings, settings.each), entry)
+                part = part.replace(formula=_rewritten(part.formula, renamed, bindings), each=settings.each)
             else:
-                self.manual.add(bound_table(part, names, bindings), entry)
-        description = f"{entry.name} is {parts[0].name} of {self.files.label(settings.file)}"
+                keys = [key.replace(of=_rewritten(key.of or key.name, renamed, bindings)) for key in part.keys]
+                part = part.replace(keys=tuple(keys))
+            self.manual.add(part.replace(name=renamed[part.name]), entry)
+        description = f"{entry.name} is {parts[0].name} of {self.manual.files.label(settings.file)}"
         self.manual.history.append(Change(operation="build", description=description, parent_hash=content_hash))
 
     def _verified(self, file: str) -> tuple[Plan, str]:
-        """Loading replays the file's own verification cases, which cannot follow it into the manual."""
-        if (path := self.files.find(file)) not in self._exported:
+        """Loading replays the file's own verification cases, which the manual's plan does not keep."""
+        if (path := self.manual.files.find(file)) not in self._exported:
             if path.suffix.lower() not in (".json", ".pb"):
                 raise ExportError(f"{file} is not an exported plan; make one of it with rating-export convert")
             engine = load(path)
@@ -82,9 +95,7 @@ class Models:
             self.manual.history += engine.plan.history
         return self._exported[path]
 
-    def _bindings(
-        self, entry: Entry, settings: ModelSettings, source: Plan, used: set[str]
-    ) -> Iterator[tuple[str, Binding]]:
+    def _bindings(self, entry: Entry, settings: ModelSettings, source: Plan, used: set[str]) -> Iterator[Binding]:
         spellings = {spelling: item.name for item in source.inputs for spelling in (item.label, item.name)}
         stated: dict[str, str] = {}
         for spelling in settings.inputs:
@@ -101,13 +112,13 @@ class Models:
                 step = Step(name=f"{entry.name}_{item.name}", formula=expression, each=settings.each)
                 self.manual.add(step, Entry(f"{entry.name}.{item.name}", node))
                 self.helpers.add(expression := step.name)
-            self.bound.append(Bound(entry.name, node.line, item, expression, settings.each, is_stated))
             targets = self.manual.input_named(expression, settings.each)
-            yield item.name, Binding(item, expression, targets[0] if targets else None)
+            target = targets[0] if targets else None
+            yield Binding(entry.name, item, expression, target, settings.each, node.line, is_stated)
 
     def with_fitted_range(self, item: Input, each: str = "") -> Input:
         """An input of the manual, with the range of the data behind the models that read it directly."""
-        fitted = [b.input for b in self.bound if b.expression == item.name and each in ("", b.each)]
+        fitted = [b.source for b in self.bindings if b.expression == item.name and each in ("", b.each)]
         ends = [end for one in fitted for end in (one.fitted_min, one.fitted_max) if end is not None]
         if ends and item.type in ("number", "integer"):
             return item.replace(fitted_min=min(ends), fitted_max=max(ends))
@@ -116,7 +127,7 @@ class Models:
     def check_bindings(self, analysis: Analysis) -> set[str]:
         """Reports each input that is bound to nothing or to the wrong type, and returns those models' names."""
         faulty = set()
-        for model, line, item, expression, each, stated in self.bound:
+        for model, item, expression, _, each, line, stated in self.bindings:
             try:
                 kind = analysis.type_of(expression, each)
             except (AlreadyReported, NotYetChecked):
@@ -158,3 +169,78 @@ def _parts_named(source: Plan, output: str, used: set[str]) -> list[Model | Step
     if not any(isinstance(part, Model) for part in needed):
         raise ExportError(f"{output} does not come from a model")
     return needed
+
+
+def _bound_model(
+    model: Model, parts: Mapping[str, str], bindings: Bindings, each: str, extra: Iterable[Check]
+) -> Model:
+    """`parts` gives the new names of the exported file's models, steps and tables."""
+    terms = [_bound_term(term, parts, bindings) for term in model.terms]
+    checks = [
+        c.replace(of=_rewritten(c.of, parts, bindings), optional=c.optional and _may_be_missing(c.of, bindings))
+        for c in model.checks
+    ]
+    offset = model.offset and _rewritten(model.offset, parts, bindings)
+    exposures = [b.source.label for name, b in bindings.items() if model.offset.split(" + ")[0] == f"log({name})"]
+    if exposures:  # a report needs this column where the manual quotes a fixed term
+        source = model.source or Source()
+        model = model.replace(source=source.replace(details={**source.details, "exposure": exposures[0]}))
+    return model.replace(terms=terms, checks=(*checks, *extra), offset=offset, each=each)
+
+
+def _input_checks(bindings: Iterable[Binding]) -> Iterator[Check]:
+    """The exported inputs' `min`, `max` and `values`, where the manual's own inputs do not already hold to them."""
+    for model, source, of, target, *_ in bindings:
+        own = target or Input(name=of, type=source.type)
+        check = Check(
+            name=f"{model}.{source.name}",
+            of=of,
+            min=None if own.min is not None and source.min is not None and own.min >= source.min else source.min,
+            max=None if own.max is not None and source.max is not None and own.max <= source.max else source.max,
+            values=() if own.values and set(own.values) <= set(source.values) else source.values,
+            optional=own.optional and own.default is None,
+        )
+        if check.ends or check.values:
+            yield check
+
+
+def _may_be_missing(expression: str, bindings: Bindings) -> bool:
+    return any(bindings[name].may_be_missing for name in names(expression) & bindings.keys())
+
+
+def _bound_term(term: Term, parts: Mapping[str, str], bindings: Bindings) -> Term:
+    """An axis whose inputs can no longer be missing loses its coefficient for that."""
+    axes = []
+    for axis in term.axes:
+        of = _rewritten(axis.of, parts, bindings)
+        axes.append(axis.replace(of=of, missing=axis.missing if _may_be_missing(axis.of, bindings) else "error"))
+    if [axis.size for axis in axes] == list(term.shape):
+        return term.replace(axes=tuple(axes))
+    size = len(term.coefficients)
+    kept = np.arange(size).reshape(term.shape)[tuple(slice(axis.size) for axis in axes)].ravel()
+    arrays = {
+        field: tuple(np.array(values)[kept].tolist())
+        for field in ("coefficients", "standard_errors", "credibility")
+        if (values := getattr(term, field))
+    }
+    for field in ("blanks", "without_data", "without_claims"):
+        arrays[field] = tuple(np.flatnonzero(np.isin(kept, getattr(term, field))).tolist())
+    if term.covariance:
+        arrays["covariance"] = tuple(np.reshape(term.covariance, (size, size))[np.ix_(kept, kept)].ravel().tolist())
+    return term.replace(axes=tuple(axes), **arrays)
+
+
+def _rewritten(expression: str, parts: Mapping[str, str], bindings: Bindings) -> str:
+    class Calls(ast.NodeTransformer):
+        def visit_Call(self, node: ast.Call) -> ast.AST:
+            match node:
+                case ast.Call(ast.Name("missing"), [ast.Name(name)]) if not bindings[name].may_be_missing:
+                    return ast.Constant(False)
+                case ast.Call(ast.Name(name)) if name in parts:
+                    node.func = ast.Name(parts[name])
+            return self.generic_visit(node)
+
+    tree = parse(expression)
+    if ast.dump(changed := Calls().visit(copy.deepcopy(tree))) != ast.dump(tree):
+        expression = ast.unparse(changed)
+    return rename(expression, {**parts, **{name: binding.expression for name, binding in bindings.items()}})

@@ -8,8 +8,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from exporter.authoring.declarations import Entry, QuoteSettings, declared
-from exporter.authoring.files import Files
 from exporter.authoring.inputs import typed_value
+from exporter.authoring.manual import Files
 from exporter.authoring.mistakes import Mistakes
 from exporter.errors import ExportError
 from exporter.tables.cells import read_decimal

@@ -1,13 +1,12 @@
 """A manual's tables, from their files or from rows typed in place."""
 
 from exporter.authoring.declarations import Entry, declared
-from exporter.authoring.files import Files
-from exporter.authoring.manual import Manual
+from exporter.authoring.manual import Files, Manual
 from exporter.errors import ExportError
 from exporter.tables.layout import KeyLayout, TableLayout
 from exporter.tables.reading import read_table, wanted_columns
 from exporter.tables.sheets import Row, Sheet, read_sheet, tidy
-from rating_engine.plan.schema import ScalarType
+from rating_engine.plan.schema import Input, ScalarType
 
 _REMEDIES = {
     "hidden": "; if it must stay so, give the table hidden: read or hidden: skip",
@@ -15,9 +14,9 @@ _REMEDIES = {
 }
 
 
-def add_table(entry: Entry, manual: Manual, files: Files) -> int:
+def add_table(entry: Entry, manual: Manual) -> int:
     """Returns the number of rows that were left out for repeating another exactly."""
-    mistakes, line = manual.mistakes, entry.node.line
+    files, mistakes, line = manual.files, manual.mistakes, entry.node.line
     manual.unusable.add(entry.name)
     if (layout := declared(TableLayout, entry, mistakes)) is None:
         return 0
@@ -28,16 +27,16 @@ def add_table(entry: Entry, manual: Manual, files: Files) -> int:
     except (ExportError, OSError) as error:
         mistakes.add(entry.node.at("file").line, f"{entry.name}: {error}")
         return 0
-    kinds = {name: _key_type(name, key, manual) for name, key in layout.keys.items()}
-    listed = {
-        name: [value for found in manual.input_named(key.of or name) for value in found.values]
-        for name, key in layout.keys.items()
-        if manual.input_named(key.of or name)
-    }
+    inputs = {name: manual.input_named(key.of or name) for name, key in layout.keys.items()}
+    kinds = {name: _key_type(key, inputs[name]) for name, key in layout.keys.items()}
+    listed = {name: [value for one in found for value in one.values] for name, found in inputs.items() if found}
     table, faults, repeated_rows = read_table(entry.name, layout, kinds, sheet, listed)
     for fault in faults:
         message = fault.message + _REMEDIES.get(fault.code, "")
-        mistakes.add(line, message if fault.path else f"{entry.name}: {message}", fault.path)
+        if fault.path:
+            mistakes.add(line, message, fault.path, files.label(layout.file) if layout.file else "")
+        else:
+            mistakes.add(line, f"{entry.name}: {message}")
     if table:
         manual.unusable.discard(entry.name)
         manual.add(table, entry)
@@ -55,11 +54,11 @@ def _typed_sheet(layout: TableLayout, entry: Entry, file: str) -> Sheet:
     return Sheet(file, rows, layout.decimal or ".", inline=True)
 
 
-def _key_type(name: str, key: KeyLayout, manual: Manual) -> ScalarType:
+def _key_type(key: KeyLayout, inputs: list[Input]) -> ScalarType:
     """Unless stated, that of the input which the key reads. The plan's checks refuse a type that does not fit."""
     if key.type:
         return key.type
-    kinds = {found.type for found in manual.input_named(key.of or name)}
+    kinds = {found.type for found in inputs}
     if len(kinds) == 1 and key.match != "interpolate" and (kind := kinds.pop()) != "list":
         return kind
     return "text" if key.match in ("exact", "prefix") else "number"

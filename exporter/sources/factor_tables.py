@@ -13,10 +13,9 @@ from exporter.sources.factor_sheets import Factor, find_factors
 from exporter.sources.tabulated import Variables, link_scale, table_term
 from exporter.tables.bands import BandRule, read_band, to_intervals
 from exporter.tables.cells import read_decimal
-from exporter.tables.sheets import read_sheet
-from exporter.tables.workbook_cells import currencies, hidden_zeros, made_dates, unclear
+from exporter.tables.sheets import currencies, hidden_zeros, made_dates, read_sheet, unclear
 from rating_engine.batch.errors import BookError
-from rating_engine.batch.grids import WORKBOOK_SUFFIXES
+from rating_engine.batch.sniffing import WORKBOOK_SUFFIXES
 from rating_engine.batch.workbooks.reading import worksheet_names
 from rating_engine.errors import Fault, PlanError
 from rating_engine.plan.damage import is_spreadsheet_error
@@ -119,7 +118,7 @@ def _misread_cells(tables: Tables) -> Iterator[Fault]:
                     problems.append(f"{shown(level)} is a date, which a spreadsheet may have made of text such as 1-2")
                 elif is_spreadsheet_error(fold(level)):
                     problems.append(f"{shown(level)} is a spreadsheet error")
-                problems.append(hidden_zeros(level).partition(";")[0])
+                problems.append(hidden_zeros(level, with_remedy=False))
             for sign in currencies(factor.text):
                 if sign != (first_sign := first_sign or sign):
                     problems.append(f"is in {sign}, but an earlier value is in {first_sign}")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import Literal, NamedTuple
 
-from exporter.tables.cells import read_day, read_decimal
+from exporter.tables.cells import WrongKindError, read_day, read_decimal
 from rating_engine.plan.values import EPOCH, Interval
 
 BandRule = Literal["up_to_next", "from_previous", "as_written"]
@@ -51,30 +51,30 @@ _UNBOUNDED = (("-inf", "-infinity", "-∞", "−∞"), ("inf", "+inf", "infinity
 _LONGEST = 120
 
 
+def read_end(text: str, kind: str, decimal: str, scale: Decimal | None, date_order: str) -> Decimal:
+    """One end of a band. Dates count days from 1970."""
+    if kind == "date":
+        return Decimal(read_day(text, date_order).toordinal() - EPOCH)
+    return read_decimal(text, decimal, scale)
+
+
 def read_band(
     text: str, kind: str = "number", decimal: str = ".", scale: Decimal | None = None, date_order: str = ""
 ) -> Band:
-    """Dates count days from 1970."""
-
-    def read_end(end: str) -> Decimal:
-        if kind == "date":
-            return Decimal(read_day(end.strip(), date_order).toordinal() - EPOCH)
-        return read_decimal(end.strip(), decimal, scale)
-
     if len(text) > _LONGEST:
         raise ValueError("is too long to be a band")
-    band = _read_label(" ".join(text.split()), read_end)
+    band = _read_label(" ".join(text.split()), lambda end: read_end(end.strip(), kind, decimal, scale, date_order))
     if band.low is not None and band.high is not None and band.low > band.high:
         raise ValueError("ends before it starts")
     return band
 
 
-def _read_label(text: str, read_end: Callable[[str], Decimal]) -> Band:
+def _read_label(text: str, read: Callable[[str], Decimal]) -> Band:
     problems: list[ValueError] = []
 
     def attempt(end: str) -> Decimal | None:
         try:
-            return read_end(end)
+            return read(end)
         except ValueError as error:
             problems.append(error)
             return None
@@ -105,7 +105,7 @@ def _read_label(text: str, read_end: Callable[[str], Decimal]) -> Band:
             return Band(number, None, closed) if end == "low" else Band(None, number, None, closed)
     for low, high in pairs(text, _DASH):
         return Band(low, high)
-    telling = next((problem for problem in problems if not str(problem).startswith("is not a")), None)
+    telling = next((problem for problem in problems if not isinstance(problem, WrongKindError)), None)
     raise ValueError(f"has an end that {telling}" if telling else "is not a band such as 18-24, 75+, <=5 or (0,5]")
 
 

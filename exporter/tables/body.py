@@ -10,12 +10,11 @@ from openpyxl.utils import range_boundaries
 from exporter.tables.cells import read_decimal
 from exporter.tables.layout import TableLayout
 from exporter.tables.sheets import Row, Sheet, without_rows
+from rating_engine.batch.sniffing import MAX_TITLE_ROWS
 from rating_engine.errors import Fault, PlanError
 from rating_engine.plan.strays import header_key
 from rating_engine.plan.values import fold
 from rating_engine.plan.wording import counted, shown
-
-_TITLE_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -69,7 +68,7 @@ def find_body(sheet: Sheet, layout: TableLayout, names: Sequence[str], faults: l
     # Some programs end every row with a separator. One long row among others is a cell that was split in two.
     lengths = {len(row.cells) for row in rows}
     usual = max(lengths) if len(lengths) == 1 else width
-    named = max(index for index, cell in enumerate(header.cells) if cell) + 1
+    named = _filled_width(header)
     body = []
     for row in rows:
         if sheet.in_workbook:
@@ -80,7 +79,7 @@ def find_body(sheet: Sheet, layout: TableLayout, names: Sequence[str], faults: l
             hint = "a comma inside a cell needs quotes around the cell"
             if sheet.in_workbook:
                 hint = "every column needs a header of its own, in that one row"
-            count = max(len(row.cells), named) if len(row.cells) > width else _filled(row)
+            count = max(len(row.cells), named) if len(row.cells) > width else _filled_width(row)
             faults.append(Fault(sheet.place(row.number), f"has {count} cells, but the header has {named}; {hint}"))
         elif named > 1 and sum(map(bool, row.cells)) == 1 and row.cells[0] and not _may_be_blank(layout):
             hint = "if it is a note, name it under skip"
@@ -93,7 +92,7 @@ def find_body(sheet: Sheet, layout: TableLayout, names: Sequence[str], faults: l
     return Body(sheet, Row(header.number, header.cells[:named]), body, offset)
 
 
-def _filled(row: Row) -> int:
+def _filled_width(row: Row) -> int:
     return max(index for index, cell in enumerate(row.cells) if cell) + 1
 
 
@@ -138,7 +137,7 @@ def _header_index(sheet: Sheet, rows: Sequence[Row], names: Sequence[str], width
         row = rows[index]
         return sum(bool(_positions(row, name)) for name in names), sum(map(bool, row.cells)) + ("" in names) >= width
 
-    index = max(range(min(len(rows), _TITLE_ROWS)), key=merit)
+    index = max(range(min(len(rows), MAX_TITLE_ROWS)), key=merit)
     _require_names(sheet, rows[index], names)
     return index
 
@@ -150,8 +149,8 @@ def _unnamed_header_index(rows: Sequence[Row], layout: TableLayout) -> int:
     def has_values(row: Row) -> bool:
         return any(cell and (_is_number(cell) or fold(cell) in words) for cell in row.cells)
 
-    for index, (row, below) in enumerate(pairwise(rows[:_TITLE_ROWS])):
-        is_wide = _filled(row) >= _filled(below)
+    for index, (row, below) in enumerate(pairwise(rows[:MAX_TITLE_ROWS])):
+        is_wide = _filled_width(row) >= _filled_width(below)
         if is_wide and has_values(below) and not has_values(row):
             return index
         if is_wide and index and has_values(row):
@@ -163,7 +162,7 @@ def _under_caption(rows: list[Row], layout: TableLayout, names: Sequence[str]) -
     """Joins a grid's header of two rows: its keys' names beside a caption, and under that the levels across."""
     across = next((key for key in layout.keys.values() if key.across), None)
     beside = [name for name in names if name and across and name not in across.columns]
-    for index, (row, below) in enumerate(pairwise(rows[:_TITLE_ROWS]) if beside else ()):
+    for index, (row, below) in enumerate(pairwise(rows[:MAX_TITLE_ROWS]) if beside else ()):
         found = [_positions(row, name) for name in beside]
         if not all(found):
             continue

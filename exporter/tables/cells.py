@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Iterable
 from datetime import date
 from decimal import Decimal, InvalidOperation
 
@@ -14,12 +13,16 @@ _POWERS = {"%": -2, "k": 3, "K": 3}
 _LONGEST = 100
 
 
+class WrongKindError(ValueError):
+    """The text is no number or date at all, rather than one that is unclear."""
+
+
 def read_decimal(text: str, decimal: str = ".", scale: Decimal | None = None) -> Decimal:
     """Reads `$1,000`, `20%`, `15K` or `(5)`, keeping the places typed. `decimal` is "" where the mark is not known."""
     if decimal and _PLAIN[decimal].fullmatch(text):
         number = Decimal(text.replace(",", "."))
     elif len(text) > _LONGEST:
-        raise ValueError("is not a number")
+        raise WrongKindError("is not a number")
     elif suffixed := _SUFFIX.fullmatch(text):
         number = _read_digits(suffixed[1] + suffixed[3], decimal).scaleb(_POWERS[suffixed[2]])
         if scale is not None:
@@ -37,13 +40,13 @@ def _read_digits(text: str, decimal: str) -> Decimal:
     try:
         readings = {mark: Decimal(reading) for mark, reading in number_readings(text).items()}
     except InvalidOperation:
-        raise ValueError("is not a number") from None
+        raise WrongKindError("is not a number") from None
     if not readings or not all(number.is_finite() and abs(number.adjusted()) < 400 for number in readings.values()):
-        raise ValueError("is not a number")
+        raise WrongKindError("is not a number")
     if decimal in readings:
         return readings[decimal]
     if decimal:
-        raise ValueError(f"is not a number where the decimal mark is '{decimal}'")
+        raise WrongKindError(f"is not a number where the decimal mark is '{decimal}'")
     if len(set(readings.values())) > 1:
         either = " or ".join(str(number) for number in readings.values())
         raise ValueError(f"could be {either}: say whether the decimal mark is '.' or ',' with decimal")
@@ -54,16 +57,10 @@ def read_day(text: str, order: str = "") -> date:
     """`order` is "dmy" or "mdy", where it is known."""
     readings = sorted({day for reading, day in date_readings(text).items() if order in ("", reading)})
     if not readings:
-        raise ValueError("is not a date")
+        raise WrongKindError("is not a date")
     if len(readings) > 1:
         raise ValueError(f"could be {readings[0]} or {readings[1]}: write it as YYYY-MM-DD, or give date_order")
     return readings[0]
-
-
-def shown_order(texts: Iterable[str]) -> str:
-    """The order of day and month that a column proves, as 31/01/2027 does, or ""."""
-    proven = {order for readings in map(date_readings, texts) if len(readings) == 1 for order in readings}
-    return proven.pop() if len(proven) == 1 else ""
 
 
 def read_code(text: str, digits: int) -> str:

@@ -4,12 +4,12 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from decimal import Decimal
 
-from exporter.tables.bands import Band, read_band
+from exporter.tables.bands import Band, read_band, read_end
 from exporter.tables.cells import read_code, read_day, read_decimal
 from exporter.tables.layout import CellLayout, KeyLayout, ValueLayout
 from exporter.tables.levels import codes_in, split_list
 from rating_engine.plan.damage import is_spreadsheet_error
-from rating_engine.plan.values import EPOCH, WILDCARD, fold, read_boolean, read_integer, spell
+from rating_engine.plan.values import WILDCARD, fold, read_boolean, read_integer, spell
 from rating_engine.plan.wording import shown
 
 KeyCell = str | Band
@@ -88,13 +88,8 @@ def end_reader(key: KeyLayout, kind: str, decimal: str) -> Callable[[str], Decim
     clean = cleaner(key)
 
     def read(text: str) -> Decimal | None:
-        if (text := clean(text)) in ("", WILDCARD):
-            return None
-        return (
-            Decimal(read_day(text, key.date_order).toordinal() - EPOCH)
-            if kind == "date"
-            else read_decimal(text, decimal, key.scale)
-        )
+        text = clean(text)
+        return None if text in ("", WILDCARD) else read_end(text, kind, decimal, key.scale, key.date_order)
 
     return read
 
@@ -114,7 +109,7 @@ def value_reader(value: ValueLayout, decimal: str, plain_limit: Decimal | None =
         try:
             number = read_decimal(text, decimal, value.scale)
         except ValueError as error:
-            if str(error) == "is not a number" and not any(map(str.isdigit, text)):
+            if not any(map(str.isdigit, text)):
                 raise ValueError(f"{error}; say what it means with replace or refuse, or use type: text") from None
             raise
         if plain_limit is not None and abs(number) > plain_limit and text == typed and "%" not in text:

@@ -154,3 +154,9 @@ class TableLayout(Settings):
         if sum(bool(key.additional) for key in self.keys.values()) > 1:
             raise ValueError("can have only one key with an additional row")
         return self
+
+    def with_defaults(self, value: ValueLayout) -> ValueLayout:
+        """A value's settings, with those that the table gives to all its values."""
+        words = {"replace": self.replace | value.replace, "refuse": self.refuse + value.refuse}
+        fallback = self.fallback if value.fallback is None else value.fallback
+        return value.model_copy(update={**words, "fallback": fallback})

@@ -50,7 +50,7 @@ def codes_in(text: str) -> list[str]:
 
 
 class Levels:
-    """Judges a text key's levels by the company that they keep, since `18-24` is a fine name for one."""
+    """Judges each level of a text key against the others, since `18-24` may be a level's name or a run of codes."""
 
     def __init__(self, levels: Collection[str], are_codes: bool) -> None:
         self.are_codes = are_codes

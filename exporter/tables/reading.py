@@ -10,12 +10,12 @@ from typing import NamedTuple, TypeVar
 
 from exporter.tables.bands import Band, to_intervals
 from exporter.tables.body import Body, find_body
-from exporter.tables.cells import read_decimal, shown_order
+from exporter.tables.cells import read_decimal
 from exporter.tables.columns import KeyCell, Value, damaged_codes, end_reader, key_reader, value_reader
 from exporter.tables.layout import CellLayout, KeyLayout, TableLayout, ValueLayout
 from exporter.tables.levels import Levels
-from exporter.tables.sheets import Row, Sheet
-from exporter.tables.workbook_cells import FormattedCell, currencies, hidden_zeros, made_dates, unclear
+from exporter.tables.sheets import FormattedCell, Row, Sheet, currencies, hidden_zeros, made_dates, unclear
+from rating_engine.batch.spellings import date_readings, proven
 from rating_engine.errors import Fault, PlanError
 from rating_engine.plan.expressions.syntax import identifier
 from rating_engine.plan.schema import Column, Key, ScalarType, Table
@@ -24,6 +24,8 @@ from rating_engine.plan.wording import shown
 
 T = TypeVar("T")
 MAX_ROWS = 2_000_000  # counting each cell of a grid and each value of a split key
+_ADDITIONAL = "additional"  # stands among an interpolated key's points, which are all numbers
+_BAND_RULES = "bands: up_to_next, from_previous or as_written"
 
 
 class Entry(NamedTuple):
@@ -102,7 +104,7 @@ class _Reader:
         if self.across is not None:
             name, value = next(iter(layout.values.items()), ("value", ValueLayout()))
             found = [
-                (name, value, list(map(self.body.column, layout.keys[self.across].columns)) or self._shown(others))
+                (name, value, list(map(self.body.column, layout.keys[self.across].columns)) or self._visible(others))
             ]
         elif layout.values:
             found = [
@@ -110,28 +112,16 @@ class _Reader:
                 for name, value in layout.values.items()
             ]
         else:
-            others = self._shown(others)
+            others = self._visible(others)
             found = [(identifier(header.cells[index].lower()), ValueLayout(), [index]) for index in others]
             if len({name for name, _, _ in found}) < len(found) or not all(header.cells[index] for index in others):
                 raise PlanError([Fault(self.body.place(header), "each column of values needs a header of its own")])
         if not found or not found[0][2]:
             raise PlanError([Fault(self.body.place(header), "has no column of values beside its keys")])
-        return {
-            name: (
-                value.model_copy(
-                    update={
-                        "replace": layout.replace | value.replace,
-                        "refuse": layout.refuse + value.refuse,
-                        "fallback": layout.fallback if value.fallback is None else value.fallback,
-                    }
-                ),
-                indices,
-            )
-            for name, value, indices in found
-        }
+        return {name: (layout.with_defaults(value), indices) for name, value, indices in found}
 
-    def _shown(self, columns: list[int]) -> list[int]:
-        """A column that the manual does not name is read only if it is there to see."""
+    def _visible(self, columns: list[int]) -> list[int]:
+        """Of columns that the manual does not name, a hidden one is read only under `hidden: read`."""
         body = self.body
         hidden = [column for column in columns if column + body.offset in body.sheet.hidden_columns]
         if hidden and self.layout.hidden is None:
@@ -166,7 +156,7 @@ class _Reader:
             self._check_levels(name, self.body.rows, columns)
         if kind == "date" and not key.date_order:
             texts = {row.cells[column] for row in rows for column in columns}
-            key = key.model_copy(update={"date_order": shown_order(texts)})
+            key = key.model_copy(update={"date_order": proven(map(date_readings, texts))})
         if key.low is None and key.high is None:
             if kind == "text" and key.match == "exact" and key.digits is None:
                 self._check_codes(columns[0], key.replace)
@@ -248,21 +238,19 @@ class _Reader:
 
     def entries(self) -> list[Entry]:
         bad: set[int] = set()
-        rows = self.body.rows
-        keys = {name: self._key_cells(name, bad) for name in self.layout.keys if name != self.across}
+        rows, across = self.body.rows, self.across
+        keys = {name: self._key_cells(name, bad) for name in self.layout.keys if name != across}
         values = [self._value_cells(value, columns, bad) for value, columns in self.values.values()]
         entries: list[Entry] = []
         columns = next(iter(self.values.values()))[1]
-        if self.across is not None and self.kinds[self.across] == "text":
-            self._check_levels(self.across, [self.body.header], columns)
-        elif self.across is not None:
+        if across is not None and self.kinds[across] == "text":
+            self._check_levels(across, [self.body.header], columns)
+        elif across is not None:
             self._check_currency([self.body.header], columns)
         for position, column in enumerate(columns):
-            if self.across is not None:
-                read = key_reader(
-                    self.layout.keys[self.across], self.kinds[self.across], self.decimal, self.listed[self.across]
-                )
-                keys[self.across] = self._read([self.body.header], column, read, set()) * len(rows)
+            if across is not None:
+                read = key_reader(self.layout.keys[across], self.kinds[across], self.decimal, self.listed[across])
+                keys[across] = self._read([self.body.header], column, read, set()) * len(rows)
             key_rows = zip(*(keys[name] for name in self.layout.keys), strict=True) if keys else [()] * len(rows)
             value_rows = zip(*(cells[position] for cells in values), strict=True)
             for index, (row, choices, cells) in enumerate(zip(rows, key_rows, value_rows, strict=True)):
@@ -337,24 +325,16 @@ class _Reader:
                 runs[_without(entries[index].keys, position)][index] = cell
         thresholds = (key.low is None) != (key.high is None)
         if key.bands is None and not thresholds and (kind == "number" or (key.scale or 0) > 1):
-            self._require_rule(name, entries, runs)
+            doubts = ((at, band.high) for run in runs.values() for at, band in run.items() if band.needs_rule)
+            if doubt := next(doubts, None):
+                index, high = doubt
+                message = f"does not say where a {name} just above {spell(high)} belongs: give the key {_BAND_RULES}"
+                raise PlanError([Fault(self.body.sheet.place(entries[index].row), message)])
         for run in runs.values():
             bands = _between(list(run.values()), key.high is None) if thresholds else list(run.values())
             for index, interval in zip(run, to_intervals(bands, key.bands or "as_written"), strict=True):
                 cells[index] = interval.spell(kind)
         return tuple(map(str, cells))
-
-    def _require_rule(
-        self, name: str, entries: list[Entry], runs: Mapping[tuple[KeyCell, ...], dict[int, Band]]
-    ) -> None:
-        for run in runs.values():
-            for index, band in run.items():
-                if band.needs_rule:
-                    message = (
-                        f"does not say where a {name} just above {spell(band.high)} belongs: give the key "
-                        "bands: up_to_next, from_previous or as_written"
-                    )
-                    raise PlanError([Fault(self.body.sheet.place(entries[index].row), message)])
 
     def _column(self, name: str, value: ValueLayout, cells: list[Value]) -> Column:
         fallback = value.fallback
@@ -367,9 +347,6 @@ class _Reader:
         if value.type == "text":
             return Column(name=name, texts=tuple(str(cell or "") for cell in cells), blanks=blanks, fallback=fallback)
         return Column(name=name, numbers=tuple(float(cell or 0) for cell in cells), blanks=blanks, fallback=fallback)
-
-
-_ADDITIONAL = "additional"  # stands among an interpolated key's points, which are all numbers
 
 
 def _without(keys: tuple[KeyCell, ...], position: int) -> tuple[KeyCell, ...]:

@@ -1,22 +1,29 @@
-"""A CSV file or Excel sheet as rows of text, with the place of each cell."""
+"""A CSV file or Excel sheet as rows of text. Each cell has its place, and remembers any format that it was shown in."""
 
+import csv
+import io
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
+from datetime import date, time, timedelta
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
 
 from exporter.errors import ExportError
-from exporter.tables.workbook_cells import value_text
+from rating_engine.batch.cells import Cell, cell_text
 from rating_engine.batch.errors import BookError
-from rating_engine.batch.grids import WORKBOOK_SUFFIXES, Cell, cell_text, read_grid
-from rating_engine.batch.spellings import decimal_mark, number_readings
-from rating_engine.batch.workbooks.appearance import STRUCK_OUT, UnclearCell
+from rating_engine.batch.sniffing import WORKBOOK_SUFFIXES, codec_for, find_dialect, undecodable
+from rating_engine.batch.spellings import CURRENCY_SIGNS, number_readings, proven
+from rating_engine.batch.workbooks.appearance import STRUCK_OUT, NumberFormat, UnclearCell, percentage
 from rating_engine.batch.workbooks.markup import LAST_COLUMN, cell_name
 from rating_engine.batch.workbooks.reading import Worksheet, read_worksheet
+from rating_engine.plan.wording import shown
 
 _SHAPE = str.maketrans("23456789", "1" * 8)  # cells of one shape prove the same, and there are few shapes
+_SIGN = re.compile(f"[{CURRENCY_SIGNS}]")
+_DAY_AND_MONTH = re.compile(r"[0-9]{1,2}-(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)")
+_MONTH_AND_YEAR = re.compile(r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)-[0-9]{2}")
 
 
 class Row(NamedTuple):
@@ -61,17 +68,35 @@ def read_sheet(
     try:
         if Path(path).suffix.lower() in WORKBOOK_SUFFIXES:
             return _from_worksheet(read_worksheet(path, str(path), sheet or None, headers), name, decimal)
-        grid = read_grid(path, encoding=encoding or None, delimiter=delimiter or None, names=headers)
+        saved, delimiter = _csv_rows(path, encoding, delimiter, headers)
     except BookError as error:
         raise ExportError(str(error)) from error
-    rows = [Row(number, tuple(tidy(cell_text(cell)) for cell in row)) for number, row in enumerate(grid.rows, 1)]
-    return Sheet(name, rows, decimal or _shown_mark(_typed(grid.rows), grid.delimiter))
+    rows = [Row(number, tuple(map(tidy, row))) for number, row in enumerate(saved, 1)]
+    return Sheet(name, rows, decimal or _decimal_mark(saved, delimiter))
+
+
+def _csv_rows(
+    path: str | PathLike[str], encoding: str, delimiter: str, headers: Collection[str]
+) -> tuple[list[list[str]], str]:
+    """Every row at its own length, and the delimiter."""
+    content = Path(path).read_bytes()
+    try:
+        text = content.decode(codec_for(content, encoding)).removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        raise undecodable(str(path), error, "give its encoding") from None
+    dialect = find_dialect(text, headers, delimiter)
+    rows: list[list[str]] = []
+    try:
+        rows.extend(dialect.reader(io.StringIO(text, newline=""), strict=True))
+    except csv.Error as error:
+        raise BookError(f"{path}, row {len(rows) + 1}: a quotation mark is out of place ({error})") from None
+    if text.lstrip('"').startswith("sep="):
+        rows[0] = []
+    return rows, dialect.delimiter
 
 
 def _from_worksheet(sheet: Worksheet, name: str, decimal: str) -> Sheet:
-    decimal = decimal or _shown_mark(_typed(sheet.rows), "")
-    # A spreadsheet's own numbers are never ambiguous, so they are spelled in a way that cannot be.
-    spellings: dict[str, Callable[[Cell], str]] = {".": cell_text, ",": _with_comma, "": _with_fourth_place}
+    decimal = decimal or _decimal_mark(sheet.rows, "")
     rows = []
     for index, row in enumerate(sheet.rows):
         cells: list[str] = []
@@ -79,7 +104,7 @@ def _from_worksheet(sheet: Worksheet, name: str, decimal: str) -> Sheet:
             if isinstance(cell, str):
                 cell = cell if isinstance(cell, UnclearCell) else tidy(cell)
             elif cell is not None:
-                cell = value_text(cell, sheet.formats.get(at, {}).get(index), spellings[decimal])
+                cell = _value_text(cell, sheet.formats.get(at, {}).get(index), decimal)
             if cell:
                 cells += [""] * (sheet.column_indices[at] - len(cells))
                 cells.append(cell)
@@ -91,7 +116,7 @@ def _from_worksheet(sheet: Worksheet, name: str, decimal: str) -> Sheet:
 
 
 def _is_struck_out(row: Row) -> bool:
-    """From end to end, as a row that a revision deletes is."""
+    """Whether every cell is, which is how a revision deletes a row."""
     return all(isinstance(cell, UnclearCell) and cell.cause == STRUCK_OUT for cell in row.cells if cell)
 
 
@@ -108,30 +133,74 @@ def _indent(row: Row) -> int:
     return next((at for at, cell in enumerate(row.cells) if cell), 0)
 
 
-def _typed(rows: Iterable[Iterable[Cell]]) -> set[str]:
-    return {cell.strip() for row in rows for cell in row if isinstance(cell, str) and not isinstance(cell, UnclearCell)}
-
-
 def tidy(text: str) -> str:
     """Without outer spaces, and on one line."""
     return " ".join(filter(None, map(str.strip, text.splitlines()))) if "\n" in text or "\r" in text else text.strip()
 
 
-def _shown_mark(texts: Iterable[str], delimiter: str) -> str:
+def _decimal_mark(rows: Iterable[Iterable[Cell]], delimiter: str) -> str:
     """A point is taken for granted only in a comma-separated file or a workbook that has no bare `1,250`."""
+    texts = {one.strip() for row in rows for one in row if isinstance(one, str) and not isinstance(one, UnclearCell)}
     marked = {text.rstrip("%kK ").translate(_SHAPE) for text in texts if "," in text or "." in text}
     if delimiter not in (",", ""):
-        return decimal_mark(marked) or ""
+        return proven(map(number_readings, marked))
     if not any("," in text for text in marked) or any(text.startswith(("$", "£")) for text in marked):
         return "."
     doubtful = any(len(number_readings(text)) > 1 for text in marked if "," in text)
-    return decimal_mark(marked) or ("" if doubtful else ".")
+    return proven(map(number_readings, marked)) or ("" if doubtful else ".")
 
 
-def _with_comma(cell: Cell) -> str:
-    return cell_text(cell).replace(".", ",")
-
-
-def _with_fourth_place(cell: Cell) -> str:
+def _spelled(cell: Cell, decimal: str) -> str:
+    """A workbook's number in the sheet's decimal mark. Where that is not known, 1.125 is written 1.1250 to be clear."""
     text = cell_text(cell)
+    if decimal:
+        return text.replace(".", decimal)
     return f"{text}0" if re.fullmatch(r"-?[0-9]{1,3}\.[0-9]{3}", text) else text
+
+
+class DateCell(str):
+    """A date or a time."""
+
+
+class FormattedCell(str):
+    number_format: NumberFormat
+
+
+def _value_text(cell: Cell, number_format: NumberFormat | None, decimal: str) -> str:
+    """A cell that holds no text. A percentage is written as one, so that the rules for a typed `5%` apply to it."""
+    if isinstance(cell, date | time | timedelta):
+        return DateCell(cell_text(cell))
+    if number_format is None or isinstance(cell, bool) or not isinstance(cell, int | float):
+        return _spelled(cell, decimal)
+    text = FormattedCell(
+        f"{_spelled(percentage(cell), decimal)}%" if number_format.percent else _spelled(cell, decimal)
+    )
+    text.number_format = number_format
+    return text
+
+
+def unclear(text: str) -> str:
+    return f"{shown(text)} {text.cause}" if isinstance(text, UnclearCell) else ""
+
+
+def hidden_zeros(text: str, *, with_remedy: bool = True) -> str:
+    if not isinstance(text, FormattedCell) or (width := text.number_format.digits) <= len(text):
+        return ""
+    remedy = f"; give the column digits: {width}" if with_remedy else ""
+    return f"shows {text.zfill(width)} but holds the number {text}{remedy}"
+
+
+def made_dates(levels: Iterable[str]) -> set[str]:
+    """The levels that look like a spreadsheet's dates: it turns `1-2` into one, and saves that in CSV as `2-Jan`."""
+    levels = list(levels)
+    has_bands = any(re.fullmatch(r"[0-9]+(?: ?- ?[0-9]+|\+)", level) for level in set(levels))
+    patterns = (_DAY_AND_MONTH, _MONTH_AND_YEAR) if has_bands else (_DAY_AND_MONTH,)
+    typed = {level for level in set(levels) if any(pattern.fullmatch(level) for pattern in patterns)}
+    return typed | {level for level in levels if isinstance(level, DateCell)}
+
+
+def currencies(text: str) -> list[str]:
+    """Those typed in the cell, or shown by its format."""
+    if isinstance(text, FormattedCell):
+        return [text.number_format.currency] if text.number_format.currency else []
+    return _SIGN.findall(text)

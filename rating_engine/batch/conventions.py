@@ -1,4 +1,4 @@
-"""A file's decimal mark and order of day and month, each settled once for the whole file.
+"""A file's decimal mark and order of day and month, and the book's currency, each settled once.
 
 Reading starts on the assumption that the file is plain. The first cell that could be read in two ways sets off a survey
 of the whole file for cells that can be read in only one.
@@ -9,14 +9,19 @@ from typing import NamedTuple
 
 import polars as pl
 
-from rating_engine.batch.currencies import OneCurrency, first_signs
 from rating_engine.batch.errors import BookError
 from rating_engine.batch.fields import Field
 from rating_engine.batch.options import BookOptions
 from rating_engine.batch.sources.nulls import NULL_MARKERS, without_markers
 from rating_engine.batch.sources.source import Cells, Column, Source, to_arrow, to_polars
 from rating_engine.batch.sources.text_search import holds_text
-from rating_engine.batch.spellings import NUMBER_PATTERNS, NUMBER_REWRITES, date_readings, number_readings
+from rating_engine.batch.spellings import (
+    CURRENCY_SIGNS,
+    NUMBER_PATTERNS,
+    NUMBER_REWRITES,
+    date_readings,
+    number_readings,
+)
 from rating_engine.errors import Refusal
 from rating_engine.plan.values import SPACES, spell
 
@@ -69,6 +74,22 @@ def _texts(column: Column) -> pl.Series | None:
     return to_polars(column).cast(pl.String).str.strip_chars(SPACES) if holds_text(column) else None
 
 
+class OneCurrency:
+    """Refuses a second currency in any column or file of a book, since signs are dropped and nothing is converted."""
+
+    def __init__(self) -> None:
+        self.first: tuple[str, str] | None = None
+
+    def see(self, sign: str, place: str, row: int, column: str) -> None:
+        where = f"{place}: row {row}, {column}"
+        first_sign, first_where = self.first = self.first or (sign, where)
+        if sign != first_sign:
+            raise BookError(
+                f"{where} is in {sign}, but {first_where.removeprefix(f'{place}: ')} is in {first_sign}. "
+                "Convert the amounts to the plan's currency, or remove the signs if it expects several"
+            )
+
+
 class Conventions:
     """Reads a source, giving its numbers, dates, booleans and missing values as the engine takes them."""
 
@@ -97,7 +118,7 @@ class Conventions:
             }
             numbers = {field: texts[field] for field in self.numeric if field in texts}
             if self.marks is None and self._doubts_marks(numbers):
-                # Columns that the source has already parsed belong to the rows read on trust.
+                # The source has already parsed these columns with decimal points, to the end of this run.
                 parsed = {field: cells.rows[-1] for field in self.numeric if field not in numbers}
                 self.marks = self._survey(_MARK, self.numeric, dict.fromkeys(self.numeric, self.last_row) | parsed)
                 self.plain -= {field for field, mark in self.marks.items() if mark != "."}
@@ -154,7 +175,7 @@ class Conventions:
                 cells.faults.setdefault(position, Refusal("wrong_type", field.name, message))
         if not readable.any():
             return texts
-        for position, sign in first_signs(texts.set(~readable.fill_null(False), None)):
+        for position, sign in _first_signs(texts.set(~readable.fill_null(False), None)):
             self.currency.see(sign, self.place, cells.rows[position], field.name)
         plain = texts
         for pattern, replacement in NUMBER_REWRITES[mark]:
@@ -210,5 +231,11 @@ def _as_numbers(texts: pl.Series) -> pl.Series | None:
 
 
 def _had_words(column: Column, numbers: pl.Series) -> bool:
-    """Whether something such as `NA` was read as missing, which the source could not do for itself."""
+    """Whether a cell such as `NA` became missing here. The source cannot parse such a column as numbers."""
     return bool(numbers.null_count() > column.null_count)
+
+
+def _first_signs(texts: pl.Series) -> list[tuple[int, str]]:
+    """Each currency sign in a column, after the position where it first appears."""
+    found = ((texts.str.contains(sign, literal=True).arg_true(), sign) for sign in CURRENCY_SIGNS)
+    return sorted((positions[0], sign) for positions, sign in found if len(positions))

@@ -13,7 +13,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from rating_engine.batch.errors import BookError, nearest_hint
-from rating_engine.batch.grids import WORKBOOK_SUFFIXES
+from rating_engine.batch.sniffing import WORKBOOK_SUFFIXES
 
 STANDARD_STREAM = "-"
 FORMATS = {

@@ -1,13 +1,16 @@
-"""Headers in the body of a file, which joining files end to end leaves there."""
+"""Headers that are out of place: below some policies, or repeated where files were joined end to end."""
 
 from collections.abc import Mapping, Sequence
 
 import polars as pl
 
+from rating_engine.batch.cells import Cell, cell_text
 from rating_engine.batch.errors import BookError
 from rating_engine.batch.fields import Field
+from rating_engine.batch.sniffing import is_blank
 from rating_engine.batch.sources.source import Cells, to_polars
 from rating_engine.batch.sources.text_search import PADDING, cells_like, holds_text
+from rating_engine.batch.spellings import date_readings, number_readings
 from rating_engine.errors import Refusal
 from rating_engine.plan.strays import header_key
 
@@ -50,7 +53,9 @@ class SecondHeaders:
         return found.filter(pl.col("text").is_in([text for text in texts if not field.is_value(text)]))["at"]
 
     def _judge(self, row: int, given: Mapping[Field, object], cells: Cells) -> None:
-        """One name may be a value. Two are a header, and so is a number's name that has moved from over its words."""
+        """A row is a header if it has two columns' names, or if it has a non-text input's name in the wrong column
+        and text in that input's own. One name alone may be a value.
+        """
         keys = {field: header_key(cell.strip(PADDING)) for field, cell in given.items() if isinstance(cell, str)}
         named = {key for field, key in keys.items() if field.kind == "kept" or not field.is_value(given[field])}
         named &= self.keys
@@ -70,3 +75,25 @@ class SecondHeaders:
 
 def _letters(texts: pl.Series) -> pl.Series:
     return texts.str.to_lowercase().str.replace_all(r"[\s_]", "")
+
+
+def refuse_policies_above(place: str, titles: Sequence[Sequence[Cell]], positions: Mapping[Field, int]) -> None:
+    """Sorting a sheet with its header, or joining two files, leaves policies above the header."""
+    for number, row in enumerate(titles, 1):
+        cells = {field: row[at] if at < len(row) else None for field, at in positions.items() if field.uses}
+        if _is_policy(cells):
+            raise BookError(
+                f"{place}: row {number} looks like a policy, but the header is below it, in row {len(titles) + 1}. "
+                "Move the header above the first policy, or delete that row if it is a title"
+            )
+
+
+def _is_policy(cells: Mapping[Field, Cell]) -> bool:
+    """It fills every required input, and has a number or a date wherever one belongs."""
+    given = {field: cell_text(cell) for field, cell in cells.items() if not is_blank(cell)}
+    readings = [
+        number_readings(text) if field.is_numeric else date_readings(text)
+        for field, text in given.items()
+        if field.is_numeric or field.kind == "date"
+    ]
+    return bool(readings) and all(readings) and all(field in given or field.is_optional for field in cells)

@@ -19,9 +19,9 @@ _ROW_GROUP_BYTES = 32 * 2**20
 
 def write_parquet(frames: Iterator[pl.DataFrame], file: BinaryIO, metadata: Mapping[str, str]) -> None:
     first = next(frames)
-    # Codes are several times quicker to write than text, and the bytes in the file are the same. So the writer is given
-    # codes, and readers are told of text, through the schema that Arrow would otherwise have stored for itself.
-    told = first.clear().cast({"status": pl.String, PLAN_COLUMN: pl.String}).to_arrow().schema.with_metadata(metadata)
+    # Dictionary columns are several times quicker to write than text, and give the same bytes. So they are written
+    # as they are, and the Arrow schema stored in the file declares them as text.
+    stored = first.clear().cast({"status": pl.String, PLAN_COLUMN: pl.String}).to_arrow().schema.with_metadata(metadata)
     numeric = [name for name, dtype in first.schema.items() if dtype.is_numeric() or dtype.is_temporal()]
     with pq.ParquetWriter(
         file,
@@ -33,7 +33,7 @@ def write_parquet(frames: Iterator[pl.DataFrame], file: BinaryIO, metadata: Mapp
     ) as writer:
         for group in _row_groups(_like(frame, first.schema) for frame in chain([first], frames)):
             writer.write_table(_to_arrow(group))
-        writer.add_key_value_metadata({**metadata, "ARROW:schema": b64encode(told.serialize())})
+        writer.add_key_value_metadata({**metadata, "ARROW:schema": b64encode(stored.serialize())})
 
 
 def _to_arrow(frame: pl.DataFrame) -> pa.Table:

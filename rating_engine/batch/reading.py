@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,15 +13,18 @@ import polars as pl
 import pyarrow as pa
 
 from rating_engine.batch.constant_inputs import constant_column, read_constants, refuse_ambiguous_constants
+from rating_engine.batch.conventions import Conventions, OneCurrency
 from rating_engine.batch.copies import refuse_copies
-from rating_engine.batch.currencies import OneCurrency
 from rating_engine.batch.errors import BookError
-from rating_engine.batch.fields import Field, columns_named, input_fields
-from rating_engine.batch.file_reader import FileReader
+from rating_engine.batch.fields import Field, columns_named, find_columns, input_fields
 from rating_engine.batch.locations import BookFile, book_files
+from rating_engine.batch.misplaced_headers import SecondHeaders, refuse_policies_above
 from rating_engine.batch.options import BookOptions
+from rating_engine.batch.sources.misplaced_inputs import MisplacedInputs
 from rating_engine.batch.sources.mixed_cells import input_column
+from rating_engine.batch.sources.partition import PartitionedSource, refuse_contradictions
 from rating_engine.batch.sources.source import Cells, Column, Source, to_polars
+from rating_engine.batch.totals import Totals, row_labels
 from rating_engine.errors import Refusal
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import ScalarType
@@ -152,8 +156,8 @@ def _cells(
         source: Source = opener(file, options, set(wanted.values()) - {name for name, _ in file.partition})
         return source
 
-    def reader(file: BookFile) -> FileReader:
-        return FileReader(file, open_source(file), wanted, mapped, options, currency)
+    def reader(file: BookFile) -> _FileReader:
+        return _FileReader(file, open_source(file), wanted, mapped, options, currency)
 
     currency = OneCurrency()
     refuse_copies(files, open_source)
@@ -208,3 +212,51 @@ def _typed(column: Column, field: Field, place: str, rows: Sequence[int]) -> pl.
             row = rows[(cells == cell).arg_true()[0]]
             raise BookError(f"{place}: row {row}, {field.name}: {cell!r} is not {TYPE_NAMES[field.kind]}") from None
     return cells.replace_strict(distinct, pl.Series(values, dtype=dtype), default=None, return_dtype=dtype)
+
+
+class _FileReader:
+    """One file of a book: where its columns are, and which of its rows are not policies."""
+
+    def __init__(
+        self,
+        file: BookFile,
+        source: Source,
+        wanted: Mapping[Field, str],
+        mapped: Collection[str],
+        options: BookOptions,
+        currency: OneCurrency,
+    ) -> None:
+        self.file, self.headers = file, source.headers
+        if file.partition:
+            source = PartitionedSource(source, file)
+        positions = find_columns(file.place, source.headers, wanted, mapped=mapped)
+        own = {field: at for field, at in positions.items() if at < len(self.headers)}
+        refuse_policies_above(file.place, source.titles, own)
+        is_spreadsheet = file.format in ("csv", "excel")
+        if is_spreadsheet and (listed := next((field for field in own if field.kind == "list"), None)):
+            raise BookError(f"{file.place}: {listed.name} is a list, which needs Parquet, Arrow or JSON Lines")
+        self.labels = row_labels(self.headers, own, typed_by_people=is_spreadsheet)
+        self.own = own | self.labels
+        self.misplaced = MisplacedInputs(positions)
+        inputs = [at for field, at in own.items() if field.uses]
+        is_columnar = file.format in ("parquet", "arrow")
+        self.watched = self.misplaced.columns_to_watch(self.headers, inputs) if is_columnar else {}
+        self.new_conventions = partial(
+            Conventions, file.place, source, positions | self.labels | self.watched, options, currency
+        )
+        self.conventions = self.new_conventions()
+
+    def read(self) -> Iterator[Cells]:
+        second_headers = SecondHeaders(self.file.place, self.headers, self.own)
+        totals = Totals(self.own, lambda: self.new_conventions().read())
+        headers = {field: self.headers[at] for field, at in self.own.items()}
+        labels = {field.name for field in self.labels}
+        for cells in self.conventions.read():
+            for at in [at for at, fault in cells.faults.items() if fault.field in labels]:
+                del cells.faults[at]  # no price rests on that cell
+            if self.watched:
+                self.misplaced.in_columns(cells, self.watched)
+            second_headers.check(cells)
+            totals.check(cells)
+            refuse_contradictions(self.file, headers, cells)
+            yield cells

@@ -1,5 +1,6 @@
-"""Finding the table in a file: its delimiter, and its header under any title."""
+"""Working out how a table was saved: its encoding, its delimiter, and its header under any title."""
 
+import codecs
 import csv
 import io
 import re
@@ -8,11 +9,13 @@ from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
+from rating_engine.batch.errors import BookError
 from rating_engine.plan.strays import header_key
 
 if TYPE_CHECKING:
     from _csv import Reader
 
+WORKBOOK_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls")
 DELIMITERS = ("\t", ";", ",", "|")
 MAX_CELL_LENGTH = 16 * 2**20
 MAX_TITLE_ROWS = 100
@@ -82,3 +85,24 @@ def _likeness(text: str, delimiter: str, names: Collection[str]) -> tuple[int, b
     # Semicolons win a tie with commas, which may be decimal marks. A lone column counts as comma-separated.
     is_wide = len(header) > 1
     return names_found(header, names), is_wide, share, is_wide != (delimiter == ",")
+
+
+def codec_for(start: bytes, encoding: str | None) -> str:
+    """UTF-8, unless the user or a byte-order mark (as in Excel's "Unicode Text") says otherwise."""
+    if start.startswith(codecs.BOM_UTF8):
+        return "utf-8"
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    try:
+        "".encode(encoding or "utf-8")
+        return codecs.lookup(encoding or "utf-8").name
+    except LookupError:
+        raise BookError(f"{encoding!r} is not a known encoding") from None
+
+
+def undecodable(place: str, error: UnicodeDecodeError, remedy: str = "give --encoding") -> BookError:
+    near = bytes(error.object[max(0, error.start - 20) : error.end + 20]).decode("ascii", "replace")
+    return BookError(
+        f"{place}: the text is not {error.encoding.upper()} (near {near!r}). Save it as UTF-8, or {remedy}: "
+        "Excel on Western Windows writes cp1252"
+    )

@@ -1,7 +1,7 @@
 """How people spell numbers and dates, and every way in which one cell can be read."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import date
 from functools import lru_cache
@@ -44,10 +44,10 @@ def number_readings(text: str) -> dict[str, str]:
     return readings
 
 
-def decimal_mark(texts: Iterable[str]) -> str | None:
-    """The mark that the cells prove, or None if they prove neither or both."""
-    proven = {mark for readings in map(number_readings, texts) if len(readings) == 1 for mark in readings}
-    return proven.pop() if len(proven) == 1 else None
+def proven(readings: Iterable[Mapping[str, object]]) -> str:
+    """The decimal mark or order of dates that the cells with only one reading agree on, or else ""."""
+    choices = {choice for found in readings if len(found) == 1 for choice in found}
+    return choices.pop() if len(choices) == 1 else ""
 
 
 _MONTH_NAMES = (

@@ -26,9 +26,9 @@ _WINDOW = 1024  # suspects tested at once. Each total found starts a new group, 
 def row_labels(headers: Sequence[str], positions: Mapping[Field, int], *, typed_by_people: bool) -> dict[Field, int]:
     """The columns to read only for a label such as `Total`: those up to the first that has a name.
 
-    A program leaves the other text of such a row blank, so any required text input refuses it at no cost.
+    In a file that a program wrote, a row of totals has no other text, so a required text input already refuses it.
     """
-    if not typed_by_people and any(_is_described(field) and not field.is_optional for field in positions):
+    if not typed_by_people and any(_is_non_numeric_input(field) and not field.is_optional for field in positions):
         return {}
     count = next((at + 1 for at, header in enumerate(headers) if header.strip()), 0)
     inputs = {at for field, at in positions.items() if field.uses}
@@ -40,19 +40,18 @@ def row_labels(headers: Sequence[str], positions: Mapping[Field, int], *, typed_
     }
 
 
-def _is_described(field: Field) -> bool:
-    """Whether it is an input that cannot be added up."""
+def _is_non_numeric_input(field: Field) -> bool:
     return bool(field.uses) and not field.is_numeric
 
 
 class Totals:
-    """Refuses them in one file. A policy may be called `Total` too, so the word alone is seldom enough."""
+    """Refuses a file's totals. A policy may be called `Total` too, so the word alone is seldom enough."""
 
     def __init__(self, positions: Mapping[Field, int], read_again: Callable[[], Iterator[Cells]]) -> None:
         self.read_again = read_again
         fields = sorted(positions, key=positions.__getitem__)
-        self.described = [field for field in fields if _is_described(field)]
-        texts = [field for field in self.described if field.kind == "text"]
+        self.non_numeric = [field for field in fields if _is_non_numeric_input(field)]
+        texts = [field for field in self.non_numeric if field.kind == "text"]
         # With two required, a label in the second leaves the first blank, which refuses the row.
         texts = texts[:1] if sum(not field.is_optional for field in texts) > 1 else texts
         self.labels = [*(field for field in fields if field.is_row_label), *texts]
@@ -94,9 +93,9 @@ class Totals:
 
     def _labelled(self, cells: Cells, field: Field, last: int) -> pl.DataFrame:
         """Each row with a label there: whether it is `sure` to be a total, or else the `fewest_rows` it must add up."""
-        described = [cells.columns[other] for other in self.described if other is not field]
+        non_numeric = [cells.columns[other] for other in self.non_numeric if other is not field]
         # Endings are slow to search, and Excel's subtotals leave these columns empty.
-        ending = "otal" if all(column.null_count for column in described) else ""
+        ending = "otal" if all(column.null_count for column in non_numeric) else ""
         found = cells_like(cells.columns[field], _WORDS, ending)
         if not found.is_empty():
             texts = found["text"].unique()
@@ -104,7 +103,7 @@ class Totals:
             found = found.filter(pl.col("text").is_in([text for text in texts if not field.is_value(text)]))
         if found.is_empty():
             return found
-        others = [_blanks(to_polars(column).gather(found["at"])) for column in described]
+        others = [_blanks(to_polars(column).gather(found["at"])) for column in non_numeric]
         is_bare = pl.all_horizontal(others) if others else pl.col("at") == last
         is_alone = pl.col("text").str.contains(_ALONE)
         return found.select(
@@ -115,7 +114,7 @@ class Totals:
 
     def _is_unnamed(self, cells: Cells, at: int) -> bool:
         """Whether it is the only row without a name, and has nothing but numbers."""
-        own = (to_polars(cells.columns[field].slice(at, 1)) for field in (*self.labels, *self.described))
+        own = (to_polars(cells.columns[field].slice(at, 1)) for field in (*self.labels, *self.non_numeric))
         return any(self.unnamed[field] <= 1 for field in self.labels) and all(_blanks(cell).item() for cell in own)
 
     def _check_sums(self, cells: Cells, suspects: pl.DataFrame) -> None:
@@ -123,7 +122,7 @@ class Totals:
         columns = (_amounts(cells.columns[field]).to_numpy() for field in self.numeric)
         amounts = np.nan_to_num(np.column_stack([np.ones(len(cells.rows)), *columns]), posinf=0, neginf=0)
         above = np.cumsum(amounts, axis=0) - amounts
-        before = self.sums.copy()  # plus a row of `above`, the sums that reach that row
+        before = self.sums.copy()  # adding a row of `above` gives the sums of the policies above that row
         start = 0
         while len(window := suspects.slice(start, _WINDOW)):
             at, sure, fewest_rows = (column.to_numpy() for column in window)

@@ -26,8 +26,6 @@ SUFFIXES = {
     ".ndjson": "jsonl",
 }
 
-Writer = Callable[[Iterator[pl.DataFrame], BinaryIO, Mapping[str, str]], None]
-
 
 def output_format(target: str | os.PathLike[str], format: str | None = None) -> str:
     if os.fspath(target) == STANDARD_STREAM:
@@ -62,7 +60,15 @@ def write_results(
 ) -> None:
     """`frames` must hold at least one. Only Parquet has a place for `metadata`."""
     with _opened(target) as file:
-        _WRITERS[format](frames, file, metadata)
+        if format == "parquet":
+            from rating_engine.batch.parquet import write_parquet
+
+            write_parquet(frames, file, metadata)
+        elif format == "jsonl":
+            for frame in frames:
+                _put(pl.DataFrame([_as_json(column) for column in frame]).write_ndjson, file)
+        else:
+            _write_delimited(frames, file, {"csv": ",", "tsv": "\t"}[format])
 
 
 @contextmanager
@@ -75,9 +81,7 @@ def _opened(target: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         yield file
 
 
-def _write_delimited(
-    frames: Iterator[pl.DataFrame], file: BinaryIO, metadata: Mapping[str, str], *, delimiter: str
-) -> None:
+def _write_delimited(frames: Iterator[pl.DataFrame], file: BinaryIO, delimiter: str) -> None:
     for index, frame in enumerate(frames):
         if not index:
             header = pl.DataFrame([tuple(map(safe_text, frame.columns))], orient="row")
@@ -126,27 +130,8 @@ def _spelled(cells: pl.Expr, dtype: object) -> pl.Expr | None:
     return None
 
 
-def _write_json_lines(frames: Iterator[pl.DataFrame], file: BinaryIO, metadata: Mapping[str, str]) -> None:
-    for frame in frames:
-        _put(pl.DataFrame([_as_json(column) for column in frame]).write_ndjson, file)
-
-
 def _put(write: Callable[[BinaryIO], object], file: BinaryIO) -> None:
     """Through memory, because Polars reports a closed pipe or a full disk without its error number."""
     buffer = io.BytesIO()
     write(buffer)
     file.write(buffer.getbuffer())
-
-
-def _write_parquet(frames: Iterator[pl.DataFrame], file: BinaryIO, metadata: Mapping[str, str]) -> None:
-    from rating_engine.batch.parquet import write_parquet
-
-    write_parquet(frames, file, metadata)
-
-
-_WRITERS: dict[str, Writer] = {
-    "csv": partial(_write_delimited, delimiter=","),
-    "tsv": partial(_write_delimited, delimiter="\t"),
-    "jsonl": _write_json_lines,
-    "parquet": _write_parquet,
-}

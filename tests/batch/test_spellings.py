@@ -3,10 +3,10 @@ from datetime import date
 import polars as pl
 import pytest
 
+from exporter.tables.sheets import read_sheet
 from rating_engine.batch.formula_guard import safe_column, safe_text
-from rating_engine.batch.grids import read_grid
 from rating_engine.batch.sniffing import find_header
-from rating_engine.batch.spellings import date_readings, decimal_mark, number_readings
+from rating_engine.batch.spellings import date_readings, number_readings, proven
 from tests.batch.books import saved
 
 
@@ -31,7 +31,8 @@ def test_number_readings(text, point, comma):
 
 
 def test_decimal_mark_is_what_the_cells_prove():
-    assert [decimal_mark(cells) for cells in (["1,250", "2,5"], ["1,250", "x"], ["2,5", "2.5"])] == [",", None, None]
+    columns = ["1,250", "2,5"], ["1,250", "x"], ["2,5", "2.5"]
+    assert [proven(map(number_readings, cells)) for cells in columns] == [",", "", ""]
 
 
 @pytest.mark.parametrize(
@@ -54,8 +55,9 @@ def test_formulas_get_an_apostrophe_and_plain_numbers_do_not():
     assert safe_column(pl.Series([*formulas, *others, None])).to_list() == [*expected, None]
 
 
-def test_a_grid_keeps_every_row_at_its_own_place_and_length(tmp_path):
-    grid = read_grid(saved(tmp_path, "Age factors, 2027\n\nage;factor\n18;1,5\n25;1,2;x\n30;1\n"))
-    assert grid.delimiter == ";"
-    assert grid.rows[:5] == [["Age factors, 2027"], [], ["age", "factor"], ["18", "1,5"], ["25", "1,2", "x"]]
-    assert find_header(grid.rows) == 2
+def test_a_sheet_keeps_every_row_at_its_own_place_and_length(tmp_path):
+    sheet = read_sheet(saved(tmp_path, "Age factors, 2027\n\nage;factor\n18;1,5\n25;1,2;x\n30;1\n"))
+    rows = [list(row.cells) for row in sheet.rows]
+    assert sheet.decimal == ","
+    assert rows[:5] == [["Age factors, 2027"], [], ["age", "factor"], ["18", "1,5"], ["25", "1,2", "x"]]
+    assert find_header(rows) == 2

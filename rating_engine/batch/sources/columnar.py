@@ -1,10 +1,11 @@
 """Parquet and Arrow, whose columns reach the engine with the types that they were saved with."""
 
+from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from typing import Final
 
 import polars as pl
@@ -15,13 +16,13 @@ from rating_engine.batch.errors import BookError
 from rating_engine.batch.fields import Field
 from rating_engine.batch.locations import BookFile
 from rating_engine.batch.options import BookOptions
-from rating_engine.batch.sources.arrow_types import held_column, held_type
 from rating_engine.batch.sources.source import Cells, Column, to_arrow, to_polars
 
 RUN_ROWS = 2**18
 RUN_VALUES = 2**22
 WINDOW_VALUES = 2**24  # the most that is decoded at once
 _INT96_UNIT: Final = "us"  # of Spark's and Hive's timestamps. In nanoseconds, no date after 2262 can be held
+_MAX_DIGITS = 38
 
 
 @contextmanager
@@ -37,7 +38,7 @@ def _column(file: BookFile, field: Field, column: Column) -> Column:
     if field.kind == "list":
         return column
     try:
-        column = held_column(column, by_the_clock=field.kind != "kept")
+        column = _held_column(column, by_the_clock=field.kind != "kept")
         to_polars(column.slice(0, 0))
     except (pa.ArrowException, pl.exceptions.PolarsError):
         if field.is_row_label:
@@ -46,26 +47,28 @@ def _column(file: BookFile, field: Field, column: Column) -> Column:
     return column
 
 
-def _runs(
-    file: BookFile,
-    batches: Iterator[tuple[pa.Table | pa.RecordBatch, float]],
-    schema: pa.Schema,
-    positions: Mapping[Field, int],
-) -> Iterator[Cells]:
-    row = 1
-    for batch, progress in batches:
-        columns = {field: _column(file, field, batch.column(schema.names[at])) for field, at in positions.items()}
-        yield Cells(columns, range(row, row + batch.num_rows), {}, progress)
-        row += batch.num_rows
-    if row == 1:
-        columns = {field: _column(file, field, pa.nulls(0, schema.types[at])) for field, at in positions.items()}
-        yield Cells(columns, (), {}, 1)
-
-
-class ParquetSource:
+class _ColumnarSource(ABC):
+    file: BookFile
+    schema: pa.Schema
     points_are_decimal = True
     titles = ()
 
+    @abstractmethod
+    def _batches(self, positions: list[int]) -> Iterator[tuple[pa.Table | pa.RecordBatch, float]]:
+        """Those columns, a run of rows at a time, with the share of the file that has been read."""
+
+    def read(self, positions: Mapping[Field, int], plain: Collection[Field]) -> Iterator[Cells]:
+        file, schema, row = self.file, self.schema, 1
+        for batch, progress in self._batches(sorted(set(positions.values()))):
+            columns = {field: _column(file, field, batch.column(schema.names[at])) for field, at in positions.items()}
+            yield Cells(columns, range(row, row + batch.num_rows), {}, progress)
+            row += batch.num_rows
+        if row == 1:
+            columns = {field: _column(file, field, pa.nulls(0, schema.types[at])) for field, at in positions.items()}
+            yield Cells(columns, (), {}, 1)
+
+
+class ParquetSource(_ColumnarSource):
     def __init__(self, file: BookFile, options: BookOptions, names: Collection[str]) -> None:
         self.file = file
         with _reading(file), pq.ParquetFile(file.path, coerce_int96_timestamp_unit=_INT96_UNIT) as parquet:
@@ -73,9 +76,6 @@ class ParquetSource:
             leaves = map(parquet.schema.column, range(self.metadata.num_columns))
             self.int96 = {leaf.path for leaf in leaves if leaf.physical_type == "INT96"}
         self.headers = self.schema.names
-
-    def read(self, positions: Mapping[Field, int], plain: Collection[Field]) -> Iterator[Cells]:
-        return _runs(self.file, self._batches(sorted(set(positions.values()))), self.schema, positions)
 
     def _batches(self, positions: list[int]) -> Iterator[tuple[pa.Table | pa.RecordBatch, float]]:
         names = [self.headers[position] for position in positions]
@@ -95,7 +95,7 @@ class ParquetSource:
     def _suits_polars(self) -> bool:
         """It needs a name of its own and a type that it can hold for every column, even an unused one."""
         named_once = len(set(self.headers)) == len(self.headers)
-        return named_once and self.int96 <= set(self.headers) and all(held_type(t) == t for t in self.schema.types)
+        return named_once and self.int96 <= set(self.headers) and all(_held_type(t) == t for t in self.schema.types)
 
     def _by_windows(self, positions: list[int], sizes: list[tuple[int, int]]) -> Iterator[pa.Table]:
         """A query for every few row groups bounds what Polars reads ahead, and the part of the file that it maps."""
@@ -141,11 +141,8 @@ def _values(group: pq.RowGroupMetaData, names: Collection[str]) -> int:
     return max(1, sum(max(leaf.num_values, leaf.total_uncompressed_size // 16) for leaf in used))
 
 
-class ArrowSource:
+class ArrowSource(_ColumnarSource):
     """An Arrow IPC file (Feather) or stream."""
-
-    points_are_decimal = True
-    titles = ()
 
     def __init__(self, file: BookFile, options: BookOptions, names: Collection[str]) -> None:
         self.file = file
@@ -154,9 +151,6 @@ class ArrowSource:
             stream.seek(0)
             self.schema = (pa.ipc.open_stream if self.is_stream else pa.ipc.open_file)(stream).schema
         self.headers = self.schema.names
-
-    def read(self, positions: Mapping[Field, int], plain: Collection[Field]) -> Iterator[Cells]:
-        return _runs(self.file, self._batches(sorted(set(positions.values()))), self.schema, positions)
 
     def _batches(self, positions: list[int]) -> Iterator[tuple[pa.RecordBatch, float]]:
         only = pa.ipc.IpcReadOptions(included_fields=positions)
@@ -174,3 +168,48 @@ class ArrowSource:
                     yield batch.slice(start, RUN_ROWS), progress
             if self.is_stream and stream.tell() < stream.size():
                 raise BookError(f"{self.file.place} goes on after its Arrow stream ends; give each stream its own file")
+
+
+def _held_type(kind: pa.DataType) -> pa.DataType:
+    """The nearest type that Polars can hold. A time in a zone such as `+05:30` becomes the same instant in UTC."""
+    if pa.types.is_timestamp(kind) and kind.tz and not _is_known_zone(kind.tz):
+        return pa.timestamp(kind.unit, "UTC")
+    if pa.types.is_decimal256(kind):
+        return pa.decimal128(kind.precision, kind.scale) if kind.precision <= _MAX_DIGITS else pa.string()
+    if pa.types.is_dictionary(kind):
+        values = _held_type(kind.value_type)
+        return kind if values == kind.value_type else values
+    inner = [kind.field(index) for index in range(kind.num_fields)]
+    held = [field.with_type(_held_type(field.type)) for field in inner]
+    if pa.types.is_list_view(kind) or pa.types.is_large_list_view(kind):
+        return pa.large_list(held[0])
+    if held == inner:
+        return kind
+    if pa.types.is_map(kind):
+        return pa.map_(*held[0].type)
+    return pa.struct(held) if pa.types.is_struct(kind) else pa.large_list(held[0])
+
+
+def _held_column(column: Column, *, by_the_clock: bool) -> Column:
+    """`by_the_clock` keeps a time's own date and hour, rather than its instant."""
+    if pa.types.is_run_end_encoded(column.type):
+        from pyarrow.compute import run_end_decode
+
+        column = run_end_decode(column)
+    kind = _held_type(column.type)
+    if kind == column.type:
+        return column
+    if by_the_clock and pa.types.is_timestamp(column.type):
+        from pyarrow.compute import local_timestamp
+
+        return local_timestamp(column)
+    return column.cast(kind)
+
+
+@cache
+def _is_known_zone(zone: str) -> bool:
+    try:
+        pl.Series(pa.nulls(0, pa.timestamp("us", zone)))
+    except pl.exceptions.ComputeError:
+        return False
+    return True

@@ -1,7 +1,9 @@
 """JSON Lines. Arrow reads each block whose records are all of one shape; any other is read record by record."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from bisect import bisect_right
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
+from typing import Any
 
 import orjson
 import polars as pl
@@ -14,16 +16,17 @@ from rating_engine.batch.locations import BookFile
 from rating_engine.batch.options import BookOptions
 from rating_engine.batch.sources.misplaced_inputs import MisplacedInputs
 from rating_engine.batch.sources.mixed_cells import cell_type, input_column, kept_column, kept_type
-from rating_engine.batch.sources.records import Record, list_column, misspelling, second_spelling
 from rating_engine.batch.sources.source import Cells, to_arrow
 from rating_engine.batch.sources.text import TextFile
 from rating_engine.errors import Refusal
 from rating_engine.plan.files.json_form import read_json
 from rating_engine.plan.strays import header_key
+from rating_engine.plan.values import TYPE_NAMES, is_missing
 
 _SAMPLE_RECORDS = 1_000
 _LIKE_A_MISSPELLING = 70
 _ARROW_TYPES = {pl.Boolean(): pa.bool_(), pl.Int64(): pa.int64(), pl.Float64(): pa.float64(), pl.String(): pa.string()}
+Record = dict[str, Any]
 
 
 class JsonLinesSource:
@@ -94,7 +97,7 @@ class JsonLinesSource:
         }
 
     def _shape(self, keys: Mapping[Field, str], harmless: set[str]) -> pyarrow.json.ParseOptions:
-        """What the first records suggest. Where an optional input may be misspelt, no unforeseen key is let by."""
+        """The types of the first records. Where an optional input may be misspelt, Arrow fails on any new key."""
         is_wary = any(field.is_optional for outer in keys for field in (outer, *outer.fields))
         item_labels = MisplacedInputs(keys).item_labels  # a record that has one outside its list is read one by one
         is_wary |= not item_labels.isdisjoint(self.headers)
@@ -120,11 +123,11 @@ class JsonLinesSource:
             if not line.strip():
                 continue
             try:
-                record = read_json(line)
-                fault = misspelling(record, optional, harmless) or second_spelling(record, inputs, known)
+                record = read_json(line, one_line=True)
+                fault = _misspelling(record, optional, harmless) or _second_spelling(record, inputs, known)
                 fault = fault or misplaced.in_record(record, keys)
             except ValueError as error:
-                record, fault = {}, Refusal("wrong_type", "row", f"row {row} {error}".replace("line 1, ", ""))
+                record, fault = {}, Refusal("wrong_type", "row", f"row {row} {error}")
             if fault:
                 faults[len(records)] = fault
             records.append(record)
@@ -135,14 +138,14 @@ class JsonLinesSource:
             if field.kind == "kept":
                 columns[field] = to_arrow(kept_column(cells, self.kept_types[key]))
             elif field.kind == "list":
-                columns[field] = list_column(cells, field, faults)
+                columns[field] = _list_column(cells, field, faults)
             else:
                 columns[field] = to_arrow(input_column(cells, field, faults, typed=True))
         return Cells(columns, rows, faults, progress)
 
 
 def _objects(lines: Iterable[bytes]) -> Iterator[Record]:
-    """A quick look at the lines, for their keys and types. Bad ones are reported when they are read in earnest."""
+    """A quick look at the lines, for their keys and types. Bad ones are reported when the policies are read."""
     for line in lines:
         try:
             record = orjson.loads(line)
@@ -175,3 +178,53 @@ def _table(block: bytes, lines: int, shape: pyarrow.json.ParseOptions) -> pa.Tab
     except pa.ArrowException:
         return None
     return table.combine_chunks() if table.num_rows == lines else None
+
+
+def _misspelling(record: Record, optional: Sequence[str], known: Collection[str]) -> Refusal | None:
+    """A column cannot tell an absent field from a null one, so this is settled while there is still a record."""
+    absent = next((name for name in optional if name not in record), None)
+    stranger = absent and next((key for key in record if key not in known), None)
+    if stranger is None:
+        return None
+    message = f"is not an input, and the optional {absent} is absent: correct the spelling, or give {absent} as null"
+    return Refusal("unknown_field", stranger[:100], message)
+
+
+def _second_spelling(record: Record, inputs: Mapping[str, str], known: Set[str]) -> Refusal | None:
+    """A key such as `Alarm` beside `alarm`. `inputs` gives each input's key by its `header_key`."""
+    for key in sorted(record.keys() - known):
+        if name := inputs.get(header_key(key)):
+            return Refusal("unknown_field", key[:100], f"is another spelling of {name}; give only that one")
+    return None
+
+
+def _list_column(cells: Sequence[Any], field: Field, faults: dict[int, Refusal]) -> pa.Array:
+    names = {inner.name for inner in field.fields}
+    optional = [inner.name for inner in field.fields if inner.is_optional]
+    items: list[Record] = []
+    offsets, absent = [0], []
+    for position, cell in enumerate(cells):
+        is_list = isinstance(cell, list) and all(isinstance(item, dict) for item in cell)
+        if is_list:
+            items += cell
+        elif not is_missing(cell):
+            faults.setdefault(position, Refusal("wrong_type", field.name, f"is not {TYPE_NAMES['list']}"))
+        offsets.append(len(items))
+        absent.append(not is_list)
+    spellings = {header_key(name): name for name in names}
+    item_faults = {
+        at: fault
+        for at, item in enumerate(items)
+        if (fault := _misspelling(item, optional, names) or _second_spelling(item, spellings, names))
+    }
+    columns = [
+        to_arrow(input_column([item.get(inner.name) for item in items], inner, item_faults, typed=True))
+        for inner in field.fields
+    ]
+    for at, fault in sorted(item_faults.items()):
+        position = bisect_right(offsets, at) - 1
+        faults.setdefault(position, fault._replace(field=f"{field.name}[{at - offsets[position]}].{fault.field}"))
+    no_nulls = to_arrow(pl.repeat(False, len(items), eager=True))
+    records = pa.StructArray.from_arrays(columns, [inner.name for inner in field.fields], mask=no_nulls)
+    mask = to_arrow(pl.Series(absent, dtype=pl.Boolean))
+    return pa.ListArray.from_arrays(to_arrow(pl.Series(offsets, dtype=pl.Int32)), records, mask=mask)

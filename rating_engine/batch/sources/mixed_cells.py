@@ -4,17 +4,16 @@ import json
 from collections.abc import Collection, Iterable, Sequence
 from datetime import date, datetime
 from decimal import Decimal
+from types import NoneType
 from typing import Any
 
 import polars as pl
 
+from rating_engine.batch.cells import ErrorCell, cell_text
 from rating_engine.batch.fields import Field
-from rating_engine.batch.grids import ErrorCell, cell_text
 from rating_engine.errors import Refusal
 from rating_engine.plan.limits import MAX_INTEGER
 from rating_engine.plan.values import READERS, TYPE_NAMES
-
-_NOTHING = type(None)
 
 
 def kept_type(types: Collection[type]) -> pl.DataType:
@@ -27,7 +26,7 @@ def kept_type(types: Collection[type]) -> pl.DataType:
         ({date}, pl.Date()),
         ({datetime}, pl.Datetime()),
     ]
-    return next((dtype for allowed, dtype in choices if set(types) - {_NOTHING} <= allowed), pl.String())
+    return next((dtype for allowed, dtype in choices if set(types) - {NoneType} <= allowed), pl.String())
 
 
 def cell_type(cell: Any) -> type:
@@ -44,7 +43,7 @@ def input_column(cells: Sequence[Any], field: Field, faults: dict[int, Refusal],
 
     JSON is `typed` by its writer, so `true` is no text. Excel chooses a type for whatever is entered.
     """
-    types = set(map(type, cells)) - {_NOTHING}
+    types = set(map(type, cells)) - {NoneType}
     if field.is_numeric and not field.stays_text and types <= {int, float} and _all_fit(cells, types):
         return pl.Series(cells, dtype=pl.Float64, strict=False)
     if types <= {str}:

@@ -6,8 +6,8 @@ from typing import NamedTuple, Protocol, TypeAlias
 import polars as pl
 import pyarrow as pa
 
+from rating_engine.batch.cells import Cell
 from rating_engine.batch.fields import Field
-from rating_engine.batch.grids import Cell
 from rating_engine.batch.locations import BookFile
 from rating_engine.errors import Refusal
 
@@ -27,7 +27,7 @@ class Cells(NamedTuple):
 
 class Source(Protocol):
     headers: Sequence[str]
-    # Whether the text 1.250 is one and a quarter unless something in the file says otherwise.
+    # Whether the text 1.250 is read as 1.25, unless something in the file shows decimal commas.
     points_are_decimal: bool
 
     @property

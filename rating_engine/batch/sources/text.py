@@ -5,8 +5,8 @@ import shutil
 from typing import BinaryIO
 
 from rating_engine.batch.errors import BookError
-from rating_engine.batch.grids import codec_for, undecodable
 from rating_engine.batch.locations import BookFile
+from rating_engine.batch.sniffing import codec_for, undecodable
 
 BLOCK_BYTES = 8 * 2**20
 SAMPLE_BYTES = 2**20

@@ -1,9 +1,12 @@
-"""What a cell says, once its struck-out text and footnote marks are taken away."""
+"""What a cell's look adds to its meaning: struck-out text, footnote marks, and formats such as 5% or 01001."""
 
 import re
 from collections.abc import Iterable
+from decimal import Decimal
 from itertools import groupby
+from typing import NamedTuple
 
+from rating_engine.batch.spellings import CURRENCY_SIGNS
 from rating_engine.batch.workbooks.markup import Font, Run
 
 STRUCK_OUT = "is struck out"
@@ -16,6 +19,9 @@ _SPELLING = re.compile(
 )
 # After these it could be a power, or the end of a code such as A1.
 _OPEN_ENDED = re.compile(r"(?:(?:^|[x×*] ?)10|(?<![^\W\d])[^\W\d]{1,2})$")
+_LITERAL = re.compile(r'"[^"]*"|\\.|[_*].|\[[^]]*]')
+_CODES = {"USD": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
+_CURRENCY = re.compile(rf"\[\$([^]-]+)|([{CURRENCY_SIGNS}]|\b(?:{'|'.join(_CODES)}|CHF|CAD|AUD)\b)")
 
 
 class UnclearCell(str):
@@ -57,3 +63,22 @@ def _is_footnote(before: str, text: str, after: str) -> bool:
     if not _FOOTNOTE.fullmatch(mark) or (before and re.match(r"[\w/.,]\w|\w", (text + after)[len(text.rstrip()) :])):
         return False
     return not (mark.isalnum() and _OPEN_ENDED.search(before))
+
+
+class NumberFormat(NamedTuple):
+    percent: bool = False
+    digits: int = 0  # the length to which zeros pad it
+    currency: str = ""
+
+    @classmethod
+    def read(cls, code: str) -> "NumberFormat":
+        bare = _LITERAL.sub("", code).partition(";")[0]
+        # `[$-409]` names a language, and `_€` is a space as wide as that sign.
+        sign = _CURRENCY.search(re.sub(r"\[\$-[^]]*]|[_*].|\\", "", code))
+        currency = (sign[1] or sign[2]).strip() if sign else ""
+        return cls("%" in bare, len(bare) if re.fullmatch("00+", bare) else 0, _CODES.get(currency, currency))
+
+
+def percentage(number: float) -> float:
+    """0.07 as 7, where multiplying would give 7.000000000000001."""
+    return float(Decimal(repr(number)).scaleb(2))

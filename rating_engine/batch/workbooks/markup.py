@@ -10,7 +10,7 @@ import polars as pl
 Position = tuple[int, int]
 CELL_SCHEMA = {"row": pl.Int32, "column": pl.Int32, "style": pl.Int32}
 LAST_COLUMN = 16_383
-BUILT_IN_FORMATS = {9: "0%", 10: "0.00%"}  # no other built-in format changes how a number is read
+_BUILT_IN_FORMATS = {9: "0%", 10: "0.00%"}  # no other built-in format changes how a number is read
 
 
 class Font(NamedTuple):
@@ -22,6 +22,10 @@ class Font(NamedTuple):
 class Style(NamedTuple):
     number_format: str
     font: Font
+
+    @classmethod
+    def from_ids(cls, format_id: int, font_id: int, formats: Mapping[int, str], fonts: Mapping[int, Font]) -> "Style":
+        return cls(formats.get(format_id, _BUILT_IN_FORMATS.get(format_id, "")), fonts.get(font_id, Font()))
 
 
 class Run(NamedTuple):
@@ -39,6 +43,9 @@ class Markup:
     hidden_rows: set[int] = field(default_factory=set)
     hidden_columns: set[int] = field(default_factory=set)
     uncalculated: Position | None = None  # the first formula that has no result to trust
+
+    def hide_columns(self, first: int, last: int) -> None:
+        self.hidden_columns.update(range(first, min(last, LAST_COLUMN) + 1))
 
 
 def cut_into_runs(text: str, changes: Iterable[tuple[int, int]], fonts: Mapping[int, Font]) -> list[Run]:

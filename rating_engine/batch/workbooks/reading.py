@@ -5,7 +5,7 @@ import os
 import struct
 import zlib
 from bisect import bisect_left
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,17 +16,16 @@ from zipfile import BadZipFile, ZipFile
 import polars as pl
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
-from rating_engine.batch.errors import BookError, nearest_hint
-from rating_engine.batch.grids import Cell, ErrorCell, cell_text
-from rating_engine.batch.sniffing import MAX_TITLE_ROWS, is_blank
-from rating_engine.batch.workbooks.appearance import STRUCK_OUT, UnclearCell, text_as_seen
-from rating_engine.batch.workbooks.choosing import choose_sheet
+from rating_engine.batch.cells import Cell, ErrorCell, cell_text
+from rating_engine.batch.errors import BookError, nearest, nearest_hint
+from rating_engine.batch.sniffing import MAX_TITLE_ROWS, Rows, filled, find_header, is_blank, names_found
+from rating_engine.batch.workbooks.appearance import STRUCK_OUT, NumberFormat, UnclearCell, text_as_seen
 from rating_engine.batch.workbooks.markup import Font, Markup, cell_name
-from rating_engine.batch.workbooks.number_formats import NumberFormat
 from rating_engine.batch.workbooks.package import Package
 from rating_engine.batch.workbooks.xls import XlsMarkup
 from rating_engine.batch.workbooks.xlsb import XlsbMarkup
 from rating_engine.batch.workbooks.xlsx import XlsxMarkup
+from rating_engine.plan.strays import header_key
 
 MAX_SHEET_CELLS = 50_000_000
 # Calamine holds every cell from A1 to the furthest. A sheet is sparse if that is many, and many for each one filled.
@@ -60,7 +59,7 @@ def read_worksheet(path: str | os.PathLike[str], place: str, sheet: str | None, 
             return _Sheet(workbook, sheet).as_seen([])
         sheets = {name: _Sheet(workbook, name) for name in workbook.hidden}
         tops = {name: found.values(MAX_TITLE_ROWS) for name, found in sheets.items()}
-        chosen = choose_sheet(place, tops, [name for name in sheets if workbook.hidden[name]], names)
+        chosen = _choose_sheet(place, tops, [name for name in sheets if workbook.hidden[name]], names)
         return sheets[chosen].as_seen([name for name in sheets if name != chosen and tops[name]])
 
 
@@ -131,15 +130,15 @@ class _Sheet:
         self.row_indices: Sequence[int] = range(height)
         self.column_indices: Sequence[int] = range(width)
         values = workbook.values
-        self.closed_up = False
+        self.compacted = False
         if _is_sparse(height, width, markup):
             rows, columns = (markup.cells[axis].unique().sort().to_list() for axis in ("row", "column"))
             height, width = len(rows), len(columns)
             if not isinstance(workbook.markup, XlsxMarkup) or _is_sparse(height, width, markup):
                 workbook.refuse_sparse(name, markup)
             else:
-                self.row_indices, self.column_indices, self.closed_up = rows, columns, True
-                values = CalamineWorkbook.from_filelike(workbook.markup.closed_up(name, rows, columns))
+                self.row_indices, self.column_indices, self.compacted = rows, columns, True
+                values = CalamineWorkbook.from_filelike(workbook.markup.compacted(name, rows, columns))
         if height * width > MAX_SHEET_CELLS:
             raise BookError(f"{self.place}: sheet {name!r} spans more than {MAX_SHEET_CELLS:,} cells; save it as CSV")
         self.sheet = values.get_sheet_by_name(name, load_merged_cells=True)
@@ -155,7 +154,7 @@ class _Sheet:
                 "calculated, or is out of date; open the workbook, recalculate it and save it"
             )
         rows = self.values()
-        if not self.closed_up:
+        if not self.compacted:
             self.row_indices, self.column_indices = range(len(rows)), range(len(rows[0]) if rows else 0)
         for row in rows:
             # Excel shows and compares 15 digits. What lies beyond them is the noise of its arithmetic.
@@ -163,7 +162,7 @@ class _Sheet:
             if CellError in map(type, row):
                 row[:] = [ErrorCell(cell.value) if isinstance(cell, CellError) else cell for cell in row]
         cells = markup.cells
-        if self.closed_up:
+        if self.compacted:
             cells = cells.with_columns(pl.col("row", "column").rank("dense") - 1)
         cells = cells.filter(pl.col("row") < len(rows), pl.col("column") < len(rows[0] if rows else ()))
         self._apply_fonts(rows, cells)
@@ -195,3 +194,42 @@ def _formats(cells: pl.DataFrame, markup: Markup) -> dict[int, dict[int, NumberF
     for (column, style), group in cells.filter(pl.col("style").is_in(telling)).group_by("column", "style"):
         formats.setdefault(column, {}).update(dict.fromkeys(group["row"].to_list(), every[style]))
     return formats
+
+
+def _choose_sheet(place: str, tops: Mapping[str, Rows], hidden: Collection[str], names: Collection[str]) -> str:
+    """The sheet with the table, judged by each one's first rows (`tops`). No other, even if hidden, may come close."""
+    tables = {name: rows[find_header(rows, names) :] or [[]] for name, rows in tops.items()}
+    scores = {name: (names_found(rows[0], names), min(filled(rows[0]), 2)) for name, rows in tables.items()}
+    candidates = [name for name in tables if name not in hidden or scores[name][0]]
+    if not candidates:
+        raise BookError(f"{place}: the workbook has no visible worksheet")
+    best = max(candidates, key=scores.__getitem__)
+    rivals = [
+        name
+        for name in candidates
+        if scores[name] == scores[best]
+        or _is_alike(tables[name][0], tables[best][0], names)
+        or _continues(tops[name], tables[best])
+    ]
+    if len(rivals) > 1 or best in hidden:
+        choices = " or ".join(f"{name!r}{' (hidden)' * (name in hidden)}" for name in rivals)
+        raise BookError(f"{place}: the table could be on sheet {choices}; say which (for a book, with --sheet)")
+    return best
+
+
+def _is_alike(header: Sequence[Any], best: Sequence[Any], names: Collection[str]) -> bool:
+    """It has most of the columns wanted, however spelled, or has one and is laid out in the same way."""
+    texts, best_texts = ({header_key(str(cell)) for cell in row if not is_blank(cell)} for row in (header, best))
+    found = sum(nearest(header_key(name), texts, 75) is not None for name in names)
+    same_layout = len(texts) == len(best_texts) and 2 * len(texts & best_texts) >= len(texts)
+    return found > 0 and len(texts) >= min(2, len(best_texts)) and (2 * found > names_found(best, names) or same_layout)
+
+
+def _continues(rows: Rows, table: Rows) -> bool:
+    """It has no header, and starts with a row like one of the table's."""
+    first = _types(next((row for row in rows if filled(row)), []))
+    return len(first) > 1 and set(first.values()) != {str} and any(_types(row) == first for row in table[1:])
+
+
+def _types(row: Sequence[Any]) -> dict[int, type]:
+    return {at: float if type(cell) is int else type(cell) for at, cell in enumerate(row) if not is_blank(cell)}

@@ -27,10 +27,7 @@ class XlsMarkup:
         formats = {
             key: entry.format_str or "" for key, entry in self.book.format_map.items() if 8 < key < 41 or key > 44
         }
-        self.styles = [
-            Style(formats.get(style.format_key, ""), self.fonts.get(style.font_index, Font()))
-            for style in self.book.xf_list
-        ]
+        self.styles = [Style.from_ids(xf.format_key, xf.font_index, formats, self.fonts) for xf in self.book.xf_list]
 
     def read(self, sheet: str) -> Markup:
         found = self.book.sheet_by_name(sheet)

@@ -6,16 +6,7 @@ from struct import iter_unpack, unpack_from
 
 import polars as pl
 
-from rating_engine.batch.workbooks.markup import (
-    BUILT_IN_FORMATS,
-    CELL_SCHEMA,
-    LAST_COLUMN,
-    Font,
-    Markup,
-    Run,
-    Style,
-    cut_into_runs,
-)
+from rating_engine.batch.workbooks.markup import CELL_SCHEMA, Font, Markup, Run, Style, cut_into_runs
 from rating_engine.batch.workbooks.package import Package
 
 _ROW, _SHARED_CELL, _SHARED_STRING, _COLUMNS, _RICH_CELL = 0, 7, 19, 60, 62
@@ -38,7 +29,7 @@ class XlsbMarkup:
                 self.results_are_stale = bool(record[24] & 1)
         self.fonts: dict[int, Font] = {}
         self.styles: list[Style] = []
-        formats = dict(BUILT_IN_FORMATS)
+        formats: dict[int, str] = {}
         for kind, record in _records(package.shared("styles")):
             if kind == _FORMAT:
                 formats[unpack_from("<H", record)[0]] = _text(record, 2)[0]
@@ -48,7 +39,7 @@ class XlsbMarkup:
                 self.styles.clear()  # those before were named styles, which cells do not refer to
             elif kind == _STYLE:
                 number_format, font = unpack_from("<HH", record, 2)
-                self.styles.append(Style(formats.get(number_format, ""), self.fonts.get(font, Font())))
+                self.styles.append(Style.from_ids(number_format, font, formats, self.fonts))
         strings = (record for kind, record in _records(package.shared("sharedStrings")) if kind == _SHARED_STRING)
         self.shared_runs = {index: runs for index, record in enumerate(strings) if (runs := self._runs(record))}
 
@@ -74,7 +65,7 @@ class XlsbMarkup:
             elif kind == _COLUMNS:
                 first, last, width, _, flags = unpack_from("<IIIIH", record)
                 if flags & 1 or not width:
-                    markup.hidden_columns.update(range(first, min(last, LAST_COLUMN) + 1))
+                    markup.hide_columns(first, last)
         markup.cells = pl.DataFrame({"row": rows, "column": columns, "style": styles}, schema=CELL_SCHEMA)
         return markup
 

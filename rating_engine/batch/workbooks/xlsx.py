@@ -14,17 +14,7 @@ from zipfile import ZipFile
 
 import polars as pl
 
-from rating_engine.batch.workbooks.markup import (
-    BUILT_IN_FORMATS,
-    CELL_SCHEMA,
-    LAST_COLUMN,
-    Font,
-    Markup,
-    Run,
-    Style,
-    cell_name,
-    column_index,
-)
+from rating_engine.batch.workbooks.markup import CELL_SCHEMA, Font, Markup, Run, Style, cell_name, column_index
 from rating_engine.batch.workbooks.package import Package
 
 _BLOCK = 2**22
@@ -33,6 +23,7 @@ _ROW_END = re.compile(rb"(?s).*</(?:\w+:)?row>")
 _PREFIX = re.compile(rb"<(\w+:)worksheet\b")
 _REFERENCE = re.compile(r"""(\s(?:r|ref)\s*=\s*["'])([A-Za-z]+[0-9]+(?::[A-Za-z]+[0-9]+)?)""")
 _TAG = pl.col("tag")
+_HAS_VALUE = _TAG.str.contains(r"<v(?:\s[^>/]*)?>[^<]|<is[\s>]")
 
 
 class XlsxMarkup:
@@ -81,9 +72,7 @@ class XlsxMarkup:
             for tag in re.findall(r"<col\s[^>]*>", block) if row < 0 else ():
                 column = dict(re.findall(r"""(\w+)\s*=\s*["']([^"']*)""", tag))
                 if column.get("hidden") in _TRUE or float(column.get("width", 1)) == 0:
-                    markup.hidden_columns.update(
-                        range(int(column["min"]) - 1, min(int(column["max"]), LAST_COLUMN + 1))
-                    )
+                    markup.hide_columns(int(column["min"]) - 1, int(column["max"]) - 1)
             tags = _positioned(block, row)
             if tags.is_empty():
                 continue
@@ -94,7 +83,7 @@ class XlsxMarkup:
             if markup.uncalculated is None and "<f" in block:
                 markup.uncalculated = self._first_uncalculated(cells)
             self._add_runs(cells, markup, inline="<rPr" in block)
-            filled = cells.filter(_TAG.str.contains(r"<v(?:\s[^>/]*)?>[^<]|<is[\s>]"))
+            filled = cells.filter(_HAS_VALUE)
             frames.append(filled.select("row", "column", style=_attribute("s").fill_null("0")).cast(CELL_SCHEMA))  # type: ignore[arg-type]
         markup.cells = pl.concat(frames)
         return markup
@@ -102,7 +91,7 @@ class XlsxMarkup:
     def _first_uncalculated(self, cells: pl.DataFrame) -> tuple[int, int] | None:
         formulas = cells.filter(_TAG.str.contains(r"<f[\s>/]"))
         if not self.results_are_stale:
-            formulas = formulas.filter(~_TAG.str.contains(r"<v(?:\s[^>/]*)?>[^<]|<is[\s>]"))
+            formulas = formulas.filter(~_HAS_VALUE)
             gives_empty_text = _attribute("t").eq_missing("str") & _TAG.str.contains(r"<v[\s>/]")
             formulas = formulas.filter(~gives_empty_text)
         return next(formulas.select("row", "column").iter_rows(), None)
@@ -120,7 +109,7 @@ class XlsxMarkup:
             ).iter_rows():
                 markup.runs[row, column] = _runs(ElementTree.fromstring(xml or "<is/>"))
 
-    def closed_up(self, sheet: str, rows: Sequence[int], columns: Sequence[int]) -> io.BytesIO:
+    def compacted(self, sheet: str, rows: Sequence[int], columns: Sequence[int]) -> io.BytesIO:
         """A copy of the workbook in which this sheet has only these rows and columns, side by side."""
 
         def moved(reference: re.Match[str]) -> str:
@@ -170,12 +159,12 @@ def _positioned(block: str, last_row: int) -> pl.DataFrame:
 
 def _styles(xml: bytes) -> list[Style]:
     sheet = ElementTree.fromstring(xml or b"<styleSheet/>")
-    formats = BUILT_IN_FORMATS | {
+    formats = {
         int(entry.attrib["numFmtId"]): entry.get("formatCode", "") for entry in sheet.iterfind("{*}numFmts/{*}numFmt")
     }
     fonts = dict(enumerate(map(_font, sheet.iterfind("{*}fonts//{*}font"))))
     return [
-        Style(formats.get(int(style.get("numFmtId", 0)), ""), fonts.get(int(style.get("fontId", 0)), Font()))
+        Style.from_ids(int(style.get("numFmtId", 0)), int(style.get("fontId", 0)), formats, fonts)
         for style in sheet.iterfind("{*}cellXfs//{*}xf")
     ]
 

@@ -12,7 +12,7 @@ class NotTextError(ValueError):
     """The bytes are not Unicode text."""
 
 
-def read_json(data: bytes) -> dict[str, Any]:
+def read_json(data: bytes, *, one_line: bool = False) -> dict[str, Any]:
     """The object in a JSON file, in which no key is repeated. A ValueError says what else the file is."""
     try:
         text = data.decode(json.detect_encoding(data))
@@ -22,7 +22,7 @@ def read_json(data: bytes) -> dict[str, Any]:
     except UnicodeEncodeError as error:
         raise ValueError(f"holds half of a Unicode character, {error.object[error.start]!a}") from None
     except json.JSONDecodeError as error:
-        place = f"line {error.lineno}, column {error.colno}"
+        place = f"column {error.colno}" if one_line else f"line {error.lineno}, column {error.colno}"
         if error.doc.lstrip().startswith("{") and _ends_early(error):
             raise ValueError(f"is cut off: the JSON is unfinished at {place}") from None
         raise ValueError(f"is not valid JSON at {place}: {error.msg.removesuffix(' at')}") from None
