@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from rating_engine.errors import RatingError
 from rating_engine.forks import refuse_if_forked

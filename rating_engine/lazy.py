@@ -8,7 +8,9 @@ from rating_engine.errors import RatingError
 from rating_engine.libraries import naming_libraries, refuse_old
 
 
-def lazy_names(package: str, modules: Mapping[str, str], raised: type[RatingError] = RatingError) -> Callable[[str], Any]:
+def lazy_names(
+    package: str, modules: Mapping[str, str], raised: type[RatingError] = RatingError
+) -> Callable[[str], Any]:
     """A module `__getattr__` that finds each name in the submodule given for it."""
 
     def find(name: str) -> Any:

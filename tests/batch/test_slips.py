@@ -19,7 +19,7 @@ from click.testing import CliRunner
 
 from rating_engine.batch.errors import BookError
 from rating_engine.batch.reading import read_whole_book
-from rating_engine.batch.sources.words import cells_like
+from rating_engine.batch.sources.text_search import cells_like
 from rating_engine.cli.main import main
 from rating_engine.plan.plans import parse_plan
 from tests.batch.books import FLEET, plan_of, policies, saved
@@ -367,7 +367,11 @@ def test_a_zone_given_as_an_offset(format):
         ([b"a"], pa.list_(pa.binary(), 1), ["61"]),
         ({"a": [[b"a"]], "b": 1}, None, {"a": [["61"]], "b": 1}),
         ([timedelta(days=1)], None, ["P1D"]),
-        ([(1, b"a")], pa.map_(pa.int8(), pa.binary()), {"1": "61"} if hasattr(pl, "Map") else [{"key": 1, "value": "61"}]),
+        (
+            [(1, b"a")],
+            pa.map_(pa.int8(), pa.binary()),
+            {"1": "61"} if hasattr(pl, "Map") else [{"key": 1, "value": "61"}],
+        ),
         ([Decimal("1.50")], pa.list_(pa.decimal256(50, 2)), ["1.50"]),
     ],
 )

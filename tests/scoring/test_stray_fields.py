@@ -1,7 +1,6 @@
 import pandas as pd
 import polars as pl
 import pyarrow as pa
-import polars as pl
 import pytest
 
 from rating_engine import PolicyError
