@@ -38,7 +38,7 @@ LIBRARIES = {
     "rapidfuzz": Library("rapidfuzz", "3.9"),
     "rich": Library("rich", "13.7"),
     "scipy": Library("scipy", "1.13"),
-    "uvicorn": Library("uvicorn", "0.30"),
+    "uvicorn": Library("uvicorn", "0.58"),
     "uvloop": Library("uvloop", "0.19"),
     "xlrd": Library("xlrd", "2.0.1"),
     "defusedxml": Library("defusedxml", "0.7", "export"),

@@ -39,7 +39,7 @@ def score(
     The plan travels with the job: only the caller needs its file. The session may be classic or Spark Connect.
     """
     from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
-    from pyspark.sql.types import StructType
+    from pyspark.sql.types import StructField, StructType
 
     engine = plan if isinstance(plan, Engine) else load(plan)
     strays = [Field(name, "kept") for name in item_labels(engine.plan.inputs) if df.columns.count(name) == 1]
@@ -61,7 +61,7 @@ def score(
         [place[field] for field in kept],
         explain,
     )
-    no_rows = to_arrow_schema(book.schema).empty_table()
+    no_rows = to_arrow_schema(StructType([StructField(field.name, types[field]) for field in inputs])).empty_table()
     results = task.results(engine, no_rows).schema
     refuse_clashes([field.name for field in kept], results.names[:-1], "rename it, or leave it out of keep=")
     fields = [*(df.schema[positions[field]] for field in kept), *from_arrow_schema(results)]
@@ -93,7 +93,7 @@ class _Task:
         engine = self.engine()
         for batch in batches:
             book = pa.Table.from_batches([batch])
-            results = self.results(engine, book)
+            results = self.results(engine, book.select(list(self.inputs.values())).rename_columns(list(self.inputs)))
             kept = book.select(self.kept)
             yield from pa.Table.from_arrays(
                 [*kept.columns, *results.columns], schema=pa.schema([*kept.schema, *results.schema])
@@ -107,8 +107,7 @@ class _Task:
             _engines[self.content_hash] = load(pickle.loads(zlib.decompress(self.plan)))
         return _engines[self.content_hash]
 
-    def results(self, engine: Engine, book: pa.Table) -> pa.Table:
-        policies = book.select(list(self.inputs.values())).rename_columns(list(self.inputs))
+    def results(self, engine: Engine, policies: pa.Table) -> pa.Table:
         frame = engine.score_book(policies, explain=self.explain).frame
         label = pl.lit(priced_by(engine.plan, self.content_hash)).alias(PLAN_COLUMN)
         table = frame.with_columns(label).to_arrow()

@@ -1,13 +1,14 @@
 """`rating-engine serve`, and `health`, which probes it."""
 
 import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from rating_engine.cli.group import SOME_FAILED
+from rating_engine.cli.group import SOME_FAILED, CouldNotRun
 from rating_engine.server.settings import Settings
 
 _Command = Callable[..., None]
@@ -55,6 +56,8 @@ def serve(**settings: Any) -> None:
 
     New files in the folder are checked, verified and served without a restart. The log is JSON, on standard error.
     """
+    if sys.platform == "win32":
+        raise CouldNotRun("serve does not run on Windows; run it under WSL or in a Linux container")
     from rating_engine.server import supervisor
 
     # A token is not a flag, since any user of the machine can read a command line.

@@ -97,7 +97,7 @@ def test_a_timestamp_is_kept_and_has_its_date_in_the_sessions_zone(spark):
 def test_a_worker_loads_the_plan_once(spark):
     """Runs each task's function by hand in one process, as a worker that Spark reuses does."""
     policies = spark.createDataFrame([(1.0, "01001", True, date(2027, 1, 1), 1)], HOME_SCHEMA)
-    engine = rating_engine.load(home().replace(version="once"))
+    engine = rating_engine.load(home().replace(version=type(spark).__module__))
     with patch.object(type(policies), "mapInArrow") as mapped:
         score(policies, engine)
     sent = mapped.call_args.args[0]

@@ -1,10 +1,12 @@
 """Parquet and Arrow, whose columns reach the engine with the types that they were saved with."""
 
+import re
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from datetime import datetime
 from functools import cache, partial
 from typing import Final
 
@@ -203,10 +205,19 @@ def _held_column(column: Column, *, by_the_clock: bool) -> Column:
     if kind == column.type:
         return column
     if by_the_clock and pa.types.is_timestamp(column.type):
-        from pyarrow.compute import local_timestamp
-
-        return local_timestamp(column)
+        return _by_the_clock(column)
     return column.cast(kind)
+
+
+def _by_the_clock(times: Column) -> Column:
+    import pyarrow.compute as pc
+
+    unit, zone = times.type.unit, times.type.tz
+    if not re.fullmatch(r"[+-]([01][0-9]|2[0-3]):?[0-5][0-9]", zone):
+        return pc.local_timestamp(times)
+    # Older PyArrow knows zones only by name.
+    ahead = pa.scalar(datetime.strptime(zone, "%z").utcoffset(), pa.duration(unit))
+    return pc.add_checked(times.cast(pa.timestamp(unit)), ahead)
 
 
 @cache
