@@ -77,7 +77,7 @@ class _Conditions:
         match formula.op, used_by:
             case "if", [test, then, otherwise]:
                 return _either([test, _choice(formula.args[0], then, otherwise)])
-            case "*", [left, _] if NEVER in used_by:
+            case "*" | "min", [left, _] if NEVER in used_by:
                 return _both(_either(used_by), self._not_zero(formula.args[left != NEVER]))
             case "over", _ if (inner := _either(used_by)) != NEVER:
                 assert isinstance(formula.syntax, ast.Call)

@@ -2,18 +2,21 @@
 
 import ast
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
 from exporter.analysis.bases import Floats
 from exporter.analysis.cover import cover_reader
 from exporter.errors import ExportError
+from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.expressions.analysis import Analysis
 from rating_engine.plan.expressions.syntax import parse
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import Model, Source, Step
 
 MOST_CLAIMS = 10  # on average, for a row that has any: a column of larger numbers holds amounts
+CHANCE = 4  # standard errors by which a book's total may differ from a model's without a reason
 POWERS = {"gaussian": 0.0, "normal": 0.0, "poisson": 1.0, "gamma": 2.0, "inversegaussian": 3.0}
 
 
@@ -30,13 +33,29 @@ def column_named(exposure: str | int | None) -> str | None:
 
 def predicts_rate(analysis: Analysis, model: Model | Step, exposure: str | None) -> bool:
     """Whether a prediction must be multiplied by the exposure to be compared with a policy's total."""
-    plan = analysis.plan
-    read = {each.label for each in plan.inputs if each.name in analysis.inputs_of(model.name, model.each)}
-    if exposure is None or exposure in read:
+    if exposure is None or _reads(analysis, model, exposure):
         return False
-    if own := exposure_column(plan, model):
+    if own := exposure_column(analysis.plan, model):
         raise ExportError(f"model {model.name!r} takes its exposure from column {own!r}, not {exposure!r}")
     return True
+
+
+def weight_column(plans: Sequence[Plan], output: str, exposure: str | None) -> str | None:
+    """The column by which to weight an output's total. A model with that exposure as its offset holds it already."""
+    parts = [(plan, part) for plan in plans for part in (*plan.models, *plan.steps) if part.name == output]
+    if exposure is None or all(exposure_column(plan, part) == exposure for plan, part in parts):
+        return None
+    if any(_reads(check_plan(plan), part, exposure) for plan, part in parts):
+        raise ExportError(
+            f"{output} is worked out from {exposure!r}, so weighting by it would count it twice: leave the exposure "
+            "out, or if that is meant, give the column a second name and weight by that"
+        )
+    return exposure
+
+
+def _reads(analysis: Analysis, part: Model | Step, column: str) -> bool:
+    read = analysis.inputs_of(part.name, part.each)
+    return any(each.label == column and each.name in read for each in analysis.plan.inputs)
 
 
 def variance_power(model: Model) -> float | None:
@@ -70,8 +89,12 @@ class Experience:
                 f"the plan works out {fixed[0].name!r} with the offset {fixed[0].offset}, not with each policy's "
                 f"exposure: name the column of exposures for {name!r}, or give 1 if every row is one whole unit"
             )
-        if not named and self.severity:
-            raise self._needs_counts()
+        models_behind = [m for m in plan.models if m.name in behind]
+        self.is_stated = bool(named)
+        # Only a fitted model can be expected to balance with the data.
+        fitted = [m for m in models_behind if m.source and m.source.family]
+        self.may_be_rate = any(m.link in ("log", "identity", "power") for m in fitted)
+        self.may_be_rate &= not any(m.offset for m in models_behind)
         self.column = column_named(named)
         self.per_unit = predicts_rate(analysis, part, named and str(named))
         if isinstance(part, Model) and fixed == [part] and not analysis.inputs_of(part.offset):
@@ -82,15 +105,27 @@ class Experience:
         self.cover = cover_reader(analysis, name)
 
     def expected(self, predicted: Floats, exposure: Floats, actual: Floats) -> Floats:
-        """Each row's expected total. A severity is refused unless the exposures can be its claim counts."""
+        """Each row's expected total. A severity is refused unless the exposures can be its claim counts.
+
+        Rows count as one unit each, without the user having said so, only where the book's total bears that out.
+        """
         expected = predicted * (exposure if self.per_unit else 1.0)
         claims = actual != 0
+        if self.severity and (not self.is_stated or np.count_nonzero(exposure[claims] < 1) > claims.sum() / 2):
+            raise self._needs_counts()
         if claims.sum() < np.count_nonzero(exposure) / 2:
             # Where the family does not tell, a severity is what predicts the size of a claim for rows that have none.
             per_claim = MOST_CLAIMS * claims.sum() < actual.sum() < 2 * predicted[claims].sum()
             per_claim &= actual.sum() < expected.sum() / 2
             if self.severity or (self.may_be_severity and per_claim):
                 raise self._needs_counts()
+        residuals = actual - expected
+        if self.may_be_rate and not self.is_stated and abs(residuals.sum()) > CHANCE * np.linalg.norm(residuals):
+            raise ExportError(
+                f"{self.part.name!r} has no offset, and expects {expected.sum():,.0f} where the data has "
+                f"{actual.sum():,.0f}, so it may predict a rate: name the column of exposures, or give 1 if every row "
+                "is one whole unit"
+            )
         return expected
 
     def _needs_counts(self) -> ExportError:

@@ -11,6 +11,7 @@ from scipy.optimize import brentq
 
 import rating_engine
 from exporter.analysis.books import Data, whole_book
+from exporter.analysis.experience import weight_column
 from exporter.analysis.plans import PlanOrPath, as_plan, listed, plan_if_path, price_output, prices
 from exporter.analysis.terms import change_text
 from exporter.errors import ExportError
@@ -40,7 +41,9 @@ def rebalance(
     plan, target = as_plan(plan), plan_if_path(target)
     output = price_output(plan, output)
     names = _adjustable(plan, output, [adjust] if isinstance(adjust, str) else list(adjust))
-    book = whole_book(data, [plan, target] if isinstance(target, Plan) else [plan], [exposure])
+    plans = [plan, target] if isinstance(target, Plan) else [plan]
+    exposure = weight_column(plans, output, exposure)
+    book = whole_book(data, plans, [exposure])
     weights = book.weights(exposure)
 
     def total(candidate: Plan) -> float:

@@ -9,7 +9,7 @@ import numpy as np
 
 from exporter.analysis.bases import Floats, design_matrix
 from exporter.analysis.books import Data, whole_book
-from exporter.analysis.experience import exposure_column, predicts_rate
+from exporter.analysis.experience import Experience, column_named, exposure_column, predicts_rate
 from exporter.analysis.plans import PlanOrPath, listed
 from exporter.analysis.terms import MARKS, PlacedTerm, change_text, find_term, require_log_link, shown
 from exporter.analysis.values import ValueReader
@@ -22,11 +22,10 @@ NEGLIGIBLE = 1e-3  # of a term's lowest supported relativity
 
 
 def group_levels(
-    plan: PlanOrPath, term: str, groups: Sequence[Sequence[Any]], data: Data, *, exposure: str | None = None
+    plan: PlanOrPath, term: str, groups: Sequence[Sequence[Any]], data: Data, *, exposure: str | int | None = None
 ) -> Plan:
     """Gives the levels or bins of each group one relativity: the mean that keeps the group's total on the data."""
     placed = _find_table(plan, term, "grouping")
-    model = placed.model
     if isinstance(groups, Mapping):
         groups = list(groups.values())
     if not groups or any(isinstance(group, str) or not hasattr(group, "__len__") or len(group) < 2 for group in groups):
@@ -35,14 +34,7 @@ def group_levels(
     if len({cell for cells in members for cell in cells}) < sum(map(len, members)):
         raise ExportError(f"a level of {placed.name!r} is listed more than once")
 
-    exposure = exposure or exposure_column(placed.analysis.plan, model)
-    others = model.replace(terms=tuple(each for each in model.terms if each is not placed.term))
-    reader = ValueReader(placed.analysis.plan, [others], placed.term.axes, model.each)
-    book = whole_book(data, reader.plans, [exposure])
-    read = reader.read(book.policies).complete()
-    per_unit = predicts_rate(placed.analysis, model, exposure)
-    weights = read.results[0] * (book.weights(exposure)[read.rows] if per_unit else 1.0)
-    volume = design_matrix(placed.term, read.positions).T @ weights
+    volume = _volume(placed, data, exposure)
     volume[list(placed.term.blanks)] = 0  # a placeholder has no part in a mean
 
     effects, remarks = placed.coefficients.ravel(), []
@@ -57,6 +49,24 @@ def group_levels(
         remarks.append(f"{names} at {relativity:.4f}")
     grouped = placed.unmarked(cell for cells in members for cell in cells).with_coefficients(effects)
     return revise_term(placed, grouped, "group", f"Grouped levels of {placed.name}: {'; '.join(remarks)}.")
+
+
+def _volume(placed: PlacedTerm, data: Data, exposure: str | int | None) -> Floats:
+    """What the model's other terms expect in each cell, over the policies that have the cover."""
+    plan, model = placed.analysis.plan, placed.model
+    others = model.replace(terms=tuple(each for each in model.terms if each is not placed.term))
+    if model.each:
+        column, cover = column_named(exposure) or exposure_column(plan, model), None
+        per_unit = predicts_rate(placed.analysis, model, column)
+    else:
+        experience = Experience(placed.analysis, model, exposure)
+        column, cover, per_unit = experience.column, experience.cover, experience.per_unit
+        others = experience.part.replace(terms=others.terms)
+    reader = ValueReader(plan, [others], placed.term.axes, model.each, cover)
+    book = whole_book(data, reader.plans, [column])
+    read = reader.read(book.policies).complete()
+    weights = read.results[0] * (book.weights(column)[read.rows] if per_unit else 1.0)
+    return np.asarray(design_matrix(placed.term, read.positions).T @ weights)
 
 
 def override(plan: PlanOrPath, term: str, relativities: Mapping[Any, float]) -> Plan:

@@ -8,6 +8,7 @@ import polars as pl
 import rating_engine
 from exporter.analysis.bases import Floats
 from exporter.analysis.books import Data, chunks
+from exporter.analysis.experience import weight_column
 from exporter.analysis.plans import PlanOrPath, as_plan, price_output, prices
 from exporter.errors import ExportError
 from exporter.review.impact.drivers import Driver, drivers_of
@@ -37,6 +38,7 @@ def impact(
         raise ExportError(f"the number of movers to list cannot be {top}")
     old, new = as_plan(old), as_plan(new)
     output = price_output(old, price_output(new, output))
+    exposure = weight_column([old, new], output, exposure)
     engines = rating_engine.load(old), rating_engine.load(new)
     segments = [Segment(name) for name in ([by] if isinstance(by, str) else by)]
     banded, sample, movers = Bands(bands), Sample(), (Movers(top, 1), Movers(top, -1))
