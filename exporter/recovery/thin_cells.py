@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -29,7 +30,32 @@ _GAP = math.log(1e4)  # between neighbouring levels, where there are only the co
 
 def with_thin_cells(plan: Plan, fitted: Fitted, response: str | None) -> tuple[Term, ...]:
     """The model's terms with their marks. `response` is the data's column of what was modelled, if it is known."""
-    return _Survey(plan, fitted, response).marked_terms()
+    survey = _Survey(plan, fitted, response)
+    terms = list(survey.marked_terms())
+    if flags := survey.steep_flags():
+        # A line through two values has a coefficient for neither, so one that ran away is written as two levels.
+        model, mappings = plan.models[0], list(fitted.evidence.mappings)
+        levelled = list(model.terms)
+        for position, values in flags.items():
+            levelled[position], basis = _as_levels(model.terms[position], values)
+            if position < len(mappings):
+                mappings[position] = basis @ mappings[position]
+        refitted = replace(fitted, evidence=replace(fitted.evidence, mappings=mappings))
+        marked = _Survey(plan.replace(models=(model.replace(terms=levelled),)), refitted, response).marked_terms()
+        for position in flags:
+            terms[position] = marked[position] if marked[position].without_claims else terms[position]
+    survey.refuse_unmarked_runaways(terms)
+    return tuple(terms)
+
+
+def _as_levels(line: Term, values: Floats) -> tuple[Term, Any]:
+    """The same effects at those values, and the matrix from the line's coefficients to the levels'."""
+    axis = line.axes[0]
+    assert axis.polynomial
+    basis = np.vander(values - axis.polynomial.center, 2, increasing=True)
+    levels = Axis(of=axis.of, levels=Levels(values=tuple(map(spell, values.tolist()))))
+    term = Term(name=line.name, axes=(levels,), coefficients=(basis @ line.coefficients).tolist())
+    return term, sparse.csr_array(basis)
 
 
 def with_runaway_levels(model: Model) -> Model:
@@ -69,6 +95,51 @@ class _Survey:
             marks = {"blanks": thin & ~noted, "without_data": noted & ~claimless, "without_claims": claimless}
             terms[position] = term.replace(**{field: np.flatnonzero(own).tolist() for field, own in marks.items()})
         return tuple(terms)
+
+    @cached_property
+    def _known_rows(self) -> tuple[pd.DataFrame, Floats | None]:
+        """The training rows if they have every column that a term reads, or else the data; and each one's response."""
+        rows = self.evidence.rows
+        if rows is not None and all(self.inputs.column(n) in rows for term in self.model.terms for n in read_by(term)):
+            return as_decimals(rows), self.evidence.responses
+        return self.data, self.responses
+
+    def steep_flags(self) -> dict[int, Floats]:
+        """The lines in a column of two values, such as 0 and 1, whose effects are far enough apart to have run away."""
+        found: dict[int, Floats] = {}
+        if not (self.model.link == "log" or self.model.link in PROBABILITY_LINKS):
+            return found
+        numbers = {each.name for each in self.plan.inputs if each.type in ("number", "integer")}
+        for position, term in enumerate(self.model.terms):
+            axis = term.axes[0]
+            if term.shape == (2,) and axis.polynomial and axis.missing == "error" and axis.of in numbers:
+                values = np.sort(self._known_rows[0][self.inputs.column(axis.of)].dropna().unique().astype(float))
+                if len(values) == 2 and abs(term.coefficients[1]) * np.ptp(values) > -math.log(_RAN_AWAY):
+                    found[position] = values
+        return found
+
+    def refuse_unmarked_runaways(self, terms: Sequence[Term]) -> None:
+        """Rows without claims can also run away along a curve, or where several flags are 0, which no mark can name."""
+        rows, responses = self._known_rows
+        if self.model.link != "log" or responses is None or len(self.designs) == len(self.model.terms):
+            return
+        if any(term.without_claims for term in terms):
+            return  # the model must be mended as it is
+        read = set().union(*map(read_by, self.model.terms))
+        inputs = [each for each in self.plan.inputs if each.name in read]
+        rates = self.plan.replace(inputs=inputs, models=(self.model.replace(offset="", link="identity"),), cases=())
+        scored = rating_engine.load(rates).score(self.inputs.for_engine(rows, read))
+        effects = np.asarray(scored[self.model.name], dtype=float)
+        if not (with_claims := np.isfinite(effects) & (responses > 0)).any():
+            return
+        lowest = effects[with_claims].min()
+        far = np.count_nonzero(effects < lowest - _GAP)
+        # A steep curve passes through the rates between. One that ran away leaps them.
+        if far > _FEW_ROWS and not ((effects < lowest - _GAP / 2) & (effects >= lowest - _GAP)).any():
+            raise ExportError(
+                f"{far:,} rows had no claims and the estimate for them ran away, to under 1/10,000 of any rate that "
+                "had claims. Refit with those rows as a level of a factor, merged into a neighbour, or with a penalty"
+            )
 
     def _mapping(self, position: int) -> Any:
         return self.evidence.mappings[position] if position < len(self.evidence.mappings) else None

@@ -75,6 +75,26 @@ open_fit <- function(path, constants) {
   list(class = class(fit), several = several)
 }
 
+# The columns that a GAM keeps only as factors, such as factor(zone), whose levels spell their values.
+behind_factors <- function() {
+  found <- list()
+  for (text in names(Filter(is.factor, as.list(fit$model)))) {
+    code <- tryCatch(str2lang(text), error = function(e) NULL)
+    while (is.call(code) && keeps_levels(code)) code <- code[[2L]]
+    kept <- if (is.name(code)) fit$var.summary[[as.character(code)]]
+    spelled <- as.character(fit$model[[text]])
+    if (is.numeric(kept)) found[[as.character(code)]] <- as.vector(as.numeric(spelled), typeof(kept))
+    if (is.factor(kept)) found[[as.character(code)]] <- factor(spelled, levels(kept))
+  }
+  found
+}
+
+keeps_levels <- function(code) {
+  name <- deparse(code[[1L]])[1L]
+  others <- if (is.null(names(code))) rep("", length(code) - 2L) else names(code)[-(1:2)]
+  name %in% c("relevel", "C") || (name %in% c("factor", "as.factor", "ordered") && all(others == "levels"))
+}
+
 # What the file remembers of the rows that were fitted: whole columns, and mgcv's summaries of the others.
 training <- function() {
   wanted <- all.vars(call("list", delete.response(fit$terms)[[2L]], fit$call$offset))
@@ -84,6 +104,7 @@ training <- function() {
   }
   loose <- mget(wanted, scope, ifnotfound = list(NULL))
   known <- c(as.list(kept), as.list(fit$model), Filter(function(x) NROW(x) == length(fit$residuals), loose))
+  known <- c(known, behind_factors())
   plain <- function(x) is.null(dim(x)) && (is.factor(x) || is.character(x) || is.logical(x) || is.numeric(x))
   is_fixed <- function(name) exists(name, scope) && (is.atomic(get(name, scope)) || startsWith(name, "contr."))
   wanted_of <- function(columns) columns[intersect(wanted, names(columns))]

@@ -14,6 +14,8 @@ from exporter.sources.statsmodels import kinds
 from exporter.sources.statsmodels.mixed import with_random_effects
 from exporter.sources.statsmodels.smoothers import read_smoothers
 
+_DIVERGED = 100  # times the average response
+
 
 def read(results: Any, data: pd.DataFrame) -> Fitted:
     if not hasattr(results, "model") or not hasattr(results, "params"):
@@ -21,6 +23,7 @@ def read(results: Any, data: pd.DataFrame) -> Fitted:
     model = results.model
     kind = type(model).__name__
     link, power = kinds.link_of(model)
+    _refuse_diverged(results)
     training = _training_rows(model)
     inputs = Inputs(data, training)
     rows = None if training is None else _widened(training, data)
@@ -59,6 +62,21 @@ def read(results: Any, data: pd.DataFrame) -> Fitted:
         evidence=_evidence(results, rows, found.mappings, count),
     )
     return with_random_effects(fitted, results, rows) if "Mixed" in kind else fitted
+
+
+def _refuse_diverged(results: Any) -> None:
+    """A fit that merely stopped early, as one with a claim-free level does, is still near its data."""
+    outcome = getattr(results, "mle_retvals", None)
+    converged = outcome.get("converged", True) if isinstance(outcome, dict) else getattr(results, "converged", True)
+    if converged or results.model.endog is None or "Mixed" in type(results.model).__name__:
+        return
+    with np.errstate(all="ignore"):
+        fitted, actual = np.abs(results.predict()).mean(), np.abs(results.model.endog).mean()
+    if not actual / _DIVERGED <= fitted <= actual * _DIVERGED:
+        raise ExportError(
+            f"the fit did not converge: its predictions average {fitted:.3g}, and the response {actual:.3g}. Refit it "
+            "with rescaled columns, start_params or another method"
+        )
 
 
 def _evidence(results: Any, rows: pd.DataFrame | None, mappings: list[Any], count: int) -> Evidence:

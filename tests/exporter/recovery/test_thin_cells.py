@@ -263,3 +263,51 @@ def test_r_fits(tmp_path):
     for response, name in binary.items():
         share = data.kept.mean() if name == "kept" else data.flag.mean()
         assert predicted_class(exporter.read(paths[response], quiet=True)) == (name, pytest.approx(share, abs=0.03))
+
+
+@pytest.mark.parametrize("claimless", [0, 1])
+@pytest.mark.parametrize("library", ["statsmodels", "scikit-learn"])
+def test_a_flag_without_claims_is_marked_and_can_be_mended(library, claimless):
+    data = book().assign(flag=lambda rows: (rows.region == "North") * 1)
+    data.loc[data.flag == claimless, "n"] = 0
+    if library == "statsmodels":
+        plan = exporter.export(smf.glm("n ~ flag", data, family=POISSON).fit(), data, name="f", quiet=True)
+    else:
+        fitted = PoissonRegressor(alpha=0, solver="newton-cholesky").fit(data[["flag"]], data.n)
+        plan = exporter.export(fitted, data, name="f", response="n", quiet=True)
+    assert plan.models[0].terms[0].without_claims == (claimless,)
+    grouped = rating_engine.load(exporter.group_levels(plan, "flag", [[0, 1]], data))
+    assert grouped.quote({"flag": claimless})["f"] == pytest.approx(data.n.mean(), rel=1e-2)
+
+
+@pytest.mark.parametrize(
+    ("formula", "claimless"),
+    [("np.maximum(np.floor(age) - 75, 0)", "age >= 76"), ("north + south", "region == 'East'")],
+)
+def test_a_runaway_that_no_mark_can_name_stops_the_export(formula, claimless):
+    data = book(claimless=claimless)
+    data = data.assign(north=(data.region == "North") * 1, south=(data.region == "South") * 1)
+    with pytest.raises(exporter.ExportError, match=f"{data.eval(claimless).sum():,} rows had no claims"):
+        exporter.export(smf.glm(f"n ~ {formula}", data, family=POISSON).fit(), data, name="f", quiet=True)
+
+
+def test_a_fit_that_diverged_is_refused_but_not_one_that_stopped_early():
+    data = book()
+    diverged = smf.poisson("n ~ age", data).fit(disp=0, maxiter=5, start_params=[90, 0])
+    with pytest.raises(exporter.ExportError, match="did not converge"):
+        exporter.export(diverged, data, name="f", quiet=True)
+    early = smf.glm("n ~ age", data, family=POISSON).fit(maxiter=2)
+    assert not early.converged
+    engine = rating_engine.load(exporter.export(early, data, name="f", quiet=True))
+    assert engine.quote({"age": 50})["f"] == pytest.approx(0.4, rel=0.1)
+
+
+@pytest.mark.system
+def test_an_r_gam_finds_an_empty_base_cell_of_a_column_that_it_made_a_factor(tmp_path):
+    data = book(empty=("East", "Petrol")).assign(zone=lambda rows: rows.region.map(REGIONS.index))
+    terms = ["factor(zone)", "relevel(as.factor(zone), ref = '0')", "factor(zone, levels = 0:2)"]
+    calls = [f"mgcv::gam(n ~ {term} * fuel + s(age, k = 4), family = poisson, data = d)" for term in terms]
+    for path in save_fits(tmp_path, dict(zip(terms, calls, strict=True)), data).values():
+        engine = rating_engine.load(exporter.read(path, quiet=True))
+        assert treatment(engine, zone=0, fuel="Petrol") == "refused"
+        assert engine.quote({"zone": 1, "fuel": "Petrol", "age": 40}).notes == ()
