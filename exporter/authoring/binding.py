@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from exporter.analysis.ranges import range_detail
 from rating_engine.plan.expressions.syntax import names, parse, rename
 from rating_engine.plan.schema import Check, Input, Model, Source, Step, Table, Term
 
@@ -37,9 +38,14 @@ def bound_model(model: Model, parts: Mapping[str, str], bindings: Bindings, each
     ]
     offset = model.offset and _rewritten(model.offset, parts, bindings)
     exposures = [b.source.label for name, b in bindings.items() if model.offset.split(" + ")[0] == f"log({name})"]
-    if exposures:  # a report needs this column where the manual quotes a fixed term
+    details = {"exposure": exposures[0]} if exposures else {}  # for a report, where the manual quotes a fixed term
+    for name in sorted({name for term in model.terms for axis in term.axes for name in names(axis.of)} & set(bindings)):
+        fitted, expression, target = bindings[name]
+        if not target and fitted.type != "date" and fitted.fitted_min is not None and fitted.fitted_max is not None:
+            details |= range_detail(expression, fitted.fitted_min, fitted.fitted_max)
+    if details:
         source = model.source or Source()
-        model = model.replace(source=source.replace(details={**source.details, "exposure": exposures[0]}))
+        model = model.replace(source=source.replace(details={**source.details, **details}))
     return model.replace(name=parts[model.name], terms=terms, checks=(*checks, *extra), offset=offset, each=each)
 
 

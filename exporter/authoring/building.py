@@ -72,6 +72,7 @@ def build_manual(folder: str | os.PathLike[str]) -> Built:
         raise mistakes.error()  # a misspelt section would make every use of its names look wrong
 
     plan = _checked(_assembled(heading or Heading(name="manual"), draft, models), draft, models)
+    plan = models.with_text_rules(plan)
     findings = strict_findings(plan)
     for finding in findings:
         if finding.code != "doubt":

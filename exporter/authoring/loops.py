@@ -133,6 +133,10 @@ class _Loops:
                 self.mistakes.add(line, f"a formula gathers {found[2]} with one of {', '.join(_JOINERS)}")
                 break
             body = text[start + 1 : found.start()].strip()
+            varies = found[1] in {name.partition(".")[0] for name in _PLACEHOLDER.findall(body)}
+            counts = function == "sum" and body.replace(".", "").isdecimal()
+            if not (varies or counts):
+                self.mistakes.add(line, f"{body} is the same for all of {found[2]}: write <{found[1]}> in it")
             body = body if re.fullmatch(r"[\w.]+(?:\([^()]*\))?", _PLACEHOLDER.sub("x", body)) else f"({body})"
             self.budget.spend(line, size=len(body) * len(self.sets[found[2]]))
             parts = [_filled_formula(body, words) for words in _words(found[1], self.sets[found[2]])]

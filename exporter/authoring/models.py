@@ -1,6 +1,7 @@
 """Brings exported models into a manual, with their inputs bound to the manual's own names."""
 
 import ast
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from exporter.errors import ExportError
 from rating_engine import load
 from rating_engine.errors import PlanError
 from rating_engine.plan.checks.plans import check_plan
+from rating_engine.plan.checks.strict.readings import readings
 from rating_engine.plan.expressions.analysis import Analysis
 from rating_engine.plan.expressions.formula import type_name
 from rating_engine.plan.expressions.namespace import AlreadyReported, NotYetChecked, suggestion
@@ -37,6 +39,7 @@ class Models:
         self.draft, self.files = draft, files
         self.bound: list[Bound] = []
         self.helpers: set[str] = set()  # steps and models that the author did not name
+        self._imported: set[str] = set()
         self._exported: dict[Path, tuple[Plan, str]] = {}
 
     def add(self, entry: Entry) -> None:
@@ -57,6 +60,7 @@ class Models:
         self.draft.unusable.discard(entry.name)
         names = {part.name: f"{entry.name}_{part.name}" for part in parts} | {parts[0].name: entry.name}
         self.helpers |= set(names.values()) - {entry.name}
+        self._imported |= set(names.values())
         bindings = dict(self._bindings(entry, settings, source, used))
         limits = tuple(input_checks(entry.name, bindings.values()))
         for part in parts:
@@ -112,6 +116,29 @@ class Models:
         if ends and item.type in ("number", "integer"):
             return item.replace(fitted_min=min(ends), fitted_max=max(ends))
         return item.replace(fields=[self.with_fitted_range(field, item.name) for field in item.fields])
+
+    def with_text_rules(self, plan: Plan) -> Plan:
+        """Gives text inputs the `length` of the models that read them, and `verbatim` if nothing else would fold them.
+
+        A manual's own table must not send `north` to `*` because a model tells it from `North`.
+        """
+        if not any(bound.input.verbatim or bound.input.length for bound in self.bound):
+            return plan
+        analysis = check_plan(plan)
+        read = (one.formula for one in readings(analysis) if one.written.owner not in self._imported)
+        own = {formula.value for formula in read if formula.op == "input"}
+        exported = defaultdict(list)
+        for bound in self.bound:
+            if (formula := analysis.formula(bound.expression, bound.each)).op == "input":
+                exported[formula.value].append(bound.input)
+
+        def revised(item: Input, path: str) -> Input:
+            if item.type != "text" or item.values or not (wanted := exported[path]):
+                return item.replace(fields=[revised(field, f"{path}.{field.name}") for field in item.fields])
+            length = item.length or next((one.length for one in wanted if one.length), item.length)
+            return item.replace(length=length, verbatim=path not in own and all(one.verbatim for one in wanted))
+
+        return plan.replace(inputs=[revised(item, item.name) for item in plan.inputs])
 
     def check_bindings(self, analysis: Analysis) -> set[str]:
         """Reports each input that is bound to nothing or to the wrong type, and returns those models' names."""

@@ -104,8 +104,10 @@ def value_reader(value: ValueLayout, decimal: str, plain_limit: Decimal | None =
     clean = cleaner(value)
     refused = {fold(word) for word in value.refuse}
 
+    refused_numbers = {_number(word, ".") for word in refused if value.type == "number"} - {None}
+
     def read(typed: str) -> Value:
-        if refused and fold(typed) in refused:
+        if (refused and fold(typed) in refused) or (refused_numbers and _number(typed, decimal) in refused_numbers):
             return None
         if not (text := clean(typed)):
             raise ValueError('is blank; give it a value, or say refuse: [""] if such a policy has no price')
@@ -122,6 +124,13 @@ def value_reader(value: ValueLayout, decimal: str, plain_limit: Decimal | None =
         return float(number) + 0.0
 
     return read
+
+
+def _number(text: str, decimal: str) -> Decimal | None:
+    try:
+        return read_decimal(text, decimal)
+    except ValueError:
+        return None
 
 
 def damaged_codes(cells: Collection[str]) -> str:

@@ -14,7 +14,9 @@ _RUN = re.compile(r"([A-Z0-9]+)\*?(?: ?[-‐‑‒–—−~] ?|\.\.+| (?i:to|th
 _CODE = re.compile(r"[A-Z0-9]{1,10}(?:-[A-Z0-9]{1,10})?")
 _AND = re.compile(" (?:and|or|&) ")
 _LEADING_AND = re.compile("^(?:and/or|and|or|&) ", re.I)
-_FOOTNOTED = re.compile(r".*(?:[^\W\d]{3}|[0-9]) ?[¹²³⁴⁵⁶⁷⁸⁹†‡]")
+_FOOTNOTED = re.compile(r".*(?:[^\W\d]{3}|[0-9]) ?[¹²³⁴⁵⁶⁷⁸⁹†‡]|.*[^\W\d]{2} ?[*†‡]+")
+_PATTERN = re.compile(r"[0-9]{2,}(?:[xX]{2,}|[*?]+)")
+_SCIENTIFIC = re.compile(r"[0-9][.,][0-9]+E\+[0-9]+")
 _SHAPE = str.maketrans(digits + ascii_uppercase, "9" * 10 + "A" * 26)
 
 
@@ -58,6 +60,10 @@ class Levels:
 
     def doubt(self, level: str) -> str:
         """Why a policy is unlikely ever to have this level."""
+        if _PATTERN.fullmatch(level):
+            return f"is the start of a code, which needs match: prefix and only the digits; {_AS_WRITTEN}"
+        if _SCIENTIFIC.fullmatch(level):
+            return f"is a code in scientific notation, which may have lost digits: retype it as text; {_AS_WRITTEN}"
         if level.isascii() and level.isalnum():
             return ""
         if self._is_run(level):
@@ -89,6 +95,8 @@ class Levels:
 
     def _is_list(self, level: str) -> bool:
         parts = re.split(r" ?[,;|] ?(?:(?:and|or|&) )?| (?:and|or|&) ", level)
+        if re.fullmatch(r"[A-Z]{2,3}(?: ?/ ?[A-Z]{2,3})+", level):  # `NY/NJ` beside `CT`
+            return {part.strip().translate(_SHAPE) for part in level.split("/")} <= self.shapes & {"AA"}
         if len(parts) == 1:
             return bool(re.fullmatch(r"[0-9]{4,}(?: [0-9]{4,})+", level))  # one code on each line of a cell
         if len(set(parts)) < len(parts) or (not re.search("[,;|]", level) and not level[0].isalpha()):

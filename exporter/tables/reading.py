@@ -15,7 +15,7 @@ from exporter.tables.columns import KeyCell, Value, damaged_codes, end_reader, k
 from exporter.tables.layout import CellLayout, KeyLayout, TableLayout, ValueLayout
 from exporter.tables.levels import Levels
 from exporter.tables.sheets import Row, Sheet
-from exporter.tables.workbook_cells import FormattedCell, currencies, hidden_zeros, made_dates, unclear
+from exporter.tables.workbook_cells import FormattedCell, band_by_format, currencies, hidden_zeros, made_dates, unclear
 from rating_engine.errors import Fault, PlanError
 from rating_engine.plan.expressions.syntax import identifier
 from rating_engine.plan.schema import Column, Key, ScalarType, Table
@@ -168,6 +168,8 @@ class _Reader:
             texts = {row.cells[column] for row in rows for column in columns}
             key = key.model_copy(update={"date_order": shown_order(texts)})
         if key.low is None and key.high is None:
+            if key.match != "interpolate" and self.body.sheet.in_workbook:
+                self._check_cells(rows, columns, band_by_format)
             if kind == "text" and key.match == "exact" and key.digits is None:
                 self._check_codes(columns[0], key.replace)
             read = key_reader(key, kind, self.decimal, self.listed[name])
@@ -257,6 +259,8 @@ class _Reader:
             self._check_levels(self.across, [self.body.header], columns)
         elif self.across is not None:
             self._check_currency([self.body.header], columns)
+        if self.across is not None and self.layout.keys[self.across].match != "interpolate":
+            self._check_cells([self.body.header], columns, band_by_format)
         for position, column in enumerate(columns):
             if self.across is not None:
                 read = key_reader(

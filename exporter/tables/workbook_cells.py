@@ -44,6 +44,12 @@ def hidden_zeros(text: str) -> str:
     return f"shows {text.zfill(width)} but holds the number {text}; give the column digits: {width}"
 
 
+def band_by_format(text: str) -> str:
+    if not isinstance(text, FormattedCell) or not text.number_format.band:
+        return ""
+    return f"holds the number {text}, which its format may show as a band such as {text}+; type it as it shows"
+
+
 def made_dates(levels: Iterable[str]) -> set[str]:
     """The levels that look like a spreadsheet's dates: it turns `1-2` into one, and saves that in CSV as `2-Jan`."""
     levels = list(levels)

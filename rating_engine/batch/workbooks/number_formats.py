@@ -7,6 +7,7 @@ from typing import NamedTuple
 from rating_engine.batch.spellings import CURRENCY_SIGNS
 
 _LITERAL = re.compile(r'"[^"]*"|\\.|[_*].|\[[^]]*]')
+_BAND = re.compile(r"[0#l] ?\+|[<>≤≥]|\b(?:over|under|up to|or more|or less)\b", re.I)
 _CODES = {"USD": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
 _CURRENCY = re.compile(rf"\[\$([^]-]+)|([{CURRENCY_SIGNS}]|\b(?:{'|'.join(_CODES)}|CHF|CAD|AUD)\b)")
 
@@ -15,6 +16,7 @@ class NumberFormat(NamedTuple):
     percent: bool = False
     digits: int = 0  # the length to which zeros pad it
     currency: str = ""
+    band: bool = False  # it may show 5 as `5+` or `<5`
 
     @classmethod
     def read(cls, code: str) -> "NumberFormat":
@@ -22,7 +24,9 @@ class NumberFormat(NamedTuple):
         # `[$-409]` names a language, and `_€` is a space as wide as that sign.
         sign = _CURRENCY.search(re.sub(r"\[\$-[^]]*]|[_*].|\\", "", code))
         currency = (sign[1] or sign[2]).strip() if sign else ""
-        return cls("%" in bare, len(bare) if re.fullmatch("00+", bare) else 0, _CODES.get(currency, currency))
+        digits = len(bare) if re.fullmatch("00+", bare) else 0
+        band = bool(_BAND.search(re.sub(r'\[[^]]*]|[_*].|["\\]', "", code)))
+        return cls("%" in bare, digits, _CODES.get(currency, currency), band)
 
 
 def percentage(number: float) -> float:

@@ -103,6 +103,7 @@ def test_a_fixed_exposure_of_no_known_column_is_refused(offset):
         ("covered: boolean", "cost: f * 1000, premium: 'max(cost if covered else 0, 250)'"),
         ("covered: boolean", "flag: 1 if covered else 0, cost: f * flag, total: 300 if cost < 1 else cost * 300"),
         ("limit: number", "premium: f * (limit / 1000)"),
+        ("limit: number", "premium: 'min(f * 1000, limit)'"),
         ("limit: number", "premium: 0 if limit == 0 else f"),
         ("excluded: integer", "premium: f * (1 - excluded)"),
         ("package: text", "premium: f * share"),
@@ -210,3 +211,44 @@ def test_a_path_serves_wherever_a_plan_does(tmp_path):
         assert operation(path, second) == operation(plan, other)
     with pytest.raises(ExportError, match="not a DataFrame"):
         exporter.diff(BOOK, plan)
+
+
+def test_a_rate_is_not_set_against_part_years_until_their_exposure_is_named():
+    rows = BOOK.assign(rate=BOOK.claims / BOOK.years)
+    rate = smf.glm("rate ~ area", rows, family=sm.families.Poisson(), var_weights=rows.years).fit()
+    plan = exporter.export(rate, rows, name="f", quiet=True)
+    with pytest.raises(ExportError, match="it may predict a rate"):
+        ratio(plan, rows)
+    assert ratio(plan, rows, exposure="years") == pytest.approx(1)
+    assert ratio(plan, rows, exposure=1) == pytest.approx(rows.years.mean(), rel=0.01)
+    counts = smf.glm("claims ~ area", rows, family=sm.families.Poisson()).fit()
+    assert ratio(exporter.export(counts, rows, name="f", quiet=True), rows) == pytest.approx(1)
+
+
+def test_years_are_not_taken_for_claim_counts():
+    rows = BOOK[BOOK.claims == 1]
+    fitted = smf.glm("paid ~ area", rows, family=sm.families.Gamma(sm.families.links.Log())).fit()
+    with pytest.raises(ExportError, match="number of claims"):
+        ratio(exporter.export(fitted, rows, name="f", quiet=True), rows, "paid", "years")
+
+
+def test_a_group_in_a_built_plan_keeps_the_total_of_the_covered_policies(tmp_path):
+    plan = build(tmp_path, fit(covered_only=True), "area: text, covered: boolean", "premium: f * covered")
+    assert ratio(exporter.group_levels(plan, "area", [["A", "B"]], OPTIONAL), OPTIONAL) == pytest.approx(1)
+
+
+def test_an_exposure_is_never_counted_twice():
+    claims = BOOK.claims.sum()
+    assert exporter.impact(fit(), fit(), BOOK, exposure="years").overall.old == pytest.approx(claims)
+    assert ratio(exporter.rebalance(fit(), BOOK, 2 * claims, exposure="years"), BOOK) == pytest.approx(0.5)
+    priced = exporter.combine([fit()], name="p", steps={"premium": "f * 1000"})
+    with pytest.raises(ExportError, match="would count it twice"):
+        exporter.impact(priced, priced, BOOK, exposure="years")
+
+
+def test_a_curve_over_a_step_is_listed_over_the_range_that_it_was_fitted_on(tmp_path):
+    steps = "car_age: 'years(made, start)', premium: f * 1000"
+    exporter.manual(build(tmp_path, fit("claims ~ car_age"), "made: date, start: date", steps), tmp_path / "m.xlsx")
+    listed = [row[0] for row in openpyxl.load_workbook(tmp_path / "m.xlsx")["f.car_age"].values]
+    assert set(range(30)) <= set(listed)
+    assert -1 not in listed

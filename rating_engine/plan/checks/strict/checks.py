@@ -5,7 +5,7 @@ from itertools import chain, islice
 from rating_engine.errors import Fault, PlanError
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.checks.strict.estimates import levels_without_claims
-from rating_engine.plan.checks.strict.formulas import loops_that_miss_their_item, misread_numbers
+from rating_engine.plan.checks.strict.formulas import loops_that_miss_their_item, misread_numbers, settled_in_advance
 from rating_engine.plan.checks.strict.lengths import length_findings
 from rating_engine.plan.checks.strict.matches import find_matches
 from rating_engine.plan.checks.strict.readings import readings
@@ -21,6 +21,7 @@ def strict_findings(plan: PlanFields) -> list[Fault]:
     matches = find_matches(analysis, read)
     checks = (
         misread_numbers(plan),
+        settled_in_advance(read),
         loops_that_miss_their_item(analysis, read),
         length_findings(matches),
         unmatched(matches),

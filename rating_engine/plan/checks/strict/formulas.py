@@ -9,21 +9,62 @@ from rating_engine.errors import Fault
 from rating_engine.plan.checks.strict.readings import Reading, expressions
 from rating_engine.plan.expressions.analysis import Analysis
 from rating_engine.plan.expressions.formula import Formula
-from rating_engine.plan.expressions.syntax import percent_slip
+from rating_engine.plan.expressions.syntax import QUOTED, percent_slip
 from rating_engine.plan.schema import PlanFields
 
 _ENDS_IN_DIGITS = re.compile(r"(?<![\w.])[0-9]+$")
 _STARTS_WITH_DIGITS = re.compile(r"[0-9]+")
+_DATE = re.compile(r"(?<![\w.])(?:19|20)[0-9]{2}-(?:1[0-2]|[1-9])-[1-3]?[0-9](?![\w.])")
+# For each connective: the test that it cannot make of two values, what then results, and the one that can.
+_EXCLUSIVE = {"and": ("==", "false", "or"), "or": ("!=", "true", "and")}
 
 
 def misread_numbers(plan: PlanFields) -> Iterator[Fault]:
-    """`x * 10% + fee` is a remainder, and `min(x, 1,500)` is the least of x, 1 and 500."""
+    """`x * 10% + fee` is a remainder, `min(x, 1,500)` is the least of x, 1 and 500, and `2027-10-15` is 2002."""
     texts = {written.path: written.text for written in expressions(plan)}
     for t, table in enumerate(plan.tables):
         texts |= {f"tables[{t}].keys[{k}].of": key.of for k, key in enumerate(table.keys)}
     for path, text in texts.items():
-        if cause := percent_slip(text) or _comma_in_number(text):
+        if cause := percent_slip(text) or _comma_in_number(text) or _bare_date(text) or _joined_texts(text):
             yield Fault(path, cause, "formula_slip")
+
+
+def _bare_date(formula: str) -> str:
+    found = _DATE.search(QUOTED.sub("x", formula))
+    return f'{found[0]} would be read as a subtraction: write a date as date("2027-01-31")' if found else ""
+
+
+def _joined_texts(formula: str) -> str:
+    """Python joins two texts that have no comma between them."""
+    if re.search(r"\x00\s*\x00", QUOTED.sub("\x00", formula)):
+        return "two texts stand side by side, and would be read as one: put a comma between them"
+    return ""
+
+
+def settled_in_advance(readings: Sequence[Reading]) -> Iterator[Fault]:
+    """`x != "A" or x != "B"` is always true, and `clip(x, 500, 100)` is always 100."""
+    for formula, written, *_ in readings:
+        if formula.op in _EXCLUSIVE:
+            test, outcome, other = _EXCLUSIVE[formula.op]
+            tests = [part.args for part in _operands(formula) if part.op == test]
+            seen: dict[str, object] = {}
+            for value, literal in tests:
+                if literal.op == "literal" and seen.setdefault(value.text, literal.value) != literal.value:
+                    cause = f"{formula.text} is always {outcome}; did you mean {other}?"
+                    yield Fault(written.path, cause, "formula_slip")
+        match formula.syntax:
+            case ast.Call(
+                ast.Name("clip"), [_, ast.Constant(int() | float() as low), ast.Constant(int() | float() as high)]
+            ) if low > high:
+                yield Fault(
+                    written.path, f"{formula.text} is always {high}; give the lower limit first", "formula_slip"
+                )
+
+
+def _operands(formula: Formula) -> Iterator[Formula]:
+    """All that a chain of `and`, or of `or`, joins."""
+    for arg in formula.args:
+        yield from _operands(arg) if arg.op == formula.op else [arg]
 
 
 def _comma_in_number(formula: str) -> str:

@@ -64,6 +64,15 @@ def resembles(text: str, level: str) -> bool:
     return abbreviates or difflib.SequenceMatcher(None, short, long).ratio() >= 0.75
 
 
+def could_stand_for(text: str, level: str) -> bool:
+    """Looser still: a code with one letter changed (`NK` for `NJ`), or the level with more beside it (`Frame (1)`)."""
+    text, level = fold(text), fold(level)
+    if len(text) == len(level):
+        changed = [a + b for a, b in zip(text, level, strict=True) if a != b]
+        return text.isalpha() and len(text) > 1 and len(changed) == 1 and changed[0].isalpha()
+    return level in (part.strip() for part in re.split(r"[,;/&|(*†]| and | or ", text))
+
+
 def nearest(text: str, levels: Iterable[str]) -> str:
     """The best suggestion for a text that is known to be wrong, if there is one."""
     known = Spellings(levels)

@@ -1,5 +1,6 @@
 """Comparisons, keys, rows and levels that can never match."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from itertools import chain, islice
@@ -8,7 +9,7 @@ from typing import NamedTuple
 from rating_engine.errors import Fault, FaultCode
 from rating_engine.plan.checks.strict.matches import Comparison, Levels, Listing, Matches
 from rating_engine.plan.checks.strict.readings import Reading
-from rating_engine.plan.checks.strict.spelling import MAX_SEARCHED, Spellings, nearest, resembles
+from rating_engine.plan.checks.strict.spelling import MAX_SEARCHED, Spellings, could_stand_for, nearest, resembles
 from rating_engine.plan.values import fold
 from rating_engine.plan.wording import shown
 
@@ -64,7 +65,25 @@ def _compared(matches: Matches, comparison: Comparison) -> Iterator[Fault]:
 
 def _listed(matches: Matches, listing: Listing) -> list[Fault]:
     found = list(_looked_up(listing))
-    return [*found, *_unreached(matches, listing, explained={finding.related for finding in found})]
+    explained = {finding.related for finding in found}
+    return [*found, *_unreached(matches, listing, explained), *_beyond_limits(matches, listing)]
+
+
+def _beyond_limits(matches: Matches, listing: Listing) -> Iterator[Fault]:
+    """A key in other units than its input, such as 250 for 250,000, sends every policy to `*` or the fallback."""
+    if listing.kind == "text" or not listing.table or not listing.levels or all(use.refuses for use in listing.uses):
+        return
+    for use in listing.uses:
+        if (source := matches.source(use.value)).op != "input":
+            return
+        declared = matches.declared(source.value)
+        low = -math.inf if declared.min is None else declared.min
+        high = math.inf if declared.max is None else declared.max
+        if declared.values or any(low <= float(level) <= high for level in listing.levels):
+            return
+    first = next(iter(listing.levels))
+    cause = f"can never match, nor can any other row, given the min and max of {declared.name}; is its scale missing?"
+    yield Fault(listing.path, f"{listing.place(first)} {cause}", "never_matches", first)
 
 
 def _looked_up(listing: Listing) -> Iterator[Fault]:
@@ -112,6 +131,9 @@ def _unreached(matches: Matches, listing: Listing, explained: set[str]) -> Itera
         meant = next((value for value in find(level) if not has_row(level, value)), "")
         if not meant and is_silent and len(unreached) * len(unlisted) <= MAX_SEARCHED:
             meant = _similar(level, unlisted)
+            # A table that other plans share has more spare rows than that.
+            if not meant and table and listing.kind == "text" and len(unreached) <= len(unlisted):
+                meant = next((value for value in unlisted if could_stand_for(level, value)), "")
         if meant or (is_silent and is_meant_to_match and (table or level == unreached[0])):
             cause = f"{listing.place(level)} can never match"
             hint = f"; did you mean {shown(meant)}?" if meant else f", and nothing matches {_some(unlisted)}"
