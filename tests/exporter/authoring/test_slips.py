@@ -1,6 +1,9 @@
 """Slips in formulas and cells that would each leave a plausible price, beside the ordinary work that resembles them."""
 
+import openpyxl
 import pytest
+from openpyxl.formatting.rule import FormulaRule
+from openpyxl.styles import Font
 
 import rating_engine
 from exporter import builder
@@ -104,6 +107,22 @@ def test_a_formula_that_does_not_say_what_it_seems_to(mistakes, formula, cause):
 )
 def test_formulas_that_do(build, formula, expected):
     assert price(build(with_formula(formula)), x=7, s="NY", d="2027-01-01") == expected
+
+
+def test_a_rate_that_a_conditional_format_may_strike_out(build, mistakes, tmp_path):
+    def save_with_rule(area, font):
+        workbook = openpyxl.Workbook()
+        for row in [["x", "f", "state"], ["A", 1, "current"], ["B", 2, "withdrawn"]]:
+            workbook.active.append(row)
+        workbook.active.conditional_formatting.add(area, FormulaRule(formula=['$C2="withdrawn"'], font=font))
+        workbook.save(tmp_path / "t.xlsx")
+
+    manual = with_table("text", settings="values: [f]").replace("csv", "xlsx")
+    save_with_rule("A2:C3", Font(strike=True))
+    assert "cell B3: '2' may be struck out by a conditional format" in "".join(mistakes(manual))
+    for area, font in [("A2:C3", Font(bold=True)), ("C2:C3", Font(strike=True))]:
+        save_with_rule(area, font)
+        assert price(build(manual), x="B") == 2
 
 
 def test_a_model_keeps_its_rules_for_text(build, tmp_path):
