@@ -8,6 +8,7 @@ import numpy as np
 
 from exporter.analysis.bases import Floats
 from exporter.analysis.cover import cover_reader
+from exporter.analysis.plans import parts_by_name
 from exporter.errors import ExportError
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.expressions.analysis import Analysis
@@ -42,7 +43,7 @@ def predicts_rate(analysis: Analysis, model: Model | Step, exposure: str | None)
 
 def weight_column(plans: Sequence[Plan], output: str, exposure: str | None) -> str | None:
     """The column by which to weight an output's total. A model with that exposure as its offset holds it already."""
-    parts = [(plan, part) for plan in plans for part in (*plan.models, *plan.steps) if part.name == output]
+    parts = [(plan, part) for plan in plans if isinstance(part := parts_by_name(plan).get(output), Model | Step)]
     if exposure is None or all(exposure_column(plan, part) == exposure for plan, part in parts):
         return None
     if any(_reads(check_plan(plan), part, exposure) for plan, part in parts):

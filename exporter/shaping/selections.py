@@ -16,7 +16,7 @@ from exporter.analysis.values import ValueReader
 from exporter.errors import ExportError
 from exporter.shaping.revision import revise, revise_term, with_model, with_term
 from rating_engine.plan.plans import Plan
-from rating_engine.plan.schema import Axis
+from rating_engine.plan.schema import Axis, Model
 
 NEGLIGIBLE = 1e-3  # of a term's lowest supported relativity
 
@@ -61,6 +61,7 @@ def _volume(placed: PlacedTerm, data: Data, exposure: str | int | None) -> Float
     else:
         experience = Experience(placed.analysis, model, exposure)
         column, cover, per_unit = experience.column, experience.cover, experience.per_unit
+        assert isinstance(experience.part, Model)
         others = experience.part.replace(terms=others.terms)
     reader = ValueReader(plan, [others], placed.term.axes, model.each, cover)
     book = whole_book(data, reader.plans, [column])
