@@ -70,8 +70,8 @@ class _Conditions:
     def _uses(self, formula: Formula) -> str:
         if formula.op == "named":
             used = self.used[formula.value]
-            if formula.in_loop and used not in (ALWAYS, NEVER):
-                return f"{formula.text.partition('.')[0]}.{used}"
+            if isinstance(formula.syntax, ast.Attribute) and used not in (ALWAYS, NEVER):
+                return f"{ast.unparse(formula.syntax.value)}.{used}"
             return used
         used_by = [self._uses(arg) for arg in formula.args]
         match formula.op, used_by:

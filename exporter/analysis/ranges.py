@@ -23,9 +23,9 @@ def known_range(placed: PlacedTerm, axis: Axis, *, fitted: bool) -> tuple[float,
     formula = analysis.formula(variable_of(axis).name, placed.model.each)
     if formula.op != "input" and len(formula.inputs) == 1 and not placed.model.each:
         # An expression of one input may be anything, such as a table, so it is tried along that input's range.
-        source, parent = analysis.space.inputs[formula.inputs[0]]
+        source = (at := analysis.space.inputs[formula.inputs[0]]).input
         low, high = (source.fitted_min, source.fitted_max) if fitted else (source.min, source.max)
-        if source.type in NUMERIC and not parent and low is not None and high is not None:
+        if source.type in NUMERIC and not at.parent and low is not None and high is not None:
             points = np.linspace(low, high, 1001)
             column = pa.table({source.label: points.round() if source.type == "integer" else points})
             if len(values := ValueReader(analysis.plan, axes=[axis]).read(column).positions[axis]):

@@ -186,6 +186,9 @@ class Input(_message.Message):
     FITTED_MIN_FIELD_NUMBER: _builtins.int
     FITTED_MAX_FIELD_NUMBER: _builtins.int
     LENGTH_FIELD_NUMBER: _builtins.int
+    ID_OF_FIELD_NUMBER: _builtins.int
+    MIN_ITEMS_FIELD_NUMBER: _builtins.int
+    MAX_ITEMS_FIELD_NUMBER: _builtins.int
     VERBATIM_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Required. The identifier that expressions use."""
@@ -210,6 +213,13 @@ class Input(_message.Message):
     fitted_max: _builtins.float
     length: _builtins.int
     """Version 2. For text, the number of characters that every value has once it is trimmed. Any other is refused."""
+    id_of: _builtins.str
+    """Version 2. The path of a list with an `id`, of whose items this is the id. The list belongs to this input's own
+    record or to one that holds it. An id that matches no item is refused.
+    """
+    min_items: _builtins.int
+    """Version 2. For a list that is sent, the least and the greatest number of items. 0 sets no limit."""
+    max_items: _builtins.int
     verbatim: _builtins.bool
     """Version 2. Text matches a level only as it stands, and not also once it is trimmed and case-folded."""
     @_builtins.property
@@ -218,7 +228,9 @@ class Input(_message.Message):
 
     @_builtins.property
     def fields(self) -> _containers.RepeatedCompositeFieldContainer[Global___Input]:
-        """For a list, the fields of each record. There is at least one, and none is a list."""
+        """For a list, the fields of each record. There is at least one.
+        Version 2: a field may be a list, to three lists deep. An input's path is then such as `sites.buildings.value`.
+        """
 
     def __init__(
         self,
@@ -237,11 +249,14 @@ class Input(_message.Message):
         fitted_min: _builtins.float | None = ...,
         fitted_max: _builtins.float | None = ...,
         length: _builtins.int = ...,
+        id_of: _builtins.str = ...,
+        min_items: _builtins.int = ...,
+        max_items: _builtins.int = ...,
         verbatim: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_default", b"_default", "_fitted_max", b"_fitted_max", "_fitted_min", b"_fitted_min", "_max", b"_max", "_min", b"_min", "default", b"default", "fitted_max", b"fitted_max", "fitted_min", b"fitted_min", "max", b"max", "min", b"min"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_default", b"_default", "_fitted_max", b"_fitted_max", "_fitted_min", b"_fitted_min", "_max", b"_max", "_min", b"_min", "column", b"column", "default", b"default", "description", b"description", "fields", b"fields", "fitted_max", b"fitted_max", "fitted_min", b"fitted_min", "id", b"id", "length", b"length", "max", b"max", "min", b"min", "name", b"name", "optional", b"optional", "type", b"type", "values", b"values", "verbatim", b"verbatim"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_default", b"_default", "_fitted_max", b"_fitted_max", "_fitted_min", b"_fitted_min", "_max", b"_max", "_min", b"_min", "column", b"column", "default", b"default", "description", b"description", "fields", b"fields", "fitted_max", b"fitted_max", "fitted_min", b"fitted_min", "id", b"id", "id_of", b"id_of", "length", b"length", "max", b"max", "max_items", b"max_items", "min", b"min", "min_items", b"min_items", "name", b"name", "optional", b"optional", "type", b"type", "values", b"values", "verbatim", b"verbatim"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__default: _TypeAlias = _typing.Literal["default"]  # noqa: Y015
     _WhichOneofArgType__default: _TypeAlias = _typing.Literal["_default", b"_default"]  # noqa: Y015
@@ -291,7 +306,7 @@ class Model(_message.Message):
     offset: _builtins.str
     """An expression on the link scale, such as `log(exposure)`."""
     each: _builtins.str
-    """The name of a list input, if the model is worked out once for each of its items."""
+    """The path of a list input, if the model is worked out once for each of its items."""
     @_builtins.property
     def terms(self) -> _containers.RepeatedCompositeFieldContainer[Global___Term]: ...
     @_builtins.property
@@ -830,6 +845,7 @@ class Key(_message.Message):
     CELLS_FIELD_NUMBER: _builtins.int
     BELOW_FIELD_NUMBER: _builtins.int
     ABOVE_FIELD_NUMBER: _builtins.int
+    LAYERED_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Required. An identifier, unique among the table's keys."""
     type: _builtins.str
@@ -850,6 +866,11 @@ class Key(_message.Message):
       `linear`: continues the line through the last two points.
     """
     above: _builtins.str
+    layered: _builtins.bool
+    """Version 2. For one `range` key of numbers, in a table with no interpolated key: each row holds the rate for a layer,
+    such as `[0,10000]`, `(10000,200000]` or `(200000,inf)`. A lookup gives the sum, over the layers up to the value, of
+    the rate times the part of the value in that layer.
+    """
     @_builtins.property
     def cells(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """`*` matches any value that is not missing. An interpolated key takes no `*`."""
@@ -864,10 +885,11 @@ class Key(_message.Message):
         cells: _abc.Iterable[_builtins.str] | None = ...,
         below: _builtins.str = ...,
         above: _builtins.str = ...,
+        layered: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["above", b"above", "below", b"below", "cells", b"cells", "match", b"match", "name", b"name", "of", b"of", "type", b"type"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["above", b"above", "below", b"below", "cells", b"cells", "layered", b"layered", "match", b"match", "name", b"name", "of", b"of", "type", b"type"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -884,10 +906,13 @@ class Column(_message.Message):
     TEXTS_FIELD_NUMBER: _builtins.int
     BLANKS_FIELD_NUMBER: _builtins.int
     FALLBACK_FIELD_NUMBER: _builtins.int
+    SHARES_FIELD_NUMBER: _builtins.int
+    SHARE_OF_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Required. An identifier, unique among the table's columns."""
     fallback: _builtins.str
     """The canonical string of the value given when no row matches. Without it, such a policy is refused."""
+    share_of: _builtins.str
     @_builtins.property
     def numbers(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]: ...
     @_builtins.property
@@ -895,6 +920,12 @@ class Column(_message.Message):
     @_builtins.property
     def blanks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
         """The rows, counted from 0, whose cell is only a placeholder. A policy that lands on one is refused."""
+
+    @_builtins.property
+    def shares(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Version 2. The rows, counted from 0, whose number is a share of `share_of`, as 0.02 is for a deductible of 2%.
+        That is an expression, read where the table is used. The table has no interpolated or layered key.
+        """
 
     def __init__(
         self,
@@ -904,10 +935,12 @@ class Column(_message.Message):
         texts: _abc.Iterable[_builtins.str] | None = ...,
         blanks: _abc.Iterable[_builtins.int] | None = ...,
         fallback: _builtins.str | None = ...,
+        shares: _abc.Iterable[_builtins.int] | None = ...,
+        share_of: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_fallback", b"_fallback", "fallback", b"fallback"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_fallback", b"_fallback", "blanks", b"blanks", "fallback", b"fallback", "name", b"name", "numbers", b"numbers", "texts", b"texts"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_fallback", b"_fallback", "blanks", b"blanks", "fallback", b"fallback", "name", b"name", "numbers", b"numbers", "share_of", b"share_of", "shares", b"shares", "texts", b"texts"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__fallback: _TypeAlias = _typing.Literal["fallback"]  # noqa: Y015
     _WhichOneofArgType__fallback: _TypeAlias = _typing.Literal["_fallback", b"_fallback"]  # noqa: Y015
@@ -930,7 +963,7 @@ class Step(_message.Message):
     formula: _builtins.str
     """Required."""
     each: _builtins.str
-    """The name of a list input, if the step is worked out once for each of its items."""
+    """The path of a list input, if the step is worked out once for each of its items."""
     description: _builtins.str
     def __init__(
         self,
@@ -959,6 +992,7 @@ class Rule(_message.Message):
     ACTION_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
     EACH_FIELD_NUMBER: _builtins.int
+    VALUES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Required."""
     when: _builtins.str
@@ -968,7 +1002,13 @@ class Rule(_message.Message):
     message: _builtins.str
     """Required. The reason given with the result."""
     each: _builtins.str
-    """The name of a list input, if the rule is tested on each of its items."""
+    """The path of a list input, if the rule is tested on each of its items."""
+    @_builtins.property
+    def values(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Version 2. Expressions that stand in the message between braces, as `{age}`, to be replaced by their values.
+        A rule for each item then gives a reason for each different message.
+        """
+
     def __init__(
         self,
         *,
@@ -977,10 +1017,11 @@ class Rule(_message.Message):
         action: _builtins.str = ...,
         message: _builtins.str = ...,
         each: _builtins.str = ...,
+        values: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "each", b"each", "message", b"message", "name", b"name", "when", b"when"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "each", b"each", "message", b"message", "name", b"name", "values", b"values", "when", b"when"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

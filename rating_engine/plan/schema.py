@@ -69,6 +69,9 @@ class Input(Part):
     fitted_max: Number | None = None
     length: Annotated[Count, SINCE_2] = 0
     verbatim: Annotated[StrictBool, SINCE_2] = False
+    id_of: Annotated[StrictStr, SINCE_2] = ""
+    min_items: Annotated[Count, SINCE_2] = 0
+    max_items: Annotated[Count, SINCE_2] = 0
 
     @property
     def label(self) -> str:
@@ -224,6 +227,7 @@ class Key(Part):
     cells: Texts
     below: TableTail = "error"
     above: TableTail = "error"
+    layered: Annotated[StrictBool, SINCE_2] = False
 
 
 class Column(Part):
@@ -232,6 +236,8 @@ class Column(Part):
     texts: Texts = ()
     blanks: Counts = ()
     fallback: StrictStr | None = None
+    shares: Annotated[Counts, SINCE_2] = ()
+    share_of: Annotated[StrictStr, SINCE_2] = ""
 
     @property
     def size(self) -> int:
@@ -268,6 +274,7 @@ class Rule(Part):
     action: Literal["decline", "refer"]
     message: StrictStr
     each: StrictStr = ""
+    values: Annotated[Texts, SINCE_2] = ()
 
 
 class Case(Part):

@@ -3,9 +3,10 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from rating_engine.errors import AddedRefusal, Refusal
+from rating_engine.plan.expressions.formula import InputAt, inputs_at
 from rating_engine.plan.schema import Input
 from rating_engine.plan.values import is_missing, is_records
 
@@ -39,8 +40,9 @@ def twin_refusals(names: Sequence[Any] | Mapping[str, Any], labels: Iterable[str
 class Depth:
     """The names that could be sent on the wrong side of one list. A required input is simply missed, so is not here."""
 
-    def __init__(self, items: Input, inputs: Sequence[Input]) -> None:
-        self.items = items
+    def __init__(self, items: Input, inputs: Sequence[Input], holder: str = "") -> None:
+        """`inputs` are those of the record that holds the list: the policy, or an item of the list `holder`."""
+        self.items, self._holder = items, f"each of {holder}" if holder else "the policy"
         fields, labels = {one.label for one in items.fields}, {one.label for one in inputs}
         outer = [one for one in inputs if one.label not in fields and (one.type == "list" or not one.required)]
         inner = [one for one in items.fields if one.label not in labels]
@@ -62,7 +64,9 @@ class Depth:
             if isinstance(item, dict) and not self._outer.isdisjoint(item):
                 for name, declared in self.of_policy.items():
                     if _is_lost(item.get(name), policy.get(name), declared):
-                        advice = f"is an input of the policy, and is not read inside {label}; send it on the policy"
+                        advice = (
+                            f"is an input of {self._holder}, and is not read inside {label}; send it on {self._holder}"
+                        )
                         yield AddedRefusal("unknown_field", f"{label}[{index}].{name}", advice)
                         return
         for name in self.optional:
@@ -76,17 +80,45 @@ class Depth:
             yield self._belongs_in_items(self.whole_item[0])
 
     def _belongs_in_items(self, name: str) -> Refusal:
-        advice = f"is a field of {self.items.label}, and is not read on the policy; send it in each item"
+        advice = f"is a field of {self.items.label}, and is not read on {self._holder}; send it in each item"
         return AddedRefusal("unknown_field", name, advice)
 
 
-def depths(inputs: Sequence[Input]) -> list[Depth]:
-    return [Depth(declared, inputs) for declared in inputs if declared.type == "list"]
+def depths(inputs: Sequence[Input], holder: str = "") -> list[Depth]:
+    return [Depth(declared, inputs, holder) for declared in inputs if declared.type == "list"]
+
+
+class Stray(NamedTuple):
+    """An optional input whose name could be sent in the items of `holder`, which is no neighbour of its own list."""
+
+    holder: str
+    at: InputAt
+
+    def refusal(self, place: str) -> Refusal:
+        home = f"a field of {self.at.parent.label}" if self.at.parent else "an input of the policy"
+        advice = f"is {home}, and is not read here; send it there"
+        return AddedRefusal("unknown_field", place + self.at.input.label, advice)
+
+
+def distant_strays(inputs: Sequence[Input]) -> list[Stray]:
+    """Such a value is lost if any record that should have it does not. `Depth` sees to a list and its own holder."""
+    every = list(inputs_at(inputs))
+    above = {at.path: at.holder for at in every if at.input.type == "list"}
+    found = []
+    for holder in ("", *above):
+        near = {
+            at.input.label
+            for at in every
+            if holder in (at.holder, above.get(at.holder)) or above.get(holder) == at.holder
+        }
+        found += [Stray(holder, at) for at in every if not at.input.required and at.input.label not in near]
+    return found
 
 
 def item_labels(inputs: Sequence[Input]) -> list[str]:
     """The undeclared columns of a book whose values must be looked at, since they have the names of lists' fields."""
-    return list(dict.fromkeys(name for depth in depths(inputs) for name in depth.of_items))
+    distant = (stray.at.input.label for stray in distant_strays(inputs) if not stray.holder)
+    return list(dict.fromkeys((*(name for depth in depths(inputs) for name in depth.of_items), *distant)))
 
 
 def _is_lost(nested: Any, proper: Any, declared: Input) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from html import escape
 from typing import NamedTuple
 
+from rating_engine.plan.expressions.formula import inputs_at
 from rating_engine.plan.schema import (
     Axis,
     Basis,
@@ -71,7 +72,7 @@ def _heading(plan: PlanFields) -> str:
 
 
 def _sections(plan: PlanFields) -> Iterator[Section]:
-    inputs = [_input_row(field, declared) for declared in plan.inputs for field in (declared, *declared.fields)]
+    inputs = [_input_row(at.label, at.input) for at in inputs_at(plan.inputs)]
     steps = [(step.name, step.each, step.formula) for step in plan.steps]
     rules = [(rule.name, rule.each, rule.action, rule.when) for rule in plan.rules]
     for section in (
@@ -99,9 +100,11 @@ def _clean(text: str, limit: int = _MAX_CELL) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
 
 
-def _input_row(field: Input, holder: Input) -> tuple[str, ...]:
-    name = field.label if field is holder else f"{holder.label}.{field.label}"
+def _input_row(name: str, field: Input) -> tuple[str, ...]:
     accepts = ", ".join(field.values) if len(field.values) <= 6 else counted(len(field.values), "value")
+    if items := _range(field.min_items or None, field.max_items or None):
+        accepts = f"{items} items"
+    accepts = f"an id of {field.id_of}" if field.id_of else accepts
     missing = f"default {field.default}" if field.default is not None else "allowed" if field.optional else "refused"
     bounds, fitted = _range(field.min, field.max, field.type), _range(field.fitted_min, field.fitted_max, field.type)
     length = counted(field.length, "character") if field.length else ""
@@ -122,7 +125,10 @@ def _number(value: float, kind: str = "number") -> str:
 
 
 def _table_row(table: Table) -> tuple[str, ...]:
-    keys = ", ".join(key.name if key.match == "exact" else f"{key.name} ({key.match})" for key in table.keys)
+    keys = ", ".join(
+        key.name if key.match == "exact" else f"{key.name} ({'layers' if key.layered else key.match})"
+        for key in table.keys
+    )
     columns = (c.name if c.fallback is None else f"{c.name} (fallback {c.fallback})" for c in table.columns)
     return table.name, f"{table.size if table.columns else 0:,}", keys, ", ".join(columns)
 

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from fractions import Fraction
+from functools import partial
+from itertools import groupby
 
 import numpy as np
 
@@ -20,12 +22,22 @@ def finish_exactly(registers: Registers, paused: int, resume: Callable[[int], in
     exact: dict[Cell, Fraction] = {}
     while paused > 0:
         node = registers.program.nodes[paused]
-        assert isinstance(node.operation, Snap)
-        for row in range(registers.rows(node.scope)):
-            if math.isnan(registers.read(node, row)) and not math.isnan(registers.read(node.args[0], row)):
-                with suppress(OverflowError):  # a row whose fractions grow past all reason stays refused
-                    value = _exact_value(registers, (node, row), exact)
-                    registers.grid[paused, row] = _same_side(value, node.operation.boundaries)
+        unsure = [
+            row
+            for row in range(registers.rows(node.scope))
+            if math.isnan(registers.read(node, row)) and not math.isnan(registers.read(node.args[0], row))
+        ]
+        values = {}
+        for row in unsure:
+            with suppress(OverflowError):  # a row whose fractions grow past all reason stays refused
+                values[row] = _exact_value(registers, (node.args[0], row), exact)
+        if isinstance(node.operation, Snap):
+            for row, value in values.items():
+                registers.grid[paused, row] = _same_side(value, node.operation.boundaries)
+        elif len(values) == len(unsure):  # a rank, which is unsure of whole groups
+            for _, group in groupby(unsure, partial(registers.read, node.args[1])):
+                in_order = sorted(group, key=values.__getitem__, reverse=True)
+                registers.grid[paused, in_order] = range(1, len(in_order) + 1)
         paused = resume(paused + 1)
     return paused
 
@@ -35,6 +47,9 @@ def _exact_value(registers: Registers, wanted: Cell, exact: dict[Cell, Fraction]
     while pending:
         node, row = pending[-1]
         roles = list(zip(node.args, node.operation.roles, strict=False)) if node.exact else []
+        if (node, row) in exact:
+            pending.pop()
+            continue
         cells = [[(arg, own) for own in _rows(registers, node, role, row)] for arg, role in roles]
         if unknown := [cell for own in cells for cell in own if cell not in exact]:
             pending += unknown

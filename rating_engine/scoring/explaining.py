@@ -3,16 +3,13 @@
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from rating_engine.errors import PolicyError
-from rating_engine.plan.expressions.formula import Formula
-from rating_engine.plan.values import is_missing
-from rating_engine.scoring.compiler.context import Read
+from rating_engine.scoring.compiler.context import Read, Shown
 from rating_engine.scoring.compiler.graph import Node, Scope
 from rating_engine.scoring.layout import Layout, Registers
-from rating_engine.scoring.quoting import Policy, Quoter, sent_value
-from rating_engine.scoring.refusals import sent_text, spell_value
+from rating_engine.scoring.quoting import Policy, Quoter
+from rating_engine.scoring.records import SentPolicy
 from rating_engine.worksheet import Worksheet
 
 
@@ -20,8 +17,8 @@ class Explainer:
     """Runs the same operations as a quote, and a few more whose results only a worksheet shows."""
 
     def __init__(self, layout: Layout) -> None:
-        self._layout, self._plan, self._inputs = layout, layout.plan, layout.plan.analysis.space.inputs
-        self._quoter = Quoter(layout, [*layout.shown.values(), *layout.positions.values()])
+        self._layout, self._plan, self._space = layout, layout.plan, layout.plan.analysis.space
+        self._quoter = Quoter(layout, [*layout.shown.values(), *layout.items.values()])
 
     def warm(self) -> None:
         with suppress(PolicyError):
@@ -29,9 +26,9 @@ class Explainer:
 
     def explain(self, given: Policy) -> Worksheet:
         quoter, layout = self._quoter, self._layout
-        policy, registers, ended, refusals = quoter.begin(given)
-        quote = quoter.conclude(policy, registers, ended, refusals, trace=True)
-        ids = {name: quoter.ids(policy, registers, name) for name in self._plan.analysis.space.lists}
+        sent, registers, ended = quoter.begin(given)
+        quote = quoter.conclude(sent, registers, ended, trace=True)
+        labels = self._labels(sent)
         lines = []
         for working in self._plan.workings:
             anchor = layout.shown[working.anchor]
@@ -40,10 +37,10 @@ class Explainer:
                 if registers.needed[first + row]:
                     rows = self._rows_above(registers, scope, row)
                     read = partial(self._read, registers, rows)
-                    items = [(one[-1], int(registers.read(layout.positions[one], rows[one]))) for one in rows if one]
-                    line = working.write(read, partial(self._show, policy, read, items))
-                    label = " ".join(f"{self._inputs[name].label}[{ids[name][index]}]" for name, index in items)
-                    lines.append(replace(line, item=label) if label else line)
+                    line = working.write(read, partial(self._show, sent, read))
+                    if scope:
+                        line = replace(line, item=self._item(registers, labels, rows))
+                    lines.append(line)
         return Worksheet(quote, tuple(lines))
 
     def _rows_above(self, registers: Registers, scope: Scope, row: int) -> dict[Scope, int]:
@@ -57,16 +54,28 @@ class Explainer:
         shown = self._layout.shown[node]
         return registers.read(shown, rows.get(shown.scope, 0))
 
-    def _show(
-        self, policy: dict[str, Any], read: Read, items: list[tuple[str, int]], formula: Formula, node: Node
-    ) -> str:
-        number, texts = read(node), self._plan.texts(formula) if formula.type == "text" else ()
-        if formula.op == "input" and formula.type == "text" and number == len(texts):
-            item = items[-1 if formula.in_loop else 0][1] if items else None
-            sent = sent_value(policy, self._inputs[formula.value], item)
-            return "missing" if is_missing(sent) else sent_text(sent)
-        if formula.rounded and formula.places is not None and number == number:
-            return f"{number:.{formula.places}f}"
-        if self._layout.shown[node].exact and formula.type == "number" and number == number:
-            number = float(f"{number:.14g}")  # the digits beyond are the double's, not the amount's
-        return spell_value(number, formula.type, texts)
+    def _labels(self, sent: SentPolicy) -> dict[str, list[str]]:
+        """Each item's name, such as `sites[S1].buildings[B2]`."""
+        labels: dict[str, list[str]] = {}
+        for items in self._space.lists:
+            at = self._space.inputs[items]
+            holders = [f"{label}." for label in labels.get(at.holder, ())] if at.parent else [""]
+            names = enumerate(sent.ids(items))
+            labels[items] = [f"{holders[sent.holder_of(items, row)]}{at.input.label}[{name}]" for row, name in names]
+        return labels
+
+    def _item(self, registers: Registers, labels: dict[str, list[str]], rows: dict[Scope, int]) -> str:
+        """The step's own item, and then each loop's."""
+        loops = self._plan.loops
+        own = max((scope for scope in rows if scope not in loops), key=len)
+        return " ".join(
+            labels[loops[scope].items if scope in loops else scope[-1]][
+                int(registers.read(self._layout.items[scope], row))
+            ]
+            for scope, row in rows.items()
+            if scope and len(scope) >= len(own)
+        )
+
+    def _show(self, sent: SentPolicy, read: Read, shown: Shown) -> str:
+        is_computed = self._layout.shown[shown.node].exact
+        return sent.show(shown, read(shown.node), read(shown.item) if shown.item else 0, is_computed)

@@ -1,13 +1,14 @@
 """Lays a compiled plan out as the flat program that the kernel runs. No other module knows both."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from rating_engine.errors import too_large
+from rating_engine.plan.limits import MAX_PAIRS
 from rating_engine.results import Note, Reason
 from rating_engine.scoring.compiler import operations as op
 from rating_engine.scoring.compiler.graph import Node, Scope
@@ -37,21 +38,33 @@ class Layout:
         self.plan, graph = plan, plan.graph
         self.scopes: dict[Scope, int] = {scope: number for number, scope in enumerate([(), *graph.owners])}
         self.policies = {scope: graph.rows_in((), scope) for scope in graph.owners}
-        self.positions = {scope: graph.position(scope) for scope in graph.owners}
+        # Each row's item, counted among its policy's.
+        self.items = {scope: plan.node_of(loop.item) for scope, loop in plan.loops.items()}
+        self.items |= {scope: graph.ordinal(scope) for scope in graph.owners if scope not in plan.loops}
         self.shown = {node: plan.node_of(node) for one in plan.workings for node in (one.anchor, *one.reads)}
+        self.in_messages = {node: plan.node_of(node) for one in plan.messages.values() for node in one.nodes}
         loads = sorted(
             ((node, node.operation) for node in graph.nodes if isinstance(node.operation, op.Load)),
             key=lambda pair: self.scopes[pair[0].scope],
         )
-        self.slots = {
-            node: Slot(load.at, load.view, load.texts, load.most_items, plan.analysis) for node, load in loads
-        }
+        self.slots = {node: Slot(load.at, load.view, load.texts, plan.analysis) for node, load in loads}
         self._slot_of = {load.identity(): self.slots[node] for node, load in loads}
         self.always = graph.needs(plan.verdict)
         remarks = [(node, node.operation) for node in graph.nodes if isinstance(node.operation, op.Remark)]
         self.remarks = {remark: bit for bit, remark in enumerate(dict.fromkeys(one.remark for _, one in remarks))}
         self.remarking = [node for node, _ in remarks if node.args[1] in self.always]
         self._encoded: dict[Node, Instruction] = {}
+
+    def most_rows(self, items: Mapping[str, Any], least: Callable[..., Any] = min) -> dict[Scope, Any]:
+        """The most rows that a policy can have in each scope, from its items in each list; or arrays of those."""
+        rows: dict[Scope, Any] = {(): 1}
+        for scope in self.plan.graph.owners:
+            if (loop := self.plan.loops.get(scope)) is None:
+                rows[scope] = items[scope[-1]]
+            else:
+                outer, inner = rows[scope[:-1]], items[loop.items]
+                rows[scope] = outer + inner if loop.matched else least(outer * inner, MAX_PAIRS)
+        return rows
 
     def fixed_value(self, node: Node) -> float:
         if isinstance(node.operation, op.Default):
@@ -115,7 +128,7 @@ class Program:
 
     def __init__(self, layout: Layout, wanted: Iterable[Node]) -> None:
         self.layout, plan = layout, layout.plan
-        kept = {plan.verdict, *wanted, *layout.remarking, *layout.policies.values()}
+        kept = {plan.verdict, *wanted, *layout.remarking, *layout.in_messages.values(), *layout.policies.values()}
         for node in reversed(plan.graph.nodes):
             if node in kept:
                 kept.update(layout.instruction(node).args, filter(None, (node.shown, node.item)))

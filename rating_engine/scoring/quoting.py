@@ -1,16 +1,19 @@
 """Prices one policy: a block of one row, run with the GIL held and on registers of the thread's own."""
 
+import math
 import threading
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import date
 from decimal import Context, Decimal
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from rating_engine.errors import PolicyError, Refusal
-from rating_engine.plan.values import EPOCH, READERS, spell
+from rating_engine.plan.expressions.formula import lists_to
+from rating_engine.plan.values import EPOCH
 from rating_engine.results import DeclinedQuote, Note, Quote, Reason
 from rating_engine.scoring.compiler.graph import Node
 from rating_engine.scoring.compiler.plans import Result
@@ -21,7 +24,7 @@ from rating_engine.scoring.kernel.interpreter import PLAIN, UNLOADED, run_row, r
 from rating_engine.scoring.kernel.jit import compiled
 from rating_engine.scoring.kernel.trace import trace_quote
 from rating_engine.scoring.layout import MAX_REFUSALS, Layout, Program, Registers
-from rating_engine.scoring.records import RecordReader
+from rating_engine.scoring.records import PolicyReader, SentPolicy
 from rating_engine.scoring.refusals import UNEXPLAINED
 
 _KEPT_ROWS = 64  # registers for a longer policy are made for that call alone
@@ -34,23 +37,15 @@ Policy = Mapping[str, Any]
 
 class Quoter:
     def __init__(self, layout: Layout, also: Iterable[Node] = ()) -> None:
-        self._plan, self._local = layout.plan, threading.local()
-        self._readers = {
-            "".join(scope): RecordReader({node: slot for node, slot in layout.slots.items() if node.scope == scope})
-            for scope in layout.scopes
-            if len(scope) < 2
-        }
-        self._policy = self._readers.pop("")
-        self._lists = {
-            slot.at.path: (index, slot) for index, slot in enumerate(self._policy.slots) if slot.view == "count"
-        }
-        self._pairs = [scope for scope in layout.scopes if len(scope) == 2]
+        self._layout, self._plan, self._local = layout, layout.plan, threading.local()
+        self._space, self._reader = layout.plan.analysis.space, PolicyReader(layout)
         self.program = Program(layout, [*(one.node for one in self._plan.outputs), *also])
         self._outputs = [(one.output, self.program.register[one.node], _converter(one)) for one in self._plan.outputs]
+        self._keyed = {items for one in self._plan.outputs for items in lists_to(one.output.each)}
         self._remarks = lru_cache(maxsize=1024)(self._read_marks)
         # The compiled function itself, without the dispatcher that would work out its argument types on each call.
-        self._run = compiled(run_rows if self._lists else run_row, self.program.words, np.empty(1), 0, 0)
-        self.quote = self._flat_quote() if fields.READS_OBJECTS and not self._lists else self._general_quote
+        self._run = compiled(run_rows if self._space.lists else run_row, self.program.words, np.empty(1), 0, 0)
+        self.quote = self._flat_quote() if fields.READS_OBJECTS and not self._space.lists else self._general_quote
 
     def _registers(self, rows: int) -> Registers:
         registers: Registers | None = getattr(self._local, "registers", None)
@@ -62,8 +57,8 @@ class Quoter:
 
     def _flat_quote(self) -> Callable[[Policy], Quote]:
         """`_general_quote` cut to the bone for a plain dict of plain values, with all that it reads held locally."""
-        local, program, run = self._local, self.program, self._run
-        words, first = self._policy.addressed(program), program.first
+        local, program, run, space = self._local, self.program, self._run, self._space
+        words, first = self._reader.readers[""].addressed(program), program.first
         outputs = [(output.name, program.base + register, convert) for output, register, convert in self._outputs]
 
         def quote(policy: Any) -> Quote:
@@ -75,7 +70,9 @@ class Quoter:
                 return self._general_quote(policy)
             ended = run(words, registers.values, first, id(policy))
             if ended:
-                return self._general_quote(policy) if ended == UNLOADED else self.conclude(policy, registers, ended, [])
+                if ended == UNLOADED:
+                    return self._general_quote(policy)
+                return self.conclude(SentPolicy(policy, space), registers, ended)
             result = Quote()
             for name, cell, convert in outputs:
                 result[name] = convert(registers.cells[cell])
@@ -86,41 +83,34 @@ class Quoter:
     def _general_quote(self, policy: Policy) -> Quote:
         return self.conclude(*self.begin(policy))
 
-    def begin(self, given: Policy) -> tuple[dict[str, Any], Registers, int, list[Refusal]]:
+    def begin(self, given: Policy) -> tuple[SentPolicy, Registers, int]:
         """Loads a policy and starts the program."""
         if not isinstance(given, dict | Mapping):
             raise PolicyError([Refusal("wrong_type", "policy", f"is a {type(given).__name__}, not a dict of fields")])
-        policy, refusals = dict(given), list[Refusal]()
-        values = self._policy.read(policy, refusals)
-        counts = {name: int(values[index]) for name, (index, _) in self._lists.items()}
-        registers = self._registers(
-            max((1, *counts.values(), *(counts[each] * counts[items] for each, items in self._pairs)))
-        )
-        registers.grid[1 : 1 + len(values), 0] = values
-        for name, count in counts.items():
-            if count:
-                reader, label = self._readers[name], self._lists[name][1].at.label
-                items = [reader.read(item, refusals, f"{label}[{index}].") for index, item in enumerate(policy[label])]
-                first = self.program.register[reader.nodes[0]] if reader.nodes else 0
-                registers.grid[first : first + len(reader.nodes), :count].T[:] = items
-        return policy, registers, self._run(self.program.words, registers.values, self.program.first, 0), refusals
+        sent, numbers = self._reader.read(dict(given))
+        registers = self._registers(max(self._layout.most_rows({k: len(v) for k, v in numbers.items()}).values()))
+        for path, rows in numbers.items():
+            if rows and (nodes := self._reader.readers[path].nodes):
+                first = self.program.register[nodes[0]]
+                registers.grid[first : first + len(nodes), : len(rows)].T[:] = rows
+        return sent, registers, self._run(self.program.words, registers.values, self.program.first, 0)
 
-    def conclude(
-        self, policy: dict[str, Any], registers: Registers, ended: int, refusals: list[Refusal], trace: bool = False
-    ) -> Quote:
-        program, result = self.program, Quote()
+    def conclude(self, sent: SentPolicy, registers: Registers, ended: int, trace: bool = False) -> Quote:
+        words, values, result = self.program.words, registers.values, Quote()
         if ended > 0:
-            ended = finish_exactly(registers, ended, lambda start: self._run(program.words, registers.values, start, 0))
-        if ended != PLAIN or trace or refusals:
-            found = trace_quote(
-                program.words, registers.values, registers.needed, registers.marks, _NOTED, registers.refusals
-            )
+            ended = finish_exactly(registers, ended, lambda start: self._run(words, values, start, 0))
+        if ended != PLAIN or trace or sent.refusals:
+            found = trace_quote(words, values, registers.needed, registers.marks, _NOTED, registers.refusals)
             status = registers.read(self._plan.verdict, 0)
-            if status != status or refusals:
+            if status != status or sent.refusals:
                 events = registers.refusals[:found].reshape(-1, 2).tolist()
-                refusals += [self._refusal(policy, registers, *event) for event in events]
+                refusals = [*sent.refusals, *(self._refusal(sent, registers, *event) for event in events)]
                 raise PolicyError(list(dict.fromkeys(refusals))[:MAX_REFUSALS] or [UNEXPLAINED])
             notes, reasons = self._remarks(registers.marks.tobytes())
+            if reasons and self._plan.messages:
+                reasons = tuple(
+                    dict.fromkeys(own for one in reasons for own in self._with_values(one, sent, registers))
+                )
             if status == at.DECLINED:
                 result = DeclinedQuote()
                 result.reasons = reasons
@@ -128,42 +118,42 @@ class Quoter:
             result.notes = notes
             if reasons:
                 result.status, result.reasons = "referred", reasons
-        ids = {
-            name: self.ids(policy, registers, name) for name in {output.each for output, _, _ in self._outputs} if name
-        }
+        ids = {items: sent.ids(items) for items in self._keyed}
         for output, register, convert in self._outputs:
-            cell = program.base + register * registers.stride
-            if keys := ids.get(output.each):
-                result[output.name] = dict(
-                    zip(keys, map(convert, registers.cells[cell : cell + len(keys)]), strict=True)
-                )
-            else:
-                result[output.name] = {} if output.each else convert(registers.cells[cell])
+            cell = self.program.base + register * registers.stride
+            if not output.each:
+                result[output.name] = convert(registers.cells[cell])
+                continue
+            held: list[Any] = list(map(convert, registers.cells[cell : cell + len(ids[output.each])]))
+            for items in reversed(lists_to(output.each)):
+                keys, runs = ids[items], pairwise(sent.starts[items])
+                held = [dict(zip(keys[start:stop], held[start:stop], strict=True)) for start, stop in runs]
+            result[output.name] = held[0]
         return result
 
     def _read_marks(self, marks: bytes) -> tuple[tuple[Note, ...], tuple[Reason, ...]]:
         return self.program.remarks_in(np.frombuffer(marks, np.int64).tolist())
 
-    def ids(self, policy: dict[str, Any], registers: Registers, items: str) -> list[str]:
-        index, slot = self._lists[items]
-        count, key = int(registers.grid[1 + index, 0]), self._plan.id_of(items)
-        if key is None or not count:
-            return [str(number + 1) for number in range(count)]
-        return [spell(READERS[key.input.type](item[key.input.label])) for item in policy[slot.at.label]]
+    def _with_values(self, reason: Reason, sent: SentPolicy, registers: Registers) -> Iterator[Reason]:
+        if (message := self._plan.messages.get(reason.rule)) is None:
+            yield reason
+            return
 
-    def _refusal(self, policy: dict[str, Any], registers: Registers, instruction: int, row: int) -> Refusal:
+        def read(node: Node | None) -> float:
+            return registers.read(self._layout.in_messages[node], row) if node else 0
+
+        for row in range(registers.rows(message.applies.scope)):  # noqa: B007 (`read` uses it)
+            if read(message.applies) == 1:
+                parts = (p if isinstance(p, str) else sent.show(p, read(p.node), read(p.item)) for p in message.parts)
+                yield reason._replace(message="".join(parts))
+
+    def _refusal(self, sent: SentPolicy, registers: Registers, instruction: int, row: int) -> Refusal:
         node = self.program.nodes[instruction]
         assert node.site and node.shown
-        item = int(registers.read(node.item, row)) if node.item else None
-        sent = sent_value(policy, node.site.at, item) if node.site.path else None
-        return node.site.refusal(registers.read(node.shown, row), item, sent)
-
-
-def sent_value(policy: dict[str, Any], where: Any, item: int | None) -> Any:
-    """What the caller sent for an input, or else its default."""
-    record = policy[where.parent.label][item] if where.parent else policy
-    value = record.get(where.input.label)
-    return where.input.default if value is None else value
+        blamed, item = node.site.at, registers.read(node.item, row) if node.item else math.nan
+        place = sent.place(blamed.holder, int(item)) if blamed and item >= 0 else ""
+        value = sent.value(blamed, int(item) if place else 0) if blamed and node.site.path else None
+        return node.site.refusal(registers.read(node.shown, row), place, value)
 
 
 def _converter(result: Result) -> Callable[[float], Any]:

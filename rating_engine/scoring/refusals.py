@@ -12,7 +12,7 @@ from rating_engine.errors import AddedRefusal, PolicyError, Refusal, RefusalCode
 from rating_engine.plan.damage import Spellings
 from rating_engine.plan.expressions.formula import Formula, InputAt
 from rating_engine.plan.expressions.namespace import suggestion
-from rating_engine.plan.limits import MAX_INTEGER
+from rating_engine.plan.limits import MAX_INNER_ITEMS, MAX_INTEGER
 from rating_engine.plan.schema import Input
 from rating_engine.plan.strays import twin_refusals
 from rating_engine.plan.values import EARLIEST_DAY, TYPE_NAMES, fold, spell, spell_ordinal
@@ -49,7 +49,7 @@ class Site:
     path: str = ""  # the input that the value is, if it is one
     known: tuple[str, ...] = ()  # the levels to find the nearest of
     texts: tuple[str, ...] = ()  # what the positions of computed text stand for
-    in_loop: bool = False
+    item: Any = None  # the node that says which item holds `at`
     shared: bool = False  # equal operations elsewhere may use this site
     bounds: tuple[float, float] | None = None  # of an input's own check, which has a wording for each cause
     spellings: Spellings | None = None  # of a text input's own check
@@ -57,11 +57,7 @@ class Site:
 
     @property
     def identity(self) -> Hashable:
-        return None if self.shared else (self.field, self.wordings)
-
-    @property
-    def items(self) -> str:
-        return self.at.parent.name if self.at and self.at.parent else ""
+        return None if self.shared else (self.field, self.wordings, self.item)
 
     def causes(self, values: Reals) -> Words:
         """Which wording fits each value."""
@@ -83,14 +79,10 @@ class Site:
     def shows_sent(self, wording: Wording) -> bool:
         return wording.as_sent or (self.type == "text" and bool(self.path))
 
-    def field_parts(self) -> tuple[str, str]:
-        """What stands either side of an item's index."""
-        assert self.at and self.at.parent
-        return f"{self.at.parent.label}[", f"].{self.at.input.label}"
-
-    def refusal(self, value: float, item: int | None, sent: Any) -> Refusal:
+    def refusal(self, value: float, place: str, sent: Any) -> Refusal:
+        """`place` is the item to blame, such as `drivers[1].`, if it is known."""
         wording = self.wording(int(self.causes(np.array([value]))[0]) if self.bounds else 0)
-        field = self.field if item is None else str(item).join(self.field_parts())
+        field = place + self.at.input.label if place and self.at else self.field
         if wording.after is None:
             return Refusal(wording.code, field, wording.before)
         shown = sent_text(sent) if self.shows_sent(wording) else spell_value(value, self.type, self.texts)
@@ -142,6 +134,15 @@ def spell_value(number: float, kind: str, texts: tuple[str, ...] = ()) -> str:
     return spell_ordinal(number, kind)
 
 
+def spell_shown(number: float, formula: Formula, texts: tuple[str, ...], is_computed: bool = False) -> str:
+    """A value as a worksheet or a rule's message shows it."""
+    if formula.rounded and formula.places is not None and number == number:
+        return f"{number:.{formula.places}f}"
+    if is_computed and formula.type == "number" and number == number:
+        number = float(f"{number:.14g}")  # the digits beyond are the double's, not the amount's
+    return spell_value(number, formula.type, texts)
+
+
 def input_site(at: InputAt, low: float, high: float, spellings: Spellings | None = None) -> Site:
     """The site of an input's own declaration."""
     kind = at.input.type
@@ -154,6 +155,7 @@ def input_site(at: InputAt, low: float, high: float, spellings: Spellings | None
     if kind == "text":
         above = Wording("unseen_level", "", " is not among the values allowed")
     elif kind == "list":
+        below = Wording("out_of_range", "has ", f" items, and needs at least {spell(low)}")
         above = Wording("out_of_range", "has ", f" items, and the limit is {spell(high)}")
     elif kind == "boolean":
         below = above = not_finite = fraction = unreadable
@@ -168,6 +170,10 @@ def input_site(at: InputAt, low: float, high: float, spellings: Spellings | None
     wordings = (missing, unreadable, lost_zeros, _DAMAGED, _ERROR_TEXT, length, not_finite, below, above, fraction)
     shown = "number" if kind == "list" else kind
     return Site(at, at.label, wordings, shown, at.path, at.input.values, bounds=(low, high), spellings=spellings)
+
+
+def too_many_items(at: InputAt) -> Refusal:
+    return Refusal("out_of_range", at.label, f"has more than {MAX_INNER_ITEMS:,} items in all, which is the limit")
 
 
 def misspelling(stray: str, absent: list[str], record: str = "") -> Refusal:

@@ -11,6 +11,7 @@ import numpy as np
 from rating_engine.plan.damage import Spellings, is_spreadsheet_error
 from rating_engine.plan.expressions.analysis import Analysis
 from rating_engine.plan.expressions.formula import InputAt
+from rating_engine.plan.limits import MAX_ITEMS
 from rating_engine.plan.values import (
     fold,
     is_missing,
@@ -33,8 +34,8 @@ _REMEMBERED = 50_000
 class Slot(dict[Any, float]):
     """Maps values to numbers. As a dict it knows the usual ones, so that a quote need not call `read` for them."""
 
-    def __init__(self, at: InputAt, view: View, texts: tuple[str, ...], most_items: int, analysis: Analysis) -> None:
-        self.at, self.view, self.texts, self.most_items = at, view, texts, most_items
+    def __init__(self, at: InputAt, view: View, texts: tuple[str, ...], analysis: Analysis) -> None:
+        self.at, self.view, self.texts, self.most_items = at, view, texts, at.input.max_items or MAX_ITEMS
         self.numeric = at.input.type in ("number", "integer")
         self.whole = at.input.type == "integer"
         self.length = at.input.length if view == "value" else 0

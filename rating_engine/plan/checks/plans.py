@@ -90,6 +90,9 @@ def _result_faults(plan: PlanFields) -> Iterator[Fault]:
     for index, rule in enumerate(plan.rules):
         if not rule.message.strip():
             yield Fault(f"rules[{index}].message", "is required: it is the reason given with the result")
+        for text in rule.values:
+            if f"{{{text}}}" not in rule.message:
+                yield Fault(f"rules[{index}].values", f"{shown(text)} is not in the message, between braces")
     for index, case in enumerate(plan.cases):
         if case.expected and case.status in ("declined", "invalid"):
             yield Fault(f"cases[{index}].expected", f"must be left out: a policy that is {case.status} has no outputs")

@@ -8,6 +8,7 @@ from typing import Any
 from rating_engine.errors import Fault
 from rating_engine.plan.checks.inputs import read_cell
 from rating_engine.plan.checks.table_cells import Span, described, read_cells, rows_by, slices, title
+from rating_engine.plan.expressions.formula import inputs_at
 from rating_engine.plan.schema import Input, Key, PlanFields, Table
 from rating_engine.plan.values import Interval, spell, spell_ordinal
 from rating_engine.plan.wording import capped, shown
@@ -19,7 +20,7 @@ _LEAST_EFFORT = 1_000_000
 
 def table_gaps(plan: PlanFields) -> list[Fault]:
     """The holes in a checked plan's tables: between ranges, in a grid of keys, and within what the inputs accept."""
-    inputs = {field.name: field for declared in plan.inputs for field in declared.fields}
+    inputs = {at.input.name: at.input for at in inputs_at(plan.inputs)}
     inputs |= {declared.name: declared for declared in plan.inputs}
     gaps = []
     for index, table in enumerate(plan.tables):

@@ -1,5 +1,6 @@
 """Faults in a plan's tables."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from rating_engine.errors import Fault
@@ -8,7 +9,8 @@ from rating_engine.plan.checks.inputs import read_cell
 from rating_engine.plan.checks.table_cells import Cells, described, read_cells, rows_by, title
 from rating_engine.plan.checks.table_overlaps import overlapping_rows, same_rows
 from rating_engine.plan.checks.table_shadows import shadowed_rows
-from rating_engine.plan.schema import PlanFields, Table
+from rating_engine.plan.schema import Key, PlanFields, Table
+from rating_engine.plan.values import Interval
 from rating_engine.plan.wording import capped, counted, repeated, shown
 
 MAX_ROW_FAULTS = 100
@@ -37,6 +39,10 @@ def _column_faults(table: Table, path: str) -> Iterator[Fault]:
             yield Fault(place, f"has {counted(column.size, 'row')}, but the first column has {table.size:,}")
         if column.blanks and max(column.blanks) >= column.size:
             yield Fault(f"{place}.blanks", f"{max(column.blanks)} is past the last row; rows count from 0")
+        if bool(column.shares) != bool(column.share_of) or max(column.shares, default=0) >= max(column.size, 1):
+            yield Fault(f"{place}.shares", "must be rows of the column, from 0, with share_of to say of what")
+        elif column.shares and (column.texts or any(key.layered or key.match == "interpolate" for key in table.keys)):
+            yield Fault(f"{place}.shares", "apply only to numbers, in a table with no interpolated or layered key")
         if column.fallback is not None and column.numbers:
             try:
                 read_cell(column.fallback, "number")
@@ -66,9 +72,30 @@ def _key_faults(table: Table, path: str) -> Iterator[Fault]:
             )
         if key.type not in (types := _KEY_TYPES.get(key.match, (key.type,))):
             yield Fault(f"{place}.match", f"{key.match} needs a key of type {' or '.join(types)}, not {key.type}")
+        if key.layered and (cause := _layer_fault(table, key)):
+            yield Fault(f"{place}.layered", cause)
         for side, tail in (("below", key.below), ("above", key.above)):
             if tail != "error" and key.match != "interpolate":
                 yield Fault(f"{place}.{side}", "applies only to an interpolated key")
+
+
+def _layer_fault(table: Table, key: Key) -> str:
+    if (
+        key.match != "range"
+        or key.type != "number"
+        or sum(k.layered or k.match == "interpolate" for k in table.keys) > 1
+    ):
+        return "applies to one range key of type number, in a table with no interpolated key"
+    try:
+        layers = [Interval.read(cell, "number") for cell in set(key.cells)]
+    except (ValueError, IndexError):
+        return "needs cells such as [0,10000], (10000,200000] and (200000,inf)"
+    if len({end for layer in layers for end in layer[:2]} - {math.inf}) > limits.MAX_LAYERS:
+        return f"allows {limits.MAX_LAYERS} edges between layers"
+    bottom = min((layer.low for layer in layers), default=0)
+    if bottom == -math.inf or any(one[2:] != (one.low == bottom, one.high < math.inf) for one in layers):
+        return "needs a first layer that holds both its ends, and others that hold their top: [0,100], (100,500]"
+    return ""
 
 
 def _row_faults(table: Table, path: str) -> Iterator[Fault]:

@@ -66,7 +66,9 @@ class Analysis:
         """The inputs, tables, models and steps that each model, step or rule names, through tables' keys too."""
         reads = {name: {part.each.partition(".")[0]} - {""} for name, part in self.space.definitions.items()}
         for name, whole in self.space.results.items():
-            for formula in whole.parts() if whole else ():
+            part = self.space.definitions[name]
+            shown = [self.formula(text, part.each) for text in part.values] if isinstance(part, Rule) else []
+            for formula in (one for own in filter(None, (whole, *shown)) for one in own.parts()):
                 reads[name].update(formula.names)
         return reads
 
@@ -89,13 +91,15 @@ class Analysis:
 
     def optional_inputs(self, formula: Formula) -> Iterator[Formula]:
         """The inputs whose absence an axis's missing rule, or an optional check, covers."""
+        if formula.item.chosen_by:
+            yield from self.optional_inputs(formula.item.chosen_by)
         if formula.op == "input":
             declared = self.space.inputs[formula.value].input
             if declared.optional and declared.default is None:
                 yield formula
-        elif formula.op != "over":
+        elif formula.op not in ("over", "rank", "allocate"):
             # A table's own keys are not named by the axis, but those given at the call are.
-            own = self.space.checked.values() if formula.op in ("lookup", "found") else ()
+            own = self.space.checked.values() if formula.op in ("lookup", "found", "is_share") else ()
             for arg in formula.args:
                 if arg not in own:
                     yield from self.optional_inputs(arg)
@@ -111,13 +115,17 @@ class Analysis:
                         Fault(f"{path}.name", f"{part.name} is taken by {first}", "name_taken", part.name, first)
                     )
                 self._paths[part.name] = path
-                for inner in ("fields", "keys", "columns"):
-                    for number, item in enumerate(getattr(part, inner, ())):
-                        self._check_identifier(item.name, f"{path}.{inner}[{number}]")
+                self._check_inner_names(part, path)
                 if section == "tables" and part.name in FUNCTIONS_OF_1:
                     self.faults.append(Fault(f"{path}.name", f"{part.name} is the name of a function"))
                 if getattr(part, "each", "") and f"{part.each}.{part.name}" in self.space.inputs:
                     self.faults.append(Fault(f"{path}.name", f"{part.name} is already a field of {part.each}"))
+
+    def _check_inner_names(self, part: object, path: str) -> None:
+        for inner in ("fields", "keys", "columns"):
+            for number, item in enumerate(getattr(part, inner, ())):
+                self._check_identifier(item.name, f"{path}.{inner}[{number}]")
+                self._check_inner_names(item, f"{path}.{inner}[{number}]")
 
     def _check_identifier(self, name: str, path: str) -> None:
         if not is_identifier(name):
@@ -155,6 +163,8 @@ class Analysis:
         if isinstance(part, Step):
             return self._attempt(f"{path}.formula", lambda: self.formula(part.formula, part.each))
         if isinstance(part, Rule):
+            for index, text in enumerate(part.values):
+                self._attempt(f"{path}.values[{index}]", partial(self.formula, text, part.each))
             return self._attempt(f"{path}.when", lambda: self.formula(part.when, part.each).expect("boolean"))
         return self._check_model(part, path)
 
@@ -228,7 +238,7 @@ class Analysis:
         if len(users) < 2:
             return tuple(next(iter(users.values()), ()))
         levels = tuple(dict.fromkeys(chain(*users.values())))
-        place = self._paths[(at.parent or at.input).name]
+        place = self._paths[path.partition(".")[0]]
         if any(len(own) < len(levels) for own in users.values()):
             # Either spelling would quietly miss the other's row, level or comparison.
             folds = Counter(map(fold, levels))

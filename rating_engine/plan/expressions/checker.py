@@ -1,12 +1,13 @@
 """Turns a parsed expression into a Formula, by resolving its names and checking its types."""
 
 import ast
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
+from typing import NamedTuple
 
-from rating_engine.plan.expressions import functions
-from rating_engine.plan.expressions.formula import NUMERIC, Formula, type_name
+from rating_engine.plan.expressions import functions, lookups
+from rating_engine.plan.expressions.formula import NUMERIC, Formula, Item, Loop, lists_to, type_name
 from rating_engine.plan.expressions.namespace import (
     AlreadyReported,
     Namespace,
@@ -21,12 +22,19 @@ from rating_engine.plan.values import WILDCARD
 MAX_TABLE_CHAIN = 16
 
 
+class Items(NamedTuple):
+    """Those items of a list that are within `holder`, or with `name` a field, step or model of each."""
+
+    holder: Item
+    path: str
+    name: str = ""
+
+
 @dataclass(frozen=True)
 class Checker:
     space: Namespace
     each: str = ""
-    variable: str = ""  # the loop variable, inside a loop
-    items: str = ""  # and its list
+    variables: Mapping[str, Item] = field(default_factory=dict)
 
     def expression(self, text: str) -> Formula:
         key = (text, self.each)
@@ -46,16 +54,8 @@ class Checker:
                 return functions.literal(value)
             case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as value)):
                 return functions.literal(-value)
-            case ast.Name(name):
-                return self._name(name)
-            case ast.Attribute(ast.Name(owner), name) if owner == self.variable:
-                return self._of_item(name)
-            case ast.Attribute(ast.Name(owner), name) if owner in self.space.lists:
-                raise per_item_error(name, owner)
-            case ast.Attribute(table, column):
-                return self._lookup(table, column)
-            case ast.Call(ast.Name(name)):
-                return self._call(name, node)
+            case ast.Name() | ast.Attribute() | ast.Call():
+                return self._value(node)
             case ast.UnaryOp(ast.Not(), operand):
                 return Formula("not", "boolean", (self.check(operand).expect("boolean"),))
             case ast.UnaryOp(sign, operand):
@@ -71,60 +71,122 @@ class Checker:
                 return parts[0] if len(parts) == 1 else Formula("and", "boolean", parts)
             case ast.IfExp(test, body, otherwise):
                 choices = (self.check(body), self.check(otherwise))
-                result = functions.one_of("if", choices, (self.check(test).expect("boolean"), *choices))
-                result.inputs = tuple(dict.fromkeys((*choices[0].inputs, *choices[1].inputs, *result.inputs)))
-                return result
+                return functions.choice(self.check(test).expect("boolean"), *choices)
             case ast.Tuple():
                 raise ExpressionError("a comma is out of place; write numbers without one, as 1000")
         raise ExpressionError(f"{ast.unparse(node)} cannot stand here")
 
-    def _name(self, name: str) -> Formula:
-        space, field = self.space, f"{self.each}.{name}"
-        if name == self.variable:
-            raise ExpressionError(f"{name} is an item of {self.items}; name one of its fields, as {name}.field")
-        if field in space.inputs:
-            if name in space.inputs or name in space.definitions or name in space.tables:
-                raise ExpressionError(f"{name} is both a field of {self.each} and a name in the plan; rename one")
-            return self._input(field, per_item=True)
-        if name in space.lists:
-            raise ExpressionError(f"{name} is a list; use count({name}) or sum({name}.field)")
+    def _value(self, node: ast.expr) -> Formula:
+        found = self._resolve(node)
+        if isinstance(found, Formula):
+            return found
+        text = ast.unparse(node)
+        if isinstance(found, Item):
+            raise ExpressionError(f"{text} is an item of {found.items}; name one of its fields, as {text}.field")
+        if not found.name:
+            raise ExpressionError(f"{text} is a list; use count({text}) or sum({text}.field)")
+        if found.holder.items == found.path.rpartition(".")[0] and found.path in lists_to(self.each)[:-1]:
+            return self._value_of(Item(found.path), found.name)  # `sites.value`, from one of the site's buildings
+        raise per_item_error(found.name, found.path)
+
+    def _resolve(self, node: ast.expr) -> Formula | Item | Items:
+        """What a name, a call or a chain of names with dots stands for."""
+        match node:
+            case ast.Name(name):
+                return self._name(name)
+            case ast.Call(ast.Name(name)):
+                return self._call(name, node)
+            case ast.Attribute(owner, name) if self._is_table(owner):
+                return self._lookup(owner, name)
+            case ast.Attribute(ast.Name() | ast.Attribute() | ast.Call() as owner, name):
+                found = self._holder(owner)
+                if isinstance(found, Items) and not found.name:
+                    deeper = f"{found.path}.{name}"
+                    return found._replace(path=deeper) if deeper in self.space.lists else found._replace(name=name)
+                if isinstance(found, Items):  # `vehicles.driver.age`
+                    return found._replace(name=f"{found.name}.{name}")
+                return self._member(found if isinstance(found, Item) else self._linked(found, owner), name)
+        raise ExpressionError(f"{ast.unparse(node)} cannot stand here")
+
+    def _holder(self, node: ast.expr) -> Formula | Item | Items:
+        """Where a list is wanted, a plain field of the same name does not hide the policy's list."""
+        if isinstance(node, ast.Name) and node.id in self.space.lists and node.id not in self.variables:
+            fields = filter(None, (self.space.inputs.get(f"{items}.{node.id}") for items in lists_to(self.each)))
+            if not any(at.input.fields or at.input.id_of for at in fields):
+                return Items(Item(), node.id)
+        return self._resolve(node)
+
+    def _is_table(self, node: ast.expr) -> bool:
+        match node:
+            case ast.Call(ast.Name(name)):
+                return name in self.space.tables
+            case ast.Name(name):
+                return name in self.space.tables and name not in self.variables
+        return False
+
+    def _name(self, name: str) -> Formula | Item | Items:
+        space = self.space
+        if name in self.variables:
+            return self.variables[name]
+        for items in reversed(lists_to(self.each)):
+            if f"{items}.{name}" in space.inputs:
+                if name in space.inputs or name in space.definitions or name in space.tables:
+                    raise ExpressionError(f"{name} is both a field of {items} and a name in the plan; rename one")
+                return self._member(Item(items), name)
         if name in space.inputs:
-            return self._input(name)
+            return self._member(Item(), name)
         if name in space.tables:
             return self._lookup(ast.Name(name), None)
         if name not in space.definitions:
             raise space.unknown(name, self.each)
-        each = space.definitions[name].each
-        if each not in ("", self.each):
+        if (each := space.definitions[name].each) not in ("", *lists_to(self.each)):
             raise per_item_error(name, each)
-        return self._named(name, per_item=bool(each))
+        return self._named(name, Item(each))
 
-    def _of_item(self, name: str) -> Formula:
-        if f"{self.items}.{name}" in self.space.inputs:
-            return self._input(f"{self.items}.{name}", in_loop=True)
-        known = [part.name for part in self.space.definitions.values() if part.each == self.items]
+    def _member(self, item: Item, name: str) -> Formula | Items:
+        space, path = self.space, f"{item.items}.{name}".removeprefix(".")
+        if path in space.lists:
+            return Items(item, path)
+        if path in space.inputs:
+            return self._input(path, item)
+        known = [part.name for part in space.definitions.values() if part.each == item.items]
         if name not in known:
-            hint = suggestion(name, [*known, *(field.name for field in self.space.lists[self.items].fields)])
-            raise ExpressionError(
-                f"{name} is not a field of {self.items}, nor a step or model for each of them{hint}", name
-            )
-        return self._named(name, in_loop=True)
+            hint = suggestion(name, [*known, *(one.name for one in space.lists[item.items].fields)])
+            cause = f"{name} is not a field of {item.items}, nor a step or model for each of them"
+            raise ExpressionError(cause + hint, name)
+        return self._named(name, item)
 
-    def _input(self, path: str, per_item: bool = False, in_loop: bool = False) -> Formula:
-        kind = self.space.inputs[path].input.type
-        if kind == "list" and "." in path:
+    def _value_of(self, item: Item, name: str) -> Formula:
+        """A field, step or model of an item. With dots in it, the name goes on through links."""
+        node: ast.expr = ast.Name("item")
+        for step in name.split("."):
+            node = ast.Attribute(node, step)
+        return replace(self, variables={"item": item})._value(node)
+
+    def _linked(self, value: Formula, node: ast.expr) -> Item:
+        declared = self.space.inputs[value.value].input if value.op == "input" else None
+        if not (declared and declared.id_of):
+            text = ast.unparse(node)
+            hint = "; to read another list's item through it, give it id_of" if declared else ""
+            raise ExpressionError(f"{text} is not a table or a link{suggestion(text, self.space.tables) or hint}", text)
+        if declared.id_of not in self.space.lists:
             raise AlreadyReported
-        texts = (path,) if kind == "text" else ()
-        return Formula("input", kind, value=path, inputs=(path,), text_inputs=texts, per_item=per_item, in_loop=in_loop)
+        value.syntax = node
+        return Item(declared.id_of, chosen_by=value)
 
-    def _named(self, name: str, per_item: bool = False, in_loop: bool = False) -> Formula:
+    def _input(self, path: str, item: Item) -> Formula:
+        kind = self.space.inputs[path].input.type
+        texts = (path,) if kind == "text" else ()
+        return Formula("input", kind, value=path, item=item, inputs=(path,), text_inputs=texts)
+
+    def _named(self, name: str, item: Item) -> Formula:
         if isinstance(self.space.definitions[name], Rule):
             raise ExpressionError(f"{name} is a rule; to use its condition, make that a step")
         if name not in self.space.results:
             raise NotYetChecked(name)
         if (result := self.space.results[name]) is None:
             raise AlreadyReported
-        return replace(result, op="named", args=(), value=name, per_item=per_item, in_loop=in_loop)
+        return replace(result, op="named", args=(), value=name, item=item, loop=None, number=None)
 
     def _compare(self, op: ast.cmpop, left_node: ast.expr, right_node: ast.expr) -> Formula:
         left = self.check(left_node)
@@ -143,16 +205,21 @@ class Checker:
                 raise ExpressionError("text that comes from two inputs can only be compared directly, as a == b")
             same = Formula("same_text", "boolean", (left, right))
             return same if result.op == "==" else Formula("not", "boolean", (same,))
-        self.space.match(left, right.text, right.text_values, right.op == "literal")
-        self.space.match(right, left.text, left.text_values, left.op == "literal")
+        for text, other in ((left, right), (right, left)):
+            if text.text_inputs:
+                self.space.match(text, other.text, other.text_values, other.op == "literal")
         return result
 
-    def _call(self, name: str, node: ast.Call) -> Formula:
+    def _call(self, name: str, node: ast.Call) -> Formula | Item:
         if name in self.space.tables and name not in functions.FUNCTIONS_OF_1:
             return self._lookup(node, None)
         if name not in functions.FUNCTIONS:
             hint = suggestion(name, [*functions.FUNCTIONS, *self.space.tables])
             raise ExpressionError(f"{name} is not a function or table{hint}", name)
+        if name == "date" and len(node.args) + len(node.keywords) > 1:
+            return functions.date_of(self._arguments(name, node, functions.DATE_PARTS))
+        if name in functions.OF_OWN_ITEM:
+            return self._of_own_item(name, self._arguments(name, node, functions.PARAMETERS[name]))
         if name in functions.PARAMETERS:
             return functions.call(name, self._arguments(name, node, functions.PARAMETERS[name]))
         if node.keywords or not node.args:
@@ -164,7 +231,11 @@ class Checker:
         if name == "found":
             table, keys = self._keys(node.args[0])
             return Formula("found", "boolean", keys, (table.name, ""))
-        return self._missing(node.args[0]) if name == "missing" else self._loop(name, node.args[0])
+        if name == "missing":
+            return self._missing(node.args[0])
+        result = self._loop(name, node.args[0])
+        result.syntax = node
+        return Item(result.value[1], chosen_by=result) if name in functions.CHOOSERS else result
 
     def _arguments(self, name: str, node: ast.Call, parameters: Sequence[str]) -> dict[str, Formula]:
         given = dict(zip(parameters, node.args, strict=False))
@@ -174,45 +245,70 @@ class Checker:
         return {parameter: self.check(value) for parameter, value in given.items()}
 
     def _missing(self, node: ast.expr) -> Formula:
-        is_list = isinstance(node, ast.Name) and node.id in self.space.lists
-        value = self._input(ast.unparse(node)) if is_list else self.check(node)
+        value = self._holder(node) if isinstance(node, ast.Name | ast.Attribute) else self.check(node)
+        if isinstance(value, Items) and not value.name and value.holder.items == value.path.rpartition(".")[0]:
+            value = self._input(value.path, value.holder)
+        elif not isinstance(value, Formula):
+            value = self.check(node)
         if value.op != "input":
             raise ExpressionError("missing takes an input; for a table, use found")
         if self.space.inputs[value.value].input.required:
             raise ExpressionError(f"{value.value} can never be missing, because it is not declared optional")
+        value.syntax = node
         return Formula("missing", "boolean", (value,))
 
+    def _of_own_item(self, name: str, given: dict[str, Formula]) -> Formula:
+        if not self.each:
+            raise ExpressionError(f"{name} is worked out for each item of a list; put its step under each")
+        if self.variables:
+            raise ExpressionError(f"{name} cannot stand in a loop; make it a step for each item, and read that")
+        return functions.of_own_item(name, given, Item(self.each), self.space.results)
+
     def _is_loop(self, node: ast.expr) -> bool:
-        owner = node.value if isinstance(node, ast.Attribute) else None
-        return isinstance(node, ast.GeneratorExp) or (isinstance(owner, ast.Name) and owner.id in self.space.lists)
+        return isinstance(node, ast.GeneratorExp) or (
+            isinstance(node, ast.Attribute) and isinstance(self._resolve(node), Items)
+        )
+
+    def _items(self, node: ast.expr) -> Items:
+        if isinstance(node, ast.Name) and node.id not in {path.rpartition(".")[2] for path in self.space.lists}:
+            raise ExpressionError(f"{node.id} is not a list input{suggestion(node.id, self.space.lists)}", node.id)
+        if not isinstance(found := self._holder(node), Items):
+            raise ExpressionError(f"{ast.unparse(node)} is not a list input")
+        return found
 
     def _loop(self, function: str, node: ast.expr) -> Formula:
-        body: ast.expr
-        filters: list[ast.expr] = []
-        match node:
-            case ast.GeneratorExp(body, [ast.comprehension(ast.Name(variable), ast.Name(items), filters, 0)]):
-                if function == "count" and ast.unparse(body) != variable:
-                    raise ExpressionError(f"count takes the items themselves: count({variable} for {variable} in ...)")
-            case ast.Attribute(ast.Name(items), name) if function != "count":
-                variable, body = items, ast.Attribute(ast.Name(items), name)
-            case ast.Name(items) if function == "count":
-                variable = items
-            case _:
-                example = "drivers" if function == "count" else "drivers.points"
-                raise ExpressionError(f"{function} takes one list, as in {function}({example})")
-        if items not in self.space.lists:
-            raise ExpressionError(f"{items} is not a list input{suggestion(items, self.space.lists)}", items)
-        if self.variable:
-            raise ExpressionError("one loop cannot hold another; make the inner one a step")
-        inner = replace(self, variable=variable, items=items)
-        tests = tuple(inner.check(test).expect("boolean") for test in filters)
+        of_items = function in ("count", "first")
+        if isinstance(node, ast.GeneratorExp):
+            return self._generator(function, node.elt, node.generators)
+        found = (
+            self._items(node) if isinstance(node, ast.Attribute if not of_items else ast.Name | ast.Attribute) else None
+        )
+        if not found or bool(found.name) == of_items:
+            example = "drivers" if of_items else "drivers.points"
+            raise ExpressionError(f"{function} takes one list, as in {function}({example})")
+        item = Item(found.path, node)
+        body = functions.literal(1) if of_items else self._value_of(item, found.name)
+        body.syntax = node
+        return functions.aggregate(function, Loop(item, found.holder), body, functions.literal(True))
+
+    def _generator(self, function: str, body: ast.expr, clauses: Sequence[ast.comprehension]) -> Formula:
+        clause, of_items = clauses[0], function in ("count", "first")
+        if not isinstance(clause.target, ast.Name) or clause.is_async or (found := self._items(clause.iter)).name:
+            raise ExpressionError(f"{function} takes one list, as in {function}(d.points for d in drivers)")
+        name, item = clause.target.id, Item(found.path, clause)
+        inner = replace(self, variables={**self.variables, name: item})
+        tests = tuple(inner.check(test).expect("boolean") for test in clause.ifs)
+        if len(clauses) > 1:
+            if function not in ("sum", "count", "product", "any", "all"):
+                raise ExpressionError(f"{function} takes one for; go to the inner list at once, as in sites.buildings")
+            value, function = inner._generator(function, body, clauses[1:]), function.replace("count", "sum")
+            value.syntax = body
+        elif of_items and ast.unparse(body) != name:
+            raise ExpressionError(f"{function} takes the items themselves: {function}({name} for {name} in ...)")
+        else:
+            value = functions.literal(1) if of_items else inner.check(body)
         condition = Formula("and", "boolean", tests) if tests else functions.literal(True)
-        value = functions.literal(1) if function == "count" else inner.check(body)
-        result = functions.aggregate(function, items, value, condition)
-        result.inputs = tuple(dict.fromkeys((*result.inputs, items)))
-        if result.per_item:
-            self.space.paired |= {items, self.each}
-        return result
+        return functions.aggregate(function, Loop(item, found.holder), value, condition)
 
     def _lookup(self, node: ast.expr, name: str | None) -> Formula:
         table, keys = self._keys(node)
@@ -224,16 +320,12 @@ class Checker:
         if name is not None and name not in columns:
             raise ExpressionError(f"table {table.name} has no column {name}; it has {', '.join(columns)}")
         column = columns[name] if name else table.columns[0]
-        value = (table.name, column.name)
-        interpolated = any(key.match == "interpolate" for key in table.keys)
-        if not column.texts:
-            return Formula("lookup", "number", keys, value, places=None if interpolated else self.space.places(column))
-        if interpolated:
-            raise ExpressionError(f"{table.name}.{column.name} is text, which cannot be interpolated")
-        blanks = set(column.blanks)
-        texts = [text for row, text in enumerate(column.texts) if row not in blanks]
-        fallback = () if column.fallback is None else (column.fallback,)
-        return Formula("lookup", "text", keys, value, text_values=tuple(dict.fromkeys((*texts, *fallback))))
+        if column.texts:
+            return lookups.text(table, column, keys)
+        whole = self._own(table, column.share_of, f"{table.name}.{column.name}").numeric() if column.share_of else None
+        return lookups.number(
+            table, column, keys, self.space.places(column), whole, ast.Attribute(node, name) if name else node
+        )
 
     def _keys(self, node: ast.expr) -> tuple[Table, tuple[Formula, ...]]:
         name = ast.unparse(node.func if isinstance(node, ast.Call) else node)
@@ -245,7 +337,7 @@ class Checker:
 
     def _key(self, table: Table, key: Key, given: Formula | None) -> Formula:
         place = f"key {key.name} of table {table.name}"
-        value = given or self._own_key(table, key, place)
+        value = given or self._own(table, key.of or key.name, place)
         if key.type == "integer" and value.type == "number" and value.places != 0:
             raise ExpressionError(f"{place} is a whole number, but {value.text} may have a fraction; floor or round it")
         if value.type != key.type and not (value.type in NUMERIC and key.type in NUMERIC):
@@ -258,7 +350,8 @@ class Checker:
             self.space.match(value, place, [cell for cell in dict.fromkeys(key.cells) if cell != WILDCARD])
         return value
 
-    def _own_key(self, table: Table, key: Key, place: str) -> Formula:
+    def _own(self, table: Table, expression: str, place: str) -> Formula:
+        """An expression of the table's own, which is read where the table is used."""
         chain = self.space.open_tables
         if table.name in chain:
             raise ExpressionError(f"table {table.name} is its own key; set 'of', or give the key at the call")
@@ -266,7 +359,7 @@ class Checker:
             raise ExpressionError(f"more than {MAX_TABLE_CHAIN} tables feed one another; put a step between them")
         chain.append(table.name)
         try:
-            return self.expression(key.of or key.name)
+            return self.expression(expression)
         except ExpressionError as error:
             raise ExpressionError(f"{place}: {error}", error.unknown) from None
         finally:

@@ -1,8 +1,9 @@
 """A checked expression: every name resolved and every type known."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from rating_engine.plan.expressions.syntax import ExpressionError
@@ -13,19 +14,56 @@ from rating_engine.plan.values import TYPE_NAMES
 NUMERIC = ("number", "integer")
 
 
-class InputAt(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class InputAt:
     """An input, with the list that holds it if it is a field."""
 
     input: Input
-    parent: Input | None = None
+    parent: "InputAt | None" = None
 
-    @property
+    @cached_property
     def path(self) -> str:
-        return f"{self.parent.name}.{self.input.name}" if self.parent else self.input.name
+        return f"{self.parent.path}.{self.input.name}" if self.parent else self.input.name
 
-    @property
+    @cached_property
     def label(self) -> str:
         return f"{self.parent.label}.{self.input.label}" if self.parent else self.input.label
+
+    @property
+    def holder(self) -> str:
+        """The path of its list, or "" for an input of the policy."""
+        return self.parent.path if self.parent else ""
+
+
+def inputs_at(inputs: Sequence[Input], parent: InputAt | None = None) -> Iterator[InputAt]:
+    """Every input, each list before its fields."""
+    for declared in inputs:
+        yield (at := InputAt(declared, parent))
+        yield from inputs_at(declared.fields, at)
+
+
+def lists_to(path: str) -> tuple[str, ...]:
+    """The lists that lead to a list, and then that list: `a.b` gives `a` and `a.b`."""
+    return (*lists_to(path.rpartition(".")[0]), path) if path else ()
+
+
+class Item(NamedTuple):
+    """The item of a list that a value is read from. Without either of these, the step's own or one that holds it."""
+
+    items: str = ""  # the list's path; "" stands for the policy
+    variable: ast.AST | None = None  # the loop that it is the variable of
+    chosen_by: "Formula | None" = None  # a link, or a loop that picks one item
+
+    @property
+    def free(self) -> frozenset["Item"]:
+        return self.chosen_by.free if self.chosen_by else frozenset([self] if self.items else [])
+
+
+class Loop(NamedTuple):
+    """`item` runs over those items of a list that are within `holder`."""
+
+    item: Item
+    holder: Item
 
 
 @dataclass(eq=False, slots=True)
@@ -33,7 +71,8 @@ class Formula:
     """One node. `op` is an operator, a function, or one of:
 
     literal (value), input (value: its path), named (value: a step or model), missing, if, in (value: the choices),
-    same_text, lookup (value: table and column; args: the keys), found, over (value: function and list).
+    same_text, lookup (value: table and column; args: the keys), is_share and found (the same),
+    over (value: function and list; args: the body and the filter).
     """
 
     op: str
@@ -41,8 +80,9 @@ class Formula:
     args: tuple["Formula", ...] = ()
     value: Any = None
     syntax: ast.expr | None = None
-    in_loop: bool = False  # an input or name read through the loop variable
-    per_item: bool = False  # reads the item that its step is worked out for
+    item: Item = field(default=Item())  # that an input or name is read from, or that is ranked or given a share
+    loop: Loop | None = None
+    free: frozenset[Item] = frozenset()  # the step's own items, and the outer loops' items, that it depends on
     inputs: tuple[str, ...] = ()  # every input path behind it, in the order read
     places: int | None = None  # decimal places, where they are known
     rounded: bool = False
@@ -51,8 +91,13 @@ class Formula:
     number: tuple[int] | None = None  # the same for formulas that say the same
 
     def __post_init__(self) -> None:
-        self.per_item = self.per_item or any(arg.per_item for arg in self.args)
-        self.inputs = tuple(dict.fromkeys((*(path for arg in self.args for path in arg.inputs), *self.inputs)))
+        self.free = self.item.free.union(*(arg.free for arg in self.args))
+        if self.loop:
+            self.free = self.free - {self.loop.item} | self.loop.holder.free
+        chooser = self.item.chosen_by.inputs if self.item.chosen_by else ()
+        self.inputs = tuple(
+            dict.fromkeys((*(path for arg in self.args for path in arg.inputs), *self.inputs, *chooser))
+        )
         if self.type in ("integer", "boolean"):
             self.places = 0
         elif self.places is not None and self.places > MAX_PLACES:
@@ -63,11 +108,16 @@ class Formula:
         return ast.unparse(self.syntax) if self.syntax else self.op
 
     @property
+    def in_loop(self) -> bool:
+        """Whether it is an input or name that is read through a loop's variable."""
+        return self.op in ("input", "named") and any(item.variable for item in self.free)
+
+    @property
     def names(self) -> tuple[str, ...]:
-        """What this node itself reads of the plan. A list stands for its fields."""
+        """What this node itself reads of the plan. A list of the policy stands for all that it holds."""
         match self.op, self.value:
             case ("input" | "named", path) | ("over", (_, path)) | ("lookup" | "found", (path, _)):
-                return (path.partition(".")[0],)
+                return tuple({path.partition(".")[0], self.item.items.partition(".")[0]} - {""})
         return ()
 
     def parts(self, stop_at: tuple[str, ...] = ()) -> Iterator["Formula"]:
@@ -75,9 +125,15 @@ class Formula:
         seen, pending = {self}, [self]
         while pending:
             yield (part := pending.pop())
-            fresh = [arg for arg in part.args if arg not in seen and part.op not in stop_at]
+            fresh = [one for one in part.held if one not in seen and part.op not in stop_at]
             seen.update(fresh)
             pending += reversed(fresh)
+
+    @property
+    def held(self) -> tuple["Formula", ...]:
+        """The arguments, and whatever chooses the item that this is read from."""
+        chooser = (self.loop.holder if self.loop else self.item).chosen_by
+        return (*self.args, chooser) if chooser else self.args
 
     def expect(self, *types: str) -> "Formula":
         if self.type not in types:

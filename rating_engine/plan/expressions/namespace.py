@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterable, Sequence
 import numpy as np
 
 from rating_engine.errors import too_large
-from rating_engine.plan.expressions.formula import Formula, InputAt
+from rating_engine.plan.expressions.formula import Formula, InputAt, inputs_at, lists_to
 from rating_engine.plan.expressions.functions import decimal_places
 from rating_engine.plan.expressions.syntax import ExpressionError
 from rating_engine.plan.limits import MAX_OPERATIONS, MAX_PLACES
@@ -27,11 +27,8 @@ class AlreadyReported(Exception):
 
 class Namespace:
     def __init__(self, plan: PlanFields) -> None:
-        self.inputs: dict[str, InputAt] = {}
-        for declared in plan.inputs:
-            for at in (InputAt(declared), *(InputAt(field, declared) for field in declared.fields)):
-                self.inputs[at.path] = at
-        self.lists: dict[str, Input] = {item.name: item for item in plan.inputs if item.type == "list"}
+        self.inputs = {at.path: at for at in inputs_at(plan.inputs)}
+        self.lists: dict[str, Input] = {path: at.input for path, at in self.inputs.items() if at.input.type == "list"}
         self.tables: dict[str, Table] = {table.name: table for table in plan.tables}
         parts: tuple[Definition, ...] = (*plan.models, *plan.steps, *plan.rules)
         self.definitions = {part.name: part for part in parts}
@@ -40,10 +37,12 @@ class Namespace:
         self.matched: dict[str, dict[str, Sequence[str]]] = defaultdict(dict)  # text input -> user -> its levels
         self.prefixed: dict[str, dict[str, Sequence[str]]] = defaultdict(dict)  # text input -> key -> its prefixes
         self.literals: set[tuple[str, str]] = set()  # the inputs and users in `matched` that are typed-out text
-        self.paired: set[str] = set()  # lists on either side of a loop per item
         self.open_tables: list[str] = []
         self._shapes: dict[Hashable, tuple[int]] = {}
         self._places: dict[int, int | None] = {}
+
+    def id_of(self, items: str) -> InputAt | None:
+        return self.inputs.get(f"{items}.{self.lists[items].id}")
 
     def count(self, formula: Formula) -> None:
         """Each different formula takes at least one operation, so a vast plan can be refused before it is compiled."""
@@ -75,10 +74,10 @@ class Namespace:
         return self._places[id(column)]
 
     def unknown(self, name: str, each: str) -> ExpressionError:
-        holders = [at.parent.name for at in self.inputs.values() if at.parent and at.input.name == name]
+        holders = [at.holder for at in self.inputs.values() if at.parent and at.input.name == name]
         if holders:
             return per_item_error(name, holders[0])
-        known = [at.input.name for at in self.inputs.values() if not at.parent or at.parent.name == each]
+        known = [at.input.name for at in self.inputs.values() if at.holder in ("", *lists_to(each))]
         hint = suggestion(name, [*known, *self.tables, *self.definitions])
         return ExpressionError(f"{name} is not an input, table, model or step{hint}", name)
 

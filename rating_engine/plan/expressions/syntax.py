@@ -40,6 +40,7 @@ _PERCENT = re.compile(
     |%\s*(?:\+|-\s|-[^\W\d])  # load% + fee, but not x % -3""",
     re.VERBOSE,
 )
+_ENDS_IN_ZERO = re.compile(r"[0-9_]*\.[0-9]+0")
 _HINTS: dict[type[ast.AST], str] = {
     ast.BitXor: "^ is not an operator here; a power is **",
     ast.BitAnd: "& is not an operator here; use and",
@@ -57,6 +58,16 @@ class ExpressionError(RatingError):
     def __init__(self, message: str, unknown: str = "") -> None:
         super().__init__(message)
         self.unknown = unknown
+
+
+class _WithZeros(float):
+    """A number such as 100.00, which is spelled as it was written, since `allocate` goes by its places."""
+
+    def __init__(self, written: str) -> None:
+        self.written = written
+
+    def __repr__(self) -> str:
+        return self.written
 
 
 def parse(text: str) -> ast.expr:
@@ -83,6 +94,7 @@ def _parse(text: str) -> ast.expr:
     except (RecursionError, MemoryError):
         raise ExpressionError("is nested too deeply; split it into steps") from None
     pending: list[tuple[ast.AST, int]] = [(tree, 1)]
+    lines = f"({text}".encode().splitlines()
     while pending:
         node, depth = pending.pop()
         if depth > MAX_EXPRESSION_DEPTH:
@@ -91,6 +103,9 @@ def _parse(text: str) -> ast.expr:
             raise ExpressionError(_HINTS.get(type(node), f"{type(node).__name__} is not part of the language"))
         if isinstance(node, ast.Constant):
             _check_literal(node.value)
+            if isinstance(node.value, float):
+                written = lines[node.lineno - 1][node.col_offset : node.end_col_offset].decode()
+                node.value = _WithZeros(written) if _ENDS_IN_ZERO.fullmatch(written) else node.value
         pending.extend((child, depth + 1) for child in ast.iter_child_nodes(node))
     return tree
 

@@ -11,16 +11,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from rating_engine.errors import Refusal
-from rating_engine.frames import KEY_SETS, from_objects
-from rating_engine.plan.expressions.formula import InputAt
-from rating_engine.plan.strays import Depth
+from rating_engine.frames import KEY_SETS, from_objects, missing
+from rating_engine.plan.expressions.formula import InputAt, lists_to
+from rating_engine.plan.limits import MAX_INNER_ITEMS
+from rating_engine.plan.strays import Depth, Stray
 from rating_engine.scoring.books.columns import python_values
 from rating_engine.scoring.books.depths import Columns, misplaced
 from rating_engine.scoring.numbers import Reals, Words
-from rating_engine.scoring.refusals import check_labels
+from rating_engine.scoring.refusals import check_labels, too_many_items
 from rating_engine.scoring.slots import MISSING, UNREADABLE, Slot
 
 SMALLEST_PART = 2048  # below this, describing each chunk costs more than copying them together
+_NO_ITEMS = pa.array([], pa.struct([]))
 _LISTS = (
     pa.types.is_list,
     pa.types.is_large_list,
@@ -38,76 +40,130 @@ class Part:
     stop: int
     arrays: dict[str, pa.Array]  # by input path
     lengths: dict[tuple[str, str], Reals] = field(default_factory=dict)  # by list and view
+    columns: dict[str, Columns] = field(default_factory=dict)  # by list, or "" for the policy: as sent, strays too
 
 
 class Book:
-    def __init__(self, table: pa.Table, slots: Sequence[Slot]) -> None:
+    def __init__(self, table: pa.Table, slots: Sequence[Slot], strays: Sequence[Stray]) -> None:
         self.rows = table.num_rows
-        self.misplaced: dict[int, Refusal] = {}  # by row
-        self._inputs = [slot.at.input for slot in slots if slot.view == "value" and not slot.at.parent]
+        self.refused: dict[int, Refusal] = {}  # by row, for what the kernel cannot see
+        self._slots = [slot for slot in slots if slot.view == "value"]
+        self._lists = {slot.at.path: slot.at for slot in self._slots if slot.at.input.type == "list"}
         batches = table.to_batches() if table.num_columns else [table]
         batches = [batch for batch in batches if batch.num_rows]
         if len(batches) > 1 and self.rows < SMALLEST_PART * len(batches):
             with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):  # Arrow cannot merge every kind of dictionary
                 batches = pa.Table.from_batches(batches).combine_chunks().to_batches()
-        stops = accumulate(batch.num_rows for batch in batches)
-        self.parts = [self._part(batch, stop, slots) for batch, stop in zip(batches, stops, strict=True)]
-        self.bounds: dict[str, Words] = {}  # by list: where each policy's items start
-        for name in (slot.at.path for slot in slots if slot.view == "count"):
-            counts = [np.zeros(1), *(part.lengths[name, "count"] for part in self.parts)]
-            self.bounds[name] = np.concatenate(counts, dtype=np.int64, casting="unsafe").cumsum()
+        self.parts = []
+        for batch, stop in zip(batches, accumulate(batch.num_rows for batch in batches), strict=True):
+            self.parts.append(part := Part(stop - batch.num_rows, stop, {}))
+            part.columns[""] = dict(zip(batch.schema.names, batch.columns, strict=True))
+        self.starts: dict[str, Words] = {}  # by list: where each holder's items start,
+        self.bounds: dict[str, Words] = {}  # and each policy's
+        for slot in self._slots:  # a list comes before its fields
+            at = slot.at
+            for part in self.parts:
+                array = part.columns[at.holder].get(at.input.label)
+                part.arrays[at.path] = pa.nulls(len(self._rows(part, at.holder))) if array is None else array
+            if at.path in self._lists:
+                self._open(slot)
+        for stray in strays:
+            self._refuse_stray(stray)
 
-    def _part(self, batch: pa.RecordBatch, stop: int, slots: Sequence[Slot]) -> Part:
-        part = Part(stop - batch.num_rows, stop, {})
-        columns = dict(zip(batch.schema.names, batch.columns, strict=True))
-        for slot in slots:
-            if slot.view == "value" and not slot.at.parent:
-                array = columns.get(slot.at.input.label)
-                part.arrays[slot.at.path] = array = pa.nulls(batch.num_rows) if array is None else array
-                if slot.at.input.type == "list":
-                    self._refuse_misplaced(
-                        part, Depth(slot.at.input, self._inputs), columns, _open_list(part, array, slot)
-                    )
-        return part
+    def _rows(self, part: Part, items: str) -> range:
+        bounds = self.bounds.get(items)
+        return range(part.start, part.stop) if bounds is None else range(bounds[part.start], bounds[part.stop])
 
-    def _refuse_misplaced(self, part: Part, depth: Depth, columns: Columns, fields: Columns) -> None:
+    def _open(self, slot: Slot) -> None:
+        at, beside = slot.at, [one.at.input for one in self._slots if one.at.holder == slot.at.holder]
+        depth = Depth(at.input, beside, at.parent.label if at.parent else "")
+        for part in self.parts:
+            holders = self._rows(part, at.holder)
+            runs = self.bounds[at.holder][part.start : part.stop + 1] - holders.start if at.parent else None
+            for policy in _open_list(part, slot, runs):
+                self._refuse(part, part.start + policy, at, too_many_items(at))
+            counts = part.lengths[at.path, "count"]
+            for row, refusal in misplaced(depth, part.columns[at.holder], part.columns[at.path], counts):
+                policy, place = self.place(at.holder, holders[row])
+                self._refuse(part, policy, at, refusal._replace(field=place + refusal.field))
+        counts = np.concatenate(
+            [[0], *(part.lengths[at.path, "count"] for part in self.parts)], dtype=np.int64, casting="unsafe"
+        )
+        self.starts[at.path] = starts = counts.cumsum()
+        self.bounds[at.path] = starts[self.bounds[at.holder]] if at.parent else starts
+
+    def _refuse_stray(self, stray: Stray) -> None:
+        label = stray.at.input.label
+        for part in (part for part in self.parts if label in part.columns[stray.holder]):
+            sent = self._rows(part, stray.holder).start + np.flatnonzero(~missing(part.columns[stray.holder][label]))
+            lacking = self._rows(part, stray.at.holder).start + np.flatnonzero(missing(part.arrays[stray.at.path]))
+            is_lost = np.isin(self.policies(stray.holder, sent), self.policies(stray.at.holder, lacking))
+            for row in sent[is_lost].tolist():
+                policy, place = self.place(stray.holder, row)
+                self._refuse(part, policy, self._lists[stray.holder or stray.at.holder], stray.refusal(place))
+
+    def _refuse(self, part: Part, policy: int, items: InputAt, refusal: Refusal) -> None:
         """The kernel refuses a policy whose list is unreadable, and its message is then replaced."""
-        name = depth.items.name
-        for row, refusal in misplaced(depth, columns, fields, part.lengths[name, "count"]):
-            part.lengths[name, "value"][row] = UNREADABLE
-            self.misplaced.setdefault(part.start + row, refusal)
+        part.lengths[lists_to(items.path)[0], "value"][policy - part.start] = UNREADABLE
+        self.refused.setdefault(policy, refusal)
+
+    def policies(self, items: str, rows: Words) -> Words:
+        return np.searchsorted(self.bounds[items], rows, "right") - 1 if items else rows
+
+    def indices(self, items: str, rows: Words) -> list[tuple[str, Words]]:
+        """Each list on the way to some items, with their index in it."""
+        if not items:
+            return []
+        at, holders = self._lists[items], np.searchsorted(self.starts[items], rows, "right") - 1
+        return [*self.indices(at.holder, holders), (at.input.label, rows - self.starts[items][holders])]
+
+    def place(self, items: str, row: int) -> tuple[int, str]:
+        """An item's policy, and what stands before its fields' names, such as `sites[0].buildings[2].`"""
+        rows = np.array([row])
+        return int(self.policies(items, rows)[0]), "".join(
+            f"{name}[{at[0]}]." for name, at in self.indices(items, rows)
+        )
 
     def values(self, where: InputAt) -> list[pa.Array]:
         return [part.arrays[where.path] for part in self.parts]
 
 
-def _open_list(part: Part, array: pa.Array, slot: Slot) -> Columns:
-    """Gives the items' columns. A list that is refused gives up its items, so that it cannot hold up the others."""
-    declared = slot.at.input
-    of_structs = any(is_list(array.type) for is_list in _LISTS) and pa.types.is_struct(array.type.value_type)
-    if of_structs and not array.values.null_count:
+def _open_list(part: Part, slot: Slot, runs: Words | None) -> list[int]:
+    """A list that is refused gives up its items, so that it cannot hold up the others.
+
+    For a list in a list, `runs` says where each policy's holders start. Gives the policies with too many items in all.
+    """
+    declared, array, values = slot.at.input, part.arrays[slot.at.path], None
+    is_list = any(test(array.type) for test in _LISTS)
+    if pa.types.is_null(array.type) or (is_list and not len(array.values)):  # all empty, so of no particular type
+        array = pa.LargeListArray.from_arrays(np.zeros(len(array) + 1, np.int64), _NO_ITEMS, mask=array.is_null())
+        is_list = True
+    if is_list and pa.types.is_struct(array.type.value_type) and not array.values.null_count:
         lengths = pc.list_value_length(array).cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
-        lengths[np.isnan(lengths)] = MISSING
-        kept = lengths <= slot.most_items
-        items = array.flatten()
-        if (lengths > slot.most_items).any():
-            rows = np.flatnonzero(lengths > slot.most_items)
-            runs = zip((0, *(rows + 1)), (*rows, len(array)), strict=True)
-            items = pa.concat_arrays([array[int(start) : int(stop)].flatten() for start, stop in runs])
+        if array.null_count:
+            lengths[np.isnan(lengths)] = MISSING
     else:
         values = python_values(array)
         lengths = np.fromiter(map(slot.read, values), np.float64, len(values))
-        kept = lengths <= slot.most_items
-        items = from_objects([value if keep else [] for value, keep in zip(values, kept, strict=True)]).flatten()
-    part.lengths[declared.name, "value"], part.lengths[declared.name, "count"] = lengths, np.where(kept, lengths, 0.0)
-    fields = dict(zip(items.type.names, items.flatten(), strict=True))
+    counts, crowded = np.where(lengths <= slot.most_items, lengths, 0.0), np.empty(0, bool)
+    if runs is not None and counts.sum() > MAX_INNER_ITEMS:
+        crowded = np.diff(np.append(0, counts.cumsum())[runs]) > MAX_INNER_ITEMS
+        counts[np.repeat(crowded, np.diff(runs))] = 0
+    if values is not None:
+        items = from_objects([value if count else [] for value, count in zip(values, counts, strict=True)])
+        items = items.flatten() if len(items) else _NO_ITEMS
+    elif len(dropped := np.flatnonzero(lengths > counts)):
+        kept = zip((0, *(dropped + 1)), (*dropped, len(array)), strict=True)
+        items = pa.concat_arrays([array[int(start) : int(stop)].flatten() for start, stop in kept])
+    else:
+        items = array.flatten()
+    part.lengths[slot.at.path, "value"], part.lengths[slot.at.path, "count"] = lengths, counts
+    part.columns[slot.at.path] = dict(zip(items.type.names, items.flatten(), strict=True))
     if len(items):
-        check_labels(items.type.names, declared.fields, f"{declared.label}.")
+        check_labels(items.type.names, declared.fields, f"{slot.at.label}.")
         # Dicts that became one struct: a key that is misspelt in only some of them looks like a null.
         optional = [one for one in declared.fields if not one.required]
         others = {one.label for one in declared.fields if one.required}
         for keys in json.loads(next(((one.metadata or {}).get(KEY_SETS, "[]") for one in items.type), "[]")):
-            check_labels([key for key in keys if key not in others], optional, f"{declared.label}.")
-    for one in declared.fields:
-        part.arrays[f"{declared.name}.{one.name}"] = fields[one.label] if one.label in fields else pa.nulls(len(items))
-    return fields
+            check_labels([key for key in keys if key not in others], optional, f"{slot.at.label}.")
+    return list(np.flatnonzero(crowded).tolist())

@@ -1,20 +1,24 @@
-"""Words the refusals of a whole book, a column at a time."""
+"""Words the refusals of a whole book, and the reasons that show values, a column at a time."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import groupby
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from rating_engine.plan.expressions.formula import InputAt
 from rating_engine.scoring.books.book import Book
 from rating_engine.scoring.books.columns import python_values
+from rating_engine.scoring.compiler.context import Shown
+from rating_engine.scoring.compiler.graph import Node
+from rating_engine.scoring.compiler.plans import Message
 from rating_engine.scoring.kernel import book as kernel
 from rating_engine.scoring.layout import Program
 from rating_engine.scoring.numbers import Reals, Words
-from rating_engine.scoring.refusals import SHOWN_LENGTH, UNEXPLAINED, Site, Wording, sent_text
+from rating_engine.scoring.refusals import SHOWN_LENGTH, UNEXPLAINED, Site, Wording, sent_text, spell_shown
 
 HINT_COMPARISONS = 1_000_000  # the search for nearest levels stops here, for each cause in a book
 HINTED_ROWS = 5_000  # with more refused than this the column itself is wrong, and a few hints say enough
@@ -31,18 +35,23 @@ def word_refusals(
     """The rows again, in the order of their messages, and counts by field and code."""
     counts: Counter[tuple[str, str]] = Counter()
     order, messages = [], []
-    if book.misplaced:
-        order.append(np.fromiter(book.misplaced, np.int64))
-        messages.append(pl.Series("error", map(str, book.misplaced.values())))
-        counts.update((re.sub(r"\[[0-9]+\]", "", one.field), one.code) for one in book.misplaced.values())
+    if book.refused:
+        order.append(np.fromiter(book.refused, np.int64))
+        messages.append(pl.Series("error", map(str, book.refused.values())))
+        counts.update((re.sub(r"\[[0-9]+\]", "", one.field), one.code) for one in book.refused.values())
         rows = rows[~np.isin(rows, order[0])]
     for instruction, members in _groups(refusals[rows, kernel.INSTRUCTION]):
         site, here = program.nodes[instruction].site, rows[members]
         site = site or Site(None, UNEXPLAINED.field, (Wording(UNEXPLAINED.code, UNEXPLAINED.message, None),))
         values = refusals[here, kernel.SHOWN].view(np.float64)
-        for cause, among in _groups(site.causes(values)):
-            wording, policies = site.wording(cause), here[among]
-            items = refusals[policies, kernel.ITEM] if program.nodes[instruction].item else None
+        has_item = refusals[here, kernel.ITEM] >= 0 if program.nodes[instruction].item else 0
+        for kind, among in _groups(2 * site.causes(values) + has_item):
+            wording, policies = site.wording(kind // 2), here[among]
+            items = (
+                book.bounds[site.at.holder][policies] + refusals[policies, kernel.ITEM]
+                if site.at and kind % 2
+                else None
+            )
             messages.append(_messages(book, site, wording, policies, items, values[among]))
             order.append(policies)
             counts[site.field, wording.code] += len(among)
@@ -53,14 +62,14 @@ def _messages(
     book: Book, site: Site, wording: Wording, policies: Words, items: Words | None, values: Reals
 ) -> pl.Series:
     parts: list[str | pl.Series] = [site.field]
-    if items is not None:
-        before, after = site.field_parts()
-        parts = [before, pl.Series(items), after]
+    if site.at and items is not None:
+        steps = book.indices(site.at.holder, items)
+        parts = [*(part for name, index in steps for part in (f"{name}[", pl.Series(index), "].")), site.at.input.label]
     parts.append(f": {wording.before}")
     if wording.after is not None:
         shown = (
-            _sent(book, site, policies, items)
-            if site.shows_sent(wording)
+            sent_at(book, site.at, policies if items is None else items)
+            if site.at and site.shows_sent(wording)
             else spell_values(values, site.type, site.texts)
         )
         quote = "'" if site.shows_sent(wording) or site.type == "text" else ""
@@ -76,6 +85,30 @@ def _messages(
         columns += [pl.lit("".join(map(str, alike)))] if is_fixed else map(pl.Series, alike)
     text = pl.select(pl.concat_str(columns).alias("error")).to_series()
     return text if len(text) == len(policies) else text.new_from_index(0, len(policies))
+
+
+def word_reasons(
+    book: Book, message: Message, values: Mapping[Node, Reals], inputs: Mapping[str, InputAt]
+) -> pl.Series:
+    """For each policy, a rule's different messages joined, or null. `values` has each of the message's nodes."""
+    rows = np.flatnonzero(values[message.applies] == 1)
+    policies = book.policies(message.rule.each, rows)
+
+    def spelled(shown: Shown) -> pl.Series:
+        numbers, formula = values[shown.node][rows], shown.formula
+        distinct, index = np.unique(numbers, return_inverse=True)
+        text = pl.Series([spell_shown(one, formula, shown.texts) for one in distinct.tolist()], dtype=pl.String)[index]
+        if formula.op != "input" or formula.type != "text":
+            return text
+        at, unlisted = inputs[formula.value], np.flatnonzero(numbers == len(shown.texts))
+        own = policies[unlisted]
+        own = book.bounds[at.holder][own] + values[shown.item][rows[unlisted]].astype(np.int64) if shown.item else own
+        return text.scatter(unlisted, sent_at(book, at, own))
+
+    parts = [pl.lit(part) if isinstance(part, str) else spelled(part) for part in message.parts]
+    found = pl.DataFrame({"policy": policies}).with_columns(pl.concat_str(parts).alias("text"))
+    joined = found.group_by("policy").agg(pl.col("text").unique(maintain_order=True).str.join("; ")).sort("policy")
+    return pl.Series([None], dtype=pl.String).new_from_index(0, book.rows).scatter(joined["policy"], joined["text"])
 
 
 def spell_values(values: Reals, kind: str, texts: tuple[str, ...] = ()) -> pl.Series:
@@ -106,13 +139,11 @@ def as_sent(array: pa.Array, rows: Words | None = None) -> pl.Series:
     return pl.Series([None if value is None else sent_text(value) for value in chosen], dtype=pl.String)
 
 
-def _sent(book: Book, site: Site, policies: Words, items: Words | None) -> pl.Series:
-    assert site.at
-    rows = book.bounds[site.items][policies] + items if items is not None else policies
-    pieces, start = [], 0
-    for array in book.values(site.at):
-        low, high = np.searchsorted(rows, [start, start + len(array)])
-        if high > low:
-            pieces.append(as_sent(array, rows[low:high] - start))
+def sent_at(book: Book, at: InputAt, rows: Words) -> pl.Series:
+    """An input's values as text, for rows that are in order of policy."""
+    pieces, start = [pl.Series(dtype=pl.String)], 0
+    for array in book.values(at):
+        if len(own := rows[(rows >= start) & (rows < start + len(array))]):
+            pieces.append(as_sent(array, own - start))
         start += len(array)
-    return pl.concat(pieces).str.head(SHOWN_LENGTH).fill_null(site.at.input.default or "")
+    return pl.concat(pieces).str.head(SHOWN_LENGTH).fill_null(at.input.default or "")

@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from rating_engine.plan.expressions.formula import InputAt
+from rating_engine.plan.expressions.formula import InputAt, lists_to
 from rating_engine.plan.values import READERS, spell
-from rating_engine.results import STATUSES, Note, Status
+from rating_engine.results import STATUSES, Note, Reason, Status
 from rating_engine.scoring.books.book import Book
 from rating_engine.scoring.books.columns import python_values
-from rating_engine.scoring.books.messages import as_sent, word_refusals
+from rating_engine.scoring.books.messages import as_sent, word_reasons, word_refusals
 from rating_engine.scoring.compiler.plans import CompiledPlan, Result
 from rating_engine.scoring.kernel import book as kernel
 from rating_engine.scoring.kernel import instructions as at
@@ -60,15 +60,19 @@ class ScoredBook:
         self._outcome, self._rows = outcome, outcome.book.rows
         self.refusals: Counter[tuple[str, str]] = Counter()  # by field and code
         self.notes: Counter[Note] = Counter()
+        self._ids: dict[str, pl.Series] = {}
         unpriced, status = _NO_ROWS, _STATUSES.new_from_index(0, self._rows)
         if flags & kernel.SOME_NOT_PRICED:
             unpriced = np.flatnonzero(outcome.statuses >= at.DECLINED)
             status = pl.Series("status", outcome.statuses).cat.to(_STATUSES.dtype)
-        values = [self._output(plan, index, result, unpriced) for index, result in enumerate(outcome.results)]
+        shown = len(outcome.results) - len(outcome.program.layout.in_messages)
+        values = [self._output(plan, index, result, unpriced) for index, result in enumerate(outcome.results[:shown])]
         texts = self._remarks(unpriced) if flags & kernel.SOME_NOTED else {}
         if len(invalid := unpriced[outcome.statuses[unpriced] == at.INVALID]):
             rows, messages, self.refusals = word_refusals(outcome.book, outcome.program, invalid, outcome.refusals)
             texts["error"] = _spread(self._rows, rows, messages, np.arange(len(rows)))
+        if plan.messages and "reasons" in texts:
+            texts["reasons"] = self._reasons(plan, invalid)
         names = ("error", "notes", "reasons") if plan.analysis.plan.rules else ("error", "notes")
         remarks = [texts[name] if name in texts else _NO_TEXT[name].new_from_index(0, self._rows) for name in names]
         rest = [*values[1 : len(plan.outputs)], status, *remarks, *values[len(plan.outputs) :]]
@@ -86,14 +90,38 @@ class ScoredBook:
         if not each:
             numbers[unpriced] = np.nan
             return _typed(result, numbers, bool(len(unpriced) or result.anchor))
-        bounds, blank = outcome.book.bounds[each], np.zeros(self._rows, bool)
+        book, blank = outcome.book, np.zeros(self._rows, bool)
         blank[unpriced] = True
         if len(unpriced):
-            numbers[np.repeat(blank, np.diff(bounds))] = np.nan
+            numbers[np.repeat(blank, np.diff(book.bounds[each]))] = np.nan
         value = _typed(result, numbers, bool(len(unpriced) or result.anchor))
-        items = pl.DataFrame({"id": _ids(outcome.book, each, plan.id_of(each)), "value": value}).to_struct()
-        records = items.to_arrow(compat_level=pl.CompatLevel.newest())
-        return pl.Series(result.output.name, pa.LargeListArray.from_arrays(bounds, records, mask=pa.array(blank)))
+        for items in reversed(lists_to(each)):
+            if items not in self._ids:
+                self._ids[items] = _ids(book, items, plan.analysis.space.id_of(items))
+            records = pl.DataFrame({"id": self._ids[items], "value": value}).to_struct()
+            records, mask = (
+                records.to_arrow(compat_level=pl.CompatLevel.newest()),
+                None if "." in items else pa.array(blank),
+            )
+            value = pl.Series(result.output.name, pa.LargeListArray.from_arrays(book.starts[items], records, mask=mask))
+        return value
+
+    def _reasons(self, plan: CompiledPlan, invalid: Words) -> pl.Series:
+        """Where some rules' messages show values, and so differ from row to row."""
+        outcome, book = self._outcome, self._outcome.book
+        starts = zip(outcome.results, outcome.starts, outcome.sizes, strict=False)
+        by_node = {result.node: outcome.values[start : start + size] for result, start, size in starts}
+        values = {source: by_node[node] for source, node in outcome.program.layout.in_messages.items()}
+        columns = []
+        for remark, bit in outcome.program.layout.remarks.items():
+            if isinstance(remark, Reason) and remark.rule in plan.messages:
+                columns.append(word_reasons(book, plan.messages[remark.rule], values, plan.analysis.space.inputs))
+            elif isinstance(remark, Reason):
+                applies = outcome.marks[:, bit // at.NOTE_BITS] >> bit % at.NOTE_BITS & 1 & outcome.noted
+                columns.append(pl.Series([None, remark.message], dtype=pl.String)[applies])
+        named = [column.alias(str(number)) for number, column in enumerate(columns)]
+        joined = pl.select(pl.concat_str(named, separator="; ", ignore_nulls=True).replace("", None)).to_series()
+        return joined.scatter(invalid, None).alias("reasons")
 
     def _remarks(self, unpriced: Words) -> dict[str, pl.Series]:
         """Each distinct set of notes and reasons is worded once."""
@@ -161,7 +189,7 @@ def _typed(result: Result, numbers: Reals, has_blanks: bool) -> pl.Series:
 
 
 def _ids(book: Book, items: str, key: InputAt | None) -> pl.Series:
-    bounds = book.bounds[items]
+    bounds = book.starts[items]
     if key is None or not bounds[-1]:
         return pl.Series(np.arange(1, bounds[-1] + 1) - np.repeat(bounds[:-1], np.diff(bounds))).cast(pl.String)
     return pl.concat([_spelled(array, key.input.type) for array in book.values(key)])

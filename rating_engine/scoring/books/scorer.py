@@ -12,10 +12,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from rating_engine.plan.expressions.analysis import Output
+from rating_engine.plan.strays import distant_strays
 from rating_engine.scoring.books import columns
 from rating_engine.scoring.books.book import Book, Part
 from rating_engine.scoring.books.dictionaries import Dictionaries
 from rating_engine.scoring.books.results import Outcome, ScoredBook
+from rating_engine.scoring.compiler.plans import Result
 from rating_engine.scoring.exact_rows import finish_exactly
 from rating_engine.scoring.kernel import book as kernel
 from rating_engine.scoring.kernel import instructions as at
@@ -50,6 +53,9 @@ if hasattr(os, "register_at_fork"):
 class BookScorer:
     def __init__(self, layout: Layout, explain: bool) -> None:
         self.results = [*layout.plan.outputs, *(layout.plan.details if explain else ())]
+        shown = layout.in_messages.values()
+        self.results += [Result(Output("", "number", 0, "".join(node.scope[-1:])), node) for node in shown]
+        self._strays = distant_strays(layout.plan.analysis.plan.inputs)
         self.program = Program(layout, [one.node for one in self.results])
         self._slots = list(layout.slots.values())
         self._inputs = [slot.at.input for slot in self._slots if slot.view == "value" and not slot.at.parent]
@@ -70,7 +76,7 @@ class BookScorer:
         self.score(pa.table({"": pa.nulls(1)}))
 
     def score(self, table: pa.Table) -> ScoredBook:
-        book = Book(table, self._slots)
+        book = Book(table, self._slots, self._strays)
         outcome = Outcome(book, self.program, self.results)
         described = [self._describe(book, part) for part in book.parts]
         score_run = partial(self._score_run, outcome, described, *self._reach(book))
@@ -94,15 +100,12 @@ class BookScorer:
         return flags
 
     def _reach(self, book: Book) -> tuple[Words, int]:
-        """The rows that the policies take in all their scopes, added up, and the rows that a block needs."""
+        """The rows that the policies take in their largest scopes, added up, and the rows that a block needs."""
         if not book.bounds:
             return _NO_LISTS, self._block
-        totals = list(book.bounds.values())
-        for scope in self.program.layout.scopes:
-            if len(scope) == 2:
-                pairs = np.diff(book.bounds[scope[0]]) * np.diff(book.bounds[scope[1]])
-                totals.append(np.append(0, np.cumsum(pairs)))
-        return reduce(np.add, totals), max(self._block, *(int(np.diff(total).max(initial=1)) for total in totals))
+        counts = {items: np.diff(bounds) for items, bounds in book.bounds.items()}
+        rows = reduce(np.maximum, self.program.layout.most_rows(counts, np.minimum).values())
+        return np.append(0, np.cumsum(rows)), max(self._block, int(rows.max(initial=1)))
 
     def _describe(self, book: Book, part: Part) -> Description:
         words: list[int] = []
@@ -158,5 +161,5 @@ def _column_words(
     kind, data, valid, offset, extra, size = column.words
     if not slot.at.parent:
         return (kind, data, valid, offset - part.start, extra, size, *fixed, 0, 0)
-    bounds = book.bounds[slot.at.parent.name]
+    bounds = book.bounds[slot.at.holder]
     return (kind, data, valid, offset - int(bounds[part.start]), extra, size, *fixed, bounds.ctypes.data, 0)

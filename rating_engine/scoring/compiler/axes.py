@@ -132,7 +132,7 @@ def _interval(basis: Bins | BSpline, edges: np.ndarray, start: int, end: int) ->
 def _with_missing(formulas: Formulas, cut: Cut, term: Term, axis: Axis) -> Cut:
     context, graph = formulas.context, formulas.context.graph
     optional = list(context.analysis.optional_inputs(cut.formula))
-    absent = reduce(lambda a, b: graph.add(op.MAXIMUM, a, b), (formulas.inputs.absent[one.value] for one in optional))
+    absent = reduce(lambda a, b: graph.select(a, graph.constant(1), b), map(formulas.absent, optional))
     edges, origins, functions, weights = cut.pieces
     own, last = np.zeros_like(weights[:1]), len(origins)
     own[0, 0, 0] = 1
@@ -146,6 +146,6 @@ def _with_missing(formulas: Formulas, cut: Cut, term: Term, axis: Axis) -> Cut:
     notes = [(note, graph.select(absent, nothing, x), low, high) for note, x, low, high in cut.notes]
     for one in optional:
         message = f"missing, so the rule for missing values of term {term.name} was used"
-        notes.append((Note("default", context.field_of(one), message), formulas.inputs.absent[one.value], 0, 0))
+        notes.append((Note("default", context.field_of(one), message), formulas.absent(one), 0, 0))
     piece, x = graph.select(absent, graph.constant(last), cut.piece), graph.select(absent, zero, cut.x)
     return Cut(cut.formula, cut.value, grown, piece, x, lambda i: "missing" if i == last else cut.describe(i), notes)

@@ -1,19 +1,43 @@
 """What the parts of the compiler share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import NamedTuple
 
 from rating_engine.errors import RefusalCode
 from rating_engine.plan.expressions.analysis import Analysis
-from rating_engine.plan.expressions.formula import Formula
-from rating_engine.scoring.compiler.graph import Graph, Node
+from rating_engine.plan.expressions.formula import Formula, Item, lists_to
+from rating_engine.plan.limits import MAX_AMOUNT_DIGITS
+from rating_engine.scoring.compiler.graph import Graph, Node, Scope
 from rating_engine.scoring.refusals import Site, Wording
 from rating_engine.worksheet import Line
 
 Read = Callable[[Node], float]
-Show = Callable[[Formula, Node], str]
+
+
+class Shown(NamedTuple):
+    """A value that is written out for people. Text that the plan does not know is found by its `item`, as sent."""
+
+    formula: Formula
+    node: Node
+    texts: tuple[str, ...]
+    item: Node | None
+
+    @property
+    def nodes(self) -> tuple[Node, ...]:
+        return (self.node, self.item) if self.item else (self.node,)
+
+
+Show = Callable[[Shown], str]
+
+
+class LoopScope(NamedTuple):
+    """A scope of pairs. If they are `matched` by id, there are no more of them than of items on both sides."""
+
+    items: str
+    matched: bool
+    item: Node  # the loop's own, counted among its policy's
 
 
 class Working(NamedTuple):
@@ -30,7 +54,11 @@ class Context:
     graph: Graph = field(default_factory=Graph)
     results: dict[str, Node] = field(default_factory=dict)
     workings: dict[tuple[Node, str], Working] = field(default_factory=dict)
-    subject: str = ""  # the step, model or rule being compiled
+    subject: str = ""  # the step, model or rule being compiled,
+    each: str = ""  # and its list
+    rows: dict[Item, Node] = field(default_factory=dict)  # of the items that are not the row being worked out
+    loops: dict[Scope, LoopScope] = field(default_factory=dict)
+    loop_scopes: dict[Hashable, Scope] = field(default_factory=dict)  # loops that make the same pairs share one
     _texts: dict[Formula, tuple[str, ...]] = field(default_factory=dict)
 
     def texts(self, formula: Formula) -> tuple[str, ...]:
@@ -57,15 +85,35 @@ class Context:
         """A refusal that shows no value. Equal operations with `shared` sites are made only once."""
         return self._site(formula, Wording(code, message, None), shared)
 
+    def undefined(self, formula: Formula, cause: str = "has no finite value", shared: bool = True) -> Site:
+        message = f" {cause}, in {self.subject}"
+        site = self.plain_site(formula, "undefined", message if shared else formula.text + message, shared)
+        site.about = formula if shared else None
+        return site
+
+    def too_large(self, formula: Formula) -> Site:
+        return self.undefined(formula, f"has more than {MAX_AMOUNT_DIGITS} digits")
+
     def _site(self, formula: Formula, wording: Wording, shared: bool = False) -> Site:
         at = self.analysis.space.inputs[formula.inputs[0]] if formula.inputs else None
-        return Site(at, self.field_of(formula), (wording,), in_loop=_reads_loop(formula), shared=shared)
+        return Site(at, self.field_of(formula), (wording,), item=self.blamed_item(formula), shared=shared)
+
+    def blamed_item(self, formula: Formula) -> Node | None:
+        """The item that holds the formula's first input, counted among its policy's, if it is one item."""
+        graph, holder = self.graph, formula.inputs and self.analysis.space.inputs[formula.inputs[0]].holder
+        if not holder:
+            return None
+        first = formula.inputs[0]
+        while formula.op != "over" and (inner := [arg for arg in formula.args if arg.inputs[:1] == (first,)]):
+            formula = inner[0]
+        if holder not in lists_to(formula.item.items):
+            return graph.ordinal(lists_to(holder)) if holder in lists_to(self.each) else None
+        ordinal, row = graph.ordinal(lists_to(holder)), self.rows.get(formula.item)
+        return graph.take(ordinal, lists_to(formula.item.items), row) if row else ordinal
 
     def record(self, name: str, anchor: Node, reads: tuple[Node, ...], write: Callable[[Read, Show], Line]) -> None:
         self.workings.setdefault((anchor, name), Working(anchor, reads, write))
 
-
-def _reads_loop(formula: Formula) -> bool:
-    while formula.args and formula.inputs and "." in formula.inputs[0]:
-        formula = next((arg for arg in formula.args if arg.inputs), formula.args[0])
-    return formula.in_loop
+    def shown(self, formula: Formula, node: Node) -> Shown:
+        is_sent = formula.op == "input" and formula.type == "text"
+        return Shown(formula, node, self.texts(formula), self.blamed_item(formula) if is_sent else None)

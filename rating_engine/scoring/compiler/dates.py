@@ -1,9 +1,21 @@
 """Lowers the calendar functions, from a date's digits yyyymmdd."""
 
+from rating_engine.plan.values import read_ordinal
 from rating_engine.scoring.compiler import operations as op
 from rating_engine.scoring.compiler.graph import Graph, Node
+from rating_engine.scoring.refusals import Site
 
 FUNCTIONS = ("year", "month", "day", "years", "months")
+FIRST_DAY, LAST_DAY = read_ordinal("0001-01-01", "date"), read_ordinal("9999-12-31", "date")
+
+
+def made(graph: Graph, args: list[Node], site: Site) -> Node:
+    """`add_months(start, months)` or `date(year, month, day)`."""
+    if len(args) == 2:
+        day = graph.library("add_months", args[0], graph.check(args[1], site, -120_000, 120_000))
+        return graph.check(day, site, FIRST_DAY, LAST_DAY)
+    year, month, day = (graph.check(part, site, 1, most) for part, most in zip(args, (9999, 12, 31), strict=True))
+    return graph.library("date", graph.cell([year, month, day], [0, 100, 100]), site=site)
 
 
 def lower(graph: Graph, name: str, dates: list[Node]) -> Node:

@@ -59,7 +59,7 @@ class ExactnessPass:
         return self.graph.lift(self._done[source].node, source.scope)
 
     def _rewrite(self, node: Node, *args: Bounded) -> Bounded:
-        site = node.site
+        site = self._site(node)
         match node.operation:
             case op.Constant(value):
                 return self._constant(value)
@@ -79,17 +79,22 @@ class ExactnessPass:
             case op.TAKE:
                 return args[0] if node.tag == "lift" else self._take(args[0], node.args[0].scope, self.of(node.args[1]))
             case op.Gather() as gather:
-                return self._gather(gather, args[0], args[1].node, node.args[2].scope)
+                return self._gather(gather, args[0], args[1].node, node.args[2].scope, node.scope)
+            case op.Rank():
+                return _whole(self._rank(args[0], self.of(node.args[1])))
             case op.EXPAND:
                 return _whole(self.graph.open_scope(node.scope, args[0].node))
             case op.COPY | op.AFTER | op.Check():  # these hand on their last operand, with its bounds
                 return replace(args[-1], node=self._as_it_is(node, args[-1].node.exact))
         return Bounded(self._as_it_is(node))
 
+    def _site(self, node: Node) -> Site | None:
+        return replace(node.site, item=node.item and self.of(node.item)) if node.site and node.site.item else node.site
+
     def _as_it_is(self, node: Node, exact: bool = False) -> Node:
         args, shown = map(self.of, node.args), node.shown and self.of(node.shown)
         return self.graph.add(
-            node.operation, *args, exact=exact, site=node.site, shown=shown, scope=node.scope, tag=node.tag
+            node.operation, *args, exact=exact, site=self._site(node), shown=shown, scope=node.scope, tag=node.tag
         )
 
     def _exactly(self, sign: str, site: Site | None, a: Bounded, *others: Bounded) -> Bounded:
@@ -239,25 +244,38 @@ class ExactnessPass:
 
     def _take(self, x: Bounded, scope: Scope, index: Node) -> Bounded:
         def taken(node: Node) -> Node:
-            if not node.scope:
-                return node
-            return self.graph.add(op.TAKE, self.graph.lift(node, scope), index, scope=index.scope, exact=node.exact)
+            return self.graph.take(node, scope, index)
 
         denominator = taken(x.denominator) if isinstance(x.denominator, Node) else x.denominator
         return replace(x, node=taken(x.node), denominator=denominator, size=x.size and taken(x.size))
 
-    def _gather(self, gather: op.Gather, x: Bounded, passes: Node, scope: Scope) -> Bounded:
-        """A sum of n items whose sizes add to s errs by at most (rx + n) s UNIT <= (rx + 1) (n s) UNIT."""
-        graph = self.graph
-        node = graph.gather(gather, x.node, passes, scope, exact=x.node.exact or gather.kind == "sum")
-        denominator = x.denominator
-        if isinstance(denominator, Node):
-            denominator = graph.gather(op.Gather("common_multiple"), denominator, passes, scope)
-        if gather.kind != "sum":
-            size = x.size and graph.gather(op.Gather("max"), x.size, passes, scope)
-            return Bounded(node, denominator, x.roundings, size)
-        size = self._bound(op.MULTIPLY, graph.gather(gather, self._size(x), passes, scope), graph.count(scope))
+    def _gather(self, gather: op.Gather, x: Bounded, passes: Node, scope: Scope, into: Scope) -> Bounded:
+        """A sum of n items whose sizes add to s errs by at most (rx + n) s UNIT <= (rx + 1) (n s) UNIT.
+
+        A product of n items whose sizes multiply to s errs by at most n (rx + 1) s UNIT, which is the same bound.
+        """
+
+        def over(kind: op.GatherKind, value: Node, exact: bool = False) -> Node:
+            return self.graph.gather(op.Gather(kind), value, passes, scope, into, exact)
+
+        kind, denominator = gather.kind, x.denominator
+        if kind == "sum" and x.node.constant == 1:
+            return _whole(over(kind, x.node))
+        node = over(kind, x.node, exact=x.node.exact or kind in ("sum", "product"))
+        if kind == "product" and denominator == denominator and denominator != 1:
+            denominator = over(kind, self._node(denominator))
+        elif isinstance(denominator, Node):
+            denominator = over("common_multiple", denominator)
+        if kind in ("min", "max"):
+            return Bounded(node, denominator, x.roundings, x.size and over("max", x.size))
+        size = self._bound(op.MULTIPLY, over(kind, self._size(x)), self.graph.count(scope, into))
         return Bounded(node, denominator, x.roundings + 1, size)
+
+    def _rank(self, x: Bounded, group: Node) -> Node:
+        """Keys that are surely equal first become the same double, which adds one rounding at most."""
+        relative = (x.roundings + 2) * UNIT if x.node.exact else 0.0
+        bounds = (x.size or x.node, self._node(x.denominator)) if x.node.exact else ()
+        return self.graph.add(op.Rank(relative if relative < 1e-3 else math.nan), self._nearest(x).node, group, *bounds)
 
     def _snap(
         self, x: Bounded, boundary: Node, denominator: Node | float, among: Reals | None, margin: float = 1
@@ -288,7 +306,7 @@ class ExactnessPass:
         reach = self._bound(op.MULTIPLY, self._size(x), denominator)
         sure = graph.add(op.IS_TRUE, graph.add(op.LESS, reach, graph.constant(0.4 / ((x.roundings + 1) * UNIT))))
         units = graph.add(op.NEAREST, self._bound(op.MULTIPLY, x.node, denominator))
-        node = graph.select(sure, self._bound(op.DIVIDE, units, denominator), x.node)
+        node = graph.select(sure, graph.add(op.DIVIDE, units, denominator, exact=True, tag="bound"), x.node)
         return replace(x, node=node, size=x.size and graph.select(sure, graph.constant(0), x.size))
 
     def _as_double(self, x: Bounded) -> Node:

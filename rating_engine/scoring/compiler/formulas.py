@@ -1,25 +1,25 @@
 """Lowers formulas to operations."""
 
 from dataclasses import dataclass, field, replace
-from functools import reduce
-from typing import Any
+from functools import cached_property, reduce
+from typing import cast
 
 import numpy as np
 
-from rating_engine.plan.expressions.formula import Formula
-from rating_engine.plan.limits import MAX_AMOUNT_DIGITS
+from rating_engine.plan.expressions.formula import Formula, lists_to
 from rating_engine.scoring.compiler import dates
 from rating_engine.scoring.compiler import operations as op
 from rating_engine.scoring.compiler.context import Context, Read, Show
 from rating_engine.scoring.compiler.graph import Node, Scope
-from rating_engine.scoring.compiler.inputs import FIRST_DAY, LAST_DAY, Inputs
+from rating_engine.scoring.compiler.inputs import Inputs
+from rating_engine.scoring.compiler.lists import Lists
 from rating_engine.scoring.compiler.tables import Tables
 from rating_engine.scoring.compiler.texts import ordinals, recode
 from rating_engine.scoring.refusals import Site
 from rating_engine.worksheet import Line
 
 _IN_DOUBLES = {"+": op.ADD, "-": op.SUBTRACT, "*": op.MULTIPLY, "/": op.DIVIDE}
-_COMPARISONS = {"<": "<", ">": "<", "<=": "<=", ">=": "<=", "==": "==", "!=": "=="}
+_COMPARISONS: dict[str, op.Sign] = {"<": "<", ">": "<", "<=": "<=", ">=": "<=", "==": "==", "!=": "=="}
 
 
 @dataclass
@@ -31,28 +31,29 @@ class Formulas:
     tables: Tables
     each: str = ""
     in_model: bool = False  # where arithmetic is float64, as in the library that fitted it
-    paired_item: Node | None = None  # in a loop per item: the row of the loop's own item
-    _lowered: dict[tuple[Formula, bool, Node | None], Node] = field(default_factory=dict)
+    _lowered: dict[tuple[Formula, bool], Node] = field(default_factory=dict)
 
     @property
     def scope(self) -> Scope:
-        return (self.each,) if self.each else ()
+        return lists_to(self.each)
+
+    @cached_property
+    def lists(self) -> Lists:
+        return Lists(self.context, self.inputs, self.lower)
 
     def lower(self, formula: Formula) -> Node:
-        key = (formula, self.in_model, self.paired_item)
-        if key not in self._lowered:
-            self._lowered[key] = self._dispatch(formula)
-        return self._lowered[key]
+        if (formula, self.in_model) not in self._lowered:
+            self._lowered[formula, self.in_model] = self._dispatch(formula)
+        return self._lowered[formula, self.in_model]
 
-    def undefined(self, formula: Formula, cause: str = "has no finite value") -> Site:
-        site = self.context.plain_site(formula, "undefined", f" {cause}, in {self.context.subject}", shared=True)
-        site.about = formula
-        return site
+    def undefined(self, formula: Formula) -> Site:
+        return self.context.undefined(formula)
 
-    def too_large(self, formula: Formula) -> Site:
-        return self.undefined(formula, f"has more than {MAX_AMOUNT_DIGITS} digits")
+    def absent(self, formula: Formula) -> Node:
+        """Whether the policy left out an input."""
+        return self.lists.read(self.inputs.absent[formula.value], formula.item)
 
-    def _exactly(self, sign: Any, *args: Node, site: Site | None = None) -> Node:
+    def _exactly(self, sign: op.Sign, *args: Node, site: Site | None = None) -> Node:
         return self.context.graph.add(op.Exactly(sign), *args, site=site)
 
     def as_double(self, x: Node) -> Node:
@@ -72,18 +73,20 @@ class Formulas:
             case "literal":
                 return graph.constant(0 if formula.type == "text" else formula.value)
             case "input":
-                return self._of_loop_item(formula, inputs.values[formula.value])
+                return self.lists.read(inputs.values[formula.value], formula.item)
             case "named":
-                return self._of_loop_item(formula, self.context.results[formula.value])
+                return self.lists.read(self.context.results[formula.value], formula.item)
             case "missing":
-                return graph.whole(self._of_loop_item(formula.args[0], inputs.absent[formula.args[0].value]))
+                return graph.whole(self.absent(formula.args[0]))
             case "same_text":
-                ids = (self._of_loop_item(arg, inputs.identity(arg.value)) for arg in formula.args)
+                ids = (self.lists.read(inputs.identity(arg.value), arg.item) for arg in formula.args)
                 return graph.whole(graph.add(op.EQUAL, *ids))
-            case "lookup" | "found":
+            case "lookup" | "found" | "is_share":
                 return self._lookup(formula)
             case "over":
-                return self._over(formula)
+                return self.lists.over(formula)
+            case "position" | "rank" | "allocate":
+                return self.lists.of_own_item(formula)
         args = [self.lower(arg) for arg in formula.args]
         match name:
             case "+" | "-" | "*" | "/" | "**" | "//" | "%":
@@ -95,32 +98,30 @@ class Formulas:
             case "round":
                 return self._round(formula, args[0])
             case "min" | "max":
-                return reduce(lambda a, b: self._exactly(name, a, b), args)
+                return reduce(lambda a, b: self._exactly(cast(op.Sign, name), a, b), args)
             case "positive":
                 return args[0]
             case "abs" | "negative":
-                return self._exactly(name, args[0])
+                return self._exactly(cast(op.Sign, name), args[0])
             case "floor":
-                return self._exactly("floor", args[0], site=self.too_large(formula))
+                return self._exactly("floor", args[0], site=self.context.too_large(formula))
             case "ceil":
-                below = self._exactly("floor", self._exactly("negative", args[0]), site=self.too_large(formula))
+                below = self._exactly("floor", self._exactly("negative", args[0]), site=self.context.too_large(formula))
                 return self._exactly("negative", below)
         if name in _COMPARISONS:
             return self._compare(formula, *args)
+        if name in ("date", "add_months"):
+            wholes = [self._exactly("floor", arg, site=self.context.too_large(formula)) for arg in args]
+            return graph.whole(dates.made(graph, wholes, self.context.undefined(formula, "is not a real day")))
         if name in dates.FUNCTIONS:
             return graph.whole(dates.lower(graph, name, args))
         return graph.add(op.FUNCTIONS[name], *map(self.as_double, args), site=self.undefined(formula))
-
-    def _of_loop_item(self, formula: Formula, value: Node) -> Node:
-        if not (formula.in_loop and self.paired_item and value.scope):
-            return value
-        return self.context.graph.add(op.TAKE, value, self.paired_item, scope=self.paired_item.scope)
 
     def _arithmetic(self, formula: Formula, a: Node, b: Node) -> Node:
         graph, sign, site = self.context.graph, formula.op, self.undefined(formula)
         if formula.type == "date":
             days = graph.add(_IN_DOUBLES[sign], a, self._exactly("floor", b, site=site))
-            return graph.whole(graph.check(days, site, FIRST_DAY, LAST_DAY))
+            return graph.whole(graph.check(days, site, dates.FIRST_DAY, dates.LAST_DAY))
         if formula.args[0].type == "date":
             return graph.whole(graph.add(op.SUBTRACT, a, b))
         if self.in_model:
@@ -128,22 +129,22 @@ class Formulas:
             operation = _IN_DOUBLES.get(sign) or op.Library(sign)
             return graph.add(op.Written(), graph.add(operation, self.as_double(a), self.as_double(b), site=site))
         if sign not in ("//", "%"):
-            return self._exactly(sign, a, b, site=site)
-        quotient = self._exactly("floor", self._exactly("/", a, b, site=site), site=self.too_large(formula))
+            return self._exactly(cast(op.Sign, sign), a, b, site=site)
+        quotient = self._exactly("floor", self._exactly("/", a, b, site=site), site=self.context.too_large(formula))
         if sign == "//":
             return quotient
         return self._exactly("-", a, self._exactly("*", b, quotient, site=site), site=site)
 
     def _round(self, formula: Formula, x: Node) -> Node:
         places, mode = formula.value
-        result = self.context.graph.add(op.Round(places, mode), x, site=self.too_large(formula))
+        result = self.context.graph.add(op.Round(places, mode), x, site=self.context.too_large(formula))
         line = Line("rounding", self.context.subject, matched=f"{mode.replace('_', ' ')}, {places} places")
+        before, after = self.context.shown(formula.args[0], x), self.context.shown(formula, result)
 
         def write(read: Read, show: Show) -> Line:
-            before = {formula.args[0].text: show(formula.args[0], x)}
-            return replace(line, formula=formula.text, inputs=before, value=show(formula, result))
+            return replace(line, formula=formula.text, inputs={before.formula.text: show(before)}, value=show(after))
 
-        self.context.record("round", result, (x,), write)
+        self.context.record("round", result, before.nodes, write)
         return result
 
     def _compare(self, formula: Formula, *sides: Node) -> Node:
@@ -186,28 +187,8 @@ class Formulas:
         keys = replace(self, in_model=False)
         values = [keys.lower(arg) for arg in formula.args]
         prefixes = {
-            key.name: self._of_loop_item(arg, self.inputs.prefix(arg.value, self.tables.codes(table, key).texts))
+            key.name: self.lists.read(self.inputs.prefix(arg.value, self.tables.codes(table, key).texts), arg.item)
             for key, arg in zip(table.keys, formula.args, strict=True)
             if key.match == "prefix"
         }
         return self.tables.lookup(formula, table, values, prefixes)
-
-    def _over(self, formula: Formula) -> Node:
-        graph, (function, items) = self.context.graph, formula.value
-        scope = (*self.scope, items) if formula.per_item else (items,)
-        inner = replace(self, paired_item=self.inputs.paired_item(scope) if formula.per_item else None)
-        passes, body = inner.lower(formula.args[1]), inner.lower(formula.args[0])
-        count = graph.whole(graph.gather(op.Gather("sum"), graph.constant(1), passes, scope))
-        if function == "count":
-            return count
-        result = graph.gather(op.Gather(function if function in ("min", "max") else "sum"), body, passes, scope)
-        if function in ("any", "all"):
-            test = (op.LESS, graph.constant(0), result) if function == "any" else (op.EQUAL, result, count)
-            return graph.whole(graph.add(*test))
-        if function in ("sum", "mean"):
-            result = graph.check(result, self.undefined(formula))
-        if function == "sum":
-            return result
-        message = f"{formula.text} has no item to take the {function} of, in {self.context.subject}"
-        some = graph.check(count, self.context.plain_site(formula, "undefined", message), low=1)
-        return self._exactly("/", result, some) if function == "mean" else graph.add(op.AFTER, some, result)

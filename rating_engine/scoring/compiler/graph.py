@@ -17,8 +17,8 @@ from rating_engine.scoring.refusals import Site
 
 LARGEST = sys.float_info.max
 
-# What a row stands for, as the lists that lead to it: () is the policy, ("vehicles",) one of its vehicles, and
-# ("vehicles", "drivers") one vehicle paired with one driver.
+# What a row stands for, as the lists and loops that lead to it: () is the policy, ("sites", "sites.buildings") one of a
+# site's buildings, and ("vehicles", "loop 3") one vehicle paired with one item of some loop.
 Scope = tuple[str, ...]
 
 
@@ -32,7 +32,7 @@ class Node:
     tag: Hashable
     site: Site | None = None  # how to word a refusal that starts here,
     shown: "Node | None" = None  # the value that it shows,
-    item: "Node | None" = None  # and the position of the item to blame
+    item: "Node | None" = None  # and the item to blame, counted among its policy's
 
     @property
     def constant(self) -> float | None:
@@ -64,7 +64,8 @@ class Graph:
         key = (operation.identity(), scope, args, exact, tag, site and site.identity)
         if (node := self._made.get(key)) is None:
             shown = self.lift(shown or args[0], scope) if site else None
-            item = self._item(site, scope) if site and scope else None
+            blamed = site and site.item
+            item = self.lift(blamed, scope) if blamed and blamed.scope == scope[: len(blamed.scope)] else None
             self._cells = self.reserve(sum(table.size for table in operation.tables()))
             node = self._made[key] = Node(len(self.nodes), operation, scope, args, exact, tag, site, shown, item)
             self.nodes.append(node)
@@ -93,11 +94,21 @@ class Graph:
         self.owners[scope] = self.add(op.EXPAND, self.lift(count, scope[:-1]), scope=scope)
         return self.owners[scope]
 
-    def count(self, scope: Scope) -> Node:
-        return self.owners[scope].args[0]
+    def count(self, scope: Scope, above: Scope) -> Node:
+        """How many of a scope's rows each row of a scope above it has."""
+        if scope[:-1] == above:
+            return self.owners[scope].args[0]
+        return self.gather(op.Gather("sum"), self.constant(1), self.constant(1), scope, above)
 
     def position(self, scope: Scope) -> Node:
         return self.add(op.POSITION, self.owners[scope])
+
+    def ordinal(self, scope: Scope) -> Node:
+        """Each row's place among its policy's, from 0."""
+        return self.add(op.POSITION, self.rows_in((), scope))
+
+    def row_numbers(self, scope: Scope) -> Node:
+        return self.add(op.POSITION, self.constant(0), scope=scope)
 
     def rows_in(self, above: Scope, scope: Scope) -> Node:
         """Each of a scope's rows' row in a scope above it."""
@@ -109,9 +120,23 @@ class Graph:
             return node
         return self.add(op.TAKE, node, self.rows_in(node.scope, scope), scope=scope, exact=node.exact, tag="lift")
 
-    def _item(self, site: Site, scope: Scope) -> Node | None:
-        holders = [scope[: depth + 1] for depth, items in enumerate(scope) if items == site.items]
-        return self.lift(self.position(holders[-1 if site.in_loop else 0]), scope) if holders else None
+    def take(self, value: Node, scope: Scope, row: Node) -> Node:
+        """The value at some row of a scope. A row that is NaN gives NaN."""
+        if not value.scope:
+            return value
+        return self.add(op.TAKE, self.lift(value, scope), row, scope=row.scope, exact=value.exact)
+
+    def match(self, key: Node, keys: Node, above: Scope) -> tuple[Node, Node, Node]:
+        """The rows of `keys` in order, and for each `key` where its equals start in that order and how many they are.
+
+        Only rows within the same row of `above` are equal.
+        """
+        order = self.add(op.SORTED_ROWS, keys, self.rows_in(above, keys.scope))
+        count = self.count(keys.scope, above)
+        run = (self.lift(one, key.scope) for one in (self.add(op.STARTS, count), count))
+        args = (key, self.take(keys, keys.scope, order), *run)
+        start, stop = (self.add(op.Locate(side), *args, scope=key.scope) for side in ("below", "at_most"))
+        return order, start, self.add(op.SUBTRACT, stop, start, tag="matches")
 
     def constant(self, value: float) -> Node:
         return self.add(op.Constant(float(value)), scope=())
@@ -122,9 +147,11 @@ class Graph:
     def select(self, test: Node, yes: Node, no: Node, tag: Hashable = None) -> Node:
         return self.add(op.SELECT, test, yes, no, exact=yes.exact or no.exact, tag=tag)
 
-    def gather(self, operation: op.Gather, value: Node, passes: Node, scope: Scope, exact: bool = False) -> Node:
-        args = (self.lift(value, scope), self.lift(passes, scope), self.owners[scope])
-        return self.add(operation, *args, scope=scope[:-1], exact=exact)
+    def gather(
+        self, operation: op.Gather, value: Node, passes: Node, scope: Scope, into: Scope, exact: bool = False
+    ) -> Node:
+        args = (self.lift(value, scope), self.lift(passes, scope), self.rows_in(into, scope))
+        return self.add(operation, *args, scope=into, exact=exact)
 
     def check(self, x: Node, site: Site, low: float = -LARGEST, high: float = LARGEST, whole: bool = False) -> Node:
         return self.add(op.Check(low, high, whole), x, site=site, exact=x.exact)

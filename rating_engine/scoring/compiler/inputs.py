@@ -4,17 +4,17 @@ import math
 
 import numpy as np
 
-from rating_engine.plan.expressions.formula import InputAt
-from rating_engine.plan.limits import MAX_INTEGER, MAX_ITEMS, MAX_PAIRED_ITEMS
+from rating_engine.plan.expressions.formula import InputAt, lists_to
+from rating_engine.plan.limits import MAX_INTEGER, MAX_ITEMS
 from rating_engine.plan.schema import Input
 from rating_engine.plan.values import EARLIEST_DAY, read_ordinal, spell
 from rating_engine.results import Note
 from rating_engine.scoring.compiler import operations as op
 from rating_engine.scoring.compiler.context import Context
-from rating_engine.scoring.compiler.graph import LARGEST, Node, Scope
+from rating_engine.scoring.compiler.dates import LAST_DAY
+from rating_engine.scoring.compiler.graph import LARGEST, Node
 from rating_engine.scoring.refusals import Site, Wording, input_site
 
-FIRST_DAY, LAST_DAY = read_ordinal("0001-01-01", "date"), read_ordinal("9999-12-31", "date")
 _TYPE_RANGES: dict[str, tuple[float, float]] = {
     "number": (-LARGEST, LARGEST),
     "integer": (-MAX_INTEGER, MAX_INTEGER),
@@ -29,18 +29,23 @@ class Inputs:
         self.values: dict[str, Node] = {}
         self.absent: dict[str, Node] = {}
         self.checks: list[Node] = []  # NaN where an input breaks its own declaration
-        for at in context.analysis.space.inputs.values():
+        self.links: dict[str, Node] = {}  # by input: the row of the item that it is the id of
+        inputs = context.analysis.space.inputs.values()
+        for at in inputs:
             if at.input.type == "list":
                 self._list(at)
             else:
                 self._scalar(at)
+        for at in inputs:
+            if at.input.id_of:
+                self._link(at)
 
     def _slot(self, at: InputAt, view: op.View, texts: tuple[str, ...] = ()) -> Node:
-        scope = (at.parent.name,) if at.parent else ()
-        return self.graph.add(op.Load(at, view, texts, self._most_items(at.input)), scope=scope)
+        return self.graph.add(op.Load(at, view, texts), scope=lists_to(at.holder))
 
-    def _most_items(self, declared: Input) -> int:
-        return MAX_PAIRED_ITEMS if declared.name in self.context.analysis.space.paired else MAX_ITEMS
+    def _site(self, at: InputAt, site: Site) -> Site:
+        site.item = self.graph.ordinal(lists_to(at.holder)) if at.parent else None
+        return site
 
     def _require(self, at: InputAt, slot: Node, checked: Node) -> None:
         absent = self.absent[at.path] = self.graph.add(op.IS_MISSING, slot)
@@ -48,16 +53,37 @@ class Inputs:
         self.checks.append(checked if at.input.required else unless_absent)
 
     def _list(self, at: InputAt) -> None:
-        length, most = self._slot(at, "value"), self._most_items(at.input)
-        self._require(at, length, self.graph.check(length, input_site(at, 0, most), 0, most))
-        self.graph.open_scope((at.path,), self._slot(at, "count"))
+        length, least, most = self._slot(at, "value"), at.input.min_items, at.input.max_items or MAX_ITEMS
+        self._require(at, length, self.graph.check(length, self._site(at, input_site(at, least, most)), least, most))
+        self.graph.open_scope(lists_to(at.path), self._slot(at, "count"))
+
+    def _key(self, at: InputAt) -> Node:
+        """What an id is compared by."""
+        return self.identity(at.path) if at.input.type == "text" else self.values[at.path]
+
+    def _link(self, at: InputAt) -> None:
+        graph, space, key = self.graph, self.context.analysis.space, self._key(at)
+        target, ids = space.inputs[at.input.id_of], space.id_of(at.input.id_of)
+        assert ids
+        order, start, count = graph.match(graph.lift(key, lists_to(at.holder)), self._key(ids), lists_to(target.holder))
+        wording = Wording("unseen_level", "", f" is not the id of any of {target.label}")
+        site = self._site(at, Site(at, at.label, (wording,), at.input.type, at.path))
+        # If one of the ids is refused itself, that is the fault, and not this.
+        sound = graph.gather(op.Gather("max"), self._key(ids), graph.constant(1), order.scope, order.scope[:-1])
+        count = graph.add(op.AFTER, sound, graph.add(op.AFTER, key, count))
+        found = graph.add(op.Check(1, LARGEST), count, site=site, shown=self.values[at.path])
+        self.links[at.path] = graph.add(
+            op.AFTER, found, graph.take(order, order.scope, graph.add(op.AFTER, found, start))
+        )
+        is_left_out = self.absent[at.path] if at.input.optional and at.input.default is None else graph.constant(0)
+        self.checks.append(graph.select(is_left_out, graph.constant(0), found, "declaration"))
 
     def _scalar(self, at: InputAt) -> None:
         declared, graph = at.input, self.graph
         levels = self.context.analysis.levels.get(at.path, ())
         slot = self._slot(at, "value", levels)
         low, high = _range(declared, len(levels))
-        site = input_site(at, low, high, self.context.analysis.spellings(at.path))
+        site = self._site(at, input_site(at, low, high, self.context.analysis.spellings(at.path)))
         checked = graph.check(slot, site, low, high, whole=declared.type in ("integer", "boolean"))
         if declared.values and declared.type != "text":
             checked = self._among_values(at, checked)
@@ -68,17 +94,18 @@ class Inputs:
             note = Note("default", at.label, f"missing, so the default {declared.default} was used")
             graph.note(note, self.absent[at.path], value, high=0)
         self.values[at.path] = value
-        if at.parent and at.parent.id == declared.name:
+        if at.parent and at.parent.input.id == declared.name:
             wording = Wording("wrong_type", "", " is the id of an earlier item; each needs its own")
-            site = Site(at, at.label, (wording,), declared.type, at.path)
-            ids = self.identity(at.path) if declared.type == "text" else checked
-            self.checks.append(graph.add(op.REPEATED, ids, graph.position(slot.scope), site=site))
+            site = self._site(at, Site(at, at.label, (wording,), declared.type, at.path))
+            self.checks.append(graph.add(op.REPEATED, self._key(at), graph.owners[slot.scope], site=site))
 
     def _among_values(self, at: InputAt, checked: Node) -> Node:
         allowed = np.unique([read_ordinal(value, at.input.type) for value in at.input.values])
         wording = Wording("unseen_level", "", " is not among the values allowed")
         site = Site(at, at.label, (wording,), at.input.type, at.path, tuple(map(spell, at.input.values)))
-        return self.graph.pick(self.graph.add(op.Find(allowed), checked), [*allowed, math.nan], site, checked)
+        return self.graph.pick(
+            self.graph.add(op.Find(allowed), checked), [*allowed, math.nan], self._site(at, site), checked
+        )
 
     def _default(self, at: InputAt, slot: Node) -> Node:
         if at.input.type == "text":
@@ -100,12 +127,6 @@ class Inputs:
     def prefix(self, path: str, prefixes: tuple[str, ...]) -> Node:
         """The position of the longest of the folded prefixes that starts the input, or how many there are."""
         return self._view(path, "prefix", prefixes)
-
-    def paired_item(self, scope: Scope) -> Node:
-        """Opens the scope of a loop for each item of another list, and gives each pair's row in the loop's own list."""
-        graph, count = self.graph, self.graph.count(scope[-1:])
-        graph.open_scope(scope, count)
-        return graph.add(op.ADD, graph.add(op.STARTS, count), graph.position(scope))
 
 
 def _range(declared: Input, levels: int) -> tuple[float, float]:

@@ -33,8 +33,10 @@ def lower_model(formulas: Formulas, model: Model) -> tuple[Node, dict[str, Node]
     for term in model.terms:
         cuts = [cut_axis(formulas, term, axis) for axis in term.axes]
         effect = term_effect(formulas, model, term, cuts)
-        reads = [node for cut in cuts for node in (cut.value, cut.piece, *(note[1] for note in cut.notes))]
-        parts.append(_Part(effect, reads, partial(term_line, model, term, cuts)))
+        values = [context.shown(cut.formula, cut.value) for cut in cuts]
+        reads = [node for cut in cuts for node in (cut.piece, *(note[1] for note in cut.notes))]
+        reads += [node for value in values for node in value.nodes]
+        parts.append(_Part(effect, reads, partial(term_line, model, term, cuts, values)))
         shown[term.name] = graph.add(op.EXP, effect) if model.link == "log" else effect
     for first in range(1, len(parts), 3):
         effects = [*(part.effect for part in parts[first : first + 3]), graph.constant(0), graph.constant(0)]
@@ -69,8 +71,8 @@ def _lower_check(formulas: Formulas, check: Check) -> Node:
         x = graph.add(op.Beside(np.unique(check.ends)), value)
         inside = graph.check(x, context.site(formula, "out_of_range", cause), max(low, -LARGEST), min(high, LARGEST))
         passed = graph.add(op.AFTER, inside, passed)
-    for optional in context.analysis.optional_inputs(formula) if check.optional else ():
-        passed = graph.select(formulas.inputs.absent[optional.value], graph.constant(0), passed)
+    for optional in reversed([*context.analysis.optional_inputs(formula)]) if check.optional else ():
+        passed = graph.select(formulas.absent(optional), graph.constant(0), passed)
     return passed
 
 

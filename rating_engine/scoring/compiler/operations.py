@@ -7,6 +7,7 @@ has one routine for each, of the same name.
 Every value is a double. Text is a position in a known list of texts, and a refusal is a NaN.
 """
 
+import math
 import operator
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -25,6 +26,8 @@ MAX_EXACT_POWER = 1_000
 MAX_FRACTION_BITS = 200_000
 # "value" is the input itself, or a list's length. "count" is the length again, but 0 for a list that is refused.
 View = Literal["value", "count", "prefix", "identity"]
+GatherKind = Literal["sum", "product", "min", "max", "common_multiple"]
+Sign = Literal["+", "-", "*", "/", "**", "min", "max", "abs", "negative", "floor", "<", "<=", "=="]
 
 
 class Role(Enum):
@@ -102,7 +105,8 @@ EXPAND = Plain("expand", structural=True)  # from each owner's count of items to
 POSITION = Plain("position", structural=True)  # from 0, among the neighbouring rows that have the same operand
 STARTS = Plain("starts")  # the sum of the rows before
 TAKE = Plain("take", _last, (Role.INDEXED, Role.NONE))
-REPEATED = Plain("repeated")  # refuses an id that an earlier item has
+# Of a key and a group: the key, refused if an earlier row of its group has it; and each group's rows in order of key.
+REPEATED, SORTED_ROWS = Plain("repeated", roles=(Role.SAME, Role.NONE)), Plain("sorted_rows", structural=True)
 
 
 @dataclass(frozen=True)
@@ -120,8 +124,7 @@ class Load(Operation):
 
     at: InputAt
     view: View
-    texts: tuple[str, ...]
-    most_items: int
+    texts: tuple[str, ...] = ()
     structural = True
 
     def identity(self) -> Hashable:
@@ -204,12 +207,31 @@ class Curve(Operation):
 class Gather(Operation):
     """Of a value, a filter and each item's owner: folds the items that pass into their owners."""
 
-    kind: Literal["sum", "min", "max", "common_multiple"]
+    kind: GatherKind
     name, roles = "gather", (Role.PASSING, Role.ITEMS, Role.NONE)
 
     def in_fractions(self, *operands: Any) -> Fraction | None:
-        folds: dict[str, Callable[..., Any]] = {"sum": sum, "min": min, "max": max}
+        folds: dict[str, Callable[..., Any]] = {"sum": sum, "product": math.prod, "min": min, "max": max}
         return Fraction(folds[self.kind](operands[0]))
+
+
+@dataclass(frozen=True)
+class Locate(Operation):
+    """Of a key, sorted keys, and the start and length of a run of those: the row after the last that is `side` it."""
+
+    side: Literal["below", "at_most"]
+    name, structural = "locate", True
+
+
+@dataclass(frozen=True)
+class Rank(Operation):
+    """Of a key and a group: the row's place in its group, from 1 for the greatest. A NaN is left out, and has none.
+
+    The exactness pass adds each key's size and denominator, and says that keys are within `relative` times that size.
+    """
+
+    relative: float = 0.0
+    name, roles = "rank", (Role.NONE,) * 4
 
 
 @dataclass(frozen=True)
@@ -259,7 +281,7 @@ class Written(Operation):
 
 @dataclass(frozen=True)
 class Exactly(Operation):
-    sign: Literal["+", "-", "*", "/", "**", "min", "max", "abs", "negative", "floor", "<", "<=", "=="]
+    sign: Sign
 
 
 @dataclass(frozen=True)

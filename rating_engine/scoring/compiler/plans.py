@@ -1,5 +1,6 @@
 """Compiles a whole plan: lowers its definitions, its outputs and the verdict on each policy, then makes them exact."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
@@ -8,14 +9,14 @@ from typing import NamedTuple
 import numpy as np
 
 from rating_engine.plan.expressions.analysis import Analysis, Output
-from rating_engine.plan.expressions.formula import Formula, InputAt
+from rating_engine.plan.expressions.formula import Formula
 from rating_engine.plan.schema import Model, Rule, Step
 from rating_engine.results import STATUSES, Reason
 from rating_engine.scoring.compiler import operations as op
-from rating_engine.scoring.compiler.context import Context, Read, Show, Working
+from rating_engine.scoring.compiler.context import Context, LoopScope, Read, Show, Shown, Working
 from rating_engine.scoring.compiler.exact import ExactnessPass
 from rating_engine.scoring.compiler.formulas import Formulas
-from rating_engine.scoring.compiler.graph import Graph, Node
+from rating_engine.scoring.compiler.graph import Graph, Node, Scope
 from rating_engine.scoring.compiler.inputs import Inputs
 from rating_engine.scoring.compiler.models import lower_model
 from rating_engine.scoring.compiler.tables import Tables
@@ -31,6 +32,26 @@ class Result(NamedTuple):
     anchor: Node | None = None  # of a column of working, which is blank where this was not needed
 
 
+class Message(NamedTuple):
+    """A rule's message is written for each row where `applies` is 1."""
+
+    rule: Rule
+    applies: Node
+    values: tuple[Shown, ...]
+
+    @property
+    def nodes(self) -> list[Node]:
+        return [self.applies, *(node for value in self.values for node in value.nodes)]
+
+    @property
+    def parts(self) -> list[str | Shown]:
+        """The message's own text and its values, in order."""
+        by_text = {f"{{{text}}}": value for text, value in zip(self.rule.values, self.values, strict=True)}
+        return [
+            by_text.get(part, part) for part in re.split(f"({'|'.join(map(re.escape, by_text))})", self.rule.message)
+        ]
+
+
 @dataclass
 class CompiledPlan:
     analysis: Analysis
@@ -38,12 +59,10 @@ class CompiledPlan:
     verdict: Node  # the index of the policy's status, or NaN
     outputs: list[Result]
     details: list[Result]
-    workings: list[Working]  # these name nodes from before the exactness pass,
+    workings: list[Working]  # these, the loops and the messages name nodes from before the exactness pass,
     node_of: Callable[[Node], Node]  # and this gives what each became
-    texts: Callable[[Formula], tuple[str, ...]]
-
-    def id_of(self, items: str) -> InputAt | None:
-        return self.analysis.space.inputs.get(f"{items}.{self.analysis.space.lists[items].id}")
+    loops: dict[Scope, LoopScope]
+    messages: dict[str, Message]  # by rule, of those that show values
 
 
 def compile_plan(analysis: Analysis) -> CompiledPlan:
@@ -60,7 +79,15 @@ def compile_plan(analysis: Analysis) -> CompiledPlan:
     details = [one for one in made_exact([*plan.terms, *plan.results.values()]) if one.anchor in needs]
     workings = [working for working in plan.context.workings.values() if exact.of(working.anchor) in needs]
     return CompiledPlan(
-        analysis, exact.graph, exact.of(verdict), made_exact(outputs), details, workings, exact.of, plan.context.texts
+        analysis,
+        exact.graph,
+        exact.of(verdict),
+        made_exact(outputs),
+        details,
+        workings,
+        exact.of,
+        plan.context.loops,
+        plan.messages,
     )
 
 
@@ -71,10 +98,12 @@ class _Lowering:
         self.results: dict[str, Result] = {}
         self.terms: list[Result] = []
         self.rules: dict[str, Node] = {}
+        self.messages: dict[str, Message] = {}
         on_policy = Formulas(self.context, self.inputs, Tables(self.context))
         for name, formula in analysis.space.results.items():
             assert formula
-            self.context.subject, part = name, analysis.space.definitions[name]
+            part = analysis.space.definitions[name]
+            self.context.subject, self.context.each = name, part.each
             formulas = replace(on_policy, each=part.each, in_model=isinstance(part, Model))
             if isinstance(part, Model):
                 self._model(formulas, part, formula)
@@ -91,18 +120,28 @@ class _Lowering:
     def _step(self, formulas: Formulas, part: Step | Rule, formula: Formula) -> None:
         value = self.graph.lift(formulas.lower(formula), formulas.scope)
         node = self.graph.add(op.COPY, value, scope=formulas.scope, tag=part.name)
+        shown = self.context.shown(formula, node)
 
         def write(read: Read, show: Show) -> Line:
             if isinstance(part, Step):
-                return Line("step", part.name, formula=part.formula, value=show(formula, node))
+                return Line("step", part.name, formula=part.formula, value=show(shown))
             note = f"{part.action}: {part.message}" if read(node) == 1 else ""
-            return Line("rule", part.name, formula=part.when, value=show(formula, node), note=note)
+            return Line("rule", part.name, formula=part.when, value=show(shown), note=note)
 
-        self.context.record(part.name, node, (), write)
+        self.context.record(part.name, node, shown.nodes, write)
         if isinstance(part, Rule):
             self.rules[part.name] = node
+            if values := [self.analysis.formula(text, part.each) for text in part.values]:
+                shown_values = tuple(self._in_message(formulas, value) for value in values)
+                self.messages[part.name] = Message(part, node, shown_values)
         else:
             self._keep(formulas, part, formula, node)
+
+    def _in_message(self, formulas: Formulas, formula: Formula) -> Shown:
+        node = self.graph.add(op.AsDouble(shown_only=True), formulas.lower(formula))
+        shown, scope = self.context.shown(formula, node), formulas.scope
+        copies = [self.graph.add(op.COPY, self.graph.lift(one, scope), scope=scope) for one in shown.nodes]
+        return shown._replace(node=copies[0], item=shown.item and copies[1])
 
     def _keep(self, formulas: Formulas, part: Model | Step, formula: Formula, value: Node) -> None:
         graph, output = self.graph, self.analysis.output_of(part.name)
@@ -110,16 +149,16 @@ class _Lowering:
         if formula.op == "round" and output.places:  # already a whole number of its last place
             node = graph.add(op.NEAREST, graph.add(op.MULTIPLY, value, graph.constant(10**output.places)))
         elif output.type in ("amount", "integer"):
-            node = graph.add(op.Round(output.places, "half_up", in_units=True), value, site=formulas.too_large(formula))
+            node = graph.add(
+                op.Round(output.places, "half_up", in_units=True), value, site=self.context.too_large(formula)
+            )
         elif output.type == "number":
             node = graph.add(op.AsDouble(shown_only=True), value)
         self.results[part.name] = Result(output, node, self.context.texts(formula), value)
 
     def _on_policy(self, node: Node) -> Node:
         """The greatest over a policy's items; NaN if any is."""
-        while node.scope:
-            node = self.graph.gather(op.Gather("max"), node, self.graph.constant(1), node.scope)
-        return node
+        return self.graph.gather(op.Gather("max"), node, self.graph.constant(1), node.scope, ()) if node.scope else node
 
     def _after(self, nodes: list[Node], result: Node) -> Node:
         return reduce(lambda later, node: self.graph.add(op.AFTER, self._on_policy(node), later), nodes, result)

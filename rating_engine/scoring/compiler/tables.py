@@ -40,6 +40,10 @@ class Tables:
         asked = (table.name, strict, *keys, *(self.context.texts(arg)[:1] for arg in formula.args))
         if asked not in self._places:
             self._places[asked] = self._place(formula, table, keys, prefixes, strict)
+        if formula.op == "is_share":
+            row = self._places[asked]
+            assert column and isinstance(row, Node)
+            return self.graph.whole(self.graph.pick(row, np.isin(np.arange(table.size + 1), column.shares)))
         if (asked, formula.value) not in self._values:
             place = self._places[asked]
             value = (
@@ -116,6 +120,7 @@ class Tables:
 
     def _record(self, formula: Formula, table: Table, keys: Sequence[Node], place: Between | Node, value: Node) -> None:
         rows, name = tuple(rows_of(place)), ".".join(filter(None, formula.value))
+        shown, result = list(map(self.context.shown, formula.args, keys)), self.context.shown(formula, value)
 
         def describe(row: int) -> str:
             cells = ", ".join(key.cells[row] for key in table.keys)
@@ -123,13 +128,17 @@ class Tables:
 
         def write(read: Read, show: Show) -> Line:
             matched = list(dict.fromkeys(int(read(row)) for row in rows))
-            given = {key.name: show(arg, x) for key, arg, x in zip(table.keys, formula.args, keys, strict=True)}
-            line = Line("lookup", name, formula=formula.text, inputs=given, value=show(formula, value))
+            given = {key.name: show(one) for key, one in zip(table.keys, shown, strict=True)}
+            line = Line("lookup", name, formula=formula.text, inputs=given, value=show(result))
             if table.size in matched:
                 return replace(line, matched="no row", note="fallback" if formula.op == "lookup" else "")
             beyond = any(read(stretch.beyond) for stretch in stretches_of(place))
             note = "extrapolated" if beyond else "interpolated" if len(matched) > 1 else ""
             return replace(line, matched=" and ".join(map(describe, matched)), note=note)
 
-        reads = (*rows, *keys, *(stretch.beyond for stretch in stretches_of(place)))
+        reads = (
+            *rows,
+            *(node for one in shown for node in one.nodes),
+            *(stretch.beyond for stretch in stretches_of(place)),
+        )
         self.context.record(name, value, reads, write)

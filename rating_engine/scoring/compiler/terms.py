@@ -13,7 +13,7 @@ from rating_engine.plan.schema import Model, Term
 from rating_engine.results import Note
 from rating_engine.scoring.compiler import operations as op
 from rating_engine.scoring.compiler.axes import Cut
-from rating_engine.scoring.compiler.context import Context, Read, Show
+from rating_engine.scoring.compiler.context import Context, Read, Show, Shown
 from rating_engine.scoring.compiler.formulas import Formulas
 from rating_engine.scoring.compiler.graph import Graph, Node
 from rating_engine.scoring.numbers import Reals
@@ -106,7 +106,7 @@ def _horner(graph: Graph, powers: Reals, cuts: Sequence[Cut], curves: Sequence[i
     return highest
 
 
-def term_line(model: Model, term: Term, cuts: Sequence[Cut], read: Read, show: Show) -> Line:
+def term_line(model: Model, term: Term, cuts: Sequence[Cut], values: Sequence[Shown], read: Read, show: Show) -> Line:
     found = [int(read(cut.piece)) for cut in cuts]
     notes = [note.message for cut in cuts for note, x, low, high in cut.notes if read(x) < low or read(x) > high]
     if term.credibility and all(cut.pieces.functions.shape[1] == 1 for cut in cuts):
@@ -116,7 +116,7 @@ def term_line(model: Model, term: Term, cuts: Sequence[Cut], read: Read, show: S
         "term",
         term.name,
         model.name,
-        inputs={cut.formula.text: show(cut.formula, cut.value) for cut in cuts},
+        inputs={value.formula.text: show(value) for value in values},
         matched=" × ".join(filter(None, (cut.describe(piece) for cut, piece in zip(cuts, found, strict=True)))),
         note="; ".join(notes),
     )

@@ -32,7 +32,7 @@ def _unless_refused(result: float, x: float, y: float) -> float:
 
 
 @inline
-def _kept_from_zero(result: float, x: float, y: float) -> float:
+def kept_from_zero(result: float, x: float, y: float) -> float:
     """An underflow must not pass for an exact zero, which `ceil` and comparisons trust."""
     return math.copysign(_SMALLEST, result) if (result == 0) & (x != 0) & (y != 0) else finite(result)
 
@@ -57,8 +57,8 @@ common_multiple = inline(_common)
 _rowwise("copy", lambda x, _: x)
 _rowwise("add", lambda x, y: finite(x + y))
 _rowwise("subtract", lambda x, y: finite(x - y))
-_rowwise("multiply", lambda x, y: _kept_from_zero(x * y, x, y))
-_rowwise("divide", lambda x, y: _kept_from_zero(x / y, x, y))
+_rowwise("multiply", lambda x, y: kept_from_zero(x * y, x, y))
+_rowwise("divide", lambda x, y: kept_from_zero(x / y, x, y))
 _rowwise("minimum", lambda x, y: _unless_refused(x if x < y else y, x, y))
 _rowwise("maximum", lambda x, y: _unless_refused(x if x > y else y, x, y))
 _rowwise("absolute", lambda x, _: abs(x))

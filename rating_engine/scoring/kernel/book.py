@@ -61,7 +61,8 @@ def _record_refusals(program: Words, r: Reals, needed: Bytes, statuses: Bytes, r
                 if statuses[U(policy)] == at.INVALID:
                     into = policy * REFUSAL_WIDTH
                     refusals[U(into + INSTRUCTION)] = i
-                    refusals[U(into + ITEM)] = int(r[U(register(program, r, item) + row)]) if item else -1
+                    blamed = r[U(register(program, r, item) + row)]
+                    refusals[U(into + ITEM)] = int(blamed) if item and blamed >= 0 else -1
                     refusals[U(into + SHOWN)] = as_word(r[U(register(program, r, field(program, i, at.SHOWN)) + row)])
 
 

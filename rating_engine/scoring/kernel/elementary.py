@@ -93,11 +93,19 @@ def _civil(day: int) -> float:
     return float(10_000 * year + 100 * ((month + 2) % 12 + 1) + in_month // 5 + 1)
 
 
+@inner
+def _first_day(months: int) -> int:
+    """The first day, counted from 1970, of the month that is so many after January of the year 0."""
+    year, month = divmod(months - 2, 12)
+    return 365 * year + year // 4 - year // 100 + year // 400 + (153 * month + 2) // 5 - 719_468
+
+
 LIBRARY = (
     *("sqrt", "exp", "expm1", "log", "log1p", "log2", "log10", "sin", "cos", "tanh"),
-    *("erfc", "atan2", "**", "//", "%", "civil"),
+    *("erfc", "atan2", "**", "//", "%", "civil", "date", "add_months"),
 )
-SQRT, EXP, EXPM1, LOG, LOG1P, LOG2, LOG10, SIN, COS, TANH, ERFC, ATAN2, POWER, QUOTIENT, REMAINDER, CIVIL = range(16)
+SQRT, EXP, EXPM1, LOG, LOG1P, LOG2, LOG10, SIN, COS, TANH = range(10)
+ERFC, ATAN2, POWER, QUOTIENT, REMAINDER, CIVIL, DATE, ADD_MONTHS = range(10, len(LIBRARY))
 
 
 @inner
@@ -135,4 +143,13 @@ def library(function: int, x: float, y: float) -> float:
         return x // y
     if function == REMAINDER:
         return x % y
-    return _civil(int(x)) if function == CIVIL else math.nan
+    if function == CIVIL:
+        return _civil(int(x))
+    if function == DATE:
+        day = _first_day(12 * (int(x) // 10_000) + int(x) // 100 % 100 - 1) + int(x) % 100 - 1
+        return float(day) if _civil(day) == x else math.nan
+    if function == ADD_MONTHS:
+        digits = int(_civil(int(x)))
+        month = 12 * (digits // 10_000) + digits // 100 % 100 - 1 + int(y)
+        return float(min(_first_day(month) + digits % 100, _first_day(month + 1)) - 1)
+    return math.nan

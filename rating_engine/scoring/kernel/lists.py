@@ -1,15 +1,15 @@
-"""The routines that work between scopes: a policy, the items of one of its lists, and pairs of items."""
+"""The routines that work between scopes: a policy, the items of its lists, and pairs of items."""
 
 import math
 import sys
 
-from rating_engine.scoring.kernel.arithmetic import common_multiple
+from rating_engine.scoring.kernel.arithmetic import common_multiple, kept_from_zero
 from rating_engine.scoring.kernel.jit import U
 from rating_engine.scoring.kernel.routines import routine
 from rating_engine.scoring.numbers import Reals
 
 _LARGEST = sys.float_info.max
-SUM, LEAST, MOST = range(3)
+SUM, LEAST, MOST, PRODUCT = range(4)
 
 
 @routine()
@@ -40,10 +40,11 @@ def starts(r: Reals, n: int, out: int, a: int) -> None:
 @routine()
 def take(r: Reals, n: int, out: int, a: int, b: int) -> None:
     for i in range(n):
-        r[U(out + i)] = r[U(a + int(r[U(b + i)]))]
+        row = r[U(b + i)]
+        r[U(out + i)] = r[U(a + int(row))] if row >= 0 else math.nan
 
 
-@routine(choices=("sum", "min", "max", "common_multiple"))
+@routine(choices=("sum", "min", "max", "product", "common_multiple"))
 def gather(r: Reals, n: int, m: int, out: int, a: int, b: int, c: int, size: int) -> None:
     """Folds the items that pass into their owners, in order."""
     for i in range(n):
@@ -57,6 +58,8 @@ def gather(r: Reals, n: int, m: int, out: int, a: int, b: int, c: int, size: int
             held = math.nan
         elif size == SUM:
             held += x
+        elif size == PRODUCT:
+            held = kept_from_zero(held * x, held, x) if abs(held * x) < math.inf else math.inf
         elif size == LEAST:
             held = x if x < held else held
         elif size == MOST:
@@ -64,13 +67,3 @@ def gather(r: Reals, n: int, m: int, out: int, a: int, b: int, c: int, size: int
         else:
             held = common_multiple(x, held)
         r[U(into)] = held
-
-
-@routine()
-def repeated(r: Reals, n: int, out: int, a: int, b: int) -> None:
-    """Refuses an id that an earlier item of the same policy has."""
-    for i in range(n):
-        r[U(out + i)] = r[U(a + i)]
-        for earlier in range(i - int(r[U(b + i)]), i):
-            if r[U(a + earlier)] == r[U(a + i)]:
-                r[U(out + i)] = math.nan

@@ -37,7 +37,8 @@ def sweep(program: Words, r: Reals, needed: Bytes) -> None:
             into = register(program, r, source)
             if role == at.INDEXED:
                 for row in range(n):
-                    needed[U(into + int(r[U(b + row)]))] |= needed[U(out + row)]
+                    if r[U(b + row)] >= 0:
+                        needed[U(into + int(r[U(b + row)]))] |= needed[U(out + row)]
             elif role in (at.ITEMS, at.PASSING):
                 owner = register(program, r, field(program, i, at.C))
                 for row in range(_rows(program, r, source)):

@@ -58,15 +58,16 @@ def loops_that_miss_their_item(analysis: Analysis, readings: Sequence[Reading]) 
     space = analysis.space
     own_keys = set(space.checked.values())
     for loop, written in dict.fromkeys((one.formula, one.written) for one in readings if one.formula.op == "over"):
+        assert loop.loop
         function, items = loop.value
         fields = {field.name for field in space.lists[items].fields}
         fields |= {name for name, part in space.definitions.items() if part.each == items}
         body, condition = loop.args
         for whole in (body, *condition.args):
             inside = list(whole.parts(stop_at=("over",)))  # a table's key may hold a loop of its own
-            reads_item = any(part.in_loop for part in inside)
+            reads_item = loop.loop.item in whole.free
             # The least or greatest of something that is the same for every item is never what was wanted.
-            is_pointless = whole is body and not reads_item and function in ("min", "max", "mean")
+            is_pointless = whole is body and not reads_item and function in ("min", "max", "mean", "highest", "lowest")
             causes = []
             for lookup in (part for part in inside if part.op in ("lookup", "found")):
                 table = space.tables[lookup.value[0]]
@@ -88,6 +89,10 @@ def loops_that_miss_their_item(analysis: Analysis, readings: Sequence[Reading]) 
 def _outer_name(formula: Formula, fields: set[str], in_keys: bool = True) -> str:
     """A name that is read from outside the loop, though the loop's item has one like it."""
     for part in formula.parts(stop_at=("over",) if in_keys else ("over", "lookup", "found")):
-        if part.op in ("input", "named") and not part.in_loop and (name := part.value.rpartition(".")[2]) in fields:
+        if (
+            part.op in ("input", "named")
+            and not (part.in_loop or part.item.chosen_by)
+            and (name := part.value.rpartition(".")[2]) in fields
+        ):
             return str(name)
     return ""

@@ -38,6 +38,8 @@ def expressions(plan: PlanFields) -> Iterator[Written]:
         yield Written(f"steps[{index}].formula", step.formula, step.name, step.each)
     for index, rule in enumerate(plan.rules):
         yield Written(f"rules[{index}].when", rule.when, rule.name, rule.each)
+        for number, text in enumerate(rule.values):
+            yield Written(f"rules[{index}].values[{number}]", text, rule.name, rule.each)
 
 
 def readings(analysis: Analysis) -> Iterator[Reading]:
@@ -65,7 +67,7 @@ def _branches(whole: Formula) -> Iterator[tuple[Formula, bool, bool]]:
         formula, always, guarded = state
         test = _test(formula)
         guards = test is not None and (not test.inputs or any(part.op == "found" for part in test.parts()))
-        for arg in reversed(formula.args):
+        for arg in reversed(formula.held):
             pending.append((arg, always, guarded) if test in (None, arg) else (arg, False, guarded or guards))
 
 
