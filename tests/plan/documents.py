@@ -118,6 +118,20 @@ def newest_document():
         {
             "format_version": 2,
             "inputs[1].length": 5,
+            "inputs[4]": {"name": "cover", "type": "text", "optional": True, "id_of": "drivers"},
+            "inputs[6].min_items": 1,
+            "inputs[6].max_items": 9,
+            "tables[0].columns[0].shares": [2],
+            "tables[0].columns[0].share_of": "density",
+            "tables[1].keys[0]": {
+                "name": "density",
+                "type": "number",
+                "match": "range",
+                "layered": True,
+                "cells": ["[0,500]", "(500,inf)"],
+            },
+            "rules[0].message": "{points} is too many",
+            "rules[0].values": ["points"],
             "inputs[1].verbatim": True,
             "models[0].terms[4].blanks": [1],
             "models[0].checks": [

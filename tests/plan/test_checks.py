@@ -92,7 +92,7 @@ MISTAKES = [
     ("cases[0].expected", {"price": 1}, "'price' is not an output"),
     ("cases[1].expected", {"premium": "1.00"}, "a policy that is invalid has no outputs"),
     ("cases[0].tolerances.frequency", -1, "greater than or equal to 0"),
-    ("cases[0].policy", {"a": [[[[[1]]]]]}, "nested more than 4 deep"),
+    ("cases[0].policy", {"a": [[[[[[[[[1]]]]]]]]]}, "nested more than 8 deep"),
 ]
 
 
@@ -145,11 +145,12 @@ def test_a_plan_needs_something_to_output():
     assert "nothing to output" in fault.message
 
 
-def test_a_list_cannot_hold_a_list():
-    inner = {"name": "id", "type": "list", "fields": [{"name": "x", "type": "text"}]}
-    assert "inputs[6].fields[0].type: a list cannot hold another list" in map(
-        str, faults_of(changed({"inputs[6].fields[0]": inner}))
-    )
+def test_lists_go_three_deep():
+    inner = {"name": "x", "type": "text"}
+    for _ in range(3):
+        inner = {"name": "x", "type": "list", "fields": [inner]}
+    [fault] = faults_of(changed({"format_version": 2, "inputs[6].fields[0]": inner, "inputs[6].id": GONE}))
+    assert str(fault) == "inputs[6].fields[0].fields[0].fields[0].type: lists go only 3 deep"
 
 
 def curve(degree, pieces=1):

@@ -11,7 +11,7 @@ from google.protobuf.descriptor import FieldDescriptor
 from rating_engine.generated import plan_pb2
 from rating_engine.plan.plans import parse_plan, to_message
 from rating_engine.plan.schema import Part
-from tests.plan.documents import newest_document
+from tests.plan.documents import full_document, newest_document
 
 PARTS = {part.__name__.removesuffix("Fields"): part for part in Part.__subclasses__()}
 PROTO = (Path(__file__).parents[2] / "proto/rating/v1/plan.proto").read_text("utf-8")
@@ -86,4 +86,5 @@ def test_the_plan_that_the_round_trip_tests_use_sets_every_field():
                     yield from fields_set(part)
 
     every = {field.full_name for name in PARTS for field in getattr(plan_pb2, name).DESCRIPTOR.fields}
-    assert set(fields_set(to_message(parse_plan(newest_document())))) == every
+    used = (fields_set(to_message(parse_plan(document))) for document in (full_document(), newest_document()))
+    assert set().union(*used) == every

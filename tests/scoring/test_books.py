@@ -126,7 +126,7 @@ def test_a_missing_or_repeated_column_stops_the_book():
 
 
 def test_a_bad_list_refuses_only_its_own_policy():
-    one, many = [{"id": "A", "value": 1000.0}], [{"id": str(n), "value": 100.0} for n in range(1001)]
+    one, many = [{"id": "A", "value": 1000.0}], [{"id": str(n), "value": 100.0} for n in range(10_001)]
     book = pl.DataFrame({"vehicles": [one, None, many, many[:1000], [], [*one, {"id": "B", "value": None}], one]})
     for frame in (book, pd.DataFrame(book.to_dicts())):
         result = pl.DataFrame(load(FLEET).score(frame))
@@ -134,7 +134,7 @@ def test_a_bad_list_refuses_only_its_own_policy():
         assert result["each_premium"][-1].to_list() == [{"id": "A", "value": 15}]
         assert result["error"].drop_nulls().to_list() == [
             "vehicles: is missing",
-            "vehicles: has 1001 items, and the limit is 1000",
+            "vehicles: has 10001 items, and the limit is 10000",
             "vehicles[1].value: is missing",
         ]
 

@@ -107,7 +107,7 @@ def test_items_are_keyed_by_id_and_refused_by_position():
     assert engine.quote({"vehicles": vehicles}) == {"each_premium": each, "premium": Decimal("155.02")}
     assert refusal(engine, {"vehicles": [*vehicles, {"id": "x"}]}).field == "vehicles[2].value"
     assert refusal(engine, {"vehicles": [*vehicles, {"id": "v9", "value": 1}]}).field == "vehicles[2].id"
-    assert refusal(engine, {"vehicles": vehicles * 501}).code == "out_of_range"
+    assert refusal(engine, {"vehicles": vehicles * 5001}).code == "out_of_range"
 
 
 def test_a_plan_that_fails_its_cases_does_not_load():
