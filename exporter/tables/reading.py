@@ -14,7 +14,16 @@ from exporter.tables.cells import read_decimal
 from exporter.tables.columns import KeyCell, Value, damaged_codes, end_reader, key_reader, value_reader
 from exporter.tables.layout import CellLayout, KeyLayout, TableLayout, ValueLayout
 from exporter.tables.levels import Levels
-from exporter.tables.sheets import FormattedCell, Row, Sheet, currencies, hidden_zeros, made_dates, unclear
+from exporter.tables.sheets import (
+    FormattedCell,
+    Row,
+    Sheet,
+    band_by_format,
+    currencies,
+    hidden_zeros,
+    made_dates,
+    unclear,
+)
 from rating_engine.batch.spellings import date_readings, proven
 from rating_engine.errors import Fault, PlanError
 from rating_engine.plan.expressions.syntax import identifier
@@ -158,6 +167,8 @@ class _Reader:
             texts = {row.cells[column] for row in rows for column in columns}
             key = key.model_copy(update={"date_order": proven(map(date_readings, texts))})
         if key.low is None and key.high is None:
+            if key.match != "interpolate" and self.body.sheet.in_workbook:
+                self._check_cells(rows, columns, band_by_format)
             if kind == "text" and key.match == "exact" and key.digits is None:
                 self._check_codes(columns[0], key.replace)
             read = key_reader(key, kind, self.decimal, self.listed[name])
@@ -247,6 +258,8 @@ class _Reader:
             self._check_levels(across, [self.body.header], columns)
         elif across is not None:
             self._check_currency([self.body.header], columns)
+        if across is not None and self.layout.keys[across].match != "interpolate":
+            self._check_cells([self.body.header], columns, band_by_format)
         for position, column in enumerate(columns):
             if across is not None:
                 read = key_reader(self.layout.keys[across], self.kinds[across], self.decimal, self.listed[across])

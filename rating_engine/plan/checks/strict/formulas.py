@@ -9,21 +9,62 @@ from rating_engine.errors import Fault
 from rating_engine.plan.checks.strict.readings import Reading, expressions
 from rating_engine.plan.expressions.analysis import Analysis
 from rating_engine.plan.expressions.formula import Formula
-from rating_engine.plan.expressions.syntax import percent_slip
+from rating_engine.plan.expressions.syntax import QUOTED, percent_slip
 from rating_engine.plan.schema import PlanFields
 
 _ENDS_IN_DIGITS = re.compile(r"(?<![\w.])[0-9]+$")
 _STARTS_WITH_DIGITS = re.compile(r"[0-9]+")
+_DATE = re.compile(r"(?<![\w.])(?:19|20)[0-9]{2}-(?:1[0-2]|[1-9])-[1-3]?[0-9](?![\w.])")
+# For each connective: the test that it cannot make of two values, what then results, and the one that can.
+_EXCLUSIVE = {"and": ("==", "false", "or"), "or": ("!=", "true", "and")}
 
 
 def misread_numbers(plan: PlanFields) -> Iterator[Fault]:
-    """`x * 10% + fee` is a remainder, and `min(x, 1,500)` is the least of x, 1 and 500."""
+    """`x * 10% + fee` is a remainder, `min(x, 1,500)` is the least of x, 1 and 500, and `2027-10-15` is 2002."""
     texts = {written.path: written.text for written in expressions(plan)}
     for t, table in enumerate(plan.tables):
         texts |= {f"tables[{t}].keys[{k}].of": key.of for k, key in enumerate(table.keys)}
     for path, text in texts.items():
-        if cause := percent_slip(text) or _comma_in_number(text):
+        if cause := percent_slip(text) or _comma_in_number(text) or _bare_date(text) or _joined_texts(text):
             yield Fault(path, cause, "formula_slip")
+
+
+def _bare_date(formula: str) -> str:
+    found = _DATE.search(QUOTED.sub("x", formula))
+    return f'{found[0]} would be read as a subtraction: write a date as date("2027-01-31")' if found else ""
+
+
+def _joined_texts(formula: str) -> str:
+    """Python joins two texts that have no comma between them."""
+    if re.search(r"\x00\s*\x00", QUOTED.sub("\x00", formula)):
+        return "two texts stand side by side, and would be read as one: put a comma between them"
+    return ""
+
+
+def settled_in_advance(readings: Sequence[Reading]) -> Iterator[Fault]:
+    """`x != "A" or x != "B"` is always true, and `clip(x, 500, 100)` is always 100."""
+    for formula, written, *_ in readings:
+        if formula.op in _EXCLUSIVE:
+            test, outcome, other = _EXCLUSIVE[formula.op]
+            tests = [part.args for part in _operands(formula) if part.op == test]
+            seen: dict[str, object] = {}
+            for value, literal in tests:
+                if literal.op == "literal" and seen.setdefault(value.text, literal.value) != literal.value:
+                    cause = f"{formula.text} is always {outcome}; did you mean {other}?"
+                    yield Fault(written.path, cause, "formula_slip")
+        match formula.syntax:
+            case ast.Call(
+                ast.Name("clip"), [_, ast.Constant(int() | float() as low), ast.Constant(int() | float() as high)]
+            ) if low > high:
+                yield Fault(
+                    written.path, f"{formula.text} is always {high}; give the lower limit first", "formula_slip"
+                )
+
+
+def _operands(formula: Formula) -> Iterator[Formula]:
+    """All that a chain of `and`, or of `or`, joins."""
+    for arg in formula.args:
+        yield from _operands(arg) if arg.op == formula.op else [arg]
 
 
 def _comma_in_number(formula: str) -> str:
@@ -58,15 +99,16 @@ def loops_that_miss_their_item(analysis: Analysis, readings: Sequence[Reading]) 
     space = analysis.space
     own_keys = set(space.checked.values())
     for loop, written in dict.fromkeys((one.formula, one.written) for one in readings if one.formula.op == "over"):
+        assert loop.loop
         function, items = loop.value
         fields = {field.name for field in space.lists[items].fields}
         fields |= {name for name, part in space.definitions.items() if part.each == items}
         body, condition = loop.args
         for whole in (body, *condition.args):
             inside = list(whole.parts(stop_at=("over",)))  # a table's key may hold a loop of its own
-            reads_item = any(part.in_loop for part in inside)
+            reads_item = loop.loop.item in whole.free
             # The least or greatest of something that is the same for every item is never what was wanted.
-            is_pointless = whole is body and not reads_item and function in ("min", "max", "mean")
+            is_pointless = whole is body and not reads_item and function in ("min", "max", "mean", "highest", "lowest")
             causes = []
             for lookup in (part for part in inside if part.op in ("lookup", "found")):
                 table = space.tables[lookup.value[0]]
@@ -88,6 +130,10 @@ def loops_that_miss_their_item(analysis: Analysis, readings: Sequence[Reading]) 
 def _outer_name(formula: Formula, fields: set[str], in_keys: bool = True) -> str:
     """A name that is read from outside the loop, though the loop's item has one like it."""
     for part in formula.parts(stop_at=("over",) if in_keys else ("over", "lookup", "found")):
-        if part.op in ("input", "named") and not part.in_loop and (name := part.value.rpartition(".")[2]) in fields:
+        if (
+            part.op in ("input", "named")
+            and not (part.in_loop or part.item.chosen_by)
+            and (name := part.value.rpartition(".")[2]) in fields
+        ):
             return str(name)
     return ""
