@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from rating_engine.errors import PlanError
+from rating_engine.errors import PlanError, RatingError
 from rating_engine.plan.files import SUFFIXES, read_plan
 from rating_engine.plan.schema import Plan
 from rating_engine.server.catalogue import Version
@@ -112,6 +112,15 @@ class PlanFolder:
         """Copying an earlier undated version over a later one's file is a rollback, so the later is withdrawn."""
         if old and old.id.plan == new.id.plan and not old.new_business and not self.paths_of(old):
             self.versions[old.id.content_hash] = old._replace(state="withdrawn")
+
+
+def find_by_hash(folder: Path, content_hash: str) -> Path:
+    """The file in a plans folder that holds this content, whatever its state. Raises RatingError if none does."""
+    for path in PlanFolder(folder)._paths(lambda error: None):
+        with suppress(PlanError):
+            if read_plan(path).content_hash == content_hash.lower():
+                return path
+    raise RatingError(f"no plan in {folder} has the content hash {content_hash}")
 
 
 def _stamp(path: Path) -> tuple[int, ...]:
