@@ -1,7 +1,7 @@
 """Times one worker of `rating-engine serve`, with its metrics and call log on, beside its peers.
 
-`python -m benchmarks.serving [empty] [mlserver] [bulk]`. h2load makes the calls, since a Python client would hide the
-server's cost. It sends one policy again and again; no server here keeps answers.
+`python -m benchmarks.serving [empty] [mlserver] [bulk] [journal] [neighbours] [memory]`. h2load makes the calls, since
+a Python client would hide the server's cost. It sends one policy again and again; no server here keeps answers.
 """
 
 import json
@@ -9,8 +9,8 @@ import math
 import re
 import sys
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -18,19 +18,25 @@ from urllib.request import ProxyHandler, Request, build_opener
 
 import click
 import numpy as np
+import pyarrow as pa
 
 import rating_engine
 from benchmarks import serving_peers as peers
 from benchmarks.models import book, twelve_term_plan
 from rating_engine.batch.files import score_file
+from rating_engine.client.books import to_ipc
 from rating_engine.generated import service_pb2 as pb
 from tests.server.load import grpc_frame, h2load
+from tests.server.plans import postcodes, write
 from tests.server.running import Server, serve, wait_until
 
 ROUNDS = 5
 CALLS = 2_000  # in each round, one at a time; twice as many under load
 CALLERS = 16
 BULK_ROWS = 4_000_000
+BATCH = 10_000
+MANIFEST_BYTES = 2 * 2**30  # the memory limit in docs/kubernetes.md
+SERVICE = "/rating.v1.RatingService"
 
 
 class Endpoint(NamedTuple):
@@ -101,6 +107,18 @@ def _best_seconds(work: Callable[[], Any]) -> float:
     return min(seconds() for _ in range(ROUNDS))
 
 
+@contextmanager
+def _calling(url: str, request: bytes, folder: Path, *flags: Any) -> Iterator[None]:
+    """Repeats a call while the block runs."""
+    is_grpc, body = SERVICE in url, folder / f"load-{url.rpartition('/')[2]}"
+    body.write_bytes(grpc_frame(request) if is_grpc else request)
+    with h2load(url, body, "-D", 120, *flags, is_grpc=is_grpc) as load:
+        try:
+            yield
+        finally:
+            load.kill()
+
+
 class Bench:
     def __init__(self, engine: rating_engine.Engine, server: Server, folder: Path) -> None:
         self.engine, self.server, self.folder = engine, server, folder
@@ -108,12 +126,19 @@ class Bench:
         self.expected = engine.quote(self.policy)["frequency"]
 
     def _grpc(self) -> Endpoint:
-        request = pb.QuoteRequest(policy=self.policy)
+        request = pb.QuoteRequest(plan=self.engine.plan.name, policy=self.policy)
         with self.server.stub() as stub:
             reply = stub.Quote(request)
         assert reply.outputs["frequency"].number == self.expected
         url = f"http://{self.server.target}/rating.v1.RatingService/Quote"
         return Endpoint(url, request.SerializeToString(), reply.ByteSize())
+
+    def _http(self) -> Endpoint:
+        url = f"{self.server.url}/v1/quote"
+        request = json.dumps({"plan": self.engine.plan.name, "policy": self.policy}).encode()
+        reply = _post(url, request)
+        assert json.loads(reply)["outputs"]["frequency"] == self.expected
+        return Endpoint(url, request, len(reply), is_grpc=False)
 
     def empty(self) -> list[bool]:
         grpc = self._grpc()
@@ -131,9 +156,6 @@ class Bench:
 
     def mlserver(self) -> list[bool]:
         peers.install_mlserver()
-        url, request = f"{self.server.url}/v1/quote", json.dumps({"policy": self.policy}).encode()
-        reply = _post(url, request)
-        assert json.loads(reply)["outputs"]["frequency"] == self.expected
         with peers.mlserver(self.engine.plan, self.folder / "mlserver") as (grpc_port, http_port):
             rest_url = f"http://127.0.0.1:{http_port}/v2/models/model/infer"
             rest_request = peers.mlserver_rest_request(self.policy)
@@ -144,7 +166,7 @@ class Bench:
             endpoints = {
                 "rating-engine, gRPC": self._grpc(),
                 "MLServer, gRPC": Endpoint(f"http://127.0.0.1:{grpc_port}{peers.INFER}", grpc_request, grpc_size),
-                "rating-engine, HTTP": Endpoint(url, request, len(reply), is_grpc=False),
+                "rating-engine, HTTP": self._http(),
                 "MLServer, REST": Endpoint(rest_url, rest_request, len(rest_reply), is_grpc=False),
             }
             ours, theirs, http, rest = compare(endpoints, self.folder)
@@ -169,8 +191,86 @@ class Bench:
             judge("rate / 5M rows/s", remote / 5e6, least=1) | judge("rate / in process", remote / local, least=0.5)
         ]
 
+    def journal(self) -> list[bool]:
+        with serve(self.folder / "plan.json", "--journal", self.folder / "journal") as server:
+            recorded = Bench(self.engine, server, self.folder)
+            endpoints = {
+                "gRPC": self._grpc(),
+                "gRPC with the journal": recorded._grpc(),
+                "HTTP": self._http(),
+                "HTTP with the journal": recorded._http(),
+            }
+            figures = compare(endpoints, self.folder)
+        return [
+            judge(f"{name} calls/s with the journal / without", on.rate / off.rate, least=0.8)
+            for name, off, on in zip(("gRPC", "HTTP"), figures[::2], figures[1::2], strict=True)
+        ]
 
-PARTS = ("empty", "mlserver", "bulk")
+    def neighbours(self) -> list[bool]:
+        """Four callers send full batches, and one sends 200 unknown keys a second to a table of a million rows."""
+        plans, name = self.folder / "neighbours", self.engine.plan.name
+        write(plans / "postcodes.pb", postcodes(1_000_000))
+        self.engine.plan.save(plans / "plan.json")
+        batch = {"plan": name, "policies": book(self.engine.plan, BATCH).to_dicts()}
+        bad_key = pb.QuoteRequest(plan="postcodes", policy={"postcode": "QQ1 9ZZ"}).SerializeToString()
+        with serve(plans) as server:
+            bench, grpc = Bench(self.engine, server, self.folder), f"http://{server.target}{SERVICE}"
+            quotes = {"gRPC": bench._grpc(), "HTTP": bench._http()}
+            padded = pb.QuoteRequest(plan=name, policy=self.policy | {"memo": "x" * 20_000}).SerializeToString()
+            quotes["gRPC, 20 kB"] = quotes["gRPC"]._replace(request=padded)
+            batches = {
+                "gRPC": (f"{grpc}/QuoteBatch", pb.QuoteBatchRequest(**batch).SerializeToString()),
+                "HTTP": (f"{server.url}/v1/quote-batch", json.dumps(batch, separators=(",", ":")).encode()),
+            }
+
+            def p99s() -> Any:
+                rounds = [[_run(each, CALLS // 2, 1, self.folder)[1] for each in quotes.values()] for _ in range(3)]
+                return np.median(rounds, axis=0)
+
+            quiet, met = p99s(), []
+            for protocol, load in batches.items():
+                before, start = server.counted("rating_policies_total", plan=name), time.perf_counter()
+                with (
+                    _calling(*load, self.folder, "-c", 4),
+                    _calling(f"{grpc}/Quote", bad_key, self.folder, "--rps", 200),
+                ):
+                    wait_until(lambda before=before: server.counted("rating_policies_total", plan=name) > before)
+                    busy = p99s()
+                rate = (server.counted("rating_policies_total", plan=name) - before) / (time.perf_counter() - start)
+                print(f"\nBeside batches over {protocol}, with {rate:,.0f} policies/s priced in all")
+                for kind, alone, beside in zip(quotes, quiet, busy, strict=True):
+                    met.append(judge(f"{kind} p99, {beside:,.0f} µs / {alone:,.0f} µs", beside / alone, most=5))
+            assert server.counted("rating_refusals_total", plan="postcodes") > 100
+        return met
+
+    def memory(self) -> list[bool]:
+        """Each of the costliest requests that the limits allow, from as many callers as they allow."""
+        inputs, rows = [each.label for each in self.engine.plan.inputs], book(self.engine.plan, BATCH).to_dicts()
+        nulls = [to_ipc(pa.table(dict.fromkeys(inputs, pa.nulls(count)))) for count in (400_000, 1_000_000)]
+        lists = b'{"policy":{"memo":[' + b"[]," * 1_390_000 + b"[]]}}"
+        with serve(self.folder / "plan.json", "--journal", self.folder / "memory") as server:
+            grpc = f"http://{server.target}{SERVICE}"
+            loads = [
+                *(
+                    (f"{grpc}/Score", pb.ScoreRequest(arrow=each, explain=True).SerializeToString(), 16)
+                    for each in nulls
+                ),
+                (f"{server.url}/v1/score?explain=true", nulls[0], 16),
+                (f"{grpc}/QuoteBatch", pb.QuoteBatchRequest(policies=rows, explain=True).SerializeToString(), 2),
+                (f"{server.url}/v1/quote", lists, 256),
+            ]
+            for url, request, callers in loads:
+                before = server.counted("rating_calls_total")
+                with _calling(url, request, self.folder, "-c", callers):
+                    time.sleep(8)
+                calls = server.counted("rating_calls_total") - before - 1
+                print(
+                    f"{url.rpartition('/')[2]:20}{calls:7,.0f} calls; peak so far {server.peak_bytes / 2**20:,.0f} MiB"
+                )
+            return [judge("peak memory / the manifest's", server.peak_bytes / MANIFEST_BYTES, most=1)]
+
+
+PARTS = ("empty", "mlserver", "bulk", "journal", "neighbours", "memory")
 
 
 @click.command(help=__doc__)

@@ -11,6 +11,7 @@ COMMANDS = {
     "parity": "rating_engine.cli.parity",
     "serve": "rating_engine.cli.serve",
     "health": "rating_engine.cli.serve",
+    "replay": "rating_engine.cli.replay",
     "publish": "rating_engine.cli.publish",
     "withdraw": "rating_engine.cli.publish",
 }

@@ -39,7 +39,7 @@ def quote(plan: str, policy: BinaryIO, explain: bool, as_json: bool) -> None:
     if as_json or not explain:
         click.echo(json.dumps(as_data(result_fields(answer)) | priced_by._asdict(), indent=2, default=json_value))
     elif isinstance(answer, Worksheet):
-        click.echo(printable(f"Plan {priced_by} {priced_by.content_hash}\n\n{answer}\n\n{_outcome(answer.quote)}"))
+        click.echo(printable(f"Plan {priced_by} {priced_by.content_hash}\n\n{answer}\n\n{outcome(answer.quote)}"))
     if isinstance(answer, PolicyError):
         click.echo(printable("\n".join(f"Invalid policy: {refusal}" for refusal in answer.refusals)), err=True)
         raise SystemExit(SOME_FAILED)
@@ -57,7 +57,7 @@ def _read_policy(file: BinaryIO) -> dict[str, Any]:
         raise CouldNotRun(printable(f"{getattr(file, 'name', 'the policy')} {error}")) from None
 
 
-def _outcome(answer: Quote) -> str:
+def outcome(answer: Quote) -> str:
     lines = [f"Status: {answer.status}"]
     for name, value in answer.items():
         items = {f"{name}[{key}]": item for key, item in value.items()} if isinstance(value, dict) else {name: value}

@@ -15,6 +15,7 @@ _PORT = click.IntRange(0, 65535)
 _COUNT = click.IntRange(1)
 _SECONDS = click.FloatRange(0)
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
 def _setting(flags: str, kind: Any, explanation: str, **more: Any) -> Callable[[_Command], _Command]:
@@ -39,15 +40,19 @@ def _setting(flags: str, kind: Any, explanation: str, **more: Any) -> Callable[[
 @_setting("--probe-port", _PORT, "Also serve /healthz and /readyz, and nothing else, without TLS.")
 @_setting("--workers", _COUNT, "Worker processes.")
 @_setting("--reload-seconds", _SECONDS, "How often to look for new plan files. 0 never looks.")
+@_setting("--journal", _FOLDER, "Record every quote in this folder before it is answered. It holds personal data.")
 @_setting("--tls-cert", _FILE, "The server's PEM certificate chain.")
 @_setting("--tls-key", _FILE, "Its unencrypted PEM key.")
 @_setting("--client-ca", _FILE, "Require client certificates signed by these authorities.")
-@_setting("--token-file", _FILE, "Require one of these bearer tokens, one to a line. Or set RATING_TOKEN.")
+@_setting(
+    "--token-file", _FILE, "Require one of these bearer tokens, each on a line as NAME: TOKEN. Or set RATING_TOKEN."
+)
 @_setting("--allow-insecure", bool, "Listen beyond loopback without TLS and authentication.", is_flag=True)
 @_setting("--max-message-bytes", click.IntRange(4096, 2**30), "The largest request.")
 @_setting("--max-batch-policies", click.IntRange(1, 10**6), "The most policies in one batch.")
 @_setting("--max-calls", click.IntRange(1, 10**4), "The most calls in flight in each worker.")
 @_setting("--max-bulk-calls", click.IntRange(1, 10**3), "The most batches and streams in flight in each worker.")
+@_setting("--max-connection-seconds", click.IntRange(1, 10**6), "The age at which callers are asked to connect again.")
 @_setting("--drain-seconds", _SECONDS, "How long calls in flight may take to finish after SIGTERM.")
 @_setting("--log-calls/--no-log-calls", bool, "Log every call, and not only those that fail.")
 def serve(**settings: Any) -> None:
@@ -74,7 +79,11 @@ def health(host: str, probe_port: int) -> None:
     connection = HTTPConnection({"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host), probe_port, timeout=3)
     try:
         connection.request("GET", "/readyz")
-        problem = "" if connection.getresponse().status == 200 else "the server holds no plan, or is stopping"
+        problem = (
+            ""
+            if connection.getresponse().status == 200
+            else "the server holds no plan, cannot write its journal, or is stopping"
+        )
     except (OSError, HTTPException) as error:
         problem = str(error)
     click.echo(f"not ready: {problem}" if problem else "ready")

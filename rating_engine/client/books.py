@@ -7,7 +7,7 @@ import polars as pl
 import pyarrow as pa
 
 from rating_engine import frames
-from rating_engine.client.errors import ServiceError
+from rating_engine.client.errors import ReplyTooLargeError, ServiceError
 from rating_engine.plan.schema import Input
 from rating_engine.results import STATUSES
 
@@ -16,9 +16,9 @@ _STATUS = pl.Enum(STATUSES)
 _FILL = 0.8  # of a message, since rows differ in size
 
 
-def to_ipc(table: pa.Table) -> bytes:
+def to_ipc(table: pa.Table, compression: str | None = None) -> bytes:
     sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
+    with pa.ipc.new_stream(sink, table.schema, options=pa.ipc.IpcWriteOptions(compression=compression)) as writer:
         writer.write_table(table)
     data: bytes = sink.getvalue().to_pybytes()
     return data
@@ -31,15 +31,25 @@ def from_ipc(data: bytes) -> pa.Table:
 def score_remotely(frame: Any, inputs: Sequence[Input], max_bytes: int, max_rows: int, exchange: Exchange) -> Any:
     failures: list[Exception] = []
 
-    def messages() -> Iterator[bytes]:
+    def messages(rest: pa.Table, rows: int, sent: list[int]) -> Iterator[bytes]:
         # grpcio reads these on a thread of its own, and would only log what they raise.
         try:
-            yield from _cut(book, max_bytes, max_rows)
+            for count, message in _cut(rest, max_bytes, rows, book.num_rows - rest.num_rows):
+                sent.append(count)
+                yield message
         except Exception as error:
             failures.append(error)
 
-    book = _columns_to_send(frame, inputs)
-    parts = [_scored(reply) for reply in exchange(messages())]
+    book, parts = _columns_to_send(frame, inputs), list[pl.DataFrame]()
+    while True:
+        sent, before = list[int](), len(parts)
+        try:
+            for reply in exchange(messages(book.slice(sum(map(len, parts))), max_rows, sent)):
+                parts.append(_scored(reply))
+            break
+        except ReplyTooLargeError:
+            if not (max_rows := sent[len(parts) - before] // 2):
+                raise
     if failures:
         raise failures[0]
     return frames.like(frame, pl.concat(parts))
@@ -57,8 +67,8 @@ def _columns_to_send(frame: Any, inputs: Sequence[Input]) -> pa.Table:
     return book
 
 
-def _cut(book: pa.Table, max_bytes: int, max_rows: int) -> Iterator[bytes]:
-    """Each message's size says how many rows the next can hold. An empty book is one message."""
+def _cut(book: pa.Table, max_bytes: int, max_rows: int, rows_before: int) -> Iterator[tuple[int, bytes]]:
+    """Each message, after its count of rows. Its size says how many the next can hold. An empty book is one message."""
     start, rows = 0, 4096
     while True:
         part = book.slice(start, min(rows, max_rows, book.num_rows - start))
@@ -66,12 +76,14 @@ def _cut(book: pa.Table, max_bytes: int, max_rows: int) -> Iterator[bytes]:
         message = to_ipc(pa.table(columns, part.column_names) if columns else part)
         rows = max(int(len(part) * _FILL * max_bytes / len(message)), 1)
         if len(message) <= max_bytes:
-            yield message
+            yield len(part), message
             start += len(part)
             if start == book.num_rows:
                 return
         elif len(part) <= 1:
-            raise ServiceError("RESOURCE_EXHAUSTED", f"row {start + 1} is larger than the server's limit for a message")
+            raise ServiceError(
+                "RESOURCE_EXHAUSTED", f"row {rows_before + start + 1} is larger than the server's limit for a message"
+            )
 
 
 def _compact(array: pa.Array) -> pa.Array:

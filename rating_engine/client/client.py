@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import date
 from pathlib import Path
-from typing import Any, Self, TypedDict, Unpack
+from typing import Any, Literal, Self, TypedDict, Unpack, overload
 
 import grpc
 
-from rating_engine.client.errors import from_rpc_error
+from rating_engine.client.errors import ReplyTooLargeError, from_rpc_error
 from rating_engine.client.policies import write_policy
 from rating_engine.client.replies import (
     PlanDescription,
@@ -33,6 +33,7 @@ from rating_engine.worksheet import Worksheet
 Policy = Mapping[str, Any]
 File = str | os.PathLike[str] | None
 _ENVELOPE_BYTES = 1024  # room in a message for all but its policies
+_WORKSHEETS_PER_CALL = 500  # a whole batch of them could outlast the call's deadline
 
 # Pricing changes nothing, so a call that met a server going down is safe to send again. grpcio gives CANCELLED to a
 # call that reaches a server just as it stops; it never retries one that the caller cancelled.
@@ -96,19 +97,44 @@ class Client:
         return read_quote(reply, PlanId.of(reply))
 
     def explain(self, policy: Policy, plan: str = "", **options: Unpack[Options]) -> Worksheet:
-        return read_worksheet(self._quote(policy, plan, options, explain=True))
+        reply = self._quote(policy, plan, options, explain=True)
+        return read_worksheet(reply, PlanId.of(reply))
+
+    @overload
+    def quote_batch(
+        self, policies: Iterable[Policy], plan: str = "", *, explain: Literal[False] = False, **options: Unpack[Options]
+    ) -> list[ServedQuote | PolicyError]: ...
+
+    @overload
+    def quote_batch(
+        self, policies: Iterable[Policy], plan: str = "", *, explain: Literal[True], **options: Unpack[Options]
+    ) -> list[Worksheet | PolicyError]: ...
 
     def quote_batch(
-        self, policies: Iterable[Policy], plan: str = "", **options: Unpack[Options]
-    ) -> list[ServedQuote | PolicyError]:
-        """A quote or an error for each policy, all from one version, in as many calls as the server's limits need."""
+        self, policies: Iterable[Policy], plan: str = "", *, explain: bool = False, **options: Unpack[Options]
+    ) -> list[Any]:
+        """A quote (with `explain`, a worksheet) or an error for each policy.
+
+        All come from one version, in as many calls as the server's limits need.
+        """
         described, choice = self._pin(plan, options)
-        results: list[ServedQuote | PolicyError] = []
-        for request in _batches(policies, choice, described.limits):
-            reply = self._call(self._stub.QuoteBatch, request, options)
+        choice["explain"] = explain
+
+        def results(request: pb.QuoteBatchRequest) -> list[Any]:
+            try:
+                reply = self._call(self._stub.QuoteBatch, request, options)
+            except ReplyTooLargeError:
+                if not (half := len(request.policies) // 2):
+                    raise
+                halves = request.policies[:half], request.policies[half:]
+                return [each for part in halves for each in results(pb.QuoteBatchRequest(policies=part, **choice))]
             priced_by = PlanId.of(reply)
-            results += (read_result(result, priced_by) for result in reply.results)
-        return results
+            return [read_result(result, priced_by, explain) for result in reply.results]
+
+        limits = described.limits
+        if explain:
+            limits.max_batch_policies = min(limits.max_batch_policies, _WORKSHEETS_PER_CALL)
+        return [each for request in _batches(policies, choice, limits) for each in results(request)]
 
     def score(
         self,

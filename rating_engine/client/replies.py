@@ -9,6 +9,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 from google.protobuf.json_format import MessageToDict
 
+from rating_engine.client.errors import ServedPolicyError
 from rating_engine.errors import PolicyError
 from rating_engine.generated import service_pb2 as pb
 from rating_engine.plan.analysis import Output
@@ -22,6 +23,7 @@ class ServedQuote(Quote):
     """A quote from a server. Keep `priced_by.content_hash` to replay it later."""
 
     priced_by: PlanId
+    quote_id: str = ""  # in the server's journal, if it keeps one
 
 
 class _DeclinedServedQuote(DeclinedQuote, ServedQuote):
@@ -118,16 +120,18 @@ def read_quote(reply: pb.QuoteResponse, priced_by: PlanId) -> ServedQuote:
     quote = kind({name: _read_output(reply.outputs[name]) for name in sorted(reply.outputs)})
     for name in QUOTE_FIELDS:
         setattr(quote, name, _READERS[name](reply))
-    quote.priced_by = priced_by
+    quote.priced_by, quote.quote_id = priced_by, reply.quote_id
     return quote
 
 
-def read_result(reply: pb.QuoteResponse, priced_by: PlanId) -> ServedQuote | PolicyError:
-    return PolicyError(_READERS["refusals"](reply)) if reply.refusals else read_quote(reply, priced_by)
+def read_result(reply: pb.QuoteResponse, priced_by: PlanId, explain: bool) -> ServedQuote | Worksheet | PolicyError:
+    if reply.refusals:
+        return ServedPolicyError(_READERS["refusals"](reply), reply.quote_id)
+    return (read_worksheet if explain else read_quote)(reply, priced_by)
 
 
-def read_worksheet(reply: pb.QuoteResponse) -> Worksheet:
-    return Worksheet(read_quote(reply, PlanId.of(reply)), _READERS["worksheet"](reply))
+def read_worksheet(reply: pb.QuoteResponse, priced_by: PlanId) -> Worksheet:
+    return Worksheet(read_quote(reply, priced_by), _READERS["worksheet"](reply))
 
 
 def read_version(reply: pb.PlanVersion | pb.DescribePlanResponse) -> PlanVersion:

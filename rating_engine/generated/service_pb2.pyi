@@ -102,12 +102,15 @@ class QuoteResponse(_message.Message):
     REASONS_FIELD_NUMBER: _builtins.int
     WORKSHEET_FIELD_NUMBER: _builtins.int
     REFUSALS_FIELD_NUMBER: _builtins.int
+    QUOTE_ID_FIELD_NUMBER: _builtins.int
     plan: _builtins.str
     """The plan that priced the policy. In a batch, the batch holds these three instead."""
     version: _builtins.str
     content_hash: _builtins.str
     status: _builtins.str
     """"priced", "referred", "declined" or, only in a batch, "invalid"."""
+    quote_id: _builtins.str
+    """Finds this answer in the server's journal. Empty if it keeps none."""
     @_builtins.property
     def outputs(self) -> _containers.MessageMap[_builtins.str, Global___OutputValue]:
         """Empty if the policy was declined or is invalid."""
@@ -140,10 +143,11 @@ class QuoteResponse(_message.Message):
         reasons: _abc.Iterable[Global___QuoteReason] | None = ...,
         worksheet: _abc.Iterable[Global___WorksheetLine] | None = ...,
         refusals: _abc.Iterable[Global___Refusal] | None = ...,
+        quote_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["content_hash", b"content_hash", "notes", b"notes", "outputs", b"outputs", "plan", b"plan", "reasons", b"reasons", "refusals", b"refusals", "status", b"status", "version", b"version", "worksheet", b"worksheet"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["content_hash", b"content_hash", "notes", b"notes", "outputs", b"outputs", "plan", b"plan", "quote_id", b"quote_id", "reasons", b"reasons", "refusals", b"refusals", "status", b"status", "version", b"version", "worksheet", b"worksheet"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -526,6 +530,7 @@ class ScoreResponse(_message.Message):
     VERSION_FIELD_NUMBER: _builtins.int
     CONTENT_HASH_FIELD_NUMBER: _builtins.int
     ARROW_FIELD_NUMBER: _builtins.int
+    QUOTE_ID_FIELD_NUMBER: _builtins.int
     plan: _builtins.str
     version: _builtins.str
     content_hash: _builtins.str
@@ -533,6 +538,8 @@ class ScoreResponse(_message.Message):
     """A whole Arrow IPC stream with a row for each policy: the outputs, `status`, `error`, `notes` and, if the plan has
     rules, `reasons`.
     """
+    quote_id: _builtins.str
+    """Finds this message in the server's journal. Empty if it keeps none."""
     def __init__(
         self,
         *,
@@ -540,10 +547,11 @@ class ScoreResponse(_message.Message):
         version: _builtins.str = ...,
         content_hash: _builtins.str = ...,
         arrow: _builtins.bytes = ...,
+        quote_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arrow", b"arrow", "content_hash", b"content_hash", "plan", b"plan", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arrow", b"arrow", "content_hash", b"content_hash", "plan", b"plan", "quote_id", b"quote_id", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,6 +1,7 @@
 """Reading a caller's Arrow bytes. The kernel reads their buffers in place, so nothing in them is taken on trust."""
 
 import struct
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,8 @@ from rating_engine.client.policies import MAX_DEPTH
 from rating_engine.server.settings import MAX_ARROW_ROWS
 
 _MAX_TEXT_BYTES = 256 * 2**20  # in one column, with every repeat spelled out
+_SLICE_CELLS = 1_500_000
+_CELL_BYTES = 64  # about what a value costs, with its share of notes and messages
 
 
 def read_book(data: bytes) -> pa.Table:
@@ -31,6 +34,28 @@ def read_book(data: bytes) -> pa.Table:
     return table
 
 
+def slices(table: pa.Table, width: int) -> Iterator[pa.Table]:
+    """Cuts a book into parts that each take bounded memory, where a row or item has `width` inputs and results."""
+    weight = table.num_rows + sum(_weight(chunk) for column in table.columns for chunk in column.chunks)
+    if table.num_rows < 2 or weight * width <= _SLICE_CELLS:
+        yield table
+    else:
+        half = table.num_rows // 2
+        yield from slices(table.slice(0, half), width)
+        yield from slices(table.slice(half, table.num_rows - half), width)
+
+
+def _weight(array: pa.Array, in_list: bool = False) -> int:
+    """What a column adds to its rows: its items, and its text, which each result repeats if it is an item's id."""
+    kind = array.type
+    if pa.types.is_struct(kind) or pa.types.is_union(kind):
+        return sum(_weight(array.field(index), in_list) for index in range(kind.num_fields))
+    if pa.types.is_nested(kind):
+        items = array.flatten()
+        return len(items) + _weight(items, True)
+    return (_repeated_text(array) + (int(array.nbytes) if in_list else 0)) // _CELL_BYTES
+
+
 def _check_names(names: list[str]) -> None:
     if len(set(names)) < len(names):
         raise bad_request("arrow", "has two columns or fields of one name")
@@ -45,13 +70,9 @@ def _check_size(array: pa.Array, chunks: int, depth: int = 1) -> None:
     """Nulls, runs, views and dictionaries let a few bytes stand for any amount of data."""
     if depth > MAX_DEPTH:
         raise bad_request("arrow", f"is nested more than {MAX_DEPTH} deep")
-    kind, text_bytes = array.type, 0
-    if pa.types.is_string_view(kind) or pa.types.is_binary_view(kind):
-        if len(array.buffers()) > 2:  # otherwise each view holds its own text
-            text_bytes = int(np.frombuffer(array.buffers()[1], np.uint32, 4 * len(array))[::4].sum())
-    elif pa.types.is_dictionary(kind):
+    kind = array.type
+    if pa.types.is_dictionary(kind):
         _check_size(array.dictionary, 1, depth + 1)
-        text_bytes = _dictionary_bytes(array)
     elif pa.types.is_struct(kind) or pa.types.is_union(kind):
         for index in range(kind.num_fields):
             _check_size(array.field(index), chunks, depth + 1)
@@ -64,8 +85,17 @@ def _check_size(array: pa.Array, chunks: int, depth: int = 1) -> None:
         _check_size(array.values, chunks, depth + 1)
     elif pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
         raise bad_request("arrow", f"has a column of the type {kind}, which no input takes")
-    if text_bytes * chunks > _MAX_TEXT_BYTES:
+    if _repeated_text(array) * chunks > _MAX_TEXT_BYTES:
         raise ServiceError("RESOURCE_EXHAUSTED", f"the limit for a column's text is {_MAX_TEXT_BYTES // 2**20} MiB")
+
+
+def _repeated_text(array: pa.Array) -> int:
+    """At most the bytes that views or dictionary codes stand for."""
+    kind = array.type
+    if (pa.types.is_string_view(kind) or pa.types.is_binary_view(kind)) and len(array.buffers()) > 2:
+        # With fewer buffers, each view holds its own text.
+        return int(np.frombuffer(array.buffers()[1], np.uint32, 4 * len(array), 16 * array.offset)[::4].sum())
+    return _dictionary_bytes(array) if pa.types.is_dictionary(kind) else 0
 
 
 def _check_unshared(array: pa.UnionArray) -> None:

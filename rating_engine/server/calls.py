@@ -1,46 +1,39 @@
 """What every call goes through, over gRPC or HTTP: authentication, the limits on calls in flight, logs and metrics."""
 
-import threading
 import time
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
-from rating_engine.client.errors import ServiceError, status_name
+from rating_engine.client.errors import ReplyTooLargeError, ServiceError, status_name
 from rating_engine.errors import PolicyError
 from rating_engine.result_schema import PlanId
 from rating_engine.server import metrics
+from rating_engine.server.lanes import Lane
 from rating_engine.server.logs import log, traceback_fields
 from rating_engine.server.security import Security
-from rating_engine.server.settings import Settings
+from rating_engine.server.settings import MAX_REPLY_BYTES, Settings
 
 BULK_METHODS = frozenset({"QuoteBatch", "Score", "Reflection"})
 MAX_REQUEST_ID = 128
 INLINE_BYTES = 16 * 1024  # a larger quote is answered on another thread, so as not to hold up those behind it
 
 
-class OverloadError(ServiceError):
-    """Too many calls are in flight. Unlike a request that is too large, this call may succeed if it is sent again."""
+def check_reply_size(size: int) -> None:
+    if size > MAX_REPLY_BYTES:
+        limit = MAX_REPLY_BYTES // 2**20
+        raise ReplyTooLargeError(
+            f"the reply would be larger than the limit of {limit} MiB; send fewer policies at once"
+        )
 
 
-class Slots:
-    """A limit on calls in flight. Past it a call is refused at once, since a queue would only make it late."""
-
-    def __init__(self, limit: int, description: str) -> None:
-        self._limit, self._description = limit, description
-        self._taken = 0
-        self._lock = threading.Lock()
-
-    def take(self) -> None:
-        with self._lock:
-            if self._taken >= self._limit:
-                raise OverloadError(
-                    "RESOURCE_EXHAUSTED", f"the server is at its limit of {self._limit} {self._description}"
-                )
-            self._taken += 1
-
-    def release(self) -> None:
-        with self._lock:
-            self._taken -= 1
+def collect_reply(parts: Iterable[bytes]) -> list[bytes]:
+    """Stops as soon as the reply is too large."""
+    collected, size = [], 0
+    for part in parts:
+        check_reply_size(size := size + len(part))
+        collected.append(part)
+    return collected
 
 
 @dataclass(slots=True, eq=False)
@@ -52,7 +45,11 @@ class Call:
     deadline: float = float("inf")  # both as time.time() gives them
     plan: PlanId | None = None
     policies: int = 0
-    slots: Slots | None = None
+    admitted: bool = False
+    lane: Lane = field(init=False, repr=False)  # once it is admitted
+    caller: str | None = None  # the name of its token
+    status: str | None = None  # of a single quote
+    quote_id: str = ""  # in the journal, of the latest answer
 
     def check_deadline(self) -> None:
         if time.time() > self.deadline:
@@ -62,38 +59,56 @@ class Call:
     def plan_fields(self) -> dict[str, Any]:
         return self.plan._asdict() if self.plan else {}
 
+    @property
+    def id_field(self) -> dict[str, Any]:
+        return {"quote_id": self.quote_id} if self.quote_id else {}
+
+    @property
+    def error_fields(self) -> dict[str, Any]:
+        """An invalid policy is an answer, and so has an id."""
+        return self.plan_fields | (self.id_field if self.status == "invalid" else {})
+
 
 class CallTracker:
     def __init__(self, settings: Settings, security: Security) -> None:
-        self._authenticate = security.authenticate
+        self.authenticate = security.authenticate
         self._log_calls = settings.log_calls
-        self._calls = Slots(settings.max_calls, "calls in flight")
-        # Books and batches have their own slots, so that they cannot crowd quotes out.
-        self._slots = dict.fromkeys(BULK_METHODS, Slots(settings.max_bulk_calls, "batches and streams in flight"))
-        self._slots["Metrics"] = Slots(8, "scrapes in flight")  # metrics must be readable under overload
+        self._quotes = Lane("calls", settings.max_calls, 2, 128 * 2**20)
+        # With one thread, only one batch at a time needs working memory, or competes with quotes for the GIL.
+        self._bulk = Lane("batches and streams", settings.max_bulk_calls, 1, 256 * 2**20)
+        self._scrapes = Lane("scrapes", 8, 1, 32 * 2**20)  # metrics must be readable under overload
+        self._lanes = dict.fromkeys(BULK_METHODS, self._bulk) | {"Metrics": self._scrapes}
+
+    def cancel_stalled(self) -> None:
+        for lane in (self._quotes, self._bulk, self._scrapes):
+            lane.cancel_stalled()
 
     def admit(self, call: Call, authorization: str) -> None:
-        self._authenticate(authorization)
-        slots = self._slots.get(call.method, self._calls)
-        slots.take()
-        call.slots = slots
+        call.caller = self.authenticate(authorization)
+        call.lane = self._lanes.get(call.method, self._quotes)
+        call.lane.enter()
+        call.admitted = True
 
     def finish(self, call: Call, code: str = "OK") -> None:
-        if call.slots:
-            call.slots.release()
+        if call.admitted:
+            call.lane.leave()
         seconds = max(time.time() - call.started, 0)
         metrics.count_call(call.protocol, call.method, code, seconds)
         if self._log_calls or code != "OK":
-            plan, version, _ = call.plan or (None, None, None)
+            plan, version, content_hash = call.plan or (None, None, None)
             log(
                 "info" if code == "OK" else "warning",
                 "call",
                 request_id=call.request_id[:MAX_REQUEST_ID] or None,
+                caller=call.caller,
                 door=call.protocol,
                 method=call.method,
                 code=code,
                 plan=plan,
                 version=version,
+                content_hash=content_hash,
+                status=call.status,
+                quote_id=call.quote_id if call.status and call.quote_id else None,
                 policies=call.policies,
                 microseconds=int(seconds * 1e6),
             )
@@ -105,5 +120,7 @@ class CallTracker:
         else:
             log("error", "internal_error", request_id=call.request_id[:MAX_REQUEST_ID], **traceback_fields(error))
             shown = ServiceError("INTERNAL", "the server met an internal error, and has logged where")
+        # The frames hold the request and half a reply, in a cycle that would wait for the garbage collector.
+        error.__traceback__ = None
         self.finish(call, status_name(shown))
         return shown

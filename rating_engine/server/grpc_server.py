@@ -4,12 +4,13 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 
 import grpc
 from google.protobuf.message import DecodeError, Message
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
-from grpc_reflection.v1alpha import reflection, reflection_pb2
+from grpc_reflection.v1alpha import reflection_pb2
 from grpc_status import rpc_status
 
 from rating_engine.client.errors import bad_request, to_status
@@ -17,14 +18,14 @@ from rating_engine.client.policies import read_policy
 from rating_engine.client.replies import write_answer
 from rating_engine.errors import RatingError
 from rating_engine.generated import service_pb2 as pb
-from rating_engine.server.calls import Call, CallTracker
+from rating_engine.result_schema import Answer
+from rating_engine.server import answering, reflection
+from rating_engine.server.calls import Call, CallTracker, collect_reply
 from rating_engine.server.grpc_unary import UnaryLoop
 from rating_engine.server.security import Security
-from rating_engine.server.service import Service
+from rating_engine.server.service import ServedPlan, Service
 
 SERVICE = pb.DESCRIPTOR.services_by_name["RatingService"].full_name
-# grpcio has only v1alpha, whose messages v1 kept unchanged.
-_REFLECTION = (reflection.SERVICE_NAME, reflection.SERVICE_NAME.replace("v1alpha", "v1"))
 _SPARE_THREADS = 8  # never taken by a stream, so that health checks are answered under any load
 
 M = TypeVar("M", bound=Message)
@@ -48,19 +49,24 @@ class GrpcMethods:
         request = _parse(pb.QuoteRequest, data)
         if not request.HasField("policy"):
             raise bad_request("policy", "is missing")
-        answer = self._service.quote(call, request, read_policy(request.policy), request.explain)
-        reply = pb.QuoteResponse(**call.plan_fields)
+        answer = answering.quote(self._service, call, request, read_policy(request.policy), request.explain)
+        reply = pb.QuoteResponse(quote_id=call.quote_id, **call.plan_fields)
         write_answer(answer, reply)
         return reply.SerializeToString()
 
     def quote_batch(self, call: Call, data: bytes) -> bytes:
         request = _parse(pb.QuoteBatchRequest, data)
         policies = map(read_policy, request.policies)
-        answers = self._service.quote_batch(call, request, policies, len(request.policies), request.explain)
-        reply = pb.QuoteBatchResponse(**call.plan_fields)
-        for answer in answers:
-            write_answer(answer, reply.results.add())
-        return reply.SerializeToString()
+        answers = answering.quote_batch(self._service, call, request, policies, len(request.policies), request.explain)
+
+        def encode(answer: Answer) -> bytes:
+            part = pb.QuoteBatchResponse()
+            write_answer(answer, part.results.add(quote_id=call.quote_id))
+            return part.SerializeToString()
+
+        results = collect_reply(map(encode, answers))
+        # Protobuf messages that are joined are read as one.
+        return b"".join([pb.QuoteBatchResponse(**call.plan_fields).SerializeToString(), *results])
 
     def score(self, call: Call, messages: Iterator[bytes]) -> Iterator[bytes]:
         """The next request is read only once the last reply has gone, which holds back a caller that is not reading."""
@@ -70,10 +76,15 @@ class GrpcMethods:
             arrow = request.arrow
             request.ClearField("arrow")
             if plan is None:
-                plan, first, explain = self._service.choose(call, request), request.SerializeToString(), request.explain
+                plan, first, chosen = self._service.choose(call, request), request.SerializeToString(), request
             elif request.SerializeToString() not in (b"", first):
                 raise bad_request("plan", "a stream keeps the choices of its first request")
-            yield pb.ScoreResponse(arrow=plan.score(call, arrow, explain), **call.plan_fields).SerializeToString()
+            answer = partial(self._score_message, call, chosen, plan, arrow)
+            yield call.lane.submit(len(data), answer).result()
+
+    def _score_message(self, call: Call, choice: pb.ScoreRequest, plan: ServedPlan, arrow: bytes) -> bytes:
+        scored = answering.score(self._service, call, choice, plan, arrow, choice.explain)
+        return pb.ScoreResponse(arrow=scored, quote_id=call.quote_id, **call.plan_fields).SerializeToString()
 
     def describe(self, call: Call, data: bytes) -> bytes:
         description = self._service.describe(call, _parse(pb.DescribePlanRequest, data))
@@ -84,7 +95,7 @@ class GrpcMethods:
 
 
 def _reflect(call: Call, messages: Iterator[bytes]) -> Iterator[bytes]:
-    servicer = reflection.ReflectionServicer((SERVICE, health.SERVICE_NAME, *_REFLECTION))
+    servicer = reflection.servicer()
     requests = (_parse(reflection_pb2.ServerReflectionRequest, data) for data in messages)
     return (reply.SerializeToString() for reply in servicer.ServerReflectionInfo(requests, None))
 
@@ -110,6 +121,8 @@ class GrpcServer:
         options = [
             ("grpc.so_reuseport", int(settings.workers > 1)),
             ("grpc.max_receive_message_length", settings.max_message_bytes),
+            # A client looks for new replicas only when it must connect again. Its calls in flight may finish.
+            ("grpc.max_connection_age_ms", settings.max_connection_seconds * 1000),
             ("grpc.keepalive_time_ms", 120_000),
             ("grpc.keepalive_permit_without_calls", 1),
             ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
@@ -126,9 +139,11 @@ class GrpcServer:
         }
         self._unary = UnaryLoop(self._server, SERVICE, unary, tracker, settings)
         self._add_stream(SERVICE, "Score", "Score", methods.score)
-        for name in _REFLECTION:
+        for name in reflection.NAMES:
             self._add_stream(name, "ServerReflectionInfo", "Reflection", _reflect)
         self._health = _Health()
+        self._reporting = threading.Lock()
+        self._reported: bool | None = None
         health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
         self.report_readiness()
 
@@ -145,8 +160,11 @@ class GrpcServer:
 
     def report_readiness(self) -> None:
         statuses = health_pb2.HealthCheckResponse
-        for name in ("", SERVICE):
-            self._health.set(name, statuses.SERVING if self._service.ready else statuses.NOT_SERVING)
+        with self._reporting:
+            if (ready := self._service.ready) != self._reported:
+                self._reported = ready
+                for name in ("", SERVICE):
+                    self._health.set(name, statuses.SERVING if ready else statuses.NOT_SERVING)
 
     def stop(self) -> threading.Event:
         for watch in self._health.watches.copy():
@@ -155,12 +173,27 @@ class GrpcServer:
         return self._server.stop(self._service.settings.drain_seconds)
 
     def _add_stream(self, service: str, rpc: str, method: str, stream: Stream) -> None:
-        def guarded(messages: Iterator[bytes], context: Any) -> Iterator[bytes]:
+        def guarded(messages: Iterator[bytes], context: Any) -> Iterator[list[bytes]]:
             metadata, now = dict(context.invocation_metadata()), time.time()
             call = Call("grpc", method, metadata.get("x-request-id", ""), now, now + context.time_remaining())
+
+            def arriving() -> Iterator[bytes]:
+                while True:
+                    with call.lane.waiting(context.cancel):
+                        data = next(messages, None)
+                    if data is None:
+                        return
+                    self._tracker.authenticate(metadata.get("authorization", ""))  # it may have been revoked
+                    yield data
+
             try:
                 self._tracker.admit(call, metadata.get("authorization", ""))
-                yield from stream(call, messages)
+                for reply in stream(call, arriving()):
+                    with call.lane.waiting(context.cancel, len(reply)):
+                        # grpcio keeps what it is given until the next reply, so it is given a box to empty.
+                        box = [reply]
+                        del reply
+                        yield box
             except (GeneratorExit, grpc.RpcError):
                 self._tracker.finish(call, "CANCELLED")
             except Exception as error:
@@ -169,5 +202,5 @@ class GrpcServer:
             else:
                 self._tracker.finish(call)
 
-        handler: Any = grpc.stream_stream_rpc_method_handler(guarded)
+        handler: Any = grpc.stream_stream_rpc_method_handler(guarded, response_serializer=list.pop)
         self._server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service, {rpc: handler})])

@@ -8,7 +8,7 @@ is not public, so pyproject.toml caps grpcio at the releases that the tests have
 import threading
 import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ import grpc
 
 from rating_engine.client.errors import DETAILS_KEY, ServiceError, bad_request, to_status
 from rating_engine.server.calls import BULK_METHODS, INLINE_BYTES, Call, CallTracker
+from rating_engine.server.lanes import Cancel, Lane
 from rating_engine.server.settings import SLOW_REQUEST_SECONDS, Settings
 
 cygrpc: Any = import_module("grpc._cython.cygrpc")
@@ -36,6 +37,13 @@ class _Arriving(NamedTuple):
     rpc: Any
     call: Call
     handler: Handler
+
+
+class _Leaving(NamedTuple):
+    """A large reply that its caller has yet to read."""
+
+    lane: Lane
+    cancel: Cancel
 
 
 class UnaryLoop:
@@ -59,7 +67,6 @@ class UnaryLoop:
         # at once, instead of leaving it in gRPC's queue.
         self._backlog = 2 * settings.max_calls + 64
         self._arriving: dict[Call, Any] = {}
-        self._pool = ThreadPoolExecutor(2, "batch")
         self._accepting = threading.Lock()
         self._open = True
 
@@ -93,9 +100,11 @@ class UnaryLoop:
             del self._arriving[tag.call]
             request = event.batch_operations[0].message()
             if request and (len(request) > INLINE_BYTES or tag.call.method in BULK_METHODS):
-                self._pool.submit(self._answer, tag, request)
+                self._submit(tag, request)
             else:
-                self._answer(tag, request)
+                self._reply(tag, partial(_answer, tag, request))
+        elif type(tag) is _Leaving:
+            tag.lane.stop_waiting(tag.cancel)
         elif type(tag) is _Method and event.success:
             self._accept(event, tag)
             self._request_call(tag)
@@ -112,22 +121,32 @@ class UnaryLoop:
         receive = (cygrpc.ReceiveMessageOperation(0),)
         event.call.start_server_batch(receive, _Arriving(event.call, call, method.handler))
 
-    def _answer(self, arrived: _Arriving, request: bytes | None) -> None:
-        rpc, call, handler = arrived
+    def _submit(self, arrived: _Arriving, request: bytes) -> None:
         try:
-            if request is None:
-                call.check_deadline()
-                # If the caller cancelled, or the request was too large, the call has its status already.
-                raise bad_request("", "the request did not arrive")
-            reply = handler(call, request)
+            future = arrived.call.lane.submit(len(request), partial(_answer, arrived, request))
+        except ServiceError as error:
+            self._refuse(arrived.rpc, arrived.call, error)
+        else:
+            future.add_done_callback(lambda done: self._reply(arrived, done.result))
+
+    def _reply(self, arrived: _Arriving, answer: Callable[[], bytes]) -> None:
+        rpc, call, _ = arrived
+        try:
+            reply = answer()
         except Exception as error:
             self._refuse(rpc, call, error)
             return
         self._tracker.finish(call)
-        _send(rpc, cygrpc.SendMessageOperation(reply, 0), cygrpc.SendStatusFromServerOperation(None, 0, b"", 0))
+        tag = None
+        if len(reply) > INLINE_BYTES:
+            cancel = partial(rpc.cancel, cygrpc.StatusCode.deadline_exceeded, "the reply was not read in time")
+            tag = _Leaving(call.lane, cancel)
+            tag.lane.start_waiting(cancel, len(reply))
+        status = cygrpc.SendStatusFromServerOperation(None, 0, b"", 0)
+        _send(rpc, cygrpc.SendMessageOperation(reply, 0), status, tag=tag)
 
     def _refuse(self, rpc: Any, call: Call, error: Exception) -> None:
-        status = to_status(self._tracker.fail(call, error), call.plan_fields)
+        status = to_status(self._tracker.fail(call, error), call.error_fields)
         details = ((DETAILS_KEY, status.SerializeToString()),)
         _send(rpc, cygrpc.SendStatusFromServerOperation(details, status.code, status.message.encode(), 0))
 
@@ -138,6 +157,14 @@ class UnaryLoop:
                 rpc.cancel(cygrpc.StatusCode.deadline_exceeded, "the request took too long to arrive")
 
 
-def _send(rpc: Any, *operations: Any) -> None:
+def _answer(arrived: _Arriving, request: bytes | None) -> bytes:
+    if request is None:
+        arrived.call.check_deadline()
+        # If the caller cancelled, or the request was too large, the call has its status already.
+        raise bad_request("", "the request did not arrive")
+    return arrived.handler(arrived.call, request)
+
+
+def _send(rpc: Any, *operations: Any, tag: _Leaving | None = None) -> None:
     opening, closing = cygrpc.SendInitialMetadataOperation(None, 0), cygrpc.ReceiveCloseOnServerOperation(0)
-    rpc.start_server_batch((opening, *operations, closing), None)
+    rpc.start_server_batch((opening, *operations, closing), tag)

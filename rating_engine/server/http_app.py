@@ -3,8 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from importlib.resources import files
 from typing import Any, NamedTuple
 from urllib.parse import quote
@@ -12,8 +11,10 @@ from urllib.parse import quote
 from rating_engine.client.client import is_loopback
 from rating_engine.client.errors import ServiceError, bad_request, status_name
 from rating_engine.result_schema import PlanId
-from rating_engine.server.calls import INLINE_BYTES, MAX_REQUEST_ID, Call, CallTracker, OverloadError
+from rating_engine.server.calls import INLINE_BYTES, MAX_REQUEST_ID, Call, CallTracker
 from rating_engine.server.http_methods import JSON, Method, Request, encode, error_fields, route
+from rating_engine.server.http_server import ABORT
+from rating_engine.server.lanes import Lane, OverloadError
 from rating_engine.server.service import Service
 from rating_engine.server.settings import SLOW_REQUEST_SECONDS
 
@@ -47,6 +48,7 @@ class Reply(NamedTuple):
     content_type: str
     body: bytes
     headers: Headers = ()
+    lane: Lane | None = None  # whose memory it takes until it has gone
 
 
 class ProbeApp:
@@ -56,10 +58,15 @@ class ProbeApp:
         self._service = service
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        status, content_type, body, more = await self._reply(scope, receive)
+        status, content_type, body, more, lane = await self._reply(scope, receive)
         headers = [(b"content-type", content_type.encode()), (b"content-length", b"%d" % len(body)), *more]
         await send({"type": "http.response.start", "status": status, "headers": headers})
-        await send({"type": "http.response.body", "body": body})
+        if lane is None or len(body) <= INLINE_BYTES:
+            await send({"type": "http.response.body", "body": body})
+            return
+        with lane.waiting(partial(asyncio.get_running_loop().call_soon_threadsafe, scope[ABORT]), len(body)):
+            await send({"type": "http.response.body", "body": body, "more_body": True})
+            await send({"type": "http.response.body"})  # waits until the part before has gone
 
     async def _reply(self, scope: Scope, receive: Receive) -> Reply:
         return self._probe(scope["path"]) or Reply(404, "text/plain", b"not found\n")
@@ -74,7 +81,6 @@ class HttpApp(ProbeApp):
     def __init__(self, service: Service, tracker: CallTracker) -> None:
         super().__init__(service)
         self._tracker = tracker
-        self._pool = ThreadPoolExecutor(4, "http")
         settings = service.settings
         # Against DNS rebinding: a web page can point its own host name at 127.0.0.1, and could then read the rates.
         self._local_names_only = not (settings.authenticates or settings.allow_insecure or settings.tls_cert)
@@ -92,20 +98,23 @@ class HttpApp(ProbeApp):
         try:
             method = self._admit(call, method, scope["method"], headers)
             await asyncio.sleep(0)  # lets calls that arrived together all count against the limit before any runs
-            request = Request(plan, scope["query_string"], await self._read_body(headers, receive))
+            request = Request(plan, scope["query_string"], await self._read_body(call.lane, headers, receive))
             if method.name == "Quote" and len(request.body) <= INLINE_BYTES:
                 body = method.answer(self._service, call, request)
             else:
-                body = await asyncio.wrap_future(self._pool.submit(method.answer, self._service, call, request))
+                answer = partial(method.answer, self._service, call, request)
+                body = await asyncio.wrap_future(call.lane.submit(len(request.body), answer))
         except Exception as error:
             shown = self._tracker.fail(call, error)
             status = 429 if isinstance(shown, OverloadError) else _STATUSES[status_name(shown)]
             allowed = ((b"allow", method.verb.encode()),) if status == 405 and method else ()
-            body = encode(call.plan_fields | error_fields(shown))
+            body = encode(call.error_fields | error_fields(shown))
             return Reply(status, JSON, body, echo + allowed + _STATUS_HEADERS.get(status, ()))
         self._tracker.finish(call)
-        named = _plan_headers(call.plan) if call.plan and method.content_type != JSON else ()
-        return Reply(200, method.content_type, body, echo + named)
+        named: Headers = _plan_headers(call.plan) if call.plan and method.content_type != JSON else ()
+        if named and call.quote_id:
+            named += ((b"x-rating-quote-id", call.quote_id.encode()),)
+        return Reply(200, method.content_type, body, echo + named, call.lane)
 
     def _admit(self, call: Call, method: Method | None, verb: str, headers: dict[bytes, bytes]) -> Method:
         if self._local_names_only and not _is_local(headers.get(b"host", b"localhost")):
@@ -122,7 +131,7 @@ class HttpApp(ProbeApp):
             call.deadline = call.started + int(timeout) / 1000
         return method
 
-    async def _read_body(self, headers: dict[bytes, bytes], receive: Receive) -> bytes:
+    async def _read_body(self, lane: Lane, headers: dict[bytes, bytes], receive: Receive) -> bytes:
         limit = self._service.settings.max_message_bytes
         parts, size, declared = [], 0, int(headers.get(b"content-length", 0))
         try:
@@ -133,10 +142,15 @@ class HttpApp(ProbeApp):
                         raise ServiceError("CANCELLED", "the caller went away")
                     parts.append(message["body"])
                     size += len(parts[-1])
+                    lane.hold(len(parts[-1]))
+                    if size > INLINE_BYTES:
+                        lane.check_room()
                     if size <= limit and not message["more_body"]:
                         return b"".join(parts)
         except TimeoutError:
             raise ServiceError("DEADLINE_EXCEEDED", "the request took too long to arrive") from None
+        finally:
+            lane.hold(-size)
         raise ServiceError("RESOURCE_EXHAUSTED", f"the request is larger than the limit of {limit:,} bytes")
 
 

@@ -12,7 +12,8 @@ from rating_engine.client.policies import MAX_DEPTH, too_deep
 from rating_engine.errors import PolicyError
 from rating_engine.plan.json_form import read_json
 from rating_engine.result_schema import json_value, result_fields
-from rating_engine.server.calls import Call
+from rating_engine.server import answering
+from rating_engine.server.calls import Call, collect_reply
 from rating_engine.server.metrics import exposition
 from rating_engine.server.openapi import ARROW, openapi
 from rating_engine.server.service import Service
@@ -108,19 +109,20 @@ class Request(NamedTuple):
 
 def _quote(service: Service, call: Call, request: Request) -> bytes:
     options, policy = _read_quote_request(*request)
-    answer = service.quote(call, options, policy, options.explain)
-    return encode(call.plan_fields | result_fields(answer))
+    answer = answering.quote(service, call, options, policy, options.explain)
+    return encode(call.plan_fields | call.id_field | result_fields(answer))
 
 
 def _quote_batch(service: Service, call: Call, request: Request) -> bytes:
     options, policies = _read_batch_request(*request)
-    answers = service.quote_batch(call, options, policies, len(policies), options.explain)
-    return encode(call.plan_fields | {"results": [result_fields(answer) for answer in answers]})
+    answers = answering.quote_batch(service, call, options, policies, len(policies), options.explain)
+    results = collect_reply(encode(call.id_field | result_fields(answer)) for answer in answers)
+    return encode(call.plan_fields | {"results": [orjson.Fragment(result) for result in results]})
 
 
 def _score(service: Service, call: Call, request: Request) -> bytes:
     options = _read_options(request.plan, request.query, {})
-    return service.choose(call, options).score(call, request.body, options.explain)
+    return answering.score(service, call, options, service.choose(call, options), request.body, options.explain)
 
 
 def _describe(service: Service, call: Call, request: Request) -> bytes:

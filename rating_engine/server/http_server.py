@@ -7,14 +7,16 @@ import socket
 import ssl
 import threading
 import time
+from http import HTTPStatus
 from typing import Any
 
 import uvicorn
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from rating_engine.errors import RatingError
-from rating_engine.server.settings import Settings
+from rating_engine.server.settings import MAX_HEADER_BYTES, SLOW_REQUEST_SECONDS, Settings
 
+ABORT = "rating.abort"  # in a request's scope, the function that drops its connection
 _H2C_OFFER = re.compile(rb"\r\nupgrade: *h2c(?=\r\n|$)", re.I)
 
 
@@ -32,6 +34,7 @@ class HttpServer:
             server_header=False,
             # Longer than a load balancer's usual 60 s, so that it never reuses a connection just as it is closed.
             timeout_keep_alive=75,
+            limit_connection_max_age=settings.max_connection_seconds,
             timeout_graceful_shutdown=math.ceil(settings.drain_seconds),
             ssl_context_factory=(lambda *_: tls) if tls else None,
         )
@@ -52,12 +55,59 @@ class HttpServer:
 
 
 class _Protocol(HttpToolsProtocol):
+    """Uvicorn limits neither the size of a request's headers nor the time that they take."""
+
+    _timer: asyncio.TimerHandle | None = None
+    _header_bytes = 0  # received since the parser last gave anything up
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._expect_headers()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._stop_timer()
+        super().connection_lost(exc)
+
     def data_received(self, data: bytes) -> None:
         # Java's HttpClient offers to upgrade every request to HTTP/2, and httptools drops the body of such a request.
         if b"h2c" in data and data.startswith((b"POST /", b"GET /")):
             head, gap, body = data.partition(b"\r\n\r\n")
             data = _H2C_OFFER.sub(b"", head) + gap + body
-        super().data_received(data)
+        while data and not self.transport.is_closing():
+            room = MAX_HEADER_BYTES - self._header_bytes
+            if not room:
+                self._refuse(HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE)
+                return
+            part, data = data[:room], data[room:]
+            self._header_bytes += len(part)
+            super().data_received(part)
+        if self.cycle is None or self.cycle.response_complete:
+            self._expect_headers()
+
+    def on_headers_complete(self) -> None:
+        self._header_bytes = 0
+        self._stop_timer()
+        self.scope[ABORT] = self.transport.abort  # type: ignore[literal-required]
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._header_bytes = 0
+        super().on_body(body)
+
+    def _expect_headers(self) -> None:
+        if self._timer is None:
+            self._timer = self.loop.call_later(SLOW_REQUEST_SECONDS, self._refuse, HTTPStatus.REQUEST_TIMEOUT)
+
+    def _stop_timer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+
+    def _refuse(self, status: HTTPStatus) -> None:
+        if not self.transport.is_closing():
+            head = f"HTTP/1.1 {status.value} {status.phrase}\r\ncontent-length: 0\r\nconnection: close\r\n\r\n"
+            self.transport.write(head.encode())
+            self.transport.close()
 
 
 class _Server(uvicorn.Server):

@@ -1,37 +1,43 @@
-"""Prometheus metrics. Each worker counts in files, so any worker can report the totals, even of those that died.
+"""Prometheus metrics. Any worker reports the totals of all, even of those that died.
 
 Label values come from the server and its plans, never from a request.
 """
 
-import os
 import re
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping
-from functools import cache
+from itertools import accumulate
 from typing import Any, NamedTuple
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
-from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client import CollectorRegistry, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
 from rating_engine.plan.schema import Plan
 from rating_engine.server.catalogue import Version
+from rating_engine.server.counts import Counts
 
-_BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
+_BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, 30.0)
+_BUCKET_NAMES = (*map(str, _BUCKETS), "+Inf")
 _ITEM = re.compile(r"\[.*\]", re.S)
+_COUNTERS = {
+    "rating_calls": ("Calls answered.", ("door", "method", "code")),
+    "rating_policies": ("Policies, by their status.", ("plan", "version", "status")),
+    "rating_refusals": ("Reasons that policies were invalid.", ("plan", "field", "code")),
+    "rating_notes": ("Defaults, fallbacks and extrapolations used.", ("plan", "field", "kind")),
+}
+_SECONDS = "rating_call_seconds"
+_counts: Counts | None = None
 
 
-def _counter(name: str, description: str, *labels: str) -> Any:
-    """Looking a series up by its labels costs more than counting in it, so each is kept."""
-    return cache(Counter(name, description, labels, registry=None).labels)
+def count_in(counts: Counts) -> None:
+    """Until a process calls this, it counts nothing."""
+    global _counts
+    _counts = counts
 
 
-_calls = _counter("rating_calls", "Calls answered.", "door", "method", "code")
-_policies = _counter("rating_policies", "Policies, by their status.", "plan", "version", "status")
-_refusals = _counter("rating_refusals", "Reasons that policies were invalid.", "plan", "field", "code")
-_notes = _counter("rating_notes", "Defaults, fallbacks and extrapolations used.", "plan", "field", "kind")
-_seconds = cache(
-    Histogram("rating_call_seconds", "Time to answer.", ("door", "method"), buckets=_BUCKETS, registry=None).labels
-)
+def _add(*series: str, amount: float = 1) -> None:
+    if _counts:
+        _counts.add(series, amount)
 
 
 class SupervisorState(NamedTuple):
@@ -58,26 +64,43 @@ class PlanMetrics:
             self._fields |= {each.label, *(f"{each.label}.{field.label}" for field in each.fields)}
 
     def count_status(self, status: str, count: int = 1) -> None:
-        _policies(self._plan, self._version, status).inc(count)
+        _add("rating_policies", self._plan, self._version, status, amount=count)
 
     def count_refusals(self, refusals: Mapping[tuple[str, str], int]) -> None:
         for (field, code), count in refusals.items():
-            _refusals(self._plan, self._label(field), code).inc(count)
+            _add("rating_refusals", self._plan, self._label(field), code, amount=count)
 
     def count_note(self, field: str, kind: str, count: int = 1) -> None:
-        _notes(self._plan, self._label(field), kind).inc(count)
+        _add("rating_notes", self._plan, self._label(field), kind, amount=count)
 
     def _label(self, field: str) -> str:
         return next((name for name in (field, _ITEM.sub("", field)) if name in self._fields), "(other)")
 
 
 def count_call(protocol: str, method: str, code: str, seconds: float) -> None:
-    _calls(protocol, method, code).inc()
-    _seconds(protocol, method).observe(seconds)
+    _add("rating_calls", protocol, method, code)
+    _add(_SECONDS, protocol, method, _BUCKET_NAMES[bisect_left(_BUCKETS, seconds)])
+    _add(_SECONDS, protocol, method, "sum", amount=seconds)
+
+
+class _Totals:
+    def collect(self) -> Iterator[Any]:
+        totals = _counts.totals() if _counts else {}
+        counters = {
+            name: CounterMetricFamily(name, about, labels=labels) for name, (about, labels) in _COUNTERS.items()
+        }
+        seconds = HistogramMetricFamily(_SECONDS, "Time to answer.", labels=("door", "method"))
+        for (name, *labels), total in totals.items():
+            if name in counters:
+                counters[name].add_metric(labels, total)
+            elif labels.pop() == "sum":
+                running = accumulate(totals.get((name, *labels, bucket), 0) for bucket in _BUCKET_NAMES)
+                seconds.add_metric(labels, list(zip(_BUCKET_NAMES, running, strict=True)), total)
+        yield from (*counters.values(), seconds)
 
 
 def exposition(state: SupervisorState) -> bytes:
     registry = CollectorRegistry()
-    MultiProcessCollector(registry, os.environ["PROMETHEUS_MULTIPROC_DIR"])  # type: ignore[no-untyped-call]
+    registry.register(_Totals())
     registry.register(state)
     return generate_latest(registry)

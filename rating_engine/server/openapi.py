@@ -33,6 +33,7 @@ _CHOICE: dict[str, Schema] = {
 }
 _OPTIONS = _CHOICE | {"explain": _BOOLEAN | {"description": "Asks for the working."}}
 _PLAN_ID = dict.fromkeys(PlanId._fields, _TEXT)
+_QUOTE_ID = {"quote_id": _TEXT | {"description": "Finds the answer in the journal, if the server keeps one."}}
 _SCALARS = {str: _TEXT, bool: _BOOLEAN, int: _TYPES["integer"], float: _TYPES["number"]}
 
 
@@ -73,6 +74,7 @@ _VERSION = _PLAN_ID | {"effective": _object({"new_business": _TEXT, "renewal": _
 _SCHEMAS = _RECORDS | {
     "Failure": _object(
         _PLAN_ID
+        | _QUOTE_ID
         | {"error": _object({"code": _TEXT, "message": _TEXT, "field": _TEXT, "refusals": _RESULT["refusals"]})},
         "error",
     ),
@@ -110,7 +112,7 @@ def openapi(descriptions: Sequence[Description], bearer: bool) -> Schema:
 
 
 def _pricing_paths(path: str, suffix: str, options: dict[str, Schema], policy: Schema, outputs: Schema) -> Schema:
-    result = _RESULT | {"outputs": outputs}
+    result = _RESULT | _QUOTE_ID | {"outputs": outputs}
     batch = _object(_PLAN_ID | {"results": _array(_object(result, "status"))}, *_PLAN_ID, "results")
     closed = {"additionalProperties": False}
     arrow = {ARROW: {"schema": {"type": "string", "format": "binary"}}}

@@ -10,6 +10,7 @@ from socket import socket
 from typing import Any
 
 from rating_engine.plan.schema import Plan
+from rating_engine.server.counts import Block
 from rating_engine.server.settings import Settings
 
 _LOAD_SECONDS = 300  # a worker that takes longer is stuck, and must not go on with the old plans
@@ -23,11 +24,13 @@ def _work(*arguments: Any) -> None:
 
 
 class WorkerProcess:
-    def __init__(self, settings: Settings, http: socket | None, probe: socket | None) -> None:
+    def __init__(
+        self, settings: Settings, counts: tuple[list[Block], int], http: socket | None, probe: socket | None
+    ) -> None:
         context = multiprocessing.get_context("spawn")  # neither grpcio nor Polars survives a fork
         self._pipe: Connection
         self._pipe, child_end = context.Pipe()
-        self.process = context.Process(target=_work, args=(settings, child_end, http, probe))
+        self.process = context.Process(target=_work, args=(settings, counts, child_end, http, probe))
         self.process.start()
         child_end.close()
         self._sent_hashes: set[str] = set()

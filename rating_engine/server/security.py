@@ -1,7 +1,11 @@
 """TLS and bearer tokens, shared by gRPC and HTTP. Their files are read again when they change."""
 
-import hashlib
+import os
+import re
 import ssl
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import grpc
@@ -11,37 +15,45 @@ from rating_engine.client.errors import ServiceError
 from rating_engine.errors import RatingError
 from rating_engine.server.logs import log
 from rating_engine.server.settings import Settings
-
-MIN_TOKEN_LENGTH = 8
+from rating_engine.server.tokens import digest, read_tokens
 
 
 class Security:
-    def __init__(self, settings: Settings) -> None:
+    """Who may call is always what the files now say: one that is empty, damaged or gone admits nobody.
+
+    Only the server's own certificate outlasts a fault in its files, since its two halves are seldom replaced at once.
+    """
+
+    def __init__(self, settings: Settings, *, strict: bool = True) -> None:
+        """Without `strict`, only the want of a certificate stops it, so that a dead worker can always be replaced."""
         _check(settings)
         self._settings = settings
+        self._callers: dict[bytes, str] | None = None
+        self._pair: tuple[bytes, bytes] | None = None
+        self._no_authority = False
         self._contents = self._read()
-        self._load(self._contents)
+        faults = self._load()
+        if faults and (strict or (settings.tls_cert and not self._pair)):
+            raise RatingError("\n".join(faults))
 
-    def authenticate(self, authorization: str) -> None:
-        if self._digests is not None:
-            scheme, _, token = authorization.partition(" ")
-            if scheme.lower() != "bearer" or _digest(token.strip()) not in self._digests:
-                raise ServiceError("UNAUTHENTICATED", "send a valid token as `authorization: Bearer <token>`")
+    def authenticate(self, authorization: str) -> str | None:
+        """The caller's name, if there are tokens."""
+        if self._no_authority:
+            raise ServiceError("UNAUTHENTICATED", "the server has no authority to check certificates against")
+        if (callers := self._callers) is None:
+            return None
+        scheme, _, token = authorization.partition(" ")
+        if scheme.lower() != "bearer" or (caller := callers.get(digest(token.strip()))) is None:
+            raise ServiceError("UNAUTHENTICATED", "send a valid token as `authorization: Bearer <token>`")
+        return caller
 
     def refresh(self) -> None:
-        """Loads changed files. If they are unusable, such as a new key beside an old certificate, the old ones stay."""
-        try:
-            contents = self._read()
-        except OSError:
-            contents = {}
-        if contents == self._contents:
-            return
-        self._contents = contents
-        try:
-            self._load(contents or self._read())
-            log("info", "credentials_reloaded")
-        except (RatingError, OSError) as error:
-            log("error", "credentials_rejected", reason=str(error))
+        if (contents := self._read()) != self._contents:
+            self._contents = contents
+            if faults := self._load():
+                log("error", "credentials_rejected", reason="; ".join(faults))
+            else:
+                log("info", "credentials_reloaded")
 
     def grpc_credentials(self) -> grpc.ServerCredentials | None:
         if not self._settings.tls_cert:
@@ -57,21 +69,56 @@ class Security:
         context.sni_callback = lambda connection, *_: setattr(connection, "context", self._context)
         return context
 
-    def _read(self) -> dict[Path, bytes]:
-        settings = self._settings
-        paths = (settings.tls_cert, settings.tls_key, settings.client_ca, settings.token_file)
-        return {path: path.read_bytes() for path in paths if path}
+    def _read(self) -> dict[Path | None, bytes]:
+        settings, contents = self._settings, dict[Path | None, bytes]()
+        for path in filter(None, (settings.tls_cert, settings.tls_key, settings.client_ca, settings.token_file)):
+            with suppress(OSError):
+                contents[path] = path.read_bytes()
+        return contents
 
-    def _load(self, contents: dict[Path, bytes]) -> None:
+    def _load(self) -> list[str]:
+        """Takes up all that is usable, and gives the faults of the rest."""
         settings = self._settings
-        digests = _token_digests(settings, contents[settings.token_file] if settings.token_file else b"")
-        if settings.tls_cert and settings.tls_key:
-            self._context = _context(settings.tls_cert, settings.tls_key, settings.client_ca)
-            self._certificate = grpc.ssl_server_certificate_configuration(
-                [(contents[settings.tls_key], contents[settings.tls_cert])],
-                contents[settings.client_ca] if settings.client_ca else None,
+        faults = self._load_tokens() if settings.token_file or settings.token else []
+        return faults + (self._load_tls() if settings.tls_cert else [])
+
+    def _load_tokens(self) -> list[str]:
+        settings = self._settings
+        text = self._contents.get(settings.token_file, b"").decode("utf-8-sig", "replace")
+        callers, faults = read_tokens(text, str(settings.token_file))
+        # The variable's tokens are separated by any space, but for the one that follows a name.
+        more, more_faults = read_tokens(re.sub(r"(?<![:\s])\s+", "\n", settings.token), "RATING_TOKEN")
+        self._callers, faults = callers | more, faults + more_faults
+        if settings.token_file and settings.token_file not in self._contents:
+            return [f"{settings.token_file} cannot be read", *faults]
+        return faults if faults or self._callers else [f"{settings.token_file or 'RATING_TOKEN'} holds no token"]
+
+    def _load_tls(self) -> list[str]:
+        settings, faults = self._settings, []
+        pair = self._contents.get(settings.tls_key, b""), self._contents.get(settings.tls_cert, b"")
+        try:
+            context, self._pair = _context(*pair), pair
+        except OSError:
+            faults.append(
+                f"{settings.tls_cert} and {settings.tls_key} are not a PEM certificate and its unencrypted key"
             )
-        self._digests = digests
+            if not self._pair:
+                return faults
+            context = _context(*self._pair)
+        authorities = self._contents.get(settings.client_ca, b"") if settings.client_ca else None
+        trusts = True
+        if authorities is not None:
+            context.verify_mode = ssl.CERT_REQUIRED
+            try:
+                context.load_verify_locations(cadata=authorities.decode("ascii", "ignore"))
+            except (ssl.SSLError, ValueError):
+                self._no_authority, trusts = True, False
+                faults.append(f"{settings.client_ca} holds no PEM certificate")
+                authorities = self._pair[1]  # gRPC must have one, and `authenticate` refuses whoever gets through
+        self._context = context
+        self._certificate = grpc.ssl_server_certificate_configuration([self._pair], authorities)
+        self._no_authority = not trusts
+        return faults
 
 
 def _check(settings: Settings) -> None:
@@ -86,34 +133,24 @@ def _check(settings: Settings) -> None:
         )
 
 
-def _context(cert: Path, key: Path, client_ca: Path | None) -> ssl.SSLContext:
+def _context(key: bytes, cert: bytes) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    try:
-        context.load_cert_chain(cert, key, password="")  # without one, OpenSSL would stop to ask
-    except ssl.SSLError as error:
-        raise RatingError(f"{cert} and {key} are not a PEM certificate and its unencrypted key") from error
-    if client_ca:
-        context.verify_mode = ssl.CERT_REQUIRED
-        try:
-            context.load_verify_locations(client_ca)
-        except ssl.SSLError as error:
-            raise RatingError(f"{client_ca} holds no PEM certificate") from error
+    with _as_path(cert) as cert_path, _as_path(key) as key_path:
+        context.load_cert_chain(cert_path, key_path, password="")  # without one, OpenSSL would stop to ask
     return context
 
 
-def _token_digests(settings: Settings, content: bytes) -> frozenset[bytes] | None:
-    if not (settings.token_file or settings.token):
-        return None
-    lines = [line.strip() for line in content.decode("utf-8-sig", "replace").splitlines()]
-    tokens = [line for line in lines if line and not line.startswith("#")] + settings.token.split()
-    source = settings.token_file or "RATING_TOKEN"
-    if not tokens:
-        raise RatingError(f"{source} holds no token")
-    if not all(len(each) >= MIN_TOKEN_LENGTH and each.isascii() and each.isprintable() for each in tokens):
-        raise RatingError(f"{source}: each token must be at least {MIN_TOKEN_LENGTH} ASCII characters, one to a line")
-    return frozenset(map(_digest, tokens))
+@contextmanager
+def _as_path(content: bytes) -> Iterator[str]:
+    """`ssl` takes a certificate only by path, and its file may have changed since. A pipe keeps a key off the disk."""
+    reading, writing = os.pipe()
 
+    def feed() -> None:
+        with suppress(OSError), open(writing, "wb") as pipe:
+            pipe.write(content)
 
-def _digest(token: str) -> bytes:
-    """Comparing digests tells a caller nothing about a token by how long it takes."""
-    return hashlib.sha256(token.encode(errors="replace")).digest()
+    threading.Thread(target=feed, daemon=True).start()
+    try:
+        yield f"/dev/fd/{reading}"
+    finally:
+        os.close(reading)

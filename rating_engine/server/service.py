@@ -15,11 +15,11 @@ from rating_engine.plan.checks import check_plan
 from rating_engine.plan.schema import Plan
 from rating_engine.result_schema import Answer
 from rating_engine.results import Quote
-from rating_engine.scoring.books.results import ScoredBook
 from rating_engine.scoring.engine import load
-from rating_engine.server.arrow import read_book
-from rating_engine.server.calls import Call
+from rating_engine.server.arrow import read_book, slices
+from rating_engine.server.calls import Call, check_reply_size
 from rating_engine.server.catalogue import Catalogue, Choice, Version
+from rating_engine.server.journal import Journal
 from rating_engine.server.metrics import PlanMetrics, SupervisorState
 from rating_engine.server.settings import MAX_ARROW_ROWS, Settings
 from rating_engine.worksheet import Worksheet
@@ -33,8 +33,8 @@ class ServedPlan:
     def __init__(self, plan: Plan) -> None:
         self.engine = load(plan, verify=False)  # the supervisor has replayed its cases
         self.engine.warm()
-        # PyArrow imports more of itself on first use, which no caller should wait for.
-        self._score(to_ipc(pa.table({each.label: pa.nulls(1) for each in plan.inputs})), explain=False)
+        self._widths: dict[bool, int] = {}
+        self._width(explain=False)  # PyArrow imports more of itself on first use, which no caller should wait for
         self._levels = check_plan(plan).levels
         self._metrics = PlanMetrics(plan)
 
@@ -51,22 +51,30 @@ class ServedPlan:
             self._metrics.count_note(note.field, note.kind)
         return answer
 
-    def score(self, call: Call, arrow: bytes, explain: bool) -> bytes:
-        """Scores one Arrow IPC stream into another."""
-        call.check_deadline()
-        book, reply = self._score(arrow, explain)
-        call.policies += book.frame.height
-        for status, count in book.statuses.items():
-            self._metrics.count_status(status, count)
-        self._metrics.count_refusals(book.refusals)
-        for note, count in book.notes.items():
-            self._metrics.count_note(note.field, note.kind, count)
-        return reply
+    def score(self, call: Call, arrow: bytes, explain: bool) -> pa.Table:
+        """Scores an Arrow IPC stream a slice at a time, so that it can stop before its results take too much memory."""
+        parts, size = [], 0
+        for table in slices(read_book(arrow), self._width(explain)):
+            call.check_deadline()
+            book = self.engine.score_book(table, explain=explain)
+            parts.append(frames.like(table, book.frame))
+            check_reply_size(size := size + parts[-1].nbytes)
+            call.policies += book.frame.height
+            for status, count in book.statuses.items():
+                self._metrics.count_status(status, count)
+            self._metrics.count_refusals(book.refusals)
+            for note, count in book.notes.items():
+                self._metrics.count_note(note.field, note.kind, count)
+        return pa.concat_tables(parts).combine_chunks()  # callers expect one record batch
 
-    def _score(self, arrow: bytes, explain: bool) -> tuple[ScoredBook, bytes]:
-        table = read_book(arrow)
-        book = self.engine.score_book(table, explain=explain)
-        return book, to_ipc(frames.like(table, book.frame))
+    def _width(self, explain: bool) -> int:
+        """How many values go in and come out for each policy."""
+        if explain not in self._widths:
+            inputs = self.engine.plan.inputs
+            table = read_book(to_ipc(pa.table({each.label: pa.nulls(1) for each in inputs})))
+            results = frames.like(table, self.engine.score_book(table, explain=explain).frame)
+            self._widths[explain] = results.num_columns + sum(1 + len(each.fields) for each in inputs)
+        return self._widths[explain]
 
     @cached_property
     def description(self) -> dict[str, Any]:
@@ -86,11 +94,12 @@ class Service:
         self.state = SupervisorState()
         self.catalogue = Catalogue()
         self.draining = False
+        self.journal = Journal(settings.journal) if settings.journal else None
         self._plans: dict[str, ServedPlan] = {}
 
     @property
     def ready(self) -> bool:
-        return self.catalogue.ready and not self.draining
+        return self.catalogue.ready and not (self.draining or (self.journal and self.journal.failed))
 
     def install(self, state: SupervisorState, plans: Mapping[str, Plan]) -> None:
         """Loads new plans, by content hash, and only then lets calls choose them."""

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 MAX_ARROW_ROWS = 1_000_000
+MAX_REPLY_BYTES = 128 * 2**20
+MAX_HEADER_BYTES = 64 * 2**10
 SLOW_REQUEST_SECONDS = 10  # for a request to arrive, once its call is admitted
 
 
@@ -16,6 +18,7 @@ class Settings:
     probe_port: int | None = None
     workers: int = 1
     reload_seconds: float = 0.5
+    journal: Path | None = None
 
     tls_cert: Path | None = None
     tls_key: Path | None = None
@@ -28,6 +31,7 @@ class Settings:
     max_batch_policies: int = 10_000
     max_calls: int = 256
     max_bulk_calls: int = 16
+    max_connection_seconds: int = 300
 
     drain_seconds: float = 20.0
     log_calls: bool = True

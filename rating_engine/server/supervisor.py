@@ -7,14 +7,15 @@ import time
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from rating_engine.errors import RatingError
 from rating_engine.plan.schema import Plan
 from rating_engine.server import logs
 from rating_engine.server.catalogue import Version
+from rating_engine.server.counts import Block
 from rating_engine.server.folder import PlanFolder
+from rating_engine.server.journal import check_folder
 from rating_engine.server.logs import log
 from rating_engine.server.metrics import SupervisorState
 from rating_engine.server.processes import WorkerProcess, stop_all
@@ -33,6 +34,8 @@ class _Stop(BaseException):
 def serve(settings: Settings) -> None:
     """Serves until SIGTERM or SIGINT, and then drains."""
     Security(settings)
+    if settings.journal:
+        check_folder(settings.journal)
     ports = [port for port in (settings.port, settings.http_port, settings.probe_port) if port]
     if len(set(ports)) < len(ports):
         raise RatingError("--port, --http-port and --probe-port must differ")
@@ -42,8 +45,7 @@ def serve(settings: Settings) -> None:
             None if port is None else stack.enter_context(reserve_port(settings, port))
             for port in (settings.http_port, settings.probe_port)
         )
-        # Workers inherit these. gRPC's own lines are not JSON, and it writes one for each failed handshake.
-        os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(TemporaryDirectory(prefix="rating-metrics-"))
+        # Workers inherit this. gRPC's own lines are not JSON, and it writes one for each failed handshake.
         os.environ.setdefault("GRPC_VERBOSITY", "NONE")
         logs.start()
         stack.callback(logs.finish)
@@ -86,6 +88,7 @@ class Supervisor:
         self._folder = PlanFolder(settings.plans, _verify)
         self._workers: list[WorkerProcess] = []
         self._restarts = 0
+        self._counts = [Block.allocate() for _ in range(settings.workers)]
         self._stopping = False
         self._served: dict[str, Version] = {}
         self._reported: set[tuple[Any, ...]] = set()
@@ -113,8 +116,8 @@ class Supervisor:
 
     def _start(self) -> None:
         settings, folder = self._settings, self._folder
-        for _ in range(settings.workers):
-            self._workers.append(WorkerProcess(settings, *self._sockets))
+        for index in range(settings.workers):
+            self._workers.append(WorkerProcess(settings, (self._counts, index), *self._sockets))
         folder.scan()
         # Which of two conflicting files came first is not known now, and a guess could serve the wrong rates.
         if faults := folder.conflicts or (not folder.versions and folder.rejected):
@@ -153,7 +156,7 @@ class Supervisor:
                 continue
             log("error", "worker_died", worker=dead.process.pid, exit_code=exit_code)
             self._restarts += 1
-            self._workers[index] = worker = WorkerProcess(self._settings, *self._sockets)
+            self._workers[index] = worker = WorkerProcess(self._settings, (self._counts, index), *self._sockets)
             self._send([each for each in self._workers if each.process.is_alive()], self._served)
             if worker.process.is_alive():
                 log("info", "worker_started", worker=worker.process.pid)

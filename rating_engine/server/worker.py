@@ -5,13 +5,16 @@ import os
 import signal
 import sys
 import threading
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from socket import socket
 
 from rating_engine.errors import RatingError
-from rating_engine.server import logs
+from rating_engine.server import logs, metrics
 from rating_engine.server.calls import CallTracker
+from rating_engine.server.counts import Block, Counts
 from rating_engine.server.grpc_server import GrpcServer
 from rating_engine.server.http_app import HttpApp, ProbeApp
 from rating_engine.server.http_server import HttpServer
@@ -20,15 +23,24 @@ from rating_engine.server.service import Service
 from rating_engine.server.settings import Settings
 
 _TICK_SECONDS = 0.1
-_TICKS_PER_REFRESH = 10
+_UPKEEP_SECONDS = 0.25
+_SYNC_SECONDS = 1
 
 
-def work(settings: Settings, supervisor: Connection, http: socket | None, probe: socket | None) -> None:
+def work(
+    settings: Settings,
+    counts: tuple[list[Block], int],
+    supervisor: Connection,
+    http: socket | None,
+    probe: socket | None,
+) -> None:
     logs.start()
+    threading.excepthook = _thread_failed
+    metrics.count_in(Counts(*counts))
     stopping = threading.Event()
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())
     # A quote that waits for the GIL behind a batch or a reload gets it after this long, instead of 5 ms.
-    sys.setswitchinterval(0.0005)
+    sys.setswitchinterval(0.00005)
     status = 0
     try:
         _serve(settings, supervisor, http, probe, stopping)
@@ -45,7 +57,7 @@ def work(settings: Settings, supervisor: Connection, http: socket | None, probe:
 def _serve(
     settings: Settings, supervisor: Connection, http: socket | None, probe: socket | None, stopping: threading.Event
 ) -> None:
-    service, security = Service(settings), Security(settings)
+    service, security = Service(settings), Security(settings, strict=False)
     tracker = CallTracker(settings, security)
     if not _install(service, supervisor):
         return
@@ -54,17 +66,17 @@ def _serve(
     http_server = HttpServer(HttpApp(service, tracker), http, settings, security.http_context()) if http else None
     if probe:
         HttpServer(ProbeApp(service), probe, settings, None)  # it answers until the process ends
+    _repeat(_UPKEEP_SECONDS, security.refresh, tracker.cancel_stalled, grpc_server.report_readiness)
+    if service.journal:
+        _repeat(_SYNC_SECONDS, service.journal.maintain)
     _confirm(supervisor)
 
-    ticks = 0
     while not stopping.is_set():
         if supervisor.poll(_TICK_SECONDS):
             if not _install(service, supervisor):
                 break
             grpc_server.report_readiness()
             _confirm(supervisor)
-        if (ticks := ticks + 1) % _TICKS_PER_REFRESH == 0:
-            security.refresh()
 
     service.draining = True
     grpc_server.report_readiness()
@@ -73,6 +85,27 @@ def _serve(
     grpc_server.stop().wait(settings.drain_seconds + 1)
     if http_server:
         http_server.join()
+    if service.journal:
+        service.journal.maintain()
+
+
+def _repeat(seconds: float, *tasks: Callable[[], None]) -> None:
+    """On a thread of their own, so that they never wait for a plan to load."""
+
+    def run() -> None:
+        while True:
+            time.sleep(seconds)
+            for task in tasks:
+                task()
+
+    threading.Thread(target=run, name="upkeep", daemon=True).start()
+
+
+def _thread_failed(failure: threading.ExceptHookArgs) -> None:
+    """A worker that has lost a thread would seem ready and answer nothing, so it ends and is replaced."""
+    logs.log("error", "worker_failed", **logs.traceback_fields(failure.exc_value or failure.exc_type()))
+    logs.finish()
+    os._exit(2)
 
 
 def _confirm(supervisor: Connection) -> None:

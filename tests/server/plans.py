@@ -83,6 +83,30 @@ def household():
     }
 
 
+def postcodes(rows):
+    """One table, whose keys run from P0000000."""
+    key = {"name": "postcode", "type": "text", "cells": [f"P{row:07}" for row in range(rows)]}
+    return {
+        "format_version": 1,
+        "name": "postcodes",
+        "version": "1",
+        "inputs": [{"name": "postcode", "type": "text"}],
+        "tables": [{"name": "area", "keys": [key], "columns": [{"name": "factor", "numbers": [1.5] * rows}]}],
+        "steps": [{"name": "premium", "formula": "round(100 * area(postcode), 2)"}],
+    }
+
+
+def wide(outputs):
+    """A short request has a long reply: output n is n times `x`, which is 1 unless it is given."""
+    return {
+        "format_version": 1,
+        "name": "wide",
+        "version": "1",
+        "inputs": [{"name": "x", "type": "number", "default": "1"}],
+        "steps": [{"name": f"times_{n}", "formula": f"x * {n}"} for n in range(outputs)],
+    }
+
+
 def write(path, document):
     """Writes a sound plan atomically."""
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -42,6 +42,11 @@ class Server:
     def log(self):
         return self.log_file.read_text()
 
+    @property
+    def peak_bytes(self):
+        """The most memory that the first worker has held, as Linux reports it."""
+        return 1024 * int(Path(f"/proc/{self.workers[0]}/status").read_text().partition("VmHWM:")[2].split()[0])
+
     def events(self, name):
         whole_lines = self.log.split("\n")[:-1]
         return [json.loads(line) for line in whole_lines if f'"event":"{name}"' in line]

@@ -4,9 +4,11 @@ import grpc
 import numpy as np
 import pyarrow as pa
 import pytest
+from google.protobuf.descriptor_pool import DescriptorPool
 from google.rpc import error_details_pb2
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection_pb2
+from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
 from grpc_status import rpc_status
 
 from rating_engine.client.books import from_ipc, to_ipc
@@ -147,6 +149,14 @@ def test_health_and_both_versions_of_reflection(server):
             reflect = channel.stream_stream(f"/grpc.reflection.{version}.ServerReflection/ServerReflectionInfo")
             request = reflection_pb2.ServerReflectionRequest(file_containing_symbol="rating.v1.RatingService")
             assert b"QuoteBatch" in next(reflect(iter([request.SerializeToString()])))
+
+
+def test_reflection_describes_every_service_that_it_lists(server):
+    with server.channel() as channel:
+        database = ProtoReflectionDescriptorDatabase(channel)
+        pool, names = DescriptorPool(database), database.get_services()
+        assert "grpc.reflection.v1.ServerReflection" in names
+        assert all(pool.FindServiceByName(name).methods for name in names)
 
 
 def test_bytes_that_are_no_request_and_calls_with_no_request(server):

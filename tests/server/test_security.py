@@ -80,7 +80,10 @@ def test_tls_and_tokens_over_grpc_and_http_and_their_renewal(tmp_path):
 
         tokens.write_text("")
         wait_until(lambda: server.events("credentials_rejected"))
-        assert outcomes(server, authority.ca) == NO_TOKEN
+        assert outcomes(server, authority.ca) == outcomes(server, authority.ca, TOKEN) == NO_TOKEN
+        (tmp_path / "tls" / "server.key").write_bytes(authority.client["key"].read_bytes())
+        tokens.write_text("token-beside-a-mismatched-pair")
+        wait_until(lambda: outcomes(server, authority.ca, "token-beside-a-mismatched-pair") == PRICED)
         renewed = Authority(tmp_path / "tls")
         tokens.write_text("second-secret-token")
         wait_until(lambda: outcomes(server, renewed.ca, "second-secret-token") == PRICED)
@@ -96,9 +99,52 @@ def test_mutual_tls_over_grpc_and_http(tmp_path):
     with serve(write(tmp_path / "motor.json", motor()), *authority.flags, "--client-ca", callers.ca) as server:
         assert outcomes(server, authority.ca, **callers.client) == PRICED
         assert outcomes(server, authority.ca) == outcomes(server, authority.ca, **stranger.client) == NO_CONNECTION
+        (tmp_path / "tls" / "server.key").write_text("half of a renewal")
         callers.ca.write_bytes(stranger.ca.read_bytes())
         wait_until(lambda: outcomes(server, authority.ca, **stranger.client) == PRICED)
         assert outcomes(server, authority.ca) == outcomes(server, authority.ca, **callers.client) == NO_CONNECTION
+        with server.client(ca=authority.ca, **stranger.client) as connected:
+            connected.quote(POLICY)
+            callers.ca.write_text("")
+            wait_until(lambda: outcomes(server, authority.ca, **stranger.client) == NO_CONNECTION)
+            with pytest.raises(ServiceError, match="no authority"):
+                connected.quote(POLICY)
+
+
+def caller_of(security, token):
+    try:
+        return security.authenticate(f"Bearer {token}")
+    except ServiceError:
+        return "refused"
+
+
+def test_tokens_have_names_and_comments(tmp_path):
+    tokens = tmp_path / "tokens"
+    tokens.write_text("portal: portal-token # until May\nbroker desk:\tdesk#token\n  bare:token\t# old: one\n")
+    security = Security(Settings(tmp_path, token_file=tokens, token="cron: cron-token other-token"))
+    expected = {
+        "portal-token": "portal",
+        "desk#token": "broker desk",
+        "bare:token": "(unnamed)",
+        "cron-token": "cron",
+        "other-token": "(unnamed)",
+        "portal-token # until May": "refused",
+        "portal: portal-token": "refused",
+    }
+    assert {token: caller_of(security, token) for token in expected} == expected
+
+
+@pytest.mark.parametrize(
+    "after", [f"# {TOKEN}", f"portal: # {TOKEN}", "", "short", "short\nsecond-token", "\0\0", None]
+)
+def test_a_token_that_has_left_the_file_is_refused_whatever_else_is_wrong(tmp_path, after):
+    (tokens := tmp_path / "tokens").write_text(TOKEN)
+    security = Security(Settings(tmp_path, token_file=tokens))
+    tokens.unlink() if after is None else tokens.write_text(after)
+    security.refresh()
+    for each in (security, Security(Settings(tmp_path, token_file=tokens), strict=False)):
+        assert caller_of(each, TOKEN) == caller_of(each, "") == caller_of(each, "short") == "refused"
+        assert (caller_of(each, "second-token") == "(unnamed)") == ("second" in (after or ""))
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "::", "", "rates.example"])

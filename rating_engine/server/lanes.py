@@ -1,0 +1,85 @@
+"""Shares a worker between kinds of call, so that no kind can take the places, time or memory of another."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+
+from rating_engine.client.errors import ServiceError
+from rating_engine.server.settings import SLOW_REQUEST_SECONDS
+
+Cancel = Callable[[], object]
+
+
+class OverloadError(ServiceError):
+    """Too much is in flight. Unlike a request that is too large, this call may succeed if it is sent again."""
+
+    def __init__(self, limit: str) -> None:
+        super().__init__("RESOURCE_EXHAUSTED", f"the server is at its limit of {limit}")
+
+
+class Lane:
+    """The places, threads and memory of one kind of call.
+
+    Past a limit a call is refused at once, since a queue would only make it late. `max_bytes` is for the requests that
+    wait for a thread and the replies that wait for their callers.
+    """
+
+    def __init__(self, description: str, places: int, threads: int, max_bytes: int) -> None:
+        self._description, self._places, self._max_bytes = description, places, max_bytes
+        self.in_flight = self._bytes = 0
+        self._lock = threading.Lock()
+        self._pool = ThreadPoolExecutor(threads, description)
+        self._waiting: dict[Cancel, tuple[float, int]] = {}  # since when, and the bytes held meanwhile
+
+    def enter(self) -> None:
+        with self._lock:
+            if self.in_flight >= self._places:
+                raise OverloadError(f"{self._places} {self._description} in flight")
+            self.in_flight += 1
+
+    def leave(self) -> None:
+        with self._lock:
+            self.in_flight -= 1
+
+    def hold(self, size: int) -> None:
+        with self._lock:
+            self._bytes += size
+
+    def check_room(self) -> None:
+        if self._bytes > self._max_bytes:
+            raise OverloadError(f"{self._max_bytes // 2**20} MiB for {self._description} in flight")
+
+    def submit(self, request_bytes: int, answer: Callable[[], bytes]) -> Future[bytes]:
+        def in_turn() -> bytes:
+            self.hold(-request_bytes)
+            self.check_room()  # the replies before it may not have been read
+            return answer()
+
+        self.check_room()
+        self.hold(request_bytes)
+        return self._pool.submit(in_turn)
+
+    def start_waiting(self, cancel: Cancel, reply_bytes: int = 0) -> None:
+        """Notes that a call waits for its caller to send or to read. `cancel` ends the call."""
+        self.hold(reply_bytes)
+        self._waiting[cancel] = time.monotonic(), reply_bytes
+
+    def stop_waiting(self, cancel: Cancel) -> None:
+        self.hold(-self._waiting.pop(cancel)[1])
+
+    @contextmanager
+    def waiting(self, cancel: Cancel, reply_bytes: int = 0) -> Iterator[None]:
+        self.start_waiting(cancel, reply_bytes)
+        try:
+            yield
+        finally:
+            self.stop_waiting(cancel)
+
+    def cancel_stalled(self) -> None:
+        """A caller may be as slow as it likes, until others need what it holds."""
+        if 2 * self.in_flight > self._places or 2 * self._bytes > self._max_bytes:
+            for cancel, (since, _) in self._waiting.copy().items():
+                if time.monotonic() - since > SLOW_REQUEST_SECONDS:
+                    cancel()
