@@ -49,10 +49,11 @@ _OPTIONS = [
     click.option(
         "--delimiter", metavar="CHARACTER", callback=_delimiter, help="If not a comma, semicolon, tab or bar."
     ),
-    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, which settles 1,250."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark of the book and --set."),
     click.option(
         "--date-order", type=click.Choice(["dmy", "mdy"]), help="Day or month first, which settles 03/04/2027."
     ),
+    click.option("--percent", type=click.Choice(["fraction", "points"]), help="Whether Excel's 30% is 0.3 or 30."),
 ]
 
 
