@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Generator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +12,6 @@ from rating_engine.errors import RatingError
 from rating_engine.result_schema import json_value
 
 SUFFIX = ".jsonl"
-FIRST_BYTES = b'{"quote_id":'  # of every entry
 _DOUBLE = "$double"  # the key of an object that stands for NaN or an infinity
 _FIELDS = {"quote_id": str, "time": str, "plan": str, "version": str, "content_hash": str, "request": dict}
 
@@ -65,7 +64,7 @@ def files_of(journal: Path) -> list[Path]:
     return sorted(files, key=lambda file: file.name)
 
 
-def read_entries(file: Path, containing: str = "") -> Iterator[tuple[Place, Entry | RatingError]]:
+def read_entries(file: Path, containing: str = "") -> Generator[tuple[Place, Entry | RatingError]]:
     """Each entry, or why its line is none. An unfinished last line is passed over, since its reply was never sent."""
     wanted = containing.encode(errors="replace")
     with file.open("rb") as lines:

@@ -19,6 +19,7 @@ from rating_engine.batch.fields import Field, columns_named, input_fields
 from rating_engine.batch.file_reader import FileReader
 from rating_engine.batch.locations import BookFile, book_files
 from rating_engine.batch.options import BookOptions
+from rating_engine.batch.sources.journal import is_journal, policies_of
 from rating_engine.batch.sources.mixed import input_column
 from rating_engine.batch.sources.source import Cells, Column, Source, to_polars
 from rating_engine.errors import Refusal
@@ -64,7 +65,8 @@ def read_book(
     as one with a cell too many, raises a BookError, unless the caller takes it on with `carry_faults`.
     """
     options = options or BookOptions()
-    inputs = input_fields([plans] if isinstance(plans, Plan) else plans)
+    plans = [plans] if isinstance(plans, Plan) else plans
+    inputs = input_fields(plans)
     extras = [Field(name, kind) for name, kind in (extra or {}).items()]
     kept = [Field(name, "kept") for name in dict.fromkeys(keep)]
     constants = read_constants(options, [*inputs, *extras])
@@ -78,6 +80,10 @@ def read_book(
             return Path(cleanup.enter_context(TemporaryDirectory(prefix="rating-engine-")), "book")
 
         files = book_files(source, options.format, scratch)
+        remarks: list[str] = []
+        if any(map(is_journal, files)):
+            book, remarks = policies_of(files, os.fspath(source), {plan.name for plan in plans}, wanted)
+            files = [book]
         for file, cells in _cells(files, wanted, renamed, list(constants), options):
             if cells.faults and not carry_faults:
                 position, fault = min(cells.faults.items())
@@ -96,8 +102,9 @@ def read_book(
                 first_row,
                 cells.faults,
                 cells.progress,
-                cells.remarks,
+                (*remarks, *cells.remarks),
             )
+            remarks = []
             first_row += count
 
 

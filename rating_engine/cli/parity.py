@@ -28,7 +28,7 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option("--ca", type=_FILE, help="The PEM authorities to trust for the server's certificate.")
 @click.option("--cert", type=_FILE, help="A PEM client certificate.")
 @click.option("--key", type=_FILE, help="Its key.")
-@click.option("--token-file", type=_FILE, help="A file whose first line is the bearer token. Or set RATING_TOKEN.")
+@click.option("--token-file", type=_FILE, help="A token file, whose first token is sent. Or set RATING_TOKEN.")
 @book_options
 def parity(plan: str, book: str | None, target: str | None, **given: Any) -> None:
     """Prove that the engine, or a live server, gives the expected answers.
@@ -57,7 +57,9 @@ def parity(plan: str, book: str | None, target: str | None, **given: Any) -> Non
 def _token(file: Path | None) -> str | None:
     if file is None:
         return os.environ.get("RATING_TOKEN")
-    words = file.read_text(encoding="utf-8-sig", errors="replace").split()
+    from rating_engine.server.tokens import listed_tokens
+
+    words = [token for _, _, token in listed_tokens(file.read_text(encoding="utf-8-sig", errors="replace"))]
     if not words or not (words[0].isascii() and words[0].isprintable()):
         raise click.UsageError(f"{file} does not start with a token in plain ASCII")
     return words[0]

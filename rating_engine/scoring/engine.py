@@ -83,6 +83,9 @@ class Engine:
         """Readies everything that is otherwise compiled or indexed on first use."""
         self._explainer.warm()
         self._scorer(False).warm()
+        for node in self._lowered.graph.nodes:
+            if node.site:
+                node.site.warm()
 
     def _scorer(self, explain: bool) -> "BookScorer":
         refuse_if_forked()

@@ -18,6 +18,7 @@ from rating_engine.plan.strays import twin_refusals
 from rating_engine.plan.values import EARLIEST_DAY, TYPE_NAMES, fold, spell, spell_ordinal
 from rating_engine.scoring.kernel import layout
 from rating_engine.scoring.kernel.jit import Reals, Words
+from rating_engine.scoring.nearest import SEARCHED_WHOLE, NearestNumber, NearestText
 
 SHOWN_LENGTH = 60
 UNEXPLAINED = Refusal("undefined", "policy", "a step has no finite value, or none that can be worked out exactly")
@@ -95,12 +96,13 @@ class Site:
         return kind(wording.code, field, f"{wording.before}{quoted}{wording.after}{self.hint(wording, shown)}")
 
     @cached_property
-    def _folded(self) -> list[str]:
-        return list(map(fold, self.known))
+    def _nearest(self) -> NearestText | NearestNumber:
+        return (NearestText if self.type == "text" else NearestNumber)(self.known)
 
-    @cached_property
-    def _numbers(self) -> Reals:
-        return np.array([float(level) if level != "*" else np.inf for level in self.known])
+    def warm(self) -> None:
+        """Indexes a long list of levels, which would hold up the first refusal and every call behind it."""
+        if len(self.known) > SEARCHED_WHOLE and self.type not in ("boolean", "date"):
+            self._nearest.to(self.known[0] if self.type == "text" else "0")
 
     def has_hint(self, wording: Wording) -> bool:
         if wording is _DAMAGED:
@@ -113,13 +115,8 @@ class Site:
         if wording is _DAMAGED:
             original = self.spellings and self.spellings.original(fold(shown))
             return f"; the plan lists '{original}'" if original else ""
-        if self.type != "text":
-            with np.errstate(over="ignore"):
-                return f"; the nearest is {self.known[int(abs(self._numbers - float(shown)).argmin())]}"
-        from rapidfuzz import fuzz, process
-
-        nearest = process.extractOne(fold(shown), self._folded, scorer=fuzz.ratio)
-        return f"; the nearest is '{self.known[nearest[2]]}'" if nearest else ""
+        nearest = self._nearest.to(shown)
+        return f"; the nearest is '{nearest}'" if self.type == "text" else f"; the nearest is {nearest}"
 
 
 def sent_text(sent: Any) -> str:

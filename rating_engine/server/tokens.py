@@ -13,7 +13,7 @@ _NAMED = re.compile(r"([^:]{1,100}):(?:\s+|$)(.*)")
 def read_tokens(text: str, source: str) -> tuple[dict[bytes, str], list[str]]:
     """The callers' names by their tokens' digests, and what is wrong with any line that was left out."""
     callers, faults = dict[bytes, str](), []
-    for number, name, token in _lines(text):
+    for number, name, token in listed_tokens(text):
         if len(token) < MIN_TOKEN_LENGTH or not (token.isascii() and token.isprintable()):
             faults.append(f"{source}, line {number}: a token must be at least {MIN_TOKEN_LENGTH} ASCII characters")
         elif callers.setdefault(digest(token), name) != name:
@@ -21,7 +21,8 @@ def read_tokens(text: str, source: str) -> tuple[dict[bytes, str], list[str]]:
     return callers, faults
 
 
-def _lines(text: str) -> Iterator[tuple[int, str, str]]:
+def listed_tokens(text: str) -> Iterator[tuple[int, str, str]]:
+    """Each token, after its line's number and its name."""
     for number, line in enumerate(text.splitlines(), 1):
         if line := _COMMENT.sub("", line).strip():
             named = _NAMED.fullmatch(line)

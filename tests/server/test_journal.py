@@ -20,6 +20,7 @@ import pytest
 from click.testing import CliRunner
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
+from exporter.cli.main import main as exporter
 from rating_engine.cli.main import main
 from rating_engine.client import ServiceError
 from rating_engine.client.books import to_ipc
@@ -160,6 +161,35 @@ def test_a_lost_plan_fails_and_a_line_cut_off_by_a_kill_does_not(day, copy, tmp_
     assert run("replay", copy, "--plans", day.plans).exit_code == 0
     result = run("replay", copy, "--plans", write(tmp_path / "other" / "motor.json", motor("2", 100)).parent)
     assert (result.exit_code, day.entries[day.ids["grpc"]]["content_hash"] in result.output) == (1, True)
+
+
+def test_score_reads_one_plans_quotes_as_a_book(day, copy, tmp_path):
+    (copy / "empty.jsonl").touch()
+    candidate, scored = write(tmp_path / "candidate.json", motor("3", 110)), tmp_path / "scored.csv"
+    result = run("score", candidate, copy, "-o", scored, "--keep", "quote_id", "--keep", "quoted_premium")
+    assert "left out malformed policies: 2" in result.output, result.output
+    rows = pl.read_csv(scored, infer_schema=False).select("quote_id", "quoted_premium", "premium", "status")
+    found = {row[0]: row[1:] for row in rows.rows()}
+    assert found[day.ids["grpc"]] == ("205.00", "245.00", "priced")
+    assert found[day.ids["batch"][0]] == ("325.00", "355.00", "priced")
+    assert found[day.ids["batch"][3]] == (None, None, "invalid")
+    assert len(found) == 11
+    result = run("score", write(tmp_path / "boat.json", motor(name="boat")), copy, "-o", scored)
+    assert (result.exit_code, "it has quotes of household, motor" in result.output) == (2, True)
+
+
+def test_impact_and_parity_read_it_too(day, tmp_path):
+    candidate = write(tmp_path / "candidate.json", motor("3", 110))
+    result = CliRunner().invoke(exporter, ["impact", str(day.plans / "motor-2.json"), str(candidate), str(day.journal)])
+    assert "+9.0" in result.output, result.output
+    assert run("parity", day.plans / "household.json", day.journal, "--expected", "premium").exit_code == 0
+    result = run("parity", day.plans / "motor-2.json", day.journal, "--expected", "premium")
+    assert (result.exit_code, "205" in result.output) == (1, True)  # one quote pinned version 1
+
+
+def test_a_book_that_only_resembles_a_journal_is_a_book(day, tmp_path):
+    (book := tmp_path / "book.jsonl").write_text(json.dumps({"quote_id": "1", "content_hash": "", "fee": 25} | POLICY))
+    assert run("score", day.plans / "motor-2.json", book, "-o", tmp_path / "scored.csv").exit_code == 0
 
 
 def test_any_policy_is_read_back_as_it_was_sent(day, tmp_path):
