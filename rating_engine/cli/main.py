@@ -12,7 +12,9 @@ COMMANDS = {
     "serve": "rating_engine.cli.serve",
     "health": "rating_engine.cli.serve",
     "publish": "rating_engine.cli.publish",
+    "promote": "rating_engine.cli.publish",
     "withdraw": "rating_engine.cli.publish",
+    "history": "rating_engine.cli.publish",
 }
 
 

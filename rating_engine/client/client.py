@@ -27,7 +27,6 @@ from rating_engine.client.replies import (
 from rating_engine.errors import PolicyError, RatingError
 from rating_engine.generated import service_pb2 as pb
 from rating_engine.generated.service_pb2_grpc import RatingServiceStub
-from rating_engine.result_schema import PlanId
 from rating_engine.worksheet import Worksheet
 
 Policy = Mapping[str, Any]
@@ -93,7 +92,7 @@ class Client:
 
     def quote(self, policy: Policy, plan: str = "", **options: Unpack[Options]) -> ServedQuote:
         reply = self._quote(policy, plan, options, explain=False)
-        return read_quote(reply, PlanId.of(reply))
+        return read_quote(reply, reply)
 
     def explain(self, policy: Policy, plan: str = "", **options: Unpack[Options]) -> Worksheet:
         return read_worksheet(self._quote(policy, plan, options, explain=True))
@@ -106,8 +105,7 @@ class Client:
         results: list[ServedQuote | PolicyError] = []
         for request in _batches(policies, choice, described.limits):
             reply = self._call(self._stub.QuoteBatch, request, options)
-            priced_by = PlanId.of(reply)
-            results += (read_result(result, priced_by) for result in reply.results)
+            results += (read_result(result, reply) for result in reply.results)
         return results
 
     def score(

@@ -22,6 +22,8 @@ class ServedQuote(Quote):
     """A quote from a server. Keep `priced_by.content_hash` to replay it later."""
 
     priced_by: PlanId
+    withdrawn: bool  # either is true only for a pinned version
+    candidate: bool
 
 
 class _DeclinedServedQuote(DeclinedQuote, ServedQuote):
@@ -35,6 +37,7 @@ class PlanVersion:
     content_hash: str
     effective: Effective | None
     withdrawn: bool
+    candidate: bool
 
 
 @dataclass(frozen=True)
@@ -113,26 +116,27 @@ def _read_output(output: pb.OutputValue) -> Any:
             return getattr(output, kind or "")
 
 
-def read_quote(reply: pb.QuoteResponse, priced_by: PlanId) -> ServedQuote:
+def read_quote(reply: pb.QuoteResponse, heading: pb.QuoteResponse | pb.QuoteBatchResponse) -> ServedQuote:
+    """`heading` is the message that names the version: the reply itself, or its batch."""
     kind = _DeclinedServedQuote if reply.status == "declined" else ServedQuote
     quote = kind({name: _read_output(reply.outputs[name]) for name in sorted(reply.outputs)})
     for name in QUOTE_FIELDS:
         setattr(quote, name, _READERS[name](reply))
-    quote.priced_by = priced_by
+    quote.priced_by, quote.withdrawn, quote.candidate = PlanId.of(heading), heading.withdrawn, heading.candidate
     return quote
 
 
-def read_result(reply: pb.QuoteResponse, priced_by: PlanId) -> ServedQuote | PolicyError:
-    return PolicyError(_READERS["refusals"](reply)) if reply.refusals else read_quote(reply, priced_by)
+def read_result(reply: pb.QuoteResponse, batch: pb.QuoteBatchResponse) -> ServedQuote | PolicyError:
+    return PolicyError(_READERS["refusals"](reply)) if reply.refusals else read_quote(reply, batch)
 
 
 def read_worksheet(reply: pb.QuoteResponse) -> Worksheet:
-    return Worksheet(read_quote(reply, PlanId.of(reply)), _READERS["worksheet"](reply))
+    return Worksheet(read_quote(reply, reply), _READERS["worksheet"](reply))
 
 
 def read_version(reply: pb.PlanVersion | pb.DescribePlanResponse) -> PlanVersion:
     effective = Effective(**_fields(reply.effective)) if reply.HasField("effective") else None
-    return PlanVersion(*PlanId.of(reply), effective, reply.withdrawn)
+    return PlanVersion(*PlanId.of(reply), effective, reply.withdrawn, reply.candidate)
 
 
 def read_description(reply: pb.DescribePlanResponse) -> PlanDescription:

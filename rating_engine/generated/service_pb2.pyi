@@ -102,12 +102,17 @@ class QuoteResponse(_message.Message):
     REASONS_FIELD_NUMBER: _builtins.int
     WORKSHEET_FIELD_NUMBER: _builtins.int
     REFUSALS_FIELD_NUMBER: _builtins.int
+    WITHDRAWN_FIELD_NUMBER: _builtins.int
+    CANDIDATE_FIELD_NUMBER: _builtins.int
     plan: _builtins.str
     """The plan that priced the policy. In a batch, the batch holds these three instead."""
     version: _builtins.str
     content_hash: _builtins.str
     status: _builtins.str
     """"priced", "referred", "declined" or, only in a batch, "invalid"."""
+    withdrawn: _builtins.bool
+    """The version is not in force, and was reached by a pin. In a batch, the batch holds these two instead."""
+    candidate: _builtins.bool
     @_builtins.property
     def outputs(self) -> _containers.MessageMap[_builtins.str, Global___OutputValue]:
         """Empty if the policy was declined or is invalid."""
@@ -140,10 +145,12 @@ class QuoteResponse(_message.Message):
         reasons: _abc.Iterable[Global___QuoteReason] | None = ...,
         worksheet: _abc.Iterable[Global___WorksheetLine] | None = ...,
         refusals: _abc.Iterable[Global___Refusal] | None = ...,
+        withdrawn: _builtins.bool = ...,
+        candidate: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["content_hash", b"content_hash", "notes", b"notes", "outputs", b"outputs", "plan", b"plan", "reasons", b"reasons", "refusals", b"refusals", "status", b"status", "version", b"version", "worksheet", b"worksheet"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate", b"candidate", "content_hash", b"content_hash", "notes", b"notes", "outputs", b"outputs", "plan", b"plan", "reasons", b"reasons", "refusals", b"refusals", "status", b"status", "version", b"version", "withdrawn", b"withdrawn", "worksheet", b"worksheet"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -454,9 +461,14 @@ class QuoteBatchResponse(_message.Message):
     VERSION_FIELD_NUMBER: _builtins.int
     CONTENT_HASH_FIELD_NUMBER: _builtins.int
     RESULTS_FIELD_NUMBER: _builtins.int
+    WITHDRAWN_FIELD_NUMBER: _builtins.int
+    CANDIDATE_FIELD_NUMBER: _builtins.int
     plan: _builtins.str
     version: _builtins.str
     content_hash: _builtins.str
+    withdrawn: _builtins.bool
+    """As in QuoteResponse."""
+    candidate: _builtins.bool
     @_builtins.property
     def results(self) -> _containers.RepeatedCompositeFieldContainer[Global___QuoteResponse]:
         """One for each policy, in order."""
@@ -468,10 +480,12 @@ class QuoteBatchResponse(_message.Message):
         version: _builtins.str = ...,
         content_hash: _builtins.str = ...,
         results: _abc.Iterable[Global___QuoteResponse] | None = ...,
+        withdrawn: _builtins.bool = ...,
+        candidate: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["content_hash", b"content_hash", "plan", b"plan", "results", b"results", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate", b"candidate", "content_hash", b"content_hash", "plan", b"plan", "results", b"results", "version", b"version", "withdrawn", b"withdrawn"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -526,6 +540,8 @@ class ScoreResponse(_message.Message):
     VERSION_FIELD_NUMBER: _builtins.int
     CONTENT_HASH_FIELD_NUMBER: _builtins.int
     ARROW_FIELD_NUMBER: _builtins.int
+    WITHDRAWN_FIELD_NUMBER: _builtins.int
+    CANDIDATE_FIELD_NUMBER: _builtins.int
     plan: _builtins.str
     version: _builtins.str
     content_hash: _builtins.str
@@ -533,6 +549,9 @@ class ScoreResponse(_message.Message):
     """A whole Arrow IPC stream with a row for each policy: the outputs, `status`, `error`, `notes` and, if the plan has
     rules, `reasons`.
     """
+    withdrawn: _builtins.bool
+    """As in QuoteResponse."""
+    candidate: _builtins.bool
     def __init__(
         self,
         *,
@@ -540,10 +559,12 @@ class ScoreResponse(_message.Message):
         version: _builtins.str = ...,
         content_hash: _builtins.str = ...,
         arrow: _builtins.bytes = ...,
+        withdrawn: _builtins.bool = ...,
+        candidate: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arrow", b"arrow", "content_hash", b"content_hash", "plan", b"plan", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arrow", b"arrow", "candidate", b"candidate", "content_hash", b"content_hash", "plan", b"plan", "version", b"version", "withdrawn", b"withdrawn"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -596,12 +617,15 @@ class DescribePlanResponse(_message.Message):
     OUTPUTS_FIELD_NUMBER: _builtins.int
     LEVELS_FIELD_NUMBER: _builtins.int
     LIMITS_FIELD_NUMBER: _builtins.int
+    CANDIDATE_FIELD_NUMBER: _builtins.int
     plan: _builtins.str
     version: _builtins.str
     content_hash: _builtins.str
     withdrawn: _builtins.bool
     """Only a request that pins this version reaches it."""
     description: _builtins.str
+    candidate: _builtins.bool
+    """Published, and reached only by a pin until it is promoted."""
     @_builtins.property
     def effective(self) -> _plan_pb2.Effective:
         """Absent for an undated plan."""
@@ -631,10 +655,11 @@ class DescribePlanResponse(_message.Message):
         outputs: _abc.Iterable[Global___OutputDescription] | None = ...,
         levels: _abc.Iterable[Global___InputLevels] | None = ...,
         limits: Global___ServerLimits | None = ...,
+        candidate: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["effective", b"effective", "limits", b"limits"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["content_hash", b"content_hash", "description", b"description", "effective", b"effective", "inputs", b"inputs", "levels", b"levels", "limits", b"limits", "outputs", b"outputs", "plan", b"plan", "version", b"version", "withdrawn", b"withdrawn"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate", b"candidate", "content_hash", b"content_hash", "description", b"description", "effective", b"effective", "inputs", b"inputs", "levels", b"levels", "limits", b"limits", "outputs", b"outputs", "plan", b"plan", "version", b"version", "withdrawn", b"withdrawn"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -773,10 +798,12 @@ class PlanVersion(_message.Message):
     CONTENT_HASH_FIELD_NUMBER: _builtins.int
     EFFECTIVE_FIELD_NUMBER: _builtins.int
     WITHDRAWN_FIELD_NUMBER: _builtins.int
+    CANDIDATE_FIELD_NUMBER: _builtins.int
     plan: _builtins.str
     version: _builtins.str
     content_hash: _builtins.str
     withdrawn: _builtins.bool
+    candidate: _builtins.bool
     @_builtins.property
     def effective(self) -> _plan_pb2.Effective: ...
     def __init__(
@@ -787,10 +814,11 @@ class PlanVersion(_message.Message):
         content_hash: _builtins.str = ...,
         effective: _plan_pb2.Effective | None = ...,
         withdrawn: _builtins.bool = ...,
+        candidate: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["effective", b"effective"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["content_hash", b"content_hash", "effective", b"effective", "plan", b"plan", "version", b"version", "withdrawn", b"withdrawn"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate", b"candidate", "content_hash", b"content_hash", "effective", b"effective", "plan", b"plan", "version", b"version", "withdrawn", b"withdrawn"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

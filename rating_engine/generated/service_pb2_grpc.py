@@ -29,7 +29,8 @@ class RatingServiceStub:
     """Prices policies with the plans that a server holds.
 
     Every request chooses one version of one plan, and every reply names it. `content_hash` or `version` pins a version,
-    even a withdrawn one. Otherwise a dated plan needs `effective_date` and gives the version then in force, and an
+    even a withdrawn one or a candidate.
+    Otherwise a dated plan needs `effective_date` and gives the version then in force, and an
     undated plan gives its highest version. `plan` may be left out if the server holds only one.
 
     An invalid policy or request is INVALID_ARGUMENT, with a google.rpc.BadRequest in the status details. An unknown
@@ -74,7 +75,8 @@ class RatingServiceServicer:
     """Prices policies with the plans that a server holds.
 
     Every request chooses one version of one plan, and every reply names it. `content_hash` or `version` pins a version,
-    even a withdrawn one. Otherwise a dated plan needs `effective_date` and gives the version then in force, and an
+    even a withdrawn one or a candidate.
+    Otherwise a dated plan needs `effective_date` and gives the version then in force, and an
     undated plan gives its highest version. `plan` may be left out if the server holds only one.
 
     An invalid policy or request is INVALID_ARGUMENT, with a google.rpc.BadRequest in the status details. An unknown
@@ -158,7 +160,8 @@ class RatingService:
     """Prices policies with the plans that a server holds.
 
     Every request chooses one version of one plan, and every reply names it. `content_hash` or `version` pins a version,
-    even a withdrawn one. Otherwise a dated plan needs `effective_date` and gives the version then in force, and an
+    even a withdrawn one or a candidate.
+    Otherwise a dated plan needs `effective_date` and gives the version then in force, and an
     undated plan gives its highest version. `plan` may be left out if the server holds only one.
 
     An invalid policy or request is INVALID_ARGUMENT, with a google.rpc.BadRequest in the status details. An unknown

@@ -30,7 +30,8 @@ class RatingServiceStub:
     """Prices policies with the plans that a server holds.
 
     Every request chooses one version of one plan, and every reply names it. `content_hash` or `version` pins a version,
-    even a withdrawn one. Otherwise a dated plan needs `effective_date` and gives the version then in force, and an
+    even a withdrawn one or a candidate.
+    Otherwise a dated plan needs `effective_date` and gives the version then in force, and an
     undated plan gives its highest version. `plan` may be left out if the server holds only one.
 
     An invalid policy or request is INVALID_ARGUMENT, with a google.rpc.BadRequest in the status details. An unknown
@@ -60,7 +61,8 @@ class RatingServiceAsyncStub(RatingServiceStub):
     """Prices policies with the plans that a server holds.
 
     Every request chooses one version of one plan, and every reply names it. `content_hash` or `version` pins a version,
-    even a withdrawn one. Otherwise a dated plan needs `effective_date` and gives the version then in force, and an
+    even a withdrawn one or a candidate.
+    Otherwise a dated plan needs `effective_date` and gives the version then in force, and an
     undated plan gives its highest version. `plan` may be left out if the server holds only one.
 
     An invalid policy or request is INVALID_ARGUMENT, with a google.rpc.BadRequest in the status details. An unknown
@@ -86,7 +88,8 @@ class RatingServiceServicer(metaclass=_abc_1.ABCMeta):
     """Prices policies with the plans that a server holds.
 
     Every request chooses one version of one plan, and every reply names it. `content_hash` or `version` pins a version,
-    even a withdrawn one. Otherwise a dated plan needs `effective_date` and gives the version then in force, and an
+    even a withdrawn one or a candidate.
+    Otherwise a dated plan needs `effective_date` and gives the version then in force, and an
     undated plan gives its highest version. `plan` may be left out if the server holds only one.
 
     An invalid policy or request is INVALID_ARGUMENT, with a google.rpc.BadRequest in the status details. An unknown

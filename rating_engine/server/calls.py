@@ -51,6 +51,7 @@ class Call:
     started: float
     deadline: float = float("inf")  # both as time.time() gives them
     plan: PlanId | None = None
+    state: str = ""  # the version's, if it is withdrawn or a candidate
     policies: int = 0
     slots: Slots | None = None
 
@@ -61,6 +62,10 @@ class Call:
     @property
     def plan_fields(self) -> dict[str, Any]:
         return self.plan._asdict() if self.plan else {}
+
+    @property
+    def reply_fields(self) -> dict[str, Any]:
+        return self.plan_fields | {self.state: True} if self.state else self.plan_fields
 
 
 class CallTracker:

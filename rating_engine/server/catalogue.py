@@ -1,7 +1,9 @@
 """Chooses which version of which plan answers a request."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from operator import attrgetter
+from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol, Self
 
 from rating_engine.client.errors import ServiceError, bad_request
@@ -9,7 +11,12 @@ from rating_engine.plan.schema import Plan
 from rating_engine.plan.values import TYPE_NAMES, read_date
 from rating_engine.result_schema import PlanId
 
+State = Literal["staged", "candidate", "active", "withdrawn"]  # staged: active, but a worker is still loading it
+
+ANY_PLAN = ""
 _LISTED = 10  # names in one message
+_STAGES = ("dev", "draft", "snapshot", "alpha", "beta", "pre", "preview", "rc")
+_PRERELEASE = re.compile(rf"(.*?[0-9])[-_. ]?({'|'.join(_STAGES)})(?![a-z])[-_. ]?(.*)")
 
 
 class Choice(Protocol):
@@ -23,12 +30,16 @@ class Choice(Protocol):
 
 
 class Version(NamedTuple):
-    """One version of a plan. Only a pinned request reaches one that is staged or withdrawn."""
+    """One version of a plan. Only a pinned request reaches one that is not active."""
 
     id: PlanId
     new_business: str = ""  # ISO dates, which sort as text; empty if the plan is undated
     renewal: str = ""
-    state: Literal["staged", "active", "withdrawn"] = "active"
+    state: State = "active"
+    term_start: str = ""
+    trial: bool = False  # it was published as a candidate, and never promoted
+    paths: tuple[Path, ...] = ()  # the files that hold it
+    fault: str = ""  # why only its hash can choose it
 
     @classmethod
     def of(cls, plan: Plan) -> Self:
@@ -39,14 +50,23 @@ class Version(NamedTuple):
         return cls(identity, _day(dates.new_business), _day(dates.renewal or dates.new_business))
 
     @property
-    def rank(self) -> list[Any]:
-        """Orders labels as people do, with 2.10 after 2.9."""
-        parts = re.split(r"([0-9]+)", self.id.version.casefold())
-        return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+    def rank(self) -> tuple[Any, ...]:
+        """Orders labels as people do, with 2.10 after 2.9 and 2.0-rc1 before 2.0."""
+        label = self.id.version.casefold()
+        if early := _PRERELEASE.fullmatch(label):
+            return _parts(early[1]), _STAGES.index(early[2]), _parts(early[3]), _parts(label)
+        return _parts(label), len(_STAGES)
+
+    @property
+    def flags(self) -> dict[str, bool]:
+        return {state: self.state == state for state in ("withdrawn", "candidate")}
 
     def to_dict(self) -> dict[str, Any]:
         dates = {"effective": {"new_business": self.new_business, "renewal": self.renewal}} if self.renewal else {}
-        return {**self.id._asdict(), **dates, "withdrawn": self.state == "withdrawn"}
+        return {**self.id._asdict(), **dates, **self.flags}
+
+    def conflict_among(self, held: Iterable["Version"]) -> str:
+        return next(filter(None, map(self.conflict, held)), "")
 
     def conflict(self, held: "Version") -> str:
         """Why this new version cannot be served beside a version that is already held, if it cannot."""
@@ -54,7 +74,7 @@ class Version(NamedTuple):
             return ""
         if held.id.version == self.id.version:
             return f"{held.id} already exists with other content; give this plan a new version"
-        if "withdrawn" in (held.state, self.state):
+        if held.state != "active" or self.state != "active":
             return ""
         if bool(held.new_business) != bool(self.new_business):
             return f"only one of {self.id} and {held.id} has effective dates; withdraw {held.id} first"
@@ -67,29 +87,56 @@ class Version(NamedTuple):
 
 
 class Catalogue:
-    """An unchanging set of versions that do not conflict."""
+    """An unchanging set of versions. `doubts` says why a plan, or ANY_PLAN, may have a version that is not here."""
 
-    def __init__(self, versions: Iterable[Version] = ()) -> None:
+    def __init__(self, versions: Iterable[Version] = (), doubts: Mapping[str, str] | None = None) -> None:
         self.versions = sorted(versions, key=lambda each: (each.id.plan, each.new_business, each.rank))
-        self._by_hash = {each.id.content_hash: each for each in self.versions}
+        self.doubts = doubts or {}
+        self.by_hash = {each.id.content_hash: each for each in self.versions}
         self._by_label = {each.id[:2]: each for each in self.versions}
-        self._active: dict[str, list[Version]] = {}
+        self._active: dict[str, list[Version]] = {}  # the latest first
         for each in reversed(self.versions):
             if each.state != "staged":
                 self._active.setdefault(each.id.plan, []).extend([each] if each.state == "active" else [])
-        self._only = next(iter(self._active)) if len(self._active) == 1 else ""
+        # Trying out a second plan must not break the callers who name none.
+        names = {each.id.plan for each in self.versions if each.state != "staged" and not each.trial} or {*self._active}
+        names |= self.doubts.keys() - {ANY_PLAN}
+        self._only = names.pop() if len(names) == 1 else ""
 
     @property
     def ready(self) -> bool:
-        return bool(self._active)
+        return any(each.state != "staged" and not (each.fault or self._doubt(each.id.plan)) for each in self.versions)
+
+    def in_force(self, today: str) -> list[Version]:
+        """The versions that price a policy that starts today or later."""
+        found = []
+        for active in filter(None, self._active.values()):
+            found += [each for each in active if max(each.new_business, each.renewal) > today]
+            found += _covering(active, today, today)
+        return list(dict.fromkeys(found))
+
+    def displaced_by(self, new: Version) -> list[Version]:
+        """The active versions that a new one would take requests from."""
+        active = self._active.get(new.id.plan, [])
+        if not new.new_business:
+            return [each for each in active[:1] if each.rank < new.rank]
+        return list(dict.fromkeys(_covering(active, new.new_business, new.renewal)))
 
     def choose(self, choice: Choice, *, pricing: bool = True) -> Version:
         day = choice.effective_date and _day(choice.effective_date)
         if choice.content_hash:
             return self._by_content(choice)
+        version = self._by_name(choice, day, pricing)
+        if version.fault:
+            raise ServiceError("UNAVAILABLE", f"{version.id} is not being served: {version.fault}")
+        return version
+
+    def _by_name(self, choice: Choice, day: str, pricing: bool) -> Version:
         name = choice.plan or self._only
         if choice.version and (pinned := self._by_label.get((name, choice.version))):
             return pinned
+        if self.doubts and (doubt := self._doubt(name)):
+            raise ServiceError("UNAVAILABLE", f"the version to use is not known: {doubt}")
         active = self._active.get(name)
         if active is None:
             raise self._unknown_plan(name)
@@ -97,15 +144,22 @@ class Catalogue:
             labels = _listed(each.id.version for each in reversed(self.versions) if each.id.plan == name)
             raise ServiceError("NOT_FOUND", f"{name} has no version {choice.version[:100]!r}; it has {labels}")
         if not active:
-            raise ServiceError("NOT_FOUND", f"every version of {name} is withdrawn; pin one to replay a quote")
+            raise ServiceError("NOT_FOUND", f"every version of {name} is withdrawn or a candidate; pin one to use it")
         if not active[0].new_business or not (day or pricing):
             return active[0]
         if not day:
             raise bad_request("effective_date", f"{name} is dated, so give an effective date, a version or a hash")
-        return _in_force(active, day, "renewal" if choice.renewal else "new_business")
+        kind = "renewal" if choice.renewal else "new_business"
+        if found := _on_day(active, day, kind):
+            return found
+        first = min(getattr(each, kind) for each in active)
+        raise ServiceError("NOT_FOUND", f"no version of {name} covers {day} for {kind}; the first starts on {first}")
+
+    def _doubt(self, name: str) -> str:
+        return self.doubts.get(name) or self.doubts.get(ANY_PLAN, "")
 
     def _by_content(self, choice: Choice) -> Version:
-        found = self._by_hash.get(choice.content_hash.lower())
+        found = self.by_hash.get(choice.content_hash.lower())
         if found is None:
             raise ServiceError("NOT_FOUND", f"no plan has the content hash {choice.content_hash[:100]!r}")
         if choice.plan not in ("", found.id.plan) or choice.version not in ("", found.id.version):
@@ -128,13 +182,17 @@ def _day(text: str) -> str:
         raise bad_request("effective_date", f"is not {TYPE_NAMES['date']}") from None
 
 
-def _in_force(active: list[Version], day: str, kind: str) -> Version:
-    starts: dict[str, Version] = {getattr(each, kind): each for each in active}
-    latest = max((start for start in starts if start <= day), default=None)
-    if latest is None:
-        message = f"no version of {active[0].id.plan} covers {day} for {kind}; the first starts on {min(starts)}"
-        raise ServiceError("NOT_FOUND", message)
-    return starts[latest]
+def _parts(label: str) -> list[Any]:
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", label))]
+
+
+def _on_day(active: list[Version], day: str, kind: str) -> Version | None:
+    started = [each for each in active if getattr(each, kind) <= day]
+    return max(started, key=attrgetter(kind), default=None)
+
+
+def _covering(active: list[Version], new_business: str, renewal: str) -> list[Version]:
+    return list(filter(None, (_on_day(active, new_business, "new_business"), _on_day(active, renewal, "renewal"))))
 
 
 def _listed(names: Iterable[str]) -> str:

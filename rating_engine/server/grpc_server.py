@@ -19,8 +19,9 @@ from rating_engine.errors import RatingError
 from rating_engine.generated import service_pb2 as pb
 from rating_engine.server.calls import Call, CallTracker
 from rating_engine.server.grpc_unary import UnaryLoop
+from rating_engine.server.loading import StillLoading
 from rating_engine.server.security import Security
-from rating_engine.server.service import Service
+from rating_engine.server.service import ServedPlan, Service
 
 SERVICE = pb.DESCRIPTOR.services_by_name["RatingService"].full_name
 # grpcio has only v1alpha, whose messages v1 kept unchanged.
@@ -49,7 +50,7 @@ class GrpcMethods:
         if not request.HasField("policy"):
             raise bad_request("policy", "is missing")
         answer = self._service.quote(call, request, read_policy(request.policy), request.explain)
-        reply = pb.QuoteResponse(**call.plan_fields)
+        reply = pb.QuoteResponse(**call.reply_fields)
         write_answer(answer, reply)
         return reply.SerializeToString()
 
@@ -57,7 +58,7 @@ class GrpcMethods:
         request = _parse(pb.QuoteBatchRequest, data)
         policies = map(read_policy, request.policies)
         answers = self._service.quote_batch(call, request, policies, len(request.policies), request.explain)
-        reply = pb.QuoteBatchResponse(**call.plan_fields)
+        reply = pb.QuoteBatchResponse(**call.reply_fields)
         for answer in answers:
             write_answer(answer, reply.results.add())
         return reply.SerializeToString()
@@ -70,10 +71,18 @@ class GrpcMethods:
             arrow = request.arrow
             request.ClearField("arrow")
             if plan is None:
-                plan, first, explain = self._service.choose(call, request), request.SerializeToString(), request.explain
+                plan, first, explain = self._choose(call, request), request.SerializeToString(), request.explain
             elif request.SerializeToString() not in (b"", first):
                 raise bad_request("plan", "a stream keeps the choices of its first request")
-            yield pb.ScoreResponse(arrow=plan.score(call, arrow, explain), **call.plan_fields).SerializeToString()
+            yield pb.ScoreResponse(arrow=plan.score(call, arrow, explain), **call.reply_fields).SerializeToString()
+
+    def _choose(self, call: Call, request: pb.ScoreRequest) -> ServedPlan:
+        """A stream has a thread of its own, on which it can wait for its version to load."""
+        while True:
+            try:
+                return self._service.choose(call, request)
+            except StillLoading as waiting:
+                waiting.loaded.result()
 
     def describe(self, call: Call, data: bytes) -> bytes:
         description = self._service.describe(call, _parse(pb.DescribePlanRequest, data))

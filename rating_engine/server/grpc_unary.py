@@ -16,6 +16,7 @@ import grpc
 
 from rating_engine.client.errors import DETAILS_KEY, ServiceError, bad_request, to_status
 from rating_engine.server.calls import BULK_METHODS, INLINE_BYTES, Call, CallTracker
+from rating_engine.server.loading import StillLoading
 from rating_engine.server.settings import SLOW_REQUEST_SECONDS, Settings
 
 cygrpc: Any = import_module("grpc._cython.cygrpc")
@@ -120,6 +121,9 @@ class UnaryLoop:
                 # If the caller cancelled, or the request was too large, the call has its status already.
                 raise bad_request("", "the request did not arrive")
             reply = handler(call, request)
+        except StillLoading as waiting:
+            waiting.loaded.add_done_callback(lambda _: self._pool.submit(self._answer, arrived, request))
+            return
         except Exception as error:
             self._refuse(rpc, call, error)
             return

@@ -14,6 +14,7 @@ from rating_engine.client.errors import ServiceError, bad_request, status_name
 from rating_engine.result_schema import PlanId
 from rating_engine.server.calls import INLINE_BYTES, MAX_REQUEST_ID, Call, CallTracker, OverloadError
 from rating_engine.server.http_methods import JSON, Method, Request, encode, error_fields, route
+from rating_engine.server.loading import StillLoading
 from rating_engine.server.service import Service
 from rating_engine.server.settings import SLOW_REQUEST_SECONDS
 
@@ -93,10 +94,7 @@ class HttpApp(ProbeApp):
             method = self._admit(call, method, scope["method"], headers)
             await asyncio.sleep(0)  # lets calls that arrived together all count against the limit before any runs
             request = Request(plan, scope["query_string"], await self._read_body(headers, receive))
-            if method.name == "Quote" and len(request.body) <= INLINE_BYTES:
-                body = method.answer(self._service, call, request)
-            else:
-                body = await asyncio.wrap_future(self._pool.submit(method.answer, self._service, call, request))
+            body = await self._answer(method, call, request)
         except Exception as error:
             shown = self._tracker.fail(call, error)
             status = 429 if isinstance(shown, OverloadError) else _STATUSES[status_name(shown)]
@@ -104,8 +102,17 @@ class HttpApp(ProbeApp):
             body = encode(call.plan_fields | error_fields(shown))
             return Reply(status, JSON, body, echo + allowed + _STATUS_HEADERS.get(status, ()))
         self._tracker.finish(call)
-        named = _plan_headers(call.plan) if call.plan and method.content_type != JSON else ()
+        named = _plan_headers(call.plan, call.state) if call.plan and method.content_type != JSON else ()
         return Reply(200, method.content_type, body, echo + named)
+
+    async def _answer(self, method: Method, call: Call, request: Request) -> bytes:
+        while True:
+            try:
+                if method.name == "Quote" and len(request.body) <= INLINE_BYTES:
+                    return method.answer(self._service, call, request)
+                return await asyncio.wrap_future(self._pool.submit(method.answer, self._service, call, request))
+            except StillLoading as waiting:
+                await asyncio.shield(asyncio.wrap_future(waiting.loaded))  # other calls wait for the same load
 
     def _admit(self, call: Call, method: Method | None, verb: str, headers: dict[bytes, bytes]) -> Method:
         if self._local_names_only and not _is_local(headers.get(b"host", b"localhost")):
@@ -147,9 +154,10 @@ def _is_local(host: bytes) -> bool:
 
 
 @cache
-def _plan_headers(plan: PlanId) -> Headers:
+def _plan_headers(plan: PlanId, state: str) -> Headers:
     names = (b"x-rating-plan", b"x-rating-version", b"x-rating-content-hash")
-    return tuple((name, quote(value).encode()) for name, value in zip(names, plan, strict=True))
+    named = tuple((name, quote(value).encode()) for name, value in zip(names, plan, strict=True))
+    return (*named, (f"x-rating-{state}".encode(), b"true")) if state else named
 
 
 def _read_page() -> dict[str, Reply]:

@@ -109,13 +109,13 @@ class Request(NamedTuple):
 def _quote(service: Service, call: Call, request: Request) -> bytes:
     options, policy = _read_quote_request(*request)
     answer = service.quote(call, options, policy, options.explain)
-    return encode(call.plan_fields | result_fields(answer))
+    return encode(call.reply_fields | result_fields(answer))
 
 
 def _quote_batch(service: Service, call: Call, request: Request) -> bytes:
     options, policies = _read_batch_request(*request)
     answers = service.quote_batch(call, options, policies, len(policies), options.explain)
-    return encode(call.plan_fields | {"results": [result_fields(answer) for answer in answers]})
+    return encode(call.reply_fields | {"results": [result_fields(answer) for answer in answers]})
 
 
 def _score(service: Service, call: Call, request: Request) -> bytes:
@@ -132,7 +132,7 @@ def _list_plans(service: Service, call: Call, request: Request) -> bytes:
 
 
 def _openapi(service: Service, call: Call, request: Request) -> bytes:
-    descriptions = [service.description(each) for each in service.catalogue.versions if each.state == "active"]
+    descriptions = service.latest_descriptions()
     return encode(openapi(descriptions, bearer=bool(service.settings.token or service.settings.token_file)))
 
 

@@ -40,6 +40,7 @@ class SupervisorState(NamedTuple):
     versions: tuple[Version, ...] = ()
     rejected_files: int = 0
     restarts: int = 0
+    doubts: tuple[tuple[str, str], ...] = ()
 
     def collect(self) -> Iterator[Any]:
         plans = GaugeMetricFamily("rating_plan", "Versions held.", labels=("plan", "version", "content_hash", "state"))

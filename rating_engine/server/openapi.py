@@ -69,7 +69,8 @@ def _schema(kind: Any, records: dict[str, Schema]) -> Schema:
 
 _RECORDS: dict[str, Schema] = {}
 _RESULT = {name: _schema(kind, _RECORDS) for name, kind in RESULT_FIELDS.items()}
-_VERSION = _PLAN_ID | {"effective": _object({"new_business": _TEXT, "renewal": _TEXT}), "withdrawn": _BOOLEAN}
+_STATE = {"withdrawn": _BOOLEAN, "candidate": _BOOLEAN}
+_VERSION = _PLAN_ID | _STATE | {"effective": _object({"new_business": _TEXT, "renewal": _TEXT})}
 _SCHEMAS = _RECORDS | {
     "Failure": _object(
         _PLAN_ID
@@ -111,12 +112,13 @@ def openapi(descriptions: Sequence[Description], bearer: bool) -> Schema:
 
 def _pricing_paths(path: str, suffix: str, options: dict[str, Schema], policy: Schema, outputs: Schema) -> Schema:
     result = _RESULT | {"outputs": outputs}
-    batch = _object(_PLAN_ID | {"results": _array(_object(result, "status"))}, *_PLAN_ID, "results")
+    batch = _object(_PLAN_ID | _STATE | {"results": _array(_object(result, "status"))}, *_PLAN_ID, "results")
+    single = _object(_PLAN_ID | _STATE | result, *_PLAN_ID, "status")
     closed = {"additionalProperties": False}
     arrow = {ARROW: {"schema": {"type": "string", "format": "binary"}}}
     return {
         f"{path}/quote": _post(
-            _operation(f"quote{suffix}", "Price one policy", _json(_object(_PLAN_ID | result, *_PLAN_ID, "status"))),
+            _operation(f"quote{suffix}", "Price one policy", _json(single)),
             _json(_object(options | {"policy": policy}, "policy") | closed),
         ),
         f"{path}/quote-batch": _post(

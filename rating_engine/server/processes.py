@@ -1,18 +1,16 @@
-"""Starting worker processes, sending them plans and stopping them."""
+"""Starting worker processes, telling them what to serve and stopping them."""
 
 import multiprocessing
 import signal
 import time
-from collections.abc import Mapping
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from socket import socket
 from typing import Any
 
-from rating_engine.plan.schema import Plan
 from rating_engine.server.settings import Settings
 
-_LOAD_SECONDS = 300  # a worker that takes longer is stuck, and must not go on with the old plans
+_CONFIRM_SECONDS = 300  # a worker that takes longer is stuck, and must not go on with the old plans
 
 
 def _work(*arguments: Any) -> None:
@@ -30,22 +28,20 @@ class WorkerProcess:
         self.process = context.Process(target=_work, args=(settings, child_end, http, probe))
         self.process.start()
         child_end.close()
-        self._sent_hashes: set[str] = set()
+        self.started = False
+        self._sent: object = None
+        self._deadline: float | None = None  # for the confirmation of what was last sent
 
-    def send(self, state: object, plans: Mapping[str, Plan]) -> None:
-        new = {key: plan for key, plan in plans.items() if key not in self._sent_hashes}
-        self._sent_hashes.update(new)
-        with suppress(OSError):  # the worker has died; `confirm` reports that
-            self._pipe.send((state, new))
-
-    def confirm(self) -> bool:
-        """Waits until the worker serves what it was last sent."""
-        with suppress(EOFError, OSError):
-            if self._pipe.poll(_LOAD_SECONDS):
-                return bool(self._pipe.recv())
-            self.process.kill()
-        self.process.join()
-        return False
+    def update(self, state: object) -> None:
+        """Sends a new state once the last is confirmed. It never waits, so one worker's load delays no other."""
+        with suppress(EOFError, OSError):  # the worker has died, which its exit code will show
+            while self._pipe.poll():
+                self.started, self._deadline = self._pipe.recv(), None
+            if self._deadline and time.monotonic() > self._deadline:
+                self.process.kill()
+            elif not self._deadline and state != self._sent:
+                self._sent, self._deadline = state, time.monotonic() + _CONFIRM_SECONDS
+                self._pipe.send(state)
 
     def stop(self) -> None:
         self._pipe.close()  # frees a worker that is waiting for the rest of a message

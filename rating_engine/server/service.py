@@ -12,16 +12,17 @@ from rating_engine.client.books import to_ipc
 from rating_engine.client.errors import ServiceError
 from rating_engine.errors import PolicyError
 from rating_engine.plan.checks import check_plan
-from rating_engine.plan.schema import Plan
+from rating_engine.plan.schema import Input, Plan, Step
 from rating_engine.result_schema import Answer
 from rating_engine.results import Quote
 from rating_engine.scoring.books.results import ScoredBook
 from rating_engine.scoring.engine import load
 from rating_engine.server.arrow import read_book
 from rating_engine.server.calls import Call
-from rating_engine.server.catalogue import Catalogue, Choice, Version
+from rating_engine.server.catalogue import Choice, Version
 from rating_engine.server.metrics import PlanMetrics, SupervisorState
 from rating_engine.server.settings import MAX_ARROW_ROWS, Settings
+from rating_engine.server.versions import ServedVersions
 from rating_engine.worksheet import Worksheet
 
 MAX_DESCRIBED_LEVELS = 1_000
@@ -31,7 +32,7 @@ class ServedPlan:
     """A warmed engine that counts what it answers."""
 
     def __init__(self, plan: Plan) -> None:
-        self.engine = load(plan, verify=False)  # the supervisor has replayed its cases
+        self.engine = load(plan)
         self.engine.warm()
         # PyArrow imports more of itself on first use, which no caller should wait for.
         self._score(to_ipc(pa.table({each.label: pa.nulls(1) for each in plan.inputs})), explain=False)
@@ -80,28 +81,36 @@ class ServedPlan:
         }
 
 
+def warm_libraries() -> None:
+    """Loads the kernel, and all else that the first plan would."""
+    inputs, steps = (Input(name="x", type="number"),), (Step(name="y", formula="x"),)
+    ServedPlan(Plan(format_version=1, name="warm", inputs=inputs, steps=steps))
+
+
 class Service:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.state = SupervisorState()
-        self.catalogue = Catalogue()
+        self.versions = ServedVersions(ServedPlan)
         self.draining = False
-        self._plans: dict[str, ServedPlan] = {}
 
     @property
     def ready(self) -> bool:
-        return self.catalogue.ready and not self.draining
+        """A server that starts on a damaged folder waits for its repair. One that is running serves what it can."""
+        return self.versions.was_whole and self.versions.catalogue.ready and not self.draining
 
-    def install(self, state: SupervisorState, plans: Mapping[str, Plan]) -> None:
-        """Loads new plans, by content hash, and only then lets calls choose them."""
-        for key, plan in plans.items():
-            self._plans[key] = ServedPlan(plan)
-        self.state, self.catalogue = state, Catalogue(state.versions)
+    def install(self, state: SupervisorState) -> None:
+        self.state = state
+        self.versions.install(state.versions, dict(state.doubts))
 
     def choose(self, call: Call, choice: Choice) -> ServedPlan:
+        """Raises StillLoading if the version is not yet in memory."""
         call.check_deadline()
-        call.plan = self.catalogue.choose(choice).id
-        return self._plans[call.plan.content_hash]
+        return self._serve(call, self.versions.catalogue.choose(choice))
+
+    def _serve(self, call: Call, version: Version) -> ServedPlan:
+        call.plan, call.state = version.id, version.state if version.state in ("withdrawn", "candidate") else ""
+        return self.versions.plans.get(version)
 
     def quote(self, call: Call, choice: Choice, policy: Mapping[str, Any], explain: bool) -> Quote | Worksheet:
         call.policies = 1
@@ -126,9 +135,16 @@ class Service:
         return map(answer, policies)
 
     def describe(self, call: Call, choice: Choice) -> dict[str, Any]:
-        version = self.catalogue.choose(choice, pricing=False)
+        call.check_deadline()
+        version = self.versions.catalogue.choose(choice, pricing=False)
         call.plan = version.id
         return self.description(version)
+
+    def latest_descriptions(self) -> list[dict[str, Any]]:
+        """Of each plan's latest active version that is in memory."""
+        versions, plans = self.versions.catalogue.versions, self.versions.plans
+        latest = {each.id.plan: each for each in versions if each.state == "active" and each in plans}
+        return [self.description(each) for each in latest.values()]
 
     def description(self, version: Version) -> dict[str, Any]:
         limits = {
@@ -136,7 +152,7 @@ class Service:
             "max_batch_policies": self.settings.max_batch_policies,
             "max_arrow_rows": MAX_ARROW_ROWS,
         }
-        return version.to_dict() | self._plans[version.id.content_hash].description | {"limits": limits}
+        return version.to_dict() | self.versions.plans.get(version).description | {"limits": limits}
 
     def list_plans(self) -> dict[str, Any]:
-        return {"plans": [each.to_dict() for each in self.catalogue.versions if each.state != "staged"]}
+        return {"plans": [each.to_dict() for each in self.versions.catalogue.versions if each.state != "staged"]}

@@ -1,4 +1,4 @@
-"""The parent process of `serve`. It alone reads the plan files, so that every worker holds the same versions."""
+"""The parent process of `serve`. It alone watches the folder, so that every worker holds the same versions."""
 
 import os
 import signal
@@ -6,17 +6,15 @@ import socket
 import time
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from rating_engine.errors import RatingError
-from rating_engine.plan.schema import Plan
 from rating_engine.server import logs
-from rating_engine.server.catalogue import Version
 from rating_engine.server.folder import PlanFolder
 from rating_engine.server.logs import log
 from rating_engine.server.metrics import SupervisorState
+from rating_engine.server.plan_files import valid_text
 from rating_engine.server.processes import WorkerProcess, stop_all
 from rating_engine.server.security import Security
 from rating_engine.server.settings import Settings
@@ -74,20 +72,14 @@ def reserve_port(settings: Settings, port: int, *, shared: bool = False) -> sock
     return holder
 
 
-def _verify(plan: Plan) -> None:
-    from rating_engine.scoring.engine import load  # imported late, so that the workers start meanwhile
-
-    load(plan).warm()
-
-
 class Supervisor:
     def __init__(self, settings: Settings, http: socket.socket | None, probe: socket.socket | None) -> None:
         self._settings, self._sockets = settings, (http, probe)
-        self._folder = PlanFolder(settings.plans, _verify)
+        self._folder = PlanFolder(settings.plans)
         self._workers: list[WorkerProcess] = []
         self._restarts = 0
+        self._scanned = time.monotonic()
         self._stopping = False
-        self._served: dict[str, Version] = {}
         self._reported: set[tuple[Any, ...]] = set()
 
     def run(self) -> None:
@@ -119,8 +111,11 @@ class Supervisor:
         # Which of two conflicting files came first is not known now, and a guess could serve the wrong rates.
         if faults := folder.conflicts or (not folder.versions and folder.rejected):
             raise RatingError("\n".join(f"{path}: {fault}" for path, fault in faults.items()))
-        if not self._send(self._workers, folder.versions):
-            raise RatingError("a worker could not start; its log says why")
+        while not all(worker.started for worker in self._workers):
+            if not all(worker.process.is_alive() for worker in self._workers):
+                raise RatingError("a worker could not start; its log says why")
+            self._follow_folder()
+            time.sleep(_TICK_SECONDS / 10)
         self._report()
         http_port, probe_port = (each and each.getsockname()[1] for each in self._sockets)
         ports = {"port": settings.port, "http_port": http_port, "probe_port": probe_port}
@@ -130,22 +125,17 @@ class Supervisor:
             log("warning", "no_plans", reason="the server is not ready until a plan is published")
 
     def _watch(self) -> None:
-        scanned = time.monotonic()
         while not self._stopping:
             time.sleep(min(_TICK_SECONDS, self._settings.reload_seconds or _TICK_SECONDS))
             self._replace_dead()
-            if 0 < self._settings.reload_seconds <= time.monotonic() - scanned:
-                if self._folder.scan():
-                    self._reload()
-                scanned = time.monotonic()
+            self._follow_folder()
 
-    def _reload(self) -> None:
-        """Stages a new version in every worker before it is active in any, so that each knows every hash given out."""
-        versions = self._folder.versions
-        if staged := {key: each._replace(state="staged") for key, each in versions.items() if key not in self._served}:
-            self._send(self._workers, self._served | staged)
-        self._send(self._workers, versions)
-        self._report()
+    def _follow_folder(self) -> None:
+        if 0 < self._settings.reload_seconds <= time.monotonic() - self._scanned:
+            if self._folder.scan(wait=False):
+                self._report()
+            self._scanned = time.monotonic()
+        self._send()
 
     def _replace_dead(self) -> None:
         for index, dead in enumerate(self._workers):
@@ -153,38 +143,41 @@ class Supervisor:
                 continue
             log("error", "worker_died", worker=dead.process.pid, exit_code=exit_code)
             self._restarts += 1
-            self._workers[index] = worker = WorkerProcess(self._settings, *self._sockets)
-            self._send([each for each in self._workers if each.process.is_alive()], self._served)
-            if worker.process.is_alive():
-                log("info", "worker_started", worker=worker.process.pid)
-            else:
+            if not dead.started:
                 time.sleep(1)
+            self._workers[index] = WorkerProcess(self._settings, *self._sockets)
 
-    def _send(self, workers: list[WorkerProcess], versions: dict[str, Version]) -> bool:
-        state = SupervisorState(tuple(versions.values()), len(self._folder.rejected), self._restarts)
-        for worker in workers:
-            worker.send(state, self._folder.plans)
-        confirmations = [worker.confirm() for worker in workers]
-        return all(confirmations)
+    def _send(self) -> None:
+        folder = self._folder
+        versions, doubts = tuple(folder.versions.values()), tuple(folder.doubts.items())
+        state = SupervisorState(versions, len(folder.rejected), self._restarts, doubts)
+        for worker in self._workers:
+            was_started = worker.started
+            worker.update(state)
+            if self._restarts and worker.started and not was_started:
+                log("info", "worker_started", worker=worker.process.pid)
 
     def _report(self) -> None:
-        """Logs each change once."""
-        folder, reported = self._folder, set[tuple[Any, ...]]()
+        """Logs each fault once."""
+        folder, recorded = self._folder, self._folder.ledger.versions
+        reports: dict[tuple[Any, ...], tuple[str, str, dict[str, Any]]] = {}
         for key, version in folder.versions.items():
-            if self._served.get(key) != version:
-                log("info", "plan_loaded" if version.state == "active" else "plan_withdrawn", **version.id._asdict())
-            if version.state == "active" and not folder.paths_of(version):
-                reported.add((key,))
-                if (key,) not in self._reported:
-                    reason = "it is served until the next restart; to roll it back, restore the file and use `withdraw`"
-                    log("warning", "plan_file_gone", **version.id._asdict(), reason=reason)
+            if key in recorded and not version.paths:
+                fields = version.id._asdict() | {"reason": "publish it again to restore it"}
+                reports[key, "gone"] = "error", "plan_file_gone", fields
+            elif key not in recorded and folder.ledger.exists:
+                fields = version.id._asdict() | {"reason": "no copy of it is kept until it is published"}
+                reports[key, "unlisted"] = "warning", "plan_not_in_ledger", fields
         for path, fault in folder.rejected.items():
-            reported.add(report := (path, folder.files[path].stamp, fault))
+            stamp = folder.files[path].stamp if path in folder.files else ()
+            reports[path, stamp, fault] = (
+                "error",
+                "plan_rejected",
+                {"file": valid_text(path), "reason": valid_text(fault)[:2_000]},
+            )
+        for name, doubt in folder.doubts.items():
+            reports[name, doubt] = "error", "version_unknown", {"plan": name[:100] or None, "reason": doubt}
+        for report, (level, event, fields) in reports.items():
             if report not in self._reported:
-                log("error", "plan_rejected", file=_text(path), reason=_text(fault)[:2_000])
-        self._served, self._reported = dict(folder.versions), reported
-
-
-def _text(name: Path | str) -> str:
-    """A file's name need not be valid Unicode, and a log line must."""
-    return str(name).encode(errors="replace").decode()
+                log(level, event, **fields)
+        self._reported = set(reports)

@@ -1,4 +1,4 @@
-"""One worker process: it holds the engines that the supervisor sends, and answers over gRPC and HTTP."""
+"""One worker process: it loads the versions that the supervisor names, and answers over gRPC and HTTP."""
 
 import gc
 import os
@@ -16,7 +16,7 @@ from rating_engine.server.grpc_server import GrpcServer
 from rating_engine.server.http_app import HttpApp, ProbeApp
 from rating_engine.server.http_server import HttpServer
 from rating_engine.server.security import Security
-from rating_engine.server.service import Service
+from rating_engine.server.service import Service, warm_libraries
 from rating_engine.server.settings import Settings
 
 _TICK_SECONDS = 0.1
@@ -47,22 +47,26 @@ def _serve(
 ) -> None:
     service, security = Service(settings), Security(settings)
     tracker = CallTracker(settings, security)
-    if not _install(service, supervisor):
+    warm_libraries()
+    gc.freeze()  # later collections then skip the libraries; no plan is frozen, since it could never be let go
+    if not _load_first_plans(service, supervisor, stopping):
         return
-    gc.freeze()  # later collections then skip the libraries and the first plans
     grpc_server = GrpcServer(service, tracker, security)
     http_server = HttpServer(HttpApp(service, tracker), http, settings, security.http_context()) if http else None
     if probe:
         HttpServer(ProbeApp(service), probe, settings, None)  # it answers until the process ends
     _confirm(supervisor)
 
-    ticks = 0
+    ticks, ready = 0, service.ready
     while not stopping.is_set():
         if supervisor.poll(_TICK_SECONDS):
             if not _install(service, supervisor):
                 break
-            grpc_server.report_readiness()
             _confirm(supervisor)
+        service.versions.refresh()
+        if service.ready != ready:
+            ready = service.ready
+            grpc_server.report_readiness()
         if (ticks := ticks + 1) % _TICKS_PER_REFRESH == 0:
             security.refresh()
 
@@ -75,16 +79,30 @@ def _serve(
         http_server.join()
 
 
-def _confirm(supervisor: Connection) -> None:
+def _load_first_plans(service: Service, supervisor: Connection, stopping: threading.Event) -> bool:
+    """Follows the folder meanwhile, so that the first quote is not from a version that was withdrawn since."""
+    installed = False
+    while not stopping.is_set():
+        if supervisor.poll(_TICK_SECONDS / 5):
+            if not (installed := _install(service, supervisor)):
+                break
+            _confirm(supervisor, started=False)
+        elif installed and not service.versions.loading:
+            return True
+        service.versions.refresh()
+    return False
+
+
+def _confirm(supervisor: Connection, started: bool = True) -> None:
     with suppress(OSError):  # the supervisor has exited; the next `_install` notices
-        supervisor.send(True)
+        supervisor.send(started)
 
 
 def _install(service: Service, supervisor: Connection) -> bool:
     """False if the supervisor has gone. A worker left behind would go on quoting old rates, so it stops."""
     try:
-        state, plans = supervisor.recv()
+        state = supervisor.recv()
     except (EOFError, OSError):
         return False
-    service.install(state, plans)
+    service.install(state)
     return True

@@ -65,6 +65,32 @@ def test_an_undated_plan_gives_its_highest_version_that_is_not_withdrawn():
     assert catalogue.choose(Options()).id.version == "2.10"
 
 
+def test_labels_rank_as_people_read_them():
+    labels = [
+        "1.9",
+        "2.0-dev",
+        "2.0-alpha",
+        "2.0-beta.2",
+        "2.0-rc1",
+        "2.0RC2",
+        "2.0-rc10",
+        "2.0",
+        "2.0-precise",
+        "2.0.1",
+    ]
+    labels += ["2.0a", "2.1-rc1", "2.10"]
+    assert [each.id.version for each in Catalogue(map(version, reversed(labels))).versions] == labels
+
+
+def test_what_is_in_force_is_todays_rates_and_later_ones():
+    def labels(catalogue, day):
+        return {each.id.version for each in catalogue.in_force(day)}
+
+    assert labels(DATED, "2026-01-01") == labels(DATED, "2027-07-31") == {"jan", "jul"}
+    assert labels(DATED, "2027-08-01") == {"jul"}
+    assert labels(Catalogue([version("1"), version("2"), version("3", state="candidate")]), "2027-01-01") == {"2"}
+
+
 def test_the_name_is_needed_among_several_plans():
     with pytest.raises(ServiceError, match="'home', 'motor'"):
         Catalogue([version("1"), version("1", name="home")]).choose(Options())

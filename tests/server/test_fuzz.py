@@ -24,6 +24,7 @@ from rating_engine.server.metrics import SupervisorState
 from rating_engine.server.service import Service
 from rating_engine.server.settings import Settings
 from tests.server.plans import HOUSEHOLD, POLICY, household, motor
+from tests.server.running import wait_until
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 1_500))
 PLANS = {"motor": parse_plan(motor()), "household": parse_plan(household())}
@@ -34,9 +35,12 @@ PIECES = [b"\x00", b"\xff\xff\xff\x7f", b"NaN", b"1e999", b"-", b"9" * 20, b"nul
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
     served = Service(Settings(tmp_path_factory.getbasetemp()))
-    served.install(
-        SupervisorState(tuple(map(Version.of, PLANS.values()))), {plan.content_hash: plan for plan in PLANS.values()}
-    )
+    versions = []
+    for name, plan in PLANS.items():
+        plan.save(path := tmp_path_factory.mktemp("fuzz") / f"{name}.json")
+        versions.append(Version.of(plan)._replace(paths=(path,)))
+    served.install(SupervisorState(tuple(versions)))
+    wait_until(lambda: served.versions.refresh() or served.ready, 180)
     return served
 
 

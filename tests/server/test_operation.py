@@ -63,8 +63,9 @@ def test_100_swaps_among_corrupt_files_fail_no_call_and_mix_no_versions(live):
         while swaps < 100:
             label += 2
             document = motor(str(label), 100 + label)
-            corrupt = [json.dumps(document)[:400], failing_its_case(str(label + 1)), json.dumps(motor("1", 999))]
-            (live / ("motor-1.json" if label % 4 else f"bad-{label}.json")).write_text(corrupt[label % 3])
+            corrupt = [json.dumps(document)[:400], failing_its_case(str(label + 1)), "[]"]
+            # Damage to the version in force would rightly fail calls.
+            (live / ("motor-1.json" if label % 4 and label > 2 else f"bad-{label}.json")).write_text(corrupt[label % 3])
             write(live / f"motor-{label}.pb", document)
             wait_until(lambda label=label: server.http("/v1/plans/motor")[1]["version"] == str(label))
             swaps += 1
@@ -119,7 +120,7 @@ def test_a_killed_worker_is_replaced_with_the_same_plans_and_its_counts_are_kept
                 client.quote(POLICY)
         wait_until(lambda: len(server.events("call")) == 20)
         assert {each["pid"] for each in server.events("call")} == set(server.workers)
-        write(live / "motor-1.json", motor("1", 999))
+        (live / "cut.json").write_text("{")
         for worker in server.workers:
             os.kill(worker, signal.SIGKILL)
         wait_until(lambda: len(server.events("worker_started")) == 2, 60)

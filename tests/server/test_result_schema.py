@@ -117,4 +117,13 @@ def test_the_proto_has_the_fields_of_a_result_and_no_others():
             if get_origin(kind) is tuple:
                 compare(get_type_hints(get_args(kind)[0]), message.fields_by_name[name].message_type)
 
-    compare(RESULT_FIELDS, pb.QuoteResponse.DESCRIPTOR, "plan", "version", "content_hash", "outputs")
+    compare(
+        RESULT_FIELDS,
+        pb.QuoteResponse.DESCRIPTOR,
+        "plan",
+        "version",
+        "content_hash",
+        "withdrawn",
+        "candidate",
+        "outputs",
+    )

@@ -41,7 +41,7 @@ async function loadPlans() {
 
 function choosePlan() {
   const held = versions.filter((each) => each.plan === find("plan").value).reverse();
-  const pins = held.map((each) => option(each.content_hash, (each.version || "unlabelled") + (each.withdrawn ? " (withdrawn)" : "")));
+  const pins = held.map((each) => option(each.content_hash, (each.version || "unlabelled") + (each.withdrawn ? " (withdrawn)" : each.candidate ? " (candidate)" : "")));
   find("version").replaceChildren(option("", "In force"), ...pins);
   form = null;
   return loadForm();
@@ -49,7 +49,7 @@ function choosePlan() {
 
 function choice() {
   const pinned = find("version").value;
-  const dated = !pinned && versions.some((each) => each.plan === find("plan").value && each.effective && !each.withdrawn);
+  const dated = !pinned && versions.some((each) => each.plan === find("plan").value && each.effective && !each.withdrawn && !each.candidate);
   for (const label of document.querySelectorAll(".dated")) label.hidden = !dated;
   if (!dated) return { content_hash: pinned };
   return { effective_date: find("effective-date").value, renewal: Boolean(find("renewal").value) };
@@ -89,7 +89,8 @@ async function quote() {
 }
 
 function heading(status, reply) {
-  const by = reply.content_hash && `${reply.plan} ${reply.version} · ${reply.content_hash.slice(0, 12)}`;
+  const by = reply.content_hash && `${reply.plan} ${reply.version} · ${reply.content_hash.slice(0, 12)}`
+    + (reply.withdrawn ? " · withdrawn" : reply.candidate ? " · candidate" : "");
   return element("div", { className: "heading" },
     element("span", { className: `status ${status}` }, status),
     by && element("span", { className: "quiet", title: reply.content_hash }, by));
