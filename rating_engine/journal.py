@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Generator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from rating_engine.result_schema import json_value
 
 SUFFIX = ".jsonl"
 _DOUBLE = "$double"  # the key of an object that stands for NaN or an infinity
+_LINE = orjson.OPT_APPEND_NEWLINE | orjson.OPT_UTC_Z
 _FIELDS = {"quote_id": str, "time": str, "plan": str, "version": str, "content_hash": str, "request": dict}
 
 Entry = dict[str, Any]
@@ -28,12 +30,11 @@ class Place(NamedTuple):
 
 def write_entry(entry: Entry) -> bytes:
     """orjson writes NaN as null, which an input would take for missing, and has no whole numbers past 64 bits."""
-    try:
-        line = orjson.dumps(entry["request"])
-    except TypeError:
-        line = b"null"
-    request = _exact(entry["request"]) if b"null" in line else orjson.Fragment(line)
-    return orjson.dumps(entry | {"request": request}, json_value, orjson.OPT_APPEND_NEWLINE | orjson.OPT_UTC_Z)
+    with suppress(TypeError):
+        line = orjson.dumps(entry, json_value, _LINE)
+        if line.find(b"null", line.index(b'"request":')) < 0:
+            return line
+    return orjson.dumps(entry | {"request": _exact(entry["request"])}, json_value, _LINE)
 
 
 def _exact(value: Any) -> Any:

@@ -13,7 +13,9 @@ COMMANDS = {
     "health": "rating_engine.cli.serve",
     "replay": "rating_engine.cli.replay",
     "publish": "rating_engine.cli.publish",
+    "promote": "rating_engine.cli.publish",
     "withdraw": "rating_engine.cli.publish",
+    "history": "rating_engine.cli.publish",
 }
 
 

@@ -27,7 +27,6 @@ from rating_engine.client.replies import (
 from rating_engine.errors import PolicyError, RatingError
 from rating_engine.generated import service_pb2 as pb
 from rating_engine.generated.service_pb2_grpc import RatingServiceStub
-from rating_engine.result_schema import PlanId
 from rating_engine.worksheet import Worksheet
 
 Policy = Mapping[str, Any]
@@ -94,11 +93,11 @@ class Client:
 
     def quote(self, policy: Policy, plan: str = "", **options: Unpack[Options]) -> ServedQuote:
         reply = self._quote(policy, plan, options, explain=False)
-        return read_quote(reply, PlanId.of(reply))
+        return read_quote(reply, reply)
 
     def explain(self, policy: Policy, plan: str = "", **options: Unpack[Options]) -> Worksheet:
         reply = self._quote(policy, plan, options, explain=True)
-        return read_worksheet(reply, PlanId.of(reply))
+        return read_worksheet(reply, reply)
 
     @overload
     def quote_batch(
@@ -128,8 +127,7 @@ class Client:
                     raise
                 halves = request.policies[:half], request.policies[half:]
                 return [each for part in halves for each in results(pb.QuoteBatchRequest(policies=part, **choice))]
-            priced_by = PlanId.of(reply)
-            return [read_result(result, priced_by, explain) for result in reply.results]
+            return [read_result(result, reply, explain) for result in reply.results]
 
         limits = described.limits
         if explain:

@@ -23,6 +23,8 @@ class ServedQuote(Quote):
     """A quote from a server. Keep `priced_by.content_hash` to replay it later."""
 
     priced_by: PlanId
+    withdrawn: bool  # either is true only for a pinned version
+    candidate: bool
     quote_id: str = ""  # in the server's journal, if it keeps one
 
 
@@ -37,6 +39,7 @@ class PlanVersion:
     content_hash: str
     effective: Effective | None
     withdrawn: bool
+    candidate: bool
 
 
 @dataclass(frozen=True)
@@ -115,28 +118,30 @@ def _read_output(output: pb.OutputValue) -> Any:
             return getattr(output, kind or "")
 
 
-def read_quote(reply: pb.QuoteResponse, priced_by: PlanId) -> ServedQuote:
+def read_quote(reply: pb.QuoteResponse, heading: pb.QuoteResponse | pb.QuoteBatchResponse) -> ServedQuote:
+    """`heading` is the message that names the version: the reply itself, or its batch."""
     kind = _DeclinedServedQuote if reply.status == "declined" else ServedQuote
     quote = kind({name: _read_output(reply.outputs[name]) for name in sorted(reply.outputs)})
     for name in QUOTE_FIELDS:
         setattr(quote, name, _READERS[name](reply))
-    quote.priced_by, quote.quote_id = priced_by, reply.quote_id
+    quote.priced_by, quote.withdrawn, quote.candidate = PlanId.of(heading), heading.withdrawn, heading.candidate
+    quote.quote_id = reply.quote_id
     return quote
 
 
-def read_result(reply: pb.QuoteResponse, priced_by: PlanId, explain: bool) -> ServedQuote | Worksheet | PolicyError:
+def read_result(reply: pb.QuoteResponse, heading: Any, explain: bool) -> ServedQuote | Worksheet | PolicyError:
     if reply.refusals:
         return ServedPolicyError(_READERS["refusals"](reply), reply.quote_id)
-    return (read_worksheet if explain else read_quote)(reply, priced_by)
+    return (read_worksheet if explain else read_quote)(reply, heading)
 
 
-def read_worksheet(reply: pb.QuoteResponse, priced_by: PlanId) -> Worksheet:
-    return Worksheet(read_quote(reply, priced_by), _READERS["worksheet"](reply))
+def read_worksheet(reply: pb.QuoteResponse, heading: Any) -> Worksheet:
+    return Worksheet(read_quote(reply, heading), _READERS["worksheet"](reply))
 
 
 def read_version(reply: pb.PlanVersion | pb.DescribePlanResponse) -> PlanVersion:
     effective = Effective(**_fields(reply.effective)) if reply.HasField("effective") else None
-    return PlanVersion(*PlanId.of(reply), effective, reply.withdrawn)
+    return PlanVersion(*PlanId.of(reply), effective, reply.withdrawn, reply.candidate)
 
 
 def read_description(reply: pb.DescribePlanResponse) -> PlanDescription:

@@ -103,6 +103,8 @@ class QuoteResponse(_message.Message):
     WORKSHEET_FIELD_NUMBER: _builtins.int
     REFUSALS_FIELD_NUMBER: _builtins.int
     QUOTE_ID_FIELD_NUMBER: _builtins.int
+    WITHDRAWN_FIELD_NUMBER: _builtins.int
+    CANDIDATE_FIELD_NUMBER: _builtins.int
     plan: _builtins.str
     """The plan that priced the policy. In a batch, the batch holds these three instead."""
     version: _builtins.str
@@ -111,6 +113,9 @@ class QuoteResponse(_message.Message):
     """"priced", "referred", "declined" or, only in a batch, "invalid"."""
     quote_id: _builtins.str
     """Finds this answer in the server's journal. Empty if it keeps none."""
+    withdrawn: _builtins.bool
+    """The version is not in force, and was reached by a pin. In a batch, the batch holds these two instead."""
+    candidate: _builtins.bool
     @_builtins.property
     def outputs(self) -> _containers.MessageMap[_builtins.str, Global___OutputValue]:
         """Empty if the policy was declined or is invalid."""
@@ -144,10 +149,12 @@ class QuoteResponse(_message.Message):
         worksheet: _abc.Iterable[Global___WorksheetLine] | None = ...,
         refusals: _abc.Iterable[Global___Refusal] | None = ...,
         quote_id: _builtins.str = ...,
+        withdrawn: _builtins.bool = ...,
+        candidate: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["content_hash", b"content_hash", "notes", b"notes", "outputs", b"outputs", "plan", b"plan", "quote_id", b"quote_id", "reasons", b"reasons", "refusals", b"refusals", "status", b"status", "version", b"version", "worksheet", b"worksheet"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate", b"candidate", "content_hash", b"content_hash", "notes", b"notes", "outputs", b"outputs", "plan", b"plan", "quote_id", b"quote_id", "reasons", b"reasons", "refusals", b"refusals", "status", b"status", "version", b"version", "withdrawn", b"withdrawn", "worksheet", b"worksheet"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -458,9 +465,14 @@ class QuoteBatchResponse(_message.Message):
     VERSION_FIELD_NUMBER: _builtins.int
     CONTENT_HASH_FIELD_NUMBER: _builtins.int
     RESULTS_FIELD_NUMBER: _builtins.int
+    WITHDRAWN_FIELD_NUMBER: _builtins.int
+    CANDIDATE_FIELD_NUMBER: _builtins.int
     plan: _builtins.str
     version: _builtins.str
     content_hash: _builtins.str
+    withdrawn: _builtins.bool
+    """As in QuoteResponse."""
+    candidate: _builtins.bool
     @_builtins.property
     def results(self) -> _containers.RepeatedCompositeFieldContainer[Global___QuoteResponse]:
         """One for each policy, in order."""
@@ -472,10 +484,12 @@ class QuoteBatchResponse(_message.Message):
         version: _builtins.str = ...,
         content_hash: _builtins.str = ...,
         results: _abc.Iterable[Global___QuoteResponse] | None = ...,
+        withdrawn: _builtins.bool = ...,
+        candidate: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["content_hash", b"content_hash", "plan", b"plan", "results", b"results", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate", b"candidate", "content_hash", b"content_hash", "plan", b"plan", "results", b"results", "version", b"version", "withdrawn", b"withdrawn"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -531,6 +545,8 @@ class ScoreResponse(_message.Message):
     CONTENT_HASH_FIELD_NUMBER: _builtins.int
     ARROW_FIELD_NUMBER: _builtins.int
     QUOTE_ID_FIELD_NUMBER: _builtins.int
+    WITHDRAWN_FIELD_NUMBER: _builtins.int
+    CANDIDATE_FIELD_NUMBER: _builtins.int
     plan: _builtins.str
     version: _builtins.str
     content_hash: _builtins.str
@@ -540,6 +556,9 @@ class ScoreResponse(_message.Message):
     """
     quote_id: _builtins.str
     """Finds this message in the server's journal. Empty if it keeps none."""
+    withdrawn: _builtins.bool
+    """As in QuoteResponse."""
+    candidate: _builtins.bool
     def __init__(
         self,
         *,
@@ -548,10 +567,12 @@ class ScoreResponse(_message.Message):
         content_hash: _builtins.str = ...,
         arrow: _builtins.bytes = ...,
         quote_id: _builtins.str = ...,
+        withdrawn: _builtins.bool = ...,
+        candidate: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arrow", b"arrow", "content_hash", b"content_hash", "plan", b"plan", "quote_id", b"quote_id", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arrow", b"arrow", "candidate", b"candidate", "content_hash", b"content_hash", "plan", b"plan", "quote_id", b"quote_id", "version", b"version", "withdrawn", b"withdrawn"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -604,12 +625,15 @@ class DescribePlanResponse(_message.Message):
     OUTPUTS_FIELD_NUMBER: _builtins.int
     LEVELS_FIELD_NUMBER: _builtins.int
     LIMITS_FIELD_NUMBER: _builtins.int
+    CANDIDATE_FIELD_NUMBER: _builtins.int
     plan: _builtins.str
     version: _builtins.str
     content_hash: _builtins.str
     withdrawn: _builtins.bool
     """Only a request that pins this version reaches it."""
     description: _builtins.str
+    candidate: _builtins.bool
+    """Published, and reached only by a pin until it is promoted."""
     @_builtins.property
     def effective(self) -> _plan_pb2.Effective:
         """Absent for an undated plan."""
@@ -639,10 +663,11 @@ class DescribePlanResponse(_message.Message):
         outputs: _abc.Iterable[Global___OutputDescription] | None = ...,
         levels: _abc.Iterable[Global___InputLevels] | None = ...,
         limits: Global___ServerLimits | None = ...,
+        candidate: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["effective", b"effective", "limits", b"limits"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["content_hash", b"content_hash", "description", b"description", "effective", b"effective", "inputs", b"inputs", "levels", b"levels", "limits", b"limits", "outputs", b"outputs", "plan", b"plan", "version", b"version", "withdrawn", b"withdrawn"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate", b"candidate", "content_hash", b"content_hash", "description", b"description", "effective", b"effective", "inputs", b"inputs", "levels", b"levels", "limits", b"limits", "outputs", b"outputs", "plan", b"plan", "version", b"version", "withdrawn", b"withdrawn"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -781,10 +806,12 @@ class PlanVersion(_message.Message):
     CONTENT_HASH_FIELD_NUMBER: _builtins.int
     EFFECTIVE_FIELD_NUMBER: _builtins.int
     WITHDRAWN_FIELD_NUMBER: _builtins.int
+    CANDIDATE_FIELD_NUMBER: _builtins.int
     plan: _builtins.str
     version: _builtins.str
     content_hash: _builtins.str
     withdrawn: _builtins.bool
+    candidate: _builtins.bool
     @_builtins.property
     def effective(self) -> _plan_pb2.Effective: ...
     def __init__(
@@ -795,10 +822,11 @@ class PlanVersion(_message.Message):
         content_hash: _builtins.str = ...,
         effective: _plan_pb2.Effective | None = ...,
         withdrawn: _builtins.bool = ...,
+        candidate: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["effective", b"effective"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["content_hash", b"content_hash", "effective", b"effective", "plan", b"plan", "version", b"version", "withdrawn", b"withdrawn"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate", b"candidate", "content_hash", b"content_hash", "effective", b"effective", "plan", b"plan", "version", b"version", "withdrawn", b"withdrawn"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

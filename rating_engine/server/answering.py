@@ -36,16 +36,15 @@ def quote_batch(
     service: Service, call: Call, choice: Choice, policies: Iterable[Policy], count: int, explain: bool
 ) -> Iterator[Answer]:
     """Each answer's id is in the call until the next is taken. The journal is written after the last, or not at all."""
-    if not service.journal:
-        yield from service.quote_batch(call, choice, policies, count, explain)
-        return
     lines = []
     priced, sent = tee(policies)
     for answer, policy in zip(service.quote_batch(call, choice, priced, count, explain), sent, strict=True):
-        result = result_fields(answer.quote if isinstance(answer, Worksheet) else answer)
-        lines.append(new_entry(call, choice, {"policy": policy}, result))
+        if service.journal:
+            result = result_fields(answer.quote if isinstance(answer, Worksheet) else answer)
+            lines.append(new_entry(call, choice, {"policy": policy}, result))
         yield answer
-    if lines:
+        call.give_way()
+    if service.journal and lines:
         service.journal.batches.write(b"".join(lines))
 
 

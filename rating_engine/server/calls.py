@@ -1,7 +1,7 @@
 """What every call goes through, over gRPC or HTTP: authentication, the limits on calls in flight, logs and metrics."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +9,7 @@ from rating_engine.client.errors import ReplyTooLargeError, ServiceError, status
 from rating_engine.errors import PolicyError
 from rating_engine.result_schema import PlanId
 from rating_engine.server import metrics
-from rating_engine.server.lanes import Lane
+from rating_engine.server.lanes import GivingWay, Lane
 from rating_engine.server.logs import log, traceback_fields
 from rating_engine.server.security import Security
 from rating_engine.server.settings import MAX_REPLY_BYTES, Settings
@@ -44,9 +44,11 @@ class Call:
     started: float
     deadline: float = float("inf")  # both as time.time() gives them
     plan: PlanId | None = None
+    state: str = ""  # the version's, if it is withdrawn or a candidate
     policies: int = 0
     admitted: bool = False
     lane: Lane = field(init=False, repr=False)  # once it is admitted
+    give_way: Callable[[], None] = lambda: None  # for long work to call between policies
     caller: str | None = None  # the name of its token
     status: str | None = None  # of a single quote
     quote_id: str = ""  # in the journal, of the latest answer
@@ -58,6 +60,10 @@ class Call:
     @property
     def plan_fields(self) -> dict[str, Any]:
         return self.plan._asdict() if self.plan else {}
+
+    @property
+    def reply_fields(self) -> dict[str, Any]:
+        return self.plan_fields | {self.state: True} if self.state else self.plan_fields
 
     @property
     def id_field(self) -> dict[str, Any]:
@@ -76,6 +82,7 @@ class CallTracker:
         self._quotes = Lane("calls", settings.max_calls, 2, 128 * 2**20)
         # With one thread, only one batch at a time needs working memory, or competes with quotes for the GIL.
         self._bulk = Lane("batches and streams", settings.max_bulk_calls, 1, 256 * 2**20)
+        self._give_way = GivingWay(self._quotes)
         self._scrapes = Lane("scrapes", 8, 1, 32 * 2**20)  # metrics must be readable under overload
         self._lanes = dict.fromkeys(BULK_METHODS, self._bulk) | {"Metrics": self._scrapes}
 
@@ -88,6 +95,8 @@ class CallTracker:
         call.lane = self._lanes.get(call.method, self._quotes)
         call.lane.enter()
         call.admitted = True
+        if call.lane is self._bulk:
+            call.give_way = self._give_way
 
     def finish(self, call: Call, code: str = "OK") -> None:
         if call.admitted:

@@ -22,6 +22,7 @@ from rating_engine.result_schema import Answer
 from rating_engine.server import answering, reflection
 from rating_engine.server.calls import Call, CallTracker, collect_reply
 from rating_engine.server.grpc_unary import UnaryLoop
+from rating_engine.server.loading import StillLoading
 from rating_engine.server.security import Security
 from rating_engine.server.service import ServedPlan, Service
 
@@ -50,7 +51,7 @@ class GrpcMethods:
         if not request.HasField("policy"):
             raise bad_request("policy", "is missing")
         answer = answering.quote(self._service, call, request, read_policy(request.policy), request.explain)
-        reply = pb.QuoteResponse(quote_id=call.quote_id, **call.plan_fields)
+        reply = pb.QuoteResponse(quote_id=call.quote_id, **call.reply_fields)
         write_answer(answer, reply)
         return reply.SerializeToString()
 
@@ -66,7 +67,7 @@ class GrpcMethods:
 
         results = collect_reply(map(encode, answers))
         # Protobuf messages that are joined are read as one.
-        return b"".join([pb.QuoteBatchResponse(**call.plan_fields).SerializeToString(), *results])
+        return b"".join([pb.QuoteBatchResponse(**call.reply_fields).SerializeToString(), *results])
 
     def score(self, call: Call, messages: Iterator[bytes]) -> Iterator[bytes]:
         """The next request is read only once the last reply has gone, which holds back a caller that is not reading."""
@@ -76,7 +77,7 @@ class GrpcMethods:
             arrow = request.arrow
             request.ClearField("arrow")
             if plan is None:
-                plan, first, chosen = self._service.choose(call, request), request.SerializeToString(), request
+                plan, first, chosen = self._choose(call, request), request.SerializeToString(), request
             elif request.SerializeToString() not in (b"", first):
                 raise bad_request("plan", "a stream keeps the choices of its first request")
             answer = partial(self._score_message, call, chosen, plan, arrow)
@@ -84,7 +85,15 @@ class GrpcMethods:
 
     def _score_message(self, call: Call, choice: pb.ScoreRequest, plan: ServedPlan, arrow: bytes) -> bytes:
         scored = answering.score(self._service, call, choice, plan, arrow, choice.explain)
-        return pb.ScoreResponse(arrow=scored, quote_id=call.quote_id, **call.plan_fields).SerializeToString()
+        return pb.ScoreResponse(arrow=scored, quote_id=call.quote_id, **call.reply_fields).SerializeToString()
+
+    def _choose(self, call: Call, request: pb.ScoreRequest) -> ServedPlan:
+        """A stream has a thread of its own, on which it can wait for its version to load."""
+        while True:
+            try:
+                return self._service.choose(call, request)
+            except StillLoading as waiting:
+                waiting.loaded.result()
 
     def describe(self, call: Call, data: bytes) -> bytes:
         description = self._service.describe(call, _parse(pb.DescribePlanRequest, data))

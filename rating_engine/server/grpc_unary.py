@@ -17,6 +17,7 @@ import grpc
 from rating_engine.client.errors import DETAILS_KEY, ServiceError, bad_request, to_status
 from rating_engine.server.calls import BULK_METHODS, INLINE_BYTES, Call, CallTracker
 from rating_engine.server.lanes import Cancel, Lane
+from rating_engine.server.loading import StillLoading
 from rating_engine.server.settings import SLOW_REQUEST_SECONDS, Settings
 
 cygrpc: Any = import_module("grpc._cython.cygrpc")
@@ -102,7 +103,7 @@ class UnaryLoop:
             if request and (len(request) > INLINE_BYTES or tag.call.method in BULK_METHODS):
                 self._submit(tag, request)
             else:
-                self._reply(tag, partial(_answer, tag, request))
+                self._reply(tag, request, partial(_answer, tag, request))
         elif type(tag) is _Leaving:
             tag.lane.stop_waiting(tag.cancel)
         elif type(tag) is _Method and event.success:
@@ -127,12 +128,15 @@ class UnaryLoop:
         except ServiceError as error:
             self._refuse(arrived.rpc, arrived.call, error)
         else:
-            future.add_done_callback(lambda done: self._reply(arrived, done.result))
+            future.add_done_callback(lambda done: self._reply(arrived, request, done.result))
 
-    def _reply(self, arrived: _Arriving, answer: Callable[[], bytes]) -> None:
+    def _reply(self, arrived: _Arriving, request: bytes, answer: Callable[[], bytes]) -> None:
         rpc, call, _ = arrived
         try:
             reply = answer()
+        except StillLoading as waiting:
+            waiting.loaded.add_done_callback(lambda _: self._submit(arrived, request))
+            return
         except Exception as error:
             self._refuse(rpc, call, error)
             return

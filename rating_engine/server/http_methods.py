@@ -110,14 +110,14 @@ class Request(NamedTuple):
 def _quote(service: Service, call: Call, request: Request) -> bytes:
     options, policy = _read_quote_request(*request)
     answer = answering.quote(service, call, options, policy, options.explain)
-    return encode(call.plan_fields | call.id_field | result_fields(answer))
+    return encode(call.reply_fields | call.id_field | result_fields(answer))
 
 
 def _quote_batch(service: Service, call: Call, request: Request) -> bytes:
     options, policies = _read_batch_request(*request)
     answers = answering.quote_batch(service, call, options, policies, len(policies), options.explain)
     results = collect_reply(encode(call.id_field | result_fields(answer)) for answer in answers)
-    return encode(call.plan_fields | {"results": [orjson.Fragment(result) for result in results]})
+    return encode(call.reply_fields | {"results": [orjson.Fragment(result) for result in results]})
 
 
 def _score(service: Service, call: Call, request: Request) -> bytes:
@@ -134,7 +134,7 @@ def _list_plans(service: Service, call: Call, request: Request) -> bytes:
 
 
 def _openapi(service: Service, call: Call, request: Request) -> bytes:
-    descriptions = [service.description(each) for each in service.catalogue.versions if each.state == "active"]
+    descriptions = service.latest_descriptions()
     return encode(openapi(descriptions, bearer=bool(service.settings.token or service.settings.token_file)))
 
 

@@ -3,9 +3,11 @@
 import os
 import random
 import threading
+import time
 from base64 import b64encode
 from contextlib import suppress
 from datetime import UTC, date, datetime
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,24 +24,30 @@ if TYPE_CHECKING:
 FILE_BYTES = 64 * 2**20  # a file that has reached this size is followed by a new one
 _TRIAL = b" " * 2**14  # readers pass over it, should the worker die before it is taken back
 _OPTIONS = ("plan", "version", "content_hash", "effective_date", "renewal", "explain")
+_options_of = attrgetter(*_OPTIONS)
+_CHECK_SECONDS = 0.01  # asking after the file before every write would cost as much as the write
 
 
 def new_entry(call: Call, choice: Choice, sent: dict[str, Any], result: dict[str, Any]) -> bytes:
     """The line for one answer. Its id is left in the call, for the reply."""
-    call.quote_id = f"{random.getrandbits(128):032x}"
-    options = {name: value for name in _OPTIONS if (value := getattr(choice, name))}
-    return write_entry(
-        {
-            "quote_id": call.quote_id,
-            "time": datetime.now(UTC),
-            "caller": call.caller,
-            "request_id": call.request_id[:MAX_REQUEST_ID] or None,
-            "method": call.method,
-            **call.plan_fields,
-            "request": options | sent,
-            **result,
-        }
-    )
+    assert call.plan
+    call.quote_id = random.randbytes(16).hex()
+    request = {name: value for name, value in zip(_OPTIONS, _options_of(choice), strict=True) if value}
+    request.update(sent)
+    plan, version, content_hash = call.plan
+    entry = {
+        "quote_id": call.quote_id,
+        "time": datetime.now(UTC),
+        "caller": call.caller,
+        "request_id": call.request_id[:MAX_REQUEST_ID] or None,
+        "method": call.method,
+        "plan": plan,
+        "version": version,
+        "content_hash": content_hash,
+        "request": request,
+    }
+    entry.update(result)
+    return write_entry(entry)
 
 
 def new_book_entry(call: Call, choice: Choice, arrow: bytes, results: "pa.Table") -> bytes:
@@ -59,13 +67,17 @@ def check_folder(folder: Path) -> None:
         raise RatingError(f"cannot write the journal in {folder}: {error.strerror}") from None
 
 
+def _take_back(file: int, size: int) -> None:
+    os.ftruncate(file, os.fstat(file).st_size - size)
+
+
 class Writer:
     """Appends whole lines to a file, and starts another each day and at FILE_BYTES."""
 
     def __init__(self, folder: Path) -> None:
         self._folder, self._lock, self._syncing = folder, threading.Lock(), threading.Lock()
         self._file: int | None = None
-        self._path, self._day = folder, date.min
+        self._path, self._day, self._next_check = folder, date.min, 0.0
         self._unsynced: set[int] = set()  # a file that is no longer written stays open until it is synced
         self.failed = False
 
@@ -80,7 +92,7 @@ class Writer:
 
     def try_writing(self) -> None:
         with self._lock:
-            os.ftruncate(*self._append(_TRIAL))
+            _take_back(self._append(_TRIAL), len(_TRIAL))
 
     def maintain(self) -> None:
         """Puts what was written on the disk, and finds out whether a fault has passed."""
@@ -115,35 +127,36 @@ class Writer:
             log("error", "journal_failed", reason=error.strerror)
         self.failed = True
 
-    def _append(self, data: bytes) -> tuple[int, int]:
-        """Writes all or nothing. Gives the file, and its size before."""
-        file, size = self._current()
+    def _append(self, data: bytes) -> int:
+        """Writes all or nothing, and gives the file."""
+        file, written = self._current(), 0
         self._unsynced.add(file)
         try:
-            rest = memoryview(data)
-            while rest:
-                rest = rest[os.write(file, rest) :]
+            while written < len(data):
+                written += os.write(file, data[written:])
         except OSError:
             try:
-                os.ftruncate(file, size)
+                _take_back(file, written)
             except OSError:
                 self._leave_file()  # half a line is harmless only as the last
             raise
-        return file, size
+        return file
 
-    def _current(self) -> tuple[int, int]:
-        now = datetime.now(UTC)
+    def _current(self) -> int:
+        if self._file is not None and time.monotonic() < self._next_check:
+            return self._file
+        now, self._next_check = datetime.now(UTC), time.monotonic() + _CHECK_SECONDS
         if self._file is not None:
             with suppress(OSError):
                 status = os.fstat(self._file)
                 # A file that was deleted would go on taking lines, and lose them.
                 if status.st_nlink and status.st_size < FILE_BYTES and now.date() == self._day:
-                    return self._file, status.st_size
+                    return self._file
             self._leave_file()
         self._folder.mkdir(0o700, parents=True, exist_ok=True)
         self._path, self._day = self._folder / f"{now:%Y-%m-%dT%H%M%S.%f}Z-{os.urandom(6).hex()}{SUFFIX}", now.date()
         self._file = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o600)
-        return self._file, 0
+        return self._file
 
     def _leave_file(self) -> None:
         if self._file is not None:

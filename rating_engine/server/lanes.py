@@ -10,6 +10,9 @@ from rating_engine.client.errors import ServiceError
 from rating_engine.server.settings import SLOW_REQUEST_SECONDS
 
 Cancel = Callable[[], object]
+_NAP_SECONDS = 0.0002
+_PAUSE_PER_SECOND = 2  # of work, so that a batch keeps a third of the time however many quotes there are
+_LONGEST_PAUSE = 0.01
 
 
 class OverloadError(ServiceError):
@@ -17,6 +20,23 @@ class OverloadError(ServiceError):
 
     def __init__(self, limit: str) -> None:
         super().__init__("RESOURCE_EXHAUSTED", f"the server is at its limit of {limit}")
+
+
+class GivingWay:
+    """Pauses a batch while quotes are in flight. A quote would otherwise wait for the GIL at each step."""
+
+    def __init__(self, quotes: "Lane") -> None:
+        self._quotes = quotes
+        self._allowed, self._resumed = 0.0, 0.0
+
+    def __call__(self) -> None:
+        if self._quotes.in_flight:
+            now = start = time.monotonic()
+            self._allowed = min(self._allowed + (now - self._resumed) * _PAUSE_PER_SECOND, _LONGEST_PAUSE)
+            while self._quotes.in_flight and now - start < self._allowed:
+                time.sleep(_NAP_SECONDS)
+                now = time.monotonic()
+            self._allowed, self._resumed = self._allowed - (now - start), now
 
 
 class Lane:

@@ -212,6 +212,7 @@ def test_any_policy_is_read_back_as_it_was_sent(day, tmp_path):
 
 def test_files_roll_over_and_one_that_is_deleted_is_not_written_to(tmp_path, monkeypatch):
     monkeypatch.setattr(writing, "FILE_BYTES", 100)
+    monkeypatch.setattr(writing, "_CHECK_SECONDS", 0)
     writer, lines = writing.Writer(folder := tmp_path / "journal"), [b"%029d\n" % n for n in range(9)]
     for line in lines:
         writer.write(line)
