@@ -260,12 +260,13 @@ class Bench:
                 (f"{server.url}/v1/quote", lists, 256),
             ]
             for url, request, callers in loads:
-                before = server.counted("rating_calls_total")
+                before = server.counted("rating_policies_total")
                 with _calling(url, request, self.folder, "-c", callers):
                     time.sleep(8)
-                calls = server.counted("rating_calls_total") - before - 1
+                wait_until(lambda: server.http("/v1/quote-batch", {"policies": []})[0] == 200)  # the queue has cleared
+                priced = server.counted("rating_policies_total") - before
                 print(
-                    f"{url.rpartition('/')[2]:20}{calls:7,.0f} calls; peak so far {server.peak_bytes / 2**20:,.0f} MiB"
+                    f"{url.rpartition('/')[2]:20}{priced:11,.0f} policies; peak so far {server.peak_bytes / 2**20:,.0f} MiB"
                 )
             return [judge("peak memory / the manifest's", server.peak_bytes / MANIFEST_BYTES, most=1)]
 

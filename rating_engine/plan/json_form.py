@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 _INLINE_WIDTH = 100
@@ -12,11 +13,20 @@ class NotTextError(ValueError):
     """The bytes are not Unicode text."""
 
 
-def read_json(data: bytes) -> dict[str, Any]:
-    """The object in a JSON file, in which no key is repeated. A ValueError says what else the file is."""
+def read_json(data: bytes, pause: Callable[[], None] | None = None) -> dict[str, Any]:
+    """The object in a JSON file, in which no key is repeated. A ValueError says what else the file is.
+
+    `pause` is called after each object, so that a long read can make way for other threads.
+    """
+
+    def pausing(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if pause:
+            pause()
+        return _without_repeats(pairs)
+
     try:
         text = data.decode(json.detect_encoding(data))
-        document = json.loads(text, object_pairs_hook=_without_repeats)
+        document = json.loads(text, object_pairs_hook=pausing if pause else _without_repeats)
         if "\\" in text and ("\\ud" in text or "\\uD" in text):
             _scalar(document).encode()
     except UnicodeEncodeError as error:

@@ -47,6 +47,7 @@ class Call:
     state: str = ""  # the version's, if it is withdrawn or a candidate
     policies: int = 0
     admitted: bool = False
+    abandoned: bool = False
     lane: Lane = field(init=False, repr=False)  # once it is admitted
     give_way: Callable[[], None] = lambda: None  # for long work to call between policies
     caller: str | None = None  # the name of its token
@@ -56,6 +57,8 @@ class Call:
     def check_deadline(self) -> None:
         if time.time() > self.deadline:
             raise ServiceError("DEADLINE_EXCEEDED", "the call's deadline has passed")
+        if self.abandoned:
+            raise ServiceError("CANCELLED", "the caller went away")
 
     @property
     def plan_fields(self) -> dict[str, Any]:

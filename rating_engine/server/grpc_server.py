@@ -185,6 +185,7 @@ class GrpcServer:
         def guarded(messages: Iterator[bytes], context: Any) -> Iterator[list[bytes]]:
             metadata, now = dict(context.invocation_metadata()), time.time()
             call = Call("grpc", method, metadata.get("x-request-id", ""), now, now + context.time_remaining())
+            context.add_callback(partial(setattr, call, "abandoned", True))
 
             def arriving() -> Iterator[bytes]:
                 while True:

@@ -58,18 +58,19 @@ def _read_quote_request(plan: str, query: bytes, data: bytes) -> tuple[Options, 
     return _read_options(plan, query, body), policy
 
 
-def _read_batch_request(plan: str, query: bytes, data: bytes) -> tuple[Options, list[dict[str, Any]]]:
-    body = _read_body(data)
+def _read_batch_request(call: Call, plan: str, query: bytes, data: bytes) -> tuple[Options, list[dict[str, Any]]]:
+    body = _read_body(data, call.give_way)
     policies = _typed("policies", body.pop("policies", None), list)
     for index, policy in enumerate(policies):
         _check_depth(_typed(f"policies[{index}]", policy, dict))
+        call.give_way()
     return _read_options(plan, query, body), policies
 
 
-def _read_body(data: bytes) -> dict[str, Any]:
+def _read_body(data: bytes, pause: Callable[[], None] | None = None) -> dict[str, Any]:
     """Whole numbers keep all their digits, and NaN reaches the engine, which refuses it by field."""
     try:
-        return read_json(data)
+        return read_json(data, pause)
     except ValueError as error:
         raise bad_request("", f"the request {error}") from None
 
@@ -114,7 +115,7 @@ def _quote(service: Service, call: Call, request: Request) -> bytes:
 
 
 def _quote_batch(service: Service, call: Call, request: Request) -> bytes:
-    options, policies = _read_batch_request(*request)
+    options, policies = _read_batch_request(call, *request)
     answers = answering.quote_batch(service, call, options, policies, len(policies), options.explain)
     results = collect_reply(encode(call.id_field | result_fields(answer)) for answer in answers)
     return encode(call.reply_fields | {"results": [orjson.Fragment(result) for result in results]})

@@ -10,7 +10,8 @@ from rating_engine.client.errors import ServiceError
 from rating_engine.server.settings import SLOW_REQUEST_SECONDS
 
 Cancel = Callable[[], object]
-_NAP_SECONDS = 0.0002
+_NAP_SECONDS = _STINT_SECONDS = 0.0002
+_RECENT_SECONDS = 1
 _PAUSE_PER_SECOND = 2  # of work, so that a batch keeps a third of the time however many quotes there are
 _LONGEST_PAUSE = 0.01
 
@@ -23,20 +24,27 @@ class OverloadError(ServiceError):
 
 
 class GivingWay:
-    """Pauses a batch while quotes are in flight. A quote would otherwise wait for the GIL at each step."""
+    """Keeps a batch out of the way of quotes. It runs at full speed when there are none."""
 
     def __init__(self, quotes: "Lane") -> None:
         self._quotes = quotes
-        self._allowed, self._resumed = 0.0, 0.0
+        self._allowed = self._resumed = 0.0
 
     def __call__(self) -> None:
-        if self._quotes.in_flight:
-            now = start = time.monotonic()
-            self._allowed = min(self._allowed + (now - self._resumed) * _PAUSE_PER_SECOND, _LONGEST_PAUSE)
-            while self._quotes.in_flight and now - start < self._allowed:
-                time.sleep(_NAP_SECONDS)
-                now = time.monotonic()
-            self._allowed, self._resumed = self._allowed - (now - start), now
+        quotes, now = self._quotes, time.monotonic()
+        worked = now - self._resumed
+        if not quotes.in_flight and (worked < _STINT_SECONDS or now - quotes.last_entry > _RECENT_SECONDS):
+            return
+        start, self._allowed = now, min(self._allowed + worked * _PAUSE_PER_SECOND, _LONGEST_PAUSE)
+        # A thread that is bringing in a quote may be waiting for this core, and would otherwise wait milliseconds.
+        if worked >= _STINT_SECONDS:
+            time.sleep(1e-6)
+            now = time.monotonic()
+        # A quote in flight would wait for the GIL at each step.
+        while quotes.in_flight and now - start < self._allowed:
+            time.sleep(_NAP_SECONDS)
+            now = time.monotonic()
+        self._allowed, self._resumed = self._allowed - (now - start), now
 
 
 class Lane:
@@ -49,6 +57,7 @@ class Lane:
     def __init__(self, description: str, places: int, threads: int, max_bytes: int) -> None:
         self._description, self._places, self._max_bytes = description, places, max_bytes
         self.in_flight = self._bytes = 0
+        self.last_entry = 0.0
         self._lock = threading.Lock()
         self._pool = ThreadPoolExecutor(threads, description)
         self._waiting: dict[Cancel, tuple[float, int]] = {}  # since when, and the bytes held meanwhile
@@ -58,6 +67,7 @@ class Lane:
             if self.in_flight >= self._places:
                 raise OverloadError(f"{self._places} {self._description} in flight")
             self.in_flight += 1
+        self.last_entry = time.monotonic()
 
     def leave(self) -> None:
         with self._lock:
