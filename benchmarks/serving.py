@@ -265,9 +265,7 @@ class Bench:
                     time.sleep(8)
                 wait_until(lambda: server.http("/v1/quote-batch", {"policies": []})[0] == 200)  # the queue has cleared
                 priced = server.counted("rating_policies_total") - before
-                print(
-                    f"{url.rpartition('/')[2]:20}{priced:11,.0f} policies; peak so far {server.peak_bytes / 2**20:,.0f} MiB"
-                )
+                print(f"{url.rpartition('/')[2]:20}{priced:11,.0f} policies; peak {server.peak_bytes / 2**20:,.0f} MiB")
             return [judge("peak memory / the manifest's", server.peak_bytes / MANIFEST_BYTES, most=1)]
 
 

@@ -157,6 +157,8 @@ def test_reflection_describes_every_service_that_it_lists(server):
         pool, names = DescriptorPool(database), database.get_services()
         assert "grpc.reflection.v1.ServerReflection" in names
         assert all(pool.FindServiceByName(name).methods for name in names)
+        fresh = ProtoReflectionDescriptorDatabase(channel)
+        assert fresh.FindFileContainingSymbol("rating.v1.RatingService.Quote").name == "rating/v1/service.proto"
 
 
 def test_bytes_that_are_no_request_and_calls_with_no_request(server):

@@ -13,7 +13,7 @@ from rating_engine.journal import Entry, read_entries
 
 _COLUMNS = ("quote_id", "time", "caller", "request_id", "version", "content_hash")
 # Other rates may price a policy that was refused for its values, but not one refused for its form.
-_MALFORMED = ("wrong_type", "not_finite", "unknown_field")
+_MALFORMED = ("wrong_type", "not_finite", "unknown_field", "wrong_version")
 
 
 def is_journal(file: BookFile) -> bool:
