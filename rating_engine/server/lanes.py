@@ -36,6 +36,9 @@ class GivingWay:
         if not quotes.in_flight and (worked < _STINT_SECONDS or now - quotes.last_entry > _RECENT_SECONDS):
             return
         start, self._allowed = now, min(self._allowed + worked * _PAUSE_PER_SECOND, _LONGEST_PAUSE)
+        if self._allowed <= 0:  # on a busy machine a nap can last far longer than was asked
+            self._resumed = now
+            return
         # A thread that is bringing in a quote may be waiting for this core, and would otherwise wait milliseconds.
         if worked >= _STINT_SECONDS:
             time.sleep(1e-6)
