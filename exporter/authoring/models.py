@@ -76,6 +76,7 @@ class Models:
             if engine.plan.rules or any(item.type == "list" for item in engine.plan.inputs):
                 raise ExportError(f"{file} has rules or lists, so it is a whole rate plan and not an exported model")
             self._exported[path] = engine.plan, engine.content_hash
+            self.draft.history += engine.plan.history
         return self._exported[path]
 
     def _bindings(
@@ -119,7 +120,7 @@ class Models:
                 continue
             except ExpressionError as error:
                 hint = "" if stated else f" (say what stands for it with inputs: {{{item.name}: ...}})"
-                problem = "" if self.draft.follows_from_unusable(str(error)) else f"{error}{hint}"
+                problem = "" if error.unknown in self.draft.unusable else f"{error}{hint}"
             else:
                 if kind == item.type or (kind, item.type) == ("integer", "number"):
                     continue

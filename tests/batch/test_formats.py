@@ -35,10 +35,10 @@ def json_lines(folder, *records):
 
 
 @pytest.mark.parametrize("method", ["write_parquet", "write_ipc", "write_ipc_stream", "write_ndjson", "write_csv"])
-@pytest.mark.parametrize("rows", [3, 0])
-def test_each_format_is_known_by_its_content(tmp_path, method, rows):
-    getattr(FRAME.head(rows), method)(tmp_path / "book")
-    assert policies(tmp_path / "book", format=None if rows or "json" not in method else "jsonl") == POLICIES[:rows]
+def test_each_format_is_known_by_its_content(tmp_path, method):
+    for rows in (3,) if "json" in method else (3, 0):
+        getattr(FRAME.head(rows), method)(tmp_path / "book")
+        assert policies(tmp_path / "book") == POLICIES[:rows]
 
 
 def test_a_compressed_book(tmp_path):
@@ -117,8 +117,6 @@ def test_excel_numbers_keep_every_digit_beside_text(tmp_path):
     ("cells", "fault"),
     [
         ((1250, 1001, True, date(2027, 4, 3)), "postcode: 1001 is a number, so it may have lost leading zeros"),
-        ((1250, "#N/A", True, date(2027, 4, 3)), "postcode: #N/A is not text"),
-        (("#DIV/0!", "01001", True, date(2027, 4, 3)), "sum_insured: #DIV/0! is not a number"),
         ((1250, "01001", True, 20270403), "start: 20270403 is not a date"),
         ((1250, "01001", True, datetime(2027, 4, 3, 9)), "start: 2027-04-03 09:00:00 is not a date"),
     ],

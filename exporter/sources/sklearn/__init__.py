@@ -5,18 +5,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import sklearn
 from sklearn import linear_model
 from sklearn.base import is_regressor
 from sklearn.pipeline import Pipeline
 
 from exporter.errors import ExportError
-from exporter.recovery.fitted import Fitted
-from exporter.recovery.inputs import Inputs
+from exporter.recovery.fitted import Evidence, Fitted
+from exporter.recovery.inputs import Inputs, narrow_type
 from exporter.sources.columns import feature_columns
 from exporter.sources.sklearn.pipelines import follow
 from exporter.sources.sklearn.tracing import Trace
-from exporter.sources.sklearn.values import Column, Value, add, as_terms
+from exporter.sources.sklearn.values import Column, Value, add, as_mappings, as_terms
 from rating_engine.plan.schema import Link, Source
 from rating_engine.plan.values import spell
 
@@ -28,8 +30,13 @@ FAMILIES = {
 
 
 def read(
-    fitted: Any, data: pd.DataFrame, features: Sequence[Hashable] | None = None, beside: Sequence[Hashable] = ()
+    fitted: Any,
+    data: pd.DataFrame,
+    features: Sequence[Hashable] | None = None,
+    beside: Sequence[Hashable] = (),
+    given: Any = None,
 ) -> Fitted:
+    """`given` is the data before it was made a pandas frame."""
     fitted = getattr(fitted, "best_estimator_", fitted)
     steps, model = _steps(fitted)
     link, source = _family(model)
@@ -48,13 +55,15 @@ def read(
             f"the model has {len(coefficients)} coefficients for {len(values)} columns; a plan holds one response, "
             "and a FunctionTransformer must give one column for each that it takes"
         )
-    constant, terms = as_terms(add(zip(coefficients, map(trace.weights, values), strict=True)))
+    design = list(map(trace.weights, values))
+    total = add(zip(coefficients, design, strict=True))
+    constant, terms = as_terms(total)
     terms = trace.tidied(terms)
 
     def predict(frame: pd.DataFrame, offsets: Any) -> Any:
         rows = _with_own_nulls(frame.reindex(columns=columns), data)
-        given = rows if names is not None else rows.to_numpy()
-        mean = fitted.predict_proba(given)[:, 1] if link == "logit" else np.ravel(fitted.predict(given))
+        rows = rows.to_numpy() if names is None else _as_given(rows, given)
+        mean = fitted.predict_proba(rows)[:, 1] if link == "logit" else np.ravel(fitted.predict(rows))
         return mean * np.exp(offsets)
 
     return Fitted(
@@ -66,7 +75,20 @@ def read(
         source=source.replace(formula=" + ".join(term.name for term in terms)),
         # The library takes no offset, but a rate fitted with exposure as its weight may be turned into a count.
         outside_offset="forgotten" if beside and link == "log" else "impossible",
+        evidence=_evidence(model, as_mappings(total, terms, design), np.abs(coefficients)),
     )
+
+
+def _evidence(model: Any, mappings: list[Any], sizes: Any) -> Evidence:
+    """A column that no training row held keeps a coefficient of 0. A lasso gives that to others too."""
+    if type(model) in (linear_model.LogisticRegression, linear_model.LogisticRegressionCV):
+        penalised = model.penalty is not None and bool(np.isfinite(getattr(model, "C_", getattr(model, "C", 1))).all())
+        selects = model.solver in ("liblinear", "saga")
+    else:
+        penalised = bool(np.any(getattr(model, "alpha_", getattr(model, "alpha", 0))))
+        plain = (*FAMILIES, linear_model.LinearRegression, linear_model.Ridge, linear_model.RidgeCV)
+        selects = type(model) not in plain or getattr(model, "positive", False)
+    return Evidence(mappings, penalised, used=sizes > 1e-8 * sizes.max(), unused=None if selects else sizes == 0)
 
 
 def _steps(fitted: Any) -> tuple[list[tuple[str, Any]], Any]:
@@ -100,6 +122,15 @@ def _family(model: Any) -> tuple[Link, Source]:
     source = source.replace(family=family, variance_power=float(power or model.power))
     # Tweedie's link="auto" is the identity at its default power, so only the fitted loss can say.
     return "log" if type(model._base_loss.link).__name__ == "LogLink" else "identity", source
+
+
+def _as_given(rows: pd.DataFrame, given: Any) -> Any:
+    """The library works on pandas' float32 as it is, but widens that of Polars and Arrow, which changes its bands."""
+    if not any(narrow_type(values) for _, values in rows.items()):
+        return rows
+    if isinstance(given, pl.DataFrame):
+        return pl.from_pandas(rows)
+    return pa.Table.from_pandas(rows, preserve_index=False) if isinstance(given, pa.Table) else rows
 
 
 def _with_own_nulls(rows: pd.DataFrame, data: pd.DataFrame) -> pd.DataFrame:
