@@ -27,6 +27,7 @@ def combine(
     steps: Mapping[str, str] | Sequence[Step] = (),
     outputs: Sequence[str] = (),
     effective: Effective | date | str | None = None,
+    term_start: str = "",
 ) -> Plan:
     """Joins plans into one that reads each shared input once, and that still carries their verification cases.
 
@@ -53,12 +54,19 @@ def combine(
         dates = {plan.effective for plan in plans} - {None}
         if len(dates) > 1 and not effective:
             raise ExportError("the plans take effect on different dates; state the new plan's with effective=")
+        starts = {plan.term_start for plan in plans} - {""}
+        if len(starts) > 1 and not term_start:
+            raise ExportError("the plans disagree on term_start; state the new plan's with term_start=")
+        inputs = _joined_inputs(plans)
+        ignored = {name for plan in plans for name in plan.ignores} - {each.label for each in inputs}
         joined = Plan(
             format_version=1,
             name=name,
             version=version,
             effective=effective or next(iter(dates), None),
-            inputs=_joined_inputs(plans),
+            term_start=term_start or next(iter(starts), ""),
+            ignores=tuple(sorted(ignored)),
+            inputs=inputs,
             tables=tuple(dict.fromkeys(table for plan in plans for table in plan.tables)),
             models=tuple(model for plan in plans for model in plan.models),
             steps=(*(step for plan in plans for step in plan.steps), *added),

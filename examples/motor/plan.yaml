@@ -2,6 +2,7 @@ name: motor
 version: 2027.01
 description: A made-up annual motor policy with liability and collision cover.
 effective: {new_business: 2027-01-01, renewal: 2027-02-01}
+term_start: start_date
 
 sets:
   coverages: [liability, collision]

@@ -142,6 +142,8 @@ def _assembled(heading: Heading, draft: Draft, models: Models) -> Plan:
         version=heading.version,
         description=heading.description.strip(),
         effective=heading.effective and Effective(**dict(heading.effective)),
+        term_start=heading.term_start,
+        ignores=heading.ignores,
         outputs=heading.outputs or (tuple(named) if models.helpers else ()),
         history=tuple(draft.history),
         inputs=tuple(map(models.with_fitted_range, draft.parts("inputs"))),

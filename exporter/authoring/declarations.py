@@ -37,6 +37,8 @@ class Heading(Settings):
     version: str = ""
     description: str = ""
     effective: Dates | None = None
+    term_start: str = ""
+    ignores: Words = ()
     sets: Any = None
     inputs: Any = None
     tables: Any = None
@@ -65,6 +67,7 @@ class InputSettings(Settings):
     default: str | None = None
     fields: Any = None
     id: str = ""
+    ignores: Words = ()
 
     _shorthand = _short_for("type")
 

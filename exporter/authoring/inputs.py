@@ -48,6 +48,7 @@ def read_input(entry: Entry, draft: Draft) -> Input | None:
         default=canonical(settings.default, "default"),
         fields=tuple(field for field in fields if field),
         id=settings.id,
+        ignores=settings.ignores,
     )
 
 

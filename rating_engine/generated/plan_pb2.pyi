@@ -46,12 +46,18 @@ class Plan(_message.Message):
     OUTPUTS_FIELD_NUMBER: _builtins.int
     CASES_FIELD_NUMBER: _builtins.int
     HISTORY_FIELD_NUMBER: _builtins.int
+    TERM_START_FIELD_NUMBER: _builtins.int
+    IGNORES_FIELD_NUMBER: _builtins.int
     FORMAT_VERSION_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Required. At most 100 letters, digits, spaces and `_ . + -`, starting and ending with a letter, digit or `_`."""
     version: _builtins.str
     """The author's label for this edition, such as `2027.01`, under the same rule as the name."""
     description: _builtins.str
+    term_start: _builtins.str
+    """Version 2. The name of the policy's date input that holds the day on which its term starts, by which a server
+    chooses among dated versions; or `none` if no input does.
+    """
     format_version: _builtins.int
     """Required. A reader refuses a version newer than its own.
       1: the first.
@@ -85,6 +91,10 @@ class Plan(_message.Message):
     def history(self) -> _containers.RepeatedCompositeFieldContainer[Global___Change]:
         """What was done to the plan after it was exported, oldest first."""
 
+    @_builtins.property
+    def ignores(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Version 2. Fields that callers send and the plan does not read, which are then not taken for misspellings."""
+
     def __init__(
         self,
         *,
@@ -100,11 +110,13 @@ class Plan(_message.Message):
         outputs: _abc.Iterable[_builtins.str] | None = ...,
         cases: _abc.Iterable[Global___Case] | None = ...,
         history: _abc.Iterable[Global___Change] | None = ...,
+        term_start: _builtins.str = ...,
+        ignores: _abc.Iterable[_builtins.str] | None = ...,
         format_version: _builtins.int | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_format_version", b"_format_version", "effective", b"effective", "format_version", b"format_version"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_format_version", b"_format_version", "cases", b"cases", "description", b"description", "effective", b"effective", "format_version", b"format_version", "history", b"history", "inputs", b"inputs", "models", b"models", "name", b"name", "outputs", b"outputs", "rules", b"rules", "steps", b"steps", "tables", b"tables", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_format_version", b"_format_version", "cases", b"cases", "description", b"description", "effective", b"effective", "format_version", b"format_version", "history", b"history", "ignores", b"ignores", "inputs", b"inputs", "models", b"models", "name", b"name", "outputs", b"outputs", "rules", b"rules", "steps", b"steps", "tables", b"tables", "term_start", b"term_start", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__format_version: _TypeAlias = _typing.Literal["format_version"]  # noqa: Y015
     _WhichOneofArgType__format_version: _TypeAlias = _typing.Literal["_format_version", b"_format_version"]  # noqa: Y015
@@ -187,6 +199,7 @@ class Input(_message.Message):
     FITTED_MAX_FIELD_NUMBER: _builtins.int
     LENGTH_FIELD_NUMBER: _builtins.int
     VERBATIM_FIELD_NUMBER: _builtins.int
+    IGNORES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Required. The identifier that expressions use."""
     type: _builtins.str
@@ -220,6 +233,10 @@ class Input(_message.Message):
     def fields(self) -> _containers.RepeatedCompositeFieldContainer[Global___Input]:
         """For a list, the fields of each record. There is at least one, and none is a list."""
 
+    @_builtins.property
+    def ignores(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Version 2. For a list, as `Plan.ignores` for its items."""
+
     def __init__(
         self,
         *,
@@ -238,10 +255,11 @@ class Input(_message.Message):
         fitted_max: _builtins.float | None = ...,
         length: _builtins.int = ...,
         verbatim: _builtins.bool = ...,
+        ignores: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_default", b"_default", "_fitted_max", b"_fitted_max", "_fitted_min", b"_fitted_min", "_max", b"_max", "_min", b"_min", "default", b"default", "fitted_max", b"fitted_max", "fitted_min", b"fitted_min", "max", b"max", "min", b"min"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_default", b"_default", "_fitted_max", b"_fitted_max", "_fitted_min", b"_fitted_min", "_max", b"_max", "_min", b"_min", "column", b"column", "default", b"default", "description", b"description", "fields", b"fields", "fitted_max", b"fitted_max", "fitted_min", b"fitted_min", "id", b"id", "length", b"length", "max", b"max", "min", b"min", "name", b"name", "optional", b"optional", "type", b"type", "values", b"values", "verbatim", b"verbatim"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_default", b"_default", "_fitted_max", b"_fitted_max", "_fitted_min", b"_fitted_min", "_max", b"_max", "_min", b"_min", "column", b"column", "default", b"default", "description", b"description", "fields", b"fields", "fitted_max", b"fitted_max", "fitted_min", b"fitted_min", "id", b"id", "ignores", b"ignores", "length", b"length", "max", b"max", "min", b"min", "name", b"name", "optional", b"optional", "type", b"type", "values", b"values", "verbatim", b"verbatim"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__default: _TypeAlias = _typing.Literal["default"]  # noqa: Y015
     _WhichOneofArgType__default: _TypeAlias = _typing.Literal["_default", b"_default"]  # noqa: Y015

@@ -9,9 +9,9 @@ from typing import Any
 from rating_engine.errors import Fault, PlanError
 from rating_engine.plan.analysis import Analysis, analyse
 from rating_engine.plan.faults import capped, shown
-from rating_engine.plan.input_checks import input_faults
+from rating_engine.plan.input_checks import ignored_faults, input_faults
 from rating_engine.plan.model_checks import model_faults
-from rating_engine.plan.schema import FORMAT_VERSION, Plan
+from rating_engine.plan.schema import FORMAT_VERSION, NO_TERM_START, Plan
 from rating_engine.plan.table_checks import table_faults
 from rating_engine.plan.values import read_date
 
@@ -40,6 +40,7 @@ def find_faults(plan: Plan) -> tuple[list[Fault], Analysis]:
     faults = chain(
         _heading_faults(plan),
         input_faults(plan.inputs, "inputs"),
+        ignored_faults(plan.ignores, plan.inputs, "ignores"),
         table_faults(plan),
         model_faults(plan),
         _result_faults(plan),
@@ -66,6 +67,8 @@ def _heading_faults(plan: Plan) -> Iterator[Fault]:
         for field, day in (("new_business", dates.new_business), ("renewal", dates.renewal)):
             if (day or field == "new_business") and not _is_date(day):
                 yield Fault(f"effective.{field}", f"must be a date written as YYYY-MM-DD, not {shown(day)}")
+    if plan.term_start not in ("", NO_TERM_START, *(each.name for each in plan.inputs if each.type == "date")):
+        yield Fault("term_start", f"must be a date input of the policy, or none, not {shown(plan.term_start)}")
     for index, change in enumerate(plan.history):
         if not change.operation:
             yield Fault(f"history[{index}].operation", "is required")

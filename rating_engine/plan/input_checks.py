@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from rating_engine.errors import Fault
 from rating_engine.plan.faults import repeats, shown
 from rating_engine.plan.schema import Input
+from rating_engine.plan.strays import header_key
 from rating_engine.plan.values import TYPE_NAMES, is_missing, read_ordinal, spell, text_length
 
 _NOT_FOR_TYPE = {
     "list": ("min", "max", "values", "default", "fitted_min", "fitted_max", "length"),
-    "text": ("min", "max", "fields", "id"),
-    "boolean": ("min", "max", "fields", "id", "length"),
+    "text": ("min", "max", "fields", "id", "ignores"),
+    "boolean": ("min", "max", "fields", "id", "length", "ignores"),
 }
 
 
@@ -22,7 +23,7 @@ def input_faults(inputs: Sequence[Input], path: str) -> Iterator[Fault]:
             yield Fault(f"{path}[{index}].column", message)
     for index, declared in enumerate(inputs):
         place = f"{path}[{index}]"
-        for field in _NOT_FOR_TYPE.get(declared.type, ("fields", "id", "length")):
+        for field in _NOT_FOR_TYPE.get(declared.type, ("fields", "id", "length", "ignores")):
             if getattr(declared, field) != Input.model_fields[field].default:
                 yield Fault(f"{place}.{field}", f"does not apply to an input of type {declared.type}")
         if declared.type != "list":
@@ -33,10 +34,18 @@ def input_faults(inputs: Sequence[Input], path: str) -> Iterator[Fault]:
             yield Fault(f"{place}.type", "a list cannot hold another list")
 
 
+def ignored_faults(ignores: Sequence[str], inputs: Sequence[Input], path: str) -> Iterator[Fault]:
+    labels = {header_key(declared.label): declared.label for declared in inputs}
+    for index, name in enumerate(ignores):
+        if label := labels.get(header_key(name)):
+            yield Fault(f"{path}[{index}]", f"{shown(name)} cannot be ignored, since {label} is an input")
+
+
 def _list_faults(declared: Input, path: str) -> Iterator[Fault]:
     if not declared.fields:
         yield Fault(f"{path}.fields", "a list needs at least one field")
     yield from input_faults(declared.fields, f"{path}.fields")
+    yield from ignored_faults(declared.ignores, declared.fields, f"{path}.ignores")
     if declared.id:
         field = next((field for field in declared.fields if field.name == declared.id), None)
         if field is None:

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, FailFast, Field, Str
 from rating_engine.plan.limits import MAX_CASE_DEPTH, MAX_INTEGER
 
 FORMAT_VERSION = 2  # the newest that this release reads
+NO_TERM_START = "none"
 SINCE_2 = "since format version 2"  # marks a field that the first release does not know
 
 
@@ -87,6 +88,7 @@ class Input(Part):
     fitted_max: Number | None = None
     length: Annotated[Count, SINCE_2] = 0
     verbatim: Annotated[StrictBool, SINCE_2] = False
+    ignores: Annotated[Texts, SINCE_2] = ()
 
     @property
     def label(self) -> str:
@@ -299,6 +301,8 @@ class Plan(Part):
     version: StrictStr = ""
     description: StrictStr = ""
     effective: Effective | None = None
+    term_start: Annotated[StrictStr, SINCE_2] = ""
+    ignores: Annotated[Texts, SINCE_2] = ()
     inputs: tuple[Input, ...] = ()
     tables: tuple[Table, ...] = ()
     models: tuple[Model, ...] = ()

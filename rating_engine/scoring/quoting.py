@@ -45,7 +45,10 @@ class Quoter:
     def __init__(self, lowered: Lowered, also: Iterable[Node] = ()) -> None:
         self.lowered, self._local = lowered, threading.local()
         self._readers = {
-            scope.items: RecordReader({node: slot for node, slot in lowered.slots.items() if node.scope is scope})
+            scope.items: RecordReader(
+                {node: slot for node, slot in lowered.slots.items() if node.scope is scope},
+                lowered.ignores[scope.items],
+            )
             for scope in lowered.graph.scopes
             if scope.depth < 2
         }

@@ -18,10 +18,11 @@ _LONGEST_REMEMBERED = 100
 
 
 class RecordReader:
-    def __init__(self, slots: dict[Node, Slot]) -> None:
+    def __init__(self, slots: dict[Node, Slot], ignores: tuple[str, ...]) -> None:
         self.nodes, self.slots = list(slots), list(slots.values())
         self._labels = [sys.intern(slot.at.input.label) for slot in self.slots]
         self._declared = frozenset(self._labels)
+        self._expected = self._declared.union(ignores)
         self._optional = dict.fromkeys(slot.at.input.label for slot in self.slots if not slot.at.input.required)
         self._depths = depths([slot.at.input for slot in self.slots if slot.view == "value"])
         self._harmless = set(self._declared)  # the names met so far that are no second spelling of an input
@@ -29,8 +30,8 @@ class RecordReader:
 
     def read(self, record: dict[str, Any], refusals: list[Refusal], place: str = "") -> list[float]:
         absent = [label for label in self._optional if label not in record]
-        if absent and not self._declared.issuperset(record):
-            strays = [label for label in record if label not in self._declared]
+        if absent and not self._expected.issuperset(record):
+            strays = [label for label in record if label not in self._expected]
             refusals.append(misspelling(likeliest_stray(strays, absent), absent, place))
         if not self._all_harmless(record):
             refusals += self._twins(record, place)

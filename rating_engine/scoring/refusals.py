@@ -179,13 +179,13 @@ def likeliest_stray(strays: list[Any], absent: list[str]) -> str:
     return max(names, key=lambda name: max(fuzz.ratio(fold(name), fold(label)) for label in absent))
 
 
-def check_labels(names: Sequence[Any], inputs: Sequence[Input], record: str = "") -> None:
+def check_labels(names: Sequence[Any], inputs: Sequence[Input], ignores: Sequence[str], record: str = "") -> None:
     """Refuses a whole book whose columns, or whose list's fields, do not fit the inputs."""
     labels = [declared.label for declared in inputs]
     held = set(names)
     if len(held) == len(names) == len(labels) and held.issuperset(labels):
         return
-    strays = [str(name) for name in names if name not in labels]
+    strays = [str(name) for name in names if name not in labels and name not in ignores]
     twice = [name for name, count in Counter(names).items() if count > 1 and name in labels]
     refusals = [Refusal("wrong_type", f"{record}{name}", "is the name of more than one column") for name in twice]
     refusals += twin_refusals(names, labels, record)

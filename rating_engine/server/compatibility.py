@@ -81,6 +81,9 @@ def _changes(old: Plan, new: Plan) -> Iterator[dict[Place, Any]]:
         lost = islice((level for level in old_levels.get(path, ()) if level not in kept), _LOST_TRIED)
         for value in (_ABSENT, *lost, *([[]] if declared.fields else _VALUES_OF_OTHER_TYPES)):
             yield {place: value}
+    for place, ignores in (((), old.ignores), *((place, each.ignores) for _, place, each in _inputs(old.inputs))):
+        absent = {at: _ABSENT for _, at, each in _inputs(old.inputs) if at[:-1] == place and not each.required}
+        yield from (absent | {(*place, name): "sent"} for name in ignores)
     new_tables = {table.name: table for table in new.tables}
     for table in old.tables:
         if table.name in new_tables:

@@ -83,7 +83,8 @@ class JsonLinesSource:
     def _harmless_keys(self, keys: Mapping[Field, str]) -> set[str]:
         """Those that cannot be a misspelt optional input: the ones asked for, and columns such as a policy number."""
         optional = [key for field, key in keys.items() if field.is_optional]
-        return set(keys.values()) | {
+        ignored = {name for field in keys for plan, _, _ in field.uses for name in plan.ignores}
+        return {*keys.values(), *ignored} | {
             key
             for key in self.headers
             if all(key in record for record in self.sample)

@@ -37,6 +37,7 @@ def second_spelling(record: Record, inputs: Mapping[str, str], known: Set[str]) 
 
 def list_column(cells: Sequence[Any], field: Field, faults: dict[int, Refusal]) -> pa.Array:
     names = {inner.name for inner in field.fields}
+    expected = names.union(*(declared.ignores for _, _, declared in field.uses))
     optional = [inner.name for inner in field.fields if inner.is_optional]
     items: list[Record] = []
     offsets, absent = [0], []
@@ -52,7 +53,7 @@ def list_column(cells: Sequence[Any], field: Field, faults: dict[int, Refusal]) 
     item_faults = {
         at: fault
         for at, item in enumerate(items)
-        if (fault := misspelling(item, optional, names) or second_spelling(item, spellings, names))
+        if (fault := misspelling(item, optional, expected) or second_spelling(item, spellings, names))
     }
     columns = [
         to_arrow(input_column([item.get(inner.name) for item in items], inner, item_faults, typed=True))

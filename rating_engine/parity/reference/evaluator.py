@@ -22,7 +22,7 @@ class Reference:
         if self.analysis.faults:
             raise PlanError(self.analysis.faults)
         self.outline = Outline(plan)
-        self._reader = RecordReader(plan.inputs, self.analysis.levels, self.outline.prefixes)
+        self._reader = RecordReader(plan.inputs, self.analysis.levels, self.outline.prefixes, plan.ignores)
         self._prepared = Prepared(
             self.outline,
             {table.name: TableIndex(table) for table in plan.tables},

@@ -103,11 +103,16 @@ class _ScalarReader:
 class RecordReader:
     """Reads the policy or, given `each`, the items of that list."""
 
-    def __init__(self, inputs: Sequence[Input], levels: Texts, prefixes: Texts, each: str = "") -> None:
+    def __init__(
+        self, inputs: Sequence[Input], levels: Texts, prefixes: Texts, ignores: Sequence[str], each: str = ""
+    ) -> None:
         self.inputs, self.each, self._depths = inputs, each, depths(inputs)
         self._labels = {declared.label for declared in inputs}
+        self._ignores = set(ignores)
         self._lists = {
-            one.name: RecordReader(one.fields, levels, prefixes, one.name) for one in inputs if one.type == "list"
+            one.name: RecordReader(one.fields, levels, prefixes, one.ignores, one.name)
+            for one in inputs
+            if one.type == "list"
         }
         self._scalars = {
             one.name: _ScalarReader(one, *(texts.get(Name(each, one.name).path, ()) for texts in (levels, prefixes)))
@@ -127,7 +132,7 @@ class RecordReader:
             except PolicyError as error:
                 refusals += error.refusals
         if any(not declared.required and declared.label not in given for declared in self.inputs):
-            strangers = [name for name in given if name not in self._labels]
+            strangers = [name for name in given if name not in self._labels and name not in self._ignores]
             refusals += [Refusal("unknown_field", f"{prefix}{name}", "may be a misspelling") for name in strangers]
         if any(name not in self._labels for name in given):
             refusals += twin_refusals(given, self._labels, prefix)

@@ -12,6 +12,7 @@ from rating_engine.plan.strict.formulas import loops_that_miss_their_item, perce
 from rating_engine.plan.strict.lengths import length_findings
 from rating_engine.plan.strict.matches import find_matches
 from rating_engine.plan.strict.readings import readings
+from rating_engine.plan.strict.term_start import unstated_term_start
 from rating_engine.plan.strict.unmatched import unmatched
 
 
@@ -26,6 +27,7 @@ def strict_findings(plan: Plan) -> list[Finding]:
         length_findings(matches),
         unmatched(matches),
         levels_without_claims(plan),
+        unstated_term_start(plan),
     )
     # A mistake can be met by several routes, and is listed once.
     found: dict[object, Finding] = {}
@@ -36,6 +38,7 @@ def strict_findings(plan: Plan) -> list[Finding]:
 
 def refuse_mistakes(plan: Plan) -> None:
     """For a plan that is being exported. It may keep levels without claims, since shaping it is how they are mended."""
-    mistakes = [found.fault for found in strict_findings(plan) if found.is_mistake and found.kind != "without_claims"]
+    allowed = ("without_claims", "term_start")  # only a manual must state the second
+    mistakes = [found.fault for found in strict_findings(plan) if found.is_mistake and found.kind not in allowed]
     if mistakes:
         raise PlanError(mistakes)

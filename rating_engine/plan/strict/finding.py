@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from rating_engine.errors import Fault
 
-Kind = Literal["never_matches", "doubt", "length", "percent", "loop", "without_claims"]
+Kind = Literal["never_matches", "doubt", "length", "percent", "loop", "without_claims", "term_start"]
 
 
 class Finding(NamedTuple):

@@ -102,12 +102,12 @@ def _open_list(part: Part, array: pa.Array, slot: Slot) -> Columns:
     part.lengths[declared.name, "value"], part.lengths[declared.name, "count"] = lengths, np.where(kept, lengths, 0.0)
     fields = dict(zip(items.type.names, items.flatten(), strict=True))
     if len(items):
-        check_labels(items.type.names, declared.fields, f"{declared.label}.")
+        check_labels(items.type.names, declared.fields, declared.ignores, f"{declared.label}.")
         # Dicts that became one struct: a key that is misspelt in only some of them looks like a null.
         optional = [one for one in declared.fields if not one.required]
         others = {one.label for one in declared.fields if one.required}
         for keys in json.loads(next(((one.metadata or {}).get(KEY_SETS, "[]") for one in items.type), "[]")):
-            check_labels([key for key in keys if key not in others], optional, f"{declared.label}.")
+            check_labels([key for key in keys if key not in others], optional, declared.ignores, f"{declared.label}.")
     for one in declared.fields:
         part.arrays[f"{declared.name}.{one.name}"] = fields[one.label] if one.label in fields else pa.nulls(len(items))
     return fields

@@ -72,7 +72,7 @@ class BookScorer:
         self._local = threading.local()
 
     def check_columns(self, names: Sequence[Any]) -> None:
-        check_labels(names, self._inputs)
+        check_labels(names, self._inputs, self.lowered.ignores[""])
 
     def warm(self) -> None:
         self.score(pa.table({"": pa.nulls(1)}))

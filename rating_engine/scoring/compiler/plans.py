@@ -41,6 +41,7 @@ class Lowered:
     details: list[Result]
     workings: list[Working]
     ids: dict[str, InputAt | None]  # by list
+    ignores: dict[str, tuple[str, ...]]  # by list, with the policy's own under ""
 
 
 def lower_plan(analysis: Analysis) -> Lowered:
@@ -74,7 +75,8 @@ class _PlanLowering:
         details = [one for one in (*self.details, *self.results.values()) if one.anchor in needs]
         workings = [working for working in self.context.workings.values() if working.anchor in needs]
         ids = {name: space.inputs.get(f"{name}.{items.id}") for name, items in space.lists.items()}
-        return Lowered(self.graph, self.inputs.slots, verdict, outputs, details, workings, ids)
+        ignores = {"": self.analysis.plan.ignores} | {each.name: each.ignores for each in self.analysis.plan.inputs}
+        return Lowered(self.graph, self.inputs.slots, verdict, outputs, details, workings, ids, ignores)
 
     def _model(self, formulas: Formulas, model: Model, formula: Formula) -> None:
         node, terms = lower_model(formulas, model)
