@@ -9,6 +9,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 from google.protobuf.json_format import MessageToDict
 
+from rating_engine.client.errors import ServedPolicyError
 from rating_engine.errors import PolicyError
 from rating_engine.generated import service_pb2 as pb
 from rating_engine.plan.analysis import Output
@@ -24,6 +25,7 @@ class ServedQuote(Quote):
     priced_by: PlanId
     withdrawn: bool  # either is true only for a pinned version
     candidate: bool
+    quote_id: str = ""  # in the server's journal, if it keeps one
 
 
 class _DeclinedServedQuote(DeclinedQuote, ServedQuote):
@@ -123,15 +125,18 @@ def read_quote(reply: pb.QuoteResponse, heading: pb.QuoteResponse | pb.QuoteBatc
     for name in QUOTE_FIELDS:
         setattr(quote, name, _READERS[name](reply))
     quote.priced_by, quote.withdrawn, quote.candidate = PlanId.of(heading), heading.withdrawn, heading.candidate
+    quote.quote_id = reply.quote_id
     return quote
 
 
-def read_result(reply: pb.QuoteResponse, batch: pb.QuoteBatchResponse) -> ServedQuote | PolicyError:
-    return PolicyError(_READERS["refusals"](reply)) if reply.refusals else read_quote(reply, batch)
+def read_result(reply: pb.QuoteResponse, heading: Any, explain: bool) -> ServedQuote | Worksheet | PolicyError:
+    if reply.refusals:
+        return ServedPolicyError(_READERS["refusals"](reply), reply.quote_id)
+    return (read_worksheet if explain else read_quote)(reply, heading)
 
 
-def read_worksheet(reply: pb.QuoteResponse) -> Worksheet:
-    return Worksheet(read_quote(reply, reply), _READERS["worksheet"](reply))
+def read_worksheet(reply: pb.QuoteResponse, heading: Any) -> Worksheet:
+    return Worksheet(read_quote(reply, heading), _READERS["worksheet"](reply))
 
 
 def read_version(reply: pb.PlanVersion | pb.DescribePlanResponse) -> PlanVersion:

@@ -102,6 +102,7 @@ class QuoteResponse(_message.Message):
     REASONS_FIELD_NUMBER: _builtins.int
     WORKSHEET_FIELD_NUMBER: _builtins.int
     REFUSALS_FIELD_NUMBER: _builtins.int
+    QUOTE_ID_FIELD_NUMBER: _builtins.int
     WITHDRAWN_FIELD_NUMBER: _builtins.int
     CANDIDATE_FIELD_NUMBER: _builtins.int
     plan: _builtins.str
@@ -110,6 +111,8 @@ class QuoteResponse(_message.Message):
     content_hash: _builtins.str
     status: _builtins.str
     """"priced", "referred", "declined" or, only in a batch, "invalid"."""
+    quote_id: _builtins.str
+    """Finds this answer in the server's journal. Empty if it keeps none."""
     withdrawn: _builtins.bool
     """The version is not in force, and was reached by a pin. In a batch, the batch holds these two instead."""
     candidate: _builtins.bool
@@ -145,12 +148,13 @@ class QuoteResponse(_message.Message):
         reasons: _abc.Iterable[Global___QuoteReason] | None = ...,
         worksheet: _abc.Iterable[Global___WorksheetLine] | None = ...,
         refusals: _abc.Iterable[Global___Refusal] | None = ...,
+        quote_id: _builtins.str = ...,
         withdrawn: _builtins.bool = ...,
         candidate: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate", b"candidate", "content_hash", b"content_hash", "notes", b"notes", "outputs", b"outputs", "plan", b"plan", "reasons", b"reasons", "refusals", b"refusals", "status", b"status", "version", b"version", "withdrawn", b"withdrawn", "worksheet", b"worksheet"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate", b"candidate", "content_hash", b"content_hash", "notes", b"notes", "outputs", b"outputs", "plan", b"plan", "quote_id", b"quote_id", "reasons", b"reasons", "refusals", b"refusals", "status", b"status", "version", b"version", "withdrawn", b"withdrawn", "worksheet", b"worksheet"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -540,6 +544,7 @@ class ScoreResponse(_message.Message):
     VERSION_FIELD_NUMBER: _builtins.int
     CONTENT_HASH_FIELD_NUMBER: _builtins.int
     ARROW_FIELD_NUMBER: _builtins.int
+    QUOTE_ID_FIELD_NUMBER: _builtins.int
     WITHDRAWN_FIELD_NUMBER: _builtins.int
     CANDIDATE_FIELD_NUMBER: _builtins.int
     plan: _builtins.str
@@ -549,6 +554,8 @@ class ScoreResponse(_message.Message):
     """A whole Arrow IPC stream with a row for each policy: the outputs, `status`, `error`, `notes` and, if the plan has
     rules, `reasons`.
     """
+    quote_id: _builtins.str
+    """Finds this message in the server's journal. Empty if it keeps none."""
     withdrawn: _builtins.bool
     """As in QuoteResponse."""
     candidate: _builtins.bool
@@ -559,12 +566,13 @@ class ScoreResponse(_message.Message):
         version: _builtins.str = ...,
         content_hash: _builtins.str = ...,
         arrow: _builtins.bytes = ...,
+        quote_id: _builtins.str = ...,
         withdrawn: _builtins.bool = ...,
         candidate: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arrow", b"arrow", "candidate", b"candidate", "content_hash", b"content_hash", "plan", b"plan", "version", b"version", "withdrawn", b"withdrawn"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arrow", b"arrow", "candidate", b"candidate", "content_hash", b"content_hash", "plan", b"plan", "quote_id", b"quote_id", "version", b"version", "withdrawn", b"withdrawn"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -6,12 +6,13 @@ import socket
 import time
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from rating_engine.errors import RatingError
 from rating_engine.server import logs
+from rating_engine.server.counts import Block
 from rating_engine.server.folder import PlanFolder
+from rating_engine.server.journal import check_folder
 from rating_engine.server.logs import log
 from rating_engine.server.metrics import SupervisorState
 from rating_engine.server.plan_files import valid_text
@@ -31,6 +32,8 @@ class _Stop(BaseException):
 def serve(settings: Settings) -> None:
     """Serves until SIGTERM or SIGINT, and then drains."""
     Security(settings)
+    if settings.journal:
+        check_folder(settings.journal)
     ports = [port for port in (settings.port, settings.http_port, settings.probe_port) if port]
     if len(set(ports)) < len(ports):
         raise RatingError("--port, --http-port and --probe-port must differ")
@@ -40,8 +43,7 @@ def serve(settings: Settings) -> None:
             None if port is None else stack.enter_context(reserve_port(settings, port))
             for port in (settings.http_port, settings.probe_port)
         )
-        # Workers inherit these. gRPC's own lines are not JSON, and it writes one for each failed handshake.
-        os.environ["PROMETHEUS_MULTIPROC_DIR"] = stack.enter_context(TemporaryDirectory(prefix="rating-metrics-"))
+        # Workers inherit this. gRPC's own lines are not JSON, and it writes one for each failed handshake.
         os.environ.setdefault("GRPC_VERBOSITY", "NONE")
         logs.start()
         stack.callback(logs.finish)
@@ -78,6 +80,7 @@ class Supervisor:
         self._folder = PlanFolder(settings.plans)
         self._workers: list[WorkerProcess] = []
         self._restarts = 0
+        self._counts = [Block.allocate() for _ in range(settings.workers)]
         self._scanned = time.monotonic()
         self._stopping = False
         self._reported: set[tuple[Any, ...]] = set()
@@ -105,8 +108,8 @@ class Supervisor:
 
     def _start(self) -> None:
         settings, folder = self._settings, self._folder
-        for _ in range(settings.workers):
-            self._workers.append(WorkerProcess(settings, *self._sockets))
+        for index in range(settings.workers):
+            self._workers.append(WorkerProcess(settings, (self._counts, index), *self._sockets))
         folder.scan()
         # Which of two conflicting files came first is not known now, and a guess could serve the wrong rates.
         if faults := folder.conflicts or (not folder.versions and folder.rejected):
@@ -145,7 +148,7 @@ class Supervisor:
             self._restarts += 1
             if not dead.started:
                 time.sleep(1)
-            self._workers[index] = WorkerProcess(self._settings, *self._sockets)
+            self._workers[index] = WorkerProcess(self._settings, (self._counts, index), *self._sockets)
 
     def _send(self) -> None:
         folder = self._folder

@@ -126,4 +126,5 @@ def test_the_proto_has_the_fields_of_a_result_and_no_others():
         "withdrawn",
         "candidate",
         "outputs",
+        "quote_id",
     )
