@@ -4,7 +4,15 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 RefusalCode = Literal[
-    "missing", "wrong_type", "not_finite", "out_of_range", "unseen_level", "no_row", "unknown_field", "undefined"
+    "missing",
+    "wrong_type",
+    "not_finite",
+    "out_of_range",
+    "unseen_level",
+    "no_row",
+    "unknown_field",
+    "undefined",
+    "wrong_version",
 ]
 
 

@@ -1,6 +1,7 @@
 """Books as Arrow IPC streams: a frame cut into messages for the Score call, and the replies joined again."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,17 @@ def from_ipc(data: bytes) -> pa.Table:
     return pa.ipc.open_stream(data).read_all()
 
 
-def score_remotely(frame: Any, inputs: Sequence[Input], max_bytes: int, max_rows: int, exchange: Exchange) -> Any:
+def column_values(frame: Any, label: str) -> Iterator[Any]:
+    for column in frames.to_arrow(frame, [label]).columns:
+        for cell in column:
+            with suppress(OverflowError, ValueError):  # a time that Python cannot hold
+                yield cell.as_py()
+
+
+def score_remotely(
+    frame: Any, inputs: Sequence[Input], watched: Sequence[str], max_bytes: int, max_rows: int, exchange: Exchange
+) -> Any:
+    """`watched` are the columns, other than inputs, that the server must know to be filled."""
     failures: list[Exception] = []
 
     def messages(rest: pa.Table, rows: int, sent: list[int]) -> Iterator[bytes]:
@@ -42,7 +53,7 @@ def score_remotely(frame: Any, inputs: Sequence[Input], max_bytes: int, max_rows
         except Exception as error:
             failures.append(error)
 
-    book, parts = _columns_to_send(frame, inputs), list[pl.DataFrame]()
+    book, parts = _columns_to_send(frame, inputs, watched), list[pl.DataFrame]()
     while True:
         sent, before = list[int](), len(parts)
         try:
@@ -57,7 +68,7 @@ def score_remotely(frame: Any, inputs: Sequence[Input], max_bytes: int, max_rows
     return frames.like(frame, pl.concat(parts))
 
 
-def _columns_to_send(frame: Any, inputs: Sequence[Input]) -> pa.Table:
+def _columns_to_send(frame: Any, inputs: Sequence[Input], watched: Sequence[str]) -> pa.Table:
     """Other columns' values stay here. The server gets only what it needs to see a slip in a name or a depth."""
     names, labels = frames.column_names(frame), [each.label for each in inputs]
     if repeated := [label for label in labels if names.count(label) > 1]:
@@ -67,7 +78,7 @@ def _columns_to_send(frame: Any, inputs: Sequence[Input]) -> pa.Table:
     strays = (
         [str(name) for name in names if name not in labels] if book.num_columns < len(labels) else twins(names, labels)
     )
-    of_items = frames.to_arrow(frame, item_labels(inputs))
+    of_items = frames.to_arrow(frame, [*item_labels(inputs), *(name for name in watched if name not in labels)])
     for name, column in zip(of_items.column_names, of_items.columns, strict=True):
         filled = np.concatenate([np.empty(0, bool), *(~frames.missing(chunk) for chunk in column.chunks)])
         book = book.append_column(name, pa.array(filled, mask=~filled))

@@ -4,16 +4,16 @@ import ipaddress
 import json
 import os
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from datetime import date
 from pathlib import Path
 from typing import Any, Literal, Self, TypedDict, Unpack, overload
 
 import grpc
 
-from rating_engine.client.errors import ReplyTooLargeError, from_rpc_error
-from rating_engine.client.policies import write_policy
+from rating_engine.client.errors import ReplyTooLargeError, ServiceError, from_rpc_error
+from rating_engine.client.policies import VERSION_OPTIONS, write_policy
 from rating_engine.client.replies import (
     PlanDescription,
     PlanVersion,
@@ -27,6 +27,7 @@ from rating_engine.client.replies import (
 from rating_engine.errors import PolicyError, RatingError
 from rating_engine.generated import service_pb2 as pb
 from rating_engine.generated.service_pb2_grpc import RatingServiceStub
+from rating_engine.plan.values import read_date
 from rating_engine.worksheet import Worksheet
 
 Policy = Mapping[str, Any]
@@ -116,7 +117,8 @@ class Client:
 
         All come from one version, in as many calls as the server's limits need.
         """
-        described, choice = self._pin(plan, options)
+        policies = list(policies)
+        described, choice = self._pin(plan, options, lambda label: (policy.get(label) for policy in policies))
         choice["explain"] = explain
 
         def results(request: pb.QuoteBatchRequest) -> list[Any]:
@@ -144,9 +146,9 @@ class Client:
         **options: Unpack[Options],
     ) -> Any:
         """As `Engine.score`, all from one version. It has no deadline but `timeout`, since a book may be any size."""
-        from rating_engine.client.books import score_remotely
+        from rating_engine.client.books import column_values, score_remotely
 
-        described, choice = self._pin(plan, options)
+        described, choice = self._pin(plan, options, lambda label: column_values(frame, label))
 
         def exchange(chunks: Iterator[bytes]) -> Iterator[bytes]:
             requests = (pb.ScoreRequest(arrow=chunk, explain=explain, **choice) for chunk in chunks)
@@ -156,7 +158,8 @@ class Client:
 
         inputs = read_description(described).inputs
         size = described.limits.max_message_bytes - _ENVELOPE_BYTES
-        return score_remotely(frame, inputs, size, described.limits.max_arrow_rows, exchange)
+        watched = VERSION_OPTIONS if described.HasField("effective") else ()
+        return score_remotely(frame, inputs, watched, size, described.limits.max_arrow_rows, exchange)
 
     def describe(self, plan: str = "", **options: Unpack[Options]) -> PlanDescription:
         return read_description(self._pin(plan, options)[0])
@@ -170,10 +173,25 @@ class Client:
         write_policy(policy, request.policy)
         return self._call(self._stub.Quote, request, options)
 
-    def _pin(self, plan: str, options: Options) -> tuple[pb.DescribePlanResponse, dict[str, Any]]:
-        """The chosen version, and a choice that keeps to it whatever is published meanwhile."""
+    def _pin(
+        self, plan: str, options: Options, sent: Callable[[str], Iterable[Any]] = lambda label: ()
+    ) -> tuple[pb.DescribePlanResponse, dict[str, Any]]:
+        """The chosen version, and a choice that keeps to it whatever is published meanwhile.
+
+        `sent` gives the policies' values for an input. As on the server, the first term start that is covered chooses.
+        """
         choice = _choice(plan, options)
         described = self._call(self._stub.DescribePlan, pb.DescribePlanRequest(**choice), options)
+        if described.term_start and not any(map(choice.get, ("effective_date", "version", "content_hash"))):
+            uncovered = date.min
+            for day in _dates(sent(described.term_start)):
+                try:
+                    if day > uncovered:
+                        return self._pin(plan, options | {"effective_date": day})
+                except ServiceError as error:
+                    if error.status != "NOT_FOUND":
+                        raise
+                    uncovered = day
         # Describing a dated plan without a date gives its latest version, but pricing must be refused.
         if options.get("effective_date") or not described.HasField("effective"):
             choice["content_hash"] = described.content_hash
@@ -221,6 +239,12 @@ def _open_channel(target: str, has_token: bool, tls: bool | None, ca: File, cert
         return grpc.insecure_channel(target, options)
     files = (None if file is None else Path(file).read_bytes() for file in (ca, key, cert))
     return grpc.secure_channel(target, grpc.ssl_channel_credentials(*files), options)
+
+
+def _dates(values: Iterable[Any]) -> Iterator[date]:
+    for value in values:
+        with suppress(ValueError):
+            yield read_date(value)
 
 
 def _choice(plan: str, options: Options) -> dict[str, Any]:

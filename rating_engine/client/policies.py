@@ -13,6 +13,7 @@ from rating_engine.errors import PolicyError, Refusal
 from rating_engine.plan.limits import MAX_INTEGER
 from rating_engine.plan.values import is_missing, is_records, read_date, read_number, read_text
 
+VERSION_OPTIONS = ("renewal", "version", "content_hash")  # a server refuses these inside a policy
 MAX_DEPTH = 16  # of objects and lists, the policy itself included
 
 

@@ -40,6 +40,7 @@ class PlanVersion:
     effective: Effective | None
     withdrawn: bool
     candidate: bool
+    term_start: str
 
 
 @dataclass(frozen=True)
@@ -141,7 +142,7 @@ def read_worksheet(reply: pb.QuoteResponse, heading: Any) -> Worksheet:
 
 def read_version(reply: pb.PlanVersion | pb.DescribePlanResponse) -> PlanVersion:
     effective = Effective(**_fields(reply.effective)) if reply.HasField("effective") else None
-    return PlanVersion(*PlanId.of(reply), effective, reply.withdrawn, reply.candidate)
+    return PlanVersion(*PlanId.of(reply), effective, reply.withdrawn, reply.candidate, reply.term_start)
 
 
 def read_description(reply: pb.DescribePlanResponse) -> PlanDescription:

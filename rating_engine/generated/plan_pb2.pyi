@@ -55,8 +55,8 @@ class Plan(_message.Message):
     """The author's label for this edition, such as `2027.01`, under the same rule as the name."""
     description: _builtins.str
     term_start: _builtins.str
-    """Version 2. The name of the policy's date input that holds the day on which its term starts, by which a server
-    chooses among dated versions; or `none` if no input does.
+    """Version 2. The name of the policy's required date input that holds the day on which its term starts, by which a
+    server chooses among dated versions; or `none` if no input does.
     """
     format_version: _builtins.int
     """Required. A reader refuses a version newer than its own.

@@ -34,7 +34,9 @@ class QuoteRequest(_message.Message):
     plan: _builtins.str
     """The plan's name."""
     effective_date: _builtins.str
-    """The day that the policy's term starts, YYYY-MM-DD."""
+    """The day that the policy's term starts, YYYY-MM-DD. If the plan has a `term_start`, this may be left out, and is
+    refused if it differs. In a batch or a stream it chooses the version, under which each policy's day must fall.
+    """
     renewal: _builtins.bool
     """Chooses by the versions' renewal dates, not their new-business dates."""
     version: _builtins.str
@@ -310,7 +312,9 @@ class Refusal(_message.Message):
     FIELD_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
     code: _builtins.str
-    """"missing", "wrong_type", "not_finite", "out_of_range", "unseen_level", "no_row", "unknown_field" or "undefined"."""
+    """"missing", "wrong_type", "not_finite", "out_of_range", "unseen_level", "no_row", "unknown_field" or "undefined";
+    or "wrong_version", for a policy that belongs to another version or holds one of the fields that choose it.
+    """
     field: _builtins.str
     """As the caller spells it, such as "drivers[1].age"."""
     message: _builtins.str
@@ -626,6 +630,7 @@ class DescribePlanResponse(_message.Message):
     LEVELS_FIELD_NUMBER: _builtins.int
     LIMITS_FIELD_NUMBER: _builtins.int
     CANDIDATE_FIELD_NUMBER: _builtins.int
+    TERM_START_FIELD_NUMBER: _builtins.int
     plan: _builtins.str
     version: _builtins.str
     content_hash: _builtins.str
@@ -634,6 +639,8 @@ class DescribePlanResponse(_message.Message):
     description: _builtins.str
     candidate: _builtins.bool
     """Published, and reached only by a pin until it is promoted."""
+    term_start: _builtins.str
+    """The input whose date chooses the version, as a caller spells it, if one does."""
     @_builtins.property
     def effective(self) -> _plan_pb2.Effective:
         """Absent for an undated plan."""
@@ -664,10 +671,11 @@ class DescribePlanResponse(_message.Message):
         levels: _abc.Iterable[Global___InputLevels] | None = ...,
         limits: Global___ServerLimits | None = ...,
         candidate: _builtins.bool = ...,
+        term_start: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["effective", b"effective", "limits", b"limits"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate", b"candidate", "content_hash", b"content_hash", "description", b"description", "effective", b"effective", "inputs", b"inputs", "levels", b"levels", "limits", b"limits", "outputs", b"outputs", "plan", b"plan", "version", b"version", "withdrawn", b"withdrawn"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate", b"candidate", "content_hash", b"content_hash", "description", b"description", "effective", b"effective", "inputs", b"inputs", "levels", b"levels", "limits", b"limits", "outputs", b"outputs", "plan", b"plan", "term_start", b"term_start", "version", b"version", "withdrawn", b"withdrawn"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -807,11 +815,13 @@ class PlanVersion(_message.Message):
     EFFECTIVE_FIELD_NUMBER: _builtins.int
     WITHDRAWN_FIELD_NUMBER: _builtins.int
     CANDIDATE_FIELD_NUMBER: _builtins.int
+    TERM_START_FIELD_NUMBER: _builtins.int
     plan: _builtins.str
     version: _builtins.str
     content_hash: _builtins.str
     withdrawn: _builtins.bool
     candidate: _builtins.bool
+    term_start: _builtins.str
     @_builtins.property
     def effective(self) -> _plan_pb2.Effective: ...
     def __init__(
@@ -823,10 +833,11 @@ class PlanVersion(_message.Message):
         effective: _plan_pb2.Effective | None = ...,
         withdrawn: _builtins.bool = ...,
         candidate: _builtins.bool = ...,
+        term_start: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["effective", b"effective"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate", b"candidate", "content_hash", b"content_hash", "effective", b"effective", "plan", b"plan", "version", b"version", "withdrawn", b"withdrawn"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate", b"candidate", "content_hash", b"content_hash", "effective", b"effective", "plan", b"plan", "term_start", b"term_start", "version", b"version", "withdrawn", b"withdrawn"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

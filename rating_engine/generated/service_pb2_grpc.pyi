@@ -30,9 +30,9 @@ class RatingServiceStub:
     """Prices policies with the plans that a server holds.
 
     Every request chooses one version of one plan, and every reply names it. `content_hash` or `version` pins a version,
-    even a withdrawn one or a candidate.
-    Otherwise a dated plan needs `effective_date` and gives the version then in force, and an
-    undated plan gives its highest version. `plan` may be left out if the server holds only one.
+    even a withdrawn one or a candidate. Otherwise a dated plan gives the version in force when the policy's term starts:
+    the day in the input that the plan names as `term_start`, or else `effective_date`. An undated plan gives its highest
+    version. `plan` may be left out if the server holds only one.
 
     An invalid policy or request is INVALID_ARGUMENT, with a google.rpc.BadRequest in the status details. An unknown
     plan or version, or a date that no version covers, is NOT_FOUND. A call past a limit is RESOURCE_EXHAUSTED.
@@ -61,9 +61,9 @@ class RatingServiceAsyncStub(RatingServiceStub):
     """Prices policies with the plans that a server holds.
 
     Every request chooses one version of one plan, and every reply names it. `content_hash` or `version` pins a version,
-    even a withdrawn one or a candidate.
-    Otherwise a dated plan needs `effective_date` and gives the version then in force, and an
-    undated plan gives its highest version. `plan` may be left out if the server holds only one.
+    even a withdrawn one or a candidate. Otherwise a dated plan gives the version in force when the policy's term starts:
+    the day in the input that the plan names as `term_start`, or else `effective_date`. An undated plan gives its highest
+    version. `plan` may be left out if the server holds only one.
 
     An invalid policy or request is INVALID_ARGUMENT, with a google.rpc.BadRequest in the status details. An unknown
     plan or version, or a date that no version covers, is NOT_FOUND. A call past a limit is RESOURCE_EXHAUSTED.
@@ -88,9 +88,9 @@ class RatingServiceServicer(metaclass=_abc_1.ABCMeta):
     """Prices policies with the plans that a server holds.
 
     Every request chooses one version of one plan, and every reply names it. `content_hash` or `version` pins a version,
-    even a withdrawn one or a candidate.
-    Otherwise a dated plan needs `effective_date` and gives the version then in force, and an
-    undated plan gives its highest version. `plan` may be left out if the server holds only one.
+    even a withdrawn one or a candidate. Otherwise a dated plan gives the version in force when the policy's term starts:
+    the day in the input that the plan names as `term_start`, or else `effective_date`. An undated plan gives its highest
+    version. `plan` may be left out if the server holds only one.
 
     An invalid policy or request is INVALID_ARGUMENT, with a google.rpc.BadRequest in the status details. An unknown
     plan or version, or a date that no version covers, is NOT_FOUND. A call past a limit is RESOURCE_EXHAUSTED.

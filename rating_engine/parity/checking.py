@@ -51,7 +51,7 @@ class LiveServer:
             self._choice["effective_date"] = plan.effective.new_business
         served = client.describe(**self._choice)
         # Pinned, so that a plan published halfway through cannot mix two versions into one verdict.
-        self._choice["content_hash"] = served.content_hash
+        self._choice = {"content_hash": served.content_hash}
         title = " ".join(filter(None, (served.plan, served.version)))
         sameness = "the same content as" if served.content_hash == plan.content_hash else "different content from"
         self.remarks: tuple[str, ...] = (f"The server answers from {title}, which has {sameness} this plan.",)

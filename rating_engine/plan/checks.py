@@ -35,6 +35,12 @@ def check_plan(plan: Plan) -> Analysis:
     return analysis
 
 
+def forget_last_plan() -> None:
+    """Lets the last plan that was checked be freed."""
+    global _last_passed
+    _last_passed = None
+
+
 def find_faults(plan: Plan) -> tuple[list[Fault], Analysis]:
     """The faults of structure, and the analysis that holds those of names and types."""
     faults = chain(
@@ -67,8 +73,9 @@ def _heading_faults(plan: Plan) -> Iterator[Fault]:
         for field, day in (("new_business", dates.new_business), ("renewal", dates.renewal)):
             if (day or field == "new_business") and not _is_date(day):
                 yield Fault(f"effective.{field}", f"must be a date written as YYYY-MM-DD, not {shown(day)}")
-    if plan.term_start not in ("", NO_TERM_START, *(each.name for each in plan.inputs if each.type == "date")):
-        yield Fault("term_start", f"must be a date input of the policy, or none, not {shown(plan.term_start)}")
+    starts = (each.name for each in plan.inputs if each.type == "date" and each.required)
+    if plan.term_start not in ("", NO_TERM_START, *starts):
+        yield Fault("term_start", f"must be a required date input of the policy, or none, not {shown(plan.term_start)}")
     for index, change in enumerate(plan.history):
         if not change.operation:
             yield Fault(f"history[{index}].operation", "is required")

@@ -11,7 +11,7 @@ from rating_engine.results import Quote
 from rating_engine.server.calls import Call
 from rating_engine.server.catalogue import Choice
 from rating_engine.server.journal import new_book_entry, new_entry
-from rating_engine.server.service import ServedPlan, Service
+from rating_engine.server.service import Chosen, Service
 from rating_engine.worksheet import Worksheet
 
 Policy = Mapping[str, Any]
@@ -48,10 +48,11 @@ def quote_batch(
         service.journal.batches.write(b"".join(lines))
 
 
-def score(service: Service, call: Call, choice: Choice, plan: ServedPlan, arrow: bytes, explain: bool) -> bytes:
+def score(service: Service, call: Call, choice: Choice, chosen: Chosen, arrow: bytes, explain: bool) -> bytes:
     """Scores one Arrow IPC stream into another."""
-    results = plan.score(call, arrow, explain)
+    plan, checks = chosen
+    results, wrong_version = plan.score(call, arrow, explain, checks)
     if service.journal:
         kept = results.select([*(output.name for output in plan.engine.outputs), "status"])
-        service.journal.batches.write(new_book_entry(call, choice, arrow, kept))
+        service.journal.batches.write(new_book_entry(call, choice, arrow, kept, wrong_version))
     return to_ipc(results)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol, Self
 
 from rating_engine.client.errors import ServiceError, bad_request
-from rating_engine.plan.schema import Plan
+from rating_engine.plan.schema import NO_TERM_START, Plan
 from rating_engine.plan.values import TYPE_NAMES, read_date
 from rating_engine.result_schema import PlanId
 
@@ -36,7 +36,7 @@ class Version(NamedTuple):
     new_business: str = ""  # ISO dates, which sort as text; empty if the plan is undated
     renewal: str = ""
     state: State = "active"
-    term_start: str = ""
+    term_start: str = ""  # the input's label, NO_TERM_START, or empty if the plan does not say
     trial: bool = False  # it was published as a candidate, and never promoted
     paths: tuple[Path, ...] = ()  # the files that hold it
     fault: str = ""  # why only its hash can choose it
@@ -47,7 +47,8 @@ class Version(NamedTuple):
         if plan.effective is None:
             return cls(identity)
         dates = plan.effective
-        return cls(identity, _day(dates.new_business), _day(dates.renewal or dates.new_business))
+        label = next((each.label for each in plan.inputs if each.name == plan.term_start), plan.term_start)
+        return cls(identity, _day(dates.new_business), _day(dates.renewal or dates.new_business), term_start=label)
 
     @property
     def rank(self) -> tuple[Any, ...]:
@@ -98,6 +99,10 @@ class Catalogue:
         for each in reversed(self.versions):
             if each.state != "staged":
                 self._active.setdefault(each.id.plan, []).extend([each] if each.state == "active" else [])
+        self._term_starts = {
+            name: list(dict.fromkeys(each.term_start for each in active if each.term_start not in ("", NO_TERM_START)))
+            for name, active in self._active.items()
+        }
         # Trying out a second plan must not break the callers who name none.
         names = {each.id.plan for each in self.versions if each.state != "staged" and not each.trial} or {*self._active}
         names |= self.doubts.keys() - {ANY_PLAN}
@@ -122,8 +127,22 @@ class Catalogue:
             return [each for each in active[:1] if each.rank < new.rank]
         return list(dict.fromkeys(_covering(active, new.new_business, new.renewal)))
 
-    def choose(self, choice: Choice, *, pricing: bool = True) -> Version:
-        day = choice.effective_date and _day(choice.effective_date)
+    def term_starts(self, name: str) -> list[str]:
+        """The labels under which a plan's active versions take the term's start, the latest version's first."""
+        return self._term_starts.get(name or self._only, [])
+
+    def term_start_of(self, version: Version) -> str:
+        """A dated version that does not say, as none from the first release does, follows the plan's others."""
+        if version.term_start or not version.new_business:
+            return "" if version.term_start == NO_TERM_START else version.term_start
+        return next(iter(self.term_starts(version.id.plan)), "")
+
+    def on_day(self, name: str, day: str, renewal: bool) -> Version | None:
+        return _on_day(self._active.get(name, []), day, "renewal" if renewal else "new_business")
+
+    def choose(self, choice: Choice, *, day: str = "", pricing: bool = True) -> Version:
+        """`day` stands in for an effective date."""
+        day = day or (choice.effective_date and _day(choice.effective_date))
         if choice.content_hash:
             return self._by_content(choice)
         version = self._by_name(choice, day, pricing)

@@ -41,10 +41,14 @@ class PlanFile(NamedTuple):
 
 
 class PlanFolder:
-    """Reads a folder, or one file, at each `scan`. It keeps what each file is, and no plan."""
+    """Reads a folder, or one file, at each `scan`. It keeps what each file is, and no plan.
 
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    With `only`, a file is passed over if it starts with the name of another plan.
+    """
+
+    def __init__(self, root: Path, only: str = "") -> None:
+        self.root, self._only = root, only
+        self.bytes_read = 0
         self.ledger = Ledger((), {}, exists=False, lost=False)
         self.files: dict[Path, PlanFile] = {}
         self.versions: dict[str, Version] = {}  # by content hash
@@ -99,7 +103,7 @@ class PlanFolder:
 
     def _matters(self, path: Path) -> bool:
         if ARCHIVE not in path.relative_to(self.root).parts:
-            return True
+            return not self._only or read_heading(path)[0] in ("", self._only)
         return path.parent == self.root / ARCHIVE and (self.ledger.lost or path.stem in self._recorded)
 
     def _read_ledger(self) -> bool:
@@ -143,6 +147,7 @@ class PlanFolder:
     def _read(self, path: Path, stamp: Stamp, key: tuple[str, str]) -> None:
         content = read_content(path)
         with suppress(OSError):
+            self.bytes_read += path.stat().st_size
             if stamp_of(path) == stamp:
                 self._contents[key] = content
 
@@ -218,7 +223,9 @@ class PlanFolder:
         if not file.suspect or content.other_json:
             return
         labels = {each.id[:2] for each in self._recorded.values()}
-        if not self.ledger.exists or (content.label and (content.name, content.label) not in labels):
+        # Published content is in the archive, so only a file that was placed by hand can take a version with it.
+        by_hand = not self.ledger.exists or bool(self.versions.keys() - self._recorded.keys())
+        if (content.name, content.label) not in labels and (by_hand or content.label):
             self.doubts.setdefault(content.name or ANY_PLAN, f"{valid_text(path.name)} is damaged, and may hold it")
 
 

@@ -24,7 +24,7 @@ from rating_engine.server.calls import Call, CallTracker, collect_reply
 from rating_engine.server.grpc_unary import UnaryLoop
 from rating_engine.server.loading import StillLoading
 from rating_engine.server.security import Security
-from rating_engine.server.service import ServedPlan, Service
+from rating_engine.server.service import Chosen, Service
 
 SERVICE = pb.DESCRIPTOR.services_by_name["RatingService"].full_name
 _SPARE_THREADS = 8  # never taken by a stream, so that health checks are answered under any load
@@ -77,21 +77,21 @@ class GrpcMethods:
             arrow = request.arrow
             request.ClearField("arrow")
             if plan is None:
-                plan, first, chosen = self._choose(call, request), request.SerializeToString(), request
+                plan, first, chosen = self._choose(call, request, arrow), request.SerializeToString(), request
             elif request.SerializeToString() not in (b"", first):
                 raise bad_request("plan", "a stream keeps the choices of its first request")
             answer = partial(self._score_message, call, chosen, plan, arrow)
             yield call.lane.submit(len(data), answer).result()
 
-    def _score_message(self, call: Call, choice: pb.ScoreRequest, plan: ServedPlan, arrow: bytes) -> bytes:
+    def _score_message(self, call: Call, choice: pb.ScoreRequest, plan: Chosen, arrow: bytes) -> bytes:
         scored = answering.score(self._service, call, choice, plan, arrow, choice.explain)
         return pb.ScoreResponse(arrow=scored, quote_id=call.quote_id, **call.reply_fields).SerializeToString()
 
-    def _choose(self, call: Call, request: pb.ScoreRequest) -> ServedPlan:
+    def _choose(self, call: Call, request: pb.ScoreRequest, arrow: bytes) -> Chosen:
         """A stream has a thread of its own, on which it can wait for its version to load."""
         while True:
             try:
-                return self._service.choose(call, request)
+                return self._service.choose_for_book(call, request, arrow)
             except StillLoading as waiting:
                 waiting.loaded.result()
 

@@ -122,7 +122,8 @@ def _quote_batch(service: Service, call: Call, request: Request) -> bytes:
 
 def _score(service: Service, call: Call, request: Request) -> bytes:
     options = _read_options(request.plan, request.query, {})
-    return answering.score(service, call, options, service.choose(call, options), request.body, options.explain)
+    chosen = service.choose_for_book(call, options, request.body)
+    return answering.score(service, call, options, chosen, request.body, options.explain)
 
 
 def _describe(service: Service, call: Call, request: Request) -> bytes:

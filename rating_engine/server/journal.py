@@ -50,12 +50,14 @@ def new_entry(call: Call, choice: Choice, sent: dict[str, Any], result: dict[str
     return write_entry(entry)
 
 
-def new_book_entry(call: Call, choice: Choice, arrow: bytes, results: "pa.Table") -> bytes:
+def new_book_entry(call: Call, choice: Choice, arrow: bytes, results: "pa.Table", wrong_version: list[int]) -> bytes:
     """A Score message stays in Arrow, since JSON has neither its types nor its speed."""
     from rating_engine.client.books import to_ipc
 
     packed = to_ipc(results, compression="zstd")
-    return new_entry(call, choice, {"arrow": b64encode(arrow).decode()}, {"results": b64encode(packed).decode()})
+    refused = {"wrong_version_rows": [row + 1 for row in wrong_version]} if wrong_version else {}
+    result = {"results": b64encode(packed).decode(), **refused}
+    return new_entry(call, choice, {"arrow": b64encode(arrow).decode()}, result)
 
 
 def check_folder(folder: Path) -> None:

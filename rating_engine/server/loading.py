@@ -1,6 +1,5 @@
 """The plans that a worker has in memory. Those in force are loaded ahead; others load on demand and are let go."""
 
-import gc
 import threading
 import time
 from collections.abc import Callable, Collection
@@ -13,6 +12,7 @@ from rating_engine.plan.files import read_plan
 from rating_engine.plan.schema import Plan
 from rating_engine.server.catalogue import Version
 from rating_engine.server.logs import log
+from rating_engine.server.memory import LARGE_FILE_BYTES, give_back_memory
 from rating_engine.server.plan_files import load_fault, valid_text
 
 T = TypeVar("T")
@@ -20,7 +20,6 @@ T = TypeVar("T")
 IDLE_SECONDS = 30
 _IDLE_SECONDS_IF_SUPERSEDED = 600  # a dated version that was superseded still prices mid-term changes
 _SPARE_BYTES = 16 * 2**20  # of the files of idle plans; in memory a plan takes many times its file's size
-_LARGE_BYTES = 2**20
 _RETRY_SECONDS = 5
 
 
@@ -81,8 +80,8 @@ class LoadedPlans(Generic[T]):
                 log("info", "plan_released", **version.id._asdict())
             else:
                 spare_bytes += size
-        if released_bytes > _LARGE_BYTES:
-            gc.collect()  # an engine holds cycles, and a server at rest seldom makes a full collection
+        if released_bytes > LARGE_FILE_BYTES:
+            give_back_memory()
 
     def _start(self, version: Version, pool: ThreadPoolExecutor) -> Future[None] | None:
         key = version.id.content_hash

@@ -28,7 +28,7 @@ _TYPES: dict[str, Schema] = {
 _CHOICE: dict[str, Schema] = {
     "version": _TEXT | {"description": "Pins a version by its label."},
     "content_hash": _TEXT | {"description": "Pins a version by its content."},
-    "effective_date": _TYPES["date"] | {"description": "A dated plan needs this, unless a version is pinned."},
+    "effective_date": _TYPES["date"] | {"description": "A dated plan with no term_start needs this or a pin."},
     "renewal": _BOOLEAN | {"description": "Chooses by renewal dates, not new-business dates."},
 }
 _OPTIONS = _CHOICE | {"explain": _BOOLEAN | {"description": "Asks for the working."}}
@@ -71,7 +71,7 @@ def _schema(kind: Any, records: dict[str, Schema]) -> Schema:
 _RECORDS: dict[str, Schema] = {}
 _RESULT = {name: _schema(kind, _RECORDS) for name, kind in RESULT_FIELDS.items()}
 _STATE = {"withdrawn": _BOOLEAN, "candidate": _BOOLEAN}
-_VERSION = _PLAN_ID | _STATE | {"effective": _object({"new_business": _TEXT, "renewal": _TEXT})}
+_VERSION = _PLAN_ID | _STATE | {"effective": _object({"new_business": _TEXT, "renewal": _TEXT}), "term_start": _TEXT}
 _SCHEMAS = _RECORDS | {
     "Failure": _object(
         _PLAN_ID

@@ -88,7 +88,7 @@ def promote(
 
 def withdraw(root: File, name: str, label: str, *, reason: str = "", by: str = "") -> Outcome:
     """Leaves a version to be reached only by requests that pin it. `label` may be a content hash."""
-    change = _Change(Path(root), reason, by)
+    change = _Change(Path(root), reason, by, only=name)  # a rollback must not wait for another plan to be read
     change.find(name, label)
     with change.locked():
         version = change.find(name, label)._replace(state="withdrawn")
@@ -99,9 +99,9 @@ def withdraw(root: File, name: str, label: str, *, reason: str = "", by: str = "
 class _Change:
     """One command's work on a folder. What is slow is done before the lock is taken, so as to delay no withdrawal."""
 
-    def __init__(self, root: Path, reason: str, by: str) -> None:
+    def __init__(self, root: Path, reason: str, by: str, only: str = "") -> None:
         self._root, self._reason, self._by = root, reason, by or _user()
-        self._folder = PlanFolder(root)
+        self._folder = PlanFolder(root, only)
         self._scan()
 
     def _scan(self) -> None:
@@ -145,7 +145,8 @@ class _Change:
         versions = self._folder.versions.values()
         matches = [each for each in versions if each.id.plan == name and label in each.id[1:]]
         if not matches:
-            held = ", ".join(sorted({str(each.id) for each in versions})) or "no plan"
+            (whole := PlanFolder(self._root)).scan()
+            held = ", ".join(sorted({str(each.id) for each in whole.versions.values()})) or "no plan"
             raise RatingError(f"{self._root} has no {name} {label}; it holds {held}")
         if any(each.id[:2] == matches[0].id[:2] and each.id != matches[0].id for each in versions):
             raise RatingError(f"several files in {self._root} claim to be {matches[0].id}; remove the wrong ones")

@@ -10,7 +10,7 @@ import polars as pl
 import pyarrow as pa
 
 from rating_engine.client.books import from_ipc
-from rating_engine.errors import PolicyError, RatingError
+from rating_engine.errors import PolicyError, RatingError, Refusal
 from rating_engine.journal import Entry
 from rating_engine.result_schema import Answer, json_value, result_fields
 from rating_engine.scoring.engine import Engine, load
@@ -43,6 +43,11 @@ class Replayer:
     def answer(self, entry: Entry, *, explain: bool = False, row: int = 1) -> Answer:
         """`row` counts from 1, in the entry of a Score message."""
         engine, request = self._engine(entry["content_hash"]), entry["request"]
+        # These depended on the other versions of the day, and so cannot be worked out again. No price was given.
+        if refused := [Refusal(**each) for each in entry.get("refusals", ()) if each["code"] == "wrong_version"]:
+            return PolicyError(refused)
+        if row in entry.get("wrong_version_rows", ()):
+            return PolicyError([Refusal("wrong_version", "policy", "was not for the version that priced its book")])
         if "policy" in request:
             policy = request["policy"]
         else:
@@ -75,9 +80,11 @@ def _book_differences(engine: Engine, entry: Entry) -> list[str]:
     now = engine.score_book(read_book(b64decode(entry["request"]["arrow"]))).frame.cast({"status": pl.String})
     if then.height != now.height:
         return _differences("the number of rows", then.height, now.height)
+    refused = pl.int_range(1, then.height + 1, eager=True).is_in(entry.get("wrong_version_rows", []))
+    compared = ~refused | (then["status"] != "invalid")
     found = []
     for name in (*(output.name for output in engine.outputs), "status"):
-        if rows := then[name].ne_missing(now[name]).arg_true().head(1).to_list():
+        if rows := (then[name].ne_missing(now[name]) & compared).arg_true().head(1).to_list():
             values = (frame[name].gather(rows).to_list()[0] for frame in (then, now))
             found += _differences(f"{name} of row {rows[0] + 1}", *values)
     return found

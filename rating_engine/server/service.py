@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import Any
+from itertools import tee
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -16,12 +17,14 @@ from rating_engine.plan.schema import Input, Plan, Step
 from rating_engine.result_schema import Answer
 from rating_engine.results import Quote
 from rating_engine.scoring.engine import load
+from rating_engine.server import term_starts
 from rating_engine.server.arrow import read_book, slices
 from rating_engine.server.calls import Call, check_reply_size
 from rating_engine.server.catalogue import Choice, Version
 from rating_engine.server.journal import Journal
 from rating_engine.server.metrics import PlanMetrics, SupervisorState
 from rating_engine.server.settings import MAX_ARROW_ROWS, Settings
+from rating_engine.server.term_starts import Checks, Sent
 from rating_engine.server.versions import ServedVersions
 from rating_engine.worksheet import Worksheet
 
@@ -38,9 +41,12 @@ class ServedPlan:
         self._width(explain=False)  # PyArrow imports more of itself on first use, which no caller should wait for
         self._levels = check_plan(plan).levels
         self._metrics = PlanMetrics(plan)
+        self._misplaced = term_starts.misplaced_options(plan)
 
-    def quote(self, policy: Mapping[str, Any], explain: bool) -> Quote | Worksheet:
+    def quote(self, policy: Mapping[str, Any], explain: bool, checks: Checks) -> Quote | Worksheet:
         try:
+            if checks or not policy.keys().isdisjoint(self._misplaced):
+                self._check(policy, {**self._misplaced, **checks})
             answer = self.engine.explain(policy) if explain else self.engine.quote(policy)
         except PolicyError as error:
             self._metrics.count_status("invalid")
@@ -52,21 +58,40 @@ class ServedPlan:
             self._metrics.count_note(note.field, note.kind)
         return answer
 
-    def score(self, call: Call, arrow: bytes, explain: bool) -> pa.Table:
-        """Scores an Arrow IPC stream a slice at a time, so that it can stop before its results take too much memory."""
-        parts, size = [], 0
+    def _check(self, policy: Mapping[str, Any], checks: Checks) -> None:
+        if refusals := term_starts.policy_refusals(checks, policy):
+            try:
+                self.engine.quote(policy)
+            except PolicyError as error:  # the plan's own words for a date that is missing or unreadable
+                if {each.field for each in refusals} <= {each.field for each in error.refusals}:
+                    raise
+            raise PolicyError(refusals)
+
+    def score(self, call: Call, arrow: bytes, explain: bool, checks: Checks) -> tuple[pa.Table, list[int]]:
+        """Scores an Arrow IPC stream a slice at a time, so that it can stop before its results take too much memory.
+
+        Gives the results, and the rows that were refused as `wrong_version`, from 0.
+        """
+        parts, size, start, wrong = [], 0, 0, list[int]()
         for table in slices(read_book(arrow), self._width(explain)):
             call.check_deadline()
             book = self.engine.score_book(table, explain=explain)
-            parts.append(frames.like(table, book.frame))
+            frame, statuses = book.frame, book.statuses
+            if refusals := list(term_starts.book_refusals({**self._misplaced, **checks}, table)):
+                frame, refused = term_starts.refusing_rows(frame, refusals)
+                wrong += (refused.arg_true() + start).to_list()
+                statuses = Counter(dict(frame["status"].value_counts().rows()))
+                self._metrics.count_refusals({(each.name, "wrong_version"): each.count() for each in refusals})
+            parts.append(frames.like(table, frame))
             check_reply_size(size := size + parts[-1].nbytes)
-            call.policies += book.frame.height
-            for status, count in book.statuses.items():
+            start += frame.height
+            call.policies += frame.height
+            for status, count in statuses.items():
                 self._metrics.count_status(status, count)
             self._metrics.count_refusals(book.refusals)
             for note, count in book.notes.items():
                 self._metrics.count_note(note.field, note.kind, count)
-        return pa.concat_tables(parts).combine_chunks()  # callers expect one record batch
+        return pa.concat_tables(parts).combine_chunks(), wrong  # callers expect one record batch
 
     def _width(self, explain: bool) -> int:
         """How many values go in and come out for each policy."""
@@ -87,6 +112,13 @@ class ServedPlan:
             "outputs": [each._asdict() for each in self.engine.outputs],
             "levels": [{"input": path, "values": list(of)} for path, of in self._levels.items() if len(of) in few],
         }
+
+
+class Chosen(NamedTuple):
+    """The plan that answers a call, and what each of the call's policies must pass."""
+
+    plan: ServedPlan
+    checks: Checks
 
 
 def warm_libraries() -> None:
@@ -114,18 +146,23 @@ class Service:
         self.state = state
         self.versions.install(state.versions, dict(state.doubts))
 
-    def choose(self, call: Call, choice: Choice) -> ServedPlan:
+    def _choose(self, call: Call, choice: Choice, sent: Sent, alone: bool = False) -> Chosen:
         """Raises StillLoading if the version is not yet in memory."""
         call.check_deadline()
-        return self._serve(call, self.versions.catalogue.choose(choice))
-
-    def _serve(self, call: Call, version: Version) -> ServedPlan:
+        catalogue = self.versions.catalogue
+        version = term_starts.choose(catalogue, choice, sent)
         call.plan, call.state = version.id, version.state if version.state in ("withdrawn", "candidate") else ""
-        return self.versions.plans.get(version)
+        return Chosen(
+            self.versions.plans.get(version), term_starts.term_start_checks(catalogue, choice, version, alone)
+        )
+
+    def choose_for_book(self, call: Call, choice: Choice, arrow: bytes) -> Chosen:
+        return self._choose(call, choice, lambda label: term_starts.book_values(read_book(arrow), label))
 
     def quote(self, call: Call, choice: Choice, policy: Mapping[str, Any], explain: bool) -> Quote | Worksheet:
         call.policies = 1
-        return self.choose(call, choice).quote(policy, explain)
+        plan, checks = self._choose(call, choice, lambda label: (policy.get(label),), alone=True)
+        return plan.quote(policy, explain, checks)
 
     def quote_batch(
         self, call: Call, choice: Choice, policies: Iterable[Mapping[str, Any]], count: int, explain: bool
@@ -133,13 +170,19 @@ class Service:
         """Answers lazily, so that each answer can be encoded and freed before the next."""
         if count > (limit := self.settings.max_batch_policies):
             raise ServiceError("RESOURCE_EXHAUSTED", f"the batch has {count:,} policies, and the limit is {limit:,}")
-        plan = self.choose(call, choice)
+
+        def sent(label: str) -> Iterable[Any]:
+            nonlocal policies
+            policies, ahead = tee(policies)
+            return (policy.get(label) for policy in ahead)
+
+        plan, checks = self._choose(call, choice, sent)
 
         def answer(policy: Mapping[str, Any]) -> Answer:
             call.check_deadline()
             call.policies += 1
             try:
-                return plan.quote(policy, explain)
+                return plan.quote(policy, explain, checks)
             except PolicyError as error:
                 return error
 
@@ -163,7 +206,11 @@ class Service:
             "max_batch_policies": self.settings.max_batch_policies,
             "max_arrow_rows": MAX_ARROW_ROWS,
         }
-        return version.to_dict() | self.versions.plans.get(version).description | {"limits": limits}
+        return self._listed(version) | self.versions.plans.get(version).description | {"limits": limits}
+
+    def _listed(self, version: Version) -> dict[str, Any]:
+        label = self.versions.catalogue.term_start_of(version)
+        return version.to_dict() | ({"term_start": label} if label else {})
 
     def list_plans(self) -> dict[str, Any]:
-        return {"plans": [each.to_dict() for each in self.versions.catalogue.versions if each.state != "staged"]}
+        return {"plans": [self._listed(each) for each in self.versions.catalogue.versions if each.state != "staged"]}

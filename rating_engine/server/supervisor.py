@@ -14,6 +14,7 @@ from rating_engine.server.counts import Block
 from rating_engine.server.folder import PlanFolder
 from rating_engine.server.journal import check_folder
 from rating_engine.server.logs import log
+from rating_engine.server.memory import LARGE_FILE_BYTES, give_back_memory
 from rating_engine.server.metrics import SupervisorState
 from rating_engine.server.plan_files import valid_text
 from rating_engine.server.processes import WorkerProcess, stop_all
@@ -79,7 +80,7 @@ class Supervisor:
         self._settings, self._sockets = settings, (http, probe)
         self._folder = PlanFolder(settings.plans)
         self._workers: list[WorkerProcess] = []
-        self._restarts = 0
+        self._restarts = self._bytes_given_back = 0
         self._counts = [Block.allocate() for _ in range(settings.workers)]
         self._scanned = time.monotonic()
         self._stopping = False
@@ -111,6 +112,7 @@ class Supervisor:
         for index in range(settings.workers):
             self._workers.append(WorkerProcess(settings, (self._counts, index), *self._sockets))
         folder.scan()
+        self._tidy()
         # Which of two conflicting files came first is not known now, and a guess could serve the wrong rates.
         if faults := folder.conflicts or (not folder.versions and folder.rejected):
             raise RatingError("\n".join(f"{path}: {fault}" for path, fault in faults.items()))
@@ -137,8 +139,15 @@ class Supervisor:
         if 0 < self._settings.reload_seconds <= time.monotonic() - self._scanned:
             if self._folder.scan(wait=False):
                 self._report()
+                self._send()
+                self._tidy()
             self._scanned = time.monotonic()
         self._send()
+
+    def _tidy(self) -> None:
+        if self._folder.bytes_read - self._bytes_given_back > LARGE_FILE_BYTES:
+            self._bytes_given_back = self._folder.bytes_read
+            give_back_memory()
 
     def _replace_dead(self) -> None:
         for index, dead in enumerate(self._workers):

@@ -112,6 +112,7 @@ def test_the_suite_uses_the_whole_expression_language(plans):
 def test_the_suite_shows_every_kind_of_result(plans):
     results = [entry for name in FOLDERS for entry in recorded(name)["results"]]
     assert {entry["status"] for entry in results} == set(STATUSES)
-    assert {code for entry in results for code, _ in entry.get("refusals", ())} == set(get_args(RefusalCode))
+    codes = set(get_args(RefusalCode)) - {"wrong_version"}  # only a server gives that
+    assert {code for entry in results for code, _ in entry.get("refusals", ())} == codes
     assert {kind for entry in results for kind, _ in entry.get("notes", ())} == {"default", "fallback", "extrapolation"}
     assert {output.type for plan in plans for output in analyse(plan).outputs} == set(get_args(OutputType))

@@ -88,6 +88,16 @@ def test_a_ledger_is_not_started_over_a_file_that_could_be_any_version(live, pub
     assert not (live / "ledger.jsonl").exists()
 
 
+def test_withdraw_reads_no_other_plan_and_leaves_it_guarded(live):
+    write(live / "home-1.json", motor("1", name="home"))
+    write(live / "home-2.json", motor("2", name="home"))
+    assert run("withdraw", live, "motor", "1").exit_code == 0
+    assert {each.plan for each in read_entries(live)} == {"motor"}
+    (running := PlanFolder(live)).scan()
+    (live / "home-2.json").write_text("")
+    assert both(running, plan="home") == ("UNAVAILABLE", "UNAVAILABLE")
+
+
 def test_withdraw_names_what_there_is(live):
     result = run("withdraw", live, "motor", "3")
     assert (result.exit_code, "it holds motor 1" in result.output) == (2, True)

@@ -49,10 +49,13 @@ function choosePlan() {
 
 function choice() {
   const pinned = find("version").value;
-  const dated = !pinned && versions.some((each) => each.plan === find("plan").value && each.effective && !each.withdrawn && !each.candidate);
+  const latest = versions.findLast((each) => each.plan === find("plan").value && !each.withdrawn && !each.candidate);
+  const dated = !pinned && latest?.effective;
   for (const label of document.querySelectorAll(".dated")) label.hidden = !dated;
   if (!dated) return { content_hash: pinned };
-  return { effective_date: find("effective-date").value, renewal: Boolean(find("renewal").value) };
+  const renewal = Boolean(find("renewal").value);
+  find("effective-date").closest(".dated").hidden = Boolean(latest.term_start);
+  return latest.term_start ? { renewal } : { effective_date: find("effective-date").value, renewal };
 }
 
 const planPath = () => `v1/plans/${encodeURIComponent(find("plan").value)}`;
