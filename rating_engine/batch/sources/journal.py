@@ -31,6 +31,7 @@ def policies_of(
 ) -> tuple[BookFile, list[str]]:
     """The book, and remarks on what it leaves out. `wanted` gives each field's column."""
     inputs = {column for field, column in wanted.items() if field.uses}
+    expected = inputs | {name for field in wanted for plan, _, _ in field.uses for name in plan.ignores}
     absent = {column: None for field, column in wanted.items() if field.is_optional}
     columns = set(wanted.values()) - inputs
     path, left_out, quoted = files[0].scratch(), Counter[str](), Counter[str]()
@@ -44,7 +45,7 @@ def policies_of(
                 quoted[entry["plan"]] += 1
                 if entry["plan"] in plans:
                     policy = entry["request"]["policy"]
-                    if policy.keys() <= inputs:  # otherwise the reader must judge whether an input is misspelt
+                    if policy.keys() <= expected:  # otherwise the reader must judge whether an input is misspelt
                         policy = absent | policy
                     book.write(json.dumps(_recorded(entry, columns) | policy) + "\n")
                 else:
