@@ -9,6 +9,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 from google.protobuf.json_format import MessageToDict
 
+from rating_engine.client.errors import ServedPolicyError
 from rating_engine.errors import PolicyError
 from rating_engine.generated import service_pb2 as pb
 from rating_engine.plan.expressions.analysis import Output
@@ -22,6 +23,9 @@ class ServedQuote(Quote):
     """A quote from a server. Keep `priced_by.content_hash` to replay it later."""
 
     priced_by: PlanId
+    withdrawn: bool  # either is true only for a pinned version
+    candidate: bool
+    quote_id: str = ""  # in the server's journal, if it keeps one
 
 
 class _DeclinedServedQuote(DeclinedQuote, ServedQuote):
@@ -35,6 +39,8 @@ class PlanVersion:
     content_hash: str
     effective: Effective | None
     withdrawn: bool
+    candidate: bool
+    term_start: str
 
 
 @dataclass(frozen=True)
@@ -113,26 +119,30 @@ def _read_output(output: pb.OutputValue) -> Any:
             return getattr(output, kind or "")
 
 
-def read_quote(reply: pb.QuoteResponse, priced_by: PlanId) -> ServedQuote:
+def read_quote(reply: pb.QuoteResponse, heading: pb.QuoteResponse | pb.QuoteBatchResponse) -> ServedQuote:
+    """`heading` is the message that names the version: the reply itself, or its batch."""
     kind = _DeclinedServedQuote if reply.status == "declined" else ServedQuote
     quote = kind({name: _read_output(reply.outputs[name]) for name in sorted(reply.outputs)})
     for name in QUOTE_FIELDS:
         setattr(quote, name, _READERS[name](reply))
-    quote.priced_by = priced_by
+    quote.priced_by, quote.withdrawn, quote.candidate = PlanId.of(heading), heading.withdrawn, heading.candidate
+    quote.quote_id = reply.quote_id
     return quote
 
 
-def read_result(reply: pb.QuoteResponse, priced_by: PlanId) -> ServedQuote | PolicyError:
-    return PolicyError(_READERS["refusals"](reply)) if reply.refusals else read_quote(reply, priced_by)
+def read_result(reply: pb.QuoteResponse, heading: Any, explain: bool) -> ServedQuote | Worksheet | PolicyError:
+    if reply.refusals:
+        return ServedPolicyError(_READERS["refusals"](reply), reply.quote_id)
+    return (read_worksheet if explain else read_quote)(reply, heading)
 
 
-def read_worksheet(reply: pb.QuoteResponse) -> Worksheet:
-    return Worksheet(read_quote(reply, PlanId.of(reply)), _READERS["worksheet"](reply))
+def read_worksheet(reply: pb.QuoteResponse, heading: Any) -> Worksheet:
+    return Worksheet(read_quote(reply, heading), _READERS["worksheet"](reply))
 
 
 def read_version(reply: pb.PlanVersion | pb.DescribePlanResponse) -> PlanVersion:
     effective = Effective(**_fields(reply.effective)) if reply.HasField("effective") else None
-    return PlanVersion(*PlanId.of(reply), effective, reply.withdrawn)
+    return PlanVersion(*PlanId.of(reply), effective, reply.withdrawn, reply.candidate, reply.term_start)
 
 
 def read_description(reply: pb.DescribePlanResponse) -> PlanDescription:

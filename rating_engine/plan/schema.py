@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, FailFast, Field, Str
 from rating_engine.plan.limits import MAX_CASE_DEPTH, MAX_INTEGER
 
 FORMAT_VERSION = 2  # the newest that this release reads
+NO_TERM_START = "none"
 SINCE_2 = "since format version 2"  # marks a field that the first release does not know
 
 
@@ -72,6 +73,7 @@ class Input(Part):
     id_of: Annotated[StrictStr, SINCE_2] = ""
     min_items: Annotated[Count, SINCE_2] = 0
     max_items: Annotated[Count, SINCE_2] = 0
+    ignores: Annotated[Texts, SINCE_2] = ()
 
     @property
     def label(self) -> str:
@@ -305,6 +307,8 @@ class PlanFields(Part):
     version: StrictStr = ""
     description: StrictStr = ""
     effective: Effective | None = None
+    term_start: Annotated[StrictStr, SINCE_2] = ""
+    ignores: Annotated[Texts, SINCE_2] = ()
     inputs: tuple[Input, ...] = ()
     tables: tuple[Table, ...] = ()
     models: tuple[Model, ...] = ()

@@ -100,7 +100,7 @@ class Stray(NamedTuple):
         return AddedRefusal("unknown_field", place + self.at.input.label, advice)
 
 
-def distant_strays(inputs: Sequence[Input]) -> list[Stray]:
+def distant_strays(inputs: Sequence[Input], ignores: Sequence[str] = ()) -> list[Stray]:
     """Such a value is lost if any record that should have it does not. `Depth` sees to a list and its own holder."""
     every = list(inputs_at(inputs))
     above = {at.path: at.holder for at in every if at.input.type == "list"}
@@ -111,6 +111,7 @@ def distant_strays(inputs: Sequence[Input]) -> list[Stray]:
             for at in every
             if holder in (at.holder, above.get(at.holder)) or above.get(holder) == at.holder
         }
+        near |= set(next((at.input.ignores for at in every if at.path == holder), ignores))
         found += [Stray(holder, at) for at in every if not at.input.required and at.input.label not in near]
     return found
 

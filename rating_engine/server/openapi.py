@@ -28,11 +28,12 @@ _TYPES: dict[str, Schema] = {
 _CHOICE: dict[str, Schema] = {
     "version": _TEXT | {"description": "Pins a version by its label."},
     "content_hash": _TEXT | {"description": "Pins a version by its content."},
-    "effective_date": _TYPES["date"] | {"description": "A dated plan needs this, unless a version is pinned."},
+    "effective_date": _TYPES["date"] | {"description": "A dated plan with no term_start needs this or a pin."},
     "renewal": _BOOLEAN | {"description": "Chooses by renewal dates, not new-business dates."},
 }
 _OPTIONS = _CHOICE | {"explain": _BOOLEAN | {"description": "Asks for the working."}}
 _PLAN_ID = dict.fromkeys(PlanId._fields, _TEXT)
+_QUOTE_ID = {"quote_id": _TEXT | {"description": "Finds the answer in the journal, if the server keeps one."}}
 _SCALARS = {str: _TEXT, bool: _BOOLEAN, int: _TYPES["integer"], float: _TYPES["number"]}
 
 
@@ -69,10 +70,12 @@ def _schema(kind: Any, records: dict[str, Schema]) -> Schema:
 
 _RECORDS: dict[str, Schema] = {}
 _RESULT = {name: _schema(kind, _RECORDS) for name, kind in RESULT_FIELDS.items()}
-_VERSION = _PLAN_ID | {"effective": _object({"new_business": _TEXT, "renewal": _TEXT}), "withdrawn": _BOOLEAN}
+_STATE = {"withdrawn": _BOOLEAN, "candidate": _BOOLEAN}
+_VERSION = _PLAN_ID | _STATE | {"effective": _object({"new_business": _TEXT, "renewal": _TEXT}), "term_start": _TEXT}
 _SCHEMAS = _RECORDS | {
     "Failure": _object(
         _PLAN_ID
+        | _QUOTE_ID
         | {"error": _object({"code": _TEXT, "message": _TEXT, "field": _TEXT, "refusals": _RESULT["refusals"]})},
         "error",
     ),
@@ -110,13 +113,14 @@ def openapi(descriptions: Sequence[Description], bearer: bool) -> Schema:
 
 
 def _pricing_paths(path: str, suffix: str, options: dict[str, Schema], policy: Schema, outputs: Schema) -> Schema:
-    result = _RESULT | {"outputs": outputs}
-    batch = _object(_PLAN_ID | {"results": _array(_object(result, "status"))}, *_PLAN_ID, "results")
+    result = _RESULT | _QUOTE_ID | {"outputs": outputs}
+    batch = _object(_PLAN_ID | _STATE | {"results": _array(_object(result, "status"))}, *_PLAN_ID, "results")
+    single = _object(_PLAN_ID | _STATE | result, *_PLAN_ID, "status")
     closed = {"additionalProperties": False}
     arrow = {ARROW: {"schema": {"type": "string", "format": "binary"}}}
     return {
         f"{path}/quote": _post(
-            _operation(f"quote{suffix}", "Price one policy", _json(_object(_PLAN_ID | result, *_PLAN_ID, "status"))),
+            _operation(f"quote{suffix}", "Price one policy", _json(single)),
             _json(_object(options | {"policy": policy}, "policy") | closed),
         ),
         f"{path}/quote-batch": _post(

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from typing import Any
+from itertools import tee
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -13,15 +14,19 @@ from rating_engine.client.errors import ServiceError
 from rating_engine.errors import PolicyError
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Input, Step
 from rating_engine.result_schema import Answer
 from rating_engine.results import Quote
-from rating_engine.scoring.books.results import ScoredBook
 from rating_engine.scoring.engine import load
-from rating_engine.server.arrow import read_book
-from rating_engine.server.calls import Call
-from rating_engine.server.catalogue import Catalogue, Choice, Version
+from rating_engine.server import term_starts
+from rating_engine.server.arrow import read_book, slices
+from rating_engine.server.calls import Call, check_reply_size
+from rating_engine.server.catalogue import Choice, Version
+from rating_engine.server.journal import Journal
 from rating_engine.server.metrics import PlanMetrics, SupervisorState
 from rating_engine.server.settings import MAX_ARROW_ROWS, Settings
+from rating_engine.server.term_starts import Checks, Sent
+from rating_engine.server.versions import ServedVersions
 from rating_engine.worksheet import Worksheet
 
 MAX_DESCRIBED_LEVELS = 1_000
@@ -31,15 +36,18 @@ class ServedPlan:
     """A warmed engine that counts what it answers."""
 
     def __init__(self, plan: Plan) -> None:
-        self.engine = load(plan, verify=False)  # the supervisor has replayed its cases
+        self.engine = load(plan)
         self.engine.warm()
-        # PyArrow imports more of itself on first use, which no caller should wait for.
-        self._score(to_ipc(pa.table({each.label: pa.nulls(1) for each in plan.inputs})), explain=False)
+        self._widths: dict[bool, int] = {}
+        self._width(explain=False)  # PyArrow imports more of itself on first use, which no caller should wait for
         self._levels = check_plan(plan).levels
         self._metrics = PlanMetrics(plan)
+        self._misplaced = term_starts.misplaced_options(plan)
 
-    def quote(self, policy: Mapping[str, Any], explain: bool) -> Quote | Worksheet:
+    def quote(self, policy: Mapping[str, Any], explain: bool, checks: Checks) -> Quote | Worksheet:
         try:
+            if checks or not policy.keys().isdisjoint(self._misplaced):
+                self._check(policy, {**self._misplaced, **checks})
             answer = self.engine.explain(policy) if explain else self.engine.quote(policy)
         except PolicyError as error:
             self._metrics.count_status("invalid")
@@ -51,22 +59,49 @@ class ServedPlan:
             self._metrics.count_note(note.field, note.kind)
         return answer
 
-    def score(self, call: Call, arrow: bytes, explain: bool) -> bytes:
-        """Scores one Arrow IPC stream into another."""
-        call.check_deadline()
-        book, reply = self._score(arrow, explain)
-        call.policies += book.frame.height
-        for status, count in book.statuses.items():
-            self._metrics.count_status(status, count)
-        self._metrics.count_refusals(book.refusals)
-        for note, count in book.notes.items():
-            self._metrics.count_note(note.field, note.kind, count)
-        return reply
+    def _check(self, policy: Mapping[str, Any], checks: Checks) -> None:
+        if refusals := term_starts.policy_refusals(checks, policy):
+            try:
+                self.engine.quote(policy)
+            except PolicyError as error:  # the plan's own words for a date that is missing or unreadable
+                if {each.field for each in refusals} <= {each.field for each in error.refusals}:
+                    raise
+            raise PolicyError(refusals)
 
-    def _score(self, arrow: bytes, explain: bool) -> tuple[ScoredBook, bytes]:
-        table = read_book(arrow)
-        book = self.engine.score_book(table, explain=explain)
-        return book, to_ipc(frames.like(table, book.frame))
+    def score(self, call: Call, arrow: bytes, explain: bool, checks: Checks) -> tuple[pa.Table, list[int]]:
+        """Scores an Arrow IPC stream a slice at a time, so that it can stop before its results take too much memory.
+
+        Gives the results, and the rows that were refused as `wrong_version`, from 0.
+        """
+        parts, size, start, wrong = [], 0, 0, list[int]()
+        for table in slices(read_book(arrow), self._width(explain)):
+            call.check_deadline()
+            book = self.engine.score_book(table, explain=explain)
+            frame, statuses = book.frame, book.statuses
+            if refusals := list(term_starts.book_refusals({**self._misplaced, **checks}, table)):
+                frame, refused = term_starts.refusing_rows(frame, refusals)
+                wrong += (refused.arg_true() + start).to_list()
+                statuses = Counter(dict(frame["status"].value_counts().rows()))
+                self._metrics.count_refusals({(each.name, "wrong_version"): each.count() for each in refusals})
+            parts.append(frames.like(table, frame))
+            check_reply_size(size := size + parts[-1].nbytes)
+            start += frame.height
+            call.policies += frame.height
+            for status, count in statuses.items():
+                self._metrics.count_status(status, count)
+            self._metrics.count_refusals(book.refusals)
+            for note, count in book.notes.items():
+                self._metrics.count_note(note.field, note.kind, count)
+        return pa.concat_tables(parts).combine_chunks(), wrong  # callers expect one record batch
+
+    def _width(self, explain: bool) -> int:
+        """How many values go in and come out for each policy."""
+        if explain not in self._widths:
+            inputs = self.engine.plan.inputs
+            table = read_book(to_ipc(pa.table({each.label: pa.nulls(1) for each in inputs})))
+            results = frames.like(table, self.engine.score_book(table, explain=explain).frame)
+            self._widths[explain] = results.num_columns + sum(1 + len(each.fields) for each in inputs)
+        return self._widths[explain]
 
     @cached_property
     def description(self) -> dict[str, Any]:
@@ -80,32 +115,55 @@ class ServedPlan:
         }
 
 
+class Chosen(NamedTuple):
+    """The plan that answers a call, and what each of the call's policies must pass."""
+
+    plan: ServedPlan
+    checks: Checks
+
+
+def warm_libraries() -> None:
+    """Loads the kernel, and all else that the first plan would."""
+    inputs, steps = (Input(name="x", type="number"),), (Step(name="y", formula="x"),)
+    ServedPlan(Plan(format_version=1, name="warm", inputs=inputs, steps=steps))
+
+
 class Service:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.state = SupervisorState()
-        self.catalogue = Catalogue()
+        self.versions = ServedVersions(ServedPlan)
         self.draining = False
-        self._plans: dict[str, ServedPlan] = {}
+        self.journal = Journal(settings.journal) if settings.journal else None
 
     @property
     def ready(self) -> bool:
-        return self.catalogue.ready and not self.draining
+        """A server that starts on a damaged folder waits for its repair. One that is running serves what it can."""
+        if self.draining or (self.journal and self.journal.failed):
+            return False
+        return self.versions.was_whole and self.versions.catalogue.ready
 
-    def install(self, state: SupervisorState, plans: Mapping[str, Plan]) -> None:
-        """Loads new plans, by content hash, and only then lets calls choose them."""
-        for key, plan in plans.items():
-            self._plans[key] = ServedPlan(plan)
-        self.state, self.catalogue = state, Catalogue(state.versions)
+    def install(self, state: SupervisorState) -> None:
+        self.state = state
+        self.versions.install(state.versions, dict(state.doubts))
 
-    def choose(self, call: Call, choice: Choice) -> ServedPlan:
+    def _choose(self, call: Call, choice: Choice, sent: Sent, alone: bool = False) -> Chosen:
+        """Raises StillLoading if the version is not yet in memory."""
         call.check_deadline()
-        call.plan = self.catalogue.choose(choice).id
-        return self._plans[call.plan.content_hash]
+        catalogue = self.versions.catalogue
+        version = term_starts.choose(catalogue, choice, sent)
+        call.plan, call.state = version.id, version.state if version.state in ("withdrawn", "candidate") else ""
+        return Chosen(
+            self.versions.plans.get(version), term_starts.term_start_checks(catalogue, choice, version, alone)
+        )
+
+    def choose_for_book(self, call: Call, choice: Choice, arrow: bytes) -> Chosen:
+        return self._choose(call, choice, lambda label: term_starts.book_values(read_book(arrow), label))
 
     def quote(self, call: Call, choice: Choice, policy: Mapping[str, Any], explain: bool) -> Quote | Worksheet:
         call.policies = 1
-        return self.choose(call, choice).quote(policy, explain)
+        plan, checks = self._choose(call, choice, lambda label: (policy.get(label),), alone=True)
+        return plan.quote(policy, explain, checks)
 
     def quote_batch(
         self, call: Call, choice: Choice, policies: Iterable[Mapping[str, Any]], count: int, explain: bool
@@ -113,22 +171,35 @@ class Service:
         """Answers lazily, so that each answer can be encoded and freed before the next."""
         if count > (limit := self.settings.max_batch_policies):
             raise ServiceError("RESOURCE_EXHAUSTED", f"the batch has {count:,} policies, and the limit is {limit:,}")
-        plan = self.choose(call, choice)
+
+        def sent(label: str) -> Iterable[Any]:
+            nonlocal policies
+            policies, ahead = tee(policies)
+            return (policy.get(label) for policy in ahead)
+
+        plan, checks = self._choose(call, choice, sent)
 
         def answer(policy: Mapping[str, Any]) -> Answer:
             call.check_deadline()
             call.policies += 1
             try:
-                return plan.quote(policy, explain)
+                return plan.quote(policy, explain, checks)
             except PolicyError as error:
                 return error
 
         return map(answer, policies)
 
     def describe(self, call: Call, choice: Choice) -> dict[str, Any]:
-        version = self.catalogue.choose(choice, pricing=False)
+        call.check_deadline()
+        version = self.versions.catalogue.choose(choice, pricing=False)
         call.plan = version.id
         return self.description(version)
+
+    def latest_descriptions(self) -> list[dict[str, Any]]:
+        """Of each plan's latest active version that is in memory."""
+        versions, plans = self.versions.catalogue.versions, self.versions.plans
+        latest = {each.id.plan: each for each in versions if each.state == "active" and each in plans}
+        return [self.description(each) for each in latest.values()]
 
     def description(self, version: Version) -> dict[str, Any]:
         limits = {
@@ -136,7 +207,11 @@ class Service:
             "max_batch_policies": self.settings.max_batch_policies,
             "max_arrow_rows": MAX_ARROW_ROWS,
         }
-        return version.to_dict() | self._plans[version.id.content_hash].description | {"limits": limits}
+        return self._listed(version) | self.versions.plans.get(version).description | {"limits": limits}
+
+    def _listed(self, version: Version) -> dict[str, Any]:
+        label = self.versions.catalogue.term_start_of(version)
+        return version.to_dict() | ({"term_start": label} if label else {})
 
     def list_plans(self) -> dict[str, Any]:
-        return {"plans": [each.to_dict() for each in self.catalogue.versions if each.state != "staged"]}
+        return {"plans": [self._listed(each) for each in self.versions.catalogue.versions if each.state != "staged"]}

@@ -133,6 +133,9 @@ def newest_document():
             "rules[0].message": "{points} is too many",
             "rules[0].values": ["points"],
             "inputs[1].verbatim": True,
+            "inputs[6].ignores": ["colour"],
+            "ignores": ["quote_id"],
+            "term_start": "none",
             "models[0].terms[4].blanks": [1],
             "models[0].checks": [
                 {"name": "mileage", "of": "mileage", "min": 0, "max": 500, "optional": True},

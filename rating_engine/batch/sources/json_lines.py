@@ -86,7 +86,8 @@ class JsonLinesSource:
     def _harmless_keys(self, keys: Mapping[Field, str]) -> set[str]:
         """Those that cannot be a misspelt optional input: the ones asked for, and columns such as a policy number."""
         optional = [key for field, key in keys.items() if field.is_optional]
-        return set(keys.values()) | {
+        ignored = {name for field in keys for plan, _, _ in field.uses for name in plan.ignores}
+        return {*keys.values(), *ignored} | {
             key
             for key in self.headers
             if all(key in record for record in self.sample)
@@ -200,6 +201,7 @@ def _second_spelling(record: Record, inputs: Mapping[str, str], known: Set[str])
 
 def _list_column(cells: Sequence[Any], field: Field, faults: dict[int, Refusal]) -> pa.Array:
     names = {inner.name for inner in field.fields}
+    expected = names.union(*(declared.ignores for _, _, declared in field.uses))
     optional = [inner.name for inner in field.fields if inner.is_optional]
     items: list[Record] = []
     offsets, absent = [0], []
@@ -215,7 +217,7 @@ def _list_column(cells: Sequence[Any], field: Field, faults: dict[int, Refusal])
     item_faults = {
         at: fault
         for at, item in enumerate(items)
-        if (fault := _misspelling(item, optional, names) or _second_spelling(item, spellings, names))
+        if (fault := _misspelling(item, optional, expected) or _second_spelling(item, spellings, names))
     }
     columns = [
         to_arrow(input_column([item.get(inner.name) for item in items], inner, item_faults, typed=True))

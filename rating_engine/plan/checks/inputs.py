@@ -6,10 +6,11 @@ from rating_engine.errors import Fault
 from rating_engine.plan.expressions.namespace import suggestion
 from rating_engine.plan.limits import MAX_ITEMS, MAX_LIST_DEPTH
 from rating_engine.plan.schema import Input
+from rating_engine.plan.strays import header_key
 from rating_engine.plan.values import TYPE_NAMES, is_missing, read_ordinal, spell, text_length
 from rating_engine.plan.wording import repeats, shown
 
-_OF_LISTS = ("fields", "id", "min_items", "max_items")
+_OF_LISTS = ("fields", "id", "min_items", "max_items", "ignores")
 _NOT_FOR_TYPE = {
     "list": ("min", "max", "values", "default", "fitted_min", "fitted_max", "length", "id_of"),
     "text": ("min", "max", *_OF_LISTS),
@@ -46,9 +47,17 @@ def _id_field(items: Input) -> Input | None:
     return next((field for field in items.fields if field.name == items.id), None)
 
 
+def ignored_faults(ignores: Sequence[str], inputs: Sequence[Input], path: str) -> Iterator[Fault]:
+    labels = {header_key(declared.label): declared.label for declared in inputs}
+    for index, name in enumerate(ignores):
+        if label := labels.get(header_key(name)):
+            yield Fault(f"{path}[{index}]", f"{shown(name)} cannot be ignored, since {label} is an input")
+
+
 def _list_faults(declared: Input, path: str) -> Iterator[Fault]:
     if not declared.fields:
         yield Fault(f"{path}.fields", "a list needs at least one field")
+    yield from ignored_faults(declared.ignores, declared.fields, f"{path}.ignores")
     if max(declared.min_items, declared.max_items) > MAX_ITEMS:
         yield Fault(path, f"a list holds at most {MAX_ITEMS:,} items", "too_large")
     if 0 < declared.max_items < declared.min_items:

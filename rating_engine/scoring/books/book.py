@@ -160,10 +160,10 @@ def _open_list(part: Part, slot: Slot, runs: Words | None) -> list[int]:
     part.lengths[slot.at.path, "value"], part.lengths[slot.at.path, "count"] = lengths, counts
     part.columns[slot.at.path] = dict(zip(items.type.names, items.flatten(), strict=True))
     if len(items):
-        check_labels(items.type.names, declared.fields, f"{slot.at.label}.")
+        check_labels(items.type.names, declared.fields, declared.ignores, f"{slot.at.label}.")
         # Dicts that became one struct: a key that is misspelt in only some of them looks like a null.
         optional = [one for one in declared.fields if not one.required]
         others = {one.label for one in declared.fields if one.required}
         for keys in json.loads(next(((one.metadata or {}).get(KEY_SETS, "[]") for one in items.type), "[]")):
-            check_labels([key for key in keys if key not in others], optional, f"{slot.at.label}.")
+            check_labels([key for key in keys if key not in others], optional, declared.ignores, f"{slot.at.label}.")
     return list(np.flatnonzero(crowded).tolist())

@@ -41,7 +41,7 @@ async function loadPlans() {
 
 function choosePlan() {
   const held = versions.filter((each) => each.plan === find("plan").value).reverse();
-  const pins = held.map((each) => option(each.content_hash, (each.version || "unlabelled") + (each.withdrawn ? " (withdrawn)" : "")));
+  const pins = held.map((each) => option(each.content_hash, (each.version || "unlabelled") + (each.withdrawn ? " (withdrawn)" : each.candidate ? " (candidate)" : "")));
   find("version").replaceChildren(option("", "In force"), ...pins);
   form = null;
   return loadForm();
@@ -49,10 +49,13 @@ function choosePlan() {
 
 function choice() {
   const pinned = find("version").value;
-  const dated = !pinned && versions.some((each) => each.plan === find("plan").value && each.effective && !each.withdrawn);
+  const latest = versions.findLast((each) => each.plan === find("plan").value && !each.withdrawn && !each.candidate);
+  const dated = !pinned && latest?.effective;
   for (const label of document.querySelectorAll(".dated")) label.hidden = !dated;
   if (!dated) return { content_hash: pinned };
-  return { effective_date: find("effective-date").value, renewal: Boolean(find("renewal").value) };
+  const renewal = Boolean(find("renewal").value);
+  find("effective-date").closest(".dated").hidden = Boolean(latest.term_start);
+  return latest.term_start ? { renewal } : { effective_date: find("effective-date").value, renewal };
 }
 
 const planPath = () => `v1/plans/${encodeURIComponent(find("plan").value)}`;
@@ -89,7 +92,8 @@ async function quote() {
 }
 
 function heading(status, reply) {
-  const by = reply.content_hash && `${reply.plan} ${reply.version} · ${reply.content_hash.slice(0, 12)}`;
+  const by = reply.content_hash && `${reply.plan} ${reply.version} · ${reply.content_hash.slice(0, 12)}`
+    + (reply.withdrawn ? " · withdrawn" : reply.candidate ? " · candidate" : "");
   return element("div", { className: "heading" },
     element("span", { className: `status ${status}` }, status),
     by && element("span", { className: "quiet", title: reply.content_hash }, by));
