@@ -72,6 +72,7 @@ def build_manual(folder: str | os.PathLike[str]) -> Built:
 
     plan = _assembled(heading or Heading(name="manual"), manual, models)
     analysis = _checked(plan, manual, models)
+    plan = models.with_text_rules(plan, analysis)
     findings = strict_findings(plan)
     for finding in findings:
         if finding.code != "doubt":

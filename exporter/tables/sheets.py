@@ -21,6 +21,7 @@ from rating_engine.batch.workbooks.reading import Worksheet, read_worksheet
 from rating_engine.plan.wording import shown
 
 _SHAPE = str.maketrans("23456789", "1" * 8)  # cells of one shape prove the same, and there are few shapes
+_STRUCK_BY_RULE = "may be struck out by a conditional format; remove that rule, and any rows that it withdraws"
 _SIGN = re.compile(f"[{CURRENCY_SIGNS}]")
 _DAY_AND_MONTH = re.compile(r"[0-9]{1,2}-(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)")
 _MONTH_AND_YEAR = re.compile(r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)-[0-9]{2}")
@@ -106,6 +107,8 @@ def _from_worksheet(sheet: Worksheet, name: str, decimal: str) -> Sheet:
             elif cell is not None:
                 cell = _value_text(cell, sheet.formats.get(at, {}).get(index), decimal)
             if cell:
+                if any(area.holds(sheet.row_indices[index], sheet.column_indices[at]) for area in sheet.struck_by_rule):
+                    cell = UnclearCell(cell, _STRUCK_BY_RULE)
                 cells += [""] * (sheet.column_indices[at] - len(cells))
                 cells.append(cell)
         if cells:
@@ -188,6 +191,12 @@ def hidden_zeros(text: str, *, with_remedy: bool = True) -> str:
         return ""
     remedy = f"; give the column digits: {width}" if with_remedy else ""
     return f"shows {text.zfill(width)} but holds the number {text}{remedy}"
+
+
+def band_by_format(text: str) -> str:
+    if not isinstance(text, FormattedCell) or not text.number_format.band:
+        return ""
+    return f"holds the number {text}, which its format may show as a band such as {text}+; type it as it shows"
 
 
 def made_dates(levels: Iterable[str]) -> set[str]:

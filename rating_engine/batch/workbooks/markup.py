@@ -35,6 +35,16 @@ class Run(NamedTuple):
     font: Font | None
 
 
+class Area(NamedTuple):
+    top: int
+    left: int
+    bottom: int
+    right: int
+
+    def holds(self, row: int, column: int) -> bool:
+        return self.top <= row <= self.bottom and self.left <= column <= self.right
+
+
 @dataclass
 class Markup:
     styles: Sequence[Style]
@@ -43,6 +53,7 @@ class Markup:
     hidden_rows: set[int] = field(default_factory=set)
     hidden_columns: set[int] = field(default_factory=set)
     uncalculated: Position | None = None  # the first formula that has no result to trust
+    struck_by_rule: list[Area] = field(default_factory=list)  # where a conditional format may strike cells out
 
     def hide_columns(self, first: int, last: int) -> None:
         self.hidden_columns.update(range(first, min(last, LAST_COLUMN) + 1))
