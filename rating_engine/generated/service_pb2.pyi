@@ -34,7 +34,9 @@ class QuoteRequest(_message.Message):
     plan: _builtins.str
     """The plan's name."""
     effective_date: _builtins.str
-    """The day that the policy's term starts, YYYY-MM-DD."""
+    """The day that the policy's term starts, YYYY-MM-DD. If the plan has a `term_start`, this may be left out, and is
+    refused if it differs. In a batch or a stream it chooses the version, under which each policy's day must fall.
+    """
     renewal: _builtins.bool
     """Chooses by the versions' renewal dates, not their new-business dates."""
     version: _builtins.str
@@ -102,12 +104,20 @@ class QuoteResponse(_message.Message):
     REASONS_FIELD_NUMBER: _builtins.int
     WORKSHEET_FIELD_NUMBER: _builtins.int
     REFUSALS_FIELD_NUMBER: _builtins.int
+    QUOTE_ID_FIELD_NUMBER: _builtins.int
+    WITHDRAWN_FIELD_NUMBER: _builtins.int
+    CANDIDATE_FIELD_NUMBER: _builtins.int
     plan: _builtins.str
     """The plan that priced the policy. In a batch, the batch holds these three instead."""
     version: _builtins.str
     content_hash: _builtins.str
     status: _builtins.str
     """"priced", "referred", "declined" or, only in a batch, "invalid"."""
+    quote_id: _builtins.str
+    """Finds this answer in the server's journal. Empty if it keeps none."""
+    withdrawn: _builtins.bool
+    """The version is not in force, and was reached by a pin. In a batch, the batch holds these two instead."""
+    candidate: _builtins.bool
     @_builtins.property
     def outputs(self) -> _containers.MessageMap[_builtins.str, Global___OutputValue]:
         """Empty if the policy was declined or is invalid."""
@@ -140,10 +150,13 @@ class QuoteResponse(_message.Message):
         reasons: _abc.Iterable[Global___QuoteReason] | None = ...,
         worksheet: _abc.Iterable[Global___WorksheetLine] | None = ...,
         refusals: _abc.Iterable[Global___Refusal] | None = ...,
+        quote_id: _builtins.str = ...,
+        withdrawn: _builtins.bool = ...,
+        candidate: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["content_hash", b"content_hash", "notes", b"notes", "outputs", b"outputs", "plan", b"plan", "reasons", b"reasons", "refusals", b"refusals", "status", b"status", "version", b"version", "worksheet", b"worksheet"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate", b"candidate", "content_hash", b"content_hash", "notes", b"notes", "outputs", b"outputs", "plan", b"plan", "quote_id", b"quote_id", "reasons", b"reasons", "refusals", b"refusals", "status", b"status", "version", b"version", "withdrawn", b"withdrawn", "worksheet", b"worksheet"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -299,7 +312,9 @@ class Refusal(_message.Message):
     FIELD_FIELD_NUMBER: _builtins.int
     MESSAGE_FIELD_NUMBER: _builtins.int
     code: _builtins.str
-    """"missing", "wrong_type", "not_finite", "out_of_range", "unseen_level", "no_row", "unknown_field" or "undefined"."""
+    """"missing", "wrong_type", "not_finite", "out_of_range", "unseen_level", "no_row", "unknown_field" or "undefined";
+    or "wrong_version", for a policy that belongs to another version or holds one of the fields that choose it.
+    """
     field: _builtins.str
     """As the caller spells it, such as "drivers[1].age"."""
     message: _builtins.str
@@ -454,9 +469,14 @@ class QuoteBatchResponse(_message.Message):
     VERSION_FIELD_NUMBER: _builtins.int
     CONTENT_HASH_FIELD_NUMBER: _builtins.int
     RESULTS_FIELD_NUMBER: _builtins.int
+    WITHDRAWN_FIELD_NUMBER: _builtins.int
+    CANDIDATE_FIELD_NUMBER: _builtins.int
     plan: _builtins.str
     version: _builtins.str
     content_hash: _builtins.str
+    withdrawn: _builtins.bool
+    """As in QuoteResponse."""
+    candidate: _builtins.bool
     @_builtins.property
     def results(self) -> _containers.RepeatedCompositeFieldContainer[Global___QuoteResponse]:
         """One for each policy, in order."""
@@ -468,10 +488,12 @@ class QuoteBatchResponse(_message.Message):
         version: _builtins.str = ...,
         content_hash: _builtins.str = ...,
         results: _abc.Iterable[Global___QuoteResponse] | None = ...,
+        withdrawn: _builtins.bool = ...,
+        candidate: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["content_hash", b"content_hash", "plan", b"plan", "results", b"results", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate", b"candidate", "content_hash", b"content_hash", "plan", b"plan", "results", b"results", "version", b"version", "withdrawn", b"withdrawn"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -526,6 +548,9 @@ class ScoreResponse(_message.Message):
     VERSION_FIELD_NUMBER: _builtins.int
     CONTENT_HASH_FIELD_NUMBER: _builtins.int
     ARROW_FIELD_NUMBER: _builtins.int
+    QUOTE_ID_FIELD_NUMBER: _builtins.int
+    WITHDRAWN_FIELD_NUMBER: _builtins.int
+    CANDIDATE_FIELD_NUMBER: _builtins.int
     plan: _builtins.str
     version: _builtins.str
     content_hash: _builtins.str
@@ -533,6 +558,11 @@ class ScoreResponse(_message.Message):
     """A whole Arrow IPC stream with a row for each policy: the outputs, `status`, `error`, `notes` and, if the plan has
     rules, `reasons`.
     """
+    quote_id: _builtins.str
+    """Finds this message in the server's journal. Empty if it keeps none."""
+    withdrawn: _builtins.bool
+    """As in QuoteResponse."""
+    candidate: _builtins.bool
     def __init__(
         self,
         *,
@@ -540,10 +570,13 @@ class ScoreResponse(_message.Message):
         version: _builtins.str = ...,
         content_hash: _builtins.str = ...,
         arrow: _builtins.bytes = ...,
+        quote_id: _builtins.str = ...,
+        withdrawn: _builtins.bool = ...,
+        candidate: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["arrow", b"arrow", "content_hash", b"content_hash", "plan", b"plan", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["arrow", b"arrow", "candidate", b"candidate", "content_hash", b"content_hash", "plan", b"plan", "quote_id", b"quote_id", "version", b"version", "withdrawn", b"withdrawn"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -596,12 +629,18 @@ class DescribePlanResponse(_message.Message):
     OUTPUTS_FIELD_NUMBER: _builtins.int
     LEVELS_FIELD_NUMBER: _builtins.int
     LIMITS_FIELD_NUMBER: _builtins.int
+    CANDIDATE_FIELD_NUMBER: _builtins.int
+    TERM_START_FIELD_NUMBER: _builtins.int
     plan: _builtins.str
     version: _builtins.str
     content_hash: _builtins.str
     withdrawn: _builtins.bool
     """Only a request that pins this version reaches it."""
     description: _builtins.str
+    candidate: _builtins.bool
+    """Published, and reached only by a pin until it is promoted."""
+    term_start: _builtins.str
+    """The input whose date chooses the version, as a caller spells it, if one does."""
     @_builtins.property
     def effective(self) -> _plan_pb2.Effective:
         """Absent for an undated plan."""
@@ -631,10 +670,12 @@ class DescribePlanResponse(_message.Message):
         outputs: _abc.Iterable[Global___OutputDescription] | None = ...,
         levels: _abc.Iterable[Global___InputLevels] | None = ...,
         limits: Global___ServerLimits | None = ...,
+        candidate: _builtins.bool = ...,
+        term_start: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["effective", b"effective", "limits", b"limits"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["content_hash", b"content_hash", "description", b"description", "effective", b"effective", "inputs", b"inputs", "levels", b"levels", "limits", b"limits", "outputs", b"outputs", "plan", b"plan", "version", b"version", "withdrawn", b"withdrawn"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate", b"candidate", "content_hash", b"content_hash", "description", b"description", "effective", b"effective", "inputs", b"inputs", "levels", b"levels", "limits", b"limits", "outputs", b"outputs", "plan", b"plan", "term_start", b"term_start", "version", b"version", "withdrawn", b"withdrawn"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -773,10 +814,14 @@ class PlanVersion(_message.Message):
     CONTENT_HASH_FIELD_NUMBER: _builtins.int
     EFFECTIVE_FIELD_NUMBER: _builtins.int
     WITHDRAWN_FIELD_NUMBER: _builtins.int
+    CANDIDATE_FIELD_NUMBER: _builtins.int
+    TERM_START_FIELD_NUMBER: _builtins.int
     plan: _builtins.str
     version: _builtins.str
     content_hash: _builtins.str
     withdrawn: _builtins.bool
+    candidate: _builtins.bool
+    term_start: _builtins.str
     @_builtins.property
     def effective(self) -> _plan_pb2.Effective: ...
     def __init__(
@@ -787,10 +832,12 @@ class PlanVersion(_message.Message):
         content_hash: _builtins.str = ...,
         effective: _plan_pb2.Effective | None = ...,
         withdrawn: _builtins.bool = ...,
+        candidate: _builtins.bool = ...,
+        term_start: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["effective", b"effective"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["content_hash", b"content_hash", "effective", b"effective", "plan", b"plan", "version", b"version", "withdrawn", b"withdrawn"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["candidate", b"candidate", "content_hash", b"content_hash", "effective", b"effective", "plan", b"plan", "term_start", b"term_start", "version", b"version", "withdrawn", b"withdrawn"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

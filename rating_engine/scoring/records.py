@@ -27,11 +27,12 @@ _LONGEST_REMEMBERED = 100
 class RecordReader:
     """Reads the policy's own fields, or those of the items of one list."""
 
-    def __init__(self, slots: dict[Node, Slot], holder: InputAt | None = None) -> None:
+    def __init__(self, slots: dict[Node, Slot], holder: InputAt | None, ignores: tuple[str, ...]) -> None:
         self.nodes, self.slots = list(slots), list(slots.values())
         self._labels = [sys.intern(slot.at.input.label) for slot in self.slots]
         self.lists = [(index, slot) for index, slot in enumerate(self.slots) if slot.view == "count"]
         self._declared = frozenset(self._labels)
+        self._expected = self._declared.union(ignores)
         self._optional = dict.fromkeys(slot.at.input.label for slot in self.slots if not slot.at.input.required)
         self._depths = depths(
             [slot.at.input for slot in self.slots if slot.view == "value"], holder.label if holder else ""
@@ -117,11 +118,13 @@ class PolicyReader:
         self._space = space = layout.plan.analysis.space
         self.readers = {
             path: RecordReader(
-                {node: one for node, one in layout.slots.items() if one.at.holder == path}, space.inputs.get(path)
+                {node: one for node, one in layout.slots.items() if one.at.holder == path},
+                space.inputs.get(path),
+                (space.lists[path] if path else layout.plan.analysis.plan).ignores,
             )
             for path in ("", *space.lists)
         }
-        self._strays = distant_strays(layout.plan.analysis.plan.inputs)
+        self._strays = distant_strays(layout.plan.analysis.plan.inputs, layout.plan.analysis.plan.ignores)
 
     def read(self, policy: dict[str, Any]) -> tuple[SentPolicy, dict[str, list[list[float]]]]:
         """The policy, and for it and each list a row of numbers for each record."""

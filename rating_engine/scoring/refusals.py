@@ -16,6 +16,7 @@ from rating_engine.plan.limits import MAX_INNER_ITEMS, MAX_INTEGER
 from rating_engine.plan.schema import Input
 from rating_engine.plan.strays import twin_refusals
 from rating_engine.plan.values import EARLIEST_DAY, TYPE_NAMES, fold, spell, spell_ordinal
+from rating_engine.scoring.nearest import SEARCHED_WHOLE, NearestNumber, NearestText
 from rating_engine.scoring.numbers import MARKS, Reals, Words
 
 SHOWN_LENGTH = 60
@@ -91,12 +92,13 @@ class Site:
         return kind(wording.code, field, f"{wording.before}{quoted}{wording.after}{self.hint(wording, shown)}")
 
     @cached_property
-    def _folded(self) -> list[str]:
-        return list(map(fold, self.known))
+    def _nearest(self) -> NearestText | NearestNumber:
+        return (NearestText if self.type == "text" else NearestNumber)(self.known)
 
-    @cached_property
-    def _numbers(self) -> Reals:
-        return np.array([float(level) if level != "*" else np.inf for level in self.known])
+    def warm(self) -> None:
+        """Indexes a long list of levels, which would hold up the first refusal and every call behind it."""
+        if len(self.known) > SEARCHED_WHOLE and self.type not in ("boolean", "date"):
+            self._nearest.to(self.known[0] if self.type == "text" else "0")
 
     def has_hint(self, wording: Wording) -> bool:
         if wording is _DAMAGED:
@@ -109,13 +111,8 @@ class Site:
         if wording is _DAMAGED:
             original = self.spellings and self.spellings.original(fold(shown))
             return f"; the plan lists '{original}'" if original else ""
-        if self.type != "text":
-            with np.errstate(over="ignore"):
-                return f"; the nearest is {self.known[int(abs(self._numbers - float(shown)).argmin())]}"
-        from rapidfuzz import fuzz, process
-
-        nearest = process.extractOne(fold(shown), self._folded, scorer=fuzz.ratio)
-        return f"; the nearest is '{self.known[nearest[2]]}'" if nearest else ""
+        nearest = self._nearest.to(shown)
+        return f"; the nearest is '{nearest}'" if self.type == "text" else f"; the nearest is {nearest}"
 
 
 def sent_text(sent: Any) -> str:
@@ -189,13 +186,13 @@ def likeliest_stray(strays: list[Any], absent: list[str]) -> str:
     return max(names, key=lambda name: max(fuzz.ratio(fold(name), fold(label)) for label in absent))
 
 
-def check_labels(names: Sequence[Any], inputs: Sequence[Input], record: str = "") -> None:
+def check_labels(names: Sequence[Any], inputs: Sequence[Input], ignores: Sequence[str], record: str = "") -> None:
     """Refuses a whole book whose columns, or whose list's fields, do not fit the inputs."""
     labels = [declared.label for declared in inputs]
     held = set(names)
     if len(held) == len(names) == len(labels) and held.issuperset(labels):
         return
-    strays = [str(name) for name in names if name not in labels]
+    strays = [str(name) for name in names if name not in labels and name not in ignores]
     twice = [name for name, count in Counter(names).items() if count > 1 and name in labels]
     refusals = [Refusal("wrong_type", f"{record}{name}", "is the name of more than one column") for name in twice]
     refusals += twin_refusals(names, labels, record)

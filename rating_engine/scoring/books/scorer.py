@@ -55,7 +55,7 @@ class BookScorer:
         self.results = [*layout.plan.outputs, *(layout.plan.details if explain else ())]
         shown = layout.in_messages.values()
         self.results += [Result(Output("", "number", 0, "".join(node.scope[-1:])), node) for node in shown]
-        self._strays = distant_strays(layout.plan.analysis.plan.inputs)
+        self._strays = distant_strays(layout.plan.analysis.plan.inputs, layout.plan.analysis.plan.ignores)
         self.program = Program(layout, [one.node for one in self.results])
         self._slots = list(layout.slots.values())
         self._inputs = [slot.at.input for slot in self._slots if slot.view == "value" and not slot.at.parent]
@@ -70,7 +70,7 @@ class BookScorer:
         self._local = threading.local()
 
     def check_columns(self, names: Sequence[Any]) -> None:
-        check_labels(names, self._inputs)
+        check_labels(names, self._inputs, self.program.layout.plan.analysis.plan.ignores)
 
     def warm(self) -> None:
         self.score(pa.table({"": pa.nulls(1)}))

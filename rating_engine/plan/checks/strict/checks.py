@@ -9,6 +9,7 @@ from rating_engine.plan.checks.strict.formulas import loops_that_miss_their_item
 from rating_engine.plan.checks.strict.lengths import length_findings
 from rating_engine.plan.checks.strict.matches import find_matches
 from rating_engine.plan.checks.strict.readings import readings
+from rating_engine.plan.checks.strict.term_start import unstated_term_start
 from rating_engine.plan.checks.strict.unmatched import unmatched
 from rating_engine.plan.schema import PlanFields
 from rating_engine.plan.wording import MAX_FAULTS
@@ -26,6 +27,7 @@ def strict_findings(plan: PlanFields) -> list[Fault]:
         length_findings(matches),
         unmatched(matches),
         levels_without_claims(plan),
+        unstated_term_start(plan),
     )
     # A mistake can be met by several routes, and is listed once.
     found: dict[object, Fault] = {}
@@ -36,6 +38,7 @@ def strict_findings(plan: PlanFields) -> list[Fault]:
 
 def refuse_mistakes(plan: PlanFields) -> None:
     """For a plan that is being exported. It may keep levels without claims, since shaping it is how they are mended."""
-    mistakes = [found for found in strict_findings(plan) if found.code not in ("doubt", "without_claims")]
+    allowed = ("doubt", "without_claims", "term_start")  # only a manual must state the last
+    mistakes = [found for found in strict_findings(plan) if found.code not in allowed]
     if mistakes:
         raise PlanError(mistakes)
