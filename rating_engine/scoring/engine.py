@@ -67,7 +67,7 @@ class Engine:
         """
         from rating_engine.frames import transform
         from rating_engine.scoring.books.objects import texts_of
-        from rating_engine.scoring.kernel.fields import READS_OBJECTS
+        from rating_engine.scoring.kernel.cpython import READS_OBJECTS
 
         labels = [*(declared.label for declared in self.plan.inputs), *item_labels(self.plan.inputs)]
         scorer = self._scorer(explain)

@@ -53,6 +53,9 @@ class Layout:
         remarks = [(node, node.operation) for node in graph.nodes if isinstance(node.operation, op.Remark)]
         self.remarks = {remark: bit for bit, remark in enumerate(dict.fromkeys(one.remark for _, one in remarks))}
         self.remarking = [node for node, _ in remarks if node.args[1] in self.always]
+        # A policy that is declined or refused shows no notes, so these need not be traced.
+        sure = graph.surely_needed([plan.verdict, *(result.node for result in plan.outputs)])
+        self.always |= {node: True for node in self.remarking if node.args[1] in sure}
         self._encoded: dict[Node, Instruction] = {}
 
     def most_rows(self, items: Mapping[str, Any], least: Callable[..., Any] = min) -> dict[Scope, Any]:

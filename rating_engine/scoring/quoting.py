@@ -3,9 +3,7 @@
 import math
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from datetime import date
-from decimal import Context, Decimal
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import pairwise
 from typing import Any
 
@@ -13,24 +11,23 @@ import numpy as np
 
 from rating_engine.errors import PolicyError, Refusal
 from rating_engine.plan.expressions.formula import lists_to
-from rating_engine.plan.values import EPOCH
+from rating_engine.plan.limits import MAX_INNER_ITEMS
 from rating_engine.results import DeclinedQuote, Note, Quote, Reason
 from rating_engine.scoring.compiler.graph import Node
-from rating_engine.scoring.compiler.plans import Result
 from rating_engine.scoring.exact_rows import finish_exactly
-from rating_engine.scoring.kernel import fields
+from rating_engine.scoring.kernel import cpython
 from rating_engine.scoring.kernel import instructions as at
-from rating_engine.scoring.kernel.interpreter import PLAIN, UNLOADED, run_row, run_rows
+from rating_engine.scoring.kernel import quote as kernel
+from rating_engine.scoring.kernel.interpreter import PLAIN, TOO_LONG
 from rating_engine.scoring.kernel.jit import compiled
 from rating_engine.scoring.kernel.trace import trace_quote
 from rating_engine.scoring.layout import MAX_REFUSALS, Layout, Program, Registers
+from rating_engine.scoring.quote_form import Form, QuoteMemory, converter
 from rating_engine.scoring.records import PolicyReader, SentPolicy
 from rating_engine.scoring.refusals import UNEXPLAINED
 
 _KEPT_ROWS = 64  # registers for a longer policy are made for that call alone
 
-_NOTED = np.ones(1, np.uint8)  # a quote clears its marks itself
-_UNROUNDED = Context(prec=40)  # the caller's own context must not touch an amount
 
 Policy = Mapping[str, Any]
 
@@ -40,50 +37,49 @@ class Quoter:
         self._layout, self._plan, self._local = layout, layout.plan, threading.local()
         self._space, self._reader = layout.plan.analysis.space, PolicyReader(layout)
         self.program = Program(layout, [*(one.node for one in self._plan.outputs), *also])
-        self._outputs = [(one.output, self.program.register[one.node], _converter(one)) for one in self._plan.outputs]
+        self._outputs = [(one.output, self.program.register[one.node], converter(one)) for one in self._plan.outputs]
         self._keyed = {items for one in self._plan.outputs for items in lists_to(one.output.each)}
         self._remarks = lru_cache(maxsize=1024)(self._read_marks)
+        self._form = Form(self.program, self._reader, self._outputs)
         # The compiled function itself, without the dispatcher that would work out its argument types on each call.
-        self._run = compiled(run_rows if self._space.lists else run_row, self.program.words, np.empty(1), 0, 0)
-        self.quote = self._flat_quote() if fields.READS_OBJECTS and not self._space.lists else self._general_quote
+        self._run = compiled(kernel.quote, 0, 0, 0, 0)
+        self.quote = self._quote_in_kernel() if cpython.READS_OBJECTS else self._general_quote
 
-    def _registers(self, rows: int) -> Registers:
-        registers: Registers | None = getattr(self._local, "registers", None)
+    def _registers(self, rows: int) -> QuoteMemory:
+        registers: QuoteMemory | None = getattr(self._local, "registers", None)
         if registers is None or registers.stride < rows:
-            registers = Registers(self.program, rows)
+            registers = QuoteMemory(self.program, rows, self._form)
             if rows <= _KEPT_ROWS:
                 self._local.registers = registers
         return registers
 
-    def _flat_quote(self) -> Callable[[Policy], Quote]:
-        """`_general_quote` cut to the bone for a plain dict of plain values, with all that it reads held locally."""
-        local, program, run, space = self._local, self.program, self._run, self._space
-        words, first = self._reader.readers[""].addressed(program), program.first
-        outputs = [(output.name, program.base + register, convert) for output, register, convert in self._outputs]
+    def _quote_in_kernel(self) -> Callable[[Policy], Quote]:
+        """All that the usual quote reads is held locally, since each attribute would cost as much as a term."""
+        local, run, remarks, messages = self._local, self._run, self._remarks, self._plan.messages
 
         def quote(policy: Any) -> Quote:
             try:
                 registers = local.registers
             except AttributeError:
                 registers = self._registers(1)
-            if type(policy) is not dict:
-                return self._general_quote(policy)
-            ended = run(words, registers.values, first, id(policy))
-            if ended:
-                if ended == UNLOADED:
-                    return self._general_quote(policy)
-                return self.conclude(SentPolicy(policy, space), registers, ended)
             result = Quote()
-            for name, cell, convert in outputs:
-                result[name] = convert(registers.cells[cell])
-            return result
+            if not (ended := run(registers.address, id(policy), id(result), 0)):
+                return result
+            while ended == TOO_LONG and registers.values[at.WANTED] <= MAX_INNER_ITEMS:
+                registers = self._registers(int(registers.values[at.WANTED]))
+                ended = run(registers.address, id(policy), id(result), 0)
+            if ended in (kernel.REMARKED, kernel.DECLINED):
+                notes, reasons = remarks(registers.marks.tobytes())
+                if not (reasons and any(reason.rule in messages for reason in reasons)):
+                    return _remarked(result, notes, reasons, ended == kernel.DECLINED)
+            return self._general_quote(policy) if ended else result
 
         return quote
 
     def _general_quote(self, policy: Policy) -> Quote:
         return self.conclude(*self.begin(policy))
 
-    def begin(self, given: Policy) -> tuple[SentPolicy, Registers, int]:
+    def begin(self, given: Policy) -> tuple[SentPolicy, QuoteMemory, int]:
         """Loads a policy and starts the program."""
         if not isinstance(given, dict | Mapping):
             raise PolicyError([Refusal("wrong_type", "policy", f"is a {type(given).__name__}, not a dict of fields")])
@@ -93,14 +89,14 @@ class Quoter:
             if rows and (nodes := self._reader.readers[path].nodes):
                 first = self.program.register[nodes[0]]
                 registers.grid[first : first + len(nodes), : len(rows)].T[:] = rows
-        return sent, registers, self._run(self.program.words, registers.values, self.program.first, 0)
+        return sent, registers, self._run(registers.address, 0, 0, self.program.first)
 
-    def conclude(self, sent: SentPolicy, registers: Registers, ended: int, trace: bool = False) -> Quote:
+    def conclude(self, sent: SentPolicy, registers: QuoteMemory, ended: int, trace: bool = False) -> Quote:
         words, values, result = self.program.words, registers.values, Quote()
         if ended > 0:
-            ended = finish_exactly(registers, ended, lambda start: self._run(words, values, start, 0))
+            ended = finish_exactly(registers, ended, partial(self._run, registers.address, 0, 0))
         if ended != PLAIN or trace or sent.refusals:
-            found = trace_quote(words, values, registers.needed, registers.marks, _NOTED, registers.refusals)
+            found = trace_quote(words, values, registers.needed, registers.marks, registers.noted, registers.refusals)
             status = registers.read(self._plan.verdict, 0)
             if status != status or sent.refusals:
                 events = registers.refusals[:found].reshape(-1, 2).tolist()
@@ -111,13 +107,9 @@ class Quoter:
                 reasons = tuple(
                     dict.fromkeys(own for one in reasons for own in self._with_values(one, sent, registers))
                 )
+            result = _remarked(result, notes, reasons, status == at.DECLINED)
             if status == at.DECLINED:
-                result = DeclinedQuote()
-                result.reasons = reasons
                 return result
-            result.notes = notes
-            if reasons:
-                result.status, result.reasons = "referred", reasons
         ids = {items: sent.ids(items) for items in self._keyed}
         for output, register, convert in self._outputs:
             cell = self.program.base + register * registers.stride
@@ -156,16 +148,12 @@ class Quoter:
         return node.site.refusal(registers.read(node.shown, row), place, value)
 
 
-def _converter(result: Result) -> Callable[[float], Any]:
-    """From a register's number to the Python value of its output."""
-    if result.output.type == "amount":
-        multiply, unit = _UNROUNDED.multiply, Decimal(f"1e-{result.output.places}")
-        return lambda units: multiply(int(units), unit)
-    converters: dict[str, Callable[[float], Any]] = {
-        "number": float,
-        "integer": int,
-        "boolean": bool,
-        "text": lambda position: result.texts[int(position)],
-        "date": lambda days: date.fromordinal(int(days) + EPOCH),
-    }
-    return converters[result.output.type]
+def _remarked(result: Quote, notes: tuple[Note, ...], reasons: tuple[Reason, ...], is_declined: bool) -> Quote:
+    if is_declined:
+        result = DeclinedQuote()
+        result.reasons = reasons
+        return result
+    result.notes = notes
+    if reasons:
+        result.status, result.reasons = "referred", reasons
+    return result

@@ -2,6 +2,7 @@
 
 import sys
 from bisect import bisect_right
+from collections.abc import Iterable
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -9,14 +10,11 @@ from rating_engine.errors import PolicyError, Refusal
 from rating_engine.plan.expressions.formula import InputAt
 from rating_engine.plan.expressions.namespace import Namespace
 from rating_engine.plan.limits import MAX_INNER_ITEMS
-from rating_engine.plan.strays import depths, distant_strays, twin_refusals, twins
+from rating_engine.plan.strays import Depth, depths, distant_strays, twin_refusals, twins
 from rating_engine.plan.values import READERS, is_missing, spell
 from rating_engine.scoring.compiler.context import Shown
 from rating_engine.scoring.compiler.graph import Node
-from rating_engine.scoring.kernel import fields
-from rating_engine.scoring.kernel import instructions as at
-from rating_engine.scoring.layout import Layout, Program
-from rating_engine.scoring.numbers import Words
+from rating_engine.scoring.layout import Layout
 from rating_engine.scoring.refusals import likeliest_stray, misspelling, sent_text, spell_shown, too_many_items
 from rating_engine.scoring.slots import Slot
 
@@ -27,53 +25,48 @@ _LONGEST_REMEMBERED = 100
 class RecordReader:
     """Reads the policy's own fields, or those of the items of one list."""
 
-    def __init__(self, slots: dict[Node, Slot], holder: InputAt | None, ignores: tuple[str, ...]) -> None:
+    def __init__(
+        self, slots: dict[Node, Slot], holder: InputAt | None, ignores: tuple[str, ...], watched: Iterable[str]
+    ) -> None:
         self.nodes, self.slots = list(slots), list(slots.values())
-        self._labels = [sys.intern(slot.at.input.label) for slot in self.slots]
+        self.labels = [sys.intern(slot.at.input.label) for slot in self.slots]
         self.lists = [(index, slot) for index, slot in enumerate(self.slots) if slot.view == "count"]
-        self._declared = frozenset(self._labels)
+        self._declared = frozenset(self.labels)
         self._expected = self._declared.union(ignores)
         self._optional = dict.fromkeys(slot.at.input.label for slot in self.slots if not slot.at.input.required)
         self._depths = depths(
             [slot.at.input for slot in self.slots if slot.view == "value"], holder.label if holder else ""
         )
         self._harmless = set(self._declared)  # the names met so far that are no second spelling of an input
-        self._all_harmless = self._harmless.issuperset
+        self._watched = frozenset(watched)
+        self._ordinary = set(self._declared)  # those of them that no rule about depth looks for either
+        # The kernel reads a record with undeclared names only if these hold: with an input absent, and with none.
+        self.all_expected = (self._declared | (self._expected - self._watched)).issuperset
+        self.all_ordinary = self._ordinary.issuperset
 
     def read(self, record: dict[str, Any], refusals: list[Refusal]) -> list[float]:
         absent = [label for label in self._optional if label not in record]
         if absent and not self._declared.issuperset(record):
             strays = [label for label in record if label not in self._declared]
             refusals.append(misspelling(likeliest_stray(strays, absent), absent))
-        if not self._all_harmless(record):
+        if not self._harmless.issuperset(record):
             refusals += self._twins(record)
         for depth in self._depths:
             refusals += depth.refusals(record)
-        return list(map(Slot.read, self.slots, map(record.get, self._labels)))
+        return list(map(Slot.read, self.slots, map(record.get, self.labels)))
 
     def _twins(self, record: dict[str, Any]) -> list[Refusal]:
         new = [name for name in record if name not in self._harmless]
         alike = twins(new, self._declared)
         short = [name for name in new if name not in alike and len(str(name)) <= _LONGEST_REMEMBERED]
-        self._harmless.update(short[: max(0, _REMEMBERED - len(self._harmless))])
+        self._harmless.update(short := short[: max(0, _REMEMBERED - len(self._harmless))])
+        self._ordinary.update(set(short) - self._watched)
         return twin_refusals(record, self._declared) if alike else []
 
-    def addressed(self, program: Program) -> Words:
-        """The program, told where this reader's objects are so that the kernel can load a dict by itself."""
-        words = program.words
-        words[[at.SLOTS, at.NONE_OBJECT]] = len(self.slots), id(None)
-        words[at.TYPES : at.TYPES + len(fields.TYPES)] = list(map(id, fields.TYPES))
-        for node, slot, label in zip(self.nodes, self.slots, self._labels, strict=True):
-            declared, start = slot.at.input, at.HEADER + program.register[node] * at.WIDTH
-            flags = fields.NUMERIC * slot.numeric + fields.OPTIONAL * (not declared.required)
-            flags += fields.FIRST_VIEW * (slot.view == "value") + fields.WHOLE * slot.whole
-            words[start + fields.LABEL : start + fields.HARMLESS + 1] = (
-                id(label),
-                id(slot),
-                flags,
-                id(self._all_harmless),
-            )
-        return words
+
+def spell_id(kind: str, value: Any) -> str:
+    """What an item's results are keyed by."""
+    return spell(READERS[kind](value))
 
 
 class SentPolicy:
@@ -103,8 +96,7 @@ class SentPolicy:
     def ids(self, items: str) -> list[str]:
         if (key := self._space.id_of(items)) is None:
             return [str(number + 1) for start, stop in pairwise(self.starts[items]) for number in range(stop - start)]
-        read, label = READERS[key.input.type], key.input.label
-        return [spell(read(item[label])) for item in self.records[items]]
+        return [spell_id(key.input.type, item[key.input.label]) for item in self.records[items]]
 
     def show(self, shown: Shown, number: float, item: float, is_computed: bool = False) -> str:
         formula = shown.formula
@@ -115,16 +107,17 @@ class SentPolicy:
 
 class PolicyReader:
     def __init__(self, layout: Layout) -> None:
-        self._space = space = layout.plan.analysis.space
-        self.readers = {
-            path: RecordReader(
-                {node: one for node, one in layout.slots.items() if one.at.holder == path},
-                space.inputs.get(path),
-                (space.lists[path] if path else layout.plan.analysis.plan).ignores,
-            )
-            for path in ("", *space.lists)
-        }
-        self._strays = distant_strays(layout.plan.analysis.plan.inputs, layout.plan.analysis.plan.ignores)
+        self._space, plan = layout.plan.analysis.space, layout.plan.analysis.plan
+        self._strays = distant_strays(plan.inputs, plan.ignores)
+        self.readers: dict[str, RecordReader] = {}
+        for path in ("", *self._space.lists):
+            at = self._space.inputs.get(path)
+            inputs, ignores = (at.input.fields, at.input.ignores) if at else (plan.inputs, plan.ignores)
+            watched = [name for depth in depths(inputs) for name in depth.of_items]
+            watched += [stray.at.input.label for stray in self._strays if stray.holder == path]
+            watched += Depth(at.input, at.parent.input.fields if at.parent else plan.inputs).of_policy if at else ()
+            slots = {node: slot for node, slot in layout.slots.items() if slot.at.holder == path}
+            self.readers[path] = RecordReader(slots, at, ignores, watched)
 
     def read(self, policy: dict[str, Any]) -> tuple[SentPolicy, dict[str, list[list[float]]]]:
         """The policy, and for it and each list a row of numbers for each record."""

@@ -39,7 +39,7 @@ class Slot(dict[Any, float]):
         self.numeric = at.input.type in ("number", "integer")
         self.whole = at.input.type == "integer"
         self.length = at.input.length if view == "value" else 0
-        self._remembers = at.input.type in ("date", "boolean") or view in ("prefix", "identity")
+        self._remembered: list[Any] = []
         self._analysis = analysis
         self.last_dictionary: tuple[Any, Any] | None = None  # a categorical column's values, and their numbers
         if view == "value":
@@ -82,7 +82,12 @@ class Slot(dict[Any, float]):
         if given in _KEYS and (known := self.get(value)) is not None:
             return known
         number = self._read(value)
-        if given in _KEYS and self._remembers and len(self) < _REMEMBERED and len(str(value)) < 40:
+        if given in _KEYS and len(str(value)) < 40:
+            if len(self._remembered) >= _REMEMBERED:  # ids and amounts seldom come again, and must not fill the memory
+                forgotten, self._remembered = self._remembered, []
+                for old in forgotten:
+                    self.pop(old, None)
+            self._remembered.append(value)
             self[value] = number
         return number
 
@@ -119,8 +124,8 @@ class Slot(dict[Any, float]):
             return next((self.folded[one] for one in starts if one in self.folded), len(self.texts))
         if not typed_as_text and self._has_leading_zeros:
             return LOST_ZEROS
-        if text in self:
-            return self[text]
+        if (known := self.get(text)) is not None:
+            return known
         folded = fold(text)
         code = self.folded.get(folded)
         if code is None and not self.at.input.values and is_spreadsheet_error(folded):

@@ -136,7 +136,7 @@ def test_python_reads_the_policy_where_objects_are_not_laid_out_as_assumed():
 import sys
 sys._is_gil_enabled = lambda: False
 import pandas as pd
-from rating_engine.scoring.kernel.fields import READS_OBJECTS
+from rating_engine.scoring.kernel.cpython import READS_OBJECTS
 from tests.scoring.plans import inputs, load, steps
 engine = load({"inputs": inputs(x="number", zone="text"), "steps": steps(y="x * (2 if zone == 'A' else 3)")})
 book = pd.DataFrame({"x": [1.5, 1.5], "zone": pd.Series(["A", "B"], dtype=object)})

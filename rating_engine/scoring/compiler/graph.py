@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -88,6 +88,16 @@ class Graph:
                     if role is not Role.NONE and not arg.operation.structural:
                         always[arg] = always.get(arg, False) or (always[node] and role is Role.SAME)
         return always
+
+    def surely_needed(self, results: Iterable[Node]) -> set[Node]:
+        """The nodes of which every row is needed if these results are, whatever the branches and however few the items."""
+        found = set(results)
+        for node in reversed(self.nodes):
+            if node in found:
+                unfiltered = Role.PASSING if len(node.args) > 1 and node.args[1].constant == 1 else Role.SAME
+                pairs = zip(node.args, node.operation.roles, strict=False)
+                found.update(arg for arg, role in pairs if role in (Role.SAME, Role.ITEMS, unfiltered))
+        return found
 
     def open_scope(self, scope: Scope, count: Node) -> Node:
         """Makes `count` rows for each row of the scope above."""

@@ -20,7 +20,7 @@ def _rowwise(name: str, scalar: Callable[[float, float], float]) -> None:
     """Makes a routine from a function of one row's operands. It must give NaN for NaN, to pass a refusal on."""
     one = inline(scalar)
 
-    @routine(name)
+    @routine(name, by_row=True)
     def block(r: Reals, n: int, out: int, a: int, b: int) -> None:
         for i in range(n):
             r[U(out + i)] = one(r[U(a + i)], r[U(b + i)])
@@ -75,26 +75,26 @@ _rowwise("denominator", _denominator)
 _rowwise("common_multiple", _common)
 
 
-@routine(choices=elementary.LIBRARY)
+@routine(choices=elementary.LIBRARY, by_row=True)
 def library(r: Reals, n: int, out: int, a: int, b: int, size: int) -> None:
     for i in range(n):
         r[U(out + i)] = finite(elementary.library(size, r[U(a + i)], r[U(b + i)]))
 
 
-@routine()
+@routine(by_row=True)
 def add_four(r: Reals, n: int, out: int, a: int, b: int, c: int, d: int) -> None:
     for i in range(n):
         r[U(out + i)] = finite(r[U(a + i)] + r[U(b + i)] + r[U(c + i)] + r[U(d + i)])
 
 
-@routine()
+@routine(by_row=True)
 def select(r: Reals, n: int, out: int, a: int, b: int, c: int) -> None:
     for i in range(n):
         test, yes, no = r[U(a + i)], r[U(b + i)], r[U(c + i)]
         r[U(out + i)] = (yes if test == 1 else no) + (test - test)
 
 
-@routine()
+@routine(by_row=True)
 def check(r: Reals, n: int, out: int, a: int, program: Words, at: int) -> None:
     low, high, whole = as_real(program[U(at)]), as_real(program[U(at + 1)]), program[U(at + 2)]
     for i in range(0 if whole else n):
@@ -120,7 +120,7 @@ def remark(r: Reals, n: int, out: int, a: int, program: Words, at: int) -> int:
     return REMARKED * int(r[U(out)] != 0)
 
 
-@routine(choices=("half_up", "half_even", "up", "down"))
+@routine(choices=("half_up", "half_even", "up", "down"), by_row=True)
 def round_halves(r: Reals, n: int, out: int, a: int, size: int) -> None:
     for i in range(n if size == 0 else 0):
         r[U(out + i)] = np.floor((np.floor(abs(r[U(a + i)])) + 1) / 2)
@@ -135,7 +135,7 @@ def round_halves(r: Reals, n: int, out: int, a: int, size: int) -> None:
         r[U(out + i)] = math.copysign(units, r[U(a + i)]) + 0.0 if units < _LARGEST_UNITS else math.nan
 
 
-@routine()
+@routine(by_row=True)
 def snap(r: Reals, n: int, out: int, a: int, b: int, c: int, d: int, program: Words, at: int) -> int:
     """Puts a computed value on the side of a boundary that its exact value is on, or leaves NaN if it cannot tell.
 

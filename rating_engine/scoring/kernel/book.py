@@ -8,7 +8,7 @@ from rating_engine.scoring.kernel.interpreter import PLAIN, execute, field, poli
 from rating_engine.scoring.kernel.jit import U, entry, inner
 from rating_engine.scoring.kernel.loading import load
 from rating_engine.scoring.kernel.machine import as_real, as_word, read_i64
-from rating_engine.scoring.kernel.trace import mark_notes, refuses, rows_that_may_refuse, sweep
+from rating_engine.scoring.kernel.trace import has_doubtful_remark, mark_notes, refuses, rows_that_may_refuse, sweep
 from rating_engine.scoring.numbers import Bytes, Reals, Words
 
 # How a wanted result is described: its register, where it goes in `results`, the address of its list's offsets,
@@ -110,13 +110,13 @@ def score_rows(
             r, program[at.REGISTERS], stride, columns, words, spare, start, stop
         ):
             return -UNREAD
-        ended = execute(program, r, max(resume, program[at.FIRST]), resume > 0, False)
+        ended = execute(program, r, max(resume, program[at.FIRST]), resume > 0)
         if ended > 0:
             return ended
-        if ended != PLAIN or masked:
+        met = _record_statuses(program, r, statuses, start) if ended != PLAIN else 0
+        if masked or met & 1 << at.INVALID or (ended != PLAIN and has_doubtful_remark(program, r)):
             sweep(program, r, needed)
         if ended != PLAIN:
-            met = _record_statuses(program, r, statuses, start)
             flags |= SOME_NOTED | (SOME_NOT_PRICED if met else 0)
             mark_notes(program, r, needed, marks, noted, start)
             if met & 1 << at.INVALID:

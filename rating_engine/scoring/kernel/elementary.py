@@ -51,7 +51,7 @@ def _twos(x: float) -> tuple[float, float]:
     return x, fma(x, 1 / _LN2, _SHIFT)
 
 
-@routine()
+@routine(by_row=True)
 def exp(r: Reals, n: int, out: int, a: int) -> None:
     """2^k times a Taylor series in the remainder; within one unit in the last place.
 

@@ -2,8 +2,8 @@
 
 # A program is one array of 64-bit words: this header, the instructions, then the tables that they read.
 # The instructions from FIRST up to COUNT are run. Those from REMARKS on make notes and give reasons.
-FIRST, REMARKS, COUNT, VERDICT, REGISTERS, BRANCHES, SLOTS, NONE_OBJECT, TYPES = range(9)
-HEADER = 16
+FIRST, REMARKS, COUNT, VERDICT, REGISTERS, BRANCHES = range(6)
+HEADER = 8
 
 # Instruction i writes register i, in its SCOPE. A to D are its operands' registers, and the last of them is in the
 # scope FROM. AT and SIZE describe its table. ROLES holds a byte for each operand. SHOWN and ITEM are the registers that
@@ -12,11 +12,12 @@ OP, SCOPE, FROM, A, B, C, D, AT, SIZE, ROLES, NEED, SHOWN, ITEM, POLICY, WIDTH =
 
 # ROLES: which rows of an operand a row of the result depends on. The compiler's `Role` says what each means.
 NONE, SAME, IF_TRUE, IF_FALSE, INDEXED, ITEMS, PASSING = range(7)
-# NEED: whether a policy's result depends on the instruction.
+# NEED: whether a policy's result depends on the instruction. A remark is ALWAYS if no branch can make it moot.
 NEVER, SOMETIMES, ALWAYS = range(3)
 
-# The register array starts with the rows that a register holds and the rows in use in each scope.
-STRIDE, ROWS = range(2)
+# The register array starts with the rows that a register holds, the rows that were wanted if those were too few,
+# and the rows in use in each scope.
+STRIDE, WANTED, ROWS = range(3)
 REDO = 0  # this register is set for a policy that must be redone in fractions
 
 # A policy's outcome in a book: its index in results.STATUSES, or UNDECIDED.

@@ -1,14 +1,19 @@
 """Runs a program's instructions in order over one block."""
 
+from typing import Any
+
 from rating_engine.scoring.kernel import arithmetic, lists, lookups, sorting  # noqa: F401 (they register their routines)
 from rating_engine.scoring.kernel import instructions as at
-from rating_engine.scoring.kernel.fields import load_fields
-from rating_engine.scoring.kernel.jit import U, entry, inline, pasted, signed
-from rating_engine.scoring.kernel.routines import ROUTINES, UNDECIDED, call_routine
+from rating_engine.scoring.kernel.jit import U, inline, inner, pasted, signed
+from rating_engine.scoring.kernel.routines import BY_ROW, NO_ROOM, UNDECIDED, caller, opcodes
 from rating_engine.scoring.numbers import Reals, Words
 
-OPCODES = {name: number for number, name in enumerate(sorted(ROUTINES))}
-PLAIN, REMARKABLE, UNLOADED = 0, -1, -2
+OPCODES, _BY_ROW_COUNT = opcodes(), len(BY_ROW)
+_call_any = caller(lambda _: True)
+_call_by_row, _call_across = caller(lambda name: name in BY_ROW), caller(lambda name: name not in BY_ROW)
+# How a run ends, unless it pauses at an instruction: every policy is priced without a remark; some policy is not; or
+# the registers are too short.
+PLAIN, REMARKABLE, TOO_LONG = 0, -1, -2
 
 
 @inline
@@ -28,43 +33,56 @@ def policy_of(program: Words, r: Reals, instruction: int, row: int) -> int:
     return int(r[U(register(program, r, field(program, instruction, at.POLICY)) + row)])
 
 
-@pasted
-def execute(program: Words, r: Reals, start: int, pause: bool, one_row: bool) -> int:
-    """Gives PLAIN if every policy is priced without a note, else REMARKABLE.
+@inline
+def _parameters(program: Words, r: Reals, i: int, base: int, stride: int, n: int, m: int) -> tuple[Any, ...]:
+    a, b = base + field(program, i, at.A) * stride, base + field(program, i, at.B) * stride
+    c, d = base + field(program, i, at.C) * stride, base + field(program, i, at.D) * stride
+    table, size, rows = field(program, i, at.AT), field(program, i, at.SIZE), at.ROWS + field(program, i, at.SCOPE)
+    return r, program, n, m, base + i * stride, a, b, c, d, table, size, rows
 
-    At a row that only fractions can decide, it marks the policy or, with `pause`, gives back that instruction.
-    """
-    base, stride, remarkable = program[at.REGISTERS], 1 if one_row else int(r[at.STRIDE]), 0
+
+@inline
+def rows_of(program: Words, r: Reals, instruction: int, scope: int) -> int:
+    return int(r[U(at.ROWS + field(program, instruction, scope))])
+
+
+@pasted
+def execute(program: Words, r: Reals, start: int, pause: bool) -> int:
+    """At a row that only fractions can decide, it marks the policy or, with `pause`, gives back that instruction."""
+    base, stride, remarkable = program[at.REGISTERS], int(r[at.STRIDE]), 0
     for i in range(start, program[at.COUNT]):
-        out, rows = base + i * stride, at.ROWS + field(program, i, at.SCOPE)
-        a, b = base + field(program, i, at.A) * stride, base + field(program, i, at.B) * stride
-        c, d = base + field(program, i, at.C) * stride, base + field(program, i, at.D) * stride
-        n = signed(1 if one_row else r[U(rows)])  # a literal 1 would compile each routine again
-        m = signed(1 if one_row else r[U(at.ROWS + field(program, i, at.FROM))])
-        given = (r, program, n, m, out, a, b, c, d, field(program, i, at.AT), field(program, i, at.SIZE), rows)
-        answer = call_routine(field(program, i, at.OP), given)
+        n, m = rows_of(program, r, i, at.SCOPE), rows_of(program, r, i, at.FROM)
+        answer = _call_any(field(program, i, at.OP), _parameters(program, r, i, base, stride, n, m))
         remarkable += answer
+        if answer == NO_ROOM:
+            raise RuntimeError("a block has more rows than its registers")
         if answer == UNDECIDED:
             if pause:
                 return i
+            out, a = base + i * stride, base + field(program, i, at.A) * stride
             for row in range(n):
                 if r[U(out + row)] != r[U(out + row)] and r[U(a + row)] == r[U(a + row)]:
                     r[U(base + at.REDO * stride + policy_of(program, r, i, row))] = 1.0
     verdict = base + program[at.VERDICT] * stride
-    for row in range(1 if one_row else int(r[at.ROWS])):
+    for row in range(int(r[at.ROWS])):
         remarkable += r[U(verdict + row)] != at.PRICED
     return REMARKABLE if remarkable else PLAIN
 
 
-@entry()
-def run_row(program: Words, r: Reals, start: int, policy: int) -> int:
-    """A policy without lists, loaded from the dict at that address if one is given. Its loops compile away."""
-    if policy and not load_fields(program, r, policy):
-        return UNLOADED
-    return execute(program, r, start, True, True)
-
-
-@entry()
-def run_rows(program: Words, r: Reals, start: int, _: int) -> int:
-    """A policy with lists."""
-    return execute(program, r, start, True, False)
+@inner
+def execute_policy(program: Words, r: Reals, start: int) -> int:
+    """`execute` for a block of one policy, where a loop over rows costs more to start than to run. It always pauses."""
+    base, stride, answers = program[at.REGISTERS], int(r[at.STRIDE]), 0
+    one = signed(1)  # a literal would compile each routine again
+    for i in range(start, program[at.COUNT]):
+        opcode, n = field(program, i, at.OP), rows_of(program, r, i, at.SCOPE)
+        if opcode < _BY_ROW_COUNT:
+            for row in range(base, base + n):
+                answers |= _call_by_row(opcode, _parameters(program, r, i, row, stride, one, one))
+        else:
+            answers |= _call_across(
+                opcode, _parameters(program, r, i, base, stride, n, rows_of(program, r, i, at.FROM))
+            )
+        if answers >= UNDECIDED:
+            return TOO_LONG if answers & NO_ROOM else i
+    return REMARKABLE if answers or r[U(base + program[at.VERDICT] * stride)] != at.PRICED else PLAIN

@@ -4,8 +4,9 @@ import math
 import sys
 
 from rating_engine.scoring.kernel.arithmetic import common_multiple, kept_from_zero
+from rating_engine.scoring.kernel.instructions import STRIDE, WANTED
 from rating_engine.scoring.kernel.jit import U
-from rating_engine.scoring.kernel.routines import routine
+from rating_engine.scoring.kernel.routines import NO_ROOM, routine
 from rating_engine.scoring.numbers import Reals
 
 _LARGEST = sys.float_info.max
@@ -13,14 +14,20 @@ SUM, LEAST, MOST, PRODUCT = range(4)
 
 
 @routine()
-def expand(r: Reals, m: int, out: int, a: int, rows: int) -> None:
+def expand(r: Reals, m: int, out: int, a: int, rows: int) -> int:
     """Opens a scope: writes each of its rows' owner, and the number of its rows."""
-    made = 0
+    wanted, made = 0.0, 0
+    for owner in range(m):
+        wanted += r[U(a + owner)]
+    if not wanted <= r[STRIDE]:
+        r[WANTED] = wanted
+        return NO_ROOM
     for owner in range(m):
         for _ in range(int(r[U(a + owner)])):
             r[U(out + made)] = owner
             made += 1
     r[U(rows)] = made
+    return 0
 
 
 @routine()

@@ -33,7 +33,7 @@ def _passed(x: float, edges: tuple[float, ...]) -> int:
     return count
 
 
-@routine()
+@routine(by_row=True)
 def count_edges(r: Reals, n: int, out: int, a: int, program: Words, at: int, size: int) -> None:
     """How many of a few edges are at or below each value. They are padded with NaN to a multiple of six."""
     edges = _six(program, at)
@@ -45,7 +45,7 @@ def count_edges(r: Reals, n: int, out: int, a: int, program: Words, at: int, siz
             r[U(out + i)] += small_real(_passed(r[U(a + i)], edges))
 
 
-@routine()
+@routine(by_row=True)
 def search(r: Reals, n: int, out: int, a: int, program: Words, at: int, size: int) -> None:
     """The same for many edges: a grid of `size` cells gives a start, and all rows then halve their steps together."""
     origin, scale, step = as_real(program[U(at)]), as_real(program[U(at + 1)]), program[U(at + 2)]
@@ -63,7 +63,7 @@ def search(r: Reals, n: int, out: int, a: int, program: Words, at: int, size: in
         r[U(out + i)] = small_real(as_word(r[U(out + i)])) + (r[U(a + i)] - r[U(a + i)])
 
 
-@routine()
+@routine(by_row=True)
 def find(r: Reals, n: int, out: int, a: int, program: Words, at: int, size: int) -> None:
     """Each value's position among `size` numbers, or `size`."""
     layout = shape(program, at)
@@ -73,14 +73,14 @@ def find(r: Reals, n: int, out: int, a: int, program: Words, at: int, size: int)
         r[U(out + i)] = (found if found >= 0 else size) + (x - x)
 
 
-@routine()
+@routine(by_row=True)
 def pick(r: Reals, n: int, out: int, a: int, program: Words, at: int) -> None:
     _entries(r, n, out, a, 1)
     for i in range(n):
         r[U(out + i)] = as_real(program[U(at + as_word(r[U(out + i)]))])
 
 
-@routine()
+@routine(by_row=True)
 def curve(r: Reals, n: int, out: int, a: int, b: int, program: Words, at: int, size: int) -> None:
     """A piece's polynomial. Each piece has `size` words: its origin, then its coefficients from the highest power.
 
@@ -112,7 +112,7 @@ def _cubics(r: Reals, n: int, out: int, a: int, program: Words, at: int) -> None
         r[U(out + i)] = value
 
 
-@routine()
+@routine(by_row=True)
 def cubic(r: Reals, n: int, out: int, a: int, program: Words, at: int, size: int) -> None:
     """`count_edges` and `curve` in one. The table holds `size` edges, then the pieces."""
     edges = _six(program, at)

@@ -3,10 +3,13 @@
 from collections.abc import Callable
 from typing import Any, cast
 
+import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import carray, types
 from numba.core import cgutils
 from numba.extending import intrinsic
+
+from rating_engine.scoring.kernel.jit import inline
 
 
 def _instruction(result: Any, operands: tuple[Any, ...], emit: Callable[..., Any]) -> Callable[..., Any]:
@@ -81,6 +84,18 @@ def _four_cubics(builder: Any, results: Any, xs: Any, table: Any) -> Any:
     return results
 
 
+def _pair_on_stack(builder: Any, first: Any, second: Any) -> Any:
+    pair = cgutils.alloca_once(builder, first.type, size=2)
+    builder.store(first, pair)
+    builder.store(second, builder.gep(pair, [first.type(1)]))
+    return builder.ptrtoint(pair, first.type)
+
+
+def _array_at(kind: Any) -> Callable[..., Any]:
+    as_pointer = _instruction(types.voidptr, (_WORD,), lambda builder, word: builder.inttoptr(word, cgutils.voidptr_t))
+    return inline(lambda address, length: carray(as_pointer(address), length, kind))
+
+
 _WORD, _REAL = types.int64, types.float64
 
 as_real = _instruction(_REAL, (_WORD,), lambda builder, word: builder.bitcast(word, ir.DoubleType()))
@@ -98,3 +113,5 @@ read_f32 = _reader(types.float32, ir.FloatType())
 read_i64 = _reader(types.int64, ir.IntType(64))
 read_i32 = _reader(types.int32, ir.IntType(32))
 read_u8 = _reader(types.uint8, ir.IntType(8))
+pair_at = _instruction(_WORD, (_WORD, _WORD), _pair_on_stack)  # the address of two words, for a call's arguments
+words_at, reals_at, bytes_at = _array_at(np.int64), _array_at(np.float64), _array_at(np.uint8)

@@ -2,7 +2,7 @@
 
 from numba.types import ExternalFunction, int64
 
-from rating_engine.scoring.kernel.fields import clear_error, type_of
+from rating_engine.scoring.kernel.cpython import clear_error, type_of
 from rating_engine.scoring.kernel.jit import U, entry, signed
 from rating_engine.scoring.kernel.machine import read_i64, read_u8
 from rating_engine.scoring.numbers import Bytes, Words

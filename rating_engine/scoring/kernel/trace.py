@@ -1,8 +1,10 @@
 """Looks back over a block that has been run: which work each policy needed, its notes, and where it was refused."""
 
+import numpy as np
+
 from rating_engine.scoring.kernel import instructions as at
 from rating_engine.scoring.kernel.arithmetic import count_outside
-from rating_engine.scoring.kernel.interpreter import field, policy_of, register
+from rating_engine.scoring.kernel.interpreter import field, policy_of, register, rows_of
 from rating_engine.scoring.kernel.jit import U, entry, inline, inner, signed
 from rating_engine.scoring.kernel.machine import as_real
 from rating_engine.scoring.numbers import Bytes, Reals, Words
@@ -12,7 +14,16 @@ _RUN = 32  # notes are mostly rare, so rows are passed over this many at a time
 
 @inline
 def _rows(program: Words, r: Reals, instruction: int) -> int:
-    return int(r[U(at.ROWS + field(program, instruction, at.SCOPE))])
+    return rows_of(program, r, instruction, at.SCOPE)
+
+
+@inline
+def has_doubtful_remark(program: Words, r: Reals) -> bool:
+    """Whether some row has a remark that a branch may have made moot, which only a sweep can tell."""
+    found = False
+    for i in range(program[at.REMARKS], program[at.COUNT]):
+        found |= field(program, i, at.NEED) != at.ALWAYS and r[U(register(program, r, i))] != 0
+    return found
 
 
 @inner
@@ -25,7 +36,7 @@ def sweep(program: Words, r: Reals, needed: Bytes) -> None:
             out = register(program, r, i)
             for row in range(_rows(program, r, i)):
                 needed[U(out + row)] = 0
-    for i in range(program[at.COUNT] - 1, program[at.FIRST] - 1, -1):
+    for i in range(program[at.REMARKS] - 1, program[at.FIRST] - 1, -1):
         n, out = _rows(program, r, i), register(program, r, i)
         if field(program, i, at.NEED) == at.NEVER:
             continue
@@ -64,12 +75,12 @@ def mark_notes(program: Words, r: Reals, needed: Bytes, marks: Words, noted: Byt
         low, high = as_real(program[U(table)]), as_real(program[U(table + 1)])
         a, user = register(program, r, field(program, i, at.A)), register(program, r, field(program, i, at.B))
         word, bit = number // at.NOTE_BITS, 1 << (number % at.NOTE_BITS)
-        rows = _rows(program, r, i)
+        rows, is_sure = _rows(program, r, i), field(program, i, at.NEED) == at.ALWAYS
         for run in range(0, rows, _RUN):
             for row in range(
                 run, min(run + _RUN, rows) if count_outside(r, min(_RUN, rows - run), a + run, low, high) else 0
             ):
-                if (r[U(a + row)] < low or r[U(a + row)] > high) and needed[U(user + row)]:
+                if (r[U(a + row)] < low or r[U(a + row)] > high) and (is_sure or needed[U(user + row)]):
                     policy = first + policy_of(program, r, i, row)
                     for unused in range(0 if noted[U(policy)] else words):
                         marks[U(policy * words + unused)] = 0
@@ -97,13 +108,20 @@ def rows_that_may_refuse(program: Words, r: Reals, instruction: int) -> int:
     return _rows(program, r, instruction) if has_site else 0
 
 
-@entry()
-def trace_quote(program: Words, r: Reals, needed: Bytes, marks: Words, noted: Bytes, refusals: Words) -> int:
-    """Traces a block of one policy. Fills `refusals` with instruction and row in turn, and gives the words used."""
-    sweep(program, r, needed)
+@inner
+def trace_notes(program: Words, r: Reals, needed: Bytes, marks: Words, noted: Bytes, always_sweep: bool) -> None:
+    """For a block of one policy."""
+    if always_sweep or has_doubtful_remark(program, r):
+        sweep(program, r, needed)
     for word in range(len(marks)):
         marks[word] = 0
     mark_notes(program, r, needed, marks, noted, signed(0))
+
+
+@entry()
+def trace_quote(program: Words, r: Reals, needed: Bytes, marks: Words, noted: Bytes, refusals: Words) -> int:
+    """Traces a block of one policy. Fills `refusals` with instruction and row in turn, and gives the words used."""
+    trace_notes(program, r, needed, marks, noted, np.bool_(True))
     used, verdict = 0, r[U(register(program, r, program[at.VERDICT]))]
     for i in range(program[at.FIRST], program[at.COUNT] if verdict != verdict else 0):
         for row in range(rows_that_may_refuse(program, r, i)):
