@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,17 +11,35 @@ from rating_engine.errors import RatingError
 
 _THREADS = Path("/proc/self/task")
 _WORKER = re.compile(r"polars-[0-9]|async-executor|tokio-")
-_pool_was_running = _pool_is_lost = False
+_FLAGS, _START_TIME = 9, 22
+_FORKED_WITHOUT_EXEC = 0x40
+
+
+def _workers(threads: Path) -> Iterator[Path]:
+    for name in threads.glob("*/comm"):
+        with suppress(OSError):  # the thread has just ended
+            if _WORKER.match(name.read_text(errors="replace")):
+                yield name.parent
 
 
 def _pool_is_running() -> bool:
-    if "polars" not in sys.modules:
-        return False
-    for name in _THREADS.glob("*/comm"):
-        with suppress(OSError):  # the thread has just ended
-            if _WORKER.match(name.read_text(errors="replace")):
-                return True
-    return not _THREADS.exists()  # where threads cannot be listed, assume that it is
+    # Where threads cannot be listed, assume that it is.
+    return "polars" in sys.modules and (any(_workers(_THREADS)) or not _THREADS.exists())
+
+
+def _stat(task: Path, field: int) -> int:
+    """A field of Linux's `stat` file, numbered as in proc(5). The second is a name, which may hold spaces."""
+    return int((task / "stat").read_bytes().rpartition(b")")[2].split()[field - 3])
+
+
+def _was_forked_from_a_pool() -> bool:
+    """For a fork that came before this module was imported, which only Linux can tell of."""
+    with suppress(OSError):
+        own = _THREADS.parent
+        if "polars" in sys.modules and _stat(own, _FLAGS) & _FORKED_WITHOUT_EXEC and not _pool_is_running():
+            parents = _workers(Path(f"/proc/{os.getppid()}/task"))
+            return any(_stat(worker, _START_TIME) <= _stat(own, _START_TIME) for worker in parents)
+    return False
 
 
 def _before_fork() -> None:
@@ -41,5 +60,6 @@ def refuse_if_forked() -> None:
         )
 
 
+_pool_was_running = _pool_is_lost = _was_forked_from_a_pool()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_before_fork, after_in_child=_in_child)
