@@ -56,15 +56,15 @@ class Spellings:
     """What a text input's levels and prefixes become when they are damaged."""
 
     def __init__(self, levels: Iterable[str], prefixes: Iterable[str] = (), length: int = 0) -> None:
-        self._levels, self._length = levels, length
-        self._prefixes = {fold(prefix) for prefix in prefixes} - {WILDCARD}
-        codes = sorted(filter(_is_digits, self._prefixes))
+        self.levels, self._length = levels, length
+        self.prefixes = {fold(prefix) for prefix in prefixes} - {WILDCARD}
+        codes = sorted(filter(_is_digits, self.prefixes))
         self.has_digit_prefixes = bool(codes)
         self._zero_led = {} if length else {_number(code): code for code in codes if code[0] == "0"}
 
     @cached_property
     def _numbers(self) -> dict[str, str]:
-        found = {number: level for level in self._levels if (number := _number(fold(level)))}
+        found = {number: level for level in self.levels if (number := _number(fold(level)))}
         cut = {
             number[:_KEPT_DIGITS].ljust(len(number), "0"): level
             for number, level in found.items()
@@ -74,7 +74,7 @@ class Spellings:
 
     @cached_property
     def _days(self) -> dict[Day, str]:
-        return {day: level for level in self._levels if not level.isdigit() for day in _days(fold(level))}
+        return {day: level for level in self.levels if not level.isdigit() for day in _days(fold(level))}
 
     @cached_property
     def _roundings(self) -> dict[int, dict[Decimal, str]]:
@@ -91,7 +91,7 @@ class Spellings:
     @cached_property
     def has_serials(self) -> bool:
         """Whether five digits are more likely a count of days than one more code."""
-        return self.has_dates and not any(len(level) == SERIAL_DIGITS and level.isdigit() for level in self._levels)
+        return self.has_dates and not any(len(level) == SERIAL_DIGITS and level.isdigit() for level in self.levels)
 
     def whole_numbers(self) -> list[str]:
         """Unlisted digits can be damaged only if they are one of these, leading zeros aside, or a count of days."""
@@ -99,7 +99,7 @@ class Spellings:
 
     def original(self, folded: str) -> str | None:
         """The level or prefix that this unlisted text may have been: "" if it is not clear which, None if none."""
-        if len(folded) > LONGEST or folded in self._prefixes:
+        if len(folded) > LONGEST or folded in self.prefixes:
             return None
         if self.has_numbers and (number := _number(folded)):
             found = self._numbers.get(number) or self._rounded_from(folded, number)
@@ -129,7 +129,7 @@ class Spellings:
             prefix = self._zero_led.get(number, "")
             return prefix if len(prefix) > len(folded) else None
         starts = (folded[:size] for size in range(1, len(folded)))
-        is_listed = any(start in self._prefixes and not _is_digits(start) for start in starts)
+        is_listed = any(start in self.prefixes and not _is_digits(start) for start in starts)
         if is_listed or not _is_digits(number) or _LETTER_E.fullmatch(folded):
             return None
         # `750.0` starts as `750` does, unless zeros have gone from its front too.

@@ -12,6 +12,7 @@ from rating_engine.errors import AddedRefusal, PolicyError, Refusal, RefusalCode
 from rating_engine.plan.damage import Spellings
 from rating_engine.plan.expressions.formula import Formula, InputAt
 from rating_engine.plan.expressions.namespace import suggestion
+from rating_engine.plan.garbling import Garbling
 from rating_engine.plan.limits import MAX_INTEGER
 from rating_engine.plan.schema import Input
 from rating_engine.plan.strays import twin_refusals
@@ -36,6 +37,12 @@ class Wording(NamedTuple):
 
 _DAMAGED = Wording(
     "wrong_type", "", " looks like a listed code that was changed by being read as a number or a date", True, True
+)
+_GARBLED = Wording(
+    "wrong_type", "", " differs from listed text only in spacing, quotes, accents or unseen characters", True, True
+)
+_PRINTED_NULL = Wording(
+    "wrong_type", "", " may stand for a missing value; leave it empty, or list it as a level", True, True
 )
 _ERROR_TEXT = Wording("wrong_type", "", " is a spreadsheet's error, not a value", as_sent=True, added=True)
 
@@ -106,16 +113,22 @@ class Site:
     def _numbers(self) -> Reals:
         return np.array([float(level) if level != "*" else np.inf for level in self.known])
 
+    @cached_property
+    def _garbling(self) -> Garbling:
+        assert self.at and self.spellings
+        return Garbling(self.at.input, self.spellings.levels, self.spellings.prefixes)
+
     def has_hint(self, wording: Wording) -> bool:
-        if wording is _DAMAGED:
+        if wording is _DAMAGED or wording is _GARBLED:
             return True
         return bool(self.known) and wording.code in ("unseen_level", "no_row") and self.type not in ("boolean", "date")
 
     def hint(self, wording: Wording, shown: str) -> str:
         if not self.has_hint(wording):
             return ""
-        if wording is _DAMAGED:
-            original = self.spellings and self.spellings.original(fold(shown))
+        if wording is _DAMAGED or wording is _GARBLED:
+            assert self.spellings
+            original = self.spellings.original(fold(shown)) or self._garbling.original(shown)
             return f"; the plan lists '{original}'" if original else ""
         if self.type != "text":
             with np.errstate(over="ignore"):
@@ -165,7 +178,8 @@ def input_site(at: InputAt, low: float, high: float, spellings: Spellings | None
     zeros = " was sent as a number, which loses the leading zeros that some levels have; send it as text"
     missing, lost_zeros = Wording("missing", "is missing", None), Wording("wrong_type", "", zeros, as_sent=True)
     length = Wording("wrong_type", "", f" does not have the length {at.input.length}", as_sent=True)
-    wordings = (missing, unreadable, lost_zeros, _DAMAGED, _ERROR_TEXT, length, not_finite, below, above, fraction)
+    marked = (missing, unreadable, lost_zeros, _DAMAGED, _ERROR_TEXT, length, _GARBLED, _PRINTED_NULL)
+    wordings = (*marked, not_finite, below, above, fraction)
     shown = "number" if kind == "list" else kind
     return Site(at, at.label, wordings, shown, at.path, at.input.values, bounds=(low, high), spellings=spellings)
 

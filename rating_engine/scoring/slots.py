@@ -11,6 +11,7 @@ import numpy as np
 from rating_engine.plan.damage import Spellings, is_spreadsheet_error
 from rating_engine.plan.expressions.analysis import Analysis
 from rating_engine.plan.expressions.formula import InputAt
+from rating_engine.plan.garbling import Garbling
 from rating_engine.plan.values import (
     fold,
     is_missing,
@@ -25,7 +26,7 @@ from rating_engine.scoring.compiler.operations import View
 from rating_engine.scoring.numbers import MARKS
 
 _MARKS: list[float] = [struct.unpack("d", struct.pack("q", mark))[0] for mark in MARKS]
-MISSING, UNREADABLE, LOST_ZEROS, DAMAGED, ERROR_TEXT, WRONG_LENGTH = _MARKS
+MISSING, UNREADABLE, LOST_ZEROS, DAMAGED, ERROR_TEXT, WRONG_LENGTH, GARBLED, PRINTED_NULL = _MARKS
 _KEYS = frozenset((str, bool, type(None), date))
 _REMEMBERED = 50_000
 
@@ -53,6 +54,10 @@ class Slot(dict[Any, float]):
     @cached_property
     def spellings(self) -> Spellings:
         return self._analysis.spellings(self.at.path) if self.view == "value" else Spellings(())
+
+    @cached_property
+    def garbling(self) -> Garbling:
+        return Garbling(self.at.input, self.spellings.levels, self.spellings.prefixes)
 
     @cached_property
     def folded(self) -> dict[str, int]:
@@ -126,9 +131,14 @@ class Slot(dict[Any, float]):
             return ERROR_TEXT
         if self.length and text_length(text) != self.length:
             return WRONG_LENGTH
-        if code is None:
-            return len(self.texts) if self.spellings.original(folded) is None else DAMAGED
-        return code
+        return self._unlisted(text, folded) if code is None else code
+
+    def _unlisted(self, text: str, folded: str) -> float:
+        if self.spellings.original(folded) is not None:
+            return DAMAGED
+        if self.garbling.is_null(text):
+            return PRINTED_NULL
+        return len(self.texts) if self.garbling.original(text) is None else GARBLED
 
 
 def _identity(folded: str) -> float:

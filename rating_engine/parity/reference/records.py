@@ -10,6 +10,7 @@ from typing import Any
 from rating_engine.errors import PolicyError, Refusal, RefusalCode
 from rating_engine.parity.reference.outline import Name
 from rating_engine.plan.damage import Spellings, is_spreadsheet_error
+from rating_engine.plan.garbling import Garbling
 from rating_engine.plan.limits import MAX_INTEGER, MAX_ITEMS
 from rating_engine.plan.schema import Input
 from rating_engine.plan.strays import depths, twin_refusals
@@ -59,6 +60,7 @@ class _ScalarReader:
         for level in () if declared.verbatim else self.levels:
             self.folded[fold(level)].append(level)
         self.spellings = Spellings(self.levels, prefixes, declared.length)
+        self.garbling = Garbling(declared, self.levels, prefixes)
 
     def read(self, given: Any, place: str, is_default: bool) -> Any:
         declared = self.declared
@@ -92,6 +94,8 @@ class _ScalarReader:
             return
         if is_spreadsheet_error(fold(text)) or self.spellings.original(fold(text)) is not None:
             raise _refuse("wrong_type", place, "was damaged by a spreadsheet")
+        if self.garbling.is_null(text) or self.garbling.original(text) is not None:
+            raise _refuse("wrong_type", place, "is a garbled level or a printed null")
 
     def _check_bounds(self, ordinal: float, place: str) -> None:
         if self.declared.min is not None and ordinal < self.declared.min:

@@ -40,7 +40,9 @@ class Dictionaries:
         wholes = spellings.whole_numbers()
         numbers, _ = self._table(wholes, range(len(wholes)))
         respelled = max((len(whole) for whole in wholes if whole not in slot.folded), default=0)
-        return self._add(np.array([exact, folded, longest, slot.length, damage, numbers, respelled]))
+        suspects = slot.garbling.suspects(slot.folded)
+        garbled, _ = self._table(suspects, range(len(suspects)))
+        return self._add(np.array([exact, folded, longest, slot.length, damage, numbers, respelled, garbled]))
 
     def _table(self, texts: Sequence[str], codes: Iterable[int]) -> tuple[int, int]:
         # Empty text is missing, never a level, so it gets a key that no text has.

@@ -2,7 +2,7 @@
 
 A dictionary is: where its exact hash table starts, where its folded one starts, its longest level in bytes, the length
 that all text must have, the kinds of damage that its levels can suffer, where its table of whole numbers starts,
-and the length of the longest of those that is not a level as it stands.
+the length of the longest of those that is not a level as it stands, and where its table of garbled text starts.
 Each hash table is preceded by the addresses of its keys' offsets, of their bytes and of their codes.
 """
 
@@ -123,6 +123,26 @@ def _may_be_damaged(words: Words, at: int, folded: int, length: int) -> bool:
     return find_text(words, words[U(at + 5)], folded + zeros, length - zeros) >= 0
 
 
+@inline
+def _may_be_garbled(words: Words, at: int, spare: Bytes, length: int) -> bool:
+    """The same for `plan.garbling`. It leaves only the text's letters and digits in `spare`."""
+    if spare[0] == 39 or spare[U(length - 1)] == 39:  # an apostrophe
+        return True
+    kept, before = 0, 0
+    for i in range(length):
+        byte = int(spare[U(i)])
+        if (97 <= byte <= 122 or 48 <= byte <= 57) and not (byte == 120 and before == 95):  # `_x` starts an escape
+            spare[U(kept)] = byte
+            kept += 1
+        elif byte < 32 or byte in (34, 59, 63, 120, 127) or (byte == 32 and before == 32):  # or one of `";?`
+            return True
+        before = byte
+    bare = signed(spare.ctypes.data)
+    if 0 < kept < length and find_text(words, words[U(at + 1)], bare, kept) >= 0:
+        return True
+    return kept > 0 and find_text(words, words[U(at + 7)], bare, kept) >= 0
+
+
 @inner
 def find_folded(words: Words, at: int, view: int, unseen: float, address: int, length: int, spare: Bytes) -> float:
     """The code of text that is no level as it stands. This is `values.fold` for ASCII; Python reads the rest."""
@@ -147,7 +167,9 @@ def find_folded(words: Words, at: int, view: int, unseen: float, address: int, l
         code = find_text(words, words[U(at + 1)], folded, size)
         if code >= 0:
             return code
-    return ASK_PYTHON if view == LEVELS and _may_be_damaged(words, at, folded, length) else unseen
+    if view == LEVELS and (_may_be_damaged(words, at, folded, length) or _may_be_garbled(words, at, spare, length)):
+        return ASK_PYTHON
+    return unseen
 
 
 @inner
