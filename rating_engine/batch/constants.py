@@ -8,6 +8,7 @@ import pyarrow as pa
 from rating_engine.batch.errors import BookError, nearest_hint
 from rating_engine.batch.fields import Field
 from rating_engine.batch.options import BookOptions
+from rating_engine.batch.sources.nulls import is_marker
 from rating_engine.batch.sources.source import Column, to_arrow
 from rating_engine.batch.spellings import date_readings, number_readings
 from rating_engine.plan.values import READERS, TYPE_NAMES, is_missing, spell
@@ -21,7 +22,9 @@ def read_constants(options: BookOptions, fields: Sequence[Field]) -> dict[Field,
             hint = nearest_hint(name, (field.name for field in fields))
             raise BookError(f"--set {name}={text}: there is no input {name!r}{hint}")
         for field in named:
-            constants[field] = None if is_missing(text) else _read(text, field, options)
+            constants[field] = (
+                None if is_missing(text) or is_marker(text, field, "--set") else _read(text, field, options)
+            )
     return constants
 
 

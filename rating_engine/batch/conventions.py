@@ -22,6 +22,7 @@ from rating_engine.plan.values import SPACES, spell
 
 _EITHER = "either"
 _MISSING = ["", *NULL_MARKERS]
+_FLOAT_BOOLEANS = {"1.0": "1", "0.0": "0"}  # as pandas writes a column of flags that has a gap
 _COMMA_OR_TWO_POINTS = r",|\.[0-9]{3}\."
 _ISO_DATE = "^[0-9]{4}-[0-9]{2}-[0-9]{2}$"
 
@@ -108,6 +109,8 @@ class Conventions:
                     text = self._numbers(field, text, cells)
                 elif field.kind == "date":
                     text = self._dates(field, text)
+                elif text.is_in(list(_FLOAT_BOOLEANS)).any():
+                    text = text.replace(_FLOAT_BOOLEANS)
                 cells.columns[field] = to_arrow(text)
             for field, column in cells.columns.items():
                 if field.uses and field.kind in ("text", "list"):

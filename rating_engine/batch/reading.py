@@ -1,5 +1,6 @@
 """The one reader of books, for `score`, `parity`, `impact` and `report`."""
 
+import logging
 import os
 from collections.abc import Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -62,7 +63,8 @@ def read_book(
     """Streams a file, a glob, a folder or `-`, giving at least one chunk.
 
     `extra` names more columns to read by type, and `keep` those to pass on untouched. A row that cannot be read, such
-    as one with a cell too many, raises a BookError, unless the caller takes it on with `carry_faults`.
+    as one with a cell too many, raises a BookError, and each remark is logged as a warning, unless the caller takes
+    both on with `carry_faults`.
     """
     options = options or BookOptions()
     inputs = input_fields([plans] if isinstance(plans, Plan) else plans)
@@ -84,6 +86,8 @@ def read_book(
                 position, fault = min(cells.faults.items())
                 where = "" if fault.field == "row" else f"row {cells.rows[position]}, {fault.field}: "
                 raise BookError(f"{file.place}: {where}{fault.message}")
+            for remark in () if carry_faults else cells.remarks:
+                logging.getLogger(__name__).warning("%s", remark)
             count = len(cells.rows)
             columns = cells.columns | {field: constant_column(text, field, count) for field, text in constants.items()}
             # The first column only gives the table its length, for a plan without inputs.

@@ -11,6 +11,8 @@ from rating_engine.batch.sources.words import PADDING, cells_like, holds_text
 from rating_engine.batch.spellings import header_key
 from rating_engine.errors import Refusal
 
+_NAME = r"^\p{L}{2}"
+
 
 class SecondHeaders:
     """A repeat of the header is a row to refuse. Any other stops the run, since the columns below it have moved."""
@@ -29,6 +31,7 @@ class SecondHeaders:
         # A header leaves words in every column, so one column of numbers rules it out.
         if not all(holds_text(cells.columns[field]) or cells.columns[field].null_count for field in self.typed):
             return
+        self._refuse_other_names(cells)
         found = [rows for field in self.typed if len(rows := self._rows_with_names(cells, field))]
         if not found:
             return
@@ -40,6 +43,30 @@ class SecondHeaders:
                 rows = rows.filter(~own.is_in(values).fill_null(False))
         for row in rows:
             self._judge(row, {field: column[row] for field, column in columns.items()}, cells)
+
+    def _refuse_other_names(self, cells: Cells) -> None:
+        """A header in another language, say: each input holds a word of its own, and none of them is a value."""
+        if len(self.not_text) < 2 or not all(holds_text(cells.columns[field]) for field in self.typed):
+            return
+        rows = pl.int_range(len(cells.rows), eager=True)
+        for field in sorted(self.typed, key=lambda field: not field.is_numeric):
+            own = to_polars(cells.columns[field]).gather(rows).cast(pl.String)
+            words = own.filter(own.str.contains(_NAME)).unique()
+            rows = rows.filter(own.is_in([word for word in words if not field.is_value(word)]))
+        columns = [to_polars(cells.columns[field]).gather(rows) for field in self.typed]
+        for row, *words in zip(rows, *columns, strict=True):
+            if (
+                row not in cells.faults
+                and len(set(words)) == len(words)
+                and len(self.keys & set(map(header_key, words))) < 2
+            ):
+                raise self._second_header(cells.rows[row], self.typed[0], words[0])
+
+    def _second_header(self, row: int, field: Field, name: object) -> BookError:
+        return BookError(
+            f"{self.place}: row {row} is a second header, with {name or ''!r} where the first has "
+            f"{self.headers[self.positions[field]]!r}. Save each table as its own file, and give their folder"
+        )
 
     def _rows_with_names(self, cells: Cells, field: Field) -> pl.Series:
         found = cells_like(cells.columns[field], self.names)
@@ -60,11 +87,7 @@ class SecondHeaders:
         if len(named) < min(2, len(set(self.positions.values()))) and not is_displaced:
             return
         if moved:
-            raise BookError(
-                f"{self.place}: row {cells.rows[row]} is a second header, with {given[moved[0]] or ''!r} where the "
-                f"first has {self.headers[self.positions[moved[0]]]!r}. Save each table as its own file, and give "
-                "their folder"
-            )
+            raise self._second_header(cells.rows[row], moved[0], given[moved[0]])
         cells.faults[row] = Refusal("wrong_type", "row", f"row {cells.rows[row]} repeats the header")
 
 

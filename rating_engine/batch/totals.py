@@ -12,9 +12,10 @@ from rating_engine.batch.sources.words import cells_like, holds_text
 from rating_engine.errors import Refusal
 from rating_engine.plan.values import SPACES
 
-_WORDS = ("total", "grand", "sub", "sum", "gesamt")
+_WORDS = ("total", "grand", "sub", "sum", "gesamt", "all")
 _TOTAL = r"(?:(?:grand|sub)[ -]?)?(?:totals?|totaal|totale|total g[ée]n[ée]ral|summe|gesamt(?:summe|ergebnis)?)|sum"
 _ALONE = f"(?i:^(?:{_TOTAL}) ?:?$)"
+_MARGIN = "^All$"  # as pandas labels one. It is often a value too, so the row must add up
 _AFTER_NAME = " [Tt]otal$"  # as in Excel's subtotals
 _BEFORE_NAME = f"(?i:^(?:{_TOTAL})[ :])"
 _MAX_LABEL_COLUMNS = 3
@@ -100,7 +101,7 @@ class Totals:
         found = cells_like(cells.columns[field], _WORDS, ending)
         if not found.is_empty():
             texts = found["text"].unique()
-            texts = texts.filter(texts.str.contains(f"{_ALONE}|{_AFTER_NAME}|{_BEFORE_NAME}"))
+            texts = texts.filter(texts.str.contains(f"{_ALONE}|{_AFTER_NAME}|{_BEFORE_NAME}|{_MARGIN}"))
             found = found.filter(pl.col("text").is_in([text for text in texts if not field.is_value(text)]))
         if found.is_empty():
             return found

@@ -387,3 +387,54 @@ def test_a_float32_keeps_its_printed_digits_in_a_book_of_several_types():
         )
     chunk = read_whole_book("*.pq", AMOUNT, extra={"paid": "number"})
     assert (chunk.policies["x"].to_pylist(), chunk.extra["paid"].to_list()) == ([0.1, 0.1], [0.7, 0.7])
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_what_programs_print_for_a_missing_value_is_missing(format):
+    cells = ["nan", "NaN", "<NA>", "NaT", "null", "None", "N/A", "Nan"]
+    book = write(f"book.{format}", ["x", "prior"], *([100, cell] for cell in cells))
+    assert prices(book, plan=PRIOR) == [*["100.00"] * 7, "85.00"]
+    book = write(f"book.{format}", HEADER, [*NORTH[:3], "nan", "no"], [*NORTH[:3], "None", "no"])
+    assert prices(book) == ["region: is missing", "450.00"]
+
+
+def test_a_constant_may_be_a_null_marker():
+    assert prices(write("book.csv", ["x"], [100]), "--set", "prior=NULL", plan=PRIOR) == ["100.00"]
+    assert prices(write("book.csv", HEADER, NORTH), "--set", "region=NA", plan=home("NA")) == ["600.00"]
+
+
+def test_flags_that_pandas_wrote_as_floats_are_read():
+    book = write("book.csv", HEADER, *([*NORTH[:4], flag] for flag in ("1.0", "0.0", "")))
+    assert prices(book) == ["240.00", "300.00", "300.00"]
+
+
+@pytest.mark.parametrize("format", ["csv", "xlsx"])
+def test_a_second_header_with_other_names_stops_the_run(format):
+    other = ["Police", "Inhalt", "Haus", "Gebiet", "Melder"]
+    book = write(f"book.{format}", HEADER, NORTH, other, ["B", 10000, 200000, "North", "no"])
+    assert "row 3 is a second header, with 'Inhalt' where the first has 'building'" in stop(book)
+    book = write(
+        f"book.{format}", HEADER, ["B", "tbc", "tbc", "East", "tbc"], ["C", "ask", "tbc", "North", "eh"], NORTH
+    )
+    assert prices(book)[2] == "300.00"
+
+
+def test_a_margin_called_all_is_refused_only_if_it_adds_up():
+    assert prices(write("book.csv", HEADER, NORTH, SOUTH, ["", 300000, 40000, "All", ""]))[2] == "row 4 holds totals"
+    assert prices(write("book.csv", HEADER, NORTH, SOUTH, ["C", 200000, 10000, "All", ""]))[2] == "450.00"
+
+
+def test_parquet_files_joined_end_to_end_are_refused():
+    parts = [Path(write("part.parquet", ["x"], [amount])).read_bytes() for amount in (1000, 2000)]
+    Path("book.parquet").write_bytes(b"".join(parts))
+    assert "several Parquet files joined end to end" in stop("book.parquet", plan=AMOUNT)
+
+
+def test_every_reader_of_a_workbook_tells_of_hidden_rows(caplog):
+    book = openpyxl.load_workbook(write("book.xlsx", HEADER, NORTH, SOUTH))
+    book.active.row_dimensions[3].hidden = True
+    book.save("book.xlsx")
+    assert run("book.xlsx").stderr.count("1 hidden row") == 1
+    assert not caplog.messages
+    read_whole_book("book.xlsx", home())
+    assert caplog.messages == ["book.xlsx: read 1 hidden row with the others"]

@@ -65,6 +65,17 @@ def test_lists_go_in_and_come_out(spark):
     assert (declined.status, declined.reasons, declined.premium) == ("declined", "Too many vans", None)
 
 
+def test_an_input_at_the_wrong_depth_refuses_its_row(spark):
+    schema = "discount double, extras double, vans array<struct<plate: string, value: double, discount: double, extras: double>>"
+    vans, discounted = [("V1", 1000.0, None, None)], [("V1", 1000.0, 2.0, None)]
+    book = spark.createDataFrame([(1.0, None, vans), (1.0, 50.0, vans), (None, None, discounted)], schema)
+    sound, too_high, too_deep = score(book, parse_plan(FLEET), keep=[]).collect()
+    assert sound.premium == Decimal("9.00")
+    assert (too_high.status, too_deep.status) == ("invalid", "invalid")
+    assert too_high.error.startswith("extras: ")
+    assert too_deep.error.startswith("vans[0].discount: ")
+
+
 def test_a_timestamp_is_kept_and_has_its_date_in_the_sessions_zone(spark):
     midnight_in_india, later = datetime(2027, 3, 31, 18, 30, tzinfo=UTC), datetime(2027, 4, 1, tzinfo=UTC)
     schema = HOME_SCHEMA.partition("start")[0] + "start timestamp, log array<timestamp>, t timestamp_ntz"

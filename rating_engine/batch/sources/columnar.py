@@ -1,6 +1,7 @@
 """Parquet and Arrow, whose columns reach the engine with the types that they were saved with."""
 
 from collections import deque
+import mmap
 from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -73,6 +74,18 @@ class ParquetSource:
             leaves = map(parquet.schema.column, range(self.metadata.num_columns))
             self.int96 = {leaf.path for leaf in leaves if leaf.physical_type == "INT96"}
         self.headers = self.schema.names
+        self._refuse_joined_files()
+
+    def _refuse_joined_files(self) -> None:
+        """Of files joined end to end, the last one's footer would be read with the first one's rows."""
+        groups = self.metadata.num_row_groups
+        last = self.metadata.row_group(groups - 1) if groups else None
+        chunks = map(last.column, range(last.num_columns)) if last else ()
+        starts = ((chunk.dictionary_page_offset or chunk.data_page_offset, chunk) for chunk in chunks)
+        end = max((start + chunk.total_compressed_size for start, chunk in starts), default=0)
+        with self.file.path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            if content.find(b"PAR1PAR1", end, len(content) - self.metadata.serialized_size) >= 0:
+                raise BookError(f"{self.file.place} is several Parquet files joined end to end; give their folder")
 
     def read(self, positions: Mapping[Field, int], plain: Collection[Field]) -> Iterator[Cells]:
         return _runs(self.file, self._batches(sorted(set(positions.values()))), self.schema, positions)

@@ -1,4 +1,4 @@
-"""`NA`, `NULL` and `\\N`, which R and databases write for a missing value."""
+"""`NA`, `NULL`, `nan` and their like, which R, databases and pandas write for a missing value."""
 
 from collections.abc import Callable
 
@@ -9,18 +9,30 @@ from rating_engine.batch.errors import BookError
 from rating_engine.batch.fields import Field
 from rating_engine.batch.sources.source import Column, to_arrow, to_polars
 from rating_engine.batch.sources.words import cells_like
+from rating_engine.plan.garbling import PRINTED_NULLS, WORDS_FOR_NOTHING
 
 NULL_MARKERS = ("NA", "NULL", "\\N")
+
+
+def _markers(field: Field) -> tuple[str, ...]:
+    """A number's `NaN` is left to be refused. `None` is missing only where no level could be meant by it."""
+    if field.kind != "text":
+        return NULL_MARKERS
+    return (*NULL_MARKERS, *PRINTED_NULLS, *(WORDS_FOR_NOTHING if field.is_optional and not field.has_levels else ()))
+
+
+def is_marker(cell: object, field: Field, place: str) -> bool:
+    return isinstance(cell, str) and cell in _markers(field) and _is_missing(cell, field, place)
 
 
 def without_markers(column: Column, field: Field, place: str) -> Column:
     """A text input's column, or a list's, with null for each marker that is not one of the input's levels."""
     if field.kind == "list":
         return _in_records(column, field, place)
-    found = cells_like(column, NULL_MARKERS)
+    found = cells_like(column, _markers(field))
     if found.is_empty():
         return column
-    found = found.filter(pl.col("text").is_in(NULL_MARKERS))
+    found = found.filter(pl.col("text").is_in(_markers(field)))
     missing = [marker for marker in found["text"].unique() if _is_missing(marker, field, place)]
     if not missing:
         return column

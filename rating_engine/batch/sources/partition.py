@@ -8,7 +8,7 @@ import polars as pl
 from rating_engine.batch.errors import BookError
 from rating_engine.batch.fields import Field
 from rating_engine.batch.locations import BookFile
-from rating_engine.batch.sources.nulls import NULL_MARKERS
+from rating_engine.batch.sources.nulls import is_marker
 from rating_engine.batch.sources.source import Cells, Source, to_arrow, to_polars
 from rating_engine.batch.spellings import header_key
 from rating_engine.errors import Refusal
@@ -51,13 +51,13 @@ def refuse_contradictions(file: BookFile, headers: Mapping[Field, str], cells: C
     """Refuses each row whose own cell differs from the name of its folder. `headers` are those of the file itself."""
     for field, header in headers.items():
         for folder in _folders(file, header) if field.kind not in ("kept", "list") and not field.is_row_label else ():
-            meant = _meaning(folder, field)
+            meant = _meaning(folder, field, file)
             if meant is _UNREADABLE:  # such as `start=2027-01`, which groups dates
                 continue
             column = to_polars(cells.columns[field])
             if column.dtype.is_nested():
                 continue
-            others = [cell for cell in column.unique() if _meaning(cell, field) not in (meant, _UNREADABLE)]
+            others = [cell for cell in column.unique() if _meaning(cell, field, file) not in (meant, _UNREADABLE)]
             differs = column.is_in(pl.Series(others, dtype=column.dtype).implode(), nulls_equal=True)
             for at in differs.arg_true():
                 given = "an empty cell" if column[at] is None else repr(str(column[at]))
@@ -65,8 +65,8 @@ def refuse_contradictions(file: BookFile, headers: Mapping[Field, str], cells: C
                 cells.faults.setdefault(at, Refusal("wrong_type", field.name, message))
 
 
-def _meaning(cell: object, field: Field) -> object:
-    if is_missing(cell) or (cell in NULL_MARKERS and not field.is_value(cell)):
+def _meaning(cell: object, field: Field, file: BookFile) -> object:
+    if is_missing(cell) or is_marker(cell, field, file.place):
         return None
     with suppress(ValueError):
         value = READERS[field.kind](cell)
