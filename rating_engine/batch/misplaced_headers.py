@@ -54,8 +54,8 @@ class SecondHeaders:
         rows = pl.int_range(len(cells.rows), eager=True)
         for field in sorted(self.typed, key=lambda field: not field.is_numeric):
             own = to_polars(cells.columns[field]).gather(rows).cast(pl.String)
-            words = own.filter(own.str.contains(_NAME)).unique()
-            rows = rows.filter(own.is_in([word for word in words if not field.is_value(word)]))
+            found = own.filter(own.str.contains(_NAME)).unique()
+            rows = rows.filter(own.is_in([word for word in found if not field.is_value(word)]))
         columns = [to_polars(cells.columns[field]).gather(rows) for field in self.typed]
         for row, *words in zip(rows, *columns, strict=True):
             if (

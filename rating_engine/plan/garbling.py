@@ -52,7 +52,9 @@ class Garbling:
             prefix = self._prefix_of(repaired)
             if len(prefix) > len(self._prefix_of(folded)):
                 return prefix
-        return self._outlines.get(_outline(text)) if self._outlines else None
+        level = self._outlines.get(_outline(text)) if self._outlines else None
+        # Where the plan lists both `AB` and `ab`, letter case tells codes apart, and `Ab` is a third.
+        return None if level is None or fold(level) == fold(text) else level
 
     def suspects(self, known: Collection[str]) -> list[str]:
         """Text without stray characters is garbled or null only if its letters and digits are these, or are `known`."""

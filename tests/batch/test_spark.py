@@ -66,7 +66,8 @@ def test_lists_go_in_and_come_out(spark):
 
 
 def test_an_input_at_the_wrong_depth_refuses_its_row(spark):
-    schema = "discount double, extras double, vans array<struct<plate: string, value: double, discount: double, extras: double>>"
+    van = "plate: string, value: double, discount: double, extras: double"
+    schema = f"discount double, extras double, vans array<struct<{van}>>"
     vans, discounted = [("V1", 1000.0, None, None)], [("V1", 1000.0, 2.0, None)]
     book = spark.createDataFrame([(1.0, None, vans), (1.0, 50.0, vans), (None, None, discounted)], schema)
     sound, too_high, too_deep = score(book, parse_plan(FLEET), keep=[]).collect()
