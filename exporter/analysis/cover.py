@@ -70,14 +70,14 @@ class _Conditions:
     def _uses(self, formula: Formula) -> str:
         if formula.op == "named":
             used = self.used[formula.value]
-            if formula.in_loop and used not in (ALWAYS, NEVER):
-                return f"{formula.text.partition('.')[0]}.{used}"
+            if isinstance(formula.syntax, ast.Attribute) and used not in (ALWAYS, NEVER):
+                return f"{ast.unparse(formula.syntax.value)}.{used}"
             return used
         used_by = [self._uses(arg) for arg in formula.args]
         match formula.op, used_by:
             case "if", [test, then, otherwise]:
                 return _either([test, _choice(formula.args[0], then, otherwise)])
-            case "*", [left, _] if NEVER in used_by:
+            case "*" | "min", [left, _] if NEVER in used_by:
                 return _both(_either(used_by), self._not_zero(formula.args[left != NEVER]))
             case "over", _ if (inner := _either(used_by)) != NEVER:
                 assert isinstance(formula.syntax, ast.Call)

@@ -1,6 +1,7 @@
 """Books as Arrow IPC streams: a frame cut into messages for the Score call, and the replies joined again."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import polars as pl
 import pyarrow as pa
 
 from rating_engine import frames
-from rating_engine.client.errors import ServiceError
+from rating_engine.client.errors import ReplyTooLargeError, ServiceError
 from rating_engine.plan.schema import Input
 from rating_engine.plan.strays import item_labels, twins
 from rating_engine.results import STATUSES
@@ -18,9 +19,9 @@ _STATUS = pl.Enum(STATUSES)
 _FILL = 0.8  # of a message, since rows differ in size
 
 
-def to_ipc(table: pa.Table) -> bytes:
+def to_ipc(table: pa.Table, compression: str | None = None) -> bytes:
     sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
+    with pa.ipc.new_stream(sink, table.schema, options=pa.ipc.IpcWriteOptions(compression=compression)) as writer:
         writer.write_table(table)
     data: bytes = sink.getvalue().to_pybytes()
     return data
@@ -30,24 +31,44 @@ def from_ipc(data: bytes) -> pa.Table:
     return pa.ipc.open_stream(data).read_all()
 
 
-def score_remotely(frame: Any, inputs: Sequence[Input], max_bytes: int, max_rows: int, exchange: Exchange) -> Any:
+def column_values(frame: Any, label: str) -> Iterator[Any]:
+    for column in frames.to_arrow(frame, [label]).columns:
+        for cell in column:
+            with suppress(OverflowError, ValueError):  # a time that Python cannot hold
+                yield cell.as_py()
+
+
+def score_remotely(
+    frame: Any, inputs: Sequence[Input], watched: Sequence[str], max_bytes: int, max_rows: int, exchange: Exchange
+) -> Any:
+    """`watched` are the columns, other than inputs, that the server must know to be filled."""
     failures: list[Exception] = []
 
-    def messages() -> Iterator[bytes]:
+    def messages(rest: pa.Table, rows: int, sent: list[int]) -> Iterator[bytes]:
         # grpcio reads these on a thread of its own, and would only log what they raise.
         try:
-            yield from _cut(book, max_bytes, max_rows)
+            for count, message in _cut(rest, max_bytes, rows, book.num_rows - rest.num_rows):
+                sent.append(count)
+                yield message
         except Exception as error:
             failures.append(error)
 
-    book = _columns_to_send(frame, inputs)
-    parts = [_scored(reply) for reply in exchange(messages())]
+    book, parts = _columns_to_send(frame, inputs, watched), list[pl.DataFrame]()
+    while True:
+        sent, before = list[int](), len(parts)
+        try:
+            for reply in exchange(messages(book.slice(sum(map(len, parts))), max_rows, sent)):
+                parts.append(_scored(reply))
+            break
+        except ReplyTooLargeError:
+            if not (max_rows := sent[len(parts) - before] // 2):
+                raise
     if failures:
         raise failures[0]
     return frames.like(frame, pl.concat(parts))
 
 
-def _columns_to_send(frame: Any, inputs: Sequence[Input]) -> pa.Table:
+def _columns_to_send(frame: Any, inputs: Sequence[Input], watched: Sequence[str]) -> pa.Table:
     """Other columns' values stay here. The server gets only what it needs to see a slip in a name or a depth."""
     names, labels = frames.column_names(frame), [each.label for each in inputs]
     if repeated := [label for label in labels if names.count(label) > 1]:
@@ -57,7 +78,7 @@ def _columns_to_send(frame: Any, inputs: Sequence[Input]) -> pa.Table:
     strays = (
         [str(name) for name in names if name not in labels] if book.num_columns < len(labels) else twins(names, labels)
     )
-    of_items = frames.to_arrow(frame, item_labels(inputs))
+    of_items = frames.to_arrow(frame, [*item_labels(inputs), *(name for name in watched if name not in labels)])
     for name, column in zip(of_items.column_names, of_items.columns, strict=True):
         filled = np.concatenate([np.empty(0, bool), *(~frames.missing(chunk) for chunk in column.chunks)])
         book = book.append_column(name, pa.array(filled, mask=~filled))
@@ -66,8 +87,8 @@ def _columns_to_send(frame: Any, inputs: Sequence[Input]) -> pa.Table:
     return book
 
 
-def _cut(book: pa.Table, max_bytes: int, max_rows: int) -> Iterator[bytes]:
-    """Each message's size says how many rows the next can hold. An empty book is one message."""
+def _cut(book: pa.Table, max_bytes: int, max_rows: int, rows_before: int) -> Iterator[tuple[int, bytes]]:
+    """Each message, after its count of rows. Its size says how many the next can hold. An empty book is one message."""
     start, rows = 0, 4096
     while True:
         part = book.slice(start, min(rows, max_rows, book.num_rows - start))
@@ -75,12 +96,14 @@ def _cut(book: pa.Table, max_bytes: int, max_rows: int) -> Iterator[bytes]:
         message = to_ipc(pa.table(columns, part.column_names) if columns else part)
         rows = max(int(len(part) * _FILL * max_bytes / len(message)), 1)
         if len(message) <= max_bytes:
-            yield message
+            yield len(part), message
             start += len(part)
             if start == book.num_rows:
                 return
         elif len(part) <= 1:
-            raise ServiceError("RESOURCE_EXHAUSTED", f"row {start + 1} is larger than the server's limit for a message")
+            raise ServiceError(
+                "RESOURCE_EXHAUSTED", f"row {rows_before + start + 1} is larger than the server's limit for a message"
+            )
 
 
 def _compact(array: pa.Array) -> pa.Array:

@@ -14,7 +14,7 @@ from zipfile import ZipFile
 
 import polars as pl
 
-from rating_engine.batch.workbooks.markup import CELL_SCHEMA, Font, Markup, Run, Style, cell_name, column_index
+from rating_engine.batch.workbooks.markup import CELL_SCHEMA, Area, Font, Markup, Run, Style, cell_name, column_index
 from rating_engine.batch.workbooks.package import Package
 
 _BLOCK = 2**22
@@ -43,6 +43,10 @@ class XlsxMarkup:
             for settings in workbook.iterfind("{*}calcPr")
         )
         self.styles = _styles(package.shared("styles"))
+        rules = ElementTree.fromstring(package.shared("styles") or b"<styleSheet/>").iterfind("{*}dxfs/{*}dxf")
+        self.striking = {
+            str(at) for at, rule in enumerate(rules) if any(_font(f).struck for f in rule.iterfind("{*}font"))
+        }
         self.shared_runs = self._shared_runs()
 
     def _shared_runs(self) -> dict[int, list[Run]]:
@@ -73,6 +77,7 @@ class XlsxMarkup:
                 column = dict(re.findall(r"""(\w+)\s*=\s*["']([^"']*)""", tag))
                 if column.get("hidden") in _TRUE or float(column.get("width", 1)) == 0:
                     markup.hide_columns(int(column["min"]) - 1, int(column["max"]) - 1)
+            markup.struck_by_rule += self._struck_by_rule(block) if self.striking else ()
             tags = _positioned(block, row)
             if tags.is_empty():
                 continue
@@ -87,6 +92,14 @@ class XlsxMarkup:
             frames.append(filled.select("row", "column", style=_attribute("s").fill_null("0")).cast(CELL_SCHEMA))  # type: ignore[arg-type]
         markup.cells = pl.concat(frames)
         return markup
+
+    def _struck_by_rule(self, block: str) -> Iterator[Area]:
+        """A workbook does not record whether a conditional format applies, only where it might."""
+        for rules in re.findall(r"(?s)<conditionalFormatting\s.*?</conditionalFormatting>", block):
+            if self.striking.intersection(re.findall(r"""dxfId\s*=\s*["']([0-9]+)""", rules)):
+                for area in " ".join(re.findall(r"""sqref\s*=\s*["']([^"']*)""", rules)).split():
+                    if corners := [(int(row) - 1, column_index(at)) for at, row in re.findall(r"([A-Z]+)(\d+)", area)]:
+                        yield Area(*corners[0], *corners[-1])
 
     def _first_uncalculated(self, cells: pl.DataFrame) -> tuple[int, int] | None:
         formulas = cells.filter(_TAG.str.contains(r"<f[\s>/]"))

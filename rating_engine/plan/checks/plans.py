@@ -7,11 +7,11 @@ from itertools import chain
 from typing import Any
 
 from rating_engine.errors import Fault, PlanError
-from rating_engine.plan.checks.inputs import input_faults
+from rating_engine.plan.checks.inputs import ignored_faults, input_faults
 from rating_engine.plan.checks.models import model_faults
 from rating_engine.plan.checks.tables import table_faults
 from rating_engine.plan.expressions.analysis import Analysis
-from rating_engine.plan.schema import FORMAT_VERSION, PlanFields
+from rating_engine.plan.schema import FORMAT_VERSION, NO_TERM_START, PlanFields
 from rating_engine.plan.values import read_date
 from rating_engine.plan.wording import capped, shown
 
@@ -35,11 +35,18 @@ def check_plan(plan: PlanFields) -> Analysis:
     return analysis
 
 
+def forget_last_plan() -> None:
+    """Lets the last plan that was checked be freed."""
+    global _last_passed
+    _last_passed = None
+
+
 def find_faults(plan: PlanFields) -> tuple[list[Fault], Analysis]:
     """The faults of structure, and the analysis that holds those of names and types."""
     faults = chain(
         _heading_faults(plan),
         input_faults(plan.inputs, "inputs"),
+        ignored_faults(plan.ignores, plan.inputs, "ignores"),
         table_faults(plan),
         model_faults(plan),
         _result_faults(plan),
@@ -66,6 +73,9 @@ def _heading_faults(plan: PlanFields) -> Iterator[Fault]:
         for field, day in (("new_business", dates.new_business), ("renewal", dates.renewal)):
             if (day or field == "new_business") and not _is_date(day):
                 yield Fault(f"effective.{field}", f"must be a date written as YYYY-MM-DD, not {shown(day)}")
+    starts = (each.name for each in plan.inputs if each.type == "date" and each.required)
+    if plan.term_start not in ("", NO_TERM_START, *starts):
+        yield Fault("term_start", f"must be a required date input of the policy, or none, not {shown(plan.term_start)}")
     for index, change in enumerate(plan.history):
         if not change.operation:
             yield Fault(f"history[{index}].operation", "is required")
@@ -90,6 +100,9 @@ def _result_faults(plan: PlanFields) -> Iterator[Fault]:
     for index, rule in enumerate(plan.rules):
         if not rule.message.strip():
             yield Fault(f"rules[{index}].message", "is required: it is the reason given with the result")
+        for text in rule.values:
+            if f"{{{text}}}" not in rule.message:
+                yield Fault(f"rules[{index}].values", f"{shown(text)} is not in the message, between braces")
     for index, case in enumerate(plan.cases):
         if case.expected and case.status in ("declined", "invalid"):
             yield Fault(f"cases[{index}].expected", f"must be left out: a policy that is {case.status} has no outputs")
