@@ -4,20 +4,25 @@ import json
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from rating_engine.errors import RatingError
 from rating_engine.forks import refuse_if_forked
+from rating_engine.libraries import refuse_old, release
 from rating_engine.plan.values import SPACES, is_missing, is_records
 
+refuse_old(("polars", "pyarrow"))
+
+IS_POLARS_1 = release(pl.__version__) < (2,)
+ARROW_RELEASE = release(pa.__version__)[0]  # string views came to its functions one by one
 KEY_SETS = b"key sets"  # in a struct field's metadata: the different keys that its dicts had, as JSON
 ReadTexts = Callable[[np.ndarray], pa.Array | None]  # None if the objects are not all text
-_NOT_IN_ARROW = frozenset((pl.Object, pl.Int128, pl.UInt128))
+_NOT_IN_ARROW = frozenset(("Object", "Int128", "UInt128"))  # by name, since older Polars lacks the last two
 
 
 def _is_pandas(frame: Any) -> bool:
@@ -74,10 +79,12 @@ def to_arrow(frame: Any, labels: Sequence[str], read_texts: ReadTexts | None = N
     if not isinstance(frame, pl.DataFrame):
         return pa.table(frame.select(present))
     frame = frame if names == present else frame[present]
-    if _NOT_IN_ARROW.isdisjoint(map(type, frame.dtypes)):
+    foreign = [type(kind).__name__ in _NOT_IN_ARROW for kind in frame.dtypes]
+    if not any(foreign):
         return pa.RecordBatchReader.from_stream(frame).read_all()
     columns = [
-        from_objects(one.to_list()) if type(one.dtype) in _NOT_IN_ARROW else pa.chunked_array(one) for one in frame
+        from_objects(one.to_list()) if is_foreign else pa.chunked_array(one)
+        for one, is_foreign in zip(frame, foreign, strict=True)
     ]
     return pa.Table.from_arrays(columns, present)
 
@@ -154,7 +161,7 @@ def missing(array: pa.Array) -> np.ndarray:
     if pa.types.is_union(kind):
         return np.fromiter(map(is_missing, array.to_pylist()), bool, len(array))
     if pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind):
-        return np.asarray(pc.equal(pc.utf8_trim(array.cast(pa.large_string()), SPACES), "").fill_null(True))
+        return (pl.Series(array).str.strip_chars(SPACES) == "").fill_null(True).to_numpy()
     return np.asarray(array.is_null())
 
 
@@ -188,5 +195,15 @@ def _to_pandas(column: pl.Series) -> Any:
             column.to_physical().to_numpy(), column.dtype.categories.to_list(), validate=False
         )
     if column.dtype == pl.String:
-        return pandas.StringDtype("pyarrow", np.nan).__from_arrow__(_to_arrow(column))
+        return _pandas_text().__from_arrow__(_to_arrow(column))
     return pandas.arrays.ArrowExtensionArray(_to_arrow(column))
+
+
+@cache
+def _pandas_text() -> Any:
+    """Text held by Arrow, with NaN where it is missing: pandas 3's `str`, which 2.2 has under another name."""
+    pandas = sys.modules["pandas"]
+    refuse_old(("pandas",))
+    if release(pandas.__version__) < (2, 3):
+        return pandas.StringDtype("pyarrow_numpy")
+    return pandas.StringDtype("pyarrow", np.nan)

@@ -1,3 +1,4 @@
+import socket
 from dataclasses import replace
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -19,11 +20,25 @@ HOME_SCHEMA = "sum_insured double, Postcode string, alarm boolean, start date, `
 
 
 @pytest.fixture(scope="module")
-def spark(tmp_path_factory):
+def cluster(tmp_path_factory):
     from benchmarks.cluster import local_cluster
 
-    with local_cluster(tmp_path_factory.mktemp("spark")) as session:
-        yield session
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    with local_cluster(tmp_path_factory.mktemp("spark"), connect_port=port) as session:
+        yield session, f"sc://127.0.0.1:{port}"
+
+
+@pytest.fixture(scope="module", params=["classic", "connect"])
+def spark(cluster, request):
+    from pyspark.sql.connect.session import SparkSession
+
+    classic, address = cluster
+    if request.param == "classic":
+        yield classic
+    else:
+        with SparkSession.builder.remote(address).create() as remote:
+            yield remote
 
 
 def test_spark_gives_the_local_results_bit_for_bit(spark, tmp_path):
@@ -94,7 +109,7 @@ def test_a_timestamp_is_kept_and_has_its_date_in_the_sessions_zone(spark):
 def test_a_worker_loads_the_plan_once(spark):
     """Runs each task's function by hand in one process, as a worker that Spark reuses does."""
     policies = spark.createDataFrame([(1.0, "01001", True, date(2027, 1, 1), 1)], HOME_SCHEMA)
-    engine = rating_engine.load(home().replace(version="once"))
+    engine = rating_engine.load(home().replace(version=type(spark).__module__))
     with patch.object(type(policies), "mapInArrow") as mapped:
         score(policies, engine)
     sent = mapped.call_args.args[0]

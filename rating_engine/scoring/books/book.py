@@ -158,9 +158,10 @@ def _open_list(part: Part, slot: Slot, runs: Words | None) -> list[int]:
     else:
         items = array.flatten()
     part.lengths[slot.at.path, "value"], part.lengths[slot.at.path, "count"] = lengths, counts
-    part.columns[slot.at.path] = dict(zip(items.type.names, items.flatten(), strict=True))
+    names = [field.name for field in items.type]
+    part.columns[slot.at.path] = dict(zip(names, items.flatten(), strict=True))
     if len(items):
-        check_labels(items.type.names, declared.fields, declared.ignores, f"{slot.at.label}.")
+        check_labels(names, declared.fields, declared.ignores, f"{slot.at.label}.")
         # Dicts that became one struct: a key that is misspelt in only some of them looks like a null.
         optional = [one for one in declared.fields if not one.required]
         others = {one.label for one in declared.fields if one.required}
