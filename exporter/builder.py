@@ -13,7 +13,7 @@ from scipy import interpolate
 
 from exporter.errors import ExportError
 from exporter.recovery.inputs import level_type
-from exporter.sources.bands import open_bins
+from exporter.recovery.terms import open_bins
 from rating_engine.errors import PlanError
 from rating_engine.parity.cases import reference_cases
 from rating_engine.plan import schema
@@ -126,9 +126,7 @@ def plan(
             for read in sorted(names(expression)):
                 wanted = kind if read == expression.strip() else "number"
                 types[read] = max(wanted, types.get(read, wanted), key=_PRECEDENCE.index)
-        declared = {read: Input(name=read, type=kind) for read, kind in types.items()} | {
-            one.name: one for one in inputs
-        }
+        declared = {one.name: one for one in (*(Input(name=read, type=kind) for read, kind in types.items()), *inputs)}
         model = Model(
             name=name,
             link=link,
@@ -137,13 +135,7 @@ def plan(
             offset=offset,
             terms=tuple(effect.term for effect in effects),
         )
-        built = Plan(
-            format_version=1,
-            name=name,
-            version=version,
-            inputs=tuple(declared.values()),
-            models=(model,),
-        )
+        built = Plan(format_version=1, name=name, version=version, inputs=tuple(declared.values()), models=(model,))
         refuse_mistakes(built)
     return built.replace(cases=reference_cases(built))
 

@@ -68,7 +68,7 @@ def combine(
             history=tuple(change for plan in plans for change in plan.history),
         )
         refuse_mistakes(joined)
-        joined = joined.replace(cases=(*_carried_cases(plans, joined), *reference_cases(joined, _OWN_CASES)))
+        joined = joined.replace(cases=(*_inherited_cases(plans, joined), *reference_cases(joined, _OWN_CASES)))
         rating_engine.load(joined)
     except PlanError as error:
         raise ExportError(f"the plans cannot be combined:\n{error}") from None
@@ -144,7 +144,7 @@ def _join(first: Input, first_plan: str, second: Input, second_plan: str) -> Inp
     return first.replace(values=values, length=length, optional=optional, description=description, **ends)
 
 
-def _carried_cases(plans: Sequence[Plan], joined: Plan) -> Iterator[Case]:
+def _inherited_cases(plans: Sequence[Plan], joined: Plan) -> Iterator[Case]:
     """Each plan's cases, with the other plans' inputs filled in from a policy that they all price."""
     engine, reference = rating_engine.load(joined, verify=False), Reference(joined)
     (base,) = boundary_policies(joined, 1)

@@ -1,7 +1,7 @@
 """`exporter.export`: find the source that reads a fitted model, then verify what it read."""
 
 import inspect
-import re
+from contextlib import suppress
 from importlib import import_module
 from types import EllipsisType
 from typing import Any
@@ -11,16 +11,11 @@ from exporter.recovery.finishing import finish
 from exporter.recovery.fitted import Extrapolate
 from exporter.recovery.inputs import as_frame
 from rating_engine.batch.errors import nearest_hint
+from rating_engine.plan.expressions.syntax import ExpressionError, names
 from rating_engine.plan.plans import Plan
 
-# The top-level package of a fitted object's class, and the module in exporter.sources that reads it.
-SOURCES = {
-    "glum": "glum",
-    "interpret": "interpret",
-    "pygam": "pygam",
-    "sklearn": "sklearn",
-    "statsmodels": "statsmodels",
-}
+# The top-level packages of fitted objects' classes. The module of the same name in exporter.sources reads each.
+SOURCES = ("glum", "interpret", "pygam", "sklearn", "statsmodels")
 # These may know their columns only by position, so they are told which ones are for the offset.
 POSITIONAL = ("interpret", "pygam", "sklearn")
 
@@ -50,14 +45,15 @@ def export(
     if package is None:
         raise ExportError(
             f"a {type(fitted).__name__} cannot be exported: export takes a fitted model from "
-            f"{', '.join(sorted(SOURCES))}, and exporter.read takes files"
+            f"{', '.join(SOURCES)}, and exporter.read takes files"
         )
     if package in POSITIONAL:
-        options["beside"] = [str(part) for part in (exposure, offset) if isinstance(part, str)]
-        options["beside"] += re.findall(r"\w+", str(offset or ""))
+        options["offset_columns"] = [str(part) for part in (exposure, offset) if isinstance(part, str)]
+        with suppress(ExpressionError):  # it is then a column's name, or is refused with the offset's other checks
+            options["offset_columns"] += names(str(offset or 0))
     if package == "sklearn":
         options["given"] = data
-    read = import_module(f"exporter.sources.{SOURCES[package]}").read
+    read = import_module(f"exporter.sources.{package}").read
     if unknown := sorted(options.keys() - inspect.signature(read).parameters.keys()):
         hint = nearest_hint(unknown[0], [*inspect.signature(export).parameters, *inspect.signature(read).parameters])
         raise ExportError(f"export takes no {unknown[0]}= for a model from {package}{hint}")

@@ -7,7 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from exporter.errors import ExportError
+from exporter.errors import ExportError, FileError
+from exporter.expressions import build, tidy
 from rating_engine.errors import PlanError
 from rating_engine.plan.checks.strict.checks import refuse_mistakes
 from rating_engine.plan.expressions.syntax import identifier, is_identifier
@@ -38,8 +39,10 @@ def read(path: str | os.PathLike[str], *, name: str | None = None, quiet: bool =
         return _saved_plan(path, document, name, options)
     try:
         plan = _verified(_import(path, document, model_name, options))
+    except FileError:
+        raise
     except (ExportError, PlanError) as error:
-        raise ExportError(str(error) if path.name in str(error) else f"{path.name}: {error}") from None
+        raise FileError(f"{path.name}: {error}") from None
     except OSError as error:
         raise ExportError(f"{path}: cannot be read: {error.strerror}") from error
     if not quiet:
@@ -84,8 +87,7 @@ def _import(path: Path, document: dict[str, Any], name: str, options: dict[str, 
 
 def _call(source: Callable[..., Plan], options: dict[str, Any], kind: str) -> Plan:
     parameters = inspect.signature(source).parameters
-    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
-    if not takes_any and (unknown := [option for option in options if option not in parameters]):
+    if unknown := [option for option in options if option not in parameters]:
         raise ExportError(f"{unknown[0]} is not an option for {kind}, whose own are {', '.join(parameters)}")
     return source(**options)
 
@@ -101,7 +103,7 @@ def _with_exposure(plan: Plan, column: str) -> Plan:
         name = identifier(column)
         declared = Input(name=name, type="number", column="" if name == column else column)
         plan = plan.replace(inputs=(*plan.inputs, declared))
-    return plan.replace(models=(model.replace(offset=f"log({declared.name})"),))
+    return plan.replace(models=(model.replace(offset=tidy(build("log", declared.name))),))
 
 
 def _verified(plan: Plan) -> Plan:

@@ -1,21 +1,21 @@
 """From what a source has read to a verified plan."""
 
-from collections.abc import Sequence
 from types import EllipsisType
 
 import rating_engine
 from exporter.errors import ExportError
-from exporter.recovery.cases import carried_cases, verified_cases
-from exporter.recovery.fitted import Extrapolate, Fitted
+from exporter.expressions import total
+from exporter.recovery.extrapolation import with_tails
+from exporter.recovery.fitted import PROBABILITY_LINKS, Extrapolate, Fitted
 from exporter.recovery.narrow_floats import narrow_inputs, with_library_edges
 from exporter.recovery.offsets import outside_offset
-from exporter.recovery.tails import with_tails
-from exporter.recovery.thin_cells import PROBABILITY_LINKS, with_thin_cells
-from exporter.recovery.verification import Verifier
+from exporter.recovery.terms import named_apart
+from exporter.recovery.thin_cells import with_thin_cells
+from exporter.recovery.verification import Verifier, carried_cases, verified_cases
 from rating_engine.errors import PlanError
 from rating_engine.plan.checks.strict.checks import refuse_mistakes
 from rating_engine.plan.plans import Plan
-from rating_engine.plan.schema import Model, Source, Term
+from rating_engine.plan.schema import Model, Source
 from rating_engine.plan.summary import summary_text
 
 
@@ -36,8 +36,8 @@ def finish(
         link=fitted.link,
         power=fitted.power,
         intercept=float(fitted.intercept),
-        offset=" + ".join(filter(None, (fitted.offset, outside))),
-        terms=_named_apart(fitted.terms),
+        offset=total(fitted.offset, outside),
+        terms=named_apart(fitted.terms),
         source=_with_class(fitted),
     )
     overridden = model.replace(terms=with_tails(model.terms, extrapolate, fitted.aliases, fitted.inputs))
@@ -70,14 +70,3 @@ def _with_class(fitted: Fitted) -> Source:
     if fitted.link not in PROBABILITY_LINKS and source.family.lower() not in ("binomial", "quasibinomial"):
         return source
     return source.replace(details={"probability_of": "1", **source.details})
-
-
-def _named_apart(terms: Sequence[Term]) -> tuple[Term, ...]:
-    named: dict[str, Term] = {}
-    for term in terms:
-        name, number = term.name, 1
-        while name in named:
-            number += 1
-            name = f"{term.name} ({number})"
-        named[name] = term.model_copy(update={"name": name})
-    return tuple(named.values())

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from exporter.errors import ExportError
 from exporter.recovery.inputs import Inputs
 from rating_engine.plan.schema import Link, Source, Term
 
+PROBABILITY_LINKS: tuple[Link, ...] = ("logit", "probit", "cloglog", "loglog", "cauchit")
 Tail = Literal["linear", "constant"]
 Extrapolate = Tail | Mapping[str, Tail] | None
 OffsetUse = Literal["forgotten", "impossible"]
@@ -21,9 +21,6 @@ OffsetUse = Literal["forgotten", "impossible"]
 class Evidence:
     """What a fit tells of the data behind its coefficients. A source gives as much as its library keeps."""
 
-    # For each of the first terms, the sparse matrix from all the library's coefficients to the term's. A later term
-    # has a penalised coefficient for each cell.
-    mappings: Sequence[Any] = ()
     penalised: bool | NDArray[np.bool_] = False  # for all the library's coefficients, or for each
     # The training rows that had any weight, with whichever columns are known, and the response of each.
     rows: pd.DataFrame | None = None
@@ -33,6 +30,9 @@ class Evidence:
     used: NDArray[np.bool_] | None = None  # the library's columns that some training row is known to have held
     unused: NDArray[np.bool_] | None = None  # and those that none did
     means: NDArray[np.float64] | None = None  # of its columns
+    # For each of the first terms, the sparse matrix from all the library's coefficients to the term's. A later term
+    # has a penalised coefficient for each cell.
+    mappings: Sequence[Any] = ()
 
 
 @dataclass(frozen=True)
@@ -61,8 +61,3 @@ class Fitted:
     # Whether the library fails on a few boundary values that the plan is right to price.
     has_gaps: bool = False
     evidence: Evidence = Evidence()
-
-
-def refused_term(term: str, cause: str, remedy: str) -> ExportError:
-    """The error for a term that cannot be represented exactly."""
-    return ExportError(f"term {term!r} cannot be exported exactly: {cause}. {remedy}.")

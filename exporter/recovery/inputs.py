@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 import rating_engine
 from exporter.errors import ExportError
-from rating_engine.plan.expressions.syntax import identifier, names
+from exporter.expressions import Expression, free_name
+from rating_engine.plan.expressions.syntax import names
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import AbsentRule, Axis, Input, Levels, Model, ScalarType
 from rating_engine.plan.values import READERS, fold, is_missing, spell
@@ -47,7 +48,7 @@ class Inputs:
         self.data, self._training = data, training
         self._uses: dict[Hashable, _Use] = {}
 
-    def number(self, column: Hashable) -> str:
+    def number(self, column: Hashable) -> Expression:
         """The name, for expressions, of a column used in arithmetic. A boolean column stays a boolean."""
         use, values = self._use(column), self.data[column]
         if pd.api.types.is_bool_dtype(values):
@@ -56,7 +57,7 @@ class Inputs:
             use.continuous = True
         else:
             raise ExportError(f"the model uses column {column!r} as a number, but in the data it is {values.dtype}")
-        return use.name
+        return Expression(use.name, use.type)
 
     def levels(
         self, column: Hashable, levels: Iterable[Any], unseen: AbsentRule = "error", missing: AbsentRule = "error"
@@ -75,11 +76,18 @@ class Inputs:
             self.declare(column, optional=True)
         return Axis(of=use.name, levels=Levels(values=tuple(spelled), unseen=unseen), missing=missing)
 
-    def closed(self, column: Hashable, levels: Iterable[Any] | None = None) -> str:
-        """The name of a column used in a comparison. Any value but these levels, or else the data's, is refused."""
+    def compared(self, column: Hashable, levels: Iterable[Any] | None = None) -> Expression:
+        """The name of a column used in a comparison. Any value but these levels, or else the data's, is refused.
+
+        Otherwise text that the fit never saw would be priced as merely "not equal".
+        """
         use = self._use(column)
         self.levels(column, self.distinct(column).tolist() if levels is None else levels)
-        return self.declare(column, values=tuple(sorted(use.levels)))
+        return Expression(self.declare(column, values=tuple(sorted(use.levels))), "text")
+
+    def operand(self, column: Hashable) -> Expression:
+        """The name of a column, whether it holds numbers or text."""
+        return self.number(column) if column not in self.data or self.is_numeric(column) else self.compared(column)
 
     def declare(self, column: Hashable, **fields: Any) -> str:
         """Sets fields of the column's `Input`, such as `optional=True`, `default="3.5"` or `min=0.0`."""
@@ -133,11 +141,8 @@ class Inputs:
         if column not in self._uses:
             if column not in self.data.columns:
                 raise ExportError(f"the model reads column {column!r}, which is not in the data")
-            name = identifier(str(column))
-            taken = {use.name for use in self._uses.values()}
-            while name in taken or (name != column and name in self.data.columns):
-                name += "_"
-            self._uses[column] = _Use(name)
+            others = set(self.data.columns) - {column}
+            self._uses[column] = _Use(free_name(str(column), {use.name for use in self._uses.values()}, others))
         return self._uses[column]
 
     def build(self, only: Container[str] | None = None) -> tuple[Input, ...]:
@@ -145,12 +150,12 @@ class Inputs:
         inputs = []
         for column in self.data.columns:
             if (use := self._uses.get(column)) and (only is None or use.name in only):
-                fields = {"name": use.name, "type": use.type, "column": "" if use.name == column else str(column)}
+                fields = dict(use.declared)
                 if use.continuous:
                     values = self._fitted(column).astype(float).to_numpy()
                     if (values := values[np.isfinite(values)]).size:
-                        fields |= {"fitted_min": values.min().item(), "fitted_max": values.max().item()}
-                inputs.append(Input(**{**fields, **use.declared}))
+                        fields = {"fitted_min": values.min().item(), "fitted_max": values.max().item(), **fields}
+                inputs.append(column_input(use.name, column, use.type, **fields))
         return tuple(inputs)
 
     def for_engine(self, frame: pd.DataFrame, only: Container[str] | None = None) -> pd.DataFrame:
@@ -182,6 +187,11 @@ class Inputs:
         for column, use in self._uses.items():
             frame[column] = _library_column([policy.get(str(column)) for policy in policies], use, frame[column].dtype)
         return frame
+
+
+def column_input(name: str, column: Hashable, kind: ScalarType, **fields: Any) -> Input:
+    """An input that reads a column, and names it only if it is called something else."""
+    return Input(**{"name": name, "type": kind, "column": "" if name == column else str(column), **fields})
 
 
 def as_frame(data: Any) -> pd.DataFrame:
@@ -235,3 +245,28 @@ def _library_column(values: list[Any], use: _Use, dtype: Any) -> pd.Series:
         whole = dtype.kind != "f" and None not in values and all(float(value).is_integer() for value in own.values())
         return column.astype("int64" if whole else float)
     return column if None in values and dtype.kind == "b" else column.astype(dtype)
+
+
+def feature_columns(
+    data: pd.DataFrame,
+    names: Sequence[str] | None,
+    count: int,
+    features: Sequence[Hashable] | None,
+    offset_columns: Sequence[Hashable] = (),
+) -> list[Hashable]:
+    """The columns in the model's order: by the `names` it remembers, the caller's `features`, or else by position.
+
+    `offset_columns` are columns, such as the exposure, that may be in the data without being features.
+    """
+    if names is not None:
+        if features is not None and list(features) != list(names):
+            raise ExportError(f"features= differs from the columns that the model remembers: {list(names)}")
+        features = names
+    elif features is None:
+        features = [column for column in data.columns if len(data.columns) == count or column not in offset_columns]
+    if len(features) != count:
+        raise ExportError(
+            f"the model was fitted on {count} unnamed columns, but was given {len(features)}; "
+            "name them in the order of the fit with features=[...]"
+        )
+    return list(features)

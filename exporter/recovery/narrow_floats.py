@@ -5,7 +5,9 @@ where the library's own `predict` switches, and the plan is then compared with i
 """
 
 import ast
+import re
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,16 +15,17 @@ import pandas as pd
 
 from exporter.recovery.fitted import Fitted
 from exporter.recovery.inputs import Inputs, narrow_type
-from exporter.recovery.probes import Floats
+from exporter.recovery.terms import Floats
 from exporter.recovery.verification import Verifier
 from rating_engine.parity.tolerance import PARITY
-from rating_engine.plan.expressions.syntax import names
+from rating_engine.plan.expressions.syntax import names, parse
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import Axis, Input
 from rating_engine.plan.values import spell
 
+_NUMBER = re.compile(r"-?[0-9.]+(e[-+][0-9]+)?")  # as `ast.unparse` writes one
 _CONTEXTS = 16  # rows on which each edge is tried, since an interaction may not jump there on all of them
-_REACH = 100  # last digits of a column's largest value: rounding moves no edge further
+_REACH = 100  # rounding moves an edge by at most this many units in the last place of the column's largest value
 
 
 class Edge(NamedTuple):
@@ -124,13 +127,12 @@ class _NarrowVerifier(Verifier):
             tolerances += np.nan_to_num(np.minimum(*map(np.abs, changes)))
         return tolerances
 
-    @property
+    @cached_property
     def _narrow(self) -> dict[Hashable, Any]:
         inputs = self.fitted.inputs
-        columns = (inputs.column(declared.name) for declared in self.plan.inputs)
-        return {column: dtype for column in columns if (dtype := narrow_type(inputs.data[column]))}
+        return {inputs.column(name): dtype for name, dtype in narrow_inputs(inputs).items()}
 
-    def _narrow_columns(self) -> str:
+    def _likely_cause(self) -> str:
         found = ", ".join(f"{column!r} is {dtype}" for column, dtype in self._narrow.items())
         return (
             f" Column {found}, in which the library rounds each step of its arithmetic, and no edge in a plan follows "
@@ -244,32 +246,30 @@ def _with_axes(plan: Plan, change: Callable[[Axis], Axis]) -> Plan:
     return plan.replace(models=(model.replace(terms=terms),))
 
 
-def _decimal(value: float, dtype: Any) -> float:
+def as_printed(value: float, dtype: Any) -> float:
+    """The shortest decimal of a narrow float that is written out in full, as 0.10000000149011612 is 0.1."""
     with np.errstate(over="ignore"):
         return float(shortest([value], dtype)[0]) if float(dtype.type(value)) == value else value
 
 
 def _decimal_input(declared: Input, dtype: Any) -> Input:
-    ends = {end: _decimal(own, dtype) for end in ("fitted_min", "fitted_max") if (own := getattr(declared, end))}
-    return declared.replace(values=[spell(_decimal(float(value), dtype)) for value in declared.values], **ends)
+    ends = {end: as_printed(own, dtype) for end in ("fitted_min", "fitted_max") if (own := getattr(declared, end))}
+    return declared.replace(values=[spell(as_printed(float(value), dtype)) for value in declared.values], **ends)
 
 
 def _decimal_levels(axis: Axis, narrow: Mapping[str, Any]) -> Axis:
     if not axis.levels or not (read := names(axis.of) & narrow.keys()):
         return axis
     try:
-        values = [spell(_decimal(float(level), narrow[min(read)])) for level in axis.levels.values]
+        values = [spell(as_printed(float(level), narrow[min(read)])) for level in axis.levels.values]
     except ValueError:  # the levels of a condition, or text
         return axis
     return axis.replace(levels=axis.levels.replace(values=values))
 
 
 def _edges(axis: Axis) -> Iterator[Edge]:
-    yield from (edge for edge, _, _ in _comparisons(ast.parse(axis.of)))
-    yield from _basis_edges(axis)
-
-
-def _basis_edges(axis: Axis) -> Iterator[Edge]:
+    """Those of the comparisons in its formula, then those of its basis."""
+    yield from (edge for edge, _, _ in _comparisons(parse(axis.of)))
     ends: tuple[tuple[float, bool, str], ...]
     if bins := axis.bins:
         yield from (Edge(axis.of, edge, bins.closed == "left") for edge in bins.edges[1:-1])
@@ -290,20 +290,15 @@ def _comparisons(tree: ast.AST) -> Iterator[tuple[Edge, ast.Compare, int]]:
             operands = [ast.unparse(operand) for operand in (node.left, *node.comparators)]
             for left, operator in enumerate(node.ops):
                 for number, other in ((left + 1, left), (left, left + 1)):
-                    if isinstance(operator, ast.Lt | ast.LtE | ast.Gt | ast.GtE) and _is_number(operands[number]):
+                    if isinstance(operator, ast.Lt | ast.LtE | ast.Gt | ast.GtE) and _NUMBER.fullmatch(
+                        operands[number]
+                    ):
                         above = isinstance(operator, ast.Lt | ast.GtE) == (number > other)
                         yield Edge(operands[other], float(operands[number]), above), node, number
 
 
-def _is_number(text: str) -> bool:
-    try:
-        return bool(np.isfinite(float(text)))
-    except ValueError:
-        return False
-
-
 def _with_edges(axis: Axis, moved: Mapping[Edge, float]) -> Axis:
-    own = {edge.value: moved[edge] for edge in _basis_edges(axis) if edge in moved}
+    own = {edge.value: moved[edge] for edge in _edges(axis) if edge in moved and edge.of == axis.of}
     if own and axis.bins:
         axis = axis.replace(bins=axis.bins.replace(edges=[own.get(edge, edge) for edge in axis.bins.edges]))
     elif own and axis.bspline:

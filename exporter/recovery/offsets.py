@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from exporter.errors import ExportError
+from exporter.expressions import build, total
 from exporter.recovery.fitted import Fitted
 from exporter.recovery.inputs import Inputs
 from rating_engine.errors import RatingError
@@ -18,14 +19,14 @@ from rating_engine.plan.expressions.syntax import identifier, names, rename
 def outside_offset(fitted: Fitted, exposure: str | EllipsisType | None, offset: str | None) -> str:
     """The expression for what the caller named, checked against whatever the library remembers."""
     inputs, library = fitted.inputs, fitted.source.library
-    parts = []
+    parts: list[str] = []
     if exposure is not None and exposure is not ...:
         if not isinstance(exposure, str):
             raise ExportError(f"exposure= takes the name of a column, not a {type(exposure).__name__}")
-        parts.append(f"log({inputs.number(exposure)})")
+        parts.append(build("log", inputs.number(exposure)))
     if offset is not None:
         parts.append(_read_offset(offset, inputs))
-    expression = " + ".join(parts)
+    expression = total(*parts)
 
     if isinstance(fitted.outside_offset, tuple):
         _compare_with_remembered(expression, inputs, *fitted.outside_offset)
@@ -53,13 +54,7 @@ def _read_offset(offset: str, inputs: Inputs) -> str:
     columns = {identifier(str(column)): column for column in inputs.data.columns}
     try:
         read = {name: name if name in inputs.data.columns else columns.get(name, name) for name in names(offset)}
-        declared = {
-            name: inputs.closed(column)
-            if column in inputs.data and not inputs.is_numeric(column)
-            else inputs.number(column)
-            for name, column in read.items()
-        }
-        expression = f"({rename(offset, declared)})" if " if " in offset else rename(offset, declared)
+        expression = rename(offset, {name: inputs.operand(column) for name, column in read.items()})
         inputs.evaluate(expression, inputs.data.head(1))
     except RatingError as error:
         raise ExportError(f"offset={offset!r} cannot be used: {error}") from None

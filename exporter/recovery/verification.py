@@ -1,8 +1,11 @@
-"""Compares a plan, as the engine scores it, with the library's own `predict`."""
+"""Compares a plan with the library's own `predict`, and keeps the boundary cases that every load replays."""
 
+import itertools
 import warnings
-from collections.abc import Callable
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,15 +13,36 @@ import pandas as pd
 import rating_engine
 from exporter.errors import ExportError
 from exporter.recovery.fitted import Fitted
-from exporter.recovery.probes import Floats
+from exporter.recovery.terms import Floats, read_by
+from rating_engine.errors import PolicyError
+from rating_engine.parity.boundary import named_boundary_policies
+from rating_engine.parity.cases import case_for, reference_cases
+from rating_engine.parity.reference import Reference
 from rating_engine.parity.tolerance import PARITY, response_tolerance
+from rating_engine.plan.expressions.functions import MATHS
+from rating_engine.plan.expressions.syntax import operations
 from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Case, Term
 from rating_engine.plan.wording import counted
+from rating_engine.results import Quote
 
 # Libraries hold a probability this far from 0 and 1, or find a small one by subtracting from 1.
 _PROBABILITY_SLACK = 2e-14
 _ROWS_EXPLAINED_AT_ONCE = 50_000
 _MAX_FAILED_CALLS = 200
+Policy = dict[str, Any]
+Policies = dict[str, Policy]
+
+MAX_PRICED_CASES = 1_000
+MAX_REFUSED_CASES = 200
+_UNPACKED_CASES = 300  # up to this many, each case varies one thing, which makes a failure easy to read
+_ALWAYS_COMPARED = 5_000
+_MAX_BOUNDARIES = 100_000
+_PLATFORM_DEPENDENT = {*MATHS, "**"} - {"sqrt"}
+
+
+class Mismatch(ExportError):
+    """The plan and the library give different answers."""
 
 
 class Compared(NamedTuple):
@@ -33,7 +57,7 @@ class Verifier:
 
     def __init__(self, plan: Plan, fitted: Fitted, offset: str) -> None:
         self.plan, self.model, self.fitted, self.offset = plan, plan.models[0], fitted, offset
-        self._complaint = ""  # the library's last error
+        self._library_error = ""
         self.engine = rating_engine.load(plan, verify=False)
         linear = self.model.replace(link="identity", power=None)
         self._linear = rating_engine.load(plan.replace(models=(linear,)), verify=False)
@@ -62,13 +86,13 @@ class Verifier:
         for start in range(0, len(doubtful), _ROWS_EXPLAINED_AT_ONCE):
             rows = doubtful[start : start + _ROWS_EXPLAINED_AT_ONCE]
             tolerances[rows] = self._tolerances(book.iloc[rows])
-        self._insist(actual, Compared(expected, tolerances), lambda row: f"row {data.index[row]} of the data")
+        self._require_match(actual, Compared(expected, tolerances), lambda row: f"row {data.index[row]} of the data")
         return report
 
     def check_policies(self, frame: pd.DataFrame, actual: Floats, place: Callable[[int], str]) -> Compared:
         """Compares made-up policies, which the plan prices at `actual`."""
         compared = Compared(self._predict(frame), self._tolerances(self._book(frame)))
-        self._insist(actual, compared, place)
+        self._require_match(actual, compared, place)
         return compared
 
     def _data(self) -> pd.DataFrame:
@@ -98,14 +122,14 @@ class Verifier:
             except ExportError:
                 raise
             except Exception as error:  # each library has its own, and some are bare
-                failures, self._complaint = failures + 1, f" ({type(error).__name__}: {str(error)[:400]})"
+                failures, self._library_error = failures + 1, f" ({type(error).__name__}: {str(error)[:400]})"
                 if (middle := (rows.start + rows.stop) // 2) > rows.start:
                     pending += [slice(middle, rows.stop), slice(rows.start, middle)]
                 elif not (gaps or self.fitted.has_gaps):
                     break
         return answers
 
-    def _insist(self, actual: Floats, compared: Compared, place: Callable[[int], str]) -> None:
+    def _require_match(self, actual: Floats, compared: Compared, place: Callable[[int], str]) -> None:
         expected, library = compared.expected, self.fitted.source.library
         unanswered = np.isnan(expected)
         wrong = ~(np.abs(actual - expected) <= compared.tolerances)
@@ -114,13 +138,13 @@ class Verifier:
         if not wrong.any():
             return
         row = int(wrong.argmax())
-        answer = f"has no answer{self._complaint}" if unanswered[row] else f"gives {float(expected[row])!r}"
-        raise ExportError(
+        answer = f"has no answer{self._library_error}" if unanswered[row] else f"gives {float(expected[row])!r}"
+        raise Mismatch(
             f"the export does not match {library} at {place(row)}: the plan gives {float(actual[row])!r} and "
-            f"{library} {answer}.{self._narrow_columns()}"
+            f"{library} {answer}.{self._likely_cause()}"
         )
 
-    def _narrow_columns(self) -> str:
+    def _likely_cause(self) -> str:
         inputs = self.fitted.inputs
         for declared in self.plan.inputs:
             dtype = inputs.data[inputs.column(declared.name)].dtype
@@ -130,3 +154,136 @@ class Verifier:
                     " refit with it as float64."
                 )
         return ""
+
+
+def verified_cases(verifier: Verifier, own_tails: bool = False) -> tuple[list[Case], int]:
+    """The cases, and the number of policies compared. With `own_tails`, the library has no say in extrapolations."""
+    plan, output = verifier.plan, verifier.model.name
+    reference = Reference(plan)
+    cells = sum(len(term.coefficients) for term in verifier.model.terms)
+    policies = named_boundary_policies(reference, min(5_000 + 3 * cells, _MAX_BOUNDARIES))
+    quotes = _quotes(verifier, policies)
+    if not quotes:
+        raise ExportError("no made-up policy can be priced, so the export cannot be verified")
+    refused = [name for name in policies if name not in quotes]
+    sensitive = _edge_sensitive_terms(plan)
+    unportable = _unportable(plan, sensitive, {name: policies[name] for name in quotes}) if sensitive else set()
+    singles = asked = list(quotes)
+    kept = [name for name in singles if name not in unportable]
+    if len(kept) > _UNPACKED_CASES:
+        packed = dict(_packed(plan, policies["base"], [policies[name] for name in kept]))
+        packed_quotes = _quotes(verifier, packed)
+        policies, quotes, kept = policies | packed, quotes | packed_quotes, list(packed_quotes)[:MAX_PRICED_CASES]
+        # The packed policies hold every single change between them, unless some of them overflow.
+        covered = len(packed_quotes) == len(packed) < len(singles) / 2
+        asked = [*singles[:_ALWAYS_COMPARED], *sorted(unportable), *packed_quotes] if covered else [*singles, *kept]
+    asked = list(dict.fromkeys(asked))
+    if own_tails:
+        asked = [name for name in asked if not any(note.kind == "extrapolation" for note in quotes[name].notes)]
+
+    def compare(chosen: list[str]) -> Compared:
+        return verifier.check_policies(
+            verifier.fitted.inputs.for_library([policies[name] for name in chosen]),
+            np.array([quotes[name][output] for name in chosen]),
+            lambda row: _place(plan, chosen[row], _changes(policies[chosen[row]], policies["base"])),
+        )
+
+    try:
+        expected, tolerances = compare(asked)
+    except ExportError:
+        if len(singles) > _ALWAYS_COMPARED and not own_tails:
+            compare(singles)  # to name the one change at fault
+        raise
+    answers = {name: row for row, name in enumerate(asked) if not np.isnan(expected[row])}
+
+    cases = []
+    for name in [*kept, *refused[:MAX_REFUSED_CASES]]:
+        if (row := answers.get(name)) is None:
+            cases.append(case_for(reference, policies[name], name, portable=bool(sensitive)))
+        else:
+            answer, tolerance = {output: float(expected[row])}, {output: float(tolerances[row])}
+            cases.append(Case(name=name, policy=policies[name], expected=answer, tolerances=tolerance, origin="source"))
+    return [case for case in cases if case], len(answers)
+
+
+def carried_cases(plan: Plan, cases: list[Case]) -> list[Case]:
+    """For a plan that was changed after it was verified: the cases that still hold, and new ones if any do not."""
+    engine = rating_engine.load(plan, verify=False)
+
+    def holds(case: Case) -> bool:
+        try:
+            quote = engine.quote(case.policy)
+        except PolicyError:
+            return case.status == "invalid"
+        close = (abs(quote[name] - value) <= case.tolerances[name] for name, value in case.expected.items())
+        return case.status != "invalid" and all(close)
+
+    kept = {case.name: case for case in cases if holds(case)}
+    if len(kept) == len(cases):
+        return cases
+    fresh = {case.name: case for case in reference_cases(plan.replace(cases=tuple(kept.values())))}
+    both = (fresh | kept).values()
+    priced, refused = ([case for case in both if (case.status == "invalid") == invalid] for invalid in (False, True))
+    return priced[:MAX_PRICED_CASES] + refused[:MAX_REFUSED_CASES]
+
+
+def _quotes(verifier: Verifier, policies: Policies) -> dict[str, Quote]:
+    quotes = {}
+    for name, policy in policies.items():
+        with suppress(PolicyError):
+            quotes[name] = verifier.engine.quote(policy)
+    return quotes
+
+
+def _changes(policy: Policy, base: Policy) -> Policy:
+    return dict(itertools.filterfalse(base.items().__contains__, policy.items()))
+
+
+def _labels(plan: Plan, term: Term) -> set[str]:
+    read = read_by(term)
+    return {declared.label for declared in plan.inputs if declared.name in read}
+
+
+def _place(plan: Plan, name: str, changes: Policy) -> str:
+    terms = [repr(term.name) for term in plan.models[0].terms if _labels(plan, term) & changes.keys()]
+    return f"the made-up policy {name!r}" + (f", which tests term {' and '.join(terms[:3])}" if terms else "")
+
+
+def _packed(plan: Plan, base: Policy, policies: list[Policy]) -> Iterator[tuple[str, Policy]]:
+    """Inputs that share no term are varied at once, so that few cases reach every coefficient."""
+    family = {declared.label: frozenset([declared.label]) for declared in plan.inputs}
+    for term in plan.models[0].terms:
+        joined = frozenset().union(*(family[label] for label in _labels(plan, term)))
+        family.update(dict.fromkeys(joined, joined))
+    queues = defaultdict(list)
+    for policy in policies:
+        changes = _changes(policy, base)
+        if len(families := {family[label] for label in changes}) == 1:
+            queues[families.pop()].append(changes)
+    yield "base", base
+    for number, together in enumerate(itertools.zip_longest(*queues.values(), fillvalue={}), start=1):
+        yield f"boundaries {number}", base | {label: value for changes in together for label, value in changes.items()}
+
+
+def _edge_sensitive_terms(plan: Plan) -> list[Term]:
+    """Those in which the last bit of a logarithm could move a policy over an edge."""
+    return [
+        term
+        for term in plan.models[0].terms
+        if any(not axis.polynomial and operations(axis.of) & _PLATFORM_DEPENDENT for axis in term.axes)
+    ]
+
+
+def _unportable(plan: Plan, sensitive: list[Term], policies: Policies) -> set[str]:
+    """Policies that another platform might answer differently. They are compared here, but make no cases."""
+    reduced = plan.models[0].replace(terms=sensitive, link="identity", power=None, offset="")
+    reference = Reference(plan.replace(models=(reduced,)))
+    labels = set().union(*(_labels(plan, term) for term in sensitive))
+    verdicts: dict[tuple[Any, ...], Case | None] = {}
+    unportable = set()
+    for name, policy in policies.items():
+        if (values := tuple(map(policy.get, labels))) not in verdicts:
+            verdicts[values] = case_for(reference, policy)
+        if not (case := verdicts[values]) or not case.expected:
+            unportable.add(name)
+    return unportable

@@ -7,13 +7,12 @@ from decimal import Decimal
 from itertools import pairwise
 from typing import Any
 
-from exporter.errors import ExportError
-from exporter.recovery.fitted import refused_term
+from exporter.errors import ExportError, refused_term
 from exporter.recovery.terms import make_term
-from exporter.sources.tabulated import Variables, link_scale, table_term
+from exporter.sources.effect_tables import Variables, link_scale, table_term
 from exporter.tables.cells import read_decimal
 from rating_engine.plan.plans import Plan
-from rating_engine.plan.schema import AbsentRule, Axis, Bins, BSpline, Link, Model, Source, Term
+from rating_engine.plan.schema import AbsentRule, Axis, Bins, BSpline, Link, Source, Term
 from rating_engine.plan.values import is_missing, read_number
 from rating_engine.plan.wording import shown
 
@@ -63,10 +62,7 @@ def read_akur8(
         else:
             terms.append(table_term(names, effects, axis_for))
     intercept = _effect(document.get("intercept"), "intercept", link == "LOG")
-    model = Model(
-        name=name, link=_LINKS[link], intercept=intercept, terms=tuple(terms), source=_source(document, terms)
-    )
-    return Plan(format_version=1, name=name, inputs=variables.inputs, models=(model,))
+    return variables.plan(_LINKS[link], intercept, terms, _source(document))
 
 
 def _refuse_unknown_keys(document: Mapping[str, Any], ignore: Collection[str]) -> None:
@@ -155,13 +151,12 @@ def _spline_term(variable: str, of: str, given: Any) -> Term:
     return make_term(variable, [Axis(of=of, bspline=spline)], coefficients)
 
 
-def _source(document: Mapping[str, Any], terms: Sequence[Term]) -> Source:
+def _source(document: Mapping[str, Any]) -> Source:
     def text(key: str) -> str:
         return str(value) if isinstance(value := document.get(key), str | bool) else ""
 
     return Source(
         library="Akur8",
-        formula=" + ".join(term.name for term in terms),
         family=text("lossType").lower(),
         response=text("target"),
         details={key: text(key) for key in _NOTED_KEYS if text(key)},

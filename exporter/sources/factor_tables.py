@@ -7,10 +7,10 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Literal, get_args
 
-from exporter.errors import ExportError
-from exporter.sources.bands import open_bins
+from exporter.errors import ExportError, FileError
+from exporter.recovery.terms import open_bins
+from exporter.sources.effect_tables import Variables, link_scale, table_term
 from exporter.sources.factor_sheets import Factor, find_factors
-from exporter.sources.tabulated import Variables, link_scale, table_term
 from exporter.tables.bands import BandRule, read_band, to_intervals
 from exporter.tables.cells import read_decimal
 from exporter.tables.sheets import currencies, hidden_zeros, made_dates, read_sheet, unclear
@@ -20,7 +20,7 @@ from rating_engine.batch.workbooks.reading import worksheet_names
 from rating_engine.errors import Fault, PlanError
 from rating_engine.plan.damage import is_spreadsheet_error
 from rating_engine.plan.plans import Plan
-from rating_engine.plan.schema import Axis, Bins, Link, Model, Source
+from rating_engine.plan.schema import Axis, Bins, Link, Source
 from rating_engine.plan.strays import header_key
 from rating_engine.plan.values import Interval, fold
 from rating_engine.plan.wording import capped, shown
@@ -50,15 +50,20 @@ def read_factor_tables(
         raise ExportError(f"decimal must be '.' or ',', not {shown(decimal)}")
     multiplies, faults = scale == "multipliers", list[Fault]()
     tables: Tables = defaultdict(dict)
-    for title in [sheets] if sheets and isinstance(sheets, str) else sheets or _sheet_names(path):
-        for factor in find_factors(read_sheet(path, title, delimiter, encoding, decimal), title, multiplies, column):
-            if (first := tables[factor.variables].setdefault(factor.levels, factor)) is not factor:
-                what = " and ".join(map(shown, factor.levels)) or "the base"
-                faults.append(Fault(factor.place, f"is a second value for {what}; the first is in {first.place}"))
-    faults += [*_misspellings(tables), *_misread_cells(tables)]
-    effects = {names: dict(_effects(table, multiplies, faults)) for names, table in tables.items()}
-    if faults:
-        raise PlanError(capped(faults))
+    titles = [sheets] if sheets and isinstance(sheets, str) else sheets or _sheet_names(path)
+    try:
+        for title in titles:
+            sheet = read_sheet(path, title, delimiter, encoding, decimal)
+            for factor in find_factors(sheet, title, multiplies, column):
+                if (first := tables[factor.variables].setdefault(factor.levels, factor)) is not factor:
+                    what = " and ".join(map(shown, factor.levels)) or "the base"
+                    faults.append(Fault(factor.place, f"is a second value for {what}; the first is in {first.place}"))
+        faults += [*_misspellings(tables), *_misread_cells(tables)]
+        effects = {names: dict(_effects(table, multiplies, faults)) for names, table in tables.items()}
+        if faults:
+            raise PlanError(capped(faults))
+    except (ExportError, PlanError) as error:
+        raise FileError(str(error)) from None
     intercept = _intercept(effects.pop((), {}).get(()), base, multiplies)
     known = {variable for names in effects for variable in names}
     if unknown := sorted(set(bands) - known):
@@ -72,15 +77,11 @@ def read_factor_tables(
             return variables.text_axis(variable, labels), labels
         held = [table for names, table in tables.items() if variable in names]
         bins, order = _bins(variable, labels, bands[variable], held)
-        return Axis(
-            of=variables.declare(variable, "integer" if bands[variable] == "integer" else "number"), bins=bins
-        ), order
+        of = variables.declare(variable, "integer" if bands[variable] == "integer" else "number")
+        return Axis(of=of, bins=bins), order
 
     terms = tuple(table_term(names, table, axis_for) for names, table in effects.items())
-    formula, details = " + ".join(term.name for term in terms), {"scale": str(scale)}
-    source = Source(library="factor tables", formula=formula, details=details)
-    model = Model(name=name, link=link, intercept=intercept, terms=terms, source=source)
-    return Plan(format_version=1, name=name, inputs=variables.inputs, models=(model,))
+    return variables.plan(link, intercept, terms, Source(library="factor tables", details={"scale": str(scale)}))
 
 
 def _stated_link(scale: str | None, link: Link | None) -> Link:
@@ -99,7 +100,7 @@ def _sheet_names(path: Path) -> list[str]:
     try:
         sheets = worksheet_names(path, path.name)
     except BookError as error:
-        raise ExportError(str(error)) from None
+        raise FileError(str(error)) from None
     for name, hidden in sheets.items():
         if hidden and read_sheet(path, name).rows:
             raise ExportError(f"its sheet {shown(name)} is hidden; unhide it, or say with sheets which to read")
@@ -171,8 +172,8 @@ def _bins(
     factors = (factor for table in reversed(tables) for factor in table.values())
     homes = {factor.levels[factor.variables.index(variable)]: factor for factor in factors}
 
-    def fault(label: str, cause: str) -> PlanError:
-        return PlanError([Fault(homes[label].sheet.place(homes[label].row), f"{variable} {shown(label)} {cause}")])
+    def fault(label: str, cause: str) -> FileError:
+        return FileError(f"{homes[label].sheet.place(homes[label].row)}: {variable} {shown(label)} {cause}")
 
     read = []
     for label in labels:

@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from exporter.errors import ExportError
+from exporter.errors import ExportError, Inexact, reading_term
 from exporter.recovery.fitted import Evidence, Fitted
-from exporter.recovery.inputs import Inputs, narrow_type
-from exporter.sources.columns import feature_columns
-from exporter.sources.formulas.factors import Block, categorical_block, categorical_subject, column_block
+from exporter.recovery.inputs import Inputs, feature_columns, narrow_type
+from exporter.recovery.terms import Block
+from exporter.sources.formulas.factors import categorical_block, categorical_subject, column_block
 from exporter.sources.formulas.formulaic_design import read_spec
-from exporter.sources.formulas.products import Product, gather, reading_term
-from exporter.sources.formulas.scope import Inexact, Scope
+from exporter.sources.formulas.products import Product, add_product, gather
+from exporter.sources.formulas.scope import Scope
 from rating_engine.plan.expressions.syntax import names
 from rating_engine.plan.schema import Link, Source
 
@@ -52,9 +52,8 @@ def read(
     # A stored covariance matrix has the intercept first.
     first = int(model.fit_intercept)
     products = [product._replace(columns=product.columns + first) for product in products]
-    products += [Product.starting_at(0, "Intercept", [])] * first
+    products += [Product("Intercept", [], np.zeros(1, np.intp))] * first
     coefficients = np.concatenate([[model.intercept_] * first, model.coef_])
-    found = gather(products, inputs, coefficients, getattr(model, "covariance_matrix_", None))
 
     family = type(model.family_instance).__name__.removesuffix("Distribution")
     source = Source(
@@ -64,30 +63,24 @@ def read(
         family="Gaussian" if family == "Normal" else family,
         variance_power=float(model.family_instance.power) if family == "Tweedie" else _VARIANCE_POWERS.get(family),
         response=str(model.y_model_spec_.formula) if hasattr(model, "y_model_spec_") else "",
-        intercept_standard_error=found.intercept_error,
         details={"model": type(model).__name__},
     )
-    return Fitted(
-        inputs=inputs,
-        link=link,
-        power=power,
-        intercept=found.intercept,
-        terms=found.terms,
-        predict=lambda frame, offsets: model.predict(design.as_fitted(frame), offset=offsets, context=dict(context)),
-        source=source,
-        aliases=found.aliases,
-        evidence=_evidence(model, found.mappings, coefficients),
-    )
+
+    def predict(frame: pd.DataFrame, offsets: Any) -> Any:
+        return model.predict(design.as_fitted(frame), offset=offsets, context=dict(context))
+
+    covariance, evidence = getattr(model, "covariance_matrix_", None), _evidence(model, coefficients)
+    return gather(products, inputs, coefficients, covariance, source, evidence, link=link, power=power, predict=predict)
 
 
-def _evidence(model: Any, mappings: list[Any], coefficients: Any) -> Evidence:
+def _evidence(model: Any, coefficients: Any) -> Evidence:
     # Cross-validation keeps its choice, and a search along a path predicts with the last.
     alphas = next(getattr(model, name) for name in ("alpha_", "_alphas", "alpha") if hasattr(model, name))
     penalised = bool(np.ravel(alphas)[-1])
     if not np.any(means := getattr(model, "col_means_", 0)):
-        return Evidence(mappings, penalised, used=coefficients != 0)
+        return Evidence(penalised, used=coefficients != 0)
     means = np.concatenate([[1.0] * int(model.fit_intercept), means])
-    return Evidence(mappings, penalised, used=means != 0, unused=(means == 0) & (coefficients == 0), means=means)
+    return Evidence(penalised, used=means != 0, unused=(means == 0) & (coefficients == 0), means=means)
 
 
 def _link(link: Any) -> tuple[Link, float | None]:
@@ -128,7 +121,7 @@ class _Table:
         terms = [term for term, _ in itertools.groupby(model.term_names_)]
         named = terms != [f"_col_{place}" for place in range(len(terms))]
         self.columns = feature_columns(inputs.data, terms if named else None, len(terms), features)
-        products, start = [], 0
+        products: list[Product] = []
         for column in self.columns:
             with reading_term(str(column)):
                 if column in self.levels:
@@ -136,8 +129,7 @@ class _Table:
                     block = _levels_block(inputs, column, self.levels[column], model.drop_first, missing)
                 else:
                     block = column_block(inputs, column)
-            products.append(Product.starting_at(start, str(column), [block]))
-            start += block.matrix.shape[1]
+            add_product(products, str(column), [block])
         return products
 
     def as_fitted(self, frame: pd.DataFrame) -> pd.DataFrame:

@@ -11,10 +11,8 @@ from numpy.typing import NDArray
 
 from exporter.errors import ExportError
 from exporter.recovery.fitted import Fitted
-from exporter.recovery.inputs import Inputs
-from exporter.recovery.terms import make_term
-from exporter.sources.bands import open_bins
-from exporter.sources.columns import feature_columns
+from exporter.recovery.inputs import Inputs, feature_columns
+from exporter.recovery.terms import make_term, open_bins
 from rating_engine.plan.schema import AbsentRule, Axis, Source, Term
 from rating_engine.plan.values import spell
 
@@ -22,7 +20,7 @@ MISSING_CELL = 0  # on each axis of a table; the last cell, for unseen values, i
 
 
 def read(
-    fitted: Any, data: pd.DataFrame, features: Sequence[Hashable] | None = None, beside: Sequence[Hashable] = ()
+    fitted: Any, data: pd.DataFrame, features: Sequence[Hashable] | None = None, offset_columns: Sequence[Hashable] = ()
 ) -> Fitted:
     if type(fitted) not in (ExplainableBoostingRegressor, ExplainableBoostingClassifier):
         raise ExportError(
@@ -38,7 +36,7 @@ def read(
     names = fitted.feature_names_in_
     unnamed = names == [f"feature_{place:04}" for place in range(len(names))]
     numbered = names == [str(column) for column in data.columns]
-    columns = feature_columns(data, None if unnamed or numbered else names, len(names), features, beside)
+    columns = feature_columns(data, None if unnamed or numbered else names, len(names), features, offset_columns)
     inputs = Inputs(_with_numbers(fitted, data, columns))
 
     def predict(frame: pd.DataFrame, offsets: Any) -> Any:

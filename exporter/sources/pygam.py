@@ -11,16 +11,13 @@ import pandas as pd
 from pygam import GAM, links
 from pygam.terms import FactorTerm, LinearTerm, SplineTerm, TensorTerm
 
-from exporter.errors import ExportError
+from exporter.errors import ExportError, Inexact, reading_term
+from exporter.expressions import build, standardized, tidy
 from exporter.recovery.fitted import Evidence, Fitted
-from exporter.recovery.inputs import Inputs
-from exporter.recovery.probes import Floats, Probe, first_float
-from exporter.recovery.terms import Factor
-from exporter.sources.columns import feature_columns
-from exporter.sources.formulas.factors import Block
-from exporter.sources.formulas.products import Product, gather, reading_term
-from exporter.sources.formulas.scope import Inexact
-from rating_engine.plan.schema import Axis, Bins, BSpline, Link, Polynomial, Source
+from exporter.recovery.inputs import Inputs, feature_columns
+from exporter.recovery.terms import Block, Floats, Probe, first_float
+from exporter.sources.formulas.products import Product, gather
+from rating_engine.plan.schema import Axis, Bins, BSpline, Link, Source
 
 LINKS: dict[type, tuple[Link, float | None]] = {
     links.IdentityLink: ("identity", None),
@@ -34,7 +31,7 @@ TOP = 1 + 1e-9
 
 
 def read(
-    fitted: Any, data: pd.DataFrame, features: Sequence[Hashable] | None = None, beside: Sequence[Hashable] = ()
+    fitted: Any, data: pd.DataFrame, features: Sequence[Hashable] | None = None, offset_columns: Sequence[Hashable] = ()
 ) -> Fitted:
     if not isinstance(fitted, GAM) or not hasattr(fitted, "coef_"):
         raise ExportError(f"this {type(fitted).__name__} is not a fitted GAM")
@@ -44,17 +41,14 @@ def read(
     if link == "logit" and fitted.distribution.levels != 1:
         raise ExportError("a binomial of several trials predicts a count, not a probability; refit with levels=1")
     statistics = fitted.statistics_
-    columns = feature_columns(data, None, statistics["m_features"], features, beside)
+    columns = feature_columns(data, None, statistics["m_features"], features, offset_columns)
     reader = _Reader(Inputs(data), columns, by_position=features is None)
 
     products = []
     for index, term in enumerate(fitted.terms):
         with reading_term(label := _label(term)):
-            blocks = [] if term.isintercept else [Block((axis,), matrix) for axis, matrix in reader.factors(term)]
+            blocks = [] if term.isintercept else reader.blocks(term)
         products.append(Product(label, blocks, np.array(fitted.terms.get_coef_indices(index))))
-    intercept, intercept_error, terms, aliases, mappings = gather(
-        products, reader.inputs, fitted.coef_, statistics["cov"]
-    )
 
     def predict(frame: pd.DataFrame, offsets: Any) -> Any:
         # PoissonGAM.predict rounds an exposure to float32, so the offset is added here instead.
@@ -71,27 +65,13 @@ def read(
         family=str(fitted.distribution),
         deviance=float(statistics["deviance"]),
         aic=float(statistics["AIC"]) if np.isfinite(statistics["AIC"]) else None,
-        intercept_standard_error=intercept_error,
         details={"features": ", ".join(map(str, columns))},
     )
-    cyclic = any(axis.bspline and axis.bspline.above == "periodic" for term in terms for axis in term.axes)
-    evidence = Evidence(mappings, _penalised(fitted), row_count=statistics["n_samples"])
-    return Fitted(
-        reader.inputs,
-        link,
-        intercept,
-        terms,
-        predict,
-        source,
-        power,
-        aliases=aliases,
-        has_gaps=cyclic,
-        evidence=evidence,
-    )
-
-
-def _penalised(fitted: Any) -> Any:
-    return np.asarray(fitted.terms.build_penalties().diagonal() > 0)
+    axes = [axis for product in products for block in product.blocks for axis in block.axes]
+    cyclic = any(axis.bspline and axis.bspline.above == "periodic" for axis in axes)
+    evidence = Evidence(fitted.terms.build_penalties().diagonal() > 0, row_count=statistics["n_samples"])
+    fields = {"link": link, "power": power, "predict": predict, "has_gaps": cyclic}
+    return gather(products, reader.inputs, fitted.coef_, statistics["cov"], source, evidence, **fields)
 
 
 def _label(term: Any) -> str:
@@ -108,19 +88,19 @@ class _Reader:
     columns: list[Hashable]
     by_position: bool
 
-    def factors(self, term: Any) -> list[Factor]:
+    def blocks(self, term: Any) -> list[Block]:
         """The blocks whose product is the term's columns."""
         if type(term) is TensorTerm:
-            factors = [factor for margin in term for factor in self.factors(margin)]
+            blocks = [block for margin in term for block in self.blocks(margin)]
         elif type(term) is LinearTerm:
             self._check_order(term)
             return [self._slope(term.feature)]
         elif type(term) in (SplineTerm, FactorTerm):
             self._check_order(term)
-            factors = [self._levels(term) if type(term) is FactorTerm else self._spline(term)]
+            blocks = [self._levels(term) if type(term) is FactorTerm else self._spline(term)]
         else:
             raise Inexact(f"{type(term).__name__} is not one of pyGAM's own", "Use s, f, l or te")
-        return factors if term.by is None else [*factors, self._slope(term.by)]
+        return blocks if term.by is None else [*blocks, self._slope(term.by)]
 
     def _check_order(self, term: Any) -> None:
         """`predict` would agree with a plan whose columns were swapped, so the fitted range has to tell."""
@@ -136,11 +116,10 @@ class _Reader:
                 "that; name the columns in the order of the fit with features=[...]"
             )
 
-    def _slope(self, feature: int) -> Factor:
-        axis = Axis(of=self.inputs.number(self.columns[feature]), polynomial=Polynomial(degree=1))
-        return Factor(axis, np.array([[0.0], [1.0]]))
+    def _slope(self, feature: int) -> Block:
+        return Block.of_value(self.inputs.number(self.columns[feature]))
 
-    def _levels(self, term: Any) -> Factor:
+    def _levels(self, term: Any) -> Block:
         """To the library a factor is equal bins over its codes, which would price a code that it never saw."""
         column = self.columns[term.feature]
         codes = sorted(self.inputs.data[column].dropna().unique().tolist())
@@ -150,9 +129,9 @@ class _Reader:
         if len(codes) != term.n_splines:
             cause = f"it was fitted on {term.n_splines} codes, and the data holds {len(codes)}"
             raise Inexact(cause, "Export with rows that hold each fitted code and no other")
-        return Factor(self.inputs.levels(column, codes), _columns(term, np.array(codes, dtype=float)))
+        return Block((self.inputs.levels(column, codes),), _columns(term, np.array(codes, dtype=float)))
 
-    def _spline(self, term: Any) -> Factor:
+    def _spline(self, term: Any) -> Block:
         name = self.inputs.number(self.columns[term.feature])
         low, high = np.sort(term.edge_knots_).astype(float).tolist()
         width, degree, cyclic = (high - low) or 1.0, int(term.spline_order), term.basis == "cp"
@@ -163,11 +142,12 @@ class _Reader:
             if cyclic:
                 # Which bin a wrapped edge lands in depends on the rounding of the library's own arithmetic.
                 bins = Bins(edges=edges, closed="left", exclude_highest=True)
-                return Factor(Axis(of=f"({name} - {low!r}) / {width!r} % {TOP!r}", bins=bins), np.eye(term.n_splines))
+                wrapped = tidy(build("%", standardized(name, low, width), TOP))
+                return Block((Axis(of=wrapped, bins=bins),), np.eye(term.n_splines))
             edges = [_first_at(edge, low, width) for edge in edges]
             ends = dict.fromkeys(("below", "above"), "error" if bounded else "zero")
             bins = Bins(edges=edges, closed="left", exclude_highest=True, **ends)
-            return Factor(Axis(of=name, bins=bins), np.eye(term.n_splines))
+            return Block((Axis(of=name, bins=bins),), np.eye(term.n_splines))
 
         top = high if high > low else low + width
         knots = [*[low] * (degree + 1), *(low + width * breaks[1:-1]).tolist(), *[top] * (degree + 1)]
@@ -176,7 +156,7 @@ class _Reader:
             knots[-1:] = [low + width * TOP] * (degree + 1)
         ends = dict.fromkeys(("below", "above"), "error" if bounded else "periodic" if cyclic else "linear")
         probe = Probe(Axis(of=name, bspline=BSpline(degree=degree, knots=knots, **ends)))
-        return Factor.recover(probe, _columns(term, np.minimum(probe.points, top)).toarray())
+        return Block.recover(probe, _columns(term, np.minimum(probe.points, top)).toarray())
 
 
 def _first_at(edge: float, low: float, width: float) -> float:

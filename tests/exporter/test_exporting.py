@@ -10,7 +10,7 @@ import statsmodels.formula.api as smf
 import exporter
 import rating_engine
 from exporter import ExportError
-from exporter.recovery import cases
+from exporter.recovery import verification
 from exporter.recovery.finishing import finish
 from exporter.sources.statsmodels import read
 from rating_engine import PlanError, PolicyError
@@ -172,7 +172,7 @@ def test_a_mismatch_on_one_row_of_the_data_is_found(fitted):
 
 
 def test_a_large_models_cases_are_packed_and_still_reach_every_coefficient(monkeypatch):
-    monkeypatch.setattr(cases, "_UNPACKED_CASES", 10)
+    monkeypatch.setattr(verification, "_UNPACKED_CASES", 10)
     plan = export(poisson("region * fuel + bs(np.log(age), df=5) + C(year)", DATA), exposure="exposure")
     (model,) = plan.models
     assert any(case.name.startswith("boundaries") for case in plan.cases)
@@ -185,8 +185,8 @@ def test_a_large_models_cases_are_packed_and_still_reach_every_coefficient(monke
 
 
 def test_a_mismatch_that_only_a_packed_policy_meets_is_traced_to_its_term(fitted, monkeypatch):
-    monkeypatch.setattr(cases, "_UNPACKED_CASES", 10)
-    monkeypatch.setattr(cases, "_ALWAYS_COMPARED", 1)
+    monkeypatch.setattr(verification, "_UNPACKED_CASES", 10)
+    monkeypatch.setattr(verification, "_ALWAYS_COMPARED", 1)
     honest = read(fitted, DATA)
     wrong = dataclasses.replace(honest, terms=with_term(honest.terms, "region", nudged(4)))
     with pytest.raises(ExportError, match="policy 'region = West', which tests term 'region':"):

@@ -7,23 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy import polynomial as series
 from scipy import sparse
 
+from exporter.errors import Inexact
+from exporter.expressions import tidy
 from exporter.recovery.inputs import Inputs, level_type, spell_level
-from exporter.recovery.probes import Probe
-from exporter.recovery.terms import Factor
-from exporter.sources.bands import open_bins
-from exporter.sources.formulas.powers import as_powers
-from exporter.sources.formulas.scope import Curve, Inexact, Scope
+from exporter.recovery.terms import Block, Probe, open_bins
+from exporter.sources.formulas.scope import Curve, Scope
 from exporter.sources.formulas.translation import Translator
+from rating_engine.plan.expressions.syntax import parse
+from rating_engine.plan.limits import MAX_DEGREE
 from rating_engine.plan.schema import Axis, BSpline, Levels, Polynomial
-
-
-class Block(NamedTuple):
-    """Like a `Factor`, but a tensor smooth has several axes."""
-
-    axes: tuple[Axis, ...]
-    matrix: Any
 
 
 def numeric_block(scope: Scope, node: ast.expr | None = None) -> Block:
@@ -35,30 +30,20 @@ def numeric_block(scope: Scope, node: ast.expr | None = None) -> Block:
             return curve_block(Translator(scope).text(node.args[0]), curve)
         if cut := _cut(scope, node):
             return Block((cut[0],), np.array(cut[1], dtype=float)[:, None])
-    translator = Translator(scope)
-    if translator.translate(node).boolean:
-        return truth_block(translator.text(node))
-    powers = as_powers(translator.text(node))
-    basis = Polynomial(degree=powers.polynomial.degree(), center=powers.center)
-    return Block((Axis(of=powers.of, polynomial=basis),), powers.polynomial.coef[:, None])
+    expression = Translator(scope).translate(node)
+    return Block.of_value(tidy(expression), boolean=True) if expression.type == "boolean" else power_block(expression)
 
 
 def column_block(inputs: Inputs, column: Hashable) -> Block:
     """A column of the data that is a column of the design as it stands."""
     name = inputs.number(column)
-    if pd.api.types.is_bool_dtype(inputs.data[column]):
-        return truth_block(name)
-    return Block((Axis(of=name, polynomial=Polynomial(degree=1)),), np.array([[0.0], [1.0]]))
-
-
-def truth_block(of: str) -> Block:
-    return Block((Axis(of=of, levels=Levels(values=("false", "true"))),), np.array([[0.0], [1.0]]))
+    return Block.of_value(name, name.type == "boolean")
 
 
 def curve_block(of: str, curve: Curve) -> Block:
     axis = Axis(of=of, bspline=curve.basis) if isinstance(curve.basis, BSpline) else Axis(of=of, polynomial=curve.basis)
     probe = Probe(axis, curve.span)
-    return Block((axis,), Factor.recover(probe, curve.columns(probe.points)).matrix)
+    return Block.recover(probe, curve.columns(probe.points))
 
 
 def categorical_block(scope: Scope, levels: Sequence[Any], contrasts: Any) -> Block:
@@ -152,3 +137,65 @@ def _mapped(scope: Scope, call: ast.Call) -> tuple[Axis, list[Any]] | None:
                 held = scope.inputs.distinct(column)
                 return scope.inputs.levels(column, held.tolist()), held.astype(given).tolist()
     return None
+
+
+class Powers(NamedTuple):
+    """A polynomial in `of - center`. A constant has no `of`."""
+
+    of: str
+    center: float
+    polynomial: series.Polynomial
+
+    def about(self, center: float) -> series.Polynomial:
+        shifted = self.polynomial(series.Polynomial([center - self.center, 1]))
+        assert isinstance(shifted, series.Polynomial)
+        return shifted
+
+
+def power_block(formula: str) -> Block:
+    """Sees `(age - 40) ** 2 / 100` as a polynomial in `age`, so that a variable's powers make one curve."""
+    of, center, polynomial = _as_powers(parse(tidy(formula)))
+    axis = Axis(of=of, polynomial=Polynomial(degree=polynomial.degree(), center=center))
+    return Block((axis,), polynomial.coef[:, None])
+
+
+def _as_powers(node: ast.expr) -> Powers:
+    match node:
+        case ast.Constant(int(number) | float(number)):
+            return Powers("", 0.0, series.Polynomial([number]))
+        case ast.UnaryOp(ast.USub(), operand):
+            inner = _as_powers(operand)
+            return inner._replace(polynomial=-inner.polynomial)
+        case ast.BinOp(left, operator, right):
+            joined = _combined(_as_powers(left), operator, _as_powers(right))
+            if joined and joined.polynomial.degree() <= MAX_DEGREE:
+                return _centred(joined)
+    return Powers(ast.unparse(node), 0.0, series.Polynomial([0, 1]))
+
+
+def _combined(left: Powers, operator: ast.operator, right: Powers) -> Powers | None:
+    if left.of and right.of and left.of != right.of:
+        return None
+    leader = max(left, right, key=lambda side: side.polynomial.degree())
+    first, second = left.about(leader.center), right.about(leader.center)
+    constant = float(second.coef[0])
+    match operator:
+        case ast.Add():
+            return leader._replace(polynomial=first + second)
+        case ast.Sub():
+            return leader._replace(polynomial=first - second)
+        case ast.Mult():
+            return leader._replace(polynomial=first * second)
+        case ast.Div() if not right.of and constant:
+            return leader._replace(polynomial=first / constant)
+        case ast.Pow() if not right.of and constant in range(1, MAX_DEGREE + 1):
+            return leader._replace(polynomial=first ** int(constant))
+    return None
+
+
+def _centred(powers: Powers) -> Powers:
+    """A line is kept about its root, so that raising it to a power cancels no digits."""
+    if powers.polynomial.degree() != 1:
+        return powers
+    height, slope = powers.polynomial.coef.astype(float).tolist()
+    return Powers(powers.of, powers.center - height / slope, series.Polynomial([0, slope]))

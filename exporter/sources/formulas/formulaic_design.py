@@ -10,10 +10,12 @@ import numpy as np
 from formulaic.transforms import TRANSFORMS
 from formulaic.utils.code import format_expr, sanitize_variable_names
 
+from exporter.errors import Inexact, reading_term
 from exporter.recovery.inputs import Inputs
-from exporter.sources.formulas.factors import Block, categorical_block, numeric_block
-from exporter.sources.formulas.products import Product, reading_term
-from exporter.sources.formulas.scope import Curve, Inexact, Scope, cubic_through, spline
+from exporter.recovery.terms import Block, clamped
+from exporter.sources.formulas.factors import categorical_block, numeric_block
+from exporter.sources.formulas.products import Product, add_product
+from exporter.sources.formulas.scope import Curve, Scope, spline
 from rating_engine.plan.schema import Polynomial, SplineTail
 
 # From a factor's scope, what its encoder learned and whether one level is dropped.
@@ -37,7 +39,6 @@ def read_spec(
 ) -> list[Product]:
     """`levels_fastest` says that levels change faster than a curve's columns, wherever they stand in a term."""
     products: list[Product] = []
-    start = 0
     for term, scoped_terms, columns in spec.structure:
         with reading_term(str(term)):
             for scoped in scoped_terms if columns else ():
@@ -50,8 +51,7 @@ def read_spec(
                     # A complete spline basis loses its first column beside an intercept.
                     blocks.append(block._replace(matrix=block.matrix[:, 1:]) if numeric[-1] and part.reduced else block)
                 order = np.argsort(numeric, kind="stable").tolist() if levels_fastest else None
-                products.append(Product.starting_at(start, str(term), blocks, order)._replace(scale=scoped.scale))
-                start += len(products[-1].columns)
+                add_product(products, str(term), blocks, order, scoped.scale)
     return products
 
 
@@ -101,7 +101,7 @@ class _FormulaicScope(Scope):
         if name == "bs":
             degree = args[2] if len(args) > 2 else keywords.get("degree", 3)
             return Curve(spline(state["knots"], degree, tail or "polynomial"), columns)
-        return Curve(cubic_through(state["knots"], tail or ("periodic" if state["cyclic"] else "linear")), columns)
+        return Curve(clamped(state["knots"], 3, tail or ("periodic" if state["cyclic"] else "linear")), columns)
 
     def scaling(self, call: ast.Call) -> tuple[float, float] | None:
         if self._transform(call) not in ("center", "scale", "standardize"):

@@ -10,24 +10,24 @@ from patsy.mgcv_cubic_splines import CC, CR, TE
 from patsy.splines import BS
 from patsy.state import Center, Standardize
 
+from exporter.errors import reading_term
 from exporter.recovery.inputs import Inputs
-from exporter.sources.formulas.factors import Block, categorical_block, numeric_block
-from exporter.sources.formulas.products import Product, reading_term
-from exporter.sources.formulas.scope import Curve, Scope, cubic_through, fitpack_spline
+from exporter.recovery.terms import Block, clamped
+from exporter.sources.formulas.factors import categorical_block, numeric_block
+from exporter.sources.formulas.products import Product, add_product
+from exporter.sources.formulas.scope import Curve, Scope, fitpack_spline
 
 
 def read_design(design: Any, inputs: Inputs) -> list[Product]:
     products: list[Product] = []
     for term, subterms in design.term_codings.items():
-        start = design.term_slices[term].start
         with reading_term(term.name()):
             for subterm in subterms:
                 blocks = [
                     _block(design.factor_infos[factor], subterm.contrast_matrices.get(factor), inputs)
                     for factor in subterm.factors
                 ]
-                products.append(Product.starting_at(start, term.name(), blocks))
-                start += subterm.num_columns
+                add_product(products, term.name(), blocks)
     return products
 
 
@@ -51,7 +51,7 @@ class _PatsyScope(Scope):
         if type(transform) is BS:
             basis = fitpack_spline(transform._all_knots, int(transform._degree))
         elif type(transform) in (CR, CC):
-            basis = cubic_through(transform._all_knots, "periodic" if type(transform) is CC else "linear")
+            basis = clamped(transform._all_knots, 3, "periodic" if type(transform) is CC else "linear")
         else:
             return None
         # The knots are remembered, so they may have been worked out from the data; only this option is read again.

@@ -1,8 +1,8 @@
 """A design matrix as products of factors, and those products gathered into a plan's terms."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -12,14 +12,12 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from exporter.errors import ExportError
-from exporter.recovery.fitted import refused_term
+from exporter.recovery.fitted import Evidence, Fitted
 from exporter.recovery.inputs import Inputs
-from exporter.recovery.terms import term_from_mapping
-from exporter.sources.formulas.factors import Block
-from exporter.sources.formulas.powers import Powers
-from exporter.sources.formulas.scope import Inexact
+from exporter.recovery.terms import Block, term_from_mapping
+from exporter.sources.formulas.factors import Powers
 from rating_engine.plan.expressions.syntax import names
-from rating_engine.plan.schema import Axis, Term
+from rating_engine.plan.schema import Axis, Source, Term
 
 
 class Product(NamedTuple):
@@ -30,38 +28,31 @@ class Product(NamedTuple):
     columns: NDArray[np.intp]  # places among the library's coefficients, the last block changing fastest
     scale: float = 1.0
 
-    @classmethod
-    def starting_at(
-        cls, start: int, term: str, blocks: Sequence[Block], fastest_first: Sequence[int] | None = None
-    ) -> "Product":
-        """Formula libraries let the first factor change fastest, unless an order of the blocks is given."""
-        slowest_first = list(range(len(blocks)) if fastest_first is None else fastest_first)[::-1]
-        sizes = [blocks[place].matrix.shape[1] for place in slowest_first]
-        places = np.arange(np.prod(sizes, dtype=int)).reshape(sizes).transpose(np.argsort(slowest_first))
-        return cls(term, blocks, start + places.ravel())
+
+def add_product(
+    products: list[Product], term: str, blocks: Sequence[Block], order: Sequence[int] | None = None, scale: float = 1.0
+) -> None:
+    """Appends the library's next columns. The first block changes fastest, unless an `order` starts with another."""
+    start = next((product.columns[-1] + 1 for product in reversed(products) if product.columns.size), 0)
+    slowest_first = list(range(len(blocks)) if order is None else order)[::-1]
+    sizes = [blocks[place].matrix.shape[1] for place in slowest_first]
+    places = np.arange(np.prod(sizes, dtype=int)).reshape(sizes).transpose(np.argsort(slowest_first))
+    products.append(Product(term, blocks, start + places.ravel(), scale))
 
 
-class Gathered(NamedTuple):
-    intercept: float
-    intercept_error: float | None
-    terms: list[Term]
-    aliases: dict[str, str]
-    mappings: list[Any]  # for each term, the matrix from all the library's coefficients to its own
+def gather(
+    products: Sequence[Product],
+    inputs: Inputs,
+    coefficients: Any,
+    covariance: Any,
+    source: Source,
+    evidence: Evidence,
+    **fields: Any,
+) -> Fitted:
+    """One term for each set of axes, so `age + I(age**2)` is one curve, named after its variables.
 
-
-@contextmanager
-def reading_term(term: str) -> Iterator[None]:
-    """Names the term in whatever is refused."""
-    try:
-        yield
-    except Inexact as error:
-        raise refused_term(term, error.cause, error.remedy) from None
-    except ExportError as error:
-        raise ExportError(f"term {term!r} cannot be exported: {error}") from None
-
-
-def gather(products: Sequence[Product], inputs: Inputs, coefficients: Any, covariance: Any = None) -> Gathered:
-    """One term for each set of axes, so `age + I(age**2)` is one curve, named after its variables."""
+    `fields` are the rest of `Fitted`: the link, `predict` and any offset.
+    """
     if (found := sum(len(product.columns) for product in products)) != len(coefficients):
         raise ExportError(f"the model has {len(coefficients)} coefficients, but its terms account for {found}")
     groups: dict[tuple[Any, ...], list[Product]] = defaultdict(list)
@@ -86,7 +77,9 @@ def gather(products: Sequence[Product], inputs: Inputs, coefficients: Any, covar
             terms[place] = terms[place].replace(name=name)
         taken.add(name)
     aliases = {product.term: term.name for term, group in zip(terms, groups.values(), strict=True) for product in group}
-    return Gathered(intercept, error, terms, aliases, [mapping for _, mapping in merged])
+    source = source.replace(intercept_standard_error=error)
+    evidence = replace(evidence, mappings=[mapping for _, mapping in merged])
+    return Fitted(inputs, intercept=intercept, terms=terms, source=source, aliases=aliases, evidence=evidence, **fields)
 
 
 def _shared_part(block: Block) -> Any:

@@ -7,17 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from exporter.errors import Inexact
 from exporter.recovery.inputs import Inputs
-from exporter.recovery.probes import Floats
+from exporter.recovery.terms import Floats
 from rating_engine.plan.schema import BSpline, Polynomial, SplineTail
-
-
-class Inexact(Exception):
-    """A factor has no exact form in a plan. Whoever knows its term turns this into an `ExportError`."""
-
-    def __init__(self, cause: str, remedy: str = "Work it out as a column of the data, and refit on that") -> None:
-        super().__init__(cause, remedy)
-        self.cause, self.remedy = cause, remedy
 
 
 class Curve(NamedTuple):
@@ -86,11 +79,6 @@ class Scope(ABC):
 
 def spline(knots: Any, degree: int, tail: SplineTail) -> BSpline:
     return BSpline(degree=int(degree), knots=np.asarray(knots, dtype=float).tolist(), below=tail, above=tail)
-
-
-def cubic_through(breaks: Any, tail: SplineTail) -> BSpline:
-    """The basis that holds every natural or cyclic cubic spline on these breaks."""
-    return spline(np.pad(breaks, 3, mode="edge"), 3, tail)
 
 
 def fitpack_spline(knots: Any, degree: int) -> BSpline:

@@ -1,26 +1,18 @@
 """Every field that a PMML model can read: its inputs, and the fields derived from them."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import pairwise
 from xml.etree.ElementTree import Element
 
 from exporter.errors import ExportError
+from exporter.expressions import build, clip, standardized, within
 from exporter.sources.pmml import functions
 from exporter.sources.pmml.document import allow_only, choice, column, inline_rows, label, number, text
 from exporter.sources.pmml.floats import Rounding
 from exporter.sources.pmml.inputs import Field
-from exporter.sources.pmml.values import (
-    TYPES,
-    Value,
-    Workspace,
-    canonical,
-    derived,
-    interval,
-    is_within,
-    literal,
-    numeral,
-)
+from exporter.sources.pmml.values import TYPES, Value, Workspace, canonical, derived, interval, typed_literal
 from rating_engine.plan.limits import MAX_OPERATIONS
 from rating_engine.plan.schema import ScalarType
 from rating_engine.plan.values import Interval, read_number, spell
@@ -29,6 +21,21 @@ from rating_engine.plan.wording import shown
 _TAILS = {"asIs": "linear", "asExtremeValues": "constant", "asMissingValues": "error"}
 _TARGETS = ("predicted", "target")
 Scope = Mapping[str, Value]
+
+
+class FieldError(ExportError):
+    """One whose message already names the field at fault."""
+
+
+@contextmanager
+def reading_field(name: str) -> Iterator[None]:
+    """Names the field in whatever is refused, unless one that it is derived from is named already."""
+    try:
+        yield
+    except FieldError:
+        raise
+    except ExportError as error:
+        raise FieldError(f"field {shown(name)}: {error}") from None
 
 
 def by_name(elements: Sequence[Element]) -> dict[str, Element]:
@@ -43,7 +50,7 @@ class Fields:
     """Translates a field when it is first read, so that one which the model ignores cannot stop the export."""
 
     def __init__(
-        self, root: Element, model: Element, name: str, lenient: Collection[str], levels: Mapping[str, Sequence[str]]
+        self, root: Element, model: Element, name: str, omissible: Collection[str], levels: Mapping[str, Sequence[str]]
     ) -> None:
         self.space = Workspace(name)
         self.data = by_name(root.findall("DataDictionary/DataField"))
@@ -54,22 +61,17 @@ class Fields:
         self.targets = [field for field, element in self.mining.items() if element.get("usageType") in _TARGETS]
         self.inputs: dict[str, Field] = {}
         self.values: dict[str, Value] = {}
-        self._lenient, self._levels = lenient, levels
+        self._omissible, self._levels = omissible, levels
         self._open: set[str] = set()
         self._operations = 0
 
     def __getitem__(self, name: str) -> Value:
         if name not in self.values:
             if name in self._open:
-                raise ExportError(f"field {shown(name)} is derived from itself")
+                raise FieldError(f"field {shown(name)} is derived from itself")
             self._open.add(name)
-            try:
-                self.values[name] = (
-                    self._input(name) if name not in self.derived else self.define(self.derived[name], {})
-                )
-            except ExportError as error:
-                named = str(error).startswith("field ")
-                raise error if named else ExportError(f"field {shown(name)}: {error}") from None
+            with reading_field(name):
+                self.values[name] = self.define(self.derived[name], {}) if name in self.derived else self._input(name)
             self._open.remove(name)
         return self.values[name]
 
@@ -77,7 +79,7 @@ class Fields:
         if name not in self.data or name not in self.mining or name in self.targets:
             raise ExportError("it is neither an input in the MiningSchema nor a derived field")
         levels = [spell(level) for level in self._levels.get(name, ())]
-        self.inputs[name] = Field(self.data[name], self.mining[name], self.space, name in self._lenient, levels)
+        self.inputs[name] = Field(self.data[name], self.mining[name], self.space, name in self._omissible, levels)
         return self.inputs[name].value
 
     def define(self, element: Element, scope: Scope) -> Value:
@@ -97,10 +99,11 @@ class Fields:
                 return value  # its levels are then read as the integers that they spell
             raise ExportError(f"turning a {value.type} into a {kind} cannot be exported")
         if value.type == "boolean":
-            return derived(f"(1 if {value.text} else 0)", kind, value)
+            return derived(build("indicator", value.text), kind, value)
         if kind == "integer":
-            self.space.checks[f"{value.is_absent} or {value.text} == floor({value.text})"] = name
-            return replace(value, text=f"floor({value.text})", type=kind)
+            whole = build("floor", value.text)
+            self.space.checks[build("or", value.is_absent, build("==", value.text, whole))] = name
+            return replace(value, text=whole, type=kind)
         return replace(value, type=kind)
 
     def _expression(self, element: Element, name: str, kind: ScalarType | None, scope: Scope) -> Value:
@@ -155,8 +158,8 @@ class Fields:
         tail = _TAILS[choice(element, "outliers", _TAILS, "asIs")]
         (low, start), (high, end) = points[0], points[-1]
         if len(points) == 2:
-            x = f"clip({source.text}, {numeral(low)}, {numeral(high)})" if tail == "constant" else source.text
-            line = f"({numeral(start)} + ({x} - {numeral(low)}) / {numeral(high - low)} * {numeral(end - start)})"
+            x = clip(source.text, low, high) if tail == "constant" else source.text
+            line: str = build("+", start, build("*", standardized(x, low, high - low), end - start))
         else:
             key = {"type": "number", "match": "interpolate", "below": tail, "above": tail}
             key_cells = {**key, "cells": [spell(x) for x, _ in points]}
@@ -164,8 +167,8 @@ class Fields:
         value = self.space.or_else(derived(line, "number", source), source, element.get("mapMissingTo"))
         if tail != "error":
             return value
-        inside = is_within(source.text, Interval(low, high, True, True))
-        return value.also_absent(f"not ({source.is_absent} or {inside})")
+        inside = within(source.text, Interval(low, high, True, True))
+        return value.also_absent(build("not", build("or", source.is_absent, inside)))
 
     def _discretized(self, element: Element, name: str, kind: ScalarType, source: Value) -> Value:
         allow_only(element, ["DiscretizeBin"])
@@ -218,14 +221,14 @@ def _constant(element: Element, kind: ScalarType | None) -> Value:
             kind = "integer" if written.strip().lstrip("+-").isdigit() else "number"
         except ValueError:
             kind = "text"
-    value = Value(literal(written, kind), kind, levels=(canonical(written, kind),) if written else ())
+    value = Value(typed_literal(written, kind), kind, levels=(canonical(written, kind),) if written else ())
     return value.as_declared(element)
 
 
 def _dummy(element: Element, source: Value, by_level: bool) -> Value:
     """Dummies of one field are gathered back into its table of levels, which refuses a level that it does not know."""
     level = source.level(text(element, "value"))
-    value = derived(f"(1 if {source.text} == {source.literal(level)} else 0)", "number", source)
+    value = derived(build("indicator", build("==", source.text, source.literal(level))), "number", source)
     if by_level and (source.levels or source.type == "text"):
         return replace(value, indicates=(text(element, "field"), level))
     return value

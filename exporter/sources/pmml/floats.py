@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from exporter.errors import ExportError
-from exporter.recovery.probes import first_float
+from exporter.recovery import narrow_floats
+from exporter.recovery.terms import first_float
 from rating_engine.plan.values import Interval
 
 _LARGEST = float(np.finfo(np.float32).max)
@@ -19,8 +20,8 @@ def single(value: float) -> float:
 
 
 def as_printed(value: float) -> float:
-    """The shortest decimal of a float that a file writes out in full, as 0.10000000149011612 is 0.1."""
-    return float(str(np.float32(value))) if single(value) == value and not value.is_integer() else value
+    """The shortest decimal of a float that a file writes out in full. Whole numbers stay as they are."""
+    return value if value.is_integer() else narrow_floats.as_printed(value, np.dtype(np.float32))
 
 
 class Rounding(NamedTuple):

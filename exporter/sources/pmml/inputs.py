@@ -8,9 +8,11 @@ from typing import Any
 from xml.etree.ElementTree import Element
 
 from exporter.errors import ExportError
+from exporter.expressions import build, choose, clip, plain_literal, within
+from exporter.recovery.inputs import column_input
 from exporter.sources.pmml.document import choice, label, number, text
 from exporter.sources.pmml.floats import Rounding, as_printed, single
-from exporter.sources.pmml.values import TYPES, Value, Workspace, interval, is_among, is_within, numeral
+from exporter.sources.pmml.values import TYPES, Value, Workspace, interval, is_among
 from rating_engine.plan.schema import Input
 from rating_engine.plan.values import Interval
 
@@ -19,9 +21,11 @@ _OUTLIERS = ("asIs", "asMissingValues", "asExtremeValues")
 
 
 class Field:
-    """One input. `lenient` says that a derived field has a rule for its absence, so that it may be left out."""
+    """One input. `omissible` says that a derived field has a rule for its absence, so that it may be left out."""
 
-    def __init__(self, data: Element, mining: Element, space: Workspace, lenient: bool, levels: Sequence[str]) -> None:
+    def __init__(
+        self, data: Element, mining: Element, space: Workspace, omissible: bool, levels: Sequence[str]
+    ) -> None:
         self.mining, self.space = mining, space
         self.column = text(data, "name")
         self.type = TYPES[choice(data, "dataType", TYPES)]
@@ -35,7 +39,7 @@ class Field:
 
         must_be_given = mining.get("missingValueTreatment") == "returnInvalid"
         self.default = None if must_be_given else self._replacement("missingValueReplacement")
-        self.optional = lenient and not must_be_given and self.default is None
+        self.optional = omissible and not must_be_given and self.default is None
         self.treatment = choice(mining, "invalidValueTreatment", _INVALID, "returnInvalid")
         self.substitute = self.default if self.treatment == "asMissing" else None
         if self.treatment == "asValue" or (self.treatment == "asIs" and "invalidValueReplacement" in mining.attrib):
@@ -55,16 +59,9 @@ class Field:
         self.value = replace(value, order=order, rounding=rounding and rounding._replace(start=value.text))
 
     def declaration(self) -> Input:
-        column = "" if self.name == self.column else self.column
-        return Input(
-            name=self.name,
-            type=self.type,
-            column=column,
-            optional=self.optional,
-            default=self.default,
-            verbatim=self.type == "text" and self.column in self.space.verbatim,
-            **self.bounds,
-        )
+        verbatim = self.type == "text" and self.column in self.space.verbatim
+        rules = {"optional": self.optional, "default": self.default, "verbatim": verbatim, **self.bounds}
+        return column_input(self.name, self.column, self.type, **rules)
 
     def _as_sent(self, band: Interval) -> Interval:
         """A float's limits are often written out in full, which would leave the limit itself outside."""
@@ -86,11 +83,11 @@ class Field:
 
     def _validity(self) -> str:
         """The condition that a given value is valid, or "" if all are."""
-        allowed = [is_within(self.name, band) for band in self.bands]
+        allowed: list[str] = [within(self.name, band) for band in self.bands]
         allowed += [is_among(self.raw, self.valid)] if self.valid else []
-        conditions = [f"({' or '.join(allowed)})"] if allowed else []
-        conditions += [f"not {is_among(self.raw, self.invalid)}"] if self.invalid else []
-        return f"({' and '.join(conditions)})" if conditions else ""
+        conditions = [build("or", *allowed)] if allowed else []
+        conditions += [build("not", is_among(self.raw, self.invalid))] if self.invalid else []
+        return build("and", *conditions) if conditions else ""
 
     def _refuse_invalid(self) -> None:
         """By the input's own declaration where that can say it, because its messages are the clearest."""
@@ -102,16 +99,20 @@ class Field:
                 self.sentinels = ()
             return
         if len(self.bands) == 1 and not (self.valid or self.invalid or self.sentinels):
-            low, high = _ends(self.bands[0])
+            low, stop = self.bands[0].span("number")
+            high = stop if math.isinf(stop) else math.nextafter(stop, -math.inf)  # the last number inside
             if self.default is None or low <= float(self.default) <= high:
                 self.bounds = {end: bound for end, bound in (("min", low), ("max", high)) if math.isfinite(bound)}
                 return
         if validity := self._validity():
-            self.space.checks[" or ".join((*self._missing(), validity))] = self.column
+            self.space.checks[build("or", *self._missing(), validity)] = self.column
 
     def _missing(self) -> tuple[str, ...]:
-        left_out = (f"missing({self.name})",) if self.optional or self.default is not None else ()
+        left_out = (build("missing", self.name),) if self.optional or self.default is not None else ()
         return (*left_out, is_among(self.raw, self.sentinels)) if self.sentinels else left_out
+
+    def _where_given(self, value: Value) -> Value:
+        return replace(value, absent=self._missing(), silent=bool(self.sentinels))
 
     def _treated(self) -> Value:
         value = replace(self.raw, open=self.treatment == "asIs" and bool(self.valid))
@@ -120,14 +121,14 @@ class Field:
         outliers = choice(self.mining, "outliers", _OUTLIERS, "asIs")
         if self.substitute is not None and self.valid and not self.bands and outliers == "asIs":
             return self._substituted()
-        value = replace(value, absent=self._missing(), silent=bool(self.sentinels))
+        value = self._where_given(value)
         validity = self._validity() if self.treatment in ("asMissing", "asValue") else ""
         if validity and self.treatment == "asMissing":
-            value = value.also_absent(f"not {validity}")
+            value = value.also_absent(build("not", validity))
         if outliers != "asIs":
             value = self._with_outliers(value, outliers, validity if self.treatment == "asValue" else "")
         if validity and self.treatment == "asValue":
-            value = replace(value, text=f"({value.text} if {validity} else {value.literal(str(self.substitute))})")
+            value = replace(value, text=choose(validity, value.text, value.literal(str(self.substitute))))
         if self.default is None:
             return value
         if value.text == self.name and not value.silent:
@@ -135,18 +136,14 @@ class Field:
         return self.space.or_else(value, replace(value, sources=frozenset()), self.default)
 
     def _substituted(self) -> Value:
-        """A table holds any number of levels, and a result notes its fallback."""
+        """Replaces an invalid value through a table, which holds any number of levels and notes its fallback."""
         rows = {level: level for level in self.valid}
         if self.default is not None:
             if self.default not in rows and self.default != self.substitute:
                 cause = "has different replacements for missing and invalid values, and the first is not a valid value"
                 raise ExportError(f"{label(self.mining)} {cause}; list it in the DataField")
             rows |= dict.fromkeys(self.sentinels, self.default)
-        key = (
-            self.raw
-            if self.default is not None
-            else replace(self.raw, absent=self._missing(), silent=bool(self.sentinels))
-        )
+        key = self.raw if self.default is not None else self._where_given(self.raw)
         keys = [(key, {"cells": list(rows)})]
         return self.space.lookup(f"{self.column}_valid", keys, list(rows.values()), self.type, self.substitute)
 
@@ -155,15 +152,8 @@ class Field:
             raise ExportError(f"{label(self.mining)} has a rule for outliers, but is not a number")
         low, high = number(self.mining, "lowValue", -math.inf), number(self.mining, "highValue", math.inf)
         if outliers == "asMissingValues":
-            outside = f"not {is_within(self.name, self._as_sent(Interval(low, high, True, True)))}"
-            return value.also_absent(f"({validity} and {outside})" if validity else outside)
-        clipped = f"max({self.name}, {numeral(low)})" if math.isfinite(low) else self.name
-        clipped = f"min({clipped}, {numeral(high)})" if math.isfinite(high) else clipped
+            outside = build("not", within(self.name, self._as_sent(Interval(low, high, True, True))))
+            return value.also_absent(build("and", validity, outside) if validity else outside)
+        clipped = clip(self.name, *(plain_literal(end) if math.isfinite(end) else None for end in (low, high)))
         whole = all(math.isinf(end) or end.is_integer() for end in (low, high))
         return replace(value, text=clipped, type=self.type if whole else "number")
-
-
-def _ends(band: Interval) -> tuple[float, float]:
-    """The first and last numbers inside."""
-    start, stop = band.span("number")
-    return start, stop if math.isinf(stop) else math.nextafter(stop, -math.inf)

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field, replace
 from xml.etree.ElementTree import Element
 
 from exporter.errors import ExportError
+from exporter.expressions import Operand, plain_literal
+from exporter.recovery.fitted import PROBABILITY_LINKS
 from exporter.sources.pmml.document import allow_only, choice, finite, label, number, text
 from exporter.sources.pmml.fields import Fields, by_name
 from exporter.sources.pmml.terms import Parameter
-from exporter.sources.pmml.values import numeral
 from rating_engine.plan.schema import Link
 from rating_engine.plan.wording import shown
 
@@ -17,13 +18,7 @@ _SHARED_PARTS = (
     "ModelVerification",
 )
 _GENERAL_PARTS = ("ParameterList", "FactorList", "CovariateList", "PPMatrix", "PCovMatrix", "ParamMatrix")
-_DISTRIBUTIONS: dict[str, Link] = {
-    "logit": "logit",
-    "probit": "probit",
-    "cloglog": "cloglog",
-    "loglog": "loglog",
-    "cauchit": "cauchit",
-}
+_DISTRIBUTIONS: dict[str, Link] = {link: link for link in PROBABILITY_LINKS}
 _NORMALIZATIONS: dict[str, Link] = {**_DISTRIBUTIONS, "none": "identity", "softmax": "logit", "exp": "log"}
 _LINKS: dict[str, Link] = {**_DISTRIBUTIONS, "identity": "identity", "log": "log"}
 _MODEL_TYPES = ("regression", "generalLinear", "generalizedLinear", "multinomialLogistic", "ordinalMultinomial")
@@ -31,12 +26,12 @@ _MODEL_TYPES = ("regression", "generalLinear", "generalizedLinear", "multinomial
 
 @dataclass
 class Regression:
-    """The answer is `then`, with the inverse link of the linear predictor in place of `{}`."""
+    """The answer is the inverse link of the linear predictor, put through each of `then` in turn."""
 
     parameters: list[Parameter]
     link: Link
     power: float | None = None
-    then: str = "{}"
+    then: list[tuple[str, *tuple[Operand, ...]]] = field(default_factory=list)  # operations, with further operands
     offset: str = ""
     classes: Sequence[str] = ()  # the one whose probability is the answer, then the other
     covariances: dict[tuple[str, str], float] = field(default_factory=dict)
@@ -62,10 +57,6 @@ def _two(classes: Sequence[str]) -> Sequence[str]:
     return classes
 
 
-def _negated(parameters: Sequence[Parameter]) -> list[Parameter]:
-    return [replace(parameter, coefficient=-parameter.coefficient) for parameter in parameters]
-
-
 def _regression(model: Element, fields: Fields, classifies: bool) -> Regression:
     tables = model.findall("RegressionTable")
     method = choice(model, "normalizationMethod", _NORMALIZATIONS, "none")
@@ -79,11 +70,12 @@ def _regression(model: Element, fields: Fields, classifies: bool) -> Regression:
     if method == "softmax":
         if first_is_empty:
             first, second, classes = second, first, classes[::-1]
-        return Regression([*first, *_negated(second)], "logit", classes=classes)
+        negated = (replace(parameter, coefficient=-parameter.coefficient) for parameter in second)
+        return Regression([*first, *negated], "logit", classes=classes)
     if method == "exp" or not second_is_empty:
         raise ExportError(f"under normalizationMethod {method}, versions of PMML differ on this model's probabilities")
     return Regression(
-        first, _NORMALIZATIONS[method], then="clip({}, 0, 1)" if method == "none" else "{}", classes=classes
+        first, _NORMALIZATIONS[method], then=[("max", 0), ("min", 1)] if method == "none" else [], classes=classes
     )
 
 
@@ -123,7 +115,7 @@ def _general_regression(model: Element, fields: Fields, classifies: bool) -> Reg
         if trials := _variable_or_value(model, "trials", fields):
             if classifies:
                 raise ExportError("a classification with a number of trials cannot be exported")
-            regression.then = f"({regression.then}) * {trials.replace('{', '{{').replace('}', '}}')}"
+            regression.then.append(("*", trials))
     elif classifies:
         ordinal = kind == "ordinalMultinomial"
         regression.link = _DISTRIBUTIONS[choice(model, "cumulativeLink", _DISTRIBUTIONS)] if ordinal else "logit"
@@ -140,7 +132,7 @@ def _general_regression(model: Element, fields: Fields, classifies: bool) -> Reg
 def _variable_or_value(model: Element, what: str, fields: Fields) -> str:
     if name := model.get(f"{what}Variable"):
         return fields.space.used(fields[name], name)
-    return numeral(number(model, f"{what}Value")) if f"{what}Value" in model.attrib else ""
+    return plain_literal(number(model, f"{what}Value")) if f"{what}Value" in model.attrib else ""
 
 
 def _set_link(regression: Regression, model: Element) -> None:
@@ -151,11 +143,11 @@ def _set_link(regression: Regression, model: Element) -> None:
     elif link == "power":
         regression.link, regression.power = ("power", power) if power else ("log", None)
     elif link == "logc":
-        regression.then = "-expm1({})"
+        regression.then = [("expm1",), ("negative",)]
     elif link == "negbin":
-        regression.then = f"1 / ({numeral(number(model, 'distParameter'))} * expm1(-{{}}))"
+        regression.then = [("negative",), ("expm1",), ("*", number(model, "distParameter")), ("reciprocal",)]
     elif power:
-        regression.then = f"1 / (1 + (1 + {numeral(power)} * {{}}) ** {numeral(-1 / power)})"
+        regression.then = [("*", power), ("+", 1), ("**", -1 / power), ("+", 1), ("reciprocal",)]
     else:
         regression.link = "logit"
 

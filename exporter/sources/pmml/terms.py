@@ -1,21 +1,17 @@
 """Gathers a model's parameters, each a product of powers and indicators, into the plan's terms."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 
-import numpy as np
-from scipy import sparse
-
 from exporter.errors import ExportError
-from exporter.recovery.terms import term_from_mapping
-from exporter.sources.pmml.fields import Fields
-from exporter.sources.pmml.values import numeral
-from rating_engine.plan.expressions.syntax import rename
+from exporter.expressions import build, plain_literal, tidy
+from exporter.recovery.terms import mapping_of, term_from_mapping
+from exporter.sources.pmml.fields import Fields, reading_field
 from rating_engine.plan.limits import MAX_AXES, MAX_DEGREE, MAX_TERM_CELLS
-from rating_engine.plan.schema import Axis, Check, Levels, Polynomial, Term
+from rating_engine.plan.schema import Axis, Levels, Polynomial, Term
 
 MAX_PARAMETERS_WITH_ERRORS = 2_000  # in one term
 Covariances = Mapping[tuple[str, str], float]
@@ -40,10 +36,8 @@ class Parameter:
             self.powers[name] = self.powers.get(name, 0) + power
 
     def times_levels(self, fields: Fields, name: str, weights: Mapping[str, float]) -> None:
-        try:
+        with reading_field(name):
             spelled = {fields[name].level(level): weight for level, weight in weights.items()}
-        except ExportError as error:
-            raise error if name not in fields.values else ExportError(f"field {name!r}: {error}") from None
         known = self.weights.get(name, dict.fromkeys(spelled, 1))
         self.weights[name] = {level: known.get(level, 0) * spelled.get(level, 0) for level in {**known, **spelled}}
 
@@ -58,24 +52,11 @@ def gather(parameters: Sequence[Parameter], fields: Fields, covariances: Covaria
         if variables := _variables(parameter):
             groups[frozenset(variables)].append(parameter)
     levels = {name: _levels(name, mentioned, fields) for name, mentioned in named.items()}
-    names: Counter[str] = Counter()
     for group in groups.values():
         variables = _variables(group[0])
         title = ":".join(name if power in (None, 1) else f"{name}^{power:g}" for name, power in variables)
-        names[title] += 1
         axes = [levels[name] if power is None else _curve(name, power, group, fields) for name, power in variables]
-        yield _term(title if names[title] == 1 else f"{title} ({names[title]})", axes, group, covariances)
-
-
-def checks(fields: Fields) -> Iterator[Check]:
-    """Each condition that PMML requires and that no input can declare."""
-    for condition, about in fields.space.checks.items():
-        yield Check(name=f"the test that {about} is valid", of=condition, values=("true",))
-
-
-def plain(expression: str) -> str:
-    """Without the brackets that made it safe as an operand."""
-    return rename("x", {"x": expression})
+        yield _term(title, axes, group, covariances)
 
 
 def _variables(parameter: Parameter) -> list[tuple[str, float | None]]:
@@ -89,36 +70,32 @@ def _levels(name: str, mentioned: Mapping[str, None], fields: Fields) -> Axis:
     known = ("false", "true") if value.type == "boolean" else value.levels
     is_open = value.open or (name in fields.inputs and fields.inputs[name].treatment == "asIs")
     levels = Levels(values=tuple({**dict.fromkeys(known), **mentioned}), unseen="coefficient" if is_open else "error")
-    return Axis(of=plain(fields.space.used(value, name)), levels=levels)
+    return Axis(of=tidy(fields.space.used(value, name)), levels=levels)
 
 
 def _curve(name: str, power: float, group: Sequence[Parameter], fields: Fields) -> Axis:
     text = fields.space.used(fields[name], name)
     if power != 1:
-        return Axis(of=plain(f"{text} ** {numeral(power)}"), polynomial=Polynomial(degree=1))
-    return Axis(of=plain(text), polynomial=Polynomial(degree=int(max(one.powers[name] for one in group))))
+        return Axis(of=tidy(build("**", text, plain_literal(power))), polynomial=Polynomial(degree=1))
+    return Axis(of=tidy(text), polynomial=Polynomial(degree=int(max(one.powers[name] for one in group))))
 
 
 def _term(title: str, axes: Sequence[Axis], group: Sequence[Parameter], covariances: Covariances) -> Term:
-    shape = [axis.size for axis in axes]
-    if len(axes) > MAX_AXES or math.prod(shape) > MAX_TERM_CELLS:
+    if len(axes) > MAX_AXES or math.prod(axis.size for axis in axes) > MAX_TERM_CELLS:
         raise ExportError(f"term {title!r} has more than {MAX_AXES} fields or {MAX_TERM_CELLS:,} combinations")
     places = [{level: index for index, level in enumerate(axis.levels.values)} if axis.levels else {} for axis in axes]
-    strides = [math.prod(shape[index + 1 :]) for index in range(len(axes))]
-    variables = _variables(group[0])
-    weights, cells, columns = [], [], []
+    variables, entries = _variables(group[0]), []
     for index, parameter in enumerate(group):
-        entries = [
+        choices = [
             [(place[level], weight) for level, weight in parameter.weights[name].items()]
             if power is None
             else [(int(parameter.powers[name]) if power == 1 else 1, 1.0)]
             for (name, power), place in zip(variables, places, strict=True)
         ]
-        for combination in product(*entries):
-            weights.append(math.prod(weight for _, weight in combination))
-            cells.append(sum(at * stride for (at, _), stride in zip(combination, strides, strict=True)))
-            columns.append(index)
-    mapping = sparse.coo_array((np.array(weights, dtype=float), (cells, columns)), (math.prod(shape), len(group)))
+        for combination in product(*choices):
+            cell, weights = zip(*combination, strict=True)
+            entries.append((cell, index, math.prod(weights)))
+    mapping = mapping_of(axes, entries, len(group))
     covariance = None
     if covariances and len(group) <= MAX_PARAMETERS_WITH_ERRORS:
         covariance = [[covariances.get((one.name, other.name), 0.0) for other in group] for one in group]

@@ -1,18 +1,18 @@
 """A PMML field's value as a plan expression, and the names, tables and checks that such values need."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 from xml.etree.ElementTree import Element
 
 from exporter.errors import ExportError
+from exporter.expressions import Expression, among, build, choose, free_name, literal, plain_literal, tidy
 from exporter.sources.pmml.document import choice, number, text
 from exporter.sources.pmml.floats import Rounding, as_printed
 from rating_engine.plan.checks.inputs import read_cell
 from rating_engine.plan.expressions.functions import FUNCTIONS
-from rating_engine.plan.expressions.syntax import identifier
-from rating_engine.plan.limits import MAX_EXPRESSION_LENGTH, MAX_INTEGER
+from rating_engine.plan.limits import MAX_EXPRESSION_LENGTH
 from rating_engine.plan.schema import Column, Key, ScalarType, Table
 from rating_engine.plan.values import WILDCARD, Interval, spell, spell_ordinal
 from rating_engine.plan.wording import shown
@@ -29,7 +29,7 @@ _CLOSURES = ("openOpen", "openClosed", "closedOpen", "closedClosed")
 
 @dataclass(frozen=True)
 class Value:
-    """`text` is an expression that is safe to use as an operand. It means nothing where any of `absent` holds."""
+    """`text` is its formula, which means nothing where any of `absent` holds."""
 
     text: str
     type: ScalarType
@@ -48,7 +48,7 @@ class Value:
 
     @property
     def is_absent(self) -> str:
-        return f"({' or '.join(self.absent)})" if self.absent else "False"
+        return build("or", *self.absent)
 
     @property
     def constant(self) -> str | None:
@@ -60,16 +60,15 @@ class Value:
         return spell(as_printed(float(level))) if self.rounding and self.rounding.is_float else level
 
     def literal(self, written: str) -> str:
-        return literal(written if self.type == "text" else self.level(written), self.type)
+        return typed_literal(written if self.type == "text" else self.level(written), self.type)
 
     def as_declared(self, element: Element) -> "Value":
         """With the order and the precision that a field's element gives it."""
         value = self
         if element.get("optype") == "ordinal":
             listed = (one for one in element.findall("Value") if one.get("property", "valid") == "valid")
-            value = replace(
-                value, order=tuple(dict.fromkeys(self.level(text(one, "value")) for one in listed)) or self.order
-            )
+            order = tuple(dict.fromkeys(self.level(text(one, "value")) for one in listed))
+            value = replace(value, order=order or self.order)
         elif "optype" in element.attrib:
             value = replace(value, order=())
         if element.get("dataType") == "float":
@@ -98,19 +97,15 @@ def canonical(written: str, kind: ScalarType) -> str:
     return value if isinstance(value, str) else spell_ordinal(value, kind)
 
 
-def literal(written: str, kind: ScalarType) -> str:
+def typed_literal(written: str, kind: ScalarType) -> Expression:
     if kind == "text":
-        return repr(written)
-    return canonical(written, kind).title() if kind == "boolean" else numeral(float(canonical(written, kind)))
-
-
-def numeral(value: float) -> str:
-    written = spell(value) if abs(value) <= MAX_INTEGER else repr(value)
-    return f"({written})" if value < 0 else written
+        return literal(written)
+    level = canonical(written, kind)
+    return plain_literal(level == "true" if kind == "boolean" else float(level))
 
 
 def is_among(value: Value, levels: Iterable[str]) -> str:
-    return f"({value.text} in [{', '.join(value.literal(level) for level in levels)}])"
+    return among(value.text, map(value.literal, levels))
 
 
 def interval(element: Element) -> Interval:
@@ -118,12 +113,6 @@ def interval(element: Element) -> Interval:
     low, high = number(element, "leftMargin", -math.inf), number(element, "rightMargin", math.inf)
     low_closed, high_closed = closure.startswith("closed"), closure.endswith("Closed")
     return Interval(low, high, low_closed and math.isfinite(low), high_closed and math.isfinite(high))
-
-
-def is_within(text: str, band: Interval) -> str:
-    low = f"{numeral(band.low)} {'<=' if band.low_closed else '<'} " if math.isfinite(band.low) else ""
-    high = f" {'<=' if band.high_closed else '<'} {numeral(band.high)}" if math.isfinite(band.high) else ""
-    return f"({low}{text}{high})" if low or high else "True"
 
 
 class Workspace:
@@ -136,11 +125,8 @@ class Workspace:
         self.verbatim: set[str] = set()  # those for which it says what becomes of text that it does not list
         self._names = {model_name}
 
-    def name(self, wanted: str, reserved: Iterable[str] = ()) -> str:
-        name = identifier(wanted)
-        while name in self._names or name in reserved:
-            name += "_"
-        self._names.add(name)
+    def name(self, wanted: str, reserved: Container[str] = ()) -> str:
+        self._names.add(name := free_name(wanted, self._names, reserved))
         return name
 
     def or_else(self, value: Value, cause: Value, written: str | None) -> Value:
@@ -151,23 +137,21 @@ class Workspace:
         if not cause.absent:
             return value
         kind = "number" if value.type == "integer" and not written.strip().lstrip("-").isdigit() else value.type
-        text = f"({literal(written, kind)} if {cause.is_absent} else {value.text})"
-        absent = tuple(f"(not {cause.is_absent} and {other})" for other in value.absent if other not in cause.absent)
+        text = choose(cause.is_absent, typed_literal(written, kind), value.text)
+        present = build("not", cause.is_absent)
+        absent = tuple(build("and", present, other) for other in value.absent if other not in cause.absent)
         levels = tuple(dict.fromkeys((*value.levels, canonical(written, kind)))) if value.levels else ()
-        rounding = value.rounding
-        if rounding:  # its steps can be taken on the constant too only if they do no more than round
-            rounding = (
-                rounding._replace(start=text) if rounding.start == value.text else Rounding(is_float=rounding.is_float)
-            )
-        silent = value.silent and bool(absent)
-        return Value(
-            text, kind, absent, silent, value.sources, levels, value.open, order=value.order, rounding=rounding
-        )
+        # The constant may share the value's rounding only if no arithmetic comes with that.
+        if rounding := value.rounding:
+            only_rounds = rounding.start == value.text
+            rounding = rounding._replace(start=text) if only_rounds else Rounding(is_float=rounding.is_float)
+        value = replace(value, text=text, type=kind, levels=levels, indicates=None, rounding=rounding)
+        return replace(value, absent=absent, silent=value.silent and bool(absent))
 
     def used(self, value: Value, about: str) -> str:
         """The expression of a value that the answer needs, so that a policy for which it is missing is refused."""
         if value.silent:
-            self.checks[f"not {value.is_absent}"] = about
+            self.checks[build("not", value.is_absent)] = about
         return value.text
 
     def lookup(
@@ -193,13 +177,13 @@ class Workspace:
         table = Table(
             name=self.name(name, FUNCTIONS),
             keys=[
-                Key(name=f"key{index}" if keys[1:] else "key", **{"type": value.type, "of": value.text, **fields})
+                Key(name=f"key{index}" if keys[1:] else "key", **{"type": value.type, "of": tidy(value.text), **fields})
                 for index, (value, fields) in enumerate(keys, 1)
             ],
             columns=(column,),
         )
         self.tables.append(table)
-        text = {"boolean": f"({table.name} == 1)", "integer": f"floor({table.name})"}.get(kind, table.name)
+        text = {"boolean": build("==", table.name, 1), "integer": build("floor", table.name)}.get(kind, table.name)
         value = derived(text, kind, *(value for value, _ in keys))
-        unmatched = (f"not found({table.name})",) if fallback is None else ()
+        unmatched = (build("not", build("found", table.name)),) if fallback is None else ()
         return replace(value, absent=(*value.absent, *unmatched), levels=tuple(dict.fromkeys(spelled)))

@@ -1,8 +1,7 @@
 """R: `glm`, `lm` and mgcv's `gam` and `bam`, saved with `saveRDS`. Rscript is only asked questions."""
 
 import math
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -12,12 +11,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from exporter.errors import ExportError
+from exporter.errors import ExportError, reading_term
+from exporter.expressions import total
 from exporter.recovery.finishing import finish
 from exporter.recovery.fitted import Evidence, Extrapolate, Fitted
 from exporter.recovery.inputs import Inputs
 from exporter.recovery.offsets import outside_offset
-from exporter.sources.formulas.products import gather, reading_term
+from exporter.recovery.verification import Mismatch
+from exporter.sources.formulas.products import gather
 from exporter.sources.r.code import Code
 from exporter.sources.r.rows import Rows
 from exporter.sources.r.session import RError, Session, r_session
@@ -68,22 +69,15 @@ def read_rds(
             described = r.ask("describe", columns=np.array(rows.columns, dtype=object))
             fitted = _read(r, rows, described)
             _check_named_offset(fitted, exposure, offset)
-            with _explaining(thin_plates(described["smooths"])):
-                return finish(fitted, name=name, extrapolate=extrapolate, quiet=quiet)
+            return finish(fitted, name=name, extrapolate=extrapolate, quiet=quiet)
     except RError as error:
         raise ExportError(f"{path}: {error}") from None
-
-
-@contextmanager
-def _explaining(thin_plates: list[str]) -> Iterator[None]:
-    try:
-        yield
-    except ExportError as error:
-        if not thin_plates or "does not match" not in str(error):
+    except Mismatch as error:
+        if not (suspects := thin_plates(described["smooths"])):
             raise
-        raise ExportError(
+        raise Mismatch(
             f"{error} If only the last digits differ, the cause is R's own rounding in the thin plate "
-            f"{' or '.join(thin_plates)}, which grows as it bends more; refit it with bs='cr'."
+            f"{' or '.join(suspects)}, which grows as it bends more; refit it with bs='cr'."
         ) from None
 
 
@@ -104,7 +98,7 @@ def _open(r: Session, path: str | PathLike[str], constants: Mapping[str, Any]) -
 
 def _read(r: Session, rows: Rows, described: dict[str, Any]) -> Fitted:
     link, power = _link(described)
-    variables = Variables(r, Inputs(rows.data, training=rows.training))
+    variables = Variables(r, inputs := Inputs(rows.data, training=rows.training))
     products = variables.products(described) + smooth_products(variables, described["smooths"])
     offsets = []
     for code in map(Code.read, described["offsets"]):
@@ -112,10 +106,10 @@ def _read(r: Session, rows: Rows, described: dict[str, Any]) -> Fitted:
             offsets.append(variables.of(code))
 
     # R predicts with zero for a coefficient that it could not estimate.
-    aliased = np.isnan(coefficients := described["coefficients"])
+    aliased = np.isnan(described["coefficients"])
+    coefficients = np.where(aliased, 0, described["coefficients"])
     if (covariance := described["covariance"]) is not None:
         covariance = np.where(aliased | aliased[:, None], 0, covariance.reshape(len(aliased), -1))
-    gathered = gather(products, variables.inputs, np.where(aliased, 0, coefficients), covariance)
 
     def predict(frame: pd.DataFrame, _: Any = None) -> Any:
         return r.ask("predict", **rows.for_r(frame, variables.whole))
@@ -127,26 +121,16 @@ def _read(r: Session, rows: Rows, described: dict[str, Any]) -> Fitted:
                 "R no longer predicts the values that this model was fitted to, so a variable in its formula has "
                 "changed since the fit; check constants=, or write the variable's value in the formula and refit"
             )
-    return Fitted(
-        inputs=variables.inputs,
-        link=link,
-        power=power,
-        intercept=gathered.intercept,
-        terms=gathered.terms,
-        predict=predict,
-        source=_source(described, aliased).replace(intercept_standard_error=gathered.intercept_error),
-        offset=" + ".join(f"({text})" if len(offsets) > 1 else text for text in offsets),
-        outside_offset="impossible",
-        aliases=gathered.aliases,
-        evidence=_evidence(rows, described, gathered.mappings),
-    )
+    source, evidence = _source(described, aliased), _evidence(rows, described)
+    fields = {"predict": predict, "offset": total(*offsets), "outside_offset": "impossible"}
+    return gather(products, inputs, coefficients, covariance, source, evidence, link=link, power=power, **fields)
 
 
-def _evidence(rows: Rows, described: dict[str, Any], mappings: list[Any]) -> Evidence:
+def _evidence(rows: Rows, described: dict[str, Any]) -> Evidence:
     numbers = np.arange(len(described["coefficients"])) + 1
     first_smooth = min((smooth["first_coefficient"][0] for smooth in described["smooths"]), default=math.inf)
     unused = np.isin(numbers, described["empty_columns"])
-    return Evidence(mappings, numbers >= first_smooth, rows.weighted, rows.responses, rows.size, unused=unused)
+    return Evidence(numbers >= first_smooth, rows.weighted, rows.responses, rows.size, unused=unused)
 
 
 def _check_named_offset(fitted: Fitted, exposure: str | EllipsisType | None, offset: str | None) -> None:

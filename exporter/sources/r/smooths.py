@@ -5,13 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from exporter.recovery.probes import Floats, Probe
-from exporter.recovery.terms import on_axes
-from exporter.sources.formulas.factors import Block
-from exporter.sources.formulas.products import Product, reading_term
-from exporter.sources.formulas.scope import Inexact
+from exporter.errors import Inexact, reading_term
+from exporter.recovery.terms import Block, Floats, Probe, clamped, on_axes
+from exporter.sources.formulas.products import Product
 from exporter.sources.r.code import Code
-from exporter.sources.r.variables import Variables, by_column, clamped
+from exporter.sources.r.variables import Variables, by_column
 from rating_engine.plan.schema import AbsentRule, Axis, BSpline, Polynomial
 
 THIN_PLATES = ("tprs.smooth", "ts.smooth")
@@ -76,7 +74,7 @@ def smooth_products(variables: Variables, smooths: list[dict[str, Any]]) -> list
         columns = by_column(variables.r.ask("smooth_columns", index=index, values=values), rows.shape[1])
         probes = [margin.probe for margin in margins]
         block = Block(tuple(probe.axis for probe in probes), on_axes(probes, columns))
-        products.append(Product.starting_at(smooth["first_coefficient"][0] - 1, label, [block]))
+        products.append(Product(label, [block], smooth["first_coefficient"][0] - 1 + np.arange(columns.shape[1])))
     return products
 
 

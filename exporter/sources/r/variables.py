@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from exporter.errors import Inexact, reading_term
+from exporter.expressions import tidy
 from exporter.recovery.inputs import Inputs
-from exporter.recovery.probes import Floats
-from exporter.sources.bands import open_bins
-from exporter.sources.formulas.factors import Block, curve_block
-from exporter.sources.formulas.powers import as_powers
-from exporter.sources.formulas.products import Product, reading_term
-from exporter.sources.formulas.scope import Curve, Inexact
-from exporter.sources.r.code import Code, Expression, number, translate
+from exporter.recovery.terms import Block, Floats, clamped, open_bins
+from exporter.sources.formulas.factors import curve_block, power_block
+from exporter.sources.formulas.products import Product, add_product
+from exporter.sources.formulas.scope import Curve
+from exporter.sources.r.code import Code, number, translate
 from exporter.sources.r.session import Session
-from rating_engine.plan.schema import AbsentRule, Axis, BSpline, Levels, Polynomial, SplineTail
+from rating_engine.plan.schema import AbsentRule, Axis, Levels, Polynomial
 from rating_engine.plan.values import spell
 
 # These change a factor's order, contrasts or unused levels, and none of its labels.
@@ -26,13 +26,6 @@ _CATEGORICAL = (*_FACTORS, "character", "logical")
 _BY_CONTRASTS = 1  # in the matrix of a formula's terms; 2 is a dummy for every level
 
 Label = str | None  # None is the NA level
-
-
-def clamped(breaks: Sequence[float], degree: int, tail: SplineTail) -> BSpline:
-    """The splines with these breaks, of which the first and last are the ends."""
-    low, high = min(breaks), max(breaks)
-    knots = [*[low] * (degree + 1), *sorted(knot for knot in breaks if low < knot < high), *[high] * (degree + 1)]
-    return BSpline(degree=degree, knots=tuple(map(float, knots)), below=tail, above=tail)
 
 
 @dataclass
@@ -47,7 +40,7 @@ class Variables:
     def products(self, described: dict[str, Any]) -> list[Product]:
         """The parametric terms, in the order of their coefficients."""
         variables, has_intercept = described["variables"], bool(described["intercept"][0])
-        products = [Product.starting_at(0, "(Intercept)", [])] * has_intercept
+        products = [Product("(Intercept)", [], np.zeros(1, np.intp))] * has_intercept
         for term in described["terms"]:
             label, blocks = term["label"][0], []
             with reading_term(label):
@@ -56,11 +49,10 @@ class Variables:
                         blocks.append(self._numeric(index, variables[index]))
                         continue
                     # Without an intercept, the first factor met keeps all its levels.
-                    blocks.append(
-                        self._factor(variables[index], has_intercept and term["codings"][index] == _BY_CONTRASTS)
-                    )
+                    by_contrasts = has_intercept and term["codings"][index] == _BY_CONTRASTS
+                    blocks.append(self._factor(variables[index], by_contrasts))
                     has_intercept = True
-            products.append(Product.starting_at(sum(len(product.columns) for product in products), label, blocks))
+            add_product(products, label, blocks)
         return products
 
     def _factor(self, variable: dict[str, Any], by_contrasts: bool) -> Block:
@@ -76,9 +68,7 @@ class Variables:
     def _numeric(self, index: int, variable: dict[str, Any]) -> Block:
         code = Code.read(variable["code"])
         if code.call not in ("ns", "bs", "poly"):
-            powers = as_powers(self.of(code))
-            basis = Polynomial(degree=powers.polynomial.degree(), center=powers.center)
-            return Block((Axis(of=powers.of, polynomial=basis),), powers.polynomial.coef[:, None])
+            return power_block(self.of(code))
 
         def columns(points: Floats) -> Floats:
             return by_column(self.r.ask("basis_columns", index=index + 1, x=points), len(points))
@@ -98,7 +88,7 @@ class Variables:
         return curve_block(of, Curve(clamped(breaks, int(code.setting("degree")[0]), "polynomial"), columns))
 
     def of(self, code: Code) -> str:
-        return Expression(number(code, self.inputs)).tidy
+        return tidy(number(code, self.inputs))
 
     def categories(self, code: Code, levels: Sequence[Label], unseen: AbsentRule = "error") -> tuple[Axis, list[Label]]:
         """A factor's axis, and R's label for each of its basis functions. The unseen one has none."""
@@ -126,7 +116,7 @@ class Variables:
         else:
             expression = translate(code, self.inputs)
             spelled = tuple(map(spell, _typed(values, expression.type)))
-            axis = Axis(of=expression.tidy, levels=Levels(values=spelled, unseen=unseen), missing=missing)
+            axis = Axis(of=tidy(expression), levels=Levels(values=spelled, unseen=unseen), missing=missing)
         return axis, labels + [None] * (None in levels)
 
     def _bands(self, code: Code, fitted: list[Label]) -> tuple[Axis, list[Label]]:

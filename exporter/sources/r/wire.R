@@ -1,4 +1,4 @@
-# The binary form in which values pass between Python and R; wire.py is its other half.
+# The binary form in which values pass between Python and R; session.py is its other half.
 # A value is a tag, a length and its items. Doubles travel as their eight bytes.
 
 put_integers <- function(x, connection) writeBin(as.integer(x), connection, size = 4L, endian = "little")

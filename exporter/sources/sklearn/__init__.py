@@ -1,6 +1,6 @@
 """scikit-learn: a linear model, alone or at the end of a pipeline."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,17 +8,18 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import sklearn
-from sklearn import linear_model
+from sklearn import linear_model, preprocessing
 from sklearn.base import is_regressor
-from sklearn.pipeline import Pipeline
+from sklearn.compose import ColumnTransformer
+from sklearn.feature_selection import SelectorMixin
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import FeatureUnion, Pipeline
 
-from exporter.errors import ExportError
+from exporter.errors import ExportError, Inexact, reading_term
 from exporter.recovery.fitted import Evidence, Fitted
-from exporter.recovery.inputs import Inputs, narrow_type
-from exporter.sources.columns import feature_columns
-from exporter.sources.sklearn.pipelines import follow
-from exporter.sources.sklearn.tracing import Trace
-from exporter.sources.sklearn.values import Column, Value, add, as_mappings, as_terms
+from exporter.recovery.inputs import Inputs, feature_columns, narrow_type
+from exporter.sources.sklearn import arithmetic, encoders
+from exporter.sources.sklearn.tracing import Column, Trace, Value, as_terms
 from rating_engine.plan.schema import Link, Source
 from rating_engine.plan.values import spell
 
@@ -27,13 +28,28 @@ FAMILIES = {
     linear_model.GammaRegressor: ("gamma", 2.0),
     linear_model.TweedieRegressor: ("tweedie", None),
 }
+# By exact type, since a subclass may transform in its own way.
+STEPS: dict[type, Callable[[Trace, Any, list[Value]], list[Value]]] = {
+    preprocessing.OneHotEncoder: encoders.encode,
+    preprocessing.OrdinalEncoder: encoders.encode,
+    preprocessing.TargetEncoder: encoders.encode,
+    preprocessing.KBinsDiscretizer: encoders.discretize,
+    preprocessing.SplineTransformer: encoders.expand,
+    preprocessing.PolynomialFeatures: arithmetic.cross,
+    preprocessing.StandardScaler: arithmetic.standardize,
+    preprocessing.RobustScaler: arithmetic.standardize,
+    preprocessing.MaxAbsScaler: arithmetic.standardize,
+    preprocessing.MinMaxScaler: arithmetic.rescale,
+    preprocessing.FunctionTransformer: arithmetic.apply,
+    SimpleImputer: arithmetic.impute,
+}
 
 
 def read(
     fitted: Any,
     data: pd.DataFrame,
     features: Sequence[Hashable] | None = None,
-    beside: Sequence[Hashable] = (),
+    offset_columns: Sequence[Hashable] = (),
     given: Any = None,
 ) -> Fitted:
     """`given` is the data before it was made a pandas frame."""
@@ -43,7 +59,7 @@ def read(
     # A pipeline asks its first step for these, and "passthrough" has neither.
     first = next((step for _, step in steps if hasattr(step, "n_features_in_")), model)
     names = getattr(first, "feature_names_in_", None)
-    columns = feature_columns(data, names, first.n_features_in_, features, beside)
+    columns = feature_columns(data, names, first.n_features_in_, features, offset_columns)
 
     trace = Trace(Inputs(data))
     values: list[Value] = [Column(str(column), column) for column in columns]
@@ -55,10 +71,8 @@ def read(
             f"the model has {len(coefficients)} coefficients for {len(values)} columns; a plan holds one response, "
             "and a FunctionTransformer must give one column for each that it takes"
         )
-    design = list(map(trace.weights, values))
-    total = add(zip(coefficients, design, strict=True))
-    constant, terms = as_terms(total)
-    terms = trace.tidied(terms)
+    constant, terms, mappings = as_terms(list(map(trace.weights, values)), coefficients)
+    terms = trace.with_defaults(terms)
 
     def predict(frame: pd.DataFrame, offsets: Any) -> Any:
         rows = _with_own_nulls(frame.reindex(columns=columns), data)
@@ -74,8 +88,8 @@ def read(
         predict=predict,
         source=source.replace(formula=" + ".join(term.name for term in terms)),
         # The library takes no offset, but a rate fitted with exposure as its weight may be turned into a count.
-        outside_offset="forgotten" if beside and link == "log" else "impossible",
-        evidence=_evidence(model, as_mappings(total, terms, design), np.abs(coefficients)),
+        outside_offset="forgotten" if offset_columns and link == "log" else "impossible",
+        evidence=_evidence(model, mappings, np.abs(coefficients)),
     )
 
 
@@ -88,7 +102,8 @@ def _evidence(model: Any, mappings: list[Any], sizes: Any) -> Evidence:
         penalised = bool(np.any(getattr(model, "alpha_", getattr(model, "alpha", 0))))
         plain = (*FAMILIES, linear_model.LinearRegression, linear_model.Ridge, linear_model.RidgeCV)
         selects = type(model) not in plain or getattr(model, "positive", False)
-    return Evidence(mappings, penalised, used=sizes > 1e-8 * sizes.max(), unused=None if selects else sizes == 0)
+    unused = None if selects else sizes == 0
+    return Evidence(penalised, used=sizes > 1e-8 * sizes.max(), unused=unused, mappings=mappings)
 
 
 def _steps(fitted: Any) -> tuple[list[tuple[str, Any]], Any]:
@@ -142,3 +157,35 @@ def _with_own_nulls(rows: pd.DataFrame, data: pd.DataFrame) -> pd.DataFrame:
             cells[pd.isna(cells)] = next(iter(nulls), np.nan)
             rows[column] = pd.Series(cells, rows.index, dtype=object)
     return rows
+
+
+def follow(trace: Trace, name: str, step: Any, values: list[Value]) -> list[Value]:
+    """What a step's output columns hold. `name` is its path, as `set_params` spells it."""
+    if step is None or step == "passthrough":
+        return values
+    if step == "drop" or not values:
+        return []
+    prefix = f"{name}__" if name else ""
+    if type(step) is Pipeline:
+        for part, inner in step.steps:
+            values = follow(trace, prefix + part, inner, values)
+        return values
+    if type(step) in (ColumnTransformer, FeatureUnion):
+        outputs, weights = [], step.transformer_weights or {}
+        for part, inner, *_ in step.transformer_list if type(step) is FeatureUnion else step.transformers_:
+            places = range(len(values)) if type(step) is FeatureUnion else step._transformer_to_input_indices[part]
+            own = follow(trace, prefix + part, inner, [values[place] for place in places])
+            outputs += (
+                [arithmetic.scaled(trace, value, float(weights[part])) for value in own] if part in weights else own
+            )
+        return outputs
+    if isinstance(step, SelectorMixin):
+        return [values[place] for place in step.get_support(indices=True)]
+    with reading_term(f"{name} ({type(step).__name__})"):
+        if type(step) not in STEPS:
+            labels = ", ".join(list(dict.fromkeys(value.label for value in values))[:5])
+            raise Inexact(
+                f"a plan has nothing that does what it does to {labels}",
+                f"Compute its columns before the pipeline, or use {', '.join(kind.__name__ for kind in STEPS)}",
+            )
+        return STEPS[type(step)](trace, step, values)

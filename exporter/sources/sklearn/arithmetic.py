@@ -1,18 +1,19 @@
 """Steps that do arithmetic on numbers: scalers, imputers, products and functions."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.lib.mixins import NDArrayOperatorsMixin
 from sklearn.preprocessing import MaxAbsScaler, StandardScaler
 
-from exporter.sources.formulas.scope import Inexact
-from exporter.sources.formulas.translation import FUNCTIONS, literal
-from exporter.sources.sklearn.tracing import Trace, detached
-from exporter.sources.sklearn.values import Column, Expansion, Formula, Lookup, Value, Weights, add, multiply
+from exporter.errors import Inexact
+from exporter.expressions import build, standardized
+from exporter.sources.numpy_functions import traced
+from exporter.sources.sklearn.encoders import standalone
+from exporter.sources.sklearn.tracing import Column, Expansion, Formula, Lookup, Trace, Value, Weights, add, multiply
 
 ONE: Weights = {(): 1.0}
 
@@ -31,8 +32,7 @@ def standardize(trace: Trace, step: Any, values: list[Value]) -> list[Value]:
             bare = isinstance(value, Formula) and value.expanded is None
             parts = [(1 / spread, trace.power(value, centre))] if isinstance(value, Formula) and bare else None
             weights = add(parts or [(1 / spread, trace.weights(value)), (-centre / spread, ONE)])
-            centred = f"({{}} - {centre!r})" if centre else "{}"
-            value = _rewritten(value, f"({centred} / {spread!r})", weights)
+            value = _rewritten(value, partial(standardized, centre=centre, spread=spread), weights)
         outputs.append(_clipped(trace, value, -1.0, 1.0) if type(step) is MaxAbsScaler and step.clip else value)
     return outputs
 
@@ -52,12 +52,13 @@ def scaled(trace: Trace, value: Value, factor: float, shift: float = 0.0) -> Val
         return replace(value, values=value.values * factor + shift)
     bare = isinstance(value, Formula) and value.expanded is None
     weights = None if bare else add([(factor, trace.weights(value)), (shift, ONE)])
-    return _rewritten(value, f"({{}} * {factor!r} + {shift!r})", weights)
+    return _rewritten(value, lambda of: build("+", build("*", of, factor), shift), weights)
 
 
-def _rewritten(value: Formula | Expansion, template: str, weights: Any) -> Value:
+def _rewritten(value: Formula | Expansion, rewrite: Callable[[str], str], weights: Any) -> Value:
+    """The value after a linear step, given as a change to its formula and as its new weights."""
     if isinstance(value, Formula):
-        return replace(value, of=template.format(value.of), expanded=weights)
+        return replace(value, of=rewrite(value.of), expanded=weights)
     return replace(value, weights=weights)
 
 
@@ -71,7 +72,7 @@ def impute(trace: Trace, step: Any, values: list[Value]) -> list[Value]:
         value for value, fill in zip(values, step.statistics_, strict=True) if fill == fill or step.keep_empty_features
     ]
     absent = np.full((1, len(values)), step.missing_values, dtype=object if step.statistics_.dtype == object else float)
-    fills = detached(step).transform(absent)[0].tolist()
+    fills = standalone(step).transform(absent)[0].tolist()
     outputs = [_filled(trace, value, fill, marker) for value, fill in zip(kept, fills, strict=False)]
     flagged = step.indicator_.features_ if step.add_indicator else []
     return outputs + [_flag(trace, values[place], marker) for place in flagged]
@@ -93,7 +94,7 @@ def _flag(trace: Trace, value: Value, marker: Any) -> Value:
         # Not through `number`, since the column may be text.
         value = Formula(label, trace.inputs.declare(value.column), frozenset([value.column]))
     if isinstance(number := trace.number(value), Formula):
-        return Formula(label, f"(1 if {trace.is_absent(number, marker)} else 0)")
+        return Formula(label, build("indicator", trace.is_absent(number, marker)))
     return replace(number, values=_is_marked(number, marker).astype(float))
 
 
@@ -115,8 +116,8 @@ def cross(trace: Trace, step: Any, values: list[Value]) -> list[Value]:
         if len(factors) == 1:
             outputs += factors
         elif formulas and len(formulas) == len(factors):
-            gaps = frozenset().union(*(factor.gaps for factor in formulas))
-            outputs.append(Formula(label, f"({' * '.join(factor.of for factor in formulas)})", gaps, product))
+            nullable = frozenset().union(*(factor.nullable for factor in formulas))
+            outputs.append(Formula(label, build("product", *(factor.of for factor in formulas)), nullable, product))
         else:
             outputs.append(Expansion(label, product))
     return outputs
@@ -132,44 +133,12 @@ def apply(trace: Trace, step: Any, values: list[Value]) -> list[Value]:
 def _applied(trace: Trace, value: Value, function: Any) -> Value:
     number = trace.number(value)
     try:
-        text = function(_Recorder(number.of if isinstance(number, Formula) else "x")).text
-    except Exception as error:  # the user's function may fail in any way when it is handed a recorder
+        text = traced(function, number.of if isinstance(number, Formula) else "x")
+    except Exception as error:  # the user's function may fail in any way when it is traced
         raise Inexact(
             f"its function does more to {value.label} than arithmetic, clips and NumPy's log, exp, sqrt and the like",
             "Compute the column before the pipeline, so that it becomes an input of the plan",
         ) from error
     if isinstance(number, Formula):
-        return Formula(number.label, text, number.gaps)
+        return Formula(number.label, text, number.nullable)
     return replace(number, values=np.asarray(function(number.values.astype(float))))
-
-
-class _Recorder(NDArrayOperatorsMixin):
-    """Stands in for an array, and writes down the arithmetic done to each element. Anything else raises."""
-
-    def __init__(self, text: str) -> None:
-        self.text = text
-
-    def __array_ufunc__(self, ufunc: Any, method: str, *operands: Any, **keywords: Any) -> Any:
-        if method != "__call__" or keywords or ufunc not in FUNCTIONS:
-            return NotImplemented
-        texts = (each.text if isinstance(each, _Recorder) else literal(each).text for each in operands)
-        return _Recorder(FUNCTIONS[ufunc].format(*texts))
-
-    def __array_function__(self, function: Any, types: Any, operands: Any, keywords: Any) -> Any:
-        return _Recorder.clip(*operands, **keywords) if function is np.clip else NotImplemented
-
-    def __bool__(self) -> bool:
-        raise TypeError("a recorder has no value to branch on")
-
-    def clip(self, lower: Any = None, upper: Any = None, **bounds: Any) -> Any:
-        clipped: Any = self
-        for bound, side, limit in ((lower, "min", np.maximum), (upper, "max", np.minimum)):
-            bound = bounds.get(side, bounds.get(f"a_{side}", bound))
-            if bound is not None and np.isfinite(bound):
-                clipped = limit(clipped, bound)
-        return clipped
-
-    def astype(self, dtype: Any) -> "_Recorder":
-        if np.dtype(dtype) != np.float64:
-            raise TypeError("only float64 keeps every value")
-        return self

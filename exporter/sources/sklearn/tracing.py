@@ -1,20 +1,150 @@
-"""The state of one walk through a pipeline: the inputs met, and the axes made of them."""
+"""What each column of a pipeline holds, in terms of the policy, and the state of one walk through its steps."""
 
-import ast
-import copy
-import warnings
+import itertools
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
+from numpy.typing import NDArray
 
+from exporter.errors import Inexact
+from exporter.expressions import build, choose, literal, tidy
 from exporter.recovery.inputs import Inputs
-from exporter.sources.formulas.translation import literal
-from exporter.sources.sklearn.values import Basis, Cell, Column, Expansion, Formula, Lookup, Value, Weights, as_lookup
+from exporter.recovery.terms import is_discrete, mapping_of, term_from_mapping
 from rating_engine.plan.expressions.syntax import names
 from rating_engine.plan.schema import Axis, Polynomial, Term
 from rating_engine.plan.values import spell
+
+_order = itertools.count()
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """An axis, compared by identity: hashing thousands of levels for each column would be slow."""
+
+    label: str
+    axis: Axis
+    order: int = field(default_factory=lambda: next(_order))
+
+
+class Cell(NamedTuple):
+    """One of an axis's basis functions. On a polynomial axis, `place` is the power."""
+
+    basis: Basis
+    place: int
+
+
+Product = tuple[Cell, ...]  # empty for the constant 1
+Weights = dict[Product, float]
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of the data, which may be text. An imputer may have put `fill` in place of `marker`."""
+
+    label: str
+    column: Hashable
+    fill: Any = None
+    marker: Any = None  # None for a missing value
+
+
+@dataclass(frozen=True)
+class Formula:
+    """An expression of the inputs, which does the library's own arithmetic."""
+
+    label: str
+    of: str
+    # The columns whose missing values reach it as NaN.
+    nullable: frozenset[Hashable] = frozenset()
+    # The same value as a sum of powers, so that x, x^2 and x^3 end as one term.
+    expanded: Weights | None = None
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """One value for each level or bin of an axis."""
+
+    label: str
+    basis: Basis
+    values: NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """A weighted sum of products of basis functions: a dummy, a B-spline, or a cross of them."""
+
+    label: str
+    weights: Weights
+
+
+Value = Column | Formula | Lookup | Expansion
+
+
+def add(parts: Iterable[tuple[float, Weights]]) -> Weights:
+    total: Weights = defaultdict(float)
+    for factor, weights in parts:
+        for product, weight in weights.items():
+            total[product] += factor * weight
+    return dict(total)
+
+
+def multiply(left: Weights, right: Weights) -> Weights:
+    total: Weights = defaultdict(float)
+    for (first, a), (second, b) in itertools.product(left.items(), right.items()):
+        if (product := _merged([*first, *second])) is not None:
+            total[product] += a * b
+    return dict(total)
+
+
+def _merged(cells: list[Cell]) -> Product | None:
+    """Powers of one variable add up, and two different levels of one axis never hold together."""
+    merged: list[Cell] = []
+    for cell in sorted(cells, key=lambda cell: (cell.basis.order, cell.place)):
+        if not merged or merged[-1].basis is not cell.basis or cell.basis.axis.bspline:
+            merged.append(cell)
+        elif cell.basis.axis.polynomial:
+            merged[-1] = Cell(cell.basis, merged[-1].place + cell.place)
+        elif merged[-1].place != cell.place:
+            return None
+    return tuple(merged)
+
+
+def _as_lookup(value: Expansion) -> Lookup:
+    """The value as a table, which it is if it depends on the levels or bins of one axis alone."""
+    bases = {cell.basis for product in value.weights for cell in product}
+    if len(bases) != 1 or not is_discrete((basis := bases.pop()).axis):
+        raise Inexact(
+            f"it is applied to a spline or a cross of {value.label}, and is not linear",
+            "Apply it to the column first, or leave it out",
+        )
+    values = np.zeros(basis.axis.size)
+    for product, weight in value.weights.items():
+        values[product[0].place if product else slice(None)] += weight
+    return Lookup(value.label, basis, values)
+
+
+def as_terms(columns: Sequence[Weights], coefficients: list[float]) -> tuple[float, list[Term], list[Any]]:
+    """The intercept, a term for each set of axes, and the matrix from the columns' coefficients to each term's."""
+    groups: dict[tuple[Basis, ...], list[tuple[list[int], int, float]]] = defaultdict(list)
+    for column, weights in enumerate(columns):
+        for product, weight in weights.items():
+            groups[tuple(cell.basis for cell in product)].append(([cell.place for cell in product], column, weight))
+    intercept = 0.0
+    for _, column, weight in groups.pop((), []):
+        intercept += coefficients[column] * weight
+    terms, mappings = [], []
+    for bases, entries in groups.items():
+        powers = np.max([places for places, _, _ in entries], axis=0).tolist()
+        axes = [_up_to(basis.axis, power) for basis, power in zip(bases, powers, strict=True)]
+        mappings.append(mapping_of(axes, entries, len(columns)))
+        terms.append(term_from_mapping(":".join(basis.label for basis in bases), axes, mappings[-1], coefficients))
+    return intercept, terms, mappings
+
+
+def _up_to(axis: Axis, power: int) -> Axis:
+    return axis.replace(polynomial=axis.polynomial.replace(degree=power)) if axis.polynomial else axis
 
 
 class Trace:
@@ -25,10 +155,8 @@ class Trace:
 
     def number(self, value: Value) -> Formula | Lookup:
         """A value as one number, for a step that is not linear."""
-        if isinstance(value, Lookup | Expansion):
-            return as_lookup(value)
-        if isinstance(value, Formula):
-            return value
+        if not isinstance(value, Column):
+            return _as_lookup(value) if isinstance(value, Expansion) else value
         name = self.inputs.number(value.column)
         formula = Formula(value.label, name, frozenset([value.column]))
         if value.fill is None:
@@ -39,16 +167,16 @@ class Trace:
         return formula
 
     def filled(self, value: Formula, fill: Any, marker: Any) -> Formula:
-        if marker is None and not value.gaps:
+        if marker is None and not value.nullable:
             return value
-        text = f"({literal(float(fill)).text} if {self.is_absent(value, marker)} else {value.of})"
-        return Formula(value.label, text, frozenset() if marker is None else value.gaps)
+        text = choose(self.is_absent(value, marker), float(fill), value.of)
+        return Formula(value.label, text, frozenset() if marker is None else value.nullable)
 
     def is_absent(self, value: Formula, marker: Any) -> str:
         """The condition under which an imputer steps in."""
         if marker is not None:
-            return f"{value.of} == {literal(marker).text}"
-        return " or ".join(f"missing({name})" for name in self.optional(value.gaps)) or "False"
+            return build("==", value.of, literal(marker))
+        return build("or", *(build("missing", name) for name in self.optional(value.nullable)))
 
     def optional(self, columns: Iterable[Hashable]) -> list[str]:
         return sorted(self.inputs.declare(column, optional=True) for column in columns)
@@ -67,33 +195,14 @@ class Trace:
             return {(Cell(value.basis, place),): each for place, each in enumerate(value.values.astype(float).tolist())}
         return value.weights
 
-    def tidied(self, terms: Sequence[Term]) -> list[Term]:
+    def with_defaults(self, terms: Sequence[Term]) -> list[Term]:
         """Where every use of a column fills it alike, the fill becomes its default, which results then report."""
         axes = [axis for term in terms for axis in term.axes]
         texts = {axis.of: axis.of for axis in axes}
         for filling, value in self._filled.items():
             name = self.inputs.declare(value.column)
-            others = (axis.of.replace(filling, "0").replace(f"missing({name})", "0") for axis in axes)
+            others = (axis.of.replace(filling, "0").replace(build("missing", name), "0") for axis in axes)
             if not any(name in names(text) for text in others):
                 self.inputs.declare(value.column, optional=False, default=spell(value.fill))
                 texts = {old: new.replace(filling, name) for old, new in texts.items()}
-        return [
-            term.replace(axes=[axis.replace(of=ast.unparse(ast.parse(texts[axis.of]))) for axis in term.axes])
-            for term in terms
-        ]
-
-
-def detached(step: Any) -> Any:
-    """A copy of a fitted step that takes unnamed columns and gives arrays."""
-    step = copy.deepcopy(step)
-    vars(step).pop("feature_names_in_", None)
-    return step.set_output(transform="default")
-
-
-def transformed(step: Any, row: Sequence[Any], place: int, values: Any) -> Any:
-    """A detached step's output for some values of one column, while the others stay at `row`."""
-    columns = [values if index == place else np.repeat(cell, len(values)) for index, cell in enumerate(row)]
-    # Left to infer a type, pandas would turn None into NaN, which is another category.
-    frame = pd.DataFrame({index: pd.Series(column, dtype=column.dtype) for index, column in enumerate(columns)})
-    with warnings.catch_warnings(action="ignore"):
-        return step.transform(frame)
+        return [term.replace(axes=[axis.replace(of=tidy(texts[axis.of])) for axis in term.axes]) for term in terms]

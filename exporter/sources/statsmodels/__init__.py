@@ -1,5 +1,259 @@
 """statsmodels: GLMs, GLMGam, the discrete and linear models, regularized fits and mixed models."""
 
-from exporter.sources.statsmodels.reading import read
+import math
+import re
+import warnings
+from typing import Any
 
-__all__ = ["read"]
+import numpy as np
+import pandas as pd
+import statsmodels
+from statsmodels.genmod.families import links
+
+from exporter.errors import ExportError, Inexact, reading_term
+from exporter.recovery.fitted import Evidence, Fitted
+from exporter.recovery.inputs import Inputs, as_frame
+from exporter.recovery.terms import clamped
+from exporter.sources.formulas.factors import column_block, curve_block
+from exporter.sources.formulas.products import Product, add_product, gather
+from exporter.sources.formulas.scope import Curve, fitpack_spline
+from exporter.sources.statsmodels.mixed import with_random_effects
+from rating_engine.plan.schema import Link, Source
+
+# By exact class: a subclass, such as a zero-inflated Poisson, predicts something else.
+WITH_FAMILY = ("GLM", "GLMGam", "GEE", "PoissonBayesMixedGLM", "BinomialBayesMixedGLM")
+COUNTS = ("Poisson", "NegativeBinomial", "NegativeBinomialP", "GeneralizedPoisson")
+LINEAR = ("OLS", "WLS", "GLS", "RLM", "QuantReg", "MixedLM")
+_OWN_LINKS: dict[str, Link] = {
+    **dict.fromkeys(COUNTS, "log"),
+    **dict.fromkeys(LINEAR, "identity"),
+    "Logit": "logit",
+    "Probit": "probit",
+}
+# Also by exact class: Probit, Cauchy, CLogLog and LogLog are all subclasses of Logit.
+_LINKS: dict[type, Link] = {
+    links.Log: "log",
+    links.Identity: "identity",
+    links.Logit: "logit",
+    links.Probit: "probit",
+    links.CLogLog: "cloglog",
+    links.LogLog: "loglog",
+    links.Cauchy: "cauchit",
+}
+_POWER_LINKS = (links.Power, links.InversePower, links.InverseSquared, links.Sqrt)
+_FAMILIES = {"Logit": "Binomial", "Probit": "Binomial"} | dict.fromkeys(("OLS", "WLS", "GLS", "MixedLM"), "Gaussian")
+VARIANCE_POWERS = {"Gaussian": 0.0, "Poisson": 1.0, "Gamma": 2.0, "InverseGaussian": 3.0}
+
+
+def read(results: Any, data: pd.DataFrame) -> Fitted:
+    if not hasattr(results, "model") or not hasattr(results, "params"):
+        raise ExportError(f"this {type(results).__name__} is not fitted; export what its fit() returns")
+    model = results.model
+    kind = type(model).__name__
+    link, power = _link(model)
+    training = _training_rows(model)
+    inputs = Inputs(data, training)
+    rows = None if training is None else _widened(training, data)
+
+    design = getattr(model, "model_spec_linear", None) or getattr(model.data, "model_spec", None)
+    names = _linear_names(results)
+    products = _read_columns(names, inputs) if design is None else _read_design(design, inputs)
+    if kind == "GLMGam":
+        for smoother in model.smoother.smoothers:
+            with reading_term(term := f"s({smoother.variable_name})"):
+                _check_smoother(smoother, inputs, rows)
+                add_product(
+                    products, term, [curve_block(inputs.number(smoother.variable_name), _smoother_curve(smoother))]
+                )
+    # Dispersions and variance components follow the coefficients.
+    count = sum(len(product.columns) for product in products)
+    coefficients = np.asarray(results.params, dtype=float)[:count]
+
+    def predict(frame: pd.DataFrame, offsets: Any) -> Any:
+        frame = frame.reset_index(drop=True)
+        exog = frame.assign(const=1.0)[names].astype(float) if design is None else frame
+        if kind.endswith("BayesMixedGLM"):
+            return results.predict(_design_matrix(design, exog), linear=True)
+        arguments = {} if kind in LINEAR else {"offset": offsets}
+        if kind in COUNTS:
+            arguments["exposure"] = 1.0  # some would otherwise use the training rows'
+        if kind == "GLMGam":
+            arguments["exog_smooth"] = frame[model.smoother.variable_names].astype(float)
+        return results.predict(exog if names else None, **arguments)
+
+    source, evidence = _source(results), _evidence(results, rows, count)
+    offset = "forgotten" if rows is None else (rows, _remembered_offset(model))
+    fields = {"link": link, "power": power, "predict": predict, "outside_offset": offset}
+    fitted = gather(products, inputs, coefficients, _covariance(results), source, evidence, **fields)
+    return with_random_effects(fitted, results, rows) if "Mixed" in kind else fitted
+
+
+def _evidence(results: Any, rows: pd.DataFrame | None, count: int) -> Evidence:
+    model = results.model
+    kind = type(results).__name__
+    shrunk = kind.startswith(("Regularized", "L1", "BayesMixed"))
+    penalised = shrunk | (np.arange(count) >= getattr(model, "k_exog_linear", count))
+    if rows is None:
+        return Evidence(penalised, row_count=int(results.nobs))
+    weights = np.ones(len(rows))
+    for name in ("freq_weights", "var_weights", "n_trials", "weights"):
+        # A fitted GLM's `weights` are those of its last iteration.
+        if np.shape(own := getattr(model, name, 1)) == weights.shape and (name != "weights" or "GLM" not in kind):
+            weights = weights * np.asarray(own)
+    return Evidence(penalised, rows[weights > 0], np.asarray(model.endog, dtype=float)[weights > 0])
+
+
+def _training_rows(model: Any) -> pd.DataFrame | None:
+    """The rows that were fitted on, unless `remove_data` has dropped them along with the offset."""
+    if model.endog is None:
+        return None
+    if getattr(model.data, "frame", None) is None:
+        exog = model.data.orig_exog
+        if isinstance(exog, pd.DataFrame) and len(exog) == len(model.endog):
+            return exog
+        return pd.DataFrame(index=range(len(model.endog)) if model.data.row_labels is None else model.data.row_labels)
+    frame = as_frame(model.data.frame)
+    if len(frame) == len(model.endog):
+        return frame
+    dropped = getattr(getattr(model, "data_linear", model.data), "missing_row_idx", [])
+    return frame.iloc[np.delete(np.arange(len(frame)), dropped)]
+
+
+def _linear_names(results: Any) -> list[str]:
+    """The design's columns, without smoothers' and without the names of parameters that are no coefficients."""
+    model = results.model
+    names = list(getattr(model, "fep_names", None) or model.data.xnames)
+    return names[: getattr(model, "k_exog_linear", len(names) - getattr(model, "k_extra", 0))]
+
+
+def _widened(training: pd.DataFrame, data: pd.DataFrame) -> pd.DataFrame:
+    """With the data's other columns too: the exposure need not be in the frame that the library was given."""
+    others = data[[column for column in data.columns if column not in training.columns]]
+    if not others.index.equals(training.index):
+        others = others[~others.index.duplicated(keep=False)].reindex(training.index)
+    return pd.concat([training, others], axis="columns")
+
+
+def _remembered_offset(model: Any) -> Any:
+    """`exposure` already holds the logarithm."""
+    parts = [np.asarray(part) for name in ("offset", "exposure") if (part := getattr(model, name, None)) is not None]
+    return np.broadcast_to(sum(parts), len(model.endog)) if parts else None
+
+
+def _read_design(design: Any, inputs: Inputs) -> list[Product]:
+    if hasattr(design, "factor_infos"):
+        from exporter.sources.formulas.patsy_design import read_design
+
+        return read_design(design, inputs)
+    from exporter.sources.formulas.formulaic_design import read_spec
+
+    # With formulaic, these are the only names of the caller's that statsmodels' `predict` can see.
+    return read_spec(design, inputs, {"np": np, "pd": pd})
+
+
+def _read_columns(names: list[str], inputs: Inputs) -> list[Product]:
+    """A fit without a formula, on a frame of numbers."""
+    products: list[Product] = []
+    for name in names:
+        with reading_term(name):
+            add_product(products, name, [] if name == "const" else [column_block(inputs, name)])
+    return products
+
+
+def _design_matrix(design: Any, frame: pd.DataFrame) -> Any:
+    from statsmodels.formula._manager import FormulaManager
+
+    return np.asarray(frame if design is None else FormulaManager().get_matrices(design, frame, prediction=True))
+
+
+def _covariance(results: Any) -> Any:
+    """Regularized fits have none. A variational fit has only the diagonal."""
+    try:
+        covariance = np.asarray(results.cov_params(), dtype=float)
+    except (AttributeError, ValueError):
+        return None
+    return np.diag(covariance) if covariance.ndim == 1 else covariance
+
+
+def _check_smoother(smoother: Any, inputs: Inputs, rows: pd.DataFrame | None) -> None:
+    """A smoother knows its variable only by name, which `np.log(frame[["density"]])` keeps."""
+    column, remedy = smoother.variable_name, "Build the smoother from the data's own columns, as a DataFrame"
+    if column not in inputs.data.columns:
+        raise Inexact(f"its variable {column!r} is not a column of the data", remedy)
+    if rows is not None and (np.abs(rows[column].astype(float) - np.asarray(smoother.x, dtype=float)) > 0).any():
+        raise Inexact(f"it was built on other values than those of column {column!r}", remedy)
+
+
+def _smoother_curve(smoother: Any) -> Curve:
+    kind = type(smoother).__name__
+    if kind == "UnivariateBSplines":
+        return Curve(fitpack_spline(np.sort(smoother.knots), smoother.degree), smoother.transform)
+    if kind != "UnivariateCubicCyclicSplines":
+        raise Inexact(f"statsmodels cannot predict from a {kind}", "Use BSplines or CyclicCubicSplines")
+    # Its public `knots` are not the ones in use.
+    design = smoother.model_spec
+    if hasattr(design, "factor_infos"):
+        (factor,) = design.factor_infos.values()
+        (knots,) = (transform._all_knots for transform in factor.state["transforms"].values())
+    else:
+        (knots,) = (state["knots"] for state in design.transform_state.values())
+    return Curve(clamped(knots, 3, "periodic"), smoother.transform)
+
+
+def _link(model: Any) -> tuple[Link, float | None]:
+    """The link, and its power if it has one."""
+    kind = type(model).__name__
+    if kind in _OWN_LINKS:
+        return _OWN_LINKS[kind], None
+    if kind not in WITH_FAMILY:
+        raise ExportError(
+            f"statsmodels' {kind} cannot be exported, since a plan's model is one link over one linear predictor; "
+            f"the models that can are {', '.join((*WITH_FAMILY, *_OWN_LINKS))}"
+        )
+    link = model.family.link
+    if type(link) in _POWER_LINKS:
+        return ("identity", None) if link.power == 1 else ("power", float(link.power))
+    if type(link) not in _LINKS:
+        known = ", ".join(known.__name__ for known in (*_LINKS, *_POWER_LINKS))
+        raise ExportError(f"the {type(link).__name__} link cannot be exported; refit with one of {known}")
+    return _LINKS[type(link)], None
+
+
+def _source(results: Any) -> Source:
+    model = results.model
+    kind = type(model).__name__
+    family = type(model.family).__name__ if kind in WITH_FAMILY else _FAMILIES.get(kind, kind)
+    formula = getattr(model, "formula", None) or getattr(model, "formula_linear", "")
+    response, details = _response(model, family)
+    return Source(
+        library="statsmodels",
+        version=statsmodels.__version__,
+        formula=formula if isinstance(formula, str) else "",
+        family=family,
+        variance_power=float(model.family.var_power) if family == "Tweedie" else VARIANCE_POWERS.get(family),
+        response=response,
+        deviance=_statistic(results, "ssr" if kind in ("OLS", "WLS", "GLS") else "deviance"),
+        aic=_statistic(results, "aic"),
+        details={"model": kind, **details},
+    )
+
+
+def _response(model: Any, family: str) -> tuple[str, dict[str, str]]:
+    """Of two columns, a binomial models the first: for text or booleans, the class that sorts first."""
+    names = model.endog_names
+    first = str(names if isinstance(names, str) else names[0])
+    if family == "Binomial" and (coded := re.fullmatch(r"(.+?)\[(.*)\]", first)):
+        return coded[1], {"probability_of": coded[2]}
+    if isinstance(names, str):
+        return names, {}
+    return "", {"probability_of": first} if family == "Binomial" else {}
+
+
+def _statistic(results: Any, name: str) -> float | None:
+    """Regularized fits have none, and some models have NaN."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            value = float(getattr(results, name))
+    except (AttributeError, NotImplementedError, TypeError):
+        return None
+    return value if math.isfinite(value) else None

@@ -9,11 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from exporter.errors import ExportError
-from exporter.recovery.fitted import Fitted, refused_term
+from exporter.errors import ExportError, refused_term
+from exporter.recovery.fitted import Fitted
 from exporter.recovery.inputs import Inputs
-from exporter.recovery.probes import Floats
-from exporter.recovery.terms import make_term
+from exporter.recovery.terms import Floats, make_term
 from rating_engine.plan.schema import Axis, Polynomial, Term
 
 _LEVEL_NAME = re.compile(r"(?:C\((\w+)\)|(\w+))\[[^\]]*\]")

@@ -132,6 +132,13 @@ def names(text: str) -> set[str]:
     return {node.id for node in _read_names(parse(text))}
 
 
+def operations(text: str) -> set[str]:
+    """The operators that an expression uses, and the functions and tables that it calls."""
+    nodes = list(ast.walk(parse(text)))
+    called = {ast.unparse(node.func) for node in nodes if isinstance(node, ast.Call)}
+    return called | {OPERATORS[type(node)] for node in nodes if type(node) in OPERATORS}
+
+
 def rename(text: str, replacements: Mapping[str, str]) -> str:
     """Puts an expression in place of each name given."""
     if not names(text) & replacements.keys():

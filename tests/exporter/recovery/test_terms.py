@@ -5,9 +5,8 @@ import pytest
 from scipy import interpolate
 
 from exporter import ExportError
-from exporter.recovery.probes import UNSEEN, Probe, first_float
-from exporter.recovery.terms import Factor, grid, make_term, term_from_design, term_from_effect
-from rating_engine.plan.schema import Axis, Bins, BSpline, Hinges, Levels, Polynomial
+from exporter.recovery.terms import UNSEEN, Block, Probe, first_float, make_term, on_axes, term_from_mapping
+from rating_engine.plan.schema import Axis, Bins, BSpline, Levels, Polynomial
 
 
 def spline_probe(knots, degree):
@@ -21,7 +20,7 @@ def test_a_splines_coefficients_come_back_from_its_values(seed):
     knots = breaks if seed % 2 else np.repeat(breaks, [degree + 1, *chance.integers(1, degree + 2, 10), degree + 1])
     coefficients = chance.normal(size=len(knots) - degree - 1)
     probe, spline = spline_probe(knots, degree), interpolate.BSpline(knots, coefficients, degree)
-    found = interpolate.BSpline(knots, term_from_effect("x", [probe], spline(probe.points)).coefficients, degree)
+    found = interpolate.BSpline(knots, probe.coefficients(spline(probe.points)), degree)
     points = np.linspace(*probe.axis.bspline.domain, 200)
     np.testing.assert_allclose(found(points), spline(points), atol=1e-13)
 
@@ -30,7 +29,7 @@ def test_a_basis_that_is_the_plans_own_is_copied_exactly():
     knots = [0, 0, 0, 0, 0.3, 0.999, 1, 1, 1, 1]
     probe = spline_probe(knots, 3)
     columns = interpolate.BSpline.design_matrix(probe.points, knots, 3).toarray()[:, 1:]
-    assert np.array_equal(Factor.recover(probe, columns).matrix, np.eye(6)[:, 1:])
+    assert np.array_equal(Block.recover(probe, columns).matrix, np.eye(6)[:, 1:])
 
 
 def test_a_term_over_several_axes_with_unseen_and_missing_cells():
@@ -40,16 +39,16 @@ def test_a_term_over_several_axes_with_unseen_and_missing_cells():
         Probe(Axis(of="b", bins=Bins(edges=(0.0, 1.0, math.nextafter(1, 2), 2.0), closed="left"))),
         Probe(Axis(of="x", polynomial=Polynomial(degree=1, center=10.0)), span=(0, 50)),
     ]
-    regions, band, x = grid(probes)
+    regions, band, x = (each.ravel() for each in np.meshgrid(*(probe.points for probe in probes), indexing="ij"))
     effect = np.array([{"N": 1, UNSEEN: 2, None: 3}[level] for level in regions]) * (band == 1) * (x - 7)
     expected = np.einsum("i,j,k->ijk", [1, 2, 3], [0, 1, 0], [3, 1])
-    assert term_from_effect("t", probes, effect).coefficients == pytest.approx(expected.ravel().tolist())
+    assert on_axes(probes, effect) == pytest.approx(expected.ravel().tolist())
 
 
 def test_a_design_carries_its_covariance_into_the_plans_basis():
-    probe = Probe(Axis(of="x", hinges=Hinges(knots=(5.0,))))
-    design = np.column_stack([np.minimum(probe.points, 5), np.maximum(probe.points - 5, 0)])  # a slope per side
-    term = term_from_design("x", [probe], design, [2, 3], np.diag([9, 16]))
+    probe = Probe(Axis(of="x", polynomial=Polynomial(degree=1)))
+    design = np.column_stack([1 - probe.points, probe.points])  # the line's heights at 0 and 1
+    term = term_from_mapping("x", [probe.axis], on_axes([probe], design), [2, 3], np.diag([9, 16]))
     assert term.coefficients == pytest.approx([2, 1])
     assert term.standard_errors == pytest.approx([3, 5])
     assert term.covariance == pytest.approx([9, -9, -9, 25])

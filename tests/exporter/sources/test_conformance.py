@@ -166,4 +166,4 @@ def test_every_source_is_in_the_suite_and_in_the_docs():
     tested = {module.SOURCE for module in modules()}
     assert {row["Source"] for row in table_under("What is exported")} == tested
     assert {row["Source"] for row in table_under("What is refused")} <= tested
-    assert {module.__name__.rpartition(".")[2].removesuffix("_fits") for module in modules()} >= set(SOURCES.values())
+    assert {module.__name__.rpartition(".")[2].removesuffix("_fits") for module in modules()} >= set(SOURCES)

@@ -5,9 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import product
 
 from exporter.errors import ExportError
+from exporter.expressions import free_name
+from exporter.recovery.inputs import column_input
 from exporter.recovery.terms import make_term
-from rating_engine.plan.expressions.syntax import identifier
-from rating_engine.plan.schema import AbsentRule, Axis, Input, Levels, ScalarType, Term
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import AbsentRule, Axis, Input, Levels, Link, Model, ScalarType, Source, Term
 from rating_engine.plan.wording import shown
 
 # From a variable and its labels: the axis, and the labels in the order of its coefficients.
@@ -19,20 +21,13 @@ class Variables:
 
     def __init__(self, model_name: str) -> None:
         self._inputs: dict[str, Input] = {}
-        self._names = {model_name}
-
-    @property
-    def inputs(self) -> tuple[Input, ...]:
-        return tuple(self._inputs.values())
+        self._model_name, self._names = model_name, {model_name}
 
     def declare(self, variable: str, kind: ScalarType, optional: bool = False) -> str:
         """The variable's name in expressions."""
         if variable not in self._inputs:
-            name = identifier(variable)
-            while name in self._names:
-                name += "_"
-            self._names.add(name)
-            self._inputs[variable] = Input(name=name, type=kind, column="" if name == variable else variable)
+            self._names.add(name := free_name(variable, self._names))
+            self._inputs[variable] = column_input(name, variable, kind)
         if optional:
             self._inputs[variable] = self._inputs[variable].replace(optional=True)
         return self._inputs[variable].name
@@ -40,6 +35,11 @@ class Variables:
     def text_axis(self, variable: str, levels: Sequence[str], missing: AbsentRule = "error") -> Axis:
         name = self.declare(variable, "text", optional=missing == "coefficient")
         return Axis(of=name, levels=Levels(values=tuple(levels)), missing=missing)
+
+    def plan(self, link: Link, intercept: float, terms: Sequence[Term], source: Source) -> Plan:
+        source = source.replace(formula=" + ".join(term.name for term in terms))
+        model = Model(name=self._model_name, link=link, intercept=intercept, terms=tuple(terms), source=source)
+        return Plan(format_version=1, name=model.name, inputs=tuple(self._inputs.values()), models=(model,))
 
 
 def table_term(variables: Sequence[str], effects: Mapping[tuple[str, ...], float], axis_for: AxisFor) -> Term:

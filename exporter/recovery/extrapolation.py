@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import get_args
+from functools import reduce
+from typing import Any, get_args
 
 import numpy as np
 from scipy import sparse
@@ -10,9 +11,8 @@ from scipy import sparse
 from exporter.errors import ExportError
 from exporter.recovery.fitted import Extrapolate, Tail
 from exporter.recovery.inputs import Inputs
-from exporter.recovery.probes import Probe
-from exporter.recovery.terms import Factor, product_mapping, term_from_mapping
-from rating_engine.plan.schema import Axis, BSpline, Term
+from exporter.recovery.terms import Probe, clamped, term_from_mapping
+from rating_engine.plan.schema import Axis, Term
 
 
 def with_tails(
@@ -48,13 +48,12 @@ def _squeezed(name: str) -> str:
 
 
 def _with_tail(term: Term, rule: Tail, inputs: Inputs) -> Term:
-    factors = [_bounded(axis, rule, inputs) for axis in term.axes]
-    axes = [factor.axis for factor in factors]
+    axes, matrices = zip(*(_bounded(axis, rule, inputs) for axis in term.axes), strict=True)
     if all(old.basis.__class__ is new.basis.__class__ for old, new in zip(term.axes, axes, strict=True)):
         return term.replace(axes=axes)
     size = math.prod(term.shape)
     covariance = np.reshape(term.covariance, (size, size)) if term.covariance else None
-    mapping = product_mapping(factors)
+    mapping = sparse.csr_array(reduce(sparse.kron, map(sparse.csr_array, matrices)))
     marks, taken = {}, np.zeros(mapping.shape[0], bool)
     for field in ("blanks", "without_claims", "without_data"):
         reached = abs(mapping) @ np.isin(np.arange(size), getattr(term, field)) > 0
@@ -62,30 +61,23 @@ def _with_tail(term: Term, rule: Tail, inputs: Inputs) -> Term:
     return term_from_mapping(term.name, axes, mapping, term.coefficients, covariance).replace(**marks)
 
 
-def _bounded(axis: Axis, rule: Tail, inputs: Inputs) -> Factor:
+def _bounded(axis: Axis, rule: Tail, inputs: Inputs) -> tuple[Axis, Any]:
     """The axis with its new tails, and the matrix from its old coefficients to its new."""
     unchanged = sparse.eye_array(axis.size)
     if axis.bspline:
-        return Factor(axis.replace(bspline=axis.bspline.replace(below=rule, above=rule)), unchanged)
+        return axis.replace(bspline=axis.bspline.replace(below=rule, above=rule)), unchanged
     if bins := axis.bins:
         # A step has no slope, so both rules extend the end bin.
         ends = {side: "constant" for side in ("below", "above") if getattr(bins, side) != "open"}
-        return Factor(axis.replace(bins=bins.replace(**ends)), unchanged)
-    degree = axis.polynomial.degree if axis.polynomial else 1
-    if axis.levels or degree <= (rule == "linear"):
-        return Factor(axis, unchanged)
+        return axis.replace(bins=bins.replace(**ends)), unchanged
+    if not axis.polynomial or (degree := axis.polynomial.degree) <= (rule == "linear"):
+        return axis, unchanged
 
-    # Polynomials and hinges have no range, so they become the same curve as a spline over the fitted one.
+    # A polynomial has no range, so it becomes the same curve as a spline over the fitted one.
     low, high = inputs.span(axis.of)
     if low == high:
         raise ExportError(f"{axis.of} takes only one value in the data, so it has no range to extrapolate from")
-    hinges = axis.hinges.knots if axis.hinges else ()
-    knots = [low] * (degree + 1) + [knot for knot in hinges if low < knot < high] + [high] * (degree + 1)
-    spline = BSpline(degree=degree, knots=tuple(knots), below=rule, above=rule)
-    probe = Probe(Axis(of=axis.of, bspline=spline))
-    if axis.polynomial:
-        columns = np.vander(probe.points - axis.polynomial.center, degree + 1, increasing=True)
-    else:
-        columns = np.column_stack([probe.points, np.maximum(probe.points[:, None] - np.array(hinges), 0)])
+    probe = Probe(Axis(of=axis.of, bspline=clamped([low, high], degree, rule)))
+    columns = np.vander(probe.points - axis.polynomial.center, degree + 1, increasing=True)
     matrix = sparse.block_diag([probe.coefficients(columns), *[[[1.0]]] * (axis.missing == "coefficient")])
-    return Factor(probe.axis.replace(missing=axis.missing), matrix)
+    return probe.axis.replace(missing=axis.missing), matrix
