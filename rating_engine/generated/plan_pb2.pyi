@@ -281,6 +281,8 @@ class Model(_message.Message):
     EACH_FIELD_NUMBER: _builtins.int
     SOURCE_FIELD_NUMBER: _builtins.int
     CHECKS_FIELD_NUMBER: _builtins.int
+    FORESTS_FIELD_NUMBER: _builtins.int
+    NETWORKS_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Required."""
     link: _builtins.str
@@ -300,6 +302,12 @@ class Model(_message.Message):
     def checks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Check]:
         """Version 2. A policy that fails one is refused, wherever the model is needed."""
 
+    @_builtins.property
+    def forests(self) -> _containers.RepeatedCompositeFieldContainer[Global___Forest]:
+        """Version 2. More terms, which are added after `terms`. No two terms of a model, of any kind, have the same name."""
+
+    @_builtins.property
+    def networks(self) -> _containers.RepeatedCompositeFieldContainer[Global___Network]: ...
     def __init__(
         self,
         *,
@@ -312,16 +320,228 @@ class Model(_message.Message):
         each: _builtins.str = ...,
         source: Global___Source | None = ...,
         checks: _abc.Iterable[Global___Check] | None = ...,
+        forests: _abc.Iterable[Global___Forest] | None = ...,
+        networks: _abc.Iterable[Global___Network] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_power", b"_power", "power", b"power", "source", b"source"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_power", b"_power", "checks", b"checks", "each", b"each", "intercept", b"intercept", "link", b"link", "name", b"name", "offset", b"offset", "power", b"power", "source", b"source", "terms", b"terms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_power", b"_power", "checks", b"checks", "each", b"each", "forests", b"forests", "intercept", b"intercept", "link", b"link", "name", b"name", "networks", b"networks", "offset", b"offset", "power", b"power", "source", b"source", "terms", b"terms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__power: _TypeAlias = _typing.Literal["power"]  # noqa: Y015
     _WhichOneofArgType__power: _TypeAlias = _typing.Literal["_power", b"_power"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__power) -> _WhichOneofReturnType__power | None: ...
 
 Global___Model: _TypeAlias = Model  # noqa: Y015
+
+@_typing.final
+class Feature(_message.Message):
+    """Version 2. A value that a forest or a network reads."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OF_FIELD_NUMBER: _builtins.int
+    LEVELS_FIELD_NUMBER: _builtins.int
+    OPTIONAL_FIELD_NUMBER: _builtins.int
+    of: _builtins.str
+    """Required. The expression. Without `levels` it is a number, an integer or a boolean, which counts as 0 or 1."""
+    optional: _builtins.bool
+    """Whether the feature is missing, and the policy not refused, when an optional input without a default that `of`
+    names is missing.
+    """
+    @_builtins.property
+    def levels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Distinct canonical strings, read by the type of the expression. Any other value refuses the policy."""
+
+    def __init__(
+        self,
+        *,
+        of: _builtins.str = ...,
+        levels: _abc.Iterable[_builtins.str] | None = ...,
+        optional: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["levels", b"levels", "of", b"of", "optional", b"optional"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Feature: _TypeAlias = Feature  # noqa: Y015
+
+@_typing.final
+class Forest(_message.Message):
+    """Version 2. A term that adds up, in doubles and in order, the leaf that a policy reaches in each tree."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    FEATURES_FIELD_NUMBER: _builtins.int
+    TREES_FIELD_NUMBER: _builtins.int
+    TOLERANCE_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Required. Any text."""
+    tolerance: _builtins.float
+    """For a library that adds in float32: its own rounding, which takes the place of 1e-12 when the model is compared
+    with that library. It changes no price.
+    """
+    @_builtins.property
+    def features(self) -> _containers.RepeatedCompositeFieldContainer[Global___Feature]:
+        """At least one. Every one is worked out and may refuse the policy, whichever splits the policy meets."""
+
+    @_builtins.property
+    def trees(self) -> _containers.RepeatedCompositeFieldContainer[Global___Tree]:
+        """At least one."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        features: _abc.Iterable[Global___Feature] | None = ...,
+        trees: _abc.Iterable[Global___Tree] | None = ...,
+        tolerance: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["features", b"features", "name", b"name", "tolerance", b"tolerance", "trees", b"trees"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Forest: _TypeAlias = Forest  # noqa: Y015
+
+@_typing.final
+class Tree(_message.Message):
+    """Version 2. A tree of n splits and n + 1 leaves. Nodes 0 to n - 1 are the splits, and node n + i is leaf i. A policy
+    starts at node 0. Every other node is the child of exactly one split, which has a lower number.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    FEATURES_FIELD_NUMBER: _builtins.int
+    THRESHOLDS_FIELD_NUMBER: _builtins.int
+    LEFT_FIELD_NUMBER: _builtins.int
+    RIGHT_FIELD_NUMBER: _builtins.int
+    MISSING_LEFT_FIELD_NUMBER: _builtins.int
+    LEVEL_COUNTS_FIELD_NUMBER: _builtins.int
+    LEVELS_FIELD_NUMBER: _builtins.int
+    LEAVES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def features(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """For each split, the index of its feature in the forest."""
+
+    @_builtins.property
+    def thresholds(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """For each split: a number at or below this goes left. It is 0 where the feature has levels."""
+
+    @_builtins.property
+    def left(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """For each split, its children."""
+
+    @_builtins.property
+    def right(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    @_builtins.property
+    def missing_left(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The splits at which a missing feature goes left. At the others it goes right."""
+
+    @_builtins.property
+    def level_counts(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """None, or for each split the number of its feature's levels that go left. It is 0 where the feature has none."""
+
+    @_builtins.property
+    def levels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """The levels that go left, split after split, as indices into the feature's levels."""
+
+    @_builtins.property
+    def leaves(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """Required. On the link scale."""
+
+    def __init__(
+        self,
+        *,
+        features: _abc.Iterable[_builtins.int] | None = ...,
+        thresholds: _abc.Iterable[_builtins.float] | None = ...,
+        left: _abc.Iterable[_builtins.int] | None = ...,
+        right: _abc.Iterable[_builtins.int] | None = ...,
+        missing_left: _abc.Iterable[_builtins.int] | None = ...,
+        level_counts: _abc.Iterable[_builtins.int] | None = ...,
+        levels: _abc.Iterable[_builtins.int] | None = ...,
+        leaves: _abc.Iterable[_builtins.float] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["features", b"features", "leaves", b"leaves", "left", b"left", "level_counts", b"level_counts", "levels", b"levels", "missing_left", b"missing_left", "right", b"right", "thresholds", b"thresholds"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Tree: _TypeAlias = Tree  # noqa: Y015
+
+@_typing.final
+class Network(_message.Message):
+    """Version 2. A term that is the one unit of the last of some dense layers."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    FEATURES_FIELD_NUMBER: _builtins.int
+    LAYERS_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """Required. Any text."""
+    @_builtins.property
+    def features(self) -> _containers.RepeatedCompositeFieldContainer[Global___Feature]:
+        """At least one. They give the first layer its inputs: a number gives itself, and levels give one indicator each. An
+        optional feature then gives one more, which is 1 when the feature is missing, while its others are 0.
+        """
+
+    @_builtins.property
+    def layers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Layer]:
+        """At least one. Each later layer's inputs are the units of the one before."""
+
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        features: _abc.Iterable[Global___Feature] | None = ...,
+        layers: _abc.Iterable[Global___Layer] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["features", b"features", "layers", b"layers", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Network: _TypeAlias = Network  # noqa: Y015
+
+@_typing.final
+class Layer(_message.Message):
+    """Version 2. A unit starts from its bias, adds each input times its weight in order, and applies the activation."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WEIGHTS_FIELD_NUMBER: _builtins.int
+    BIASES_FIELD_NUMBER: _builtins.int
+    ACTIVATION_FIELD_NUMBER: _builtins.int
+    activation: _builtins.str
+    """`identity` (default), `relu`, `tanh` or `logistic`."""
+    @_builtins.property
+    def weights(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """Required. For each input in turn, one weight per unit."""
+
+    @_builtins.property
+    def biases(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """Required. One per unit."""
+
+    def __init__(
+        self,
+        *,
+        weights: _abc.Iterable[_builtins.float] | None = ...,
+        biases: _abc.Iterable[_builtins.float] | None = ...,
+        activation: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["activation", b"activation", "biases", b"biases", "weights", b"weights"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Layer: _TypeAlias = Layer  # noqa: Y015
 
 @_typing.final
 class Check(_message.Message):

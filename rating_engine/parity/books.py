@@ -11,7 +11,7 @@ from rating_engine.batch.reading import Chunk
 from rating_engine.errors import PolicyError
 from rating_engine.parity.reference import Reference
 from rating_engine.parity.report import Comparison, Difference, ParityError
-from rating_engine.parity.tolerance import PARITY, response_tolerance
+from rating_engine.parity.tolerance import PARITY, response_tolerance, source_precision
 from rating_engine.plan.expressions.analysis import Output
 from rating_engine.plan.limits import MAX_PLACES
 from rating_engine.plan.schema import Model, ScalarType
@@ -98,16 +98,21 @@ class BookComparison:
         else:
             gap = (actual.cast(pl.Float64) - expected).abs()
         if output.type == "number":
-            tolerance = pl.max_horizontal(tolerance, PARITY * expected.abs())
+            tolerance = pl.max_horizontal(tolerance, self._precision(output) * expected.abs())
         agrees = (expected.is_finite() & (gap <= tolerance)).fill_null(actual.is_null() & expected.is_null())
         size = (gap / expected.abs()).fill_nan(math.inf).fill_null(math.inf)
         return rows.with_columns(gap=gap, size=size, tolerance=tolerance).filter(~agrees)
+
+    def _precision(self, output: Output) -> float:
+        model = self._reference.outline.definitions[output.name]
+        return source_precision(model) if isinstance(model, Model) else PARITY
 
     def _beyond_the_rule(self, wrong: pl.DataFrame, output: Output, chunk: Chunk) -> pl.DataFrame:
         """Drops the rows that pass the parity rule, whose tolerance grows with the size of a model's contributions."""
         model = self._reference.outline.definitions[output.name]
         wrong = wrong.with_columns(scale=pl.col("expected").abs().clip(lower_bound=1))
-        near = wrong.filter(pl.col("gap").is_finite() & (pl.col("gap") <= NEAR_MISS * pl.col("scale")))
+        reach = NEAR_MISS * self._precision(output) / PARITY
+        near = wrong.filter(pl.col("gap").is_finite() & (pl.col("gap") <= reach * pl.col("scale")))
         if not isinstance(model, Model):
             return wrong.filter(
                 ~pl.col("row").is_in(near.filter(pl.col("gap") <= PARITY * pl.col("scale"))["row"].implode())
@@ -118,7 +123,7 @@ class BookComparison:
                 break
             with suppress(PolicyError):
                 contributions = self._reference.contributions(chunk.policies.slice(row, 1).to_pylist()[0], model.name)
-                if gap <= response_tolerance(model, contributions):
+                if gap <= response_tolerance(model, contributions, source_precision(model)):
                     excused.append(row)
                     continue
             confirmed += 1

@@ -204,6 +204,47 @@ class Check(Part):
         return [end for end in (self.min, self.max) if end is not None]
 
 
+class Feature(Part):
+    of: StrictStr
+    levels: Texts = ()
+    optional: StrictBool = False
+
+    @property
+    def size(self) -> int:
+        """The inputs that it gives a network."""
+        return (len(self.levels) or 1) + self.optional
+
+
+class Tree(Part):
+    features: Counts = ()
+    thresholds: Numbers = ()
+    left: Counts = ()
+    right: Counts = ()
+    missing_left: Counts = ()
+    level_counts: Counts = ()
+    levels: Counts = ()
+    leaves: Numbers
+
+
+class Forest(Part):
+    name: StrictStr
+    features: tuple[Feature, ...]
+    trees: tuple[Tree, ...]
+    tolerance: NumberOrZero = 0.0
+
+
+class Layer(Part):
+    weights: Numbers
+    biases: Numbers
+    activation: Literal["identity", "relu", "tanh", "logistic"] = "identity"
+
+
+class Network(Part):
+    name: StrictStr
+    features: tuple[Feature, ...]
+    layers: tuple[Layer, ...]
+
+
 class Model(Part):
     name: StrictStr
     link: Link
@@ -214,6 +255,28 @@ class Model(Part):
     each: StrictStr = ""
     source: Source | None = None
     checks: Annotated[tuple[Check, ...], SINCE_2] = ()
+    forests: Annotated[tuple[Forest, ...], SINCE_2] = ()
+    networks: Annotated[tuple[Network, ...], SINCE_2] = ()
+
+    @property
+    def feature_terms(self) -> dict[str, Forest | Network]:
+        """The terms that have features in place of axes and coefficients, by their path within the model."""
+        forests = {f"forests[{index}]": forest for index, forest in enumerate(self.forests)}
+        return {**forests, **{f"networks[{index}]": network for index, network in enumerate(self.networks)}}
+
+    @property
+    def term_names(self) -> list[str]:
+        """Of every kind of term, in the order in which they are added."""
+        return [*(term.name for term in self.terms), *(term.name for term in self.feature_terms.values())]
+
+    @property
+    def features(self) -> list[tuple[str, str, Feature]]:
+        """Each feature, after its path within the model and its term's name."""
+        return [
+            (f"{path}.features[{index}]", term.name, feature)
+            for path, term in self.feature_terms.items()
+            for index, feature in enumerate(term.features)
+        ]
 
 
 class Key(Part):

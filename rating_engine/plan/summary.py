@@ -10,10 +10,13 @@ from rating_engine.plan.schema import (
     Bins,
     BSpline,
     Check,
+    Feature,
+    Forest,
     Hinges,
     Input,
     Levels,
     Model,
+    Network,
     PlanFields,
     Table,
     Term,
@@ -142,8 +145,25 @@ def _model_section(model: Model) -> Section:
         for index, axis in enumerate(term.axes)
         if axis.bases
     ]
+    for term in model.feature_terms.values():
+        rows.append((term.name, "", describe_feature_term(term), ""))
+        rows += [("", feature.of, *_feature_cells(term, feature)) for feature in term.features]
     rows += [(check.name, check.of, f"check: {allowed_by(check)}", "refused") for check in model.checks]
     return Section(f"Model {model.name}: {', '.join(facts)}", ("term", "of", "basis", "outside its range"), rows)
+
+
+def describe_feature_term(term: Forest | Network) -> str:
+    if isinstance(term, Network):
+        return f"network of {' → '.join(f'{len(layer.biases):,}' for layer in term.layers)} units"
+    most = max((len(tree.leaves) for tree in term.trees), default=0)
+    return f"{counted(len(term.trees), 'tree')} of up to {most:,} {'leaf' if most == 1 else 'leaves'}"
+
+
+def _feature_cells(term: Forest | Network, feature: Feature) -> tuple[str, str]:
+    missing = "; missing: allowed" * feature.optional
+    if feature.levels:
+        return counted(len(feature.levels), "level"), f"unseen: {_TAILS['error']}{missing}"
+    return "number", ("continues" if isinstance(term, Network) else "constant") + missing
 
 
 def allowed_by(check: Check) -> str:

@@ -1,4 +1,4 @@
-"""Lays a compiled plan out as the flat program that the kernel runs. No other module knows both."""
+"""Lays a compiled plan out as the flat program that the kernel runs. Only this and tree_layout.py know both."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -18,6 +18,7 @@ from rating_engine.scoring.kernel.interpreter import OPCODES
 from rating_engine.scoring.kernel.routines import CHOICES
 from rating_engine.scoring.numbers import Bytes, Reals, Words
 from rating_engine.scoring.slots import Slot
+from rating_engine.scoring.tree_layout import encode
 
 MAX_REFUSALS = 50  # of one quote
 FEW_EDGES = 30  # up to here, comparing with every edge is quicker than a search
@@ -28,6 +29,8 @@ class Instruction(NamedTuple):
     args: tuple[Node, ...]
     size: int = 0
     tables: tuple[Words, ...] = ()
+    columns: tuple[Node, ...] = ()  # any number of further operands, whose registers are listed before the tables
+    scratch: int = 0  # words of working memory, which end where the registers start
 
 
 class Layout:
@@ -80,6 +83,9 @@ class Layout:
                 if width == 5 and (search := self.instruction(piece))[:2] == ("count_edges", (x,)):
                     return Instruction("cubic", (x,), search.size, (*search.tables, _words(pieces)))
                 return Instruction("curve", node.args, width, (_words([math.nan] * width), _words(pieces)))
+            case op.Trees() | op.Dense():
+                routine, tables, scratch = encode(node.operation)
+                return Instruction(routine, node.args[:1], len(node.args) - 1, tables, node.args[1:], scratch)
             case op.Remark(remark, low, high):
                 return Instruction("remark", node.args, self.remarks[remark], (_words([low, high]),))
         # Any other operation's numbers make its table, in order. Its text, if it has any, picks a routine's choice.
@@ -119,13 +125,15 @@ class Program:
         for node in reversed(plan.graph.nodes):
             if node in kept:
                 kept.update(layout.instruction(node).args, filter(None, (node.shown, node.item)))
+                kept.update(layout.instruction(node).columns)
         ordered = [node for node in plan.graph.nodes if node in kept and not isinstance(node.operation, op.Remark)]
         given = [*layout.slots, *(node for node in ordered if node.operation.fixed)]
         worked = [node for node in ordered if node.args]
         self.nodes = [plan.graph.constant(0), *given, *worked, *layout.remarking]
         self.register = {node: number for number, node in enumerate(self.nodes) if number}
         self.first = 1 + len(given)
-        self.base = -(-(at.ROWS + len(layout.scopes)) // 8) * 8
+        scratch = max((layout.instruction(node).scratch for node in worked), default=0)
+        self.base = -(-(at.ROWS + len(layout.scopes) + scratch) // 8) * 8
         self.mark_words = len(layout.remarks) // at.NOTE_BITS + 1
         self.fixed = np.array([layout.fixed_value(node) for node in self.nodes[: self.first]])
         needs = {None: at.NEVER, False: at.SOMETIMES, True: at.ALWAYS}
@@ -140,7 +148,8 @@ class Program:
         header[at.REMARKS] = len(self.nodes) - len(layout.remarking)
         rows, tables, end = [], list[Words](), at.HEADER + len(self.nodes) * at.WIDTH
         for node, need in zip(self.nodes, self.needs, strict=True):
-            routine, args, size, own = layout.instruction(node)
+            routine, args, size, own, columns, _ = layout.instruction(node)
+            own = (np.array([register[column] for column in columns]), *own) if columns else own
             operands = [*(register[arg] for arg in args), 0, 0, 0, 0][:4]
             roles = sum(getattr(at, role.name) << 8 * i for i, role in enumerate(node.operation.roles[: len(args)]))
             scopes = layout.scopes[node.scope], layout.scopes[args[-1].scope if args else ()]

@@ -124,6 +124,35 @@ def newest_document():
                 {"name": "mileage", "of": "mileage", "min": 0, "max": 500, "optional": True},
                 {"name": "region", "of": "region", "values": ["North", "South"]},
             ],
+            "models[0].forests": [
+                {
+                    "name": "trees",
+                    "features": [{"of": "mileage", "optional": True}, {"of": "region", "levels": ["North", "South"]}],
+                    "trees": [
+                        {
+                            "features": [0, 1],
+                            "thresholds": [10.5, 0],
+                            "left": [1, 2],
+                            "right": [4, 3],
+                            "missing_left": [0],
+                            "level_counts": [0, 1],
+                            "levels": [1],
+                            "leaves": [0.1, -0.2, 0.3],
+                        }
+                    ],
+                    "tolerance": 3e-7,
+                }
+            ],
+            "models[0].networks": [
+                {
+                    "name": "network",
+                    "features": [{"of": "region", "levels": ["North", "South"]}],
+                    "layers": [
+                        {"weights": [1, -1, 0.5, 2], "biases": [0, 0.1], "activation": "relu"},
+                        {"weights": [0.2, -0.1], "biases": [0]},
+                    ],
+                }
+            ],
             "models[0].terms[1].without_data": [1],
             "models[0].terms[0].without_claims": [0],
         }

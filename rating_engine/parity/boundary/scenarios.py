@@ -10,12 +10,28 @@ from typing import Any, NamedTuple, TypeVar
 
 from rating_engine.parity.boundary.sites import Site, TableUse, Threshold, switches
 from rating_engine.parity.reference import Reference
-from rating_engine.plan.schema import Axis, Bins, BSpline, Check, Hinges, Input, Key, Levels, Model, Polynomial, Term
+from rating_engine.plan.schema import (
+    Axis,
+    Bins,
+    BSpline,
+    Check,
+    Forest,
+    Hinges,
+    Input,
+    Key,
+    Levels,
+    Model,
+    Network,
+    Polynomial,
+    Term,
+)
 from rating_engine.plan.values import WILDCARD, Interval, read_ordinal
 
 T = TypeVar("T")
 UNSEEN = "~unseen"
 CELLS_PER_CROSS_TERM = 400
+PATHS_PER_FOREST = 200
+FAR = 1e300  # a threshold this large only parts the missing values from all others
 # For inputs of which the plan says nothing. The base policy takes the middle one.
 USUAL_NUMBERS = [0.0, 0.25, 0.5, 1.0, 25.0, 730.0, 150_000.0]
 USUAL_DATES = [
@@ -59,6 +75,8 @@ def scenario_groups(reference: Reference) -> Iterator[ScenarioGroup]:
     for model in reference.plan.models:
         for term in model.terms:
             yield from _term_scenarios(reference, model, term)
+        for other in model.feature_terms.values():
+            yield from _feature_scenarios(reference, model, other)
         for check in model.checks:
             yield from _check_scenarios(reference, model, check)
     for switch in switches(reference.outline):
@@ -115,6 +133,52 @@ def _term_scenarios(reference: Reference, model: Model, term: Term) -> Iterator[
         grid.append([Goal(site, value) for value in (*inside, *(outside if edges else ()))])
     if len(sites) > 1:
         yield ScenarioGroup(Tier.CROSSES, sites, _cells(grid))
+
+
+def _feature_scenarios(reference: Reference, model: Model, term: Forest | Network) -> Iterator[ScenarioGroup]:
+    sites = [Site(reference.outline.parse(feature.of), model.each, in_model=True) for feature in term.features]
+    thresholds: list[set[float]] = [set() for _ in sites]
+    for tree in term.trees if isinstance(term, Forest) else ():
+        for index, threshold in zip(tree.features, tree.thresholds, strict=True):
+            thresholds[index].add(threshold)
+    values = []
+    for site, feature, own in zip(sites, term.features, thresholds, strict=True):
+        edges = sorted(edge for edge in own if abs(edge) < FAR and not feature.levels)
+        if feature.levels:
+            kind = reference.analysis.type_of(feature.of, model.each)
+            outside, _, inside = _axis_values(Axis(of=feature.of, levels=Levels(values=feature.levels)), kind)
+        elif edges:
+            outside, inside = _beyond(edges), [(left + right) / 2 for left, right in pairwise(edges)]
+        else:
+            outside, inside = [], []
+        yield _one_goal_each(Tier.ENDS, site, outside)
+        yield _one_goal_each(Tier.EDGES, site, edges, edge=True)
+        yield _one_goal_each(Tier.INSIDES, site, inside)
+        values.append(inside)
+    if isinstance(term, Forest):
+        levels = [own if feature.levels else [] for feature, own in zip(term.features, values, strict=True)]
+        yield ScenarioGroup(Tier.EDGES, sites, _paths(term, sites, levels))
+
+
+def _paths(forest: Forest, sites: list[Site], levels: list[list[Any]]) -> Iterator[list[Goal]]:
+    """Random ways down the trees that end at a threshold: the base policy alone comes to few of the splits."""
+    chance = random.Random(0)
+    for tree in chance.choices(forest.trees, k=PATHS_PER_FOREST):
+        node, goals = 0, list[Goal]()
+        while node < len(tree.features):
+            index, left = tree.features[node], chance.random() < 0.5
+            if levels[index]:
+                start = sum(tree.level_counts[:node])
+                listed = set(tree.levels[start : sum(tree.level_counts[: node + 1])])
+                side = [level for place, level in enumerate(levels[index]) if (place in listed) == left]
+                goals += [Goal(sites[index], chance.choice(side))] if side else []
+            elif abs(threshold := tree.thresholds[node]) < FAR:
+                if chance.random() < 0.3:
+                    goals.append(Goal(sites[index], threshold, edge=True))
+                    break
+                goals.append(Goal(sites[index], threshold if left else math.nextafter(threshold, math.inf)))
+            node = (tree.left if left else tree.right)[node]
+        yield goals
 
 
 def _check_scenarios(reference: Reference, model: Model, check: Check) -> Iterator[ScenarioGroup]:

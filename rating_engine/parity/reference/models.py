@@ -5,9 +5,11 @@ import math
 from collections.abc import Callable
 from datetime import date
 from itertools import product
+from typing import Any
 
 from rating_engine.parity.reference.arithmetic import exact
 from rating_engine.parity.reference.bases import AxisBasis, Row
+from rating_engine.parity.reference.feature_terms import FeatureTermReader
 from rating_engine.parity.reference.links import inverse_link
 from rating_engine.parity.reference.outline import Outline
 from rating_engine.parity.reference.scope import Scope, every
@@ -70,18 +72,24 @@ class ModelReader:
             (term, [_AxisReader(axis, model.each, outline, type_of(axis.of, model.each)) for axis in term.axes])
             for term in model.terms
         ]
+        self._feature_terms = [
+            FeatureTermReader(term, model.each, outline, type_of) for term in model.feature_terms.values()
+        ]
         self._checks = [_CheckReader(one, model.each, outline, type_of(one.of, model.each)) for one in model.checks]
 
     def contributions(self, scope: Scope) -> list[float]:
         """The intercept, the offset, then each term."""
 
-        def contribution(part: tuple[Term, list[_AxisReader]] | _CheckReader | None) -> float:
+        def contribution(part: tuple[Term, list[_AxisReader]] | FeatureTermReader | _CheckReader | None) -> float:
+            if isinstance(part, FeatureTermReader):
+                return part.effect(scope)
             if isinstance(part, _CheckReader):
                 part.apply(scope)
                 return 0.0
             return _effect(*part, scope) if part else float(scope.value(self._offset))
 
-        return [self.model.intercept, *every(contribution, [None, *self._terms, *self._checks])[: 1 + len(self._terms)]]
+        terms: list[Any] = [*self._terms, *self._feature_terms]
+        return [self.model.intercept, *every(contribution, [None, *terms, *self._checks])[: 1 + len(terms)]]
 
     def response(self, scope: Scope, contributions: list[float]) -> float:
         eta = _total(contributions)

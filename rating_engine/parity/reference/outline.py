@@ -162,6 +162,7 @@ def expressions_of(part: Definition) -> list[str]:
     if isinstance(part, Model):
         return [
             *(axis.of for term in part.terms for axis in term.axes),
+            *(feature.of for _, _, feature in part.features),
             *filter(None, [part.offset]),
             *(check.of for check in part.checks),
         ]

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from rating_engine.errors import Fault
 from rating_engine.plan import limits
+from rating_engine.plan.checks.feature_terms import feature_term_faults
 from rating_engine.plan.schema import Axis, Bins, BSpline, Check, Hinges, Levels, PlanFields, Polynomial, Term
 from rating_engine.plan.values import spell
 from rating_engine.plan.wording import counted, repeated
@@ -20,6 +21,7 @@ def model_faults(plan: PlanFields) -> Iterator[Fault]:
         if model.link != "power" and model.power is not None:
             yield Fault(f"{path}.power", f"does not apply to the {model.link} link")
         yield from repeated(path + ".terms[{}].name", [term.name for term in model.terms], "term name")
+        yield from feature_term_faults(model, path)
         for position, check in enumerate(model.checks):
             yield from _check_faults(check, f"{path}.checks[{position}]")
         for position, term in enumerate(model.terms):
@@ -36,6 +38,11 @@ def model_faults(plan: PlanFields) -> Iterator[Fault]:
                 yield from _mark_faults(term, place)
                 yield from _size_faults(term, place)
                 cells += min(_cells(term), limits.MAX_TERM_CELLS)
+    trees = [tree for model in plan.models for forest in model.forests for tree in forest.trees]
+    if len(trees) > limits.MAX_TREES:
+        yield Fault("models", f"have {len(trees):,} trees in all; the limit is {limits.MAX_TREES:,}")
+    if (leaves := sum(len(tree.leaves) for tree in trees)) > limits.MAX_PLAN_LEAVES:
+        yield Fault("models", f"the trees have {leaves:,} leaves in all; the limit is {limits.MAX_PLAN_LEAVES:,}")
     if cells > limits.MAX_PLAN_CELLS:
         yield Fault("models", f"the terms have {cells:,} cells in all; the limit is {limits.MAX_PLAN_CELLS:,}")
 

@@ -14,7 +14,7 @@ from rating_engine.plan.expressions.formula import Formula, type_name
 from rating_engine.plan.expressions.functions import FUNCTIONS_OF_1
 from rating_engine.plan.expressions.namespace import AlreadyReported, Definition, Namespace, NotYetChecked, suggestion
 from rating_engine.plan.expressions.syntax import ExpressionError, is_identifier
-from rating_engine.plan.schema import Axis, Check, Model, PlanFields, Rule, Step
+from rating_engine.plan.schema import Axis, Check, Feature, Model, PlanFields, Rule, Step
 from rating_engine.plan.values import fold, plain_numbers, read_ordinal
 
 if TYPE_CHECKING:
@@ -177,6 +177,9 @@ class Analysis:
             for a, axis in enumerate(term.axes):
                 place = f"{path}.terms[{t}].axes[{a}]"
                 read.append(self._attempt(f"{place}.of", partial(self._check_axis, model, term.name, axis, place)))
+        for within, name, feature in model.features:
+            place = f"{path}.{within}"
+            read.append(self._attempt(f"{place}.of", partial(self._check_feature, model, name, feature, place)))
         if model.offset:
             read.append(self._attempt(f"{path}.offset", lambda: self.formula(model.offset, model.each).numeric()))
         for c, check in enumerate(model.checks):
@@ -192,6 +195,14 @@ class Analysis:
             return value.numeric()
         return self._check_levels(value, axis.levels.values, f"term {term} of {model.name}", f"{path}.levels")
 
+    def _check_feature(self, model: Model, term: str, feature: Feature, path: str) -> Formula:
+        value = self.formula(feature.of, model.each)
+        if feature.optional and not any(self.optional_inputs(value)):
+            self.faults.append(Fault(f"{path}.optional", f"{feature.of} names no optional input without a default"))
+        if not feature.levels:
+            return value.numeric()
+        return self._check_levels(value, feature.levels, f"term {term} of {model.name}", path, "levels")
+
     def _check_limits(self, model: Model, check: Check, path: str) -> Formula:
         value = self.formula(check.of, model.each)
         if check.optional and not any(self.optional_inputs(value)):
@@ -202,7 +213,9 @@ class Analysis:
             self._check_levels(value, check.values, f"check {check.name} of {model.name}", path)
         return value
 
-    def _check_levels(self, value: Formula, levels: tuple[str, ...], user: str, path: str) -> Formula:
+    def _check_levels(
+        self, value: Formula, levels: tuple[str, ...], user: str, path: str, field: str = "values"
+    ) -> Formula:
         if value.type == "text":
             self.space.match(value, user, levels)
             return value
@@ -213,10 +226,10 @@ class Analysis:
         for index, level in enumerate(levels):
             try:
                 if (first := spellings.setdefault(read_ordinal(level, value.type), level)) != level:
-                    self.faults.append(Fault(f"{path}.values[{index}]", f"{level!r} repeats the level {first!r}"))
+                    self.faults.append(Fault(f"{path}.{field}[{index}]", f"{level!r} repeats the level {first!r}"))
             except ValueError:
                 cause = f"{level!r} is not {type_name(value.type)}, as {value.text} is"
-                self.faults.append(Fault(f"{path}.values[{index}]", cause))
+                self.faults.append(Fault(f"{path}.{field}[{index}]", cause))
                 break
         return value
 

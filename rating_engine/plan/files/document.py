@@ -32,6 +32,7 @@ _EXPECTED = {
 _STAND_INS: dict[str, Any] = {
     **dict.fromkeys(("name", "of", "formula", "when", "message", "new_business", "operation"), ""),
     **dict.fromkeys(("values", "edges", "knots", "axes", "coefficients", "cells", "columns"), ()),
+    **dict.fromkeys(("features", "trees", "leaves", "layers", "weights", "biases"), ()),
     "format_version": FORMAT_VERSION,
     "degree": 0,
     "type": "number",
@@ -41,8 +42,9 @@ _STAND_INS: dict[str, Any] = {
 }
 # Without one of these, a term's, table's or input's other faults could be mere consequences.
 _SHAPING = re.compile(
-    r"(.*\.terms\[\d+\]|tables\[\d+\]|.*(?:inputs|fields)\[\d+\])\.(?:.*\.)?"
+    r"(.*\.(?:terms|forests|networks)\[\d+\]|tables\[\d+\]|.*(?:inputs|fields)\[\d+\])\.(?:.*\.)?"
     r"(?:axes|levels|bins|polynomial|hinges|bspline|values|edges|knots|degree|unseen|missing"
+    r"|features|optional|trees|thresholds|left|right|level_counts|leaves|layers|weights|biases"
     r"|keys|columns|type|match|cells|numbers|texts|fields)"
 )
 # Without one of these, so could any fault of names and types.

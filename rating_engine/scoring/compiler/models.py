@@ -16,6 +16,7 @@ from rating_engine.scoring.compiler.context import Read, Show
 from rating_engine.scoring.compiler.formulas import Formulas
 from rating_engine.scoring.compiler.graph import LARGEST, Graph, Node
 from rating_engine.scoring.compiler.terms import term_effect, term_line
+from rating_engine.scoring.compiler.trees import lower_feature_term
 from rating_engine.scoring.refusals import Site, Wording
 from rating_engine.worksheet import Line
 
@@ -29,13 +30,16 @@ def lower_model(formulas: Formulas, model: Model) -> tuple[Node, dict[str, Node]
     if model.offset:
         offset = lower_smooth(formulas, context.analysis.formula(model.offset, model.each))
         parts.append(_Part(offset, (), lambda *_: Line("offset", "offset", model.name, formula=model.offset)))
-    shown = {}
     for term in model.terms:
         cuts = [cut_axis(formulas, term, axis) for axis in term.axes]
         effect = term_effect(formulas, model, term, cuts)
         reads = [node for cut in cuts for node in (cut.value, cut.piece, *(note[1] for note in cut.notes))]
         parts.append(_Part(effect, reads, partial(term_line, model, term, cuts)))
-        shown[term.name] = graph.add(op.EXP, effect) if model.link == "log" else effect
+    parts += [_Part(*lower_feature_term(formulas, model, term)) for term in model.feature_terms.values()]
+    shown = {
+        name: graph.add(op.EXP, part.effect) if model.link == "log" else part.effect
+        for name, part in zip(model.term_names, parts[1 + bool(model.offset) :], strict=True)
+    }
     for first in range(1, len(parts), 3):
         effects = [*(part.effect for part in parts[first : first + 3]), graph.constant(0), graph.constant(0)]
         total = graph.add(op.ADD_FOUR, total, *effects[:3], site=overflow)

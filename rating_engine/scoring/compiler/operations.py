@@ -19,7 +19,7 @@ import numpy as np
 from rating_engine.plan.expressions.formula import InputAt
 from rating_engine.plan.expressions.functions import MATHS
 from rating_engine.results import Note, Reason
-from rating_engine.scoring.numbers import Reals
+from rating_engine.scoring.numbers import Reals, Words
 
 MAX_EXACT_POWER = 1_000
 MAX_FRACTION_BITS = 200_000
@@ -198,6 +198,41 @@ class Curve(Operation):
     """Of x and a piece: that piece's polynomial. Each row holds an origin, then coefficients from the highest power."""
 
     pieces: Reals
+
+
+@dataclass(frozen=True, eq=False)
+class Trees(Operation):
+    """The sum of the trees' leaves. The first operand is NaN where any other is. Each other is a column of codes.
+
+    A code is a whole number below its column's size. A child is a split's number, or the complement (~) of a leaf's.
+    """
+
+    sizes: Words
+    roots: Words  # each is a split
+    columns: Words  # for each split
+    ranks: Words  # the highest code that goes left, or -1 where they are listed
+    listed: Words  # pairs of a split and a code that goes left
+    children: Words  # for each split, the left and the right
+    leaves: Reals
+    roles = (Role.SAME,)
+
+
+@dataclass(frozen=True, eq=False)
+class Dense(Operation):
+    """A network's last unit. The first operand is NaN where any other is. Each other is a column.
+
+    A column of numbers, whose size is 0, is one input. A column of codes has an indicator for each of its size.
+    """
+
+    sizes: tuple[int, ...]
+    layers: tuple[tuple[Reals, str], ...]  # a row of weights for each input, then one of biases; and the activation
+    roles = (Role.SAME,)
+
+    def tables(self) -> list[Reals]:
+        return [weights for weights, _ in self.layers]
+
+    def identity(self) -> Hashable:
+        return self
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Runs a program's instructions in order over one block."""
 
-from rating_engine.scoring.kernel import arithmetic, lists, lookups  # noqa: F401 (they register their routines)
+from rating_engine.scoring.kernel import arithmetic, lists, lookups, networks, trees  # noqa: F401 (they register their routines)
 from rating_engine.scoring.kernel import instructions as at
 from rating_engine.scoring.kernel.fields import load_fields
 from rating_engine.scoring.kernel.jit import U, entry, inline, pasted, signed

@@ -177,6 +177,12 @@ def find_matches(analysis: Analysis, readings: Sequence[Reading]) -> Matches:
                     axes.append(
                         Listing(path, f"term {term.name} of {model.name}", axis.levels.values, kind, uses=[use])
                     )
+        for within, name, feature in model.features:
+            path = f"models[{m}].{within}"
+            reading = wholes[f"{path}.of"]
+            if feature.levels and _has_levels(kind := reading.formula.type):
+                use = Use(reading.formula, reading, True)
+                axes.append(Listing(path, f"term {name} of {model.name}", feature.levels, kind, uses=[use]))
         for c, check in enumerate(model.checks):
             path = f"models[{m}].checks[{c}]"
             reading = wholes[f"{path}.of"]

@@ -30,6 +30,8 @@ def expressions(plan: PlanFields) -> Iterator[Written]:
         for t, term in enumerate(model.terms):
             for a, axis in enumerate(term.axes):
                 yield Written(f"models[{m}].terms[{t}].axes[{a}].of", axis.of, model.name, model.each)
+        for path, _, feature in model.features:
+            yield Written(f"models[{m}].{path}.of", feature.of, model.name, model.each)
         if model.offset:
             yield Written(f"models[{m}].offset", model.offset, model.name, model.each)
         for c, check in enumerate(model.checks):

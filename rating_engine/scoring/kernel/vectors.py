@@ -1,0 +1,84 @@
+"""Loops over whole vectors that stay in the processor's registers, which LLVM does not find by itself.
+
+A vector is as long as suits the method; LLVM cuts it into whatever the processor has. These go by address.
+"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, cast
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+LANES = 256  # rows that go through a tree together, one byte each
+UNITS = 32  # of a layer, summed together
+# A test is one word: four bytes, then where its column starts.
+MASK, ABOVE, FIRST_LEAF, LEAVES_PASSED, COLUMN = range(5)
+
+_BYTE, _HALF, _WORD, _REAL = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.DoubleType()
+
+
+def _of_five_words(emit: Callable[..., None]) -> Callable[..., None]:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        emit(builder, *args)
+        return context.get_dummy_value()
+
+    typed = (types.none(*[types.int64] * 5), build)
+    return cast(Callable[..., None], intrinsic(lambda _, a, b, c, d, e: typed))
+
+
+def _pointer(builder: Any, address: Any, offset: Any, kind: Any) -> Any:
+    start = builder.inttoptr(address, _BYTE.as_pointer())
+    return builder.bitcast(
+        builder.gep(start, [_WORD(offset) if isinstance(offset, int) else offset]), kind.as_pointer()
+    )
+
+
+def _load(builder: Any, address: Any, offset: Any, kind: Any) -> Any:
+    return builder.load(_pointer(builder, address, offset, kind), align=1)
+
+
+def _repeated(builder: Any, value: Any, count: int) -> Any:
+    empty = ir.Constant(ir.VectorType(value.type, count), ir.Undefined)
+    firsts = ir.Constant(ir.VectorType(_HALF, count), None)
+    return builder.shuffle_vector(builder.insert_element(empty, value, _HALF(0)), empty, firsts)
+
+
+def _find_leaves(symmetric: bool, builder: Any, into: Any, columns: Any, tests: Any, start: Any, stop: Any) -> None:
+    """Writes each row's leaf of one tree, whose leaves are numbered from left to right and tests come parent first.
+
+    Every row starts at leaf 0. It is at a split if it is at the split's first leaf, and if it then goes right it
+    passes the leaves on the left. In a symmetric tree every row meets every test.
+    """
+    lanes = ir.VectorType(_BYTE, LANES)
+    held = cgutils.alloca_once_value(builder, ir.Constant(lanes, None))
+    with cgutils.for_range(builder, stop, start=start) as loop:
+        test = builder.add(tests, builder.shl(loop.index, _WORD(3)))
+        mask, above, first, passed = (_repeated(builder, _load(builder, test, at, _BYTE), LANES) for at in range(4))
+        column = _load(builder, columns, builder.zext(_load(builder, test, COLUMN, _HALF), _WORD), lanes)
+        leaves, right = builder.load(held), builder.icmp_unsigned(">", builder.and_(column, mask), above)
+        if symmetric:
+            moved = builder.or_(leaves, passed)
+        else:
+            moved, right = builder.add(leaves, passed), builder.and_(right, builder.icmp_unsigned("==", leaves, first))
+        builder.store(builder.select(right, moved, leaves), held)
+    builder.store(builder.load(held), _pointer(builder, into, 0, lanes), align=1)
+
+
+def _weigh(builder: Any, sums: Any, weights: Any, inputs: Any, places: Any, count: Any) -> None:
+    """Adds to some units each of `count` inputs times its weights, which are as many bytes on as its place says."""
+    units = ir.VectorType(_REAL, UNITS)
+    held = cgutils.alloca_once_value(builder, _load(builder, sums, 0, units))
+    with cgutils.for_range(builder, count) as loop:
+        offset = builder.shl(loop.index, _WORD(3))
+        value = _repeated(builder, _load(builder, inputs, offset, _REAL), UNITS)
+        own = _load(builder, weights, _load(builder, places, offset, _WORD), units)
+        builder.store(builder.fadd(builder.load(held), builder.fmul(value, own)), held)
+    builder.store(builder.load(held), _pointer(builder, sums, 0, units), align=1)
+
+
+find_leaves = _of_five_words(partial(_find_leaves, False))
+find_symmetric_leaves = _of_five_words(partial(_find_leaves, True))
+weigh = _of_five_words(_weigh)
