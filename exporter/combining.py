@@ -115,7 +115,9 @@ def _joined_inputs(plans: Sequence[Plan]) -> tuple[Input, ...]:
 def _only_has_levels(plan: Plan, name: str) -> bool:
     """Then the plan refuses a fraction whichever type the input has."""
     axes = [axis for model in plan.models for term in model.terms for axis in term.axes if name in names(axis.of)]
-    return not plan.tables and any(axis.of == name and axis.levels and axis.levels.unseen == "error" for axis in axes)
+    closed = [axis.of for axis in axes if axis.levels and axis.levels.unseen == "error"]
+    closed += [feature.of for model in plan.models for _, _, feature in model.features if feature.levels]
+    return not plan.tables and name in closed
 
 
 def _join(first: Input, first_plan: str, second: Input, second_plan: str) -> Input:

@@ -17,12 +17,13 @@ from rating_engine.plan.plans import Plan
 SOURCES = {
     "glum": "glum",
     "interpret": "interpret",
+    "lightgbm": "lightgbm",
     "pygam": "pygam",
     "sklearn": "sklearn",
     "statsmodels": "statsmodels",
 }
 # These may know their columns only by position, so they are told which ones are for the offset.
-POSITIONAL = ("interpret", "pygam", "sklearn")
+POSITIONAL = ("interpret", "lightgbm", "pygam", "sklearn")
 
 
 def export(

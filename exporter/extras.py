@@ -8,6 +8,7 @@ from exporter.errors import ExportError
 EXTRAS = {
     **dict.fromkeys(("defusedxml", "openpyxl", "pandas", "yaml"), "export"),
     **dict.fromkeys(("jinja2", "markupsafe", "matplotlib", "xlsxwriter"), "report"),
+    "lightgbm": "lightgbm",
 }
 
 

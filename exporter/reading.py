@@ -2,12 +2,15 @@
 
 import inspect
 import os
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from exporter.errors import ExportError
+from exporter.extras import naming_extras
 from rating_engine.errors import PlanError
 from rating_engine.plan.checks.strict.checks import refuse_mistakes
 from rating_engine.plan.expressions.syntax import identifier, is_identifier
@@ -21,7 +24,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xlsb", ".xls")
 
 
 def read(path: str | os.PathLike[str], *, name: str | None = None, quiet: bool = False, **options: Any) -> Plan:
-    """The plan for a PMML file, an Akur8 JSON file, factor tables or an R `.rds` fit; or a saved plan as it is.
+    """The plan for a PMML file, an Akur8 JSON file, factor tables, a LightGBM model or an R fit; or a saved plan.
 
     `name` names the model and its plan. `exposure` names an input whose logarithm is the offset. The other options
     are each source's own; docs/importing-files.md lists them. A summary of a new plan is printed unless `quiet`.
@@ -33,6 +36,14 @@ def read(path: str | os.PathLike[str], *, name: str | None = None, quiet: bool =
         from exporter.sources.r import read_rds
 
         return _call(partial(read_rds, path, name=model_name, quiet=quiet), options, "an R fit")
+    if _is_lightgbm(path):
+        with naming_extras("a LightGBM model"):
+            from exporter.sources.lightgbm import read_file
+
+        try:
+            return _call(partial(read_file, path, name=model_name, quiet=quiet), options, "a LightGBM model")
+        except ExportError as error:
+            raise ExportError(f"{path.name}: {error}") from None
     document = read_document(path) if suffix in (".json", ".pb") else {}
     if suffix == ".pb" or (suffix == ".json" and not document.keys() & {"linkType", "coefficients"}):
         return _saved_plan(path, document, name, options)
@@ -45,6 +56,15 @@ def read(path: str | os.PathLike[str], *, name: str | None = None, quiet: bool =
     if not quiet:
         print(summary_text(plan))
     return plan
+
+
+def _is_lightgbm(path: Path) -> bool:
+    """Its files have no usual suffix, so this goes by their first two lines."""
+    with suppress(OSError):
+        if path.is_file() and path.stat().st_size <= MAX_FILE_BYTES:
+            with path.open("rb") as file:
+                return bool(re.match(rb"(\xef\xbb\xbf)?tree\r?\nversion=v\d", file.read(32)))
+    return False
 
 
 def _saved_plan(path: Path, document: dict[str, Any], name: str | None, options: dict[str, Any]) -> Plan:

@@ -16,6 +16,7 @@ from exporter.errors import ExportError
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.expressions.analysis import Analysis
 from rating_engine.plan.schema import Bins, Model, Term
+from rating_engine.plan.summary import describe_feature_term
 from rating_engine.plan.values import READERS, Interval, read_ordinal, spell
 
 UNSEEN, MISSING = "(unseen)", "(missing)"
@@ -154,7 +155,20 @@ def intervals(bins: Bins) -> list[Interval]:
     return spans
 
 
+def require_coefficients(model: Model, purpose: str) -> None:
+    for term in model.feature_terms.values():
+        raise ExportError(
+            f"{purpose} needs terms with coefficients, and {model.name}.{term.name} is {describe_feature_term(term)}"
+        )
+
+
 def placed_terms(analysis: Analysis, model: Model) -> list[PlacedTerm]:
+    """All of a model's terms. One with trees or a network is refused, since they would be left out."""
+    require_coefficients(model, "this operation")
+    return coefficient_terms(analysis, model)
+
+
+def coefficient_terms(analysis: Analysis, model: Model) -> list[PlacedTerm]:
     def kinds(term: Term) -> tuple[str, ...]:
         return tuple(analysis.type_of(variable_of(axis).name, model.each) for axis in term.axes)
 
@@ -164,8 +178,12 @@ def placed_terms(analysis: Analysis, model: Model) -> list[PlacedTerm]:
 def find_term(plan: PlanOrPath, name: str) -> PlacedTerm:
     """Finds `age` or, where several models have such a term, `frequency.age`."""
     analysis = check_plan(as_plan(plan))
-    terms = [placed for model in analysis.plan.models for placed in placed_terms(analysis, model)]
+    terms = [placed for model in analysis.plan.models for placed in coefficient_terms(analysis, model)]
     found = [placed for placed in terms if placed.name == name] or [p for p in terms if p.term.name == name]
+    for model in analysis.plan.models:
+        for other in model.feature_terms.values():
+            if name == f"{model.name}.{other.name}" or (name == other.name and not found):
+                raise ExportError(f"term {name!r} is {describe_feature_term(other)}, and has no coefficients")
     if len(found) > 1:
         raise ExportError(f"several models have a term {name!r}: name one of {listed([p.name for p in found])}")
     if not found:

@@ -18,7 +18,7 @@ from rating_engine.parity.cases import case_for, reference_cases
 from rating_engine.parity.reference import Reference
 from rating_engine.plan.expressions.syntax import names
 from rating_engine.plan.plans import Plan
-from rating_engine.plan.schema import Case, Term
+from rating_engine.plan.schema import Case, Forest, Term
 from rating_engine.results import Quote
 
 Policy = dict[str, Any]
@@ -115,8 +115,8 @@ def _changes(policy: Policy, base: Policy) -> Policy:
     return dict(itertools.filterfalse(base.items().__contains__, policy.items()))
 
 
-def _labels(plan: Plan, term: Term) -> set[str]:
-    read = set().union(*(names(axis.of) for axis in term.axes))
+def _labels(plan: Plan, term: Term | Forest) -> set[str]:
+    read = set().union(*(names(part.of) for part in (term.axes if isinstance(term, Term) else term.features)))
     return {declared.label for declared in plan.inputs if declared.name in read}
 
 
@@ -141,18 +141,21 @@ def _packed(plan: Plan, base: Policy, policies: list[Policy]) -> Iterator[tuple[
         yield f"boundaries {number}", base | {label: value for changes in together for label, value in changes.items()}
 
 
-def _fragile_terms(plan: Plan) -> list[Term]:
+def _fragile_terms(plan: Plan) -> list[Term | Forest]:
     """Those in which the last bit of a logarithm could move a policy over an edge."""
-    return [
+    terms = [
         term
         for term in plan.models[0].terms
         if any(not (axis.polynomial or axis.hinges) and _INEXACT_FUNCTION.search(axis.of) for axis in term.axes)
     ]
+    forests = plan.models[0].forests
+    return [*terms, *(one for one in forests if any(_INEXACT_FUNCTION.search(feature.of) for feature in one.features))]
 
 
-def _unsettled(plan: Plan, fragile: list[Term], policies: Policies) -> set[str]:
+def _unsettled(plan: Plan, fragile: list[Term | Forest], policies: Policies) -> set[str]:
     """Policies that another platform might answer differently. They are compared here, but make no cases."""
-    reduced = plan.models[0].replace(terms=fragile, link="identity", power=None, offset="")
+    terms = [term for term in fragile if isinstance(term, Term)]
+    reduced = plan.models[0].replace(terms=terms, link="identity", power=None, offset="")
     reference = Reference(plan.replace(models=(reduced,)))
     labels = set().union(*(_labels(plan, term) for term in fragile))
     verdicts: dict[tuple[Any, ...], Case | None] = {}

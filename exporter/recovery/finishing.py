@@ -7,6 +7,7 @@ import rating_engine
 from exporter.errors import ExportError
 from exporter.recovery.cases import carried_cases, verified_cases
 from exporter.recovery.fitted import Extrapolate, Fitted
+from exporter.recovery.leaves import prove_leaves
 from exporter.recovery.narrow_floats import narrow_inputs, with_library_edges
 from exporter.recovery.offsets import outside_offset
 from exporter.recovery.tails import with_tails
@@ -38,18 +39,21 @@ def finish(
         intercept=float(fitted.intercept),
         offset=" + ".join(filter(None, (fitted.offset, outside))),
         terms=_named_apart(fitted.terms),
+        forests=tuple(one.forest for one in fitted.forests),
+        networks=tuple(fitted.networks),
         source=_with_class(fitted),
     )
     overridden = model.replace(terms=with_tails(model.terms, extrapolate, fitted.aliases, fitted.inputs))
-    plan = Plan(format_version=1, name=name, inputs=fitted.inputs.build(), models=(model,))
+    plan = Plan(format_version=1, name=name, inputs=fitted.inputs.build(), tables=tuple(fitted.tables), models=(model,))
     try:
         verifier = Verifier(plan, fitted, outside)
+        leaves = [prove_leaves(plan, one, fitted.inputs, fitted.source.library) for one in fitted.forests]
         cases, boundaries = verified_cases(verifier)
         rows = verifier.check_data()
         verified = plan.replace(models=(overridden,))
         if overridden != model:
             cases, _ = verified_cases(Verifier(verified, fitted, outside), own_tails=True)
-        if narrow_inputs(fitted.inputs):
+        if narrow_inputs(fitted.inputs) and model.terms:
             plan, rows = with_library_edges(plan, fitted, outside)
         terms = with_tails(with_thin_cells(plan, fitted, response), extrapolate, fitted.aliases, fitted.inputs)
         plan = plan.replace(models=(model.replace(terms=terms),))
@@ -61,6 +65,8 @@ def finish(
     if not quiet:
         library = f"{fitted.source.library} {fitted.source.version}".rstrip()
         print(f"{summary_text(plan)}\n\nMatches {library} on {boundaries:,} boundary policies and {rows}.")
+        for compared in leaves:
+            print(f"Reaches the same leaves on {compared}.")
     return plan
 
 

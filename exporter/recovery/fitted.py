@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from exporter.errors import ExportError
 from exporter.recovery.inputs import Inputs
-from rating_engine.plan.schema import Link, Source, Term
+from exporter.recovery.trees import FittedForest
+from rating_engine.plan.schema import Link, Network, Source, Table, Term
 
 Tail = Literal["linear", "constant"]
 Extrapolate = Tail | Mapping[str, Tail] | None
@@ -61,6 +62,9 @@ class Fitted:
     # Whether the library fails on a few boundary values that the plan is right to price.
     has_gaps: bool = False
     evidence: Evidence = Evidence()
+    forests: Sequence[FittedForest] = ()
+    networks: Sequence[Network] = ()
+    tables: Sequence[Table] = ()  # that the terms read
 
 
 def refused_term(term: str, cause: str, remedy: str) -> ExportError:

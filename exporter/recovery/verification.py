@@ -11,7 +11,7 @@ import rating_engine
 from exporter.errors import ExportError
 from exporter.recovery.fitted import Fitted
 from exporter.recovery.probes import Floats
-from rating_engine.parity.tolerance import PARITY, response_tolerance
+from rating_engine.parity.tolerance import PARITY, response_tolerance, source_precision
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.wording import counted
 
@@ -80,11 +80,11 @@ class Verifier:
     def _tolerances(self, book: pd.DataFrame) -> Floats:
         model = self.model
         explained = self._linear.score(book, explain=True)
-        effects = explained[[f"{model.name}.{term.name}" for term in model.terms]].to_numpy(dtype=float)
+        effects = explained[[f"{model.name}.{name}" for name in model.term_names]].to_numpy(dtype=float)
         offsets = np.asarray(explained[model.name], dtype=float) - model.intercept - effects.sum(axis=1)
         contributions = np.column_stack([np.full(len(book), model.intercept), offsets, effects])
         slack = 0.0 if model.link in ("log", "identity", "power") else _PROBABILITY_SLACK
-        return np.asarray(response_tolerance(model, contributions) + slack)
+        return np.asarray(response_tolerance(model, contributions, source_precision(model)) + slack)
 
     def _predict(self, frame: pd.DataFrame, gaps: bool = False) -> Floats:
         """One call, unless it raises: then the rows are halved to find those that the library has no answer for."""

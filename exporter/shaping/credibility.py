@@ -12,7 +12,7 @@ from exporter.analysis.bases import Codes, Floats
 from exporter.analysis.books import Data, input_for, split_levels, whole_book
 from exporter.analysis.experience import Experience
 from exporter.analysis.plans import PlanOrPath, as_plan, find_model, listed, parts_by_name, plan_if_path
-from exporter.analysis.terms import placed_terms, require_log_link
+from exporter.analysis.terms import placed_terms, require_coefficients, require_log_link
 from exporter.analysis.values import ValueReader
 from exporter.errors import ExportError
 from exporter.shaping.buhlmann import buhlmann_straub, credibility_weight, weight_of
@@ -211,6 +211,7 @@ def _borrow(plan: Plan, complement: Plan, existing: tuple[Term, ...]) -> tuple[P
         raise ExportError("a complement is a plan with one model, worked out per policy")
     source: Model = complement.models[0]
     require_log_link(source, "a complement")
+    require_coefficients(source, "a complement")
     needs = ValueReader(complement, [source.replace(offset="")]).plan
     if needs.steps or needs.tables:
         raise ExportError("the terms of a complement may read only inputs, not steps or tables")

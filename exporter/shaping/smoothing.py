@@ -90,6 +90,7 @@ def _continuous_input(plan: Plan, placed: PlacedTerm) -> Plan:
         return plan
     terms = [term for model in plan.models for term in model.terms]
     others = [text for model in plan.models for text in (model.offset, *(c.of for c in model.checks)) if text]
+    others += [feature.of for model in plan.models for _, _, feature in model.features]
     if sum(name in names(text) for text in (*others, *(axis.of for term in terms for axis in term.axes))) > 1:
         return plan
     freed = (

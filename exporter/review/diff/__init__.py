@@ -132,7 +132,7 @@ def _model(old: Plan, new: Plan, name: str, before: Model | None, after: Model |
     if not (before and after):
         model = before or after
         assert model
-        terms = listed([term.name for term in model.terms])
+        terms = listed(model.term_names)
         yield Difference("model", name, f"{'added' if after else 'removed'}, with the terms {terms}")
         return
     changes = _fields(before, after, "terms", "source", *["intercept"] * (before.link == after.link == "log"))

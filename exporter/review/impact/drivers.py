@@ -80,7 +80,8 @@ def _model_stages(model: Model, target: Model) -> Iterator[tuple[str, Model]]:
         terms = terms | {name: b} if b else {other: term for other, term in terms.items() if other != name}
         model = model.replace(terms=tuple(terms.values()))
         yield f"term {model.name}.{name}", model
-    for field, label in (("offset", "offset"), ("power", "power"), ("intercept", "base rate"), ("checks", "checks")):
+    labels = {"forests": "trees", "networks": "networks", "offset": "offset", "power": "power"}
+    for field, label in (labels | {"intercept": "base rate", "checks": "checks"}).items():
         if getattr(model, field) != getattr(target, field):
             model = model.replace(**{field: getattr(target, field)})
             yield f"{label} of {model.name}", model

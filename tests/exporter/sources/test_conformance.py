@@ -105,6 +105,11 @@ def test_a_saved_plan_is_the_same_plan_and_says_where_it_came_from(maker, tmp_pa
 def test_the_embedded_cases_catch_a_nudged_coefficient(maker):
     plan = made(maker).plan
     (model,) = plan.models
+    with pytest.raises(PlanError, match="case"):
+        rating_engine.load(plan.replace(models=[nudged_leaves(model) if model.forests else nudged_term(model)]))
+
+
+def nudged_term(model):
     chance = np.random.default_rng(0)
     place = chance.integers(len(model.terms))
     term = model.terms[place]
@@ -112,8 +117,15 @@ def test_the_embedded_cases_catch_a_nudged_coefficient(maker):
     nudged = np.abs(coefficients).argmax()
     coefficients[nudged] += 1e-6 * max(1, abs(coefficients[nudged]))
     terms = [*model.terms[:place], term.replace(coefficients=coefficients.tolist()), *model.terms[place + 1 :]]
-    with pytest.raises(PlanError, match="case"):
-        rating_engine.load(plan.replace(models=[model.replace(terms=terms)]))
+    return model.replace(terms=terms)
+
+
+def nudged_leaves(model):
+    (forest,) = model.forests
+    first, *others = forest.trees
+    size = max(1e-6, 100 * forest.tolerance) * max(1, abs(model.intercept), *map(abs, first.leaves))
+    first = first.replace(leaves=[leaf + size for leaf in first.leaves])
+    return model.replace(forests=[forest.replace(trees=[first, *others])])
 
 
 @pytest.mark.parametrize(
@@ -131,13 +143,14 @@ def kinds_in(model):
     axes = [axis for term in model.terms for axis in term.axes]
     splines = [sum(bool(axis.bspline) for axis in term.axes) for term in model.terms]
     evidence = {
-        "Levels": any(axis.levels for axis in axes),
+        "Levels": any(axis.levels for axis in axes) or any(feature.levels for _, _, feature in model.features),
         "Bins": any(axis.bins for axis in axes),
         "Lines, polynomials": any(axis.polynomial or axis.hinges for axis in axes),
         "Splines": any(splines),
         "Cyclic splines": any(axis.bspline and axis.bspline.above == "periodic" for axis in axes),
         "Interactions": any(len(term.axes) > 1 for term in model.terms),
         "Tensor smooths": max(splines, default=0) > 1,
+        "Trees": model.forests,
         "Offset": model.offset,
         "Standard errors": any(term.standard_errors for term in model.terms),
     }
