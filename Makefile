@@ -52,7 +52,7 @@ $(VENV)/.demo: pyproject.toml requirements.lock $(VENV)/.pip
 	touch $@
 
 $(VENV)/.test: pyproject.toml requirements.lock $(VENV)/.pip
-	$(INSTALL) --editable '.[report,statsmodels,glum,sklearn,pygam,interpret]' --group test
+	$(INSTALL) --editable '.[report,statsmodels,glum,sklearn,pygam,interpret,lightgbm]' --group test
 	touch $@
 
 $(VENV)/.all: $(VENV)/.test

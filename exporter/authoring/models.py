@@ -19,7 +19,7 @@ from rating_engine.plan.expressions.formula import type_name
 from rating_engine.plan.expressions.namespace import AlreadyReported, NotYetChecked, suggestion
 from rating_engine.plan.expressions.syntax import ExpressionError, names, parse, rename
 from rating_engine.plan.plans import Plan
-from rating_engine.plan.schema import Change, Check, Input, Model, Source, Step, Table, Term
+from rating_engine.plan.schema import Change, Check, Feature, Forest, Input, Model, Network, Source, Step, Table, Term
 
 
 class Binding(NamedTuple):
@@ -185,6 +185,10 @@ def _bound_model(
     if exposures:  # a report needs this column where the manual quotes a fixed term
         source = model.source or Source()
         model = model.replace(source=source.replace(details={**source.details, "exposure": exposures[0]}))
+    model = model.replace(
+        forests=[_bound_forest(forest, parts, bindings) for forest in model.forests],
+        networks=[_bound_network(network, parts, bindings) for network in model.networks],
+    )
     return model.replace(terms=terms, checks=(*checks, *extra), offset=offset, each=each)
 
 
@@ -228,6 +232,24 @@ def _bound_term(term: Term, parts: Mapping[str, str], bindings: Bindings) -> Ter
     if term.covariance:
         arrays["covariance"] = tuple(np.reshape(term.covariance, (size, size))[np.ix_(kept, kept)].ravel().tolist())
     return term.replace(axes=tuple(axes), **arrays)
+
+
+def _bound_feature(feature: Feature, parts: Mapping[str, str], bindings: Bindings) -> Feature:
+    optional = feature.optional and _may_be_missing(feature.of, bindings)
+    return feature.replace(of=_rewritten(feature.of, parts, bindings), optional=optional)
+
+
+def _bound_forest(forest: Forest, parts: Mapping[str, str], bindings: Bindings) -> Forest:
+    return forest.replace(features=[_bound_feature(feature, parts, bindings) for feature in forest.features])
+
+
+def _bound_network(network: Network, parts: Mapping[str, str], bindings: Bindings) -> Network:
+    """A feature that can no longer be missing loses the weights for that."""
+    features = [_bound_feature(feature, parts, bindings) for feature in network.features]
+    kept = [i < new.size for old, new in zip(network.features, features, strict=True) for i in range(old.size)]
+    first, *later = network.layers
+    weights = np.reshape(first.weights, (len(kept), -1))[kept].ravel().tolist()
+    return network.replace(features=features, layers=[first.replace(weights=weights), *later])
 
 
 def _rewritten(expression: str, parts: Mapping[str, str], bindings: Bindings) -> str:

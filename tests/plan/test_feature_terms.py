@@ -51,7 +51,7 @@ def chain(depth):
         (FOREST, {"features": [{"of": "mileage"}] * 2001}, "features", "2,000"),
         (
             FOREST,
-            {"features": [{"of": "region"}, {"of": "region", "levels": ["North", "South"]}]},
+            {"features": [{"of": "region"}], "trees": [chain(1)]},
             "features[0].of",
             "text",
         ),
