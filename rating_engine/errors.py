@@ -4,7 +4,15 @@ from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 RefusalCode = Literal[
-    "missing", "wrong_type", "not_finite", "out_of_range", "unseen_level", "no_row", "unknown_field", "undefined"
+    "missing",
+    "wrong_type",
+    "not_finite",
+    "out_of_range",
+    "unseen_level",
+    "no_row",
+    "unknown_field",
+    "undefined",
+    "wrong_version",
 ]
 FaultCode = Literal[
     "unreadable_file", "newer_format", "missing_field", "unknown_field", "wrong_type", "bad_value", "repeated",
@@ -12,7 +20,7 @@ FaultCode = Literal[
     # A rate table's file has a hidden row or column, or a second header.
     "hidden", "second_header",
     # These stop a plan being made, but not being loaded.
-    "never_matches", "length", "formula_slip", "without_claims",
+    "never_matches", "length", "formula_slip", "without_claims", "term_start",
     # These are only warnings.
     "gap", "doubt", "unused",
 ]  # fmt: skip

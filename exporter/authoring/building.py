@@ -72,6 +72,7 @@ def build_manual(folder: str | os.PathLike[str]) -> Built:
 
     plan = _assembled(heading or Heading(name="manual"), manual, models)
     analysis = _checked(plan, manual, models)
+    plan = models.with_text_rules(plan, analysis)
     findings = strict_findings(plan)
     for finding in findings:
         if finding.code != "doubt":
@@ -142,6 +143,8 @@ def _assembled(heading: Heading, manual: Manual, models: Models) -> Plan:
         version=heading.version,
         description=heading.description.strip(),
         effective=heading.effective and Effective(**dict(heading.effective)),
+        term_start=heading.term_start,
+        ignores=heading.ignores,
         outputs=heading.outputs or (tuple(named) if models.helpers else ()),
         history=tuple(manual.history),
         inputs=tuple(map(models.with_fitted_range, manual.parts("inputs"))),

@@ -2,18 +2,21 @@
 
 import ast
 import copy
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from exporter.analysis.ranges import range_detail
 from exporter.authoring.declarations import Entry, ModelSettings, declared
 from exporter.authoring.manual import Manual
 from exporter.errors import ExportError
 from rating_engine import load
 from rating_engine.errors import PlanError
 from rating_engine.plan.checks.plans import check_plan
+from rating_engine.plan.checks.strict.readings import readings
 from rating_engine.plan.expressions.analysis import Analysis
 from rating_engine.plan.expressions.formula import type_name
 from rating_engine.plan.expressions.namespace import AlreadyReported, NotYetChecked, suggestion
@@ -48,6 +51,7 @@ class Models:
         self.manual = manual
         self.bindings: list[Binding] = []
         self.helpers: set[str] = set()  # steps and models that the author did not name
+        self._imported: set[str] = set()
         self._exported: dict[Path, tuple[Plan, str]] = {}
 
     def add(self, entry: Entry) -> None:
@@ -69,6 +73,7 @@ class Models:
         renamed = {part.name: f"{entry.name}_{part.name}" for part in parts} | {parts[0].name: entry.name}
         self.helpers |= set(renamed.values()) - {entry.name}
         bindings = {binding.source.name: binding for binding in self._bindings(entry, settings, source, used)}
+        self._imported |= set(renamed.values())
         self.bindings += bindings.values()
         limits = tuple(_input_checks(bindings.values()))
         for part in parts:
@@ -123,6 +128,28 @@ class Models:
         if ends and item.type in ("number", "integer"):
             return item.replace(fitted_min=min(ends), fitted_max=max(ends))
         return item.replace(fields=[self.with_fitted_range(field, item.name) for field in item.fields])
+
+    def with_text_rules(self, plan: Plan, analysis: Analysis) -> Plan:
+        """Gives text inputs the `length` of the models that read them, and `verbatim` if nothing else would fold them.
+
+        A manual's own table must not send `north` to `*` because a model tells it from `North`.
+        """
+        if not any(binding.source.verbatim or binding.source.length for binding in self.bindings):
+            return plan
+        read = (one.formula for one in readings(analysis) if one.written.owner not in self._imported)
+        own = {formula.value for formula in read if formula.op == "input"}
+        exported = defaultdict(list)
+        for binding in self.bindings:
+            if (formula := analysis.formula(binding.expression, binding.each)).op == "input":
+                exported[formula.value].append(binding.source)
+
+        def revised(item: Input, path: str) -> Input:
+            if item.type != "text" or item.values or not (wanted := exported[path]):
+                return item.replace(fields=[revised(field, f"{path}.{field.name}") for field in item.fields])
+            length = item.length or next((one.length for one in wanted if one.length), item.length)
+            return item.replace(length=length, verbatim=path not in own and all(one.verbatim for one in wanted))
+
+        return plan.replace(inputs=[revised(item, item.name) for item in plan.inputs])
 
     def check_bindings(self, analysis: Analysis) -> set[str]:
         """Reports each input that is bound to nothing or to the wrong type, and returns those models' names."""
@@ -182,9 +209,15 @@ def _bound_model(
     ]
     offset = model.offset and _rewritten(model.offset, parts, bindings)
     exposures = [b.source.label for name, b in bindings.items() if model.offset.split(" + ")[0] == f"log({name})"]
-    if exposures:  # a report needs this column where the manual quotes a fixed term
+    details = {"exposure": exposures[0]} if exposures else {}  # for a report, where the manual quotes a fixed term
+    for name in sorted({name for term in model.terms for axis in term.axes for name in names(axis.of)} & set(bindings)):
+        binding = bindings[name]
+        low, high = binding.source.fitted_min, binding.source.fitted_max
+        if not binding.target and binding.source.type != "date" and low is not None and high is not None:
+            details |= range_detail(binding.expression, low, high)
+    if details:
         source = model.source or Source()
-        model = model.replace(source=source.replace(details={**source.details, "exposure": exposures[0]}))
+        model = model.replace(source=source.replace(details={**source.details, **details}))
     model = model.replace(
         forests=[_bound_forest(forest, parts, bindings) for forest in model.forests],
         networks=[_bound_network(network, parts, bindings) for network in model.networks],

@@ -11,8 +11,11 @@ COMMANDS = {
     "parity": "rating_engine.cli.parity",
     "serve": "rating_engine.cli.serve",
     "health": "rating_engine.cli.serve",
+    "replay": "rating_engine.cli.replay",
     "publish": "rating_engine.cli.publish",
+    "promote": "rating_engine.cli.publish",
     "withdraw": "rating_engine.cli.publish",
+    "history": "rating_engine.cli.publish",
 }
 
 

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, FailFast, Field, Str
 from rating_engine.plan.limits import MAX_CASE_DEPTH, MAX_INTEGER
 
 FORMAT_VERSION = 2  # the newest that this release reads
+NO_TERM_START = "none"
 SINCE_2 = "since format version 2"  # marks a field that the first release does not know
 
 
@@ -69,6 +70,10 @@ class Input(Part):
     fitted_max: Number | None = None
     length: Annotated[Count, SINCE_2] = 0
     verbatim: Annotated[StrictBool, SINCE_2] = False
+    id_of: Annotated[StrictStr, SINCE_2] = ""
+    min_items: Annotated[Count, SINCE_2] = 0
+    max_items: Annotated[Count, SINCE_2] = 0
+    ignores: Annotated[Texts, SINCE_2] = ()
 
     @property
     def label(self) -> str:
@@ -287,6 +292,7 @@ class Key(Part):
     cells: Texts
     below: TableTail = "error"
     above: TableTail = "error"
+    layered: Annotated[StrictBool, SINCE_2] = False
 
 
 class Column(Part):
@@ -295,6 +301,8 @@ class Column(Part):
     texts: Texts = ()
     blanks: Counts = ()
     fallback: StrictStr | None = None
+    shares: Annotated[Counts, SINCE_2] = ()
+    share_of: Annotated[StrictStr, SINCE_2] = ""
 
     @property
     def size(self) -> int:
@@ -331,6 +339,7 @@ class Rule(Part):
     action: Literal["decline", "refer"]
     message: StrictStr
     each: StrictStr = ""
+    values: Annotated[Texts, SINCE_2] = ()
 
 
 class Case(Part):
@@ -361,6 +370,8 @@ class PlanFields(Part):
     version: StrictStr = ""
     description: StrictStr = ""
     effective: Effective | None = None
+    term_start: Annotated[StrictStr, SINCE_2] = ""
+    ignores: Annotated[Texts, SINCE_2] = ()
     inputs: tuple[Input, ...] = ()
     tables: tuple[Table, ...] = ()
     models: tuple[Model, ...] = ()

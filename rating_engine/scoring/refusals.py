@@ -12,10 +12,11 @@ from rating_engine.errors import AddedRefusal, PolicyError, Refusal, RefusalCode
 from rating_engine.plan.damage import Spellings
 from rating_engine.plan.expressions.formula import Formula, InputAt
 from rating_engine.plan.expressions.namespace import suggestion
-from rating_engine.plan.limits import MAX_INTEGER
+from rating_engine.plan.limits import MAX_INNER_ITEMS, MAX_INTEGER
 from rating_engine.plan.schema import Input
 from rating_engine.plan.strays import twin_refusals
 from rating_engine.plan.values import EARLIEST_DAY, TYPE_NAMES, fold, spell, spell_ordinal
+from rating_engine.scoring.nearest import SEARCHED_WHOLE, NearestNumber, NearestText
 from rating_engine.scoring.numbers import MARKS, Reals, Words
 
 SHOWN_LENGTH = 60
@@ -49,7 +50,7 @@ class Site:
     path: str = ""  # the input that the value is, if it is one
     known: tuple[str, ...] = ()  # the levels to find the nearest of
     texts: tuple[str, ...] = ()  # what the positions of computed text stand for
-    in_loop: bool = False
+    item: Any = None  # the node that says which item holds `at`
     shared: bool = False  # equal operations elsewhere may use this site
     bounds: tuple[float, float] | None = None  # of an input's own check, which has a wording for each cause
     spellings: Spellings | None = None  # of a text input's own check
@@ -57,11 +58,7 @@ class Site:
 
     @property
     def identity(self) -> Hashable:
-        return None if self.shared else (self.field, self.wordings)
-
-    @property
-    def items(self) -> str:
-        return self.at.parent.name if self.at and self.at.parent else ""
+        return None if self.shared else (self.field, self.wordings, self.item)
 
     def causes(self, values: Reals) -> Words:
         """Which wording fits each value."""
@@ -83,14 +80,10 @@ class Site:
     def shows_sent(self, wording: Wording) -> bool:
         return wording.as_sent or (self.type == "text" and bool(self.path))
 
-    def field_parts(self) -> tuple[str, str]:
-        """What stands either side of an item's index."""
-        assert self.at and self.at.parent
-        return f"{self.at.parent.label}[", f"].{self.at.input.label}"
-
-    def refusal(self, value: float, item: int | None, sent: Any) -> Refusal:
+    def refusal(self, value: float, place: str, sent: Any) -> Refusal:
+        """`place` is the item to blame, such as `drivers[1].`, if it is known."""
         wording = self.wording(int(self.causes(np.array([value]))[0]) if self.bounds else 0)
-        field = self.field if item is None else str(item).join(self.field_parts())
+        field = place + self.at.input.label if place and self.at else self.field
         if wording.after is None:
             return Refusal(wording.code, field, wording.before)
         shown = sent_text(sent) if self.shows_sent(wording) else spell_value(value, self.type, self.texts)
@@ -99,12 +92,13 @@ class Site:
         return kind(wording.code, field, f"{wording.before}{quoted}{wording.after}{self.hint(wording, shown)}")
 
     @cached_property
-    def _folded(self) -> list[str]:
-        return list(map(fold, self.known))
+    def _nearest(self) -> NearestText | NearestNumber:
+        return (NearestText if self.type == "text" else NearestNumber)(self.known)
 
-    @cached_property
-    def _numbers(self) -> Reals:
-        return np.array([float(level) if level != "*" else np.inf for level in self.known])
+    def warm(self) -> None:
+        """Indexes a long list of levels, which would hold up the first refusal and every call behind it."""
+        if len(self.known) > SEARCHED_WHOLE and self.type not in ("boolean", "date"):
+            self._nearest.to(self.known[0] if self.type == "text" else "0")
 
     def has_hint(self, wording: Wording) -> bool:
         if wording is _DAMAGED:
@@ -117,13 +111,8 @@ class Site:
         if wording is _DAMAGED:
             original = self.spellings and self.spellings.original(fold(shown))
             return f"; the plan lists '{original}'" if original else ""
-        if self.type != "text":
-            with np.errstate(over="ignore"):
-                return f"; the nearest is {self.known[int(abs(self._numbers - float(shown)).argmin())]}"
-        from rapidfuzz import fuzz, process
-
-        nearest = process.extractOne(fold(shown), self._folded, scorer=fuzz.ratio)
-        return f"; the nearest is '{self.known[nearest[2]]}'" if nearest else ""
+        nearest = self._nearest.to(shown)
+        return f"; the nearest is '{nearest}'" if self.type == "text" else f"; the nearest is {nearest}"
 
 
 def sent_text(sent: Any) -> str:
@@ -142,6 +131,15 @@ def spell_value(number: float, kind: str, texts: tuple[str, ...] = ()) -> str:
     return spell_ordinal(number, kind)
 
 
+def spell_shown(number: float, formula: Formula, texts: tuple[str, ...], is_computed: bool = False) -> str:
+    """A value as a worksheet or a rule's message shows it."""
+    if formula.rounded and formula.places is not None and number == number:
+        return f"{number:.{formula.places}f}"
+    if is_computed and formula.type == "number" and number == number:
+        number = float(f"{number:.14g}")  # the digits beyond are the double's, not the amount's
+    return spell_value(number, formula.type, texts)
+
+
 def input_site(at: InputAt, low: float, high: float, spellings: Spellings | None = None) -> Site:
     """The site of an input's own declaration."""
     kind = at.input.type
@@ -154,6 +152,7 @@ def input_site(at: InputAt, low: float, high: float, spellings: Spellings | None
     if kind == "text":
         above = Wording("unseen_level", "", " is not among the values allowed")
     elif kind == "list":
+        below = Wording("out_of_range", "has ", f" items, and needs at least {spell(low)}")
         above = Wording("out_of_range", "has ", f" items, and the limit is {spell(high)}")
     elif kind == "boolean":
         below = above = not_finite = fraction = unreadable
@@ -170,6 +169,10 @@ def input_site(at: InputAt, low: float, high: float, spellings: Spellings | None
     return Site(at, at.label, wordings, shown, at.path, at.input.values, bounds=(low, high), spellings=spellings)
 
 
+def too_many_items(at: InputAt) -> Refusal:
+    return Refusal("out_of_range", at.label, f"has more than {MAX_INNER_ITEMS:,} items in all, which is the limit")
+
+
 def misspelling(stray: str, absent: list[str], record: str = "") -> Refusal:
     """An undeclared field beside optional inputs that are absent."""
     advice = f"is not an input, while the optional {', '.join(absent)} is absent: correct it, or send that as null"
@@ -183,13 +186,13 @@ def likeliest_stray(strays: list[Any], absent: list[str]) -> str:
     return max(names, key=lambda name: max(fuzz.ratio(fold(name), fold(label)) for label in absent))
 
 
-def check_labels(names: Sequence[Any], inputs: Sequence[Input], record: str = "") -> None:
+def check_labels(names: Sequence[Any], inputs: Sequence[Input], ignores: Sequence[str], record: str = "") -> None:
     """Refuses a whole book whose columns, or whose list's fields, do not fit the inputs."""
     labels = [declared.label for declared in inputs]
     held = set(names)
     if len(held) == len(names) == len(labels) and held.issuperset(labels):
         return
-    strays = [str(name) for name in names if name not in labels]
+    strays = [str(name) for name in names if name not in labels and name not in ignores]
     twice = [name for name, count in Counter(names).items() if count > 1 and name in labels]
     refusals = [Refusal("wrong_type", f"{record}{name}", "is the name of more than one column") for name in twice]
     refusals += twin_refusals(names, labels, record)

@@ -12,7 +12,8 @@ from rating_engine.client.policies import MAX_DEPTH, too_deep
 from rating_engine.errors import PolicyError
 from rating_engine.plan.files.json_form import read_json
 from rating_engine.result_schema import json_value, result_fields
-from rating_engine.server.calls import Call
+from rating_engine.server import answering
+from rating_engine.server.calls import Call, collect_reply
 from rating_engine.server.metrics import exposition
 from rating_engine.server.openapi import ARROW, openapi
 from rating_engine.server.service import Service
@@ -57,18 +58,19 @@ def _read_quote_request(plan: str, query: bytes, data: bytes) -> tuple[Options, 
     return _read_options(plan, query, body), policy
 
 
-def _read_batch_request(plan: str, query: bytes, data: bytes) -> tuple[Options, list[dict[str, Any]]]:
-    body = _read_body(data)
+def _read_batch_request(call: Call, plan: str, query: bytes, data: bytes) -> tuple[Options, list[dict[str, Any]]]:
+    body = _read_body(data, call.give_way)
     policies = _typed("policies", body.pop("policies", None), list)
     for index, policy in enumerate(policies):
         _check_depth(_typed(f"policies[{index}]", policy, dict))
+        call.give_way()
     return _read_options(plan, query, body), policies
 
 
-def _read_body(data: bytes) -> dict[str, Any]:
+def _read_body(data: bytes, pause: Callable[[], None] | None = None) -> dict[str, Any]:
     """Whole numbers keep all their digits, and NaN reaches the engine, which refuses it by field."""
     try:
-        return read_json(data)
+        return read_json(data, pause)
     except ValueError as error:
         raise bad_request("", f"the request {error}") from None
 
@@ -108,19 +110,21 @@ class Request(NamedTuple):
 
 def _quote(service: Service, call: Call, request: Request) -> bytes:
     options, policy = _read_quote_request(*request)
-    answer = service.quote(call, options, policy, options.explain)
-    return encode(call.plan_fields | result_fields(answer))
+    answer = answering.quote(service, call, options, policy, options.explain)
+    return encode(call.reply_fields | call.id_field | result_fields(answer))
 
 
 def _quote_batch(service: Service, call: Call, request: Request) -> bytes:
-    options, policies = _read_batch_request(*request)
-    answers = service.quote_batch(call, options, policies, len(policies), options.explain)
-    return encode(call.plan_fields | {"results": [result_fields(answer) for answer in answers]})
+    options, policies = _read_batch_request(call, *request)
+    answers = answering.quote_batch(service, call, options, policies, len(policies), options.explain)
+    results = collect_reply(encode(call.id_field | result_fields(answer)) for answer in answers)
+    return encode(call.reply_fields | {"results": [orjson.Fragment(result) for result in results]})
 
 
 def _score(service: Service, call: Call, request: Request) -> bytes:
     options = _read_options(request.plan, request.query, {})
-    return service.choose(call, options).score(call, request.body, options.explain)
+    chosen = service.choose_for_book(call, options, request.body)
+    return answering.score(service, call, options, chosen, request.body, options.explain)
 
 
 def _describe(service: Service, call: Call, request: Request) -> bytes:
@@ -132,7 +136,7 @@ def _list_plans(service: Service, call: Call, request: Request) -> bytes:
 
 
 def _openapi(service: Service, call: Call, request: Request) -> bytes:
-    descriptions = [service.description(each) for each in service.catalogue.versions if each.state == "active"]
+    descriptions = service.latest_descriptions()
     return encode(openapi(descriptions, bearer=bool(service.settings.token or service.settings.token_file)))
 
 

@@ -20,7 +20,7 @@ from rating_engine.batch.cells import Cell, ErrorCell, cell_text
 from rating_engine.batch.errors import BookError, nearest, nearest_hint
 from rating_engine.batch.sniffing import MAX_TITLE_ROWS, Rows, filled, find_header, is_blank, names_found
 from rating_engine.batch.workbooks.appearance import STRUCK_OUT, NumberFormat, UnclearCell, text_as_seen
-from rating_engine.batch.workbooks.markup import Font, Markup, cell_name
+from rating_engine.batch.workbooks.markup import Area, Font, Markup, cell_name
 from rating_engine.batch.workbooks.package import Package
 from rating_engine.batch.workbooks.xls import XlsMarkup
 from rating_engine.batch.workbooks.xlsb import XlsbMarkup
@@ -47,6 +47,7 @@ class Worksheet:
     formats: dict[int, dict[int, NumberFormat]]  # by column of `rows` and then row, where it adds to a cell's meaning
     hidden_rows: Collection[int]  # in the sheet, from 0
     hidden_columns: Collection[int]
+    struck_by_rule: Sequence[Area]
     passed_over: Sequence[str]  # the other sheets that hold something, if the user named none
 
 
@@ -172,8 +173,8 @@ class _Sheet:
                 rows[index][left : left + 1] = rows[top][left : left + 1]
                 if top in formats.get(left, ()):
                     formats[left][index] = formats[left][top]
-        hidden = markup.hidden_rows, markup.hidden_columns
-        return Worksheet(self.name, rows, self.row_indices, self.column_indices, formats, *hidden, passed_over)
+        unseen = markup.hidden_rows, markup.hidden_columns, markup.struck_by_rule
+        return Worksheet(self.name, rows, self.row_indices, self.column_indices, formats, *unseen, passed_over)
 
     def _apply_fonts(self, rows: list[list[Cell]], cells: pl.DataFrame) -> None:
         fonts = {index: style.font for index, style in enumerate(self.markup.styles) if style.font != Font()}
