@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from exporter.errors import ExportError
-from exporter.extras import naming_extras
 from rating_engine.errors import PlanError
+from rating_engine.libraries import naming_libraries
 from rating_engine.plan.checks.strict.checks import refuse_mistakes
 from rating_engine.plan.expressions.syntax import identifier, is_identifier
 from rating_engine.plan.limits import MAX_FILE_BYTES
@@ -23,6 +23,7 @@ PMML_SUFFIXES = (".pmml", ".xml")
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xlsb", ".xls")
 
 
+@naming_libraries("reading this file", ExportError)
 def read(path: str | os.PathLike[str], *, name: str | None = None, quiet: bool = False, **options: Any) -> Plan:
     """The plan for a PMML file, an Akur8 JSON file, factor tables, a LightGBM model or an R fit; or a saved plan.
 
@@ -37,8 +38,7 @@ def read(path: str | os.PathLike[str], *, name: str | None = None, quiet: bool =
 
         return _call(partial(read_rds, path, name=model_name, quiet=quiet), options, "an R fit")
     if _is_lightgbm(path):
-        with naming_extras("a LightGBM model"):
-            from exporter.sources.lightgbm import read_file
+        from exporter.sources.lightgbm import read_file
 
         try:
             return _call(partial(read_file, path, name=model_name, quiet=quiet), options, "a LightGBM model")

@@ -1,6 +1,8 @@
 """Scoring a Spark DataFrame, for books beyond one machine."""
 
 import os
+import pickle
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -15,7 +17,6 @@ from rating_engine.plan.strays import item_labels
 from rating_engine.scoring.engine import Engine, load
 
 if TYPE_CHECKING:
-    from pyspark import Broadcast
     from pyspark.sql import DataFrame
     from pyspark.sql.types import DataType
 
@@ -35,10 +36,10 @@ def score(
     """The columns in `keep`, then those that `Engine.score` gives, then `priced_by`.
 
     Spark's rows have no order by which to match results to policies, so every column is kept unless `keep` names some.
-    The plan travels with the job: only the driver needs its file.
+    The plan travels with the job: only the caller needs its file. The session may be classic or Spark Connect.
     """
-    from pyspark.sql.pandas.types import from_arrow_schema
-    from pyspark.sql.types import StructType
+    from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+    from pyspark.sql.types import StructField, StructType
 
     engine = plan if isinstance(plan, Engine) else load(plan)
     strays = [Field(name, "kept") for name in item_labels(engine.plan.inputs) if df.columns.count(name) == 1]
@@ -55,12 +56,12 @@ def score(
     book = numbered.select(*(numbered[at].cast(kind).alias(f"sent{index}") for index, (at, kind) in enumerate(sent)))
     task = _Task(
         engine.content_hash,
-        df.sparkSession.sparkContext.broadcast(engine.plan),
+        zlib.compress(pickle.dumps(engine.plan), 1),
         {field.name: place[field] for field in inputs},
         [place[field] for field in kept],
         explain,
     )
-    no_rows = df.sparkSession.createDataFrame([], book.schema).limit(0).toArrow()
+    no_rows = to_arrow_schema(StructType([StructField(field.name, types[field]) for field in inputs])).empty_table()
     results = task.results(engine, no_rows).schema
     refuse_clashes([field.name for field in kept], results.names[:-1], "rename it, or leave it out of keep=")
     fields = [*(df.schema[positions[field]] for field in kept), *from_arrow_schema(results)]
@@ -83,7 +84,7 @@ class _Task:
     """What each worker runs on its share of the book."""
 
     content_hash: str
-    plan: "Broadcast[Plan]"
+    plan: bytes  # Spark Connect has no broadcasts. As bytes, it costs next to nothing to the tasks that do not open it
     inputs: dict[str, int]
     kept: list[int]
     explain: bool
@@ -92,7 +93,7 @@ class _Task:
         engine = self.engine()
         for batch in batches:
             book = pa.Table.from_batches([batch])
-            results = self.results(engine, book)
+            results = self.results(engine, book.select(list(self.inputs.values())).rename_columns(list(self.inputs)))
             kept = book.select(self.kept)
             yield from pa.Table.from_arrays(
                 [*kept.columns, *results.columns], schema=pa.schema([*kept.schema, *results.schema])
@@ -103,11 +104,10 @@ class _Task:
         if self.content_hash not in _engines:
             if len(_engines) == _ENGINES_PER_WORKER:
                 del _engines[next(iter(_engines))]
-            _engines[self.content_hash] = load(self.plan.value)
+            _engines[self.content_hash] = load(pickle.loads(zlib.decompress(self.plan)))
         return _engines[self.content_hash]
 
-    def results(self, engine: Engine, book: pa.Table) -> pa.Table:
-        policies = book.select(list(self.inputs.values())).rename_columns(list(self.inputs))
+    def results(self, engine: Engine, policies: pa.Table) -> pa.Table:
         frame = engine.score_book(policies, explain=self.explain).frame
         label = pl.lit(priced_by(engine.plan, self.content_hash)).alias(PLAN_COLUMN)
         table = frame.with_columns(label).to_arrow()

@@ -115,7 +115,7 @@ class BookComparison:
         near = wrong.filter(pl.col("gap").is_finite() & (pl.col("gap") <= reach * pl.col("scale")))
         if not isinstance(model, Model):
             return wrong.filter(
-                ~pl.col("row").is_in(near.filter(pl.col("gap") <= PARITY * pl.col("scale"))["row"].implode())
+                ~pl.col("row").is_in(near.filter(pl.col("gap") <= PARITY * pl.col("scale"))["row"].to_list())
             )
         excused, confirmed = [], self.result.mismatched
         for row, gap in near.select("row", "gap").iter_rows():

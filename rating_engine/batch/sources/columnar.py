@@ -1,10 +1,13 @@
 """Parquet and Arrow, whose columns reach the engine with the types that they were saved with."""
 
+import mmap
+import re
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from datetime import datetime
 from functools import cache, partial
 from typing import Final
 
@@ -17,6 +20,7 @@ from rating_engine.batch.fields import Field
 from rating_engine.batch.locations import BookFile
 from rating_engine.batch.options import BookOptions
 from rating_engine.batch.sources.source import Cells, Column, to_arrow, to_polars
+from rating_engine.frames import IS_POLARS_1
 
 RUN_ROWS = 2**18
 RUN_VALUES = 2**22
@@ -76,6 +80,18 @@ class ParquetSource(_ColumnarSource):
             leaves = map(parquet.schema.column, range(self.metadata.num_columns))
             self.int96 = {leaf.path for leaf in leaves if leaf.physical_type == "INT96"}
         self.headers = self.schema.names
+        self._refuse_joined_files()
+
+    def _refuse_joined_files(self) -> None:
+        """Of files joined end to end, the last one's footer would be read with the first one's rows."""
+        groups = self.metadata.num_row_groups
+        last = self.metadata.row_group(groups - 1) if groups else None
+        chunks = map(last.column, range(last.num_columns)) if last else ()
+        starts = ((chunk.dictionary_page_offset or chunk.data_page_offset, chunk) for chunk in chunks)
+        end = max((start + chunk.total_compressed_size for start, chunk in starts), default=0)
+        with self.file.path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            if content.find(b"PAR1PAR1", end, len(content) - self.metadata.serialized_size) >= 0:
+                raise BookError(f"{self.file.place} is several Parquet files joined end to end; give their folder")
 
     def _batches(self, positions: list[int]) -> Iterator[tuple[pa.Table | pa.RecordBatch, float]]:
         names = [self.headers[position] for position in positions]
@@ -94,6 +110,8 @@ class ParquetSource(_ColumnarSource):
 
     def _suits_polars(self) -> bool:
         """It needs a name of its own and a type that it can hold for every column, even an unused one."""
+        if IS_POLARS_1 and (self.int96 or pa.float16() in self.schema.types):
+            return False  # it cannot be told the unit of the one, and widens the other
         named_once = len(set(self.headers)) == len(self.headers)
         return named_once and self.int96 <= set(self.headers) and all(_held_type(t) == t for t in self.schema.types)
 
@@ -200,10 +218,19 @@ def _held_column(column: Column, *, by_the_clock: bool) -> Column:
     if kind == column.type:
         return column
     if by_the_clock and pa.types.is_timestamp(column.type):
-        from pyarrow.compute import local_timestamp
-
-        return local_timestamp(column)
+        return _by_the_clock(column)
     return column.cast(kind)
+
+
+def _by_the_clock(times: Column) -> Column:
+    import pyarrow.compute as pc
+
+    unit, zone = times.type.unit, times.type.tz
+    if not re.fullmatch(r"[+-]([01][0-9]|2[0-3]):?[0-5][0-9]", zone):
+        return pc.local_timestamp(times)
+    # Older PyArrow knows zones only by name.
+    ahead = pa.scalar(datetime.strptime(zone, "%z").utcoffset(), pa.duration(unit))
+    return pc.add_checked(times.cast(pa.timestamp(unit)), ahead)
 
 
 @cache

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from rating_engine.frames import ARROW_RELEASE
 from rating_engine.plan.expressions.formula import InputAt, lists_to
 from rating_engine.plan.values import READERS, spell
 from rating_engine.results import STATUSES, Note, Reason, Status
@@ -64,7 +65,7 @@ class ScoredBook:
         unpriced, status = _NO_ROWS, _STATUSES.new_from_index(0, self._rows)
         if flags & kernel.SOME_NOT_PRICED:
             unpriced = np.flatnonzero(outcome.statuses >= at.DECLINED)
-            status = pl.Series("status", outcome.statuses).cat.to(_STATUSES.dtype)
+            status = _STATUSES.gather(outcome.statuses)
         shown = len(outcome.results) - len(outcome.program.layout.in_messages)
         values = [self._output(plan, index, result, unpriced) for index, result in enumerate(outcome.results[:shown])]
         texts = self._remarks(unpriced) if flags & kernel.SOME_NOTED else {}
@@ -162,6 +163,8 @@ def _spread(size: int, rows: Words, texts: pl.Series, chosen: Words) -> pl.Serie
         for row, text in zip(rows.tolist(), chosen.tolist(), strict=True):
             column[row] = own[text]
         return pl.Series(texts.name, column, pl.String)
+    if ARROW_RELEASE < 19:  # which cannot put string views together from their buffers
+        return texts.gather(pl.repeat(None, size, dtype=pl.UInt32, eager=True).scatter(rows, chosen))
     source = texts.rechunk().to_arrow(compat_level=pl.CompatLevel.newest())
     _, source_views, *data = source.buffers()
     views, valid = np.zeros(size, _VIEW), np.zeros(size, bool)
