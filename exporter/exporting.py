@@ -16,9 +16,9 @@ from rating_engine.plan.expressions.syntax import ExpressionError, names
 from rating_engine.plan.plans import Plan
 
 # The top-level packages of fitted objects' classes. The module of the same name in exporter.sources reads each.
-SOURCES = ("glum", "interpret", "pygam", "sklearn", "statsmodels")
+SOURCES = ("glum", "interpret", "lightgbm", "pygam", "sklearn", "statsmodels")
 # These may know their columns only by position, so they are told which ones are for the offset.
-POSITIONAL = ("interpret", "pygam", "sklearn")
+POSITIONAL = ("interpret", "lightgbm", "pygam", "sklearn")
 
 
 @naming_libraries("exporter.export", ExportError)

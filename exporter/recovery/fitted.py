@@ -9,7 +9,8 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from exporter.recovery.inputs import Inputs
-from rating_engine.plan.schema import Link, Source, Term
+from exporter.recovery.trees import FittedForest
+from rating_engine.plan.schema import Link, Network, Source, Table, Term
 
 PROBABILITY_LINKS: tuple[Link, ...] = ("logit", "probit", "cloglog", "loglog", "cauchit")
 Tail = Literal["linear", "constant"]
@@ -61,3 +62,6 @@ class Fitted:
     # Whether the library fails on a few boundary values that the plan is right to price.
     has_gaps: bool = False
     evidence: Evidence = Evidence()
+    forests: Sequence[FittedForest] = ()
+    networks: Sequence[Network] = ()
+    tables: Sequence[Table] = ()  # that the terms read

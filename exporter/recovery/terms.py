@@ -11,7 +11,7 @@ from scipy.sparse.linalg import splu
 
 from exporter.errors import refused_term
 from rating_engine.plan.expressions.syntax import names
-from rating_engine.plan.schema import Axis, Bins, BSpline, Levels, Polynomial, SplineTail, Term
+from rating_engine.plan.schema import Axis, Bins, BSpline, Forest, Levels, Polynomial, SplineTail, Term
 
 Floats = NDArray[np.float64]
 
@@ -194,9 +194,9 @@ def is_discrete(axis: Axis) -> bool:
     return bool(axis.levels or axis.bins)
 
 
-def read_by(term: Term) -> set[str]:
+def read_by(term: Term | Forest) -> set[str]:
     """The inputs that a term reads."""
-    return set().union(*(names(axis.of) for axis in term.axes))
+    return set().union(*(names(part.of) for part in (term.axes if isinstance(term, Term) else term.features)))
 
 
 def named_apart(terms: Iterable[Term]) -> tuple[Term, ...]:

@@ -18,11 +18,11 @@ from rating_engine.errors import PolicyError
 from rating_engine.parity.boundary import named_boundary_policies
 from rating_engine.parity.cases import case_for, reference_cases
 from rating_engine.parity.reference import Reference
-from rating_engine.parity.tolerance import PARITY, response_tolerance
+from rating_engine.parity.tolerance import PARITY, response_tolerance, source_precision
 from rating_engine.plan.expressions.functions import MATHS
 from rating_engine.plan.expressions.syntax import operations
 from rating_engine.plan.plans import Plan
-from rating_engine.plan.schema import Case, Term
+from rating_engine.plan.schema import Case, Forest, Term
 from rating_engine.plan.wording import counted
 from rating_engine.results import Quote
 
@@ -104,11 +104,11 @@ class Verifier:
     def _tolerances(self, book: pd.DataFrame) -> Floats:
         model = self.model
         explained = self._linear.score(book, explain=True)
-        effects = explained[[f"{model.name}.{term.name}" for term in model.terms]].to_numpy(dtype=float)
+        effects = explained[[f"{model.name}.{name}" for name in model.term_names]].to_numpy(dtype=float)
         offsets = np.asarray(explained[model.name], dtype=float) - model.intercept - effects.sum(axis=1)
         contributions = np.column_stack([np.full(len(book), model.intercept), offsets, effects])
         slack = 0.0 if model.link in ("log", "identity", "power") else _PROBABILITY_SLACK
-        return np.asarray(response_tolerance(model, contributions) + slack)
+        return np.asarray(response_tolerance(model, contributions, source_precision(model)) + slack)
 
     def _predict(self, frame: pd.DataFrame, gaps: bool = False) -> Floats:
         """One call, unless it raises: then the rows are halved to find those that the library has no answer for."""
@@ -239,7 +239,7 @@ def _changes(policy: Policy, base: Policy) -> Policy:
     return dict(itertools.filterfalse(base.items().__contains__, policy.items()))
 
 
-def _labels(plan: Plan, term: Term) -> set[str]:
+def _labels(plan: Plan, term: Term | Forest) -> set[str]:
     read = read_by(term)
     return {declared.label for declared in plan.inputs if declared.name in read}
 
@@ -265,18 +265,22 @@ def _packed(plan: Plan, base: Policy, policies: list[Policy]) -> Iterator[tuple[
         yield f"boundaries {number}", base | {label: value for changes in together for label, value in changes.items()}
 
 
-def _edge_sensitive_terms(plan: Plan) -> list[Term]:
+def _edge_sensitive_terms(plan: Plan) -> list[Term | Forest]:
     """Those in which the last bit of a logarithm could move a policy over an edge."""
-    return [
+    model = plan.models[0]
+    terms = [
         term
-        for term in plan.models[0].terms
-        if any(not axis.polynomial and operations(axis.of) & _PLATFORM_DEPENDENT for axis in term.axes)
+        for term in model.terms
+        if any(not (axis.polynomial or axis.hinges) and operations(axis.of) & _PLATFORM_DEPENDENT for axis in term.axes)
     ]
+    forests = [one for one in model.forests if any(operations(part.of) & _PLATFORM_DEPENDENT for part in one.features)]
+    return [*terms, *forests]
 
 
-def _unportable(plan: Plan, sensitive: list[Term], policies: Policies) -> set[str]:
+def _unportable(plan: Plan, sensitive: list[Term | Forest], policies: Policies) -> set[str]:
     """Policies that another platform might answer differently. They are compared here, but make no cases."""
-    reduced = plan.models[0].replace(terms=sensitive, link="identity", power=None, offset="")
+    terms = [term for term in sensitive if isinstance(term, Term)]
+    reduced = plan.models[0].replace(terms=terms, link="identity", power=None, offset="")
     reference = Reference(plan.replace(models=(reduced,)))
     labels = set().union(*(_labels(plan, term) for term in sensitive))
     verdicts: dict[tuple[Any, ...], Case | None] = {}
