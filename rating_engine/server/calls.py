@@ -83,7 +83,7 @@ class CallTracker:
         self.authenticate = security.authenticate
         self._log_calls = settings.log_calls
         self._quotes = Lane("calls", settings.max_calls, 2, 128 * 2**20)
-        # With one thread, only one batch at a time needs working memory, or competes with quotes for the GIL.
+        # Only one batch and one Score message at a time need working memory, or compete with quotes for the GIL.
         self._bulk = Lane("batches and streams", settings.max_bulk_calls, 1, 256 * 2**20)
         self._give_way = GivingWay(self._quotes)
         self._scrapes = Lane("scrapes", 8, 1, 32 * 2**20)  # metrics must be readable under overload

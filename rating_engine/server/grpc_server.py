@@ -81,7 +81,7 @@ class GrpcMethods:
             elif request.SerializeToString() not in (b"", first):
                 raise bad_request("plan", "a stream keeps the choices of its first request")
             answer = partial(self._score_message, call, chosen, plan, arrow)
-            yield call.lane.submit(len(data), answer).result()
+            yield call.lane.submit(call.method, len(data), answer).result()
 
     def _score_message(self, call: Call, choice: pb.ScoreRequest, plan: Chosen, arrow: bytes) -> bytes:
         scored = answering.score(self._service, call, choice, plan, arrow, choice.explain)

@@ -124,7 +124,7 @@ class UnaryLoop:
 
     def _submit(self, arrived: _Arriving, request: bytes) -> None:
         try:
-            future = arrived.call.lane.submit(len(request), partial(_answer, arrived, request))
+            future = arrived.call.lane.submit(arrived.call.method, len(request), partial(_answer, arrived, request))
         except ServiceError as error:
             self._refuse(arrived.rpc, arrived.call, error)
         else:

@@ -119,7 +119,7 @@ class HttpApp(ProbeApp):
                 if method.name == "Quote" and len(request.body) <= INLINE_BYTES:
                     return method.answer(self._service, call, request)
                 answer = partial(method.answer, self._service, call, request)
-                return await asyncio.wrap_future(call.lane.submit(len(request.body), answer))
+                return await asyncio.wrap_future(call.lane.submit(call.method, len(request.body), answer))
             except StillLoading as waiting:
                 await asyncio.shield(asyncio.wrap_future(waiting.loaded))  # other calls wait for the same load
 

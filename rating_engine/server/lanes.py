@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
@@ -54,7 +55,7 @@ class Lane:
     """The places, threads and memory of one kind of call.
 
     Past a limit a call is refused at once, since a queue would only make it late. `max_bytes` is for the requests that
-    wait for a thread and the replies that wait for their callers.
+    wait for a thread and the replies that wait for their callers. Each method has `threads` of its own.
     """
 
     def __init__(self, description: str, places: int, threads: int, max_bytes: int) -> None:
@@ -62,7 +63,7 @@ class Lane:
         self.in_flight = self._bytes = 0
         self.last_entry = 0.0
         self._lock = threading.Lock()
-        self._pool = ThreadPoolExecutor(threads, description)
+        self._pools = defaultdict[str, ThreadPoolExecutor](lambda: ThreadPoolExecutor(threads, description))
         self._waiting: dict[Cancel, tuple[float, int]] = {}  # since when, and the bytes held meanwhile
 
     def enter(self) -> None:
@@ -84,7 +85,7 @@ class Lane:
         if self._bytes > self._max_bytes:
             raise OverloadError(f"{self._max_bytes // 2**20} MiB for {self._description} in flight")
 
-    def submit(self, request_bytes: int, answer: Callable[[], bytes]) -> Future[bytes]:
+    def submit(self, method: str, request_bytes: int, answer: Callable[[], bytes]) -> Future[bytes]:
         def in_turn() -> bytes:
             self.hold(-request_bytes)
             self.check_room()  # the replies before it may not have been read
@@ -92,7 +93,9 @@ class Lane:
 
         self.check_room()
         self.hold(request_bytes)
-        return self._pool.submit(in_turn)
+        with self._lock:
+            pool = self._pools[method]
+        return pool.submit(in_turn)
 
     def start_waiting(self, cancel: Cancel, reply_bytes: int = 0) -> None:
         """Notes that a call waits for its caller to send or to read. `cancel` ends the call."""
