@@ -76,7 +76,7 @@ def combine(
             history=tuple(change for plan in plans for change in plan.history),
         )
         refuse_mistakes(joined)
-        joined = joined.replace(cases=(*_carried_cases(plans, joined), *reference_cases(joined, _OWN_CASES)))
+        joined = joined.replace(cases=(*_inherited_cases(plans, joined), *reference_cases(joined, _OWN_CASES)))
         rating_engine.load(joined)
     except PlanError as error:
         raise ExportError(f"the plans cannot be combined:\n{error}") from None
@@ -123,7 +123,9 @@ def _joined_inputs(plans: Sequence[Plan]) -> tuple[Input, ...]:
 def _only_has_levels(plan: Plan, name: str) -> bool:
     """Then the plan refuses a fraction whichever type the input has."""
     axes = [axis for model in plan.models for term in model.terms for axis in term.axes if name in names(axis.of)]
-    return not plan.tables and any(axis.of == name and axis.levels and axis.levels.unseen == "error" for axis in axes)
+    closed = [axis.of for axis in axes if axis.levels and axis.levels.unseen == "error"]
+    closed += [feature.of for model in plan.models for _, _, feature in model.features if feature.levels]
+    return not plan.tables and name in closed
 
 
 def _join(first: Input, first_plan: str, second: Input, second_plan: str) -> Input:
@@ -152,7 +154,7 @@ def _join(first: Input, first_plan: str, second: Input, second_plan: str) -> Inp
     return first.replace(values=values, length=length, optional=optional, description=description, **ends)
 
 
-def _carried_cases(plans: Sequence[Plan], joined: Plan) -> Iterator[Case]:
+def _inherited_cases(plans: Sequence[Plan], joined: Plan) -> Iterator[Case]:
     """Each plan's cases, with the other plans' inputs filled in from a policy that they all price."""
     engine, reference = rating_engine.load(joined, verify=False), Reference(joined)
     (base,) = boundary_policies(joined, 1)

@@ -2,12 +2,15 @@
 
 import inspect
 import os
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from exporter.errors import ExportError
+from exporter.errors import ExportError, FileError
+from exporter.expressions import build, tidy
 from rating_engine.errors import PlanError
 from rating_engine.libraries import naming_libraries
 from rating_engine.plan.checks.strict.checks import refuse_mistakes
@@ -23,7 +26,7 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xlsb", ".xls")
 
 @naming_libraries("reading this file", ExportError)
 def read(path: str | os.PathLike[str], *, name: str | None = None, quiet: bool = False, **options: Any) -> Plan:
-    """The plan for a PMML file, an Akur8 JSON file, factor tables or an R `.rds` fit; or a saved plan as it is.
+    """The plan for a PMML file, an Akur8 JSON file, factor tables, a LightGBM model or an R fit; or a saved plan.
 
     `name` names the model and its plan. `exposure` names an input whose logarithm is the offset. The other options
     are each source's own; docs/importing-files.md lists them. A summary of a new plan is printed unless `quiet`.
@@ -35,18 +38,36 @@ def read(path: str | os.PathLike[str], *, name: str | None = None, quiet: bool =
         from exporter.sources.r import read_rds
 
         return _call(partial(read_rds, path, name=model_name, quiet=quiet), options, "an R fit")
+    if _is_lightgbm(path):
+        from exporter.sources.lightgbm import read_file
+
+        try:
+            return _call(partial(read_file, path, name=model_name, quiet=quiet), options, "a LightGBM model")
+        except ExportError as error:
+            raise ExportError(f"{path.name}: {error}") from None
     document = read_document(path) if suffix in (".json", ".pb") else {}
     if suffix == ".pb" or (suffix == ".json" and not document.keys() & {"linkType", "coefficients"}):
         return _saved_plan(path, document, name, options)
     try:
         plan = _verified(_import(path, document, model_name, options))
+    except FileError:
+        raise
     except (ExportError, PlanError) as error:
-        raise ExportError(str(error) if path.name in str(error) else f"{path.name}: {error}") from None
+        raise FileError(f"{path.name}: {error}") from None
     except OSError as error:
         raise ExportError(f"{path}: cannot be read: {error.strerror}") from error
     if not quiet:
         print(summary_text(plan))
     return plan
+
+
+def _is_lightgbm(path: Path) -> bool:
+    """Its files have no usual suffix, so this goes by their first two lines."""
+    with suppress(OSError):
+        if path.is_file() and path.stat().st_size <= MAX_FILE_BYTES:
+            with path.open("rb") as file:
+                return bool(re.match(rb"(\xef\xbb\xbf)?tree\r?\nversion=v\d", file.read(32)))
+    return False
 
 
 def _saved_plan(path: Path, document: dict[str, Any], name: str | None, options: dict[str, Any]) -> Plan:
@@ -86,8 +107,7 @@ def _import(path: Path, document: dict[str, Any], name: str, options: dict[str, 
 
 def _call(source: Callable[..., Plan], options: dict[str, Any], kind: str) -> Plan:
     parameters = inspect.signature(source).parameters
-    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
-    if not takes_any and (unknown := [option for option in options if option not in parameters]):
+    if unknown := [option for option in options if option not in parameters]:
         raise ExportError(f"{unknown[0]} is not an option for {kind}, whose own are {', '.join(parameters)}")
     return source(**options)
 
@@ -103,7 +123,7 @@ def _with_exposure(plan: Plan, column: str) -> Plan:
         name = identifier(column)
         declared = Input(name=name, type="number", column="" if name == column else column)
         plan = plan.replace(inputs=(*plan.inputs, declared))
-    return plan.replace(models=(model.replace(offset=f"log({declared.name})"),))
+    return plan.replace(models=(model.replace(offset=tidy(build("log", declared.name))),))
 
 
 def _verified(plan: Plan) -> Plan:

@@ -51,6 +51,7 @@ LIBRARIES = {
     "xlsxwriter": Library("xlsxwriter", "3.2", "report"),
     "glum": Library("glum", "3.0", "glum"),
     "interpret": Library("interpret-core", "0.6", "interpret"),
+    "lightgbm": Library("lightgbm", "4.6", "lightgbm"),
     "pygam": Library("pygam", "0.10", "pygam"),
     "pyspark": Library("pyspark", "3.5", "spark"),
     "sklearn": Library("scikit-learn", "1.5", "sklearn"),

@@ -58,9 +58,9 @@ class Form:
                 counts[paths[items]] = program.register[node]
                 slots += [*self._at(label, slot, slot.read), flags, program.register[node], items, slot.most_items]
             key = space.id_of(path) if path else None
-            label, speller = self._at(key.input.label, partial(spell_id, key.input.type)) if key else (0, id(str))
+            id_label, speller = self._at(key.input.label, partial(spell_id, key.input.type)) if key else (0, id(str))
             kinds += [start, first_slot + len(slots), *self._at(own.all_expected, own.all_ordinary)]
-            kinds += [label, bool(key and key.input.type == "text"), speller * (path in keyed)]
+            kinds += [id_label, bool(key and key.input.type == "text"), speller * (path in keyed)]
             kinds += [paths.index(path.rpartition(".")[0]), counts[path]]
         described = []
         for output, register, convert in outputs:

@@ -90,7 +90,7 @@ class Graph:
         return always
 
     def surely_needed(self, results: Iterable[Node]) -> set[Node]:
-        """The nodes of which every row is needed if these results are, whatever the branches and however few the items."""
+        """The nodes whose every row is needed if these results are, whatever the branches and the items."""
         found = set(results)
         for node in reversed(self.nodes):
             if node in found:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rating_engine.scoring.kernel import arithmetic, lists, lookups, sorting  # noqa: F401 (they register their routines)
+from rating_engine.scoring.kernel import arithmetic, lists, lookups, networks, sorting, trees  # noqa: F401 (routines)
 from rating_engine.scoring.kernel import instructions as at
 from rating_engine.scoring.kernel.jit import U, inline, inner, pasted, signed
 from rating_engine.scoring.kernel.routines import BY_ROW, NO_ROOM, UNDECIDED, caller, opcodes

@@ -3,13 +3,10 @@
 from collections.abc import Callable
 from typing import Any, cast
 
-import numpy as np
 from llvmlite import ir
-from numba import carray, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
-
-from rating_engine.scoring.kernel.jit import inline
 
 
 def _instruction(result: Any, operands: tuple[Any, ...], emit: Callable[..., Any]) -> Callable[..., Any]:
@@ -28,6 +25,12 @@ def _reader(kind: Any, stored: Any) -> Callable[..., Any]:
         return builder.load(builder.bitcast(byte, stored.as_pointer()), align=1)
 
     return _instruction(kind, (_WORD, _WORD), emit)
+
+
+def _write_byte(builder: Any, base: Any, offset: Any, word: Any) -> Any:
+    byte = ir.IntType(8)
+    builder.store(builder.trunc(word, byte), builder.gep(builder.inttoptr(base, byte.as_pointer()), [offset]))
+    return word
 
 
 def _wide_product(builder: Any, a: Any, b: Any) -> Any:
@@ -92,8 +95,15 @@ def _pair_on_stack(builder: Any, first: Any, second: Any) -> Any:
 
 
 def _array_at(kind: Any) -> Callable[..., Any]:
-    as_pointer = _instruction(types.voidptr, (_WORD,), lambda builder, word: builder.inttoptr(word, cgutils.voidptr_t))
-    return inline(lambda address, length: carray(as_pointer(address), length, kind))
+    array = types.Array(kind, 1, "C")
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        made, size = context.make_array(array)(context, builder), args[1].type(kind.bitwidth // 8)
+        data = builder.inttoptr(args[0], made.data.type)
+        context.populate_array(made, data=data, shape=[args[1]], strides=[size], itemsize=size, meminfo=None)
+        return made._getvalue()
+
+    return cast(Callable[..., Any], intrinsic(lambda _, address, length: (array(_WORD, _WORD), build)))
 
 
 _WORD, _REAL = types.int64, types.float64
@@ -114,4 +124,5 @@ read_i64 = _reader(types.int64, ir.IntType(64))
 read_i32 = _reader(types.int32, ir.IntType(32))
 read_u8 = _reader(types.uint8, ir.IntType(8))
 pair_at = _instruction(_WORD, (_WORD, _WORD), _pair_on_stack)  # the address of two words, for a call's arguments
-words_at, reals_at, bytes_at = _array_at(np.int64), _array_at(np.float64), _array_at(np.uint8)
+words_at, reals_at, bytes_at = _array_at(_WORD), _array_at(_REAL), _array_at(types.uint8)
+write_u8 = _instruction(_WORD, (_WORD,) * 3, _write_byte)

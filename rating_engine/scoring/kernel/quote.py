@@ -24,7 +24,8 @@ PROGRAM, REGISTERS, NEEDED, MARKS, NOTED, FORM, OBJECTS = range(0, 14, 2)
 FLOAT, INT, STR, BOOL, NONE_TYPE, DATE, LIST, DICT, NONE, MULTIPLY, KINDS, OUTPUTS, END, FORM_HEADER = range(14)
 # Each kind of record, the policy first and each list after its holder's: its slots, a function that says whether its
 # undeclared names are harmless beside an absent input and one for when none is absent, the label of its id, whether
-# that is text, the function that spells one if outputs need it, and its holder's kind with the register that counts its items.
+# that is text, the function that spells one if outputs need it, its holder's kind, and the register that counts
+# each holder's items.
 SLOTS, SLOTS_END, EXPECTED, HARMLESS, ID_LABEL, IS_TEXT, SPELL_ID, HOLDER, COUNTS, KIND_WIDTH = range(10)
 # Each slot: its label, its dict of known values and its function for others, and for a list's count its items' kind.
 LABEL, KNOWN, READ, FLAGS, REGISTER, ITEMS, MOST, SLOT_WIDTH = range(8)

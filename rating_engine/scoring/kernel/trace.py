@@ -109,7 +109,7 @@ def rows_that_may_refuse(program: Words, r: Reals, instruction: int) -> int:
 
 
 @inner
-def trace_notes(program: Words, r: Reals, needed: Bytes, marks: Words, noted: Bytes, always_sweep: bool) -> None:
+def trace_notes(program: Words, r: Reals, needed: Bytes, marks: Words, noted: Bytes, always_sweep: np.bool_) -> None:
     """For a block of one policy."""
     if always_sweep or has_doubtful_remark(program, r):
         sweep(program, r, needed)
