@@ -124,7 +124,7 @@ def _range(low: float | None, high: float | None, kind: str = "number") -> str:
 def _number(value: float, kind: str = "number") -> str:
     if kind == "date" and -719_162 <= value <= 2_932_896:  # the years 1 to 9999
         return spell_ordinal(value, kind)
-    return spell(value if value.is_integer() else float(f"{value:.7g}"))
+    return spell(value if float(value).is_integer() else float(f"{value:.7g}"))
 
 
 def _table_row(table: Table) -> tuple[str, ...]:

@@ -144,7 +144,7 @@ class Program:
         worked = [node for node in ordered if node.args]
         self.nodes = [plan.graph.constant(0), *given, *worked, *layout.remarking]
         self.register = {node: number for number, node in enumerate(self.nodes) if number}
-        self.first = 1 + len(given)
+        self.first, self.work = 1 + len(given), sum(node.operation.work for node in self.nodes)
         scratch = max((layout.instruction(node).scratch for node in worked), default=0)
         self.base = -(-(at.ROWS + len(layout.scopes) + scratch) // 8) * 8
         self.mark_words = len(layout.remarks) // at.NOTE_BITS + 1

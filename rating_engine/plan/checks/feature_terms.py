@@ -106,8 +106,8 @@ def _depths(splits: Splits) -> NDArray[np.int64]:
 
 
 def _network_faults(network: Network, path: str) -> Iterator[Fault]:
-    if not 1 <= len(network.layers) <= limits.MAX_LAYERS:
-        yield Fault(f"{path}.layers", f"must hold 1 to {limits.MAX_LAYERS} layers, not {len(network.layers):,}")
+    if not 1 <= (count := len(network.layers)) <= limits.MAX_NETWORK_LAYERS:
+        yield Fault(f"{path}.layers", f"must hold 1 to {limits.MAX_NETWORK_LAYERS} layers, not {count:,}")
         return
     inputs = sum(feature.size for feature in network.features)
     for index, layer in enumerate(network.layers):

@@ -80,7 +80,7 @@ class BookScorer:
         outcome = Outcome(book, self.program, self.results)
         described = [self._describe(book, part) for part in book.parts]
         score_run = partial(self._score_run, outcome, described, *self._reach(book))
-        threads = max(1, min(_threads(), book.rows * len(self.program.nodes) // WORK_PER_THREAD))
+        threads = max(1, min(_threads(), book.rows * self.program.work // WORK_PER_THREAD))
         first, *rest = pairwise(book.rows * thread // threads for thread in range(threads + 1))
         others = [_pool().submit(score_run, *rows) for rows in rest]
         try:

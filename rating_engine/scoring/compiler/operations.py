@@ -48,6 +48,11 @@ class Operation:
     fixed = False  # the same for every row of every scope
     structural = False  # part of a policy's shape, so never the cause of a refusal or a note
 
+    @property
+    def work(self) -> int:
+        """Roughly what a row costs, counted in operations such as an addition."""
+        return 1
+
     def in_fractions(self, *operands: Any) -> Fraction | None:
         """The exact result from the operands that the row depends on; None if it is the double as it stands."""
         return None
@@ -219,6 +224,10 @@ class Trees(Operation):
     leaves: Reals
     roles = (Role.SAME,)
 
+    @property
+    def work(self) -> int:
+        return len(self.roots) * (len(self.leaves) // len(self.roots)).bit_length()
+
 
 @dataclass(frozen=True, eq=False)
 class Dense(Operation):
@@ -230,6 +239,10 @@ class Dense(Operation):
     sizes: tuple[int, ...]
     layers: tuple[tuple[Reals, str], ...]  # a row of weights for each input, then one of biases; and the activation
     roles = (Role.SAME,)
+
+    @property
+    def work(self) -> int:
+        return sum(weights.size for weights in self.tables()) // 4
 
     def tables(self) -> list[Reals]:
         return [weights for weights, _ in self.layers]
