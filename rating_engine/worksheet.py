@@ -8,7 +8,7 @@ from rating_engine.results import Quote, as_data
 LineKind = Literal["lookup", "intercept", "offset", "term", "model", "rounding", "step", "rule"]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Line:
     """One line of working. A model's intercept, offset and terms come before it; their effects add up to its own."""
 

@@ -160,14 +160,15 @@ def plain_numbers(texts: Sequence[str], kind: str) -> list[float] | None:
 
 def spell(value: Any) -> str:
     """The canonical string of a level, default or key cell: `2`, `0.5`, `true`, `2027-01-01`, or the text itself."""
-    if isinstance(value, str):
-        return str.__str__(value)
-    if type(value).__name__ == "bool":
-        return "true" if value else "false"
-    if isinstance(value, date):
-        return read_date(value).isoformat()
-    if isinstance(value, Integral):
-        return str(int(value))
+    if type(value) is not float:  # the commonest, and the last test is slow
+        if isinstance(value, str):
+            return str.__str__(value)
+        if type(value).__name__ == "bool":
+            return "true" if value else "false"
+        if isinstance(value, date):
+            return read_date(value).isoformat()
+        if isinstance(value, Integral):
+            return str(int(value))
     return repr(float(value) + 0.0).removesuffix(".0")
 
 

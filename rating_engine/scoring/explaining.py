@@ -1,15 +1,15 @@
 """Writes a worksheet by reading a quote's registers back."""
 
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
-from functools import partial
 
 from rating_engine.errors import PolicyError
-from rating_engine.scoring.compiler.context import Read, Shown
+from rating_engine.scoring.compiler.context import Read, Show, Shown
 from rating_engine.scoring.compiler.graph import Node, Scope
 from rating_engine.scoring.layout import Layout, Registers
 from rating_engine.scoring.quoting import Policy, Quoter
 from rating_engine.scoring.records import SentPolicy
+from rating_engine.scoring.refusals import speller
 from rating_engine.worksheet import Worksheet
 
 
@@ -19,29 +19,53 @@ class Explainer:
     def __init__(self, layout: Layout) -> None:
         self._layout, self._plan, self._space = layout, layout.plan, layout.plan.analysis.space
         self._quoter = Quoter(layout, [*layout.shown.values(), *layout.items.values()])
+        register = self._quoter.program.register
+        # For the lines of each scope: the nodes that they read, with their registers and the depth of their own rows.
+        self._reads: dict[Scope, dict[Node, tuple[int, int]]] = {}
+        self._writers = []
+        for working in self._plan.workings:
+            anchor = layout.shown[working.anchor]
+            reads = self._reads.setdefault(anchor.scope, {})
+            for node in (working.anchor, *working.reads):
+                reads[node] = register[layout.shown[node]], len(layout.shown[node].scope)
+            self._writers.append((layout.scopes[anchor.scope], register[anchor], working.write))
+        self._spellers = _Spellers(layout)
 
     def warm(self) -> None:
         with suppress(PolicyError):
             self.explain({})
 
     def explain(self, given: Policy) -> Worksheet:
-        quoter, layout = self._quoter, self._layout
-        sent, registers, ended = quoter.begin(given)
-        quote = quoter.conclude(sent, registers, ended, trace=True)
+        sent, registers, ended = self._quoter.begin(given)
+        quote = self._quoter.conclude(sent, registers, ended, trace=True)
         labels = self._labels(sent)
-        lines = []
-        for working in self._plan.workings:
-            anchor = layout.shown[working.anchor]
-            scope, first = anchor.scope, registers.start(anchor)
-            for row in range(registers.rows(scope)):
-                if registers.needed[first + row]:
-                    rows = self._rows_above(registers, scope, row)
-                    read = partial(self._read, registers, rows)
-                    line = working.write(read, partial(self._show, sent, read))
-                    if scope:
-                        line = replace(line, item=self._item(registers, labels, rows))
-                    lines.append(line)
+        rows: list[list[tuple[int, str, Read, Show]]] = [[] for _ in self._layout.scopes]
+        for scope in self._reads:
+            rows[self._layout.scopes[scope]] = [
+                self._row(sent, registers, labels, scope, row) for row in range(registers.rows(scope))
+            ]
+        lines, needed, stride = [], registers.needed[registers.program.base :].data, registers.stride
+        for number, anchor, write in self._writers:
+            for row, item, read, show in rows[number]:
+                if needed[anchor * stride + row]:
+                    lines.append(line := write(read, show))
+                    line.item = item
         return Worksheet(quote, tuple(lines))
+
+    def _row(
+        self, sent: SentPolicy, registers: Registers, labels: dict[str, list[str]], scope: Scope, row: int
+    ) -> tuple[int, str, Read, Show]:
+        rows, spellers = self._rows_above(registers, scope, row), self._spellers
+        cells, stride, at = registers.cells, registers.stride, [registers.program.base + one for one in rows.values()]
+        values = {node: cells[register * stride + at[depth]] for node, (register, depth) in self._reads[scope].items()}
+
+        def show(shown: Shown) -> str:
+            number = values[shown.node]
+            if shown.is_sent_text and number == len(shown.texts):
+                return sent.show(shown, number, values[shown.item] if shown.item else 0)
+            return spellers[shown](number)
+
+        return row, self._item(registers, labels, rows) if scope else "", values.__getitem__, show
 
     def _rows_above(self, registers: Registers, scope: Scope, row: int) -> dict[Scope, int]:
         """The row in its own scope and in each above it, from the policy down."""
@@ -49,10 +73,6 @@ class Explainer:
             return {(): 0}
         owner = int(registers.read(self._plan.graph.owners[scope], row))
         return {**self._rows_above(registers, scope[:-1], owner), scope: row}
-
-    def _read(self, registers: Registers, rows: dict[Scope, int], node: Node) -> float:
-        shown = self._layout.shown[node]
-        return registers.read(shown, rows.get(shown.scope, 0))
 
     def _labels(self, sent: SentPolicy) -> dict[str, list[str]]:
         """Each item's name, such as `sites[S1].buildings[B2]`."""
@@ -76,6 +96,11 @@ class Explainer:
             if scope and len(scope) >= len(own)
         )
 
-    def _show(self, sent: SentPolicy, read: Read, shown: Shown) -> str:
-        is_computed = self._layout.shown[shown.node].exact
-        return sent.show(shown, read(shown.node), read(shown.item) if shown.item else 0, is_computed)
+
+class _Spellers(dict[Shown, Callable[[float], str]]):
+    def __init__(self, layout: Layout) -> None:
+        self._layout = layout
+
+    def __missing__(self, shown: Shown) -> Callable[[float], str]:
+        self[shown] = speller(shown.formula, shown.texts, self._layout.shown[shown.node].exact)
+        return self[shown]

@@ -15,7 +15,7 @@ from rating_engine.plan.values import READERS, is_missing, spell
 from rating_engine.scoring.compiler.context import Shown
 from rating_engine.scoring.compiler.graph import Node
 from rating_engine.scoring.layout import Layout
-from rating_engine.scoring.refusals import likeliest_stray, misspelling, sent_text, spell_shown, too_many_items
+from rating_engine.scoring.refusals import likeliest_stray, misspelling, sent_text, speller, too_many_items
 from rating_engine.scoring.slots import Slot
 
 _REMEMBERED = 10_000
@@ -46,8 +46,8 @@ class RecordReader:
 
     def read(self, record: dict[str, Any], refusals: list[Refusal]) -> list[float]:
         absent = [label for label in self._optional if label not in record]
-        if absent and not self._declared.issuperset(record):
-            strays = [label for label in record if label not in self._declared]
+        if absent and not self._expected.issuperset(record):
+            strays = [label for label in record if label not in self._expected]
             refusals.append(misspelling(likeliest_stray(strays, absent), absent))
         if not self._harmless.issuperset(record):
             refusals += self._twins(record)
@@ -98,11 +98,10 @@ class SentPolicy:
             return [str(number + 1) for start, stop in pairwise(self.starts[items]) for number in range(stop - start)]
         return [spell_id(key.input.type, item[key.input.label]) for item in self.records[items]]
 
-    def show(self, shown: Shown, number: float, item: float, is_computed: bool = False) -> str:
-        formula = shown.formula
-        if formula.op == "input" and formula.type == "text" and number == len(shown.texts):
-            return sent_text(self.value(self._space.inputs[formula.value], int(item)))
-        return spell_shown(number, formula, shown.texts, is_computed)
+    def show(self, shown: Shown, number: float, item: float) -> str:
+        if shown.is_sent_text and number == len(shown.texts):
+            return sent_text(self.value(self._space.inputs[shown.formula.value], int(item)))
+        return speller(shown.formula, shown.texts)(number)
 
 
 class PolicyReader:

@@ -1,7 +1,7 @@
 """The places where a program can refuse a policy, and the words for each."""
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -144,13 +144,23 @@ def spell_value(number: float, kind: str, texts: tuple[str, ...] = ()) -> str:
     return spell_ordinal(number, kind)
 
 
-def spell_shown(number: float, formula: Formula, texts: tuple[str, ...], is_computed: bool = False) -> str:
-    """A value as a worksheet or a rule's message shows it."""
-    if formula.rounded and formula.places is not None and number == number:
-        return f"{number:.{formula.places}f}"
-    if is_computed and formula.type == "number" and number == number:
-        number = float(f"{number:.14g}")  # the digits beyond are the double's, not the amount's
-    return spell_value(number, formula.type, texts)
+def speller(formula: Formula, texts: tuple[str, ...], is_computed: bool = False) -> Callable[[float], str]:
+    """How a worksheet or a rule's message shows a formula's values."""
+    kind, places = formula.type, f".{formula.places}f"
+    if formula.rounded and formula.places is not None:
+        return lambda number: format(number, places) if number == number else "missing"
+    if kind in ("number", "integer"):
+        return _spell_computed if is_computed and kind == "number" else _spell_number
+    return lambda number: spell_value(number, kind, texts)
+
+
+def _spell_number(number: float) -> str:
+    return spell(number) if number == number else "missing"
+
+
+def _spell_computed(number: float) -> str:
+    text = f"{number + 0.0:.14g}"  # the digits beyond are the double's, not the amount's
+    return _spell_number(float(text)) if "e" in text or number != number else text
 
 
 def input_site(at: InputAt, low: float, high: float, spellings: Spellings | None = None) -> Site:

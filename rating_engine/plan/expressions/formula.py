@@ -89,6 +89,7 @@ class Formula:
     text_inputs: tuple[str, ...] = ()  # for text: the inputs that it may come from
     text_values: tuple[str, ...] = field(default=(), repr=False)  # and the plan's own text that it may be
     number: tuple[int] | None = None  # the same for formulas that say the same
+    _text: str = field(default="", init=False, repr=False)
 
     def __post_init__(self) -> None:
         self.free = self.item.free.union(*(arg.free for arg in self.args))
@@ -105,7 +106,9 @@ class Formula:
 
     @property
     def text(self) -> str:
-        return ast.unparse(self.syntax) if self.syntax else self.op
+        if not self._text and self.syntax:
+            self._text = ast.unparse(self.syntax)
+        return self._text or self.op
 
     @property
     def in_loop(self) -> bool:

@@ -18,7 +18,7 @@ from rating_engine.scoring.compiler.plans import Message
 from rating_engine.scoring.kernel import book as kernel
 from rating_engine.scoring.layout import Program
 from rating_engine.scoring.numbers import Reals, Words
-from rating_engine.scoring.refusals import SHOWN_LENGTH, UNEXPLAINED, Site, Wording, sent_text, spell_shown
+from rating_engine.scoring.refusals import SHOWN_LENGTH, UNEXPLAINED, Site, Wording, sent_text, speller
 
 HINT_COMPARISONS = 1_000_000  # the search for nearest levels stops here, for each cause in a book
 HINTED_ROWS = 5_000  # with more refused than this the column itself is wrong, and a few hints say enough
@@ -97,7 +97,7 @@ def word_reasons(
     def spelled(shown: Shown) -> pl.Series:
         numbers, formula = values[shown.node][rows], shown.formula
         distinct, index = np.unique(numbers, return_inverse=True)
-        text = pl.Series([spell_shown(one, formula, shown.texts) for one in distinct.tolist()], dtype=pl.String)[index]
+        text = pl.Series(list(map(speller(formula, shown.texts), distinct.tolist())), dtype=pl.String)[index]
         if formula.op != "input" or formula.type != "text":
             return text
         at, unlisted = inputs[formula.value], np.flatnonzero(numbers == len(shown.texts))

@@ -16,13 +16,15 @@ from rating_engine.worksheet import Line
 Read = Callable[[Node], float]
 
 
-class Shown(NamedTuple):
+@dataclass(eq=False, slots=True)
+class Shown:
     """A value that is written out for people. Text that the plan does not know is found by its `item`, as sent."""
 
     formula: Formula
     node: Node
     texts: tuple[str, ...]
     item: Node | None
+    is_sent_text: bool
 
     @property
     def nodes(self) -> tuple[Node, ...]:
@@ -41,7 +43,7 @@ class LoopScope(NamedTuple):
 
 
 class Working(NamedTuple):
-    """A line of the worksheet, written for each row that needed `anchor` from the nodes in `reads`."""
+    """A line of the worksheet, written for each row that needed `anchor` from that node and those in `reads`."""
 
     anchor: Node
     reads: tuple[Node, ...]
@@ -116,4 +118,4 @@ class Context:
 
     def shown(self, formula: Formula, node: Node) -> Shown:
         is_sent = formula.op == "input" and formula.type == "text"
-        return Shown(formula, node, self.texts(formula), self.blamed_item(formula) if is_sent else None)
+        return Shown(formula, node, self.texts(formula), self.blamed_item(formula) if is_sent else None, is_sent)

@@ -138,11 +138,12 @@ class Formulas:
     def _round(self, formula: Formula, x: Node) -> Node:
         places, mode = formula.value
         result = self.context.graph.add(op.Round(places, mode), x, site=self.context.too_large(formula))
-        line = Line("rounding", self.context.subject, matched=f"{mode.replace('_', ' ')}, {places} places")
+        name, how = self.context.subject, f"{mode.replace('_', ' ')}, {places} places"
         before, after = self.context.shown(formula.args[0], x), self.context.shown(formula, result)
 
         def write(read: Read, show: Show) -> Line:
-            return replace(line, formula=formula.text, inputs={before.formula.text: show(before)}, value=show(after))
+            given = {before.formula.text: show(before)}
+            return Line("rounding", name, formula=formula.text, inputs=given, matched=how, value=show(after))
 
         self.context.record("round", result, before.nodes, write)
         return result

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -15,7 +14,7 @@ from rating_engine.scoring.compiler.axes import cut_axis, lower_smooth
 from rating_engine.scoring.compiler.context import Read, Show
 from rating_engine.scoring.compiler.formulas import Formulas
 from rating_engine.scoring.compiler.graph import LARGEST, Graph, Node
-from rating_engine.scoring.compiler.terms import term_effect, term_line
+from rating_engine.scoring.compiler.terms import term_effect, term_writer
 from rating_engine.scoring.compiler.trees import lower_feature_term
 from rating_engine.scoring.refusals import Site, Wording
 from rating_engine.worksheet import Line
@@ -36,7 +35,7 @@ def lower_model(formulas: Formulas, model: Model) -> tuple[Node, dict[str, Node]
         values = [context.shown(cut.formula, cut.value) for cut in cuts]
         reads = [node for cut in cuts for node in (cut.piece, *(note[1] for note in cut.notes))]
         reads += [node for value in values for node in value.nodes]
-        parts.append(_Part(effect, reads, partial(term_line, model, term, cuts, values)))
+        parts.append(_Part(effect, reads, term_writer(model, term, cuts, values)))
     parts += [_Part(*lower_feature_term(formulas, model, term)) for term in model.feature_terms.values()]
     shown = {
         name: graph.add(op.EXP, part.effect) if model.link == "log" else part.effect
@@ -53,8 +52,12 @@ def lower_model(formulas: Formulas, model: Model) -> tuple[Node, dict[str, Node]
     for number, part in enumerate(parts):
         relativity = graph.add(op.EXP, part.effect) if model.link == "log" else graph.constant(math.nan)
         context.record(f"{number}", result, (part.effect, relativity, *part.reads), partial(part.line, relativity))
-    line = Line("model", model.name, formula=f"{model.link} link")
-    context.record("", result, (total,), lambda read, _: replace(line, effect=read(total), value=spell(read(result))))
+    name, link = model.name, f"{model.link} link"
+
+    def write(read: Read, _: Show) -> Line:
+        return Line("model", name, formula=link, effect=read(total), value=spell(read(result)))
+
+    context.record("", result, (total,), write)
     return result, shown
 
 
@@ -88,8 +91,9 @@ class _Part(NamedTuple):
     write: Callable[[Read, Show], Line]
 
     def line(self, relativity: Node, read: Read, show: Show) -> Line:
-        factor = None if math.isnan(read(relativity)) else read(relativity)
-        return replace(self.write(read, show), effect=read(self.effect), relativity=factor)
+        line, factor = self.write(read, show), read(relativity)
+        line.effect, line.relativity = read(self.effect), factor if factor == factor else None
+        return line
 
 
 def _inverse_link(graph: Graph, model: Model, eta: Node, site: Site) -> Node:

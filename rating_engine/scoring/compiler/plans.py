@@ -123,8 +123,9 @@ class _Lowering:
         shown = self.context.shown(formula, node)
 
         def write(read: Read, show: Show) -> Line:
-            if isinstance(part, Step):
+            if type(part) is Step:
                 return Line("step", part.name, formula=part.formula, value=show(shown))
+            assert type(part) is Rule
             note = f"{part.action}: {part.message}" if read(node) == 1 else ""
             return Line("rule", part.name, formula=part.when, value=show(shown), note=note)
 

@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
-from functools import reduce
+from functools import lru_cache, reduce
 
 import numpy as np
 
@@ -122,23 +121,30 @@ class Tables:
         rows, name = tuple(rows_of(place)), ".".join(filter(None, formula.value))
         shown, result = list(map(self.context.shown, formula.args, keys)), self.context.shown(formula, value)
 
-        def describe(row: int) -> str:
-            cells = ", ".join(key.cells[row] for key in table.keys)
-            return f"{table.row_label(row)}: {cells}" if cells else table.row_label(row)
+        stretches, keyed = (
+            list(stretches_of(place)),
+            [(key.name, one) for key, one in zip(table.keys, shown, strict=True)],
+        )
+
+        @lru_cache(maxsize=256)
+        def describe(*found: float) -> tuple[str, str]:
+            if table.size in (matched := dict.fromkeys(map(int, found))):
+                return "no row", "fallback" if formula.op == "lookup" else ""
+            cells = ((table.row_label(row), ", ".join(key.cells[row] for key in table.keys)) for row in matched)
+            return " and ".join(": ".join(filter(None, one)) for one in cells), "interpolated" * (len(matched) > 1)
 
         def write(read: Read, show: Show) -> Line:
-            matched = list(dict.fromkeys(int(read(row)) for row in rows))
-            given = {key.name: show(one) for key, one in zip(table.keys, shown, strict=True)}
-            line = Line("lookup", name, formula=formula.text, inputs=given, value=show(result))
-            if table.size in matched:
-                return replace(line, matched="no row", note="fallback" if formula.op == "lookup" else "")
-            beyond = any(read(stretch.beyond) for stretch in stretches_of(place))
-            note = "extrapolated" if beyond else "interpolated" if len(matched) > 1 else ""
-            return replace(line, matched=" and ".join(map(describe, matched)), note=note)
+            matched, note = describe(*map(read, rows))
+            if stretches and matched != "no row" and any(read(stretch.beyond) for stretch in stretches):
+                note = "extrapolated"
+            given = {key: show(one) for key, one in keyed}
+            return Line(
+                "lookup", name, formula=formula.text, inputs=given, matched=matched, value=show(result), note=note
+            )
 
         reads = (
             *rows,
             *(node for one in shown for node in one.nodes),
-            *(stretch.beyond for stretch in stretches_of(place)),
+            *(stretch.beyond for stretch in stretches),
         )
         self.context.record(name, value, reads, write)

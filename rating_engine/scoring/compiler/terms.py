@@ -1,8 +1,8 @@
 """Lowers a term: one polynomial for each cell of its axes' pieces."""
 
 import math
-from collections.abc import Sequence
-from functools import reduce
+from collections.abc import Callable, Sequence
+from functools import lru_cache, reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -106,17 +106,24 @@ def _horner(graph: Graph, powers: Reals, cuts: Sequence[Cut], curves: Sequence[i
     return highest
 
 
-def term_line(model: Model, term: Term, cuts: Sequence[Cut], values: Sequence[Shown], read: Read, show: Show) -> Line:
-    found = [int(read(cut.piece)) for cut in cuts]
-    notes = [note.message for cut in cuts for note, x, low, high in cut.notes if read(x) < low or read(x) > high]
-    if term.credibility and all(cut.pieces.functions.shape[1] == 1 for cut in cuts):
-        cell = [int(cut.pieces.functions[piece, 0]) for cut, piece in zip(cuts, found, strict=True)]
-        notes.append(f"Z = {term.credibility[np.ravel_multi_index(cell, term.shape)]:.4g}")
-    return Line(
-        "term",
-        term.name,
-        model.name,
-        inputs={value.formula.text: show(value) for value in values},
-        matched=" × ".join(filter(None, (cut.describe(piece) for cut, piece in zip(cuts, found, strict=True)))),
-        note="; ".join(notes),
-    )
+def term_writer(model: Model, term: Term, cuts: Sequence[Cut], values: Sequence[Shown]) -> Callable[[Read, Show], Line]:
+    pieces, notes = [cut.piece for cut in cuts], [note for cut in cuts for note in cut.notes]
+    named = [(value.formula.text, value) for value in values]
+
+    @lru_cache(maxsize=256)
+    def describe(*numbers: float) -> tuple[str, str]:
+        found = list(zip(cuts, map(int, numbers), strict=True))
+        matched = " × ".join(filter(None, (cut.describe(piece) for cut, piece in found)))
+        if not term.credibility or any(cut.pieces.functions.shape[1] != 1 for cut in cuts):
+            return matched, ""
+        cell = [int(cut.pieces.functions[piece, 0]) for cut, piece in found]
+        return matched, f"Z = {term.credibility[np.ravel_multi_index(cell, term.shape)]:.4g}"
+
+    def write(read: Read, show: Show) -> Line:
+        matched, note = describe(*map(read, pieces))
+        if notes and (made := [one.message for one, x, low, high in notes if read(x) < low or read(x) > high]):
+            note = "; ".join(filter(None, (*made, note)))
+        given = {text: show(value) for text, value in named}
+        return Line("term", term.name, model.name, inputs=given, matched=matched, note=note)
+
+    return write
