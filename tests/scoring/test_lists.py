@@ -1,6 +1,9 @@
 """Lists in lists, links, ranks and shares. Expected values are worked by hand, or in plain Python with fractions."""
 
+import copy
+import gc
 import math
+import sys
 from datetime import date, timedelta
 from decimal import Decimal
 from fractions import Fraction
@@ -354,3 +357,65 @@ def test_a_table_keeps_a_name_that_a_newer_function_has():
 def test_a_formula_that_cannot_mean_one_thing_is_a_fault(step, formula, cause):
     with pytest.raises(PlanError, match=cause):
         load(SITES, {step: formula})
+
+
+def outcome(price, policy):
+    try:
+        quote = price(policy)
+    except PolicyError as error:
+        return error.refusals
+    return repr(quote)
+
+
+def test_a_quote_read_by_the_kernel_equals_one_read_by_python():
+    """A worksheet's policy is always read by Python."""
+    steps = {"sites.buildings.cost": "round(value * load * product(credits.factor), 2)"}
+    engine = load(SITES, steps | {"total": "sum(sum(s.buildings.cost) for s in sites)"}, outputs=["cost", "total"])
+    odd = [
+        None,
+        "",
+        "2",
+        " 2 ",
+        2,
+        2.0,
+        2.5,
+        True,
+        Decimal("1.5"),
+        math.nan,
+        10**400,
+        date(2027, 1, 1),
+        [],
+        {},
+        [1],
+        (),
+    ]
+    chance, kinds = Random(5), set()
+    for _ in range(1500):
+        policy = copy.deepcopy(SCHEDULE)
+        buildings = [building for site in policy["sites"] for building in site["buildings"]]
+        record = chance.choice([policy, *policy["sites"], *buildings, *buildings[0]["credits"]])
+        name = chance.choice([*record, *record, "colour", "value", "Load", "credit"])
+        if chance.random() < 0.2:
+            record.pop(name, None)
+        else:
+            record[name] = chance.choice(odd)
+        expected = outcome(lambda given: engine.explain(given).quote, policy)
+        assert outcome(engine.quote, policy) == outcome(engine.quote, policy) == expected, policy
+        kinds.add(type(expected))
+    assert len(kinds) == 2
+
+
+def test_a_quote_keeps_no_reference_to_its_policy_or_its_outputs():
+    engine = load(SITES, {"sites.buildings.cost": "round(value * load, 2)"}, outputs=["cost"])
+    priced, refused = copy.deepcopy(SCHEDULE), copy.deepcopy(SCHEDULE)
+    refused["sites"][2]["load"] = "heavy"
+    items = [site for policy in (priced, refused) for site in policy["sites"]]
+    for policy in (priced, refused):
+        outcome(engine.quote, policy)
+    gc.collect()
+    counts, blocks = list(map(sys.getrefcount, items)), sys.getallocatedblocks()
+    for policy in [priced, refused] * 1000:
+        outcome(engine.quote, policy)
+    gc.collect()
+    assert list(map(sys.getrefcount, items)) == counts
+    assert sys.getallocatedblocks() - blocks < 500

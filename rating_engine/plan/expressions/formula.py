@@ -89,7 +89,7 @@ class Formula:
     text_inputs: tuple[str, ...] = ()  # for text: the inputs that it may come from
     text_values: tuple[str, ...] = field(default=(), repr=False)  # and the plan's own text that it may be
     number: tuple[int] | None = None  # the same for formulas that say the same
-    _text: str = field(default="", init=False, repr=False)
+    _written: tuple[ast.expr | None, str] = field(default=(None, ""), init=False, repr=False)
 
     def __post_init__(self) -> None:
         self.free = self.item.free.union(*(arg.free for arg in self.args))
@@ -106,9 +106,9 @@ class Formula:
 
     @property
     def text(self) -> str:
-        if not self._text and self.syntax:
-            self._text = ast.unparse(self.syntax)
-        return self._text or self.op
+        if self.syntax and self._written[0] is not self.syntax:
+            self._written = self.syntax, ast.unparse(self.syntax)
+        return self._written[1] or self.op
 
     @property
     def in_loop(self) -> bool:

@@ -142,7 +142,7 @@ class _Lowering:
         node = self.graph.add(op.AsDouble(shown_only=True), formulas.lower(formula))
         shown, scope = self.context.shown(formula, node), formulas.scope
         copies = [self.graph.add(op.COPY, self.graph.lift(one, scope), scope=scope) for one in shown.nodes]
-        return shown._replace(node=copies[0], item=shown.item and copies[1])
+        return replace(shown, node=copies[0], item=shown.item and copies[1])
 
     def _keep(self, formulas: Formulas, part: Model | Step, formula: Formula, value: Node) -> None:
         graph, output = self.graph, self.analysis.output_of(part.name)
