@@ -1,7 +1,6 @@
 """`exporter.export`: find the source that reads a fitted model, then verify what it read."""
 
 import inspect
-from contextlib import suppress
 from importlib import import_module
 from types import EllipsisType
 from typing import Any
@@ -10,9 +9,9 @@ from exporter.errors import ExportError
 from exporter.recovery.finishing import finish
 from exporter.recovery.fitted import Extrapolate
 from exporter.recovery.inputs import as_frame
+from exporter.recovery.offsets import columns_named
 from rating_engine.batch.errors import nearest_hint
 from rating_engine.libraries import naming_libraries, refuse_old
-from rating_engine.plan.expressions.syntax import ExpressionError, names
 from rating_engine.plan.plans import Plan
 
 # The top-level packages of fitted objects' classes. The module of the same name in exporter.sources reads each.
@@ -51,9 +50,7 @@ def export(
         )
     refuse_old((package, "pandas", "scipy"), ExportError)
     if package in POSITIONAL:
-        options["offset_columns"] = [str(part) for part in (exposure, offset) if isinstance(part, str)]
-        with suppress(ExpressionError):  # it is then a column's name, or is refused with the offset's other checks
-            options["offset_columns"] += names(str(offset or 0))
+        options["offset_columns"] = columns_named(exposure, offset)
     if package == "sklearn":
         options["given"] = data
     read = import_module(f"exporter.sources.{package}").read

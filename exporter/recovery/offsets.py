@@ -1,6 +1,7 @@
 """The exposure or offset given beside a formula. Libraries leave it out of `predict` without a word."""
 
 import re
+from contextlib import suppress
 from types import EllipsisType
 
 import numpy as np
@@ -13,7 +14,15 @@ from exporter.recovery.fitted import Fitted
 from exporter.recovery.inputs import Inputs
 from rating_engine.errors import RatingError
 from rating_engine.parity.tolerance import PARITY
-from rating_engine.plan.expressions.syntax import identifier, names, rename
+from rating_engine.plan.expressions.syntax import ExpressionError, identifier, names, rename
+
+
+def columns_named(exposure: str | EllipsisType | None, offset: str | None) -> list[str]:
+    """Those that may be in the data for the offset's sake, without being features."""
+    columns = [str(part) for part in (exposure, offset) if isinstance(part, str)]
+    with suppress(ExpressionError):  # it is then a column's name, or is refused with the offset's other checks
+        columns += names(str(offset or 0))
+    return columns
 
 
 def outside_offset(fitted: Fitted, exposure: str | EllipsisType | None, offset: str | None) -> str:

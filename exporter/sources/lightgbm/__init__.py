@@ -17,6 +17,7 @@ from exporter.errors import ExportError
 from exporter.recovery.finishing import finish
 from exporter.recovery.fitted import Fitted
 from exporter.recovery.inputs import Inputs, as_frame, narrow_type
+from exporter.recovery.offsets import columns_named
 from exporter.recovery.trees import Column, FittedTree, fitted_forest
 from exporter.sources.lightgbm.columns import categories_in, data_columns, made_up_data
 from exporter.sources.lightgbm.text import DEFAULT_LEFT, NAN_MISSING, ZERO_MISSING, SavedModel, SavedTree
@@ -35,7 +36,11 @@ _ZERO = float(np.float32(1e-35))  # LightGBM reads anything up to this size as 0
 
 
 def read(
-    fitted: Any, data: pd.DataFrame, *, features: Sequence[Hashable] | None = None, beside: Sequence[Hashable] = ()
+    fitted: Any,
+    data: pd.DataFrame,
+    *,
+    features: Sequence[Hashable] | None = None,
+    offset_columns: Sequence[Hashable] = (),
 ) -> Fitted:
     """After early stopping, the trees up to the best iteration, as `predict` uses."""
     if isinstance(fitted, lightgbm.LGBMModel) and not fitted.__sklearn_is_fitted__():
@@ -43,7 +48,7 @@ def read(
     if not isinstance(booster := getattr(fitted, "booster_", fitted), lightgbm.Booster):
         raise ExportError(f"a {type(fitted).__name__} cannot be exported: give one Booster or fitted estimator")
     details = {"probability_of": str(fitted.classes_[-1])} if hasattr(fitted, "classes_") else {}
-    return _describe(SavedModel(booster.model_to_string()), lambda: booster, data, features, beside, details)
+    return _describe(SavedModel(booster.model_to_string()), lambda: booster, data, features, offset_columns, details)
 
 
 def read_file(
@@ -60,7 +65,6 @@ def read_file(
         saved = SavedModel(path.read_text("utf-8"))
     except UnicodeDecodeError as error:
         raise ExportError(f"the LightGBM model is not text in UTF-8 (at byte {error.start})") from None
-    beside = [*(part for part in (exposure, offset) if isinstance(part, str)), *re.findall(r"\w+", offset or "")]
     if data is None and (offset is not None or features is not None):
         raise ExportError("offset= and features= name columns of the data; give a sample of it with data=")
     if data is None:
@@ -75,7 +79,7 @@ def read_file(
         except (lightgbm.basic.LightGBMError, ValueError) as error:
             raise ExportError(f"LightGBM cannot read the model: {str(error)[:200]}") from None
 
-    described = _describe(saved, booster, as_frame(data), features, beside, {})
+    described = _describe(saved, booster, as_frame(data), features, columns_named(exposure, offset), {})
     return finish(described, name=name, exposure=exposure, offset=offset, quiet=quiet)
 
 
@@ -84,11 +88,11 @@ def _describe(
     booster: Callable[[], lightgbm.Booster],
     data: pd.DataFrame,
     features: Sequence[Hashable] | None,
-    beside: Sequence[Hashable],
+    offset_columns: Sequence[Hashable],
     details: dict[str, str],
 ) -> Fitted:
     link, family = _link(saved)
-    inputs, names = Inputs(data), data_columns(saved, data, features, beside)
+    inputs, names = Inputs(data), data_columns(saved, data, features, offset_columns)
     categories = categories_in(saved, data, names)
     steepness = next((float(one[8:]) for one in saved.settings if re.fullmatch(r"sigmoid:[\d.]+(e-?\d+)?", one)), 1.0)
     scale = steepness / (len(saved.trees) if saved.averaged else 1)
@@ -195,7 +199,7 @@ class _Columns:
         if optional:
             inputs.declare(name, optional=True)
         if index not in self._categories and not saved.codes:
-            of = inputs.number(name)
+            of = str(inputs.number(name))
             far = np.finfo(float).max * (1 if side == 1 else -1)
             of = f"{of} if abs({of}) > {_ZERO!r} else {float(far)!r}" if side else of
             return Column(Feature(of=of, optional=optional), narrowed_to=narrow_type(values))

@@ -7,19 +7,19 @@ import numpy as np
 import pandas as pd
 
 from exporter.errors import ExportError
-from exporter.sources.columns import feature_columns
+from exporter.recovery.inputs import feature_columns
 from exporter.sources.lightgbm.text import SavedModel
 
 _MADE_UP_ROWS = 200
 
 
 def data_columns(
-    saved: SavedModel, data: pd.DataFrame, features: Sequence[Hashable] | None, beside: Sequence[Hashable]
+    saved: SavedModel, data: pd.DataFrame, features: Sequence[Hashable] | None, offset_columns: Sequence[Hashable]
 ) -> list[Hashable]:
     """LightGBM writes a space in a name as `_`, and numbers the columns of a matrix."""
     names = [column.name for column in saved.columns]
     if names == [f"Column_{index}" for index in range(len(names))] and names[0] not in data.columns:
-        return feature_columns(data, None, len(names), features, beside)
+        return feature_columns(data, None, len(names), features, offset_columns)
     columns: list[Any] = []
     for name in names:
         alike = [column for column in features or data.columns if str(column).replace(" ", "_") == name]
