@@ -101,7 +101,7 @@ class SentPolicy:
     def show(self, shown: Shown, number: float, item: float) -> str:
         if shown.is_sent_text and number == len(shown.texts):
             return sent_text(self.value(self._space.inputs[shown.formula.value], int(item)))
-        return speller(shown.formula, shown.texts)(number)
+        return speller(shown.formula, shown.texts, shown.is_computed)(number)
 
 
 class PolicyReader:

@@ -335,6 +335,75 @@ def test_layered_rates_and_shares_of_an_amount():
     ]
 
 
+LAYERS = {
+    "name": "rate",
+    "keys": [{"name": "x", "type": "number", "match": "range", "layered": True, "cells": ["[1,2]", "(2,4]"]}],
+    "columns": [{"name": "rate", "numbers": [0.1, 0.2], "fallback": "5"}],
+}
+
+
+def test_a_fallback_is_the_rate_of_a_layer_without_a_row_and_never_gives_a_credit():
+    engine = load({"x": "number"}, {"premium": "round(rate, 2)"}, tables=[LAYERS])
+    assert answers(engine, [{"x": 6}, {"x": 0}]) == [{"premium": Decimal("10.50")}, {"premium": 0}]
+
+
+def binned(of, edge, **axis):
+    bins = {"edges": [0, edge, 100], "closed": "right"}
+    term = {"name": "t", "axes": [{"of": of, "bins": bins, **axis}], "coefficients": [1, 2, 3][: 2 + len(axis)]}
+    return {"name": "m", "link": "identity", "terms": [term]}
+
+
+def test_layers_are_exact_inside_a_model_and_their_key_is_not_named_by_its_axis():
+    assert answer(load({"x": "number"}, {}, tables=[LAYERS], models=[binned("rate", 0.3)]), {"x": 3}) == {"m": 1}
+    with pytest.raises(PlanError, match="rate names no optional input"):
+        optional = {"x": {"type": "number", "optional": True}}
+        load(optional, {}, tables=[LAYERS], models=[binned("rate", 0.3, missing="coefficient")])
+
+
+def test_a_missing_rule_covers_the_link_that_leads_to_a_list():
+    inputs = SITES | {"site": {"type": "text", "id_of": "sites", "optional": True}}
+    engine = load(inputs, {}, models=[binned("count(site.buildings)", 1, missing="coefficient")])
+    assert answers(engine, [SCHEDULE | {"site": site} for site in ("S3", "S1", None)]) == [{"m": m} for m in (1, 2, 3)]
+
+
+def test_a_loop_without_items_names_the_item_whose_list_it_is():
+    engine = load(SITES, {"sites.top": "max(buildings.value)"})
+    assert answer(engine, SCHEDULE) == "sites[1].buildings: max(buildings.value) has no item to take the max of, in top"
+
+
+def test_an_optional_link_is_matched_without_a_limit_on_pairs():
+    engine = load(FLEET, {"drivers.cars": "count(v for v in vehicles if not missing(v.driver) and v.driver == id)"})
+    drivers = [{"id": f"D{n}", "age": 30} for n in range(600)]
+    cars = [{"value": 1, "driver": f"D{n // 4}" if n % 2 else None} for n in range(1200)]
+    assert list(answer(engine, {"drivers": drivers, "vehicles": cars})["cars"].values()) == [2] * 300 + [0] * 300
+
+
+def test_a_message_shows_a_computed_number_as_written_and_text_only_from_its_input():
+    def rule(value):
+        return {"name": "r", "when": "x > 0", "action": "refer", "message": f"{{{value}}}", "values": [value]}
+
+    engine = load({"x": "number"}, {"y": "x"}, rules=[rule("x * 3")])
+    assert answer(engine, {"x": 0.1}).reasons[0].message == "0.3"
+    with pytest.raises(PlanError, match="y gives the text of t; show that input itself"):
+        load({"x": "number", "t": "text"}, {"z": "x", "y": "t"}, rules=[rule("y")], outputs=["z"])
+
+
+def test_a_link_is_not_hidden_by_a_table_of_its_name():
+    table = {"name": "driver", "columns": [{"name": "age", "numbers": [7]}]}
+    with pytest.raises(PlanError, match="driver is both a field of vehicles and a name in the plan"):
+        load(FLEET, {"vehicles.y": "driver.age"}, tables=[table])
+
+
+def test_a_loop_that_a_model_and_a_step_both_hold():
+    table = {"name": "t", "keys": [{"name": "k", "type": "integer", "cells": ["20", "50"]}]}
+    table["columns"] = [{"name": "f", "numbers": [2, 5]}]
+    text = "sum(t(d.age) for d in drivers if d.place == value + 1)"
+    steps, model = {"drivers.place": "position()", "vehicles.y": text}, binned(text, 3) | {"each": "vehicles"}
+    engine = load(FLEET, steps, tables=[table], models=[model], outputs=["m", "y"])
+    drivers, cars = [{"id": "A", "age": 20}, {"id": "B", "age": 50}], [{"value": n, "driver": None} for n in (1, 0)]
+    assert answer(engine, {"drivers": drivers, "vehicles": cars}) == {"m": {"1": 2, "2": 1}, "y": {"1": 5, "2": 2}}
+
+
 def test_a_table_keeps_a_name_that_a_newer_function_has():
     table = {"name": "product", "keys": [{"name": "x", "type": "integer", "cells": ["1"]}]}
     engine = load({"x": "integer"}, {"y": "product(x)"}, tables=[table | {"columns": [{"name": "f", "numbers": [7]}]}])
@@ -348,6 +417,8 @@ def test_a_table_keeps_a_name_that_a_newer_function_has():
         ("y", "sum(buildings.value)", "buildings has a value for each of sites"),
         ("y", "first(sites)", "is an item of sites; name one of its fields"),
         ("sites.y", "buildings.value", "value has a value for each of sites.buildings"),
+        ("sites.buildings.credits.y", "sum(s.buildings.value for s in sites)", "value has a value for each of"),
+        ("sites.buildings.credits.y", "highest(sites.load).buildings.value", "value has a value for each of"),
         ("sites.y", "allocate(load, 1)", "allocate shares one total among sites"),
         ("sites.y", "allocate(sum(sites.load), 1)", r"write allocate\(round\(sum\(sites.load\), 2\)"),
         ("sites.y", "sum(rank(b.value) for b in buildings)", "rank cannot stand in a loop"),

@@ -89,20 +89,21 @@ class Analysis:
             return Output(name, "amount", result.places, each)
         return Output(name, cast(OutputType, result.type), 0, each)
 
-    def optional_inputs(self, formula: Formula) -> Iterator[Formula]:
+    def optional_inputs(self, formula: Formula, in_table: bool = False) -> Iterator[Formula]:
         """The inputs whose absence an axis's missing rule, or an optional check, covers."""
-        if formula.item.chosen_by:
-            yield from self.optional_inputs(formula.item.chosen_by)
+        if chooser := (formula.loop.holder if formula.loop else formula.item).chosen_by:
+            yield from self.optional_inputs(chooser)
         if formula.op == "input":
             declared = self.space.inputs[formula.value].input
             if declared.optional and declared.default is None:
                 yield formula
         elif formula.op not in ("over", "rank", "allocate"):
             # A table's own keys are not named by the axis, but those given at the call are.
-            own = self.space.checked.values() if formula.op in ("lookup", "found", "is_share") else ()
+            in_table |= formula.of_table or formula.op in ("lookup", "found")
+            own = self.space.checked.values() if in_table else ()
             for arg in formula.args:
                 if arg not in own:
-                    yield from self.optional_inputs(arg)
+                    yield from self.optional_inputs(arg, in_table)
 
     def _check_names(self) -> None:
         for section in ("inputs", "tables", "models", "steps", "rules"):
@@ -164,9 +165,16 @@ class Analysis:
             return self._attempt(f"{path}.formula", lambda: self.formula(part.formula, part.each))
         if isinstance(part, Rule):
             for index, text in enumerate(part.values):
-                self._attempt(f"{path}.values[{index}]", partial(self.formula, text, part.each))
+                self._attempt(f"{path}.values[{index}]", partial(self._check_shown, text, part.each))
             return self._attempt(f"{path}.when", lambda: self.formula(part.when, part.each).expect("boolean"))
         return self._check_model(part, path)
+
+    def _check_shown(self, text: str, each: str) -> Formula:
+        """Text that the plan does not list can be shown only from the input that it was sent in."""
+        value = self.formula(text, each)
+        if value.op != "input" and (free := [p for p in value.text_inputs if not self.space.inputs[p].input.values]):
+            raise ExpressionError(f"{text} gives the text of {free[0]}; show that input itself, or list its values")
+        return value
 
     def _attempt(self, path: str, check: Callable[[], Formula]) -> Formula | None:
         try:

@@ -85,7 +85,7 @@ class Checker:
             raise ExpressionError(f"{text} is an item of {found.items}; name one of its fields, as {text}.field")
         if not found.name:
             raise ExpressionError(f"{text} is a list; use count({text}) or sum({text}.field)")
-        if found.holder.items == found.path.rpartition(".")[0] and found.path in lists_to(self.each)[:-1]:
+        if found.holder == Item(found.path.rpartition(".")[0]) and found.path in lists_to(self.each)[:-1]:
             return self._value_of(Item(found.path), found.name)  # `sites.value`, from one of the site's buildings
         raise per_item_error(found.name, found.path)
 
@@ -110,18 +110,22 @@ class Checker:
 
     def _holder(self, node: ast.expr) -> Formula | Item | Items:
         """Where a list is wanted, a plain field of the same name does not hide the policy's list."""
-        if isinstance(node, ast.Name) and node.id in self.space.lists and node.id not in self.variables:
-            fields = filter(None, (self.space.inputs.get(f"{items}.{node.id}") for items in lists_to(self.each)))
-            if not any(at.input.fields or at.input.id_of for at in fields):
-                return Items(Item(), node.id)
+        is_list = isinstance(node, ast.Name) and node.id in self.space.lists and node.id not in self.variables
+        if is_list and not self._leads_to_items(name := ast.unparse(node)):
+            return Items(Item(), name)
         return self._resolve(node)
+
+    def _leads_to_items(self, name: str) -> bool:
+        """Whether the step's item, or one that holds it, has a list or a link of this name."""
+        fields = filter(None, (self.space.inputs.get(f"{items}.{name}") for items in lists_to(self.each)))
+        return any(at.input.fields or at.input.id_of for at in fields)
 
     def _is_table(self, node: ast.expr) -> bool:
         match node:
             case ast.Call(ast.Name(name)):
                 return name in self.space.tables
             case ast.Name(name):
-                return name in self.space.tables and name not in self.variables
+                return name in self.space.tables and name not in self.variables and not self._leads_to_items(name)
         return False
 
     def _name(self, name: str) -> Formula | Item | Items:
@@ -323,9 +327,10 @@ class Checker:
         if column.texts:
             return lookups.text(table, column, keys)
         whole = self._own(table, column.share_of, f"{table.name}.{column.name}").numeric() if column.share_of else None
-        return lookups.number(
-            table, column, keys, self.space.places(column), whole, ast.Attribute(node, name) if name else node
-        )
+        at = ast.Attribute(node, name) if name else node
+        result = lookups.number(table, column, keys, self.space.places(column), whole, at)
+        result.of_table = True
+        return result
 
     def _keys(self, node: ast.expr) -> tuple[Table, tuple[Formula, ...]]:
         name = ast.unparse(node.func if isinstance(node, ast.Call) else node)

@@ -86,6 +86,7 @@ class Formula:
     inputs: tuple[str, ...] = ()  # every input path behind it, in the order read
     places: int | None = None  # decimal places, where they are known
     rounded: bool = False
+    of_table: bool = False  # it is what a lookup gives, which for layers and shares takes arithmetic
     text_inputs: tuple[str, ...] = ()  # for text: the inputs that it may come from
     text_values: tuple[str, ...] = field(default=(), repr=False)  # and the plan's own text that it may be
     number: tuple[int] | None = None  # the same for formulas that say the same

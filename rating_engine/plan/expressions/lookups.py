@@ -47,7 +47,9 @@ def number(
             x, parts = keys[index], list[Formula]()
             for low, high in pairwise([*layer_edges(key), math.inf]):
                 top = x if high == math.inf else _at(functions.extreme("min", [x, functions.literal(high)]), x.syntax)
-                inside = _at(functions.arithmetic("-", top, functions.literal(low)), at)
+                # A fallback is a rate too, and must not be charged on less than nothing.
+                filled = top if parts else _at(functions.extreme("max", [top, functions.literal(low)]), x.syntax)
+                inside = _at(functions.arithmetic("-", filled, functions.literal(low)), at)
                 part = _at(functions.arithmetic("*", cell((*keys[:index], top, *keys[index + 1 :])), inside), at)
                 reached = _at(functions.comparison(">", x, functions.literal(low)), at)
                 parts.append(functions.choice(reached, part, functions.literal(0)) if parts else part)

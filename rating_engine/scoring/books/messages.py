@@ -97,7 +97,9 @@ def word_reasons(
     def spelled(shown: Shown) -> pl.Series:
         numbers, formula = values[shown.node][rows], shown.formula
         distinct, index = np.unique(numbers, return_inverse=True)
-        text = pl.Series(list(map(speller(formula, shown.texts), distinct.tolist())), dtype=pl.String)[index]
+        text = pl.Series(
+            list(map(speller(formula, shown.texts, shown.is_computed), distinct.tolist())), dtype=pl.String
+        )[index]
         if formula.op != "input" or formula.type != "text":
             return text
         at, unlisted = inputs[formula.value], np.flatnonzero(numbers == len(shown.texts))

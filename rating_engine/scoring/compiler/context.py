@@ -27,6 +27,10 @@ class Shown:
     is_sent_text: bool
 
     @property
+    def is_computed(self) -> bool:
+        return self.formula.op != "input"
+
+    @property
     def nodes(self) -> tuple[Node, ...]:
         return (self.node, self.item) if self.item else (self.node,)
 
@@ -91,6 +95,16 @@ class Context:
         message = f" {cause}, in {self.subject}"
         site = self.plain_site(formula, "undefined", message if shared else formula.text + message, shared)
         site.about = formula if shared else None
+        return site
+
+    def no_items(self, formula: Formula, cause: str, is_own_scope: bool) -> Site:
+        """The refusal of a loop that needs an item. A list inside a list is blamed in the item that holds it."""
+        assert formula.loop
+        site, (item, holder) = self.undefined(formula, cause, shared=False), formula.loop
+        if above := lists_to(holder.items):
+            site.at = self.analysis.space.inputs[lists_to(item.items)[len(above)]]
+            ordinal, row = self.graph.ordinal(above), None if is_own_scope else self.rows.get(holder)
+            site.item = self.graph.take(ordinal, above, row) if row else ordinal
         return site
 
     def too_large(self, formula: Formula) -> Site:

@@ -1,5 +1,6 @@
 """Lowers formulas to operations."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import cast
@@ -31,7 +32,7 @@ class Formulas:
     tables: Tables
     each: str = ""
     in_model: bool = False  # where arithmetic is float64, as in the library that fitted it
-    _lowered: dict[tuple[Formula, bool], Node] = field(default_factory=dict)
+    _lowered: dict[Hashable, Node] = field(default_factory=dict)
 
     @property
     def scope(self) -> Scope:
@@ -42,9 +43,11 @@ class Formulas:
         return Lists(self.context, self.inputs, self.lower)
 
     def lower(self, formula: Formula) -> Node:
-        if (formula, self.in_model) not in self._lowered:
-            self._lowered[formula, self.in_model] = self._dispatch(formula)
-        return self._lowered[formula, self.in_model]
+        # A loop that both a model and a step hold may make different pairs in each.
+        key = (formula, self.in_model, *(self.context.rows.get(item) for item in formula.free))
+        if key not in self._lowered:
+            self._lowered[key] = self._dispatch(formula)
+        return self._lowered[key]
 
     def undefined(self, formula: Formula) -> Site:
         return self.context.undefined(formula)
@@ -69,6 +72,8 @@ class Formulas:
 
     def _dispatch(self, formula: Formula) -> Node:
         graph, inputs, name = self.context.graph, self.inputs, formula.op
+        if formula.of_table and self.in_model:
+            return replace(self, in_model=False).lower(formula)
         match name:
             case "literal":
                 return graph.constant(0 if formula.type == "text" else formula.value)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,11 @@ class _Run(NamedTuple):
     scope: Scope
     into: Scope  # the scope of its results
     first: tuple[Node, ...] = ()  # each of these, in that scope, refuses the result if it is refused itself
+
+
+def _conditions(test: Formula) -> list[Formula]:
+    """Those that are joined by `and`, in the order in which they are tried."""
+    return [part for arg in test.args for part in _conditions(arg)] if test.op == "and" else [test]
 
 
 class Lists:
@@ -45,10 +51,14 @@ class Lists:
     def over(self, formula: Formula) -> Node:
         assert formula.loop
         graph, function, run = self.graph, formula.value[0], self._open(formula)
+        is_own_scope = run.scope == lists_to(formula.loop.item.items)
         passes, body = self.lower(formula.args[1]), self.lower(formula.args[0])
 
         def gather(kind: op.GatherKind, value: Node, among: Node = passes) -> Node:
             return graph.gather(op.Gather(kind), value, among, run.scope, run.into)
+
+        def after_first(value: Node) -> Node:
+            return reduce(lambda later, needed: graph.add(op.AFTER, needed, later), run.first, value)
 
         count = gather("sum", graph.constant(1))
         if function in ("count", "any", "all"):
@@ -59,7 +69,8 @@ class Lists:
             result = graph.check(gather(function, body), self.context.undefined(formula))
         else:
             verb = f"to take the {function} of" if function in ("min", "max", "mean") else "to choose"
-            site = self.context.undefined(formula, f"has no item {verb}", shared=False)
+            site = self.context.no_items(formula, f"has no item {verb}", is_own_scope)
+            count = after_first(count)  # a loop that was refused is not also empty
             if function == "mean":
                 total = graph.check(gather("sum", body), self.context.undefined(formula))
                 result = graph.add(op.Exactly("/"), total, graph.check(count, site, low=1))
@@ -68,9 +79,7 @@ class Lists:
                     gather(function, body) if function in ("min", "max") else self._choose(formula, run, passes, body)
                 )
                 result = graph.add(op.AFTER, graph.check(count, site, low=1), result)
-        for needed in run.first:
-            result = graph.add(op.AFTER, needed, result)
-        is_own_scope = run.scope == lists_to(formula.loop.item.items)
+        result = after_first(result)
         return self.read(result, formula.loop.holder) if is_own_scope else result
 
     def _choose(self, formula: Formula, run: _Run, passes: Node, key: Node) -> Node:
@@ -125,15 +134,17 @@ class Lists:
     def _join(self, formula: Formula, into: Scope) -> tuple[Node, Node, Node, tuple[Node, ...]] | None:
         """Where the filter starts by matching an id or a rank, only the pairs that match are made, by sorting."""
         assert formula.loop
-        graph, (item, holder), test = self.graph, formula.loop, formula.args[1]
-        while test.op == "and":
-            test = test.args[0]
+        graph, (item, holder), (test, *later) = self.graph, formula.loop, _conditions(formula.args[1])
+        # An optional link is matched as `not missing(v.driver) and v.driver == id`.
+        optional = test.args[0].args[0] if later and test.op == "not" and test.args[0].op == "missing" else None
+        test = later[0] if optional else test
         inner, outer = sorted((test.args * 2)[:2] or (test, test), key=lambda side: side.item != item)
         if (
             test.op not in ("==", "same_text")
             or inner.item != item
             or item in outer.free
             or holder in self.context.rows
+            or (optional and (optional.item, optional.value) != (item, inner.value))
         ):
             return None
         if test.op == "==" and not all(side.type in ("integer", "date") for side in test.args):
@@ -154,9 +165,11 @@ class Lists:
         order, start, count = graph.match(wanted, keys, above)
         count = graph.add(op.MINIMUM, count, graph.constant(1)) if has_one_item else count
         # As in the whole loop, any item's key can refuse the policy, and so can the other key if there are items.
-        every_key = graph.gather(op.Gather("max"), keys, graph.constant(1), items, above)
-        some = graph.add(op.LESS, graph.constant(0), graph.count(items, above))
-        return order, start, count, (every_key, graph.select(some, key, graph.constant(0)))
+        zero, one = graph.constant(0), graph.constant(1)
+        compared = graph.add(op.EQUAL, self.inputs.absent[optional.value], zero) if optional else one
+        every_key = graph.gather(op.Gather("max"), keys, compared, items, above)
+        some = graph.add(op.LESS, zero, graph.gather(op.Gather("sum"), one, compared, items, above))
+        return order, start, count, (every_key, graph.select(some, key, zero))
 
     def _is_unique(self, value: Formula) -> bool:
         """Whether no two siblings have the same value."""
