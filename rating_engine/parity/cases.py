@@ -97,7 +97,7 @@ def _verdict(quote: Quote) -> tuple[object, ...]:
 
 
 def _values(value: Any) -> list[Any]:
-    return list(value.values()) if isinstance(value, dict) else [value]
+    return [one for inner in value.values() for one in _values(inner)] if isinstance(value, dict) else [value]
 
 
 def _other_answers(reference: Reference, working: Working) -> Iterator[tuple[str, list[Quote]]]:

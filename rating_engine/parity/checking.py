@@ -1,7 +1,7 @@
 """Parity checks of an engine in this process or of a live server, for the command line and for tests."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal
@@ -20,7 +20,7 @@ from rating_engine.parity.report import WORST, Comparison, Difference, ParityErr
 from rating_engine.plan.plans import Plan, read_plan
 from rating_engine.plan.schema import Case
 from rating_engine.results import Quote
-from rating_engine.scoring.cases import answers, mismatches
+from rating_engine.scoring.cases import Mismatch, agrees, answers, mismatches
 from rating_engine.scoring.engine import Engine, load
 
 if TYPE_CHECKING:
@@ -140,9 +140,22 @@ def _compare_cases(title: str, cases: Sequence[Case], tested: Target, keep: int)
         if found := mismatches(case, answer):
             comparison.mismatched += 1
             comparison.record(
-                Difference(_size(one.expected, one.actual), case.name or f"case {number}", *one[1:]) for one in found
+                Difference(_size(one.expected, one.actual), case.name or f"case {number}", *one[1:])
+                for whole in found
+                for one in _by_item(whole)
             )
     return comparison
+
+
+def _by_item(mismatch: Mismatch) -> Iterator[Mismatch]:
+    """Of an output for each item, just the items that differ, named as `cost[S1][B2]`."""
+    case, output, expected, actual, tolerance = mismatch
+    if not (isinstance(expected, dict) and isinstance(actual, dict) and expected.keys() == actual.keys()):
+        yield mismatch
+        return
+    for item in expected:
+        if not agrees(expected[item], actual[item], tolerance):
+            yield from _by_item(Mismatch(case, f"{output}[{item}]", expected[item], actual[item], tolerance))
 
 
 def _size(expected: Any, actual: Any) -> float:

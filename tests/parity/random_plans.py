@@ -207,6 +207,12 @@ class Draft:
         names = {kind: self.names.get(kind, []) + own.get(kind, []) * 4 for kind in [*self.names, "link"]}
         return Formulas(self.chance, names, self.items, tuple(self.document["tables"]))
 
+    def accepts(self, section, part):
+        try:
+            return parse_plan(self.document | {section: [*self.document[section], part]})
+        except PlanError:
+            return None
+
     def add(self, section, part, gives=(), output=False):
         document = self.document | {section: [*self.document[section], part]}
         document["outputs"] = document["outputs"] + [part["name"]] * output

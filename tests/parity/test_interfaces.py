@@ -35,7 +35,7 @@ def bits(value):
     """`repr` tells apart 0.0 and -0.0, 1 and 1.0, and 1.5 and 1.50."""
     if isinstance(value, list):
         value = {item["id"]: item["value"] for item in value}
-    return repr(value)
+    return [(name, bits(inner)) for name, inner in value.items()] if isinstance(value, dict) else repr(value)
 
 
 def summary(result):

@@ -7,11 +7,12 @@ from itertools import count, islice
 from typing import Any
 
 from rating_engine.errors import PolicyError
-from rating_engine.parity.boundary.changes import Change, Policy, as_sent, at_length, changed
+from rating_engine.parity.boundary.changes import Change, Policy, as_sent, at_length, changed, held
 from rating_engine.parity.boundary.scenarios import ScenarioGroup, Tier, scenario_groups
 from rating_engine.parity.boundary.search import Search
 from rating_engine.parity.reference import Reference
 from rating_engine.parity.reference.outline import Name
+from rating_engine.plan.limits import MAX_ITEMS
 from rating_engine.plan.schema import Input
 from rating_engine.plan.values import read_ordinal
 
@@ -25,9 +26,11 @@ SCENARIOS_PER_GROUP = 6
 def base_policy(reference: Reference) -> Policy:
     """The first priced case with no empty list, or else the best that a search finds, which may not be priced."""
     guess = _first_guess(reference)
-    lists = [one.label for one in reference.plan.inputs if one.type == "list"]
+    outline = reference.outline
     for case in reference.plan.cases[:REPAIRS]:
-        if all(case.policy.get(label) for label in lists) and not _obstacles(reference, case.policy):
+        if not _obstacles(reference, case.policy) and all(
+            held(outline, case.policy, x) for x in outline.lists.values()
+        ):
             return {label: case.policy.get(label) for label in guess}
     order = count()
     best = (len(obstacles := _obstacles(reference, guess)), 0, obstacles, guess)
@@ -69,17 +72,27 @@ def _first_guess(reference: Reference) -> Policy:
                     middles.setdefault(name, value)
 
     def record(inputs: Sequence[Input], each: str = "") -> Policy:
-        return {one.label: items(one) if one.type == "list" else guess(one, Name(each, one.name)) for one in inputs}
+        return {one.label: guess(one, Name(each, one.name)) for one in inputs}
 
     def guess(declared: Input, name: Name) -> Any:
+        if declared.type == "list":
+            return items(declared, name.path)
+        if declared.id_of:
+            return made_up_id(outline.inputs[outline.id_field(declared.id_of)], 0)
         if declared.type == "text":
             return at_length(middles.get(name, "1"), declared)
         ends = [end for end in (declared.min, declared.max) if end is not None]
         return as_sent(middles.get(name, ends[0] if ends else 1), declared.type)
 
-    def items(declared: Input) -> list[Policy]:
-        item, ids = record(declared.fields, declared.name), [one for one in declared.fields if one.name == declared.id]
-        size = min([ITEMS, *(len(one.values) for one in ids if one.values)])
+    def items(declared: Input, path: str) -> list[Policy]:
+        item, ids = record(declared.fields, path), [one for one in declared.fields if one.name == declared.id]
+        size = min(
+            [
+                max(ITEMS, declared.min_items),
+                declared.max_items or MAX_ITEMS,
+                *(len(one.values) for one in ids if one.values),
+            ]
+        )
         return [item | {one.label: made_up_id(one, index) for one in ids} for index in range(size)]
 
     return record(reference.plan.inputs)

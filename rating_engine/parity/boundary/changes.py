@@ -49,15 +49,29 @@ def around(value: float, kind: str) -> list[float]:
 
 def changed(outline: Outline, policy: Mapping[str, Any], change: Change, *, every_item: bool = False) -> Policy:
     """A copy with new values. Those of a list's fields go to its first item, unless `every_item`."""
+
+    def put(record: Mapping[str, Any], way: list[Input], value: Any, to_all: bool) -> Policy:
+        if way[1:]:
+            items = enumerate(record.get(way[0].label) or ())
+            value = [put(item, way[1:], value, to_all) if to_all or index == 0 else item for index, item in items]
+        return {**record, way[0].label: value}
+
     result = dict(policy)
     for name, value in change.items():
-        label, value = outline.inputs[name].label, at_length(value, outline.inputs[name])
-        if not name.each:
-            result[label] = value
-            continue
-        parent = outline.inputs[Name("", name.each)]
-        result[parent.label] = [
-            {**item, label: value} if index == 0 or (every_item and name.name != parent.id) else item
-            for index, item in enumerate(result[parent.label] or ())
-        ]
+        way = _way_to(outline, name)
+        is_id = len(way) > 1 and way[-2].id == name.name
+        result = put(result, way, at_length(value, way[-1]), every_item and not is_id)
     return result
+
+
+def held(outline: Outline, policy: Mapping[str, Any], name: Name) -> Any:
+    """The value that `changed` would replace."""
+    *lists, declared = _way_to(outline, name)
+    for items in lists:
+        policy = (policy.get(items.label) or [{}])[0]
+    return policy.get(declared.label)
+
+
+def _way_to(outline: Outline, name: Name) -> list[Input]:
+    """The lists that hold an input, from the outermost, and then the input."""
+    return [*(_way_to(outline, outline.lists[name.each]) if name.each else ()), outline.inputs[name]]

@@ -117,7 +117,10 @@ class Search:
             kind = inputs[name].type
             return [{name: as_sent(x, kind)} for x in (around(goal.value, kind) if goal.edge else [goal.value])]
         behind = self._outline.inputs_behind(goal.site.reads(self._outline))
-        scalars = sorted((one for one in behind if inputs[one].type != "list"), key=lambda n: inputs[n].type == "text")
+        scalars = sorted(
+            (one for one in behind if inputs[one].type != "list" and not inputs[one].id_of),
+            key=lambda n: inputs[n].type == "text",
+        )
         for name in scalars[:INPUTS_TRIED]:
             try:
                 if found := self._curve(goal.site, name).solve(goal):

@@ -25,8 +25,8 @@ class Site:
     def bare_input(self, outline: Outline) -> Name | None:
         if not isinstance(self.node, ast.Name | ast.Attribute) or outline.lookup(self.node, self.each, self.loop):
             return None
-        name = self.reads(outline)[0]
-        return name if name in outline.inputs else None
+        names = outline.route(self.node, self.each, self.loop).names
+        return names[-1] if names and names[-1] in outline.inputs else None
 
 
 class TableUse(NamedTuple):
@@ -60,14 +60,16 @@ def _switches(outline: Outline, site: Site) -> Iterator[TableUse | Threshold]:
             for expression, sees_loop in outline.key_expressions(lookup)
         ]
         yield TableUse(lookup.table, keys)
-        for key in keys:
+        shares = [Site(outline.parse(lookup.column.share_of), site.each)] if lookup.column.shares else []
+        for key in (*keys, *shares):
             yield from _switches(outline, key)
         return
     children = [child for child in ast.iter_child_nodes(site.node) if isinstance(child, ast.expr)]
     pairs: list[tuple[ast.expr, ast.expr]] = []
     match site.node:
-        case ast.GeneratorExp(element, [ast.comprehension(ast.Name(variable), ast.Name(items), conditions)]):
-            site, children = replace(site, loop={variable: items}), [element, *conditions]
+        case ast.GeneratorExp(element, clauses):
+            site = replace(site, loop=outline.inside(clauses, site.each, site.loop))
+            children = [element, *(test for clause in clauses for test in clause.ifs)]
         case ast.Compare(left, _, [ast.List(options) | ast.Tuple(options)]):
             pairs = [(left, option) for option in options]
         case ast.Compare(left, _, others):

@@ -1,6 +1,7 @@
 """The operators and scalar functions of the expression language, on fractions or on floats."""
 
 import ast
+import calendar
 import math
 import operator
 from collections.abc import Callable
@@ -85,6 +86,33 @@ def months(start: date, end: date) -> int:
     return 12 * (end.year - start.year) + end.month - start.month - (end.day < start.day)
 
 
+def date_of(*parts: Any) -> date:
+    """From its text, or from a year, a month and a day."""
+    return date.fromisoformat(parts[0]) if len(parts) == 1 else date(*map(int, parts))
+
+
+def add_months(start: date, count: Fraction) -> date:
+    year, month = divmod(12 * start.year + start.month - 1 + int(count), 12)
+    first = date(year, month + 1, 1)
+    return first.replace(day=min(start.day, calendar.monthrange(first.year, first.month)[1]))
+
+
+def ranks(keys: list[Any]) -> list[int]:
+    """From 1 for the greatest. Python's sort leaves ties in their order, even in reverse."""
+    order = sorted(range(len(keys)), key=keys.__getitem__, reverse=True)
+    places = {index: place for place, index in enumerate(order, start=1)}
+    return [places[index] for index in range(len(keys))]
+
+
+def allocate(total: Fraction, weights: list[Fraction], places: Fraction) -> list[Fraction]:
+    unit, whole = Fraction(-1 if total < 0 else 1, 10 ** int(places)), sum(weights)
+    units = countable(total / unit)
+    earned = [units * weight / whole if units else Fraction() for weight in weights]
+    left_over = units - sum(map(math.floor, earned))
+    by_remainder = ranks([share % 1 for share in earned])
+    return [unit * (math.floor(share) + (rank <= left_over)) for share, rank in zip(earned, by_remainder, strict=True)]
+
+
 OPERATORS: dict[type[ast.AST], Callable[..., Any]] = {
     ast.Add: add,
     ast.Sub: subtract,
@@ -123,7 +151,8 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "min": min,
     "max": max,
     "clip": lambda value, low, high: min(max(value, low), high),
-    "date": date.fromisoformat,
+    "date": date_of,
+    "add_months": add_months,
     "days": lambda start, end: (end - start).days,
     "years": years,
     "months": months,
@@ -134,10 +163,18 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 AGGREGATES: dict[str, Callable[[list[Any]], Any]] = {
     "sum": sum,
+    "product": math.prod,
     "min": min,
     "max": max,
     "mean": mean,
     "any": any,
     "all": all,
     "count": len,
+}
+
+# Each gives the index of the item that it picks. `max` and `min` give the first of several that tie.
+CHOOSERS: dict[str, Callable[[list[Any]], int]] = {
+    "highest": lambda keys: keys.index(max(keys)),
+    "lowest": lambda keys: keys.index(min(keys)),
+    "first": lambda keys: min(range(len(keys))),
 }

@@ -6,7 +6,7 @@ from typing import Any
 from rating_engine.errors import PlanError
 from rating_engine.parity.reference.models import ModelReader
 from rating_engine.parity.reference.outline import Outline
-from rating_engine.parity.reference.records import RecordReader
+from rating_engine.parity.reference.records import PolicyReader
 from rating_engine.parity.reference.tables import TableIndex
 from rating_engine.parity.reference.working import Prepared, Working
 from rating_engine.plan.expressions.analysis import Analysis
@@ -21,8 +21,8 @@ class Reference:
         self.plan, self.analysis = plan, Analysis(plan)
         if self.analysis.faults:
             raise PlanError(self.analysis.faults)
-        self.outline = Outline(plan)
-        self._reader = RecordReader(plan.inputs, self.analysis.levels, self.outline.prefixes, plan.ignores)
+        self.outline = Outline(self.analysis)
+        self._reader = PolicyReader(plan, self.outline, self.analysis.levels)
         self._prepared = Prepared(
             self.outline,
             {table.name: TableIndex(table) for table in plan.tables},

@@ -14,7 +14,6 @@ from rating_engine.parity.reference.arithmetic import exact
 from rating_engine.parity.reference.bases import AxisBasis
 from rating_engine.parity.reference.outline import Outline
 from rating_engine.parity.reference.scope import Scope, every
-from rating_engine.plan.expressions.syntax import names
 from rating_engine.plan.schema import Axis, Feature, Forest, Levels, Network
 
 _ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
@@ -30,14 +29,13 @@ class _FeatureReader:
         self.of = outline.parse(feature.of)
         self.levels = AxisBasis(Axis(of=feature.of, levels=Levels(values=feature.levels)), kind)
         self.has_levels = bool(feature.levels)
-        named = [outline.resolve(name, each) for name in sorted(names(feature.of))] if feature.optional else []
-        self.may_be_missing = [name for name in named if name in outline.inputs]
+        self.may_be_missing = list(outline.named_routes(self.of, each)) if feature.optional else []
 
     def value(self, scope: Scope) -> Any:
         """A number, a level's index, or None if it is missing."""
-        if missing := [name for name in self.may_be_missing if name.name not in scope.record_of(name).values]:
+        if missing := scope.absent(self.may_be_missing):
             for name in missing:
-                scope.note("default", f"took the rule for a missing value in {scope.owner}", ast.Name(name.name))
+                scope.note_input("default", f"took the rule for a missing value in {scope.owner}", name)
             return None
         value = scope.value(self.of)
         if not self.has_levels:

@@ -13,22 +13,18 @@ from rating_engine.parity.reference.feature_terms import FeatureTermReader
 from rating_engine.parity.reference.links import inverse_link
 from rating_engine.parity.reference.outline import Outline
 from rating_engine.parity.reference.scope import Scope, every
-from rating_engine.plan.expressions.syntax import names
 from rating_engine.plan.schema import Axis, Check, Levels, Model, Term
 
 
 class _AxisReader:
     def __init__(self, axis: Axis, each: str, outline: Outline, kind: str) -> None:
         self.size, self.of, self.basis = axis.size, outline.parse(axis.of), AxisBasis(axis, kind)
-        named = (
-            [outline.resolve(name, each) for name in sorted(names(axis.of))] if axis.missing == "coefficient" else []
-        )
-        self.may_be_missing = [name for name in named if name in outline.inputs]
+        self.may_be_missing = list(outline.named_routes(self.of, each)) if axis.missing == "coefficient" else []
 
     def row(self, scope: Scope) -> Row:
-        if missing := [name for name in self.may_be_missing if name.name not in scope.record_of(name).values]:
+        if missing := scope.absent(self.may_be_missing):
             for name in missing:
-                scope.note("default", f"took the coefficient for a missing value in {scope.owner}", ast.Name(name.name))
+                scope.note_input("default", f"took the coefficient for a missing value in {scope.owner}", name)
             return Row({self.size - 1: 1.0})
         row = self.basis.row(scope.value(self.of))
         if row.refusal:
@@ -42,12 +38,11 @@ class _CheckReader:
     def __init__(self, check: Check, each: str, outline: Outline, kind: str) -> None:
         self.check, self.of = check, outline.parse(check.of)
         self.levels = AxisBasis(Axis(of=check.of, levels=Levels(values=check.values)), kind)
-        named = [outline.resolve(name, each) for name in names(check.of)] if check.optional else []
-        self.may_be_missing = [name for name in named if name in outline.inputs]
+        self.may_be_missing = list(outline.named_routes(self.of, each)) if check.optional else []
 
     def apply(self, scope: Scope) -> None:
         check = self.check
-        if any(name.name not in scope.record_of(name).values for name in self.may_be_missing):
+        if scope.absent(self.may_be_missing):
             return
         value, failure = scope.value(self.of), f"{check.of} is not allowed for {check.name}"
         refusals = (

@@ -3,17 +3,17 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from rating_engine.errors import PolicyError, Refusal, RefusalCode
-from rating_engine.parity.reference.outline import Name
+from rating_engine.parity.reference.outline import Name, Outline
 from rating_engine.plan.damage import Spellings, is_spreadsheet_error
 from rating_engine.plan.garbling import Garbling
-from rating_engine.plan.limits import MAX_INTEGER, MAX_ITEMS
-from rating_engine.plan.schema import Input
-from rating_engine.plan.strays import depths, twin_refusals
+from rating_engine.plan.limits import MAX_INNER_ITEMS, MAX_INTEGER, MAX_ITEMS
+from rating_engine.plan.schema import Input, PlanFields
+from rating_engine.plan.strays import depths, distant_strays, twin_refusals
 from rating_engine.plan.values import (
     READERS,
     TYPE_NAMES,
@@ -38,11 +38,36 @@ class InputText(str):
 class Record:
     """The policy, or one item of one of its lists. A missing value without a default is not in `values`."""
 
+    given: Mapping[str, Any]
     each: str = ""
+    place: str = ""  # what stands before the name of one of its fields, as `sites[1].` does
+    holder: "Record | None" = None
     index: int = 0
     id: str = ""
-    values: dict[str, Any] = field(default_factory=dict)
+    values: dict[str, Any] = field(default_factory=dict)  # a list is a dict of its items, by folded id
     missing: set[str] = field(default_factory=set)
+
+    def lineage(self) -> list["Record"]:
+        """This record and those that hold it, out to the policy."""
+        return [self, *self.holder.lineage()] if self.holder else [self]
+
+    def within(self, each: str) -> "Record":
+        """This record or the one that holds it, whichever is an item of that list."""
+        return self.holder.within(each) if self.holder and self.each != each else self
+
+    def items(self, each: str) -> list["Record"]:
+        """All the items of a list that are within this record, at any depth."""
+        if each == self.each:
+            return [self]
+        holders, _, name = each.rpartition(".")
+        return [item for holder in self.items(holders) for item in holder.values[name].values()]
+
+    def linked(self, link: Input) -> "Record":
+        holders, _, name = link.id_of.rpartition(".")
+        item: Record | None = self.within(holders).values[name].get(fold(spell(self.values[link.name])))
+        if item is None:
+            raise _refuse("unseen_level", self.place + link.label, f"is not the id of any of {link.id_of}")
+        return item
 
 
 def _refuse(code: RefusalCode, place: str, message: str) -> PolicyError:
@@ -104,7 +129,43 @@ class _ScalarReader:
             raise _refuse("out_of_range", place, "is above its maximum")
 
 
-class RecordReader:
+class PolicyReader:
+    """Reads each record and then, if they are sound, checks what lies between them."""
+
+    def __init__(self, plan: PlanFields, outline: Outline, levels: Texts) -> None:
+        self._outline, self._strays = outline, distant_strays(plan.inputs, plan.ignores)
+        self._records = _RecordReader(plan.inputs, levels, outline.prefixes, plan.ignores)
+        self._links = {name: declared for name, declared in outline.inputs.items() if declared.id_of}
+
+    def read(self, given: Any) -> Record:
+        policy = self._records.read(given)
+        if refusals := list(self._too_many(policy)) or [*self._lost(policy), *self._unmatched(policy)]:
+            raise PolicyError(refusals)
+        return policy
+
+    def _too_many(self, policy: Record) -> Iterator[Refusal]:
+        for path, name in self._outline.lists.items():
+            if len(policy.items(path)) > MAX_INNER_ITEMS:
+                yield Refusal("out_of_range", self._outline.label(name), "has too many items in all")
+
+    def _lost(self, policy: Record) -> Iterator[Refusal]:
+        for stray in self._strays:
+            declared = stray.at.input
+            senders = [one for one in policy.items(stray.holder) if not is_missing(one.given.get(declared.label))]
+            if senders and any(declared.name in one.missing for one in policy.items(stray.at.holder)):
+                yield stray.refusal(senders[0].place)
+
+    def _unmatched(self, policy: Record) -> Iterator[Refusal]:
+        for name, link in self._links.items():
+            for record in policy.items(name.each):
+                try:
+                    if link.name in record.values:
+                        record.linked(link)
+                except PolicyError as error:
+                    yield from error.refusals
+
+
+class _RecordReader:
     """Reads the policy or, given `each`, the items of that list."""
 
     def __init__(
@@ -114,7 +175,7 @@ class RecordReader:
         self._labels = {declared.label for declared in inputs}
         self._ignores = set(ignores)
         self._lists = {
-            one.name: RecordReader(one.fields, levels, prefixes, one.ignores, one.name)
+            one.name: _RecordReader(one.fields, levels, prefixes, one.ignores, Name(each, one.name).path)
             for one in inputs
             if one.type == "list"
         }
@@ -124,11 +185,11 @@ class RecordReader:
             if one.type != "list"
         }
 
-    def read(self, given: Any, place: str = "") -> Record:
+    def read(self, given: Any, prefix: str = "", holder: Record | None = None) -> Record:
         """Raises PolicyError with every value that breaks its declaration."""
         if not isinstance(given, Mapping):
             raise _refuse("wrong_type", "policy", "is not a record")
-        record, prefix = Record(self.each), f"{place}." if place else ""
+        record = Record(given, self.each, prefix, holder)
         refusals: list[Refusal] = []
         for declared in self.inputs:
             try:
@@ -140,7 +201,8 @@ class RecordReader:
             refusals += [Refusal("unknown_field", f"{prefix}{name}", "may be a misspelling") for name in strangers]
         if any(name not in self._labels for name in given):
             refusals += twin_refusals(given, self._labels, prefix)
-        refusals += [refusal for depth in self._depths for refusal in depth.refusals(given)]
+        for depth in self._depths:
+            refusals += [type(one)(one.code, prefix + one.field, one.message) for one in depth.refusals(given)]
         if refusals:
             raise PolicyError(refusals)
         return record
@@ -150,27 +212,28 @@ class RecordReader:
             if declared.required:
                 raise _refuse("missing", place, "is missing")
             record.missing.add(declared.name)
-            given = [] if declared.type == "list" else declared.default
-            if given is None:
+            if declared.type == "list":
+                record.values[declared.name] = {}
+            if (given := declared.default) is None:
                 return
         if declared.type == "list":
-            record.values[declared.name] = self._lists[declared.name].read_items(declared, given, place)
+            record.values[declared.name] = self._lists[declared.name].read_items(declared, given, place, record)
         else:
             record.values[declared.name] = self._scalars[declared.name].read(
                 given, place, declared.name in record.missing
             )
 
-    def read_items(self, declared: Input, given: Any, place: str) -> list[Record]:
+    def read_items(self, declared: Input, given: Any, place: str, holder: Record) -> dict[str, Record]:
         if not isinstance(given, list | tuple) or not all(isinstance(entry, Mapping) for entry in given):
             raise _refuse("wrong_type", place, f"is not {TYPE_NAMES['list']}")
-        if len(given) > MAX_ITEMS:
-            raise _refuse("out_of_range", place, f"has more than {MAX_ITEMS} items")
+        if not declared.min_items <= len(given) <= (declared.max_items or MAX_ITEMS):
+            raise _refuse("out_of_range", place, "has too few or too many items")
         id_label = next((one.label for one in declared.fields if one.name == declared.id), "")
         items: dict[str, Record] = {}
         refusals: list[Refusal] = []
         for index, entry in enumerate(given):
             try:
-                item = self.read(entry, f"{place}[{index}]")
+                item = self.read(entry, f"{place}[{index}].", holder)
                 if declared.id and declared.id not in item.values:
                     raise _refuse("missing", f"{place}[{index}].{id_label}", "is missing")
                 item.index, item.id = index, spell(item.values[declared.id] if declared.id else index + 1)
@@ -180,4 +243,4 @@ class RecordReader:
                 refusals += error.refusals
         if refusals:
             raise PolicyError(refusals)
-        return list(items.values())
+        return items

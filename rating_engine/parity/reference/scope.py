@@ -2,29 +2,48 @@
 
 import ast
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
+from itertools import permutations
 from typing import Any, NamedTuple, TypeVar
 
 from rating_engine.errors import PolicyError, Refusal, RefusalCode
 from rating_engine.parity.reference.arithmetic import (
     AGGREGATES,
     CANCELLING,
+    CHOOSERS,
     COMPARISONS,
     FUNCTIONS,
     OPERATORS,
     PLATFORM_DEPENDENT,
+    allocate,
     exact,
     inexact,
+    ranks,
 )
-from rating_engine.parity.reference.outline import Lookup, Name, Outline, arguments_of
+from rating_engine.parity.reference.outline import (
+    AMONG_SIBLINGS,
+    Lookup,
+    Loop,
+    Name,
+    Outline,
+    Route,
+    arguments_of,
+    called,
+    is_over_a_list,
+    source_of,
+    variable_of,
+)
 from rating_engine.parity.reference.records import InputText, Record
 from rating_engine.parity.reference.tables import Selection, TableIndex
 from rating_engine.plan.values import fold, read_number
 from rating_engine.results import Note
 
 T = TypeVar("T")
+Found = list[tuple[Record, Any]]  # items of a list, each with its value
+LONG_LIST = 20  # a loop over fewer items tests its filter on them all
 
 
 class Outcome(NamedTuple):
@@ -50,6 +69,10 @@ def every(work: Callable[[T], Any], items: Iterable[T]) -> list[Any]:
     return results
 
 
+def _gathered(work: Callable[[T], Found], items: Iterable[T]) -> Found:
+    return [one for found in every(work, items) for one in found]
+
+
 @dataclass
 class Scope:
     """Where an expression is read: in which definition, for which record, and in which arithmetic.
@@ -60,7 +83,7 @@ class Scope:
     outline: Outline
     indexes: Mapping[str, TableIndex]
     outcomes: Mapping[tuple[str, Record], Outcome]
-    policy: Record
+    each: str
     record: Record
     owner: str
     in_model: bool = False
@@ -68,17 +91,18 @@ class Scope:
     loop: Mapping[str, Record] = field(default_factory=dict)
     notes: dict[Note, None] = field(default_factory=dict)
     summands: list[float] = field(default_factory=list)
+    shared: dict[Hashable, Outcome] = field(default_factory=dict)  # what the items of one step have in common
 
     def value(self, node: ast.expr) -> Any:
         if lookup := self._lookup(node):
-            return self._cell(lookup, node)
+            return self._look_up(lookup, node)
         match node:
             case ast.Constant(value=constant):
                 return constant
             case ast.Name(id=name) if name in self.loop:
                 return self.loop[name]
             case ast.Name() | ast.Attribute():
-                return self.read(*self._place(node))
+                return self.read(*self._place(self._route(node)))
             case ast.List(elts=options) | ast.Tuple(elts=options):
                 return every(self.value, options)
             case ast.UnaryOp(op=ast.Not(), operand=operand):
@@ -97,47 +121,97 @@ class Scope:
                 return self._call(function, node)
         raise AssertionError(f"{ast.unparse(node)} is not in the language")
 
+    def outcome(self, work: Callable[["Scope"], Any]) -> Outcome:
+        """Does some work apart, so that its notes and refusals count only if it is taken up."""
+        apart = replace(self, notes={}, summands=[])
+        try:
+            return Outcome(work(apart), tuple(apart.notes), (), max(apart.summands, default=0.0))
+        except PolicyError as error:
+            return Outcome(refusals=error.refusals)
+
+    def _take(self, outcome: Outcome) -> Any:
+        if outcome.refusals:
+            raise PolicyError(outcome.refusals)
+        self.notes.update(dict.fromkeys(outcome.notes))
+        self.summands.append(outcome.scale)
+        return outcome.value
+
+    def _once(self, key: Hashable, work: Callable[["Scope"], Any]) -> Any:
+        if (key, self.in_model) not in self.shared:
+            self.shared[key, self.in_model] = self.outcome(work)
+        return self._take(self.shared[key, self.in_model])
+
     def read(self, record: Record, name: str) -> Any:
         """An input, model or step of one record."""
-        declared = Name(record.each, name)
-        if declared not in self.outline.inputs:
-            outcome = self.outcomes[name, record]
-            if outcome.refusals:
-                raise PolicyError(outcome.refusals)
-            self.notes.update(dict.fromkeys(outcome.notes))
-            self.summands.append(outcome.scale)
-            return outcome.value
+        declared = self.outline.inputs.get(Name(record.each, name))
+        if declared is None:
+            return self._take(self.outcomes[name, record])
         if name not in record.values:
-            raise PolicyError([Refusal("missing", self.outline.label(declared, record.index), "is missing")])
-        if name in record.missing and self.outline.inputs[declared].default is not None:
-            self.notes[Note("default", self.outline.label(declared), "took its default")] = None
+            raise PolicyError([Refusal("missing", record.place + declared.label, "is missing")])
+        if name in record.missing and declared.default is not None:
+            self.note_input("default", "took its default", Name(record.each, name))
         return record.values[name]
 
-    def record_of(self, name: Name) -> Record:
-        return self.record if name.each else self.policy
+    def absent(self, routes: Iterable[Route]) -> list[Name]:
+        """The optional inputs without a default that are missing, at the end of some routes or on their way."""
+        found = []
+        for route in routes:
+            for length, name in enumerate(route.names, start=1):
+                record, _ = self._place(route._replace(names=route.names[:length]))
+                if name in self.outline.inputs and name.name not in record.values:
+                    found.append(name)
+                    break
+        return found
 
     def refuse(self, code: RefusalCode, message: str, *nodes: ast.expr) -> PolicyError:
         name = self._first_input(nodes)
         if name is None:
             return PolicyError([Refusal(code, self.owner, message)])
-        item = next((record for record in (*self.loop.values(), self.record) if record.each == name.each), None)
-        return PolicyError([Refusal(code, self.outline.label(name, item.index if item else None), message)])
+        items = (self.record, *self._first_read(nodes))
+        indexes = {one.each: one.index for item in items for one in item.lineage()}
+        return PolicyError([Refusal(code, self.outline.label(name, indexes), message)])
 
     def note(self, kind: Any, message: str, node: ast.expr) -> None:
-        name = self._first_input([node])
+        self.note_input(kind, message, self._first_input([node]))
+
+    def note_input(self, kind: Any, message: str, name: Name | None) -> None:
         self.notes[Note(kind, self.outline.label(name) if name else self.owner, message)] = None
 
     def _first_input(self, nodes: Iterable[ast.expr]) -> Name | None:
-        loop = {variable: item.each for variable, item in self.loop.items()}
-        names = [name for node in nodes for name in self.outline.reads(node, self.record.each, loop)]
+        names = [name for node in nodes for name in self.outline.reads(node, self.each, self._lists())]
         return next(iter(self.outline.inputs_behind(names)), None)
 
-    def _place(self, node: ast.expr) -> tuple[Record, str]:
-        if isinstance(node, ast.Attribute):
-            assert isinstance(node.value, ast.Name)
-            return self.loop[node.value.id], node.attr
-        assert isinstance(node, ast.Name)
-        return self.record_of(self.outline.resolve(node.id, self.record.each)), node.id
+    def _first_read(self, nodes: Iterable[ast.expr]) -> list[Record]:
+        """The item that the first input is read from, if that is one item and it can be reached."""
+        routes = (route for node in nodes for route in self.outline.routes(node, self.each, self._lists()))
+        route = next(route for route in routes if self.outline.inputs_behind(list(route.names)))
+        if route.in_loop or any(name.path in self.outline.lists for name in route.names):
+            return []
+        place = self.outcome(lambda apart: apart._place(route)).value
+        return [place[0]] if place else []
+
+    def _lists(self) -> Loop:
+        return {variable: item.each for variable, item in self.loop.items()}
+
+    def _route(self, node: ast.expr, *, gathers: bool = False) -> Route:
+        return self.outline.route(node, self.each, self._lists(), gathers=gathers)
+
+    def _start(self, route: Route) -> Record:
+        if route.chooser:
+            chosen: Record = self._over_a_list(route.chooser)
+            return chosen
+        return self.loop[route.variable] if route.variable else self.record.within(route.own)
+
+    def _through(self, record: Record, link: Name) -> Record:
+        holder = record.within(link.each)
+        self.read(holder, link.name)
+        return holder.linked(self.outline.inputs[link])
+
+    def _place(self, route: Route) -> tuple[Record, str]:
+        record, (*links, last) = self._start(route), route.names
+        for link in links:
+            record = self._through(record, link)
+        return record.within(last.each), last.name
 
     def _apply(self, function: Callable[..., Any], arguments: list[Any], node: ast.expr) -> Any:
         try:
@@ -167,46 +241,137 @@ class Scope:
 
     def _call(self, function: str, node: ast.Call) -> Any:
         arguments = arguments_of(node)
-        first = arguments[0]
         if function == "missing":
-            record, name = self._place(first)
+            record, name = self._place(self._route(arguments[0]))
             return name in record.missing
         if function == "found":
-            lookup = self._lookup(first)
+            lookup = self._lookup(arguments[0])
             assert lookup
-            return bool(self._select(lookup).weights)
-        if function in AGGREGATES and len(arguments) == 1:
-            return self._apply(AGGREGATES[function], [self._items(first)], node)
+            return bool(self.indexes[lookup.table.name].select(self._keys(lookup)).weights)
+        if function == "position":
+            return self.record.index + 1
+        if function in AMONG_SIBLINGS:
+            return self._once((node, self.record.holder), lambda scope: scope._for_siblings(node))[self.record.index]
+        if is_over_a_list(node):
+            return self._over_a_list(node)
         return self._apply(FUNCTIONS[function], every(self.value, arguments), node)
 
-    def _items(self, node: ast.expr) -> list[Any]:
-        match node:
-            case ast.Name(id=items):
-                return list(self.policy.values[items])
-            case ast.Attribute(value=ast.Name(id=items), attr=name):
-                return every(lambda item: self.read(item, name), self.policy.values[items])
-            case ast.GeneratorExp(element, [ast.comprehension(ast.Name(variable), ast.Name(items), conditions)]):
+    def _for_siblings(self, node: ast.Call) -> Any:
+        """The rank or the share of each item of this one's list."""
+        assert self.record.holder
+        siblings = [replace(self, record=item) for item in self.record.holder.items(self.each)]
+        if called(node) == "rank":
+            return ranks(exact(every(lambda sibling: sibling.value(arguments_of(node)[0]), siblings)))
+        total, weight = arguments_of(node)
 
-                def passing(item: Record) -> list[Any]:
-                    inner = replace(self, loop={variable: item})
-                    return [inner.value(element)] if all(inner.value(test) for test in conditions) else []
+        def weight_of(sibling: Scope) -> Any:
+            if (value := sibling.value(weight)) < 0:
+                raise sibling.refuse("out_of_range", f"{ast.unparse(weight)} is negative", weight)
+            return value
 
-                return [value for values in every(passing, self.policy.values[items]) for value in values]
-        raise AssertionError(f"{ast.unparse(node)} is not a list")
+        amount, weights = every(lambda work: work(), (lambda: self.value(total), lambda: every(weight_of, siblings)))
+        places = self.outline.typed(ast.unparse(node), self.each).places
+        return replace(self, record=self.record.holder)._apply(allocate, [amount, weights, places], node)
+
+    def _over_a_list(self, node: ast.Call) -> Any:
+        """An aggregate, or the item that is chosen. It is worked out once for the records that it depends on."""
+        own, variables = self.outline.starts(node, self.each, self._lists())
+        record, loop = self.record.within(own), {name: item for name, item in self.loop.items() if name in variables}
+
+        def work(scope: Scope) -> Any:
+            found, function = scope._gather(node.args[0]), called(node)
+            values = [value for _, value in found]
+            if not found and function in (*CHOOSERS, "min", "max", "mean"):
+                raise scope._no_items(node)
+            if function in CHOOSERS:
+                return found[scope._apply(CHOOSERS[function], [values], node)][0]
+            return scope._apply(AGGREGATES[function], [values], node)
+
+        return replace(self, record=record, loop=loop)._once((node, record, *loop.values()), work)
+
+    def _no_items(self, node: ast.Call) -> PolicyError:
+        """A list inside a list is blamed in the item that holds it."""
+        message, route = f"{ast.unparse(node)} has no item", self._route(source_of(node), gathers=True)
+        length = next(length for length, name in enumerate(route.names, start=1) if name.path in self.outline.lists)
+        holder, _ = self._place(route._replace(names=route.names[:length]))
+        if not holder.each:
+            return self.refuse("undefined", message, node)
+        return PolicyError(
+            [Refusal("undefined", holder.place + self.outline.inputs[route.names[length - 1]].label, message)]
+        )
+
+    def _gather(self, node: ast.expr) -> Found:
+        if isinstance(node, ast.GeneratorExp):
+            return self._loop(node.elt, node.generators)
+        route = self._route(node, gathers=True)
+        start = self._start(route)
+        return self._along(route.names, start, start)
+
+    def _along(self, names: Sequence[Name], record: Record, item: Record) -> Found:
+        """The values at the end of a route from `record`, each with the item of the last list on its way."""
+        if not names:
+            return [(item, item)]
+        name, rest = names[0], names[1:]
+        if name.path in self.outline.lists:
+            return _gathered(lambda one: self._along(rest, one, one), record.within(name.each).items(name.path))
+        if rest:
+            return self._along(rest, self._through(record, name), item)
+        return [(item, self.read(record.within(name.each), name.name))]
+
+    def _loop(self, element: ast.expr, clauses: Sequence[ast.comprehension]) -> Found:
+        def passing(item: Record) -> Found:
+            inner = self._at(clauses[0], item)
+            if not all(inner.value(test) for test in clauses[0].ifs):
+                return []
+            return inner._loop(element, clauses[1:]) if clauses[1:] else [(item, inner.value(element))]
+
+        return _gathered(passing, self._candidates(clauses[0]))
+
+    def _at(self, clause: ast.comprehension, item: Record) -> "Scope":
+        return replace(self, loop={**self.loop, variable_of(clause): item})
+
+    def _candidates(self, clause: ast.comprehension) -> list[Record]:
+        """A loop's items. Of a long list, not those that are sure to fail a filter that starts as `v.driver == id`."""
+        start = self._start(self._route(clause.iter, gathers=True))
+        items: list[Record] = self._once((clause, start), lambda scope: [one for one, _ in scope._gather(clause.iter)])
+        if len(items) < LONG_LIST or not (sides := _matched_sides(clause)):
+            return items
+
+        def key_of(scope: Scope, side: ast.expr) -> Any:
+            """None if reading it has any effect but its value."""
+            value, notes, *_ = scope.outcome(lambda apart: apart.value(side))
+            return None if notes else fold(value) if isinstance(value, str) else exact(value)
+
+        def by_key(scope: Scope) -> dict[Any, list[int]]:
+            groups = defaultdict(list)
+            for index, item in enumerate(items):
+                groups[key_of(scope._at(clause, item), sides[0])].append(index)
+            return groups
+
+        if (wanted := key_of(self, sides[1])) is None:
+            return items
+        groups = self._once((sides[0], start), by_key)
+        return [items[index] for index in sorted((*groups[wanted], *groups[None]))]
 
     def _lookup(self, node: ast.expr) -> Lookup | None:
-        return self.outline.lookup(node, self.record.each, self.loop)
+        return self.outline.lookup(node, self.each, self.loop)
 
     def _key_scope(self, sees_loop: bool) -> "Scope":
         return replace(self, in_model=False, loop=self.loop if sees_loop else {})
 
-    def _select(self, lookup: Lookup) -> Selection:
-        values = every(lambda key: self._key_scope(key[1]).value(key[0]), self.outline.key_expressions(lookup))
-        return self.indexes[lookup.table.name].select(exact(values))
+    def _keys(self, lookup: Lookup) -> Any:
+        return exact(every(lambda key: self._key_scope(key[1]).value(key[0]), self.outline.key_expressions(lookup)))
 
-    def _cell(self, lookup: Lookup, node: ast.expr) -> Any:
-        table, selection = lookup.table, self._select(lookup)
-        column = next(column for column in table.columns if column.name == lookup.column)
+    def _look_up(self, lookup: Lookup, node: ast.expr) -> Any:
+        index = self.indexes[lookup.table.name]
+        layers = index.layers(self._keys(lookup))
+        cells = every(lambda layer: self._cell(lookup, index.select(layer[0]), node), layers)
+        if lookup.column.texts:
+            return cells[0]
+        return self._apply(sum, [[exact(cell) * part for cell, (_, part) in zip(cells, layers, strict=True)]], node)
+
+    def _cell(self, lookup: Lookup, selection: Selection, node: ast.expr) -> Any:
+        table, column = lookup.table, lookup.column
         if not selection.weights:
             if column.fallback is None:
                 message, keys = f"matches no row of {table.name}", self.outline.key_expressions(lookup)
@@ -221,5 +386,20 @@ class Scope:
             self._key_scope(sees_loop).note("extrapolation", f"is past the end of {table.name}", expression)
         if column.texts:
             return column.texts[next(iter(selection.weights))]
-        shares = [weight * exact(column.numbers[row]) for row, weight in selection.weights.items()]
-        return self._apply(sum, [shares], node)
+        parts = [weight * exact(column.numbers[row]) for row, weight in selection.weights.items()]
+        if any(row in column.shares for row in selection.weights):
+            parts = [parts[0] * exact(self._key_scope(False).value(self.outline.parse(column.share_of)))]
+        return self._apply(sum, [parts], node)
+
+
+def _matched_sides(clause: ast.comprehension) -> tuple[ast.expr, ast.expr] | None:
+    """If a filter starts by comparing a field of its item with something that is not that item's: those two."""
+    test = clause.ifs[0] if clause.ifs else None
+    while isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And):
+        test = test.values[0]
+    if isinstance(test, ast.Compare) and [type(operator) for operator in test.ops] == [ast.Eq]:
+        for own, other in permutations((test.left, test.comparators[0])):
+            names = {node.id for node in ast.walk(other) if isinstance(node, ast.Name)}
+            if isinstance(own, ast.Attribute) and ast.unparse(own.value) == variable_of(clause) not in names:
+                return own, other
+    return None

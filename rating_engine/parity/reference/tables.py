@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from datetime import date
 from fractions import Fraction
 from functools import cached_property
+from itertools import pairwise
 from math import isinf
 from typing import Any, NamedTuple
 
@@ -109,8 +110,22 @@ class TableIndex:
         self._matched = [position for position, key in enumerate(table.keys) if key.match != "interpolate"]
         self._interpolated = [position for position, key in enumerate(table.keys) if key.match == "interpolate"]
         self._root = _Rows([table.keys[position] for position in self._matched], list(range(table.size)))
+        self._layered = next((position for position, key in enumerate(table.keys) if key.layered), None)
+        layers = {Interval.read(cell, "number") for key in table.keys if key.layered for cell in key.cells}
+        self._edges = sorted({exact(end) for layer in layers for end in layer[:2] if not isinf(end)})
         self._curves: dict[tuple[int, ...], _Rows] = {}
         self._points: dict[_Rows, list[Fraction]] = {}
+
+    def layers(self, values: Sequence[Any]) -> list[tuple[Sequence[Any], Fraction]]:
+        """The keys of each rate that a lookup charges, and what it is charged on. A table without layers has one."""
+        if self._layered is None:
+            return [(values, Fraction(1))]
+        amount = values[self._layered]
+        tops = [*(edge for edge in self._edges if edge < amount), amount]
+        return [
+            ([*values[: self._layered], top, *values[self._layered + 1 :]], top - bottom)
+            for bottom, top in list(pairwise(tops)) or [(amount, amount)]
+        ]
 
     def select(self, values: Sequence[Any]) -> Selection:
         """`values` has one entry per key, with numbers as fractions."""

@@ -1,7 +1,8 @@
 """Every model, step and rule of a plan, worked out for one policy."""
 
 import ast
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from copy import copy
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -16,7 +17,16 @@ from rating_engine.parity.reference.tables import TableIndex
 from rating_engine.plan.expressions.analysis import Output
 from rating_engine.plan.limits import MAX_AMOUNT_DIGITS
 from rating_engine.plan.schema import Rule
+from rating_engine.plan.values import spell
 from rating_engine.results import DeclinedQuote, Note, Quote, Reason
+
+_PYTHON_TYPES: dict[str, Callable[[Any], Any]] = {
+    "number": float,
+    "integer": int,
+    "boolean": bool,
+    "text": str,
+    "date": copy,
+}
 
 
 class Prepared(NamedTuple):
@@ -41,20 +51,22 @@ class Working:
 
     def quote(self) -> Quote:
         rules = [(rule, record) for rule in self._prepared.rules for record in self.records(rule.each)]
-        applied = [rule for rule, record in rules if self._outcomes[rule.name, record].value]
-        reasons = tuple(dict.fromkeys(Reason(rule.action, rule.name, rule.message) for rule in applied))
+        applied = [(rule, record) for rule, record in rules if self._outcomes[rule.name, record].value]
+        reasons = tuple(
+            dict.fromkeys(Reason(rule.action, rule.name, self._message(rule, one)) for rule, one in applied)
+        )
         if any(reason.action == "decline" for reason in reasons):
             declined = DeclinedQuote()
             declined.reasons = reasons
             return declined
-        notes: dict[Note, None] = {}
+        notes = dict.fromkeys(self._defaulted_links())
         quote = Quote()
 
         def read(part: Rule | Output) -> None:
-            values = every(lambda record: self._read(part, record, notes), self.records(part.each))
+            records = self.records(part.each)
+            values = every(lambda record: self._read(part, record, notes), records)
             if not isinstance(part, Rule):
-                ids = [record.id for record in self.records(part.each)]
-                quote[part.name] = dict(zip(ids, values, strict=True)) if part.each else values[0]
+                quote[part.name] = _by_id(self._policy, part.each.split("."), dict(zip(records, values, strict=True)))
 
         parts: list[Rule | Output] = [*self._prepared.rules, *self._prepared.outputs]
         every(read, parts)
@@ -62,7 +74,7 @@ class Working:
         return quote
 
     def records(self, each: str) -> list[Record]:
-        return list(self._policy.values[each]) if each else [self._policy]
+        return self._policy.items(each)
 
     def scale(self, step: str) -> float:
         """The largest number that was added or subtracted on the way to a step."""
@@ -71,7 +83,7 @@ class Working:
 
     def scope(self, owner: str, record: Record, *, in_model: bool = False) -> Scope:
         outline, indexes = self._prepared[:2]
-        return Scope(outline, indexes, self._outcomes, self._policy, record, owner, in_model, self._skew)
+        return Scope(outline, indexes, self._outcomes, record.each, record, owner, in_model, self._skew)
 
     def shifted(self, model: str, shifts: Mapping[Record, float]) -> "Working":
         """The same policy with one model's linear predictor moved, and what follows from it worked out again."""
@@ -96,18 +108,44 @@ class Working:
 
     def _work_out(self, name: str) -> None:
         outline, model = self._prepared.outline, self._prepared.models.get(name)
+        shared: dict[Hashable, Outcome] = {}
+
+        def work(scope: Scope) -> Any:
+            if not model:
+                return scope.value(outline.parse(expressions_of(outline.definitions[name])[0]))
+            self.contributions[name, scope.record] = model.contributions(scope)
+            scope.summands.clear()
+            return model.response(scope, self.contributions[name, scope.record])
+
         for record in self.records(outline.definitions[name].each):
             scope = self.scope(name, record, in_model=model is not None)
+            scope.shared = shared
+            self._outcomes[name, record] = scope.outcome(work)
+
+    def _defaulted_links(self) -> Iterator[Note]:
+        """A link is checked whether or not a formula reads it, so its default is always used."""
+        outline = self._prepared.outline
+        for name, link in outline.inputs.items():
+            if link.id_of and link.default is not None and any(name.name in x.missing for x in self.records(name.each)):
+                yield Note("default", outline.label(name), "took its default")
+
+    def _message(self, rule: Rule, record: Record) -> str:
+        outline, scope = self._prepared.outline, self.scope(rule.name, record)
+
+        def shown(found: re.Match[str]) -> str:
+            text = found[0][1:-1]
             try:
-                if model:
-                    self.contributions[name, record] = model.contributions(scope)
-                    value = model.response(scope, self.contributions[name, record])
-                else:
-                    value = scope.value(outline.parse(expressions_of(outline.definitions[name])[0]))
-                scale = 0.0 if model else max(scope.summands, default=0.0)
-                self._outcomes[name, record] = Outcome(value, tuple(scope.notes), (), scale)
-            except PolicyError as error:
-                self._outcomes[name, record] = Outcome(refusals=error.refusals)
+                value, typed = scope.value(outline.parse(text)), outline.typed(text, rule.each)
+            except PolicyError:
+                return "missing"
+            if typed.rounded and typed.places is not None:
+                return f"{_amount(value, typed.places):f}"
+            if typed.type == "number" and typed.op != "input":
+                value = f"{float(value):.14g}"
+            return spell(_PYTHON_TYPES[typed.type](value))
+
+        braced = "|".join(re.escape(f"{{{text}}}") for text in rule.values)
+        return re.sub(braced, shown, rule.message) if braced else rule.message
 
     def _read(self, part: Rule | Output, record: Record, notes: dict[Note, None]) -> Any:
         scope = self.scope(part.name, record)
@@ -116,9 +154,20 @@ class Working:
         if isinstance(part, Rule):
             return value
         if part.type not in ("amount", "integer"):
-            return {"number": float, "boolean": bool, "text": str}.get(part.type, lambda day: day)(value)
+            return _PYTHON_TYPES[part.type](value)
         units = exact(value) * 10**part.places
         assert units == int(units), f"{part.name} has more decimal places than its type allows"
         if abs(units) >= 10**MAX_AMOUNT_DIGITS:
             raise scope.refuse("undefined", f"{part.name} has too many digits", ast.Name(part.name))
-        return Decimal(f"{int(units)}e-{part.places}") if part.type == "amount" else int(units)
+        return _amount(value, part.places) if part.type == "amount" else int(units)
+
+
+def _amount(value: Any, places: int) -> Decimal:
+    return Decimal(f"{int(exact(value) * 10**places)}e-{places}")
+
+
+def _by_id(record: Record, lists: list[str], values: Mapping[Record, Any]) -> Any:
+    """A record's value or, for each of the lists that lead to the values, a dict by id."""
+    if record in values:
+        return values[record]
+    return {item.id: _by_id(item, lists[1:], values) for item in record.values[lists[0]].values()}
