@@ -279,6 +279,11 @@ def test_a_product_is_exact():
         assert quote["premium"] == Decimal(math.floor(20_000 * product)) / 100
 
 
+def test_a_product_of_no_items_keeps_a_half_cent_exact():
+    engine = load(PAIRS, {"premium": "round(total * 1.15 * product(items.a) * 0.9, 2)"})
+    assert answer(engine, {"total": 25, "items": []}) == {"premium": Decimal("25.88")}
+
+
 def test_dates_from_parts_and_months_later():
     engine = load(
         {"d": "date", "n": "integer"}, {"later": "add_months(d, n)", "same": "date(year(d), month(d), day(d))"}

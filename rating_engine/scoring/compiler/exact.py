@@ -268,7 +268,10 @@ class ExactnessPass:
             denominator = over("common_multiple", denominator)
         if kind in ("min", "max"):
             return Bounded(node, denominator, x.roundings, x.size and over("max", x.size))
-        size = self._bound(op.MULTIPLY, over(kind, self._size(x)), self.graph.count(scope, into))
+        # A product of no items is 1, and a size of 0 would claim that nothing it is multiplied by has an error.
+        count = self.graph.count(scope, into)
+        count = self._bound(op.MAXIMUM, count, self.graph.constant(1)) if kind == "product" else count
+        size = self._bound(op.MULTIPLY, over(kind, self._size(x)), count)
         return Bounded(node, denominator, x.roundings + 1, size)
 
     def _rank(self, x: Bounded, group: Node) -> Node:
