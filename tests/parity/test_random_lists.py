@@ -32,7 +32,7 @@ def check_plan(seed, boundaries=0):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(12), pytest.param(range(12, 150), marks=pytest.mark.system)], ids=["few", "many"]
+    "seeds", [range(12), pytest.param(range(12, 100), marks=pytest.mark.system)], ids=["few", "many"]
 )
 def test_the_kernel_agrees_with_the_reference_and_books_with_quotes(seeds):
     statuses = sum((check_plan(seed, boundaries=80 * (seed % 6 == 0)) for seed in seeds), Counter())

@@ -208,19 +208,21 @@ class Outline:
     def named_routes(self, node: ast.AST, each: str) -> Iterator[Route]:
         """The routes that an axis's missing rule looks along: not a table's own keys, nor what other items hold."""
         children: Sequence[ast.AST] = list(ast.iter_child_nodes(node))
+        last = None
         if lookup := self.lookup(node, each, {}):
             children = list(lookup.given.values())
         elif isinstance(node, ast.Name | ast.Attribute):
-            yield (route := self.route(node, each, {}))
-            children = [route.chooser] if route.chooser else []
+            last = self.route(node, each, {})
         elif isinstance(node, ast.Call) and is_over_a_list(node):
             route = self.route(source_of(node), each, {}, gathers=True)
-            yield route._replace(names=tuple(takewhile(lambda name: name.path not in self.lists, route.names)))
-            children = [route.chooser] if route.chooser else []
+            last = route._replace(names=tuple(takewhile(lambda name: name.path not in self.lists, route.names)))
         elif isinstance(node, ast.Call):
             children = [] if called(node) in AMONG_SIBLINGS else arguments_of(node)
+        if last:
+            children = [last.chooser] if last.chooser else []
         for child in children:
             yield from self.named_routes(child, each)
+        yield from filter(None, [last])
 
     def inputs_behind(self, names: list[Name]) -> list[Name]:
         """The inputs among some names, and those behind the models and steps among them."""

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from itertools import permutations
+from operator import call
 from typing import Any, NamedTuple, TypeVar
 
 from rating_engine.errors import PolicyError, Refusal, RefusalCode
@@ -154,10 +155,15 @@ class Scope:
 
     def absent(self, routes: Iterable[Route]) -> list[Name]:
         """The optional inputs without a default that are missing, at the end of some routes or on their way."""
-        found = []
+        found: list[Name] = []
         for route in routes:
             for length, name in enumerate(route.names, start=1):
-                record, _ = self._place(route._replace(names=route.names[:length]))
+                try:
+                    record, _ = self._place(route._replace(names=route.names[:length]))
+                except PolicyError:  # no item could be chosen, which matters only if the value is still wanted
+                    if found:
+                        break
+                    raise
                 if name in self.outline.inputs and name.name not in record.values:
                     found.append(name)
                     break
@@ -167,7 +173,8 @@ class Scope:
         name = self._first_input(nodes)
         if name is None:
             return PolicyError([Refusal(code, self.owner, message)])
-        items = (self.record, *self._first_read(nodes))
+        routes = [route for node in nodes for route in self.outline.routes(node, self.each, self._lists())]
+        items = (self.record.within(max(route.own for route in routes)), *self._first_read(routes))
         indexes = {one.each: one.index for item in items for one in item.lineage()}
         return PolicyError([Refusal(code, self.outline.label(name, indexes), message)])
 
@@ -181,9 +188,8 @@ class Scope:
         names = [name for node in nodes for name in self.outline.reads(node, self.each, self._lists())]
         return next(iter(self.outline.inputs_behind(names)), None)
 
-    def _first_read(self, nodes: Iterable[ast.expr]) -> list[Record]:
+    def _first_read(self, routes: list[Route]) -> list[Record]:
         """The item that the first input is read from, if that is one item and it can be reached."""
-        routes = (route for node in nodes for route in self.outline.routes(node, self.each, self._lists()))
         route = next(route for route in routes if self.outline.inputs_behind(list(route.names)))
         if route.in_loop or any(name.path in self.outline.lists for name in route.names):
             return []
@@ -269,9 +275,12 @@ class Scope:
                 raise sibling.refuse("out_of_range", f"{ast.unparse(weight)} is negative", weight)
             return value
 
-        amount, weights = every(lambda work: work(), (lambda: self.value(total), lambda: every(weight_of, siblings)))
-        places = self.outline.typed(ast.unparse(node), self.each).places
-        return replace(self, record=self.record.holder)._apply(allocate, [amount, weights, places], node)
+        parts: list[Callable[[], Any]] = [lambda: self.value(total), lambda: every(weight_of, siblings)]
+        amount, weights = every(call, parts)
+        if amount and not any(weights):
+            cause = f"{ast.unparse(node)} has weights that add to zero"
+            raise PolicyError(sibling.refuse("undefined", cause, node).refusals[0] for sibling in siblings)
+        return self._apply(allocate, [amount, weights, self.outline.typed(ast.unparse(node), self.each).places], node)
 
     def _over_a_list(self, node: ast.Call) -> Any:
         """An aggregate, or the item that is chosen. It is worked out once for the records that it depends on."""
