@@ -113,6 +113,8 @@ def _call(source: Callable[..., Plan], options: dict[str, Any], kind: str) -> Pl
 
 
 def _with_exposure(plan: Plan, column: str) -> Plan:
+    if len(plan.models) > 1:
+        raise ExportError("it has several models, and an exposure may not multiply them all; choose one with model")
     [model] = plan.models
     if model.link != "log":
         raise ExportError(f"an exposure multiplies only a log-link model, and this one's link is {model.link}")

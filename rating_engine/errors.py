@@ -18,7 +18,7 @@ FaultCode = Literal[
     "unreadable_file", "newer_format", "missing_field", "unknown_field", "wrong_type", "bad_value", "repeated",
     "expression", "unknown_name", "name_taken", "circle", "table_rows", "too_large", "failed_case",
     # A rate table's file has a hidden row or column, or a second header.
-    "hidden", "second_header",
+    "hidden", "second_header", "note_row", "blank_row",
     # These stop a plan being made, but not being loaded.
     "never_matches", "length", "formula_slip", "without_claims", "term_start",
     # These are only warnings.

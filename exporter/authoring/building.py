@@ -89,7 +89,7 @@ def build_manual(folder: str | os.PathLike[str]) -> Built:
     if mistakes:
         raise mistakes.error()
     unused = (*findings, *_unused(plan, analysis))
-    doubts = sorted(map(manual.located, (*table_gaps(plan), *unused)), key=lambda doubt: doubt[0])
+    doubts = sorted(map(manual.located, (*table_gaps(plan, with_declared=False), *unused)), key=lambda doubt: doubt[0])
     return Built(
         plan.model_copy(update={"cases": cases}),
         tuple(Fault(mistakes.place(line), message) for line, message in doubts),

@@ -11,6 +11,8 @@ from rating_engine.plan.schema import Input, ScalarType
 _REMEDIES = {
     "hidden": "; if it must stay so, give the table hidden: read or hidden: skip",
     "second_header": "; if another table starts here, use cells",
+    "note_row": "; if it is a note and no row of the table, name it under skip",
+    "blank_row": '; give it a value, or say refuse: [""] if such a policy has no price',
 }
 
 
@@ -59,6 +61,6 @@ def _key_type(key: KeyLayout, inputs: list[Input]) -> ScalarType:
     if key.type:
         return key.type
     kinds = {found.type for found in inputs}
-    if len(kinds) == 1 and key.match != "interpolate" and (kind := kinds.pop()) != "list":
+    if len(kinds) == 1 and key.match not in ("interpolate", "layered") and (kind := kinds.pop()) != "list":
         return kind
     return "text" if key.match in ("exact", "prefix") else "number"

@@ -26,9 +26,14 @@ def _pairs(context: click.Context, parameter: click.Parameter, texts: tuple[str,
     multiple=True,
     metavar="FIELD=LEVEL",
     callback=_pairs,
-    help="PMML: a valid level that the file does not name.",
+    help="PMML and factor tables: a base level that the file does not name.",
 )
-@click.option("--numeric", multiple=True, metavar="VARIABLE", help="Akur8: a variable that takes its nearest level.")
+@click.option(
+    "--numeric",
+    multiple=True,
+    metavar="VARIABLE",
+    help="Akur8: a variable that takes its nearest level. Factor tables: one that has a slope.",
+)
 @click.option(
     "--splines", type=FILE, help="Akur8: JSON with the knots, coefficients and degree of each variable named."
 )
@@ -41,8 +46,9 @@ def _pairs(context: click.Context, parameter: click.Parameter, texts: tuple[str,
     multiple=True,
     metavar="VARIABLE=RULE",
     callback=_pairs,
-    help="Factor tables: levels that are bands. RULE is integer, up_to_next, from_previous or as_written.",
+    help="Factor tables: levels that are bands. RULE is integer, up_to_next, from_previous, as_written or text.",
 )
+@click.option("--model", help="Factor tables: the one to read, of several in the file.")
 @click.option("--column", help="Factor tables: the header of the values.")
 @click.option("--sheet", "sheets", multiple=True, help="Factor tables: read only these sheets.")
 @click.option("--decimal", type=click.Choice([".", ","]), help="Factor tables: the decimal mark.")

@@ -1,7 +1,7 @@
 """A model that a file gives as tables of effects by level, as Akur8 and factor tables do."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from itertools import product
 
 from exporter.errors import ExportError
@@ -19,9 +19,10 @@ AxisFor = Callable[[str, Sequence[str]], tuple[Axis, Sequence[str]]]
 class Variables:
     """The inputs, in the order in which they are first used."""
 
-    def __init__(self, model_name: str) -> None:
+    def __init__(self, model_name: str, others: Collection[str] = ()) -> None:
+        """`others` are the names of further models in the plan."""
         self._inputs: dict[str, Input] = {}
-        self._model_name, self._names = model_name, {model_name}
+        self._model_name, self._names = model_name, {model_name, *others}
 
     def declare(self, variable: str, kind: ScalarType, optional: bool = False) -> str:
         """The variable's name in expressions."""
@@ -37,9 +38,15 @@ class Variables:
         return Axis(of=name, levels=Levels(values=tuple(levels)), missing=missing)
 
     def plan(self, link: Link, intercept: float, terms: Sequence[Term], source: Source) -> Plan:
-        source = source.replace(formula=" + ".join(term.name for term in terms))
-        model = Model(name=self._model_name, link=link, intercept=intercept, terms=tuple(terms), source=source)
-        return Plan(format_version=1, name=model.name, inputs=tuple(self._inputs.values()), models=(model,))
+        return self.plan_of([table_model(self._model_name, link, intercept, terms, source)])
+
+    def plan_of(self, models: Sequence[Model]) -> Plan:
+        return Plan(format_version=1, name=self._model_name, inputs=tuple(self._inputs.values()), models=tuple(models))
+
+
+def table_model(name: str, link: Link, intercept: float, terms: Sequence[Term], source: Source) -> Model:
+    source = source.replace(formula=" + ".join(term.name for term in terms))
+    return Model(name=name, link=link, intercept=intercept, terms=tuple(terms), source=source)
 
 
 def table_term(variables: Sequence[str], effects: Mapping[tuple[str, ...], float], axis_for: AxisFor) -> Term:

@@ -1,7 +1,8 @@
-"""Finds the rows of factor tables in a CSV file or workbook: one long table, or one sheet for each variable."""
+"""Finds the rows of factor tables in a CSV file or workbook: a long table, named coefficients, or a sheet each."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import count
@@ -17,12 +18,18 @@ from rating_engine.errors import Fault, PlanError
 from rating_engine.plan.strays import header_key
 from rating_engine.plan.wording import shown
 
-_VARIABLE = ("variable", "ratingvariable", "ratingfactor", "feature", "term", "factor")
+_VARIABLE = (
+    *("variable", "ratingvariable", "ratingfactor", "feature", "term", "factor", "var", "riskfactor", "parameter"),
+    *("predictor", "covariate", "characteristic", "variablename", "factorname", "featurename"),
+)
 _LEVEL = ("level", "category", "band", "label")
-_MULTIPLIER = ("relativity", "multiplier")
-_COEFFICIENT = ("coefficient", "estimate", "beta")
+_LONG_LEVEL = (*_LEVEL, "levels", "factorlevel", "levelname", "bin", "class", "modality")
+_MULTIPLIER = ("relativity", "multiplier", "relativities", "exp(coef)", "expcoef", "exp(estimate)", "expestimate")
+_COEFFICIENT = ("coefficient", "estimate", "beta", "coef", "coeff", "coefficients", "logrelativity")
 _EITHER = ("factor", "value")
-_BASE = ("base", "baserate", "basevalue", "intercept", "(intercept)", "constant")
+_INTERCEPT = ("intercept", "(intercept)", "constant", "const", "cons")
+_BASE = (*_INTERCEPT, "base", "baserate", "basevalue", "basepremium", "basefrequency", "baseseverity", "baselevel")
+_MODEL = ("model", "modelname", "peril", "coverage", "cover", "response", "component")
 _CROSS = re.compile(" [xX×] ")
 
 
@@ -35,20 +42,33 @@ class Factor(NamedTuple):
     sheet: Sheet
     row: int
     column: int
+    model: str = ""
 
     @property
     def place(self) -> str:
         return self.sheet.place(self.row, self.column)
 
 
-def find_factors(sheet: Sheet, title: str, multiplies: bool, column: str) -> Iterator[Factor]:
+# From a coefficient's name, each variable in it with its level.
+NameReader = Callable[[str], list[tuple[str, str]]]
+
+
+def find_factors(sheet: Sheet, title: str, multiplies: bool, column: str, read_name: NameReader) -> Iterator[Factor]:
     """`title` is the worksheet's name, or "" for a CSV file. `column` heads the values, where the user has said so."""
     rows = [row for row in sheet.rows if any(row.cells)]
     for row in rows[:MAX_TITLE_ROWS]:
-        if pairs := _long_columns(row):
+        is_crossed = len(parts := _CROSS.split(title)) > 1 and all(
+            _position(row, [_key(one)]) is not None for one in parts
+        )
+        if not is_crossed and (pairs := _long_columns(row)):
             return _long(_body(sheet, row), pairs, multiplies, column)
+    if _key(title) not in _BASE and (found := _names_column(rows, title)):
+        return _named(_body(sheet, found[0]), found[1], multiplies, column, read_name)
     if not title:
-        raise ExportError(f"{sheet.name} has no header with columns for the variable, its level and the value")
+        raise ExportError(
+            f"{sheet.name} has no header with columns for the variable, its level and the value, "
+            "such as variable,level,relativity, or for named coefficients, such as term,estimate"
+        )
     if _key(title) in _BASE:
         return _base(sheet, rows)
     return _one_variable(sheet, rows, title, multiplies, column) if rows else iter(())
@@ -68,11 +88,27 @@ def _long_columns(header: Row) -> list[tuple[int, int]]:
     pairs = []
     for number in count(1):
         suffixes = ("", "1") if number == 1 else (str(number),)
-        variable, level = _position(header, _VARIABLE, suffixes), _position(header, _LEVEL, suffixes)
+        variable, level = _position(header, _VARIABLE, suffixes), _position(header, _LONG_LEVEL, suffixes)
+        if level is None and _position(header, (*_MULTIPLIER, *_COEFFICIENT)) is not None:
+            level = _position(header, ("value",), suffixes)  # feature, value, relativity
         if variable is None or level is None or (_key(header.cells[variable]) == "factor" and variable > level):
             break
         pairs.append((variable, level))
     return pairs
+
+
+def _names_column(rows: Sequence[Row], title: str) -> tuple[Row, int] | None:
+    """The header of a list of coefficients, and the column of their names. A worksheet's must have an intercept."""
+    for index, row in enumerate(rows[:MAX_TITLE_ROWS]):
+        named = _position(row, (*_VARIABLE, "name", "index"))
+        is_corner = named is None and _position(row, (*_MULTIPLIER, *_COEFFICIENT, "value", "x", "0")) not in (None, 0)
+        at = next(at for at, cell in enumerate(row.cells) if cell) - 1 if is_corner else named
+        if at is None or at < 0 or not any(row.cells[at + 1 :]):
+            continue
+        names = {_key(below.cells[at]) for below in rows[index + 1 :] if at < len(below.cells)}
+        if not title or names.intersection(_INTERCEPT):
+            return row, at
+    return None
 
 
 def _body(sheet: Sheet, header: Row) -> Body:
@@ -99,20 +135,59 @@ def _value_column(body: Body, taken: Collection[int], multiplies: bool, column: 
 
 def _long(body: Body, pairs: Sequence[tuple[int, int]], multiplies: bool, column: str) -> Iterator[Factor]:
     value = _value_column(body, {index for pair in pairs for index in pair}, multiplies, column)
-    above: tuple[str, ...] = ()
+    factors, above = [], tuple[str, ...]()
     for row in body.rows:
         variables, levels = (tuple(row.cells[pair[side]] for pair in pairs) for side in (0, 1))
-        if _key(variables[0]) in _BASE and not any(variables[1:]) and _key(levels[0]) in ("", "-", *_BASE):
-            above = ()
-            yield Factor((), (), row.cells[value], body.sheet, row.number, value)
-            continue
-        # A variable's name is often written only beside its first level.
-        above = variables = variables if any(variables) else above
-        crossed = [pair for pair in zip(variables or [""] * len(levels), levels, strict=True) if any(pair)]
-        if not crossed or not all(map(all, crossed)):
-            raise ExportError(f"{body.place(row)}: needs both a variable and a level, unless its variable is Base")
-        variables, levels = zip(*crossed, strict=True)
-        yield Factor(variables, levels, row.cells[value], body.sheet, row.number, value)
+        says_base = _key(variables[0]) in _BASE or (not variables[0] and _key(levels[0]) in _INTERCEPT)
+        if says_base and not any(variables[1:]) and _key(levels[0]) in ("", "-", *_BASE):
+            above = variables = levels = ()
+        else:
+            # A variable's name is often written only beside its first level.
+            above = variables = variables if any(variables) else above
+            crossed = [pair for pair in zip(variables or [""] * len(levels), levels, strict=True) if any(pair)]
+            if not crossed or not all(variable for variable, _ in crossed):
+                raise ExportError(f"{body.place(row)}: needs both a variable and a level, unless its variable is Base")
+            variables, levels = zip(*crossed, strict=True)
+        factors.append(Factor(variables, levels, row.cells[value], body.sheet, row.number, value))
+    factors = _by_model(body, factors)
+    # `Intercept, (all at base)` is the base with a remark. Several such rows are a variable: base rates by cover.
+    counts = Counter((factor.model, factor.variables) for factor in factors)
+    for factor in factors:
+        is_base = len(factor.variables) == 1 and _key(factor.variables[0]) in _BASE
+        if is_base and counts[factor.model, factor.variables] == 1:
+            factor = factor._replace(variables=(), levels=())
+        yield factor
+
+
+def _named(body: Body, names: int, multiplies: bool, column: str, read_name: NameReader) -> Iterator[Factor]:
+    value = _value_column(body, [names], multiplies, column)
+    factors = []
+    for row in body.rows:
+        name = row.cells[names]
+        try:
+            parts = [] if _key(name) in _BASE else read_name(name)
+        except ValueError as error:
+            raise ExportError(f"{body.place(row, names)}: {shown(name)} {error}") from None
+        variables, levels = (tuple(part[side] for part in parts) for side in (0, 1))
+        factors.append(Factor(variables, levels, row.cells[value], body.sheet, row.number, value))
+    return iter(_by_model(body, factors))
+
+
+def _by_model(body: Body, factors: list[Factor]) -> list[Factor]:
+    """A column such as `peril` parts models if it repeats a row. Otherwise it may only describe the variables."""
+    if (at := _position(body.header, _MODEL)) is None or (factors and at == factors[0].column):
+        return factors
+    parted, model = [], ""
+    holders: dict[object, set[str]] = defaultdict(set)
+    for factor, row in zip(factors, body.rows, strict=True):
+        parted.append(factor._replace(model=(model := row.cells[at] or model)))
+        holders[factor.variables, factor.levels].add(model)
+    is_named = _key(body.header.cells[at]).startswith("model") and len({factor.model for factor in parted}) > 1
+    if not is_named and all(len(models) == 1 for models in holders.values()):
+        return factors
+    if not parted[0].model:
+        raise ExportError(f"{body.place(body.rows[0], at)}: is blank, but other rows name their model")
+    return parted
 
 
 def _is_number(text: str, sheet: Sheet) -> bool:

@@ -1,18 +1,23 @@
 """Factor tables in CSV or Excel: a base, and a multiplier or coefficient for each level of each variable."""
 
 import math
+import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import pairwise, product
 from pathlib import Path
 from typing import Literal, get_args
 
 from exporter.errors import ExportError, FileError
+from exporter.expressions import free_name
 from exporter.recovery.terms import open_bins
-from exporter.sources.effect_tables import Variables, link_scale, table_term
+from exporter.sources.coefficient_names import read_name
+from exporter.sources.effect_tables import Variables, link_scale, table_model, table_term
 from exporter.sources.factor_sheets import Factor, find_factors
-from exporter.tables.bands import BandRule, read_band, to_intervals
+from exporter.tables.bands import BandRule, to_intervals, undecided
 from exporter.tables.cells import read_decimal
+from exporter.tables.labels import in_column, read_band
 from exporter.tables.sheets import currencies, hidden_zeros, made_dates, read_sheet, unclear
 from rating_engine.batch.errors import BookError
 from rating_engine.batch.sniffing import WORKBOOK_SUFFIXES
@@ -20,14 +25,19 @@ from rating_engine.batch.workbooks.reading import worksheet_names
 from rating_engine.errors import Fault, PlanError
 from rating_engine.plan.damage import is_spreadsheet_error
 from rating_engine.plan.plans import Plan
-from rating_engine.plan.schema import Axis, Bins, Link, Source
+from rating_engine.plan.schema import Axis, Bins, Link, Model, Polynomial, Source
 from rating_engine.plan.strays import header_key
 from rating_engine.plan.values import Interval, fold
 from rating_engine.plan.wording import capped, shown
 
-Banding = Literal["integer", BandRule]
+Banding = Literal["integer", BandRule, "text"]
 _LINKS = [link for link in get_args(Link) if link != "power"]
 Tables = dict[tuple[str, ...], dict[tuple[str, ...], Factor]]
+Effects = dict[tuple[str, ...], float]
+
+_SLOPE = re.compile(r"\(?(?:-|linear|continuous|numeric|slope|(?:per|each) (?:([0-9][0-9,.]*k?) ?)?([a-z]*))\)?|", re.I)
+_NOT_UNITS = ("ten", "hundred", "thousand", "mille", "million", "k", "m", "decade", "doubling", "log", "sd", "cent")
+_CONSTANT = "\0"  # labels the first coefficient of a straight line, which is always 0
 
 
 def read_factor_tables(
@@ -38,50 +48,177 @@ def read_factor_tables(
     link: Link | None = None,
     base: float | None = None,
     bands: Mapping[str, Banding] = {},
+    numeric: Collection[str] = (),
+    levels: Mapping[str, Collection[str]] = {},
+    model: str = "",
     column: str = "",
     sheets: Collection[str] = (),
     decimal: str = "",
     delimiter: str = "",
     encoding: str = "",
 ) -> Plan:
-    """Levels are exact text, except those of the variables in `bands`. `base` is on the same scale as the tables."""
+    """Levels are exact text, except for the variables in `bands` and `numeric`.
+
+    `base` is on the same scale as the tables. `levels` gives base levels that the file leaves out.
+    """
     link = _stated_link(scale, link)
     if decimal not in ("", ".", ","):
         raise ExportError(f"decimal must be '.' or ',', not {shown(decimal)}")
     multiplies, faults = scale == "multipliers", list[Fault]()
-    tables: Tables = defaultdict(dict)
+    numeric = [numeric] if isinstance(numeric, str) else numeric
+    levels = {variable: [own] if isinstance(own, str) else list(map(str, own)) for variable, own in levels.items()}
+    if both := sorted(set(numeric) & {*bands, *levels}):
+        raise ExportError(f"{shown(both[0])} is numeric, so it takes no bands or levels")
+    names = partial(read_name, numeric=numeric, categorical=[*levels, *bands])
+    models: dict[str, Tables] = defaultdict(lambda: defaultdict(dict))
     titles = [sheets] if sheets and isinstance(sheets, str) else sheets or _sheet_names(path)
     try:
         for title in titles:
             sheet = read_sheet(path, title, delimiter, encoding, decimal)
-            for factor in find_factors(sheet, title, multiplies, column):
-                if (first := tables[factor.variables].setdefault(factor.levels, factor)) is not factor:
-                    what = " and ".join(map(shown, factor.levels)) or "the base"
-                    faults.append(Fault(factor.place, f"is a second value for {what}; the first is in {first.place}"))
-        faults += [*_misspellings(tables), *_misread_cells(tables)]
-        effects = {names: dict(_effects(table, multiplies, faults)) for names, table in tables.items()}
+            for factor in find_factors(sheet, title, multiplies, column, names):
+                if (first := models[factor.model][factor.variables].setdefault(factor.levels, factor)) is not factor:
+                    what = " and ".join(
+                        map(shown, filter(None, factor.levels) if any(factor.levels) else factor.variables)
+                    )
+                    cause = f"is a second value for {what or 'the base'}; the first is in {first.place}"
+                    faults.append(Fault(factor.place, cause))
+        models = _chosen(models, model)
+        faults += _misspellings(models.values())
+        for tables in models.values():
+            faults += [*_misread_cells(tables), *_misread_slopes(tables, numeric)]
+            _add_base_levels(tables, levels, multiplies)
+        effects = {
+            label: {names: dict(_effects(table, multiplies, faults)) for names, table in tables.items()}
+            for label, tables in models.items()
+        }
         if faults:
             raise PlanError(capped(faults))
     except (ExportError, PlanError) as error:
         raise FileError(str(error)) from None
-    intercept = _intercept(effects.pop((), {}).get(()), base, multiplies)
-    known = {variable for names in effects for variable in names}
-    if unknown := sorted(set(bands) - known):
+    known = {variable for tables in models.values() for names in tables for variable in names}
+    for option, given in (("bands", bands), ("numeric", numeric), ("levels", levels)):
+        if unknown := sorted(set(given) - known):
+            raise ExportError(
+                f"{option} names {shown(unknown[0])}, which is not one of {', '.join(map(shown, sorted(known)))}"
+            )
+    if base is not None and len(models) > 1:
         raise ExportError(
-            f"bands names {shown(unknown[0])}, which is not one of {', '.join(map(shown, sorted(known)))}"
+            "it has several models, so base cannot be given; give each a Base row, or choose one with model"
         )
-    variables = Variables(name)
+    model_names: dict[str, str] = {}
+    for label in models:
+        model_names[label] = free_name(label, model_names.values(), known) if label else name
+    variables = Variables(name, model_names.values())
+    bands = {**{variable: "as_written" for variable in sorted(known) if _has_bands(variable, models.values())}, **bands}
 
-    def axis_for(variable: str, labels: Sequence[str]) -> tuple[Axis, Sequence[str]]:
-        if variable not in bands:
-            return variables.text_axis(variable, labels), labels
-        held = [table for names, table in tables.items() if variable in names]
-        bins, order = _bins(variable, labels, bands[variable], held)
-        of = variables.declare(variable, "integer" if bands[variable] == "integer" else "number")
-        return Axis(of=of, bins=bins), order
+    def model_of(label: str) -> Model:
+        tables, own = models[label], effects[label]
 
-    terms = tuple(table_term(names, table, axis_for) for names, table in effects.items())
-    return variables.plan(link, intercept, terms, Source(library="factor tables", details={"scale": str(scale)}))
+        def axis_for(variable: str, labels: Sequence[str]) -> tuple[Axis, Sequence[str]]:
+            if variable in numeric:
+                return Axis(of=variables.declare(variable, "number"), polynomial=Polynomial(degree=1)), (_CONSTANT, "")
+            if (banding := bands.get(variable, "text")) == "text":
+                return variables.text_axis(variable, labels), labels
+            bins, order = _bins(variable, labels, banding, [tables[names] for names in tables if variable in names])
+            return Axis(
+                of=variables.declare(variable, "integer" if banding == "integer" else "number"), bins=bins
+            ), order
+
+        intercept = _intercept(own.pop((), {}).get(()), base, multiplies, tables, label)
+        terms = [
+            table_term(names, _with_slopes(tables[names], table, numeric), axis_for) for names, table in own.items()
+        ]
+        source = Source(library="factor tables", details={"scale": str(scale)})
+        return table_model(model_names[label], link, intercept, terms, source)
+
+    return variables.plan_of(list(map(model_of, models)))
+
+
+def _chosen(models: Mapping[str, Tables], model: str) -> dict[str, Tables]:
+    """The models to read, by their labels. A lone one has none."""
+    if "" in models and len(models) > 1:
+        factor = next(iter(next(iter(models[""].values())).values()))
+        raise ExportError(f"{factor.sheet.name} does not say which model it is for, as another sheet does")
+    if model and model not in models:
+        others = ", ".join(map(shown, filter(None, models)))
+        raise ExportError(f"model names {shown(model)}, but the file has {others or 'only one, with no name'}")
+    return {"": models[model]} if model or not models else dict(models)
+
+
+def _slope(variable: str, label: str) -> re.Match[str] | None:
+    """A level that says no more than how many units a slope is for: `per year`, `per 1,000`, or nothing."""
+    found = _SLOPE.fullmatch("" if label == variable else label)
+    return found if found and (found[2] or "").lower() not in _NOT_UNITS else None
+
+
+def _units(factor: Factor, position: int) -> float:
+    found = _slope(factor.variables[position], factor.levels[position])
+    return float(read_decimal(found[1], factor.sheet.decimal)) if found and found[1] else 1.0
+
+
+def _misread_slopes(tables: Tables, numeric: Collection[str]) -> Iterator[Fault]:
+    for names, table in tables.items():
+        for position, variable in enumerate(names):
+            homes = {labels[position]: factor for labels, factor in table.items()}
+            label, factor = next(iter(homes.items()))
+            problem = ""
+            if variable in numeric and len(homes) > 1:
+                problem = (
+                    f"{variable} is numeric, so it has one slope; if these are its levels, name it in bands instead"
+                )
+            elif variable in numeric:
+                try:
+                    if not _slope(variable, label) or not _units(factor, position):
+                        raise ValueError("is not a plain slope: write it as per unit, or as per 1000")
+                except ValueError as error:
+                    problem = f"{variable} {shown(label)} {error}"
+            elif (
+                len(homes) == 1 and (_slope(variable, label) or label.lower().startswith("per ")) and label != variable
+            ):
+                remedy = "give it a level" if not label else "rename the level"
+                problem = f"{variable} has one row, like a slope: if it is one, name it in numeric; if not, {remedy}"
+            elif "" in homes:
+                factor, problem = homes[""], "needs both a variable and a level, unless its variable is Base"
+            if problem:
+                yield Fault(factor.sheet.place(factor.row), problem)
+
+
+def _with_slopes(table: Mapping[tuple[str, ...], Factor], effects: Effects, numeric: Collection[str]) -> Effects:
+    """Each slope for one unit, beside the zero at which its line starts."""
+    lines: Effects = {}
+    for labels, factor in table.items():
+        slopes = [at for at, variable in enumerate(factor.variables) if variable in numeric]
+        cells = list(product(*((_CONSTANT, "") if at in slopes else (label,) for at, label in enumerate(labels))))
+        lines |= dict.fromkeys(cells, 0.0)
+        lines[cells[-1]] = effects[labels] / math.prod(_units(factor, at) for at in slopes)
+    return lines
+
+
+def _add_base_levels(tables: Tables, levels: Mapping[str, Collection[str]], multiplies: bool) -> None:
+    """A base level has no effect, alone or crossed with any other."""
+    for names, table in tables.items():
+        if not levels.keys().isdisjoint(names):
+            first = next(iter(table.values()))
+            listed = [dict.fromkeys(column) for column in zip(*table, strict=True)]
+            for labels in product(
+                *({**own, **dict.fromkeys(levels.get(name, ()))} for name, own in zip(names, listed, strict=True))
+            ):
+                if any(label not in own for label, own in zip(labels, listed, strict=True)):
+                    table[labels] = first._replace(levels=labels, text="1" if multiplies else "0")
+
+
+def _has_bands(variable: str, models: Iterable[Tables]) -> bool:
+    """Whether the levels are bands that spell out their ends, as `18-<25` does. `18-24` or `(0,5]` may be a name."""
+    factors = (
+        factor for tables in models for names in tables if variable in names for factor in tables[names].values()
+    )
+    labels = {factor.levels[factor.variables.index(variable)]: factor.sheet.decimal for factor in factors}
+    try:
+        bands = [read_band(label, "number", decimal) for label, decimal in labels.items()]
+    except ValueError:
+        return False
+    is_worded = (None not in band and label[0] not in "[(]+±" for label, band in zip(labels, bands, strict=True))
+    return any(is_worded) and not undecided(bands)
 
 
 def _stated_link(scale: str | None, link: Link | None) -> Link:
@@ -128,10 +265,10 @@ def _misread_cells(tables: Tables) -> Iterator[Fault]:
             yield from (Fault(factor.sheet.place(factor.row), problem) for problem in problems if problem)
 
 
-def _misspellings(tables: Tables) -> Iterator[Fault]:
+def _misspellings(models: Iterable[Tables]) -> Iterator[Fault]:
     """`age` and `Age.` would otherwise be two inputs, each with some of the levels."""
     spellings: dict[str, str] = {}
-    for names, table in tables.items():
+    for names, table in (item for tables in models for item in tables.items()):
         for name in names:
             if (first := spellings.setdefault(header_key(name).rstrip(".,:;"), name)) != name:
                 factor = next(iter(table.values()))
@@ -150,10 +287,15 @@ def _effects(
             faults.append(Fault(factor.place, f"{shown(factor.text)} {error}" if factor.text else "is blank"))
 
 
-def _intercept(in_file: float | None, given: float | None, multiplies: bool) -> float:
+def _intercept(in_file: float | None, given: float | None, multiplies: bool, tables: Tables, model: str) -> float:
     if given is None:
         if in_file is None:
-            raise ExportError("it has no row or sheet called Base; add one, or give the base with base")
+            cause = f"{f'the model {shown(model)}' if model else 'it'} has no row or sheet called Base"
+            if lone := next((names[0] for names, table in tables.items() if len(names) == len(table) == 1), ""):
+                raise ExportError(
+                    f"{cause}; if {shown(lone)} is the base, rename it Base, and otherwise add such a row"
+                )
+            raise ExportError(f"{cause}; add one" + ("" if model else ", or give the base with base"))
         return in_file
     if in_file is not None:
         raise ExportError("it has a base of its own, so base must not be given")
@@ -175,14 +317,14 @@ def _bins(
     def fault(label: str, cause: str) -> FileError:
         return FileError(f"{homes[label].sheet.place(homes[label].row)}: {variable} {shown(label)} {cause}")
 
-    read = []
+    read, read_label = [], in_column(lambda label: read_band(label, "number", homes[label].sheet.decimal), labels)
     for label in labels:
         try:
-            read.append(read_band(label, "number", homes[label].sheet.decimal))
+            read.append(read_label(label))
         except ValueError as error:
             raise fault(label, str(error)) from None
     kind = "integer" if banding == "integer" else "number"
-    intervals = to_intervals(read, "as_written" if banding == "integer" else banding)
+    intervals = to_intervals(read, "as_written" if banding in ("integer", "text") else banding)
     ordered = sorted(zip((band.span(kind) for band in intervals), labels, intervals, strict=True))
     for (start, stop), label, _ in ordered:
         if start >= stop:

@@ -5,11 +5,11 @@ import re
 from datetime import date
 from decimal import Decimal, InvalidOperation
 
-from rating_engine.batch.spellings import date_readings, number_readings
+from rating_engine.batch.spellings import CURRENCY_SIGNS, date_readings, number_readings
 
 _PLAIN = {mark: re.compile(rf"-?[0-9]{{1,30}}(?:[{mark}][0-9]{{1,30}})?") for mark in ".,"}
-_SUFFIX = re.compile(r"(.*?) ?([%kK])(\)?)", re.S)
-_POWERS = {"%": -2, "k": 3, "K": 3}
+_POWERS = {"%": -2, "k": 3, "thousand": 3, "m": 6, "mm": 6, "mn": 6, "mil": 6, "million": 6, "bn": 9, "billion": 9}
+_SUFFIX = re.compile(rf"(.*?) ?({'|'.join(_POWERS)})(\)?)", re.S | re.I | re.A)
 _LONGEST = 100
 
 
@@ -18,15 +18,21 @@ class WrongKindError(ValueError):
 
 
 def read_decimal(text: str, decimal: str = ".", scale: Decimal | None = None) -> Decimal:
-    """Reads `$1,000`, `20%`, `15K` or `(5)`, keeping the places typed. `decimal` is "" where the mark is not known."""
+    """Reads `$1,000`, `20%`, `15K`, `1M` or `(5)`, keeping the places typed. `decimal` is "" if it is not known."""
     if decimal and _PLAIN[decimal].fullmatch(text):
         number = Decimal(text.replace(",", "."))
     elif len(text) > _LONGEST:
         raise WrongKindError("is not a number")
-    elif suffixed := _SUFFIX.fullmatch(text):
-        number = _read_digits(suffixed[1] + suffixed[3], decimal).scaleb(_POWERS[suffixed[2]])
+    elif (suffixed := split_suffix(text))[1]:
+        digits, suffix = suffixed
+        number = _read_digits(digits, decimal)
+        if suffix in ("m", "mm") and not any(sign in text for sign in CURRENCY_SIGNS):
+            raise ValueError(f"is unclear: write M for millions, or give unit: {suffix} if it is a measure")
+        if suffix == "M" and number >= 1000:
+            raise ValueError("has an M that may mean thousands: write the number in full")
         if scale is not None:
-            raise ValueError(f"has a {suffixed[2]} of its own, so the column's scale would apply twice")
+            raise ValueError(f"has a {suffix} of its own, so the column's scale would apply twice")
+        number = number.scaleb(_POWERS[suffix.lower()])
     else:
         number = _read_digits(text, decimal)
     if scale is not None:
@@ -34,6 +40,12 @@ def read_decimal(text: str, decimal: str = ".", scale: Decimal | None = None) ->
     if not math.isfinite(number):
         raise ValueError("is too large")
     return number
+
+
+def split_suffix(text: str) -> tuple[str, str]:
+    """`15K` as `15` and `K`."""
+    suffixed = _SUFFIX.fullmatch(text)
+    return (suffixed[1] + suffixed[3], suffixed[2]) if suffixed else (text, "")
 
 
 def _read_digits(text: str, decimal: str) -> Decimal:

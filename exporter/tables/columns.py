@@ -1,20 +1,35 @@
 """Turns the text of a table's key and value cells into what a plan stores."""
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from decimal import Decimal
+from functools import cache, partial
+from typing import NamedTuple
 
-from exporter.tables.bands import Band, read_band, read_end
-from exporter.tables.cells import read_code, read_day, read_decimal
+from exporter.tables.bands import Band
+from exporter.tables.cells import WrongKindError, read_code, read_day, read_decimal
+from exporter.tables.labels import in_column, read_band, read_end
+from exporter.tables.layers import Next, is_layer, read_layer
 from exporter.tables.layout import CellLayout, KeyLayout, ValueLayout
-from exporter.tables.levels import codes_in, split_list
+from exporter.tables.levels import codes_in, is_code, split_list
+from exporter.tables.sheets import NumberCell, currencies
 from rating_engine.plan.damage import is_spreadsheet_error
 from rating_engine.plan.values import WILDCARD, fold, read_boolean, read_integer, spell
 from rating_engine.plan.wording import shown
 
-KeyCell = str | Band
-Value = float | str | None  # None refuses the policy
 
+class Share(NamedTuple):
+    """A percentage of some amount, in a column whose other cells are amounts themselves."""
+
+    fraction: float
+
+
+KeyCell = str | Band | Next
+Value = float | Share | str | None  # None refuses the policy
+
+NOT_APPLICABLE = "N/A"  # stands among an interpolated key's points
+_NOT_APPLICABLE = ("n/a", "na", "n.a.", "not applicable")
 _INVISIBLE = re.compile(r"[\x00-\x08\x0e-\x1f\x7f\u200b\ufeff]")
 
 
@@ -37,18 +52,44 @@ def cleaner(layout: CellLayout) -> Callable[[str], str]:
 
 
 def key_reader(
-    key: KeyLayout, kind: str, decimal: str, listed: Collection[str] = ()
+    key: KeyLayout, kind: str, decimal: str, listed: Collection[str] = (), column: Collection[str] = ()
 ) -> Callable[[str], tuple[KeyCell, ...]]:
-    """A cell gives several keys under `split` or `code_ranges`. `listed` holds the input's declared values, folded."""
+    """A cell gives several keys under `split` or `code_ranges`.
+
+    `listed` holds the input's declared values, folded, and `column` the key's cells.
+    """
     clean = cleaner(key)
+    band = cache(partial(read_band, kind=kind, decimal=decimal, scale=key.scale, date_order=key.date_order))
+
+    def parts_of(text: str) -> list[str]:
+        text = clean(text)
+        return split_list(text, key.split, listed, key.literal) if key.split else [text]
+
+    labels: list[str] = []
+    for text in column if key.match in ("range", "layered") and kind != "text" else ():
+        with suppress(ValueError):  # it is reported when the cell is read
+            labels += parts_of(text)
+    read_label = in_column(band, labels)
 
     def read_one(text: str) -> KeyCell:
         if not text:
-            raise ValueError('is blank; a key takes fill_down: true, or replace: {"": "*"} to match any value')
+            raise ValueError(
+                "is blank; fill it in, or give the key fill_down: true if it repeats the cell above, "
+                'or replace: {"": "*"} if it is for any value'
+            )
+        if key.match == "layered":
+            return read_layer(text, partial(read_decimal, decimal=decimal, scale=key.scale), read_label)
         if text == WILDCARD:
             return text
-        if key.match == "range":
-            return read_band(text, kind, decimal, key.scale, key.date_order)
+        if key.match == "interpolate":
+            return _point(text, key, decimal)
+        if key.match == "range" and kind != "text":
+            try:
+                return read_label(text)
+            except WrongKindError as error:
+                raise ValueError(f"{error}{_band_advice(text, band)}") from None
+        if key.match == "range" and not is_code(text) and fold(text) not in listed:
+            raise ValueError("is not a code or a run of codes such as 06001-06099, which a range of text must be")
         if kind == "text":
             if key.match == "prefix":
                 text = text.removesuffix(WILDCARD)
@@ -60,19 +101,47 @@ def key_reader(
         try:
             number = read_decimal(text, decimal, key.scale)
         except ValueError as error:
-            if key.match == "exact" and _is_band(text, decimal):
+            if _is_band(text, decimal):
                 raise ValueError("is a band, which needs match: range") from None
             raise error
-        return spell(read_integer(number) if kind == "integer" and key.match == "exact" else number)
+        return spell(read_integer(number) if kind == "integer" else number)
 
     def read(text: str) -> tuple[KeyCell, ...]:
-        text = clean(text)
-        parts = split_list(text, key.split, listed, key.literal) if key.split else [text]
-        if key.code_ranges:
+        parts = parts_of(text)
+        if (kind == "text" and key.match == "range") or key.code_ranges:
             parts = [code for part in parts for code in ([part] if fold(part) in listed else codes_in(part))]
         return tuple(map(read_one, parts))
 
     return read
+
+
+def _point(text: str, key: KeyLayout, decimal: str) -> str:
+    """A point of an interpolated key. `500 and over` is the point 500, where the line is flat beyond it."""
+    if fold(text) in _NOT_APPLICABLE:
+        return NOT_APPLICABLE
+    try:
+        return spell(read_decimal(text, decimal, key.scale))
+    except WrongKindError:
+        if not _is_band(text, decimal):
+            raise
+    band = read_band(text, "number", decimal, key.scale)
+    ends = [end for end in (band.low, band.high) if end is not None]
+    if len(ends) != 1 or False in (band.low_closed, band.high_closed):
+        raise ValueError("is a band, but an interpolated key has points")
+    side, tail = ("above", key.above) if band.high is None else ("below", key.below)
+    if tail != "constant":
+        raise ValueError(f"is an open end, which needs {side}: constant")
+    return spell(ends[0])
+
+
+def _band_advice(text: str, read: Callable[[str], Band]) -> str:
+    if is_layer(text):
+        return "; if each rate is for its own part of the amount, give the key match: layered"
+    if unit := re.search(r"\b(?:years?|yrs?|months?|days?|miles?|km|feet|ft|points?|units?|stories)\b", text, re.I):
+        with suppress(ValueError):
+            read(text.replace(unit[0], ""))
+            return f"; if the key is measured in {unit[0]}, give it unit: {unit[0]}"
+    return ""
 
 
 def _is_band(text: str, decimal: str) -> bool:
@@ -92,6 +161,18 @@ def end_reader(key: KeyLayout, kind: str, decimal: str) -> Callable[[str], Decim
         return None if text in ("", WILDCARD) else read_end(text, kind, decimal, key.scale, key.date_order)
 
     return read
+
+
+def run_of_codes(key: KeyLayout, low: str, high: str) -> tuple[KeyCell, ...]:
+    """The codes from a row's `low` cell to its `high` one."""
+    ends = [cleaner(key)(end) for end in (low, high)]
+    if set(ends) <= {"", WILDCARD}:
+        return (WILDCARD,)
+    if key.digits is not None:
+        ends = [read_code(end, key.digits) for end in ends]
+    if not all(map(is_code, ends)) or len(ends[0]) != len(ends[1]):
+        raise ValueError("needs a first and a last code of one length; if they have lost zeros, give the key digits")
+    return tuple(codes_in("-".join(ends)))
 
 
 def value_reader(value: ValueLayout, decimal: str, plain_limit: Decimal | None = None) -> Callable[[str], Value]:
@@ -114,8 +195,18 @@ def value_reader(value: ValueLayout, decimal: str, plain_limit: Decimal | None =
             if not any(map(str.isdigit, text)):
                 raise ValueError(f"{error}; say what it means with replace or refuse, or use type: text") from None
             raise
-        if plain_limit is not None and abs(number) > plain_limit and text == typed and "%" not in text:
-            raise ValueError("has no %, unlike other cells of its column")
+        if value.percent_of:
+            if "%" in text:
+                return Share(float(number) + 0.0)
+            if 0 < abs(number) < 1 and not currencies(typed):
+                raise ValueError("could be an amount or a share: write it with a currency sign or as a percentage")
+        elif plain_limit is not None and abs(number) > plain_limit and text == typed and "%" not in text:
+            advice = (
+                "; if they are percentages of an amount, name that with percent_of"
+                if abs(number) > 100 or currencies(typed)
+                else ""
+            )
+            raise ValueError(f"has no %, unlike other cells of its column{advice}")
         return float(number) + 0.0
 
     return read
@@ -126,6 +217,25 @@ def _number(text: str, decimal: str) -> Decimal | None:
         return read_decimal(text, decimal)
     except ValueError:
         return None
+
+
+def damaged_prefixes(cells: Sequence[str], digits: int | None) -> str:
+    """Why a column of prefixes may have lost leading zeros, as 010 does to become 10, or may gain too many."""
+    codes = [cell for cell in cells if cell.isascii() and cell.isdecimal()]
+    width = max(map(len, codes), default=0)
+    if digits is not None:
+        is_padded = codes and digits > width + 1
+        return f"has prefixes of {width} digits, but digits: {digits} would add zeros to them all" if is_padded else ""
+    short = [code for code in codes if len(code) < width and code[0] != "0"]
+    # A file that a spreadsheet saved shows it only by its order: 010, 027, 100 has become 10, 27, 100.
+    is_resaved = codes == sorted(codes, key=int) != sorted(codes) and not any(code[0] == "0" for code in codes)
+    for code in short:
+        if isinstance(code, NumberCell) or (is_resaved and 2 * len(short) <= len(codes)):
+            return (
+                f"the prefix {shown(code)} may be {shown(code.zfill(width))} without its leading zeros; give the key "
+                f"digits: {width} if every prefix has {width}, or digits: 0 if they are right as they stand"
+            )
+    return ""
 
 
 def damaged_codes(cells: Collection[str]) -> str:

@@ -4,14 +4,14 @@ import re
 from decimal import Decimal
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from exporter.tables.bands import BandRule
 from exporter.tables.cells import read_decimal
 from rating_engine.plan.limits import MAX_EXPRESSION_LENGTH
 from rating_engine.plan.schema import ScalarType, TableTail
 
-Match = Literal["exact", "range", "prefix", "interpolate"]
+Match = Literal["exact", "range", "prefix", "interpolate", "layered"]
 
 
 class Settings(BaseModel):
@@ -61,9 +61,10 @@ class CellLayout(Settings):
 
 
 _ONLY_FOR = {
-    **dict.fromkeys(("bands", "low", "high"), ("range",)),
+    "bands": ("range",),
+    **dict.fromkeys(("low", "high"), ("range", "layered")),
     **dict.fromkeys(("below", "above", "additional"), ("interpolate",)),
-    **dict.fromkeys(("digits", "split", "code_ranges", "literal"), ("exact", "prefix")),
+    **dict.fromkeys(("digits", "split", "code_ranges", "literal"), ("exact", "prefix", "range")),
 }
 
 
@@ -90,6 +91,7 @@ class KeyLayout(CellLayout):
     def _shorthand(cls, value: Any) -> Any:
         if not isinstance(value, str):
             return {} if value is None else value
+        value = "layered" if value == "layers" else value
         if value not in (*get_args(Match), "across"):
             raise ValueError(f"must be {', '.join(get_args(Match))} or across, or settings such as {{column: Age}}")
         return {"across": True} if value == "across" else {"match": value}
@@ -110,8 +112,20 @@ class KeyLayout(CellLayout):
             raise ValueError("has an additional row, which already says what happens above the last point")
         return self
 
+    def headers(self, name: str) -> list[str]:
+        """Those of the columns that hold the key."""
+        if self.across:
+            return []
+        ends = [end for end in (self.low, self.high) if end is not None]
+        return ends or [name if self.column is None else self.column]
+
+
+# The plan format calls it share_of.
+PercentOf = Annotated[Formula, Field(validation_alias=AliasChoices("percent_of", "share_of"))]
+
 
 class ValueLayout(CellLayout):
+    percent_of: PercentOf = ""
     type: Literal["number", "text"] = "number"
     fallback: str | None = None
     refuse: Words = ()
@@ -132,6 +146,7 @@ class TableLayout(Settings):
     encoding: str = ""
     decimal: Literal[".", ","] | None = None
     header: Words = ()
+    header_rows: Annotated[int, Field(ge=1, le=2)] | None = None
     skip: Words = ()
     hidden: Literal["read", "skip"] | None = None
     keys: Annotated[dict[str, KeyLayout], BeforeValidator(by_name)] = {}
@@ -139,6 +154,7 @@ class TableLayout(Settings):
     replace: dict[str, str] = {}
     refuse: Words = ()
     fallback: str | None = None
+    percent_of: PercentOf = ""
 
     @model_validator(mode="after")
     def _agree(self) -> Self:
@@ -147,16 +163,25 @@ class TableLayout(Settings):
         if self.rows and (others := self.model_fields_set & {"sheet", "cells", "hidden", "delimiter", "encoding"}):
             raise ValueError(f"has no file, so it takes no {min(others)}")
         across = sum(key.across for key in self.keys.values())
-        if across > 1:
-            raise ValueError("can have only one key across")
+        if across > (1 if self.header or self.header_rows == 1 else 2):
+            raise ValueError("can have one key across for each row of its header, and two at most")
+        if self.header and self.header_rows:
+            raise ValueError("takes header for a file that has none, or header_rows, but not both")
+        if across == 2 and any(key.columns for key in self.keys.values()):
+            raise ValueError("has two keys across, so it takes no columns; use cells to leave some out")
         if across and (len(self.values) > 1 or any(value.column is not None for value in self.values.values())):
             raise ValueError("is a grid, so it has one value, with no column of its own")
         if sum(bool(key.additional) for key in self.keys.values()) > 1:
             raise ValueError("can have only one key with an additional row")
         return self
 
+    def key_headers(self) -> list[str]:
+        return [header for name, key in self.keys.items() for header in key.headers(name)]
+
     def with_defaults(self, value: ValueLayout) -> ValueLayout:
         """A value's settings, with those that the table gives to all its values."""
         words = {"replace": self.replace | value.replace, "refuse": self.refuse + value.refuse}
         fallback = self.fallback if value.fallback is None else value.fallback
-        return value.model_copy(update={**words, "fallback": fallback})
+        return value.model_copy(
+            update={**words, "fallback": fallback, "percent_of": value.percent_of or self.percent_of}
+        )

@@ -16,6 +16,11 @@ _AND = re.compile(" (?:and|or|&) ")
 _LEADING_AND = re.compile("^(?:and/or|and|or|&) ", re.I)
 _FOOTNOTED = re.compile(r".*(?:[^\W\d]{3}|[0-9]) ?[¹²³⁴⁵⁶⁷⁸⁹†‡]|.*[^\W\d]{2} ?[*†‡]+")
 _PATTERN = re.compile(r"[0-9]{2,}(?:[xX]{2,}|[*?]+)")
+_ALL_OTHERS = re.compile(
+    r"(?:all|any) (?:others?|remaining|not)\b.*|(?:every|any)(?:thing|where) else|all else|elsewhere|otherwise"
+    r"|(?:remainder|rest|balance)(?: of .+)?|not (?:otherwise |specifically )?(?:listed|classified)(?: above)?",
+    re.I,
+)
 _SCIENTIFIC = re.compile(r"[0-9][.,][0-9]+E\+[0-9]+")
 _SHAPE = str.maketrans(digits + ascii_uppercase, "9" * 10 + "A" * 26)
 
@@ -51,11 +56,16 @@ def codes_in(text: str) -> list[str]:
     return [low[1] + spell(number) for number in range(first, last + 1)]
 
 
+def is_code(text: str) -> bool:
+    return bool(re.fullmatch("[A-Z0-9]+", text))
+
+
 class Levels:
     """Judges each level of a text key against the others, since `18-24` may be a level's name or a run of codes."""
 
-    def __init__(self, levels: Collection[str], are_codes: bool) -> None:
-        self.are_codes = are_codes
+    def __init__(self, levels: Collection[str], are_codes: bool, has_default: bool) -> None:
+        """`has_default` says that a value which the table does not list is priced by a fallback or a `*` row."""
+        self.are_codes, self.has_default = are_codes, has_default
         self.shapes = {level.translate(_SHAPE) for level in levels if level != WILDCARD}
 
     def doubt(self, level: str) -> str:
@@ -64,6 +74,11 @@ class Levels:
             return f"is the start of a code, which needs match: prefix and only the digits; {_AS_WRITTEN}"
         if _SCIENTIFIC.fullmatch(level):
             return f"is a code in scientific notation, which may have lost digits: retype it as text; {_AS_WRITTEN}"
+        if self.has_default and _ALL_OTHERS.fullmatch(level):
+            return (
+                "would match only that very text, and other values would take the fallback or the * row; if it is "
+                f'for them, give the key replace: {{{shown(level)}: "*"}} instead; {_AS_WRITTEN}'
+            )
         if level.isascii() and level.isalnum():
             return ""
         if self._is_run(level):

@@ -1,17 +1,30 @@
 """Reads one declared table from its sheet, and reports every cell that cannot be read."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
-from itertools import pairwise, product
-from typing import NamedTuple, TypeVar
+from itertools import product
+from typing import Literal, NamedTuple, TypeVar
 
-from exporter.tables.bands import Band, to_intervals
+from exporter.tables.bands import Band, between, to_intervals, undecided
 from exporter.tables.body import Body, find_body
 from exporter.tables.cells import read_decimal
-from exporter.tables.columns import KeyCell, Value, damaged_codes, end_reader, key_reader, value_reader
+from exporter.tables.columns import (
+    NOT_APPLICABLE,
+    KeyCell,
+    Share,
+    Value,
+    damaged_codes,
+    damaged_prefixes,
+    end_reader,
+    key_reader,
+    run_of_codes,
+    value_reader,
+)
+from exporter.tables.layers import LayerError, Next, layers_between, stacked
 from exporter.tables.layout import CellLayout, KeyLayout, TableLayout, ValueLayout
 from exporter.tables.levels import Levels
 from exporter.tables.sheets import (
@@ -34,6 +47,7 @@ from rating_engine.plan.wording import shown
 T = TypeVar("T")
 MAX_ROWS = 2_000_000  # counting each cell of a grid and each value of a split key
 _ADDITIONAL = "additional"  # stands among an interpolated key's points, which are all numbers
+_MILLIONS, _ONE_M = re.compile(r"[0-9] ?MM\b"), re.compile(r"[0-9] ?M\b")
 _BAND_RULES = "bands: up_to_next, from_previous or as_written"
 
 
@@ -43,6 +57,9 @@ class Entry(NamedTuple):
     row: int
     keys: tuple[KeyCell, ...]
     values: tuple[Value, ...]
+
+    def with_key(self, position: int, cell: KeyCell) -> "Entry":
+        return self._replace(keys=(*self.keys[:position], cell, *self.keys[position + 1 :]))
 
 
 class TableReading(NamedTuple):
@@ -74,14 +91,8 @@ def read_table(
     return TableReading(table, list(dict.fromkeys(faults)), len(entries) - len(distinct))
 
 
-def _key_columns(name: str, key: KeyLayout) -> list[str]:
-    if key.across:
-        return []
-    return [end for end in (key.low, key.high) if end is not None] or [name if key.column is None else key.column]
-
-
 def wanted_columns(layout: TableLayout) -> list[str]:
-    names = [column for name, key in layout.keys.items() for column in (*_key_columns(name, key), *key.columns)]
+    names = [column for name, key in layout.keys.items() for column in (*key.headers(name), *key.columns)]
     if any(key.across for key in layout.keys.values()):
         return names
     return names + [name if value.column is None else value.column for name, value in layout.values.items()]
@@ -100,8 +111,8 @@ class _Reader:
         self.listed = {name: set(map(fold, listed.get(name, ()))) for name in layout.keys}
         self.layout, self.kinds, self.body, self.faults = layout, kinds, body, faults
         self.decimal = body.sheet.decimal
-        self.across = next((name for name, key in layout.keys.items() if key.across), None)
-        self.key_columns = {name: list(map(body.column, _key_columns(name, key))) for name, key in layout.keys.items()}
+        self.across = [name for name, key in layout.keys.items() if key.across]
+        self.key_columns = {name: list(map(body.column, key.headers(name))) for name, key in layout.keys.items()}
         self.values = self._value_columns()
 
     def _value_columns(self) -> dict[str, tuple[ValueLayout, list[int]]]:
@@ -110,10 +121,10 @@ class _Reader:
         taken = {index for indices in self.key_columns.values() for index in indices}
         others = [index for index in range(len(header.cells)) if index not in taken]
         others = [index for index in others if header.cells[index] or any(row.cells[index] for row in self.body.rows)]
-        if self.across is not None:
+        if self.across:
             name, value = next(iter(layout.values.items()), ("value", ValueLayout()))
             found = [
-                (name, value, list(map(self.body.column, layout.keys[self.across].columns)) or self._visible(others))
+                (name, value, list(map(self.body.column, layout.keys[self.across[0]].columns)) or self._visible(others))
             ]
         elif layout.values:
             found = [
@@ -159,27 +170,62 @@ class _Reader:
     def _key_cells(self, name: str, bad: set[int]) -> Sequence[tuple[KeyCell, ...] | None]:
         key, kind, columns = self.layout.keys[name], self.kinds[name], self.key_columns[name]
         rows = _filled_down(self.body.rows, columns[0]) if key.fill_down else self.body.rows
-        if kind != "text":
-            self._check_currency(self.body.rows, columns)
-        elif key.match in ("exact", "prefix"):
-            self._check_levels(name, self.body.rows, columns)
+        self._check_key(name, self.body.rows, columns)
         if kind == "date" and not key.date_order:
             texts = {row.cells[column] for row in rows for column in columns}
             key = key.model_copy(update={"date_order": proven(map(date_readings, texts))})
         if key.low is None and key.high is None:
             if key.match != "interpolate" and self.body.sheet.in_workbook:
                 self._check_cells(rows, columns, band_by_format)
-            if kind == "text" and key.match == "exact" and key.digits is None:
+            if kind == "text" and key.match != "prefix" and key.digits is None:
                 self._check_codes(columns[0], key.replace)
-            read = key_reader(key, kind, self.decimal, self.listed[name])
+            read = key_reader(key, kind, self.decimal, self.listed[name], {row.cells[columns[0]] for row in rows})
             labels = {fold(label) for label in key.additional}
             return self._read(
                 rows, columns[0], lambda text: (_ADDITIONAL,) if fold(text) in labels else read(text), bad
             )
+        if kind == "text":
+            return self._runs_of_codes(name, rows, bad)
         ends = [self._read(rows, column, end_reader(key, kind, self.decimal), bad) for column in columns]
         blank: list[Decimal | None] = [None] * len(rows)
         lows, highs = blank if key.low is None else ends[0], blank if key.high is None else ends[-1]
         return [(WILDCARD if ends == (None, None) else Band(*ends),) for ends in zip(lows, highs, strict=True)]
+
+    def _runs_of_codes(self, name: str, rows: Sequence[Row], bad: set[int]) -> list[tuple[KeyCell, ...] | None]:
+        key, columns = self.layout.keys[name], self.key_columns[name]
+        if len(columns) < 2:
+            raise PlanError([Fault("", f"{name} is text, so its runs of codes need both low and high")])
+        if key.digits is None:
+            self._check_codes(columns[0], key.replace)
+        ends = [self._read(rows, column, str, bad) for column in columns]
+        runs: list[tuple[KeyCell, ...] | None] = []
+        count = 0
+        for row, low, high in zip(rows, *ends, strict=True):
+            try:
+                runs.append(run := run_of_codes(key, low, high))
+            except ValueError as error:
+                runs.append(None)
+                self.faults.append(Fault(self.body.place(row), f"{shown(low)} to {shown(high)} {error}"))
+            else:
+                self._check_size(count := count + len(run), row)
+        return runs
+
+    def _check_size(self, size: int, row: Row) -> None:
+        if size > MAX_ROWS:
+            raise PlanError([Fault(self.body.place(row), f"takes the table past {MAX_ROWS:,} rows")])
+
+    def _check_key(self, name: str, rows: Sequence[Row], columns: Sequence[int]) -> None:
+        key, cells = self.layout.keys[name], [row.cells[column] for row in rows for column in columns]
+        if self.kinds[name] == "text":
+            if key.match in ("exact", "prefix") or (key.match == "range" and key.low is None and key.high is None):
+                self._check_levels(name, rows, columns)
+            if key.match == "prefix" and not key.literal and (problem := damaged_prefixes(cells, key.digits)):
+                self.faults.append(Fault(self.body.place(self.body.header, columns[0]), problem))
+            return
+        self._check_amounts(rows, columns)
+        if key.match != "exact" and any(map(currencies, set(cells))):
+            cause = "is a percentage among amounts, so they are not on one scale; give them a table each"
+            self._check_cells(rows, columns, lambda text: f"{shown(text)} {cause}" if "%" in text else "")
 
     def _check_codes(self, column: int, replaced: Mapping[str, str]) -> None:
         if problem := damaged_codes({row.cells[column] for row in self.body.rows} - replaced.keys()):
@@ -193,7 +239,7 @@ class _Reader:
                     self.faults.append(Fault(self.body.place(row, column), problem))
                     break
 
-    def _check_currency(self, rows: Sequence[Row], columns: Sequence[int]) -> None:
+    def _check_amounts(self, rows: Sequence[Row], columns: Sequence[int]) -> None:
         seen: list[str] = []
 
         def other_currency(text: str) -> str:
@@ -201,6 +247,9 @@ class _Reader:
             return f"is in {seen.pop()}, but an earlier cell is in {seen[0]}; nothing is converted" if seen[1:] else ""
 
         self._check_cells(rows, columns, other_currency)
+        if any(_MILLIONS.search(row.cells[column]) for row in rows for column in columns if "MM" in row.cells[column]):
+            cause = "has an M beside cells with MM, so it may mean thousands; write K, or the number in full"
+            self._check_cells(rows, columns, lambda text: f"{shown(text)} {cause}" if _ONE_M.search(text) else "")
 
     def _check_text(self, layout: CellLayout, rows: Sequence[Row], columns: Sequence[int]) -> None:
         """Finds text that a spreadsheet took for a number or a date."""
@@ -224,10 +273,11 @@ class _Reader:
             with suppress(ValueError):  # it is reported when the column is read
                 cells[text] = read(text)
         levels = {str(level) for found in cells.values() for level in found}
-        fallbacks = (value.fallback is not None for value, _ in self.values.values())
-        if name not in self.read_from_inputs and not (WILDCARD in levels or key.match == "prefix" or any(fallbacks)):
+        has_default = WILDCARD in levels or any(value.fallback is not None for value, _ in self.values.values())
+        is_input = name in self.read_from_inputs
+        if not (is_input or has_default or key.match == "prefix"):
             return  # another table may give this very text as the name of a group, and anything else is refused
-        judge = Levels(levels, are_codes=key.match == "prefix" or key.digits is not None)
+        judge = Levels(levels, key.match == "prefix" or key.digits is not None, has_default and is_input)
         doubts = {level: doubt for level in levels if (doubt := judge.doubt(level)) and fold(level) not in listed}
 
         def first_doubt(text: str) -> str:
@@ -240,7 +290,7 @@ class _Reader:
         texts = [row.cells[column] for column in columns for row in rows]
         read = value_reader(value, self.decimal, _plain_limit(texts, self.decimal) if value.scale is None else None)
         if value.type == "number":
-            self._check_currency(rows, columns)
+            self._check_amounts(rows, columns)
         else:
             self._check_text(value, rows, columns)
             if value.digits is None:
@@ -250,32 +300,70 @@ class _Reader:
     def entries(self) -> list[Entry]:
         bad: set[int] = set()
         rows, across = self.body.rows, self.across
-        keys = {name: self._key_cells(name, bad) for name in self.layout.keys if name != across}
+        keys = {name: self._key_cells(name, bad) for name in self.layout.keys if name not in across}
         values = [self._value_cells(value, columns, bad) for value, columns in self.values.values()]
         entries: list[Entry] = []
         columns = next(iter(self.values.values()))[1]
-        if across is not None and self.kinds[across] == "text":
-            self._check_levels(across, [self.body.header], columns)
-        elif across is not None:
-            self._check_currency([self.body.header], columns)
-        if across is not None and self.layout.keys[across].match != "interpolate":
-            self._check_cells([self.body.header], columns, band_by_format)
-        for position, column in enumerate(columns):
-            if across is not None:
-                read = key_reader(self.layout.keys[across], self.kinds[across], self.decimal, self.listed[across])
-                keys[across] = self._read([self.body.header], column, read, set()) * len(rows)
+        levels = {
+            name: self._levels_across(name, tier, columns) for name, tier in zip(across, self.body.tiers, strict=False)
+        }
+        for position in range(len(columns)):
+            keys |= {name: [cells[position]] * len(rows) for name, cells in levels.items()}
             key_rows = zip(*(keys[name] for name in self.layout.keys), strict=True) if keys else [()] * len(rows)
             value_rows = zip(*(cells[position] for cells in values), strict=True)
             for index, (row, choices, cells) in enumerate(zip(rows, key_rows, value_rows, strict=True)):
                 if index not in bad and None not in choices:
-                    if len(entries) + math.prod(map(len, choices)) > MAX_ROWS:
-                        raise PlanError([Fault(self.body.place(row), f"takes the table past {MAX_ROWS:,} rows")])
+                    self._check_size(len(entries) + math.prod(map(len, choices)), row)
                     entries += [Entry(row.number, choice, cells) for choice in product(*choices)]
         entries.sort(key=lambda entry: entry.row)
         for position, key in enumerate(self.layout.keys.values()):
+            if key.match == "interpolate":
+                entries = list(self._without_points(entries, position))
+        for position, key in enumerate(self.layout.keys.values()):
             if key.additional:
                 entries = list(self._with_additional(entries, position, key))
+            if key.match == "layered":
+                # A layer's place depends on those before it, so one that cannot be read leaves none.
+                entries = [] if self.faults else self._with_layers(entries, position, key)
         return entries
+
+    def _levels_across(self, name: str, tier: Row, columns: Sequence[int]) -> list[tuple[KeyCell, ...] | None]:
+        key = self.layout.keys[name]
+        self._check_key(name, [tier], columns)
+        if key.match != "interpolate":
+            self._check_cells([tier], columns, band_by_format)
+        read = key_reader(key, self.kinds[name], self.decimal, self.listed[name], [tier.cells[at] for at in columns])
+        return [self._read([tier], column, read, set())[0] for column in columns]
+
+    def _without_points(self, entries: list[Entry], position: int) -> Iterator[Entry]:
+        """`N/A` is any value, in a row whose other keys have no points. Beside points it could mean several things."""
+        lines = {_without(entry.keys, position) for entry in entries if entry.keys[position] != NOT_APPLICABLE}
+        for entry in entries:
+            if entry.keys[position] != NOT_APPLICABLE:
+                yield entry
+            elif _without(entry.keys, position) not in lines:
+                yield entry.with_key(position, WILDCARD)
+            else:
+                cause = 'has N/A beside points; if it is for values past them, give the key replace: {N/A: "*"}'
+                advice = "if it is for a missing value, move its rate to a formula"
+                self.faults.append(Fault(self.body.sheet.place(entry.row), f"{cause}; {advice}"))
+
+    def _with_layers(self, entries: list[Entry], position: int, key: KeyLayout) -> list[Entry]:
+        """Places the layers of each run of rows that share their other keys."""
+        runs: dict[tuple[KeyCell, ...], list[int]] = defaultdict(list)
+        for index, entry in enumerate(entries):
+            runs[_without(entry.keys, position)].append(index)
+        placed = list(entries)
+        for run in runs.values():
+            layers = [Next(None) if isinstance(cell := entries[at].keys[position], str) else cell for at in run]
+            try:
+                if (key.low is None) != (key.high is None):
+                    layers = list(layers_between(layers, key.high is None))
+                for index, layer in zip(run, stacked(layers), strict=True):
+                    placed[index] = entries[index].with_key(position, layer)
+            except LayerError as error:
+                raise PlanError([Fault(self.body.sheet.place(entries[run[error.index]].row), str(error))]) from None
+        return placed
 
     def _with_additional(self, entries: list[Entry], position: int, key: KeyLayout) -> Iterator[Entry]:
         """Turns "each additional 15,000: 0.03" into one more point, from which the line continues."""
@@ -293,12 +381,14 @@ class _Reader:
                 continue
             point, end = last.get(others := _without(entry.keys, position), (step, None))
             extended.add(others)
-            if end is None or not all(isinstance(value, float) for value in (*entry.values, *end.values)):
+            if end is None or any(isinstance(value, str | Share) for value in (*entry.values, *end.values)):
                 self.faults.append(Fault(self.body.sheet.place(entry.row), "has no last row of numbers to add to"))
                 continue
-            sums = (Decimal(repr(one)) + Decimal(repr(two)) for one, two in zip(end.values, entry.values, strict=True))
-            keys = (*others[:position], spell(point + step), *others[position:])
-            yield Entry(entry.row, keys, tuple(map(float, sums)))
+            sums = tuple(
+                None if one is None or two is None else float(Decimal(repr(one)) + Decimal(repr(two)))
+                for one, two in zip(end.values, entry.values, strict=True)
+            )
+            yield entry.with_key(position, spell(point + step))._replace(values=sums)
         for others in last.keys() - extended:
             self.faults.append(Fault(self.body.sheet.place(last[others][1].row), f"has no row {shown(label)} after it"))
 
@@ -307,7 +397,8 @@ class _Reader:
             Key(
                 name=key_name,
                 type=self.kinds[key_name],
-                match=key.match,
+                match=_stored_match(key, self.kinds[key_name]),
+                layered=key.match == "layered",
                 of=key.of,
                 cells=self._spelled(entries, position, key_name),
                 below=key.below,
@@ -319,6 +410,9 @@ class _Reader:
             self._column(column_name, value, [entry.values[position] for entry in entries])
             for position, (column_name, (value, _)) in enumerate(self.values.items())
         ]
+        asks_shares = any(value.percent_of for value, _ in self.values.values())
+        if asks_shares and not self.faults and not any(column.shares for column in columns):
+            self.faults.append(Fault("", "has percent_of, but no cell is written with %"))
         return Table(
             name=name,
             description=self.layout.description,
@@ -336,21 +430,25 @@ class _Reader:
         for index, cell in enumerate(cells):
             if isinstance(cell, Band):
                 runs[_without(entries[index].keys, position)][index] = cell
-        thresholds = (key.low is None) != (key.high is None)
-        if key.bands is None and not thresholds and (kind == "number" or (key.scale or 0) > 1):
-            doubts = ((at, band.high) for run in runs.values() for at, band in run.items() if band.needs_rule)
-            if doubt := next(doubts, None):
-                index, high = doubt
+        thresholds = (key.low is None) != (key.high is None) and key.match == "range"
+        needs_rule = key.bands is None and not thresholds and (kind == "number" or (key.scale or 0) > 1)
+        for run in runs.values() if needs_rule else ():
+            if doubts := undecided(list(run.values())):
+                index = list(run)[doubts[0]]
+                high = run[index].high
                 message = f"does not say where a {name} just above {spell(high)} belongs: give the key {_BAND_RULES}"
                 raise PlanError([Fault(self.body.sheet.place(entries[index].row), message)])
         for run in runs.values():
-            bands = _between(list(run.values()), key.high is None) if thresholds else list(run.values())
+            bands = between(list(run.values()), key.high is None) if thresholds else list(run.values())
             for index, interval in zip(run, to_intervals(bands, key.bands or "as_written"), strict=True):
                 cells[index] = interval.spell(kind)
         return tuple(map(str, cells))
 
     def _column(self, name: str, value: ValueLayout, cells: list[Value]) -> Column:
         fallback = value.fallback
+        shares = tuple(index for index, cell in enumerate(cells) if isinstance(cell, Share))
+        if value.percent_of and "%" in (fallback or ""):
+            raise PlanError([Fault("", f"the fallback of {name} must be an amount; put a percentage in a * row")])
         if fallback is not None and value.type == "number":
             try:
                 fallback = spell(value_reader(ValueLayout(), ".")(fallback))
@@ -359,7 +457,16 @@ class _Reader:
         blanks = tuple(index for index, cell in enumerate(cells) if cell is None)
         if value.type == "text":
             return Column(name=name, texts=tuple(str(cell or "") for cell in cells), blanks=blanks, fallback=fallback)
-        return Column(name=name, numbers=tuple(float(cell or 0) for cell in cells), blanks=blanks, fallback=fallback)
+        numbers = tuple(cell.fraction if isinstance(cell, Share) else float(cell or 0) for cell in cells)
+        share_of = value.percent_of if shares else ""
+        return Column(name=name, numbers=numbers, blanks=blanks, fallback=fallback, shares=shares, share_of=share_of)
+
+
+def _stored_match(key: KeyLayout, kind: str) -> Literal["exact", "range", "prefix", "interpolate"]:
+    """A range of text is stored as its codes."""
+    if key.match == "layered":
+        return "range"
+    return "exact" if key.match == "range" and kind == "text" else key.match
 
 
 def _without(keys: tuple[KeyCell, ...], position: int) -> tuple[KeyCell, ...]:
@@ -386,12 +493,3 @@ def _filled_down(rows: Sequence[Row], column: int) -> list[Row]:
         above = cells[column] or above
         filled.append(Row(number, (*cells[:column], above, *cells[column + 1 :])))
     return filled
-
-
-def _between(bands: list[Band], lows: bool) -> list[Band]:
-    """Completes bands given by their low ends alone, or by their high ends alone."""
-    if not lows:
-        return [band.mirrored() for band in _between([band.mirrored() for band in bands], True)]
-    starts = sorted({band.low for band in bands if band.low is not None})
-    following = dict(pairwise(starts))
-    return [Band(band.low, None if band.low is None else following.get(band.low), True, False) for band in bands]

@@ -127,12 +127,12 @@ def without_rows(rows: Sequence[Row], is_unwanted: Callable[[Row], bool]) -> lis
     """A row stays if the next leaves its first cell blank, since it may label the rows below it."""
     kept: list[Row] = []
     for row in reversed(rows):
-        if not is_unwanted(row) or (kept and _indent(kept[-1]) > _indent(row) and sum(map(bool, row.cells)) > 1):
+        if not is_unwanted(row) or (kept and indent(kept[-1]) > indent(row) and sum(map(bool, row.cells)) > 1):
             kept.append(row)
     return kept[::-1]
 
 
-def _indent(row: Row) -> int:
+def indent(row: Row) -> int:
     return next((at for at, cell in enumerate(row.cells) if cell), 0)
 
 
@@ -144,7 +144,7 @@ def tidy(text: str) -> str:
 def _decimal_mark(rows: Iterable[Iterable[Cell]], delimiter: str) -> str:
     """A point is taken for granted only in a comma-separated file or a workbook that has no bare `1,250`."""
     texts = {one.strip() for row in rows for one in row if isinstance(one, str) and not isinstance(one, UnclearCell)}
-    marked = {text.rstrip("%kK ").translate(_SHAPE) for text in texts if "," in text or "." in text}
+    marked = {text.rstrip("%kKM ").translate(_SHAPE) for text in texts if "," in text or "." in text}
     if delimiter not in (",", ""):
         return proven(map(number_readings, marked))
     if not any("," in text for text in marked) or any(text.startswith(("$", "£")) for text in marked):
@@ -165,7 +165,11 @@ class DateCell(str):
     """A date or a time."""
 
 
-class FormattedCell(str):
+class NumberCell(str):
+    """A workbook's number, which cannot hold leading zeros."""
+
+
+class FormattedCell(NumberCell):
     number_format: NumberFormat
 
 
@@ -173,8 +177,10 @@ def _value_text(cell: Cell, number_format: NumberFormat | None, decimal: str) ->
     """A cell that holds no text. A percentage is written as one, so that the rules for a typed `5%` apply to it."""
     if isinstance(cell, date | time | timedelta):
         return DateCell(cell_text(cell))
-    if number_format is None or isinstance(cell, bool) or not isinstance(cell, int | float):
+    if isinstance(cell, bool) or not isinstance(cell, int | float):
         return _spelled(cell, decimal)
+    if number_format is None:
+        return NumberCell(_spelled(cell, decimal))
     text = FormattedCell(
         f"{_spelled(percentage(cell), decimal)}%" if number_format.percent else _spelled(cell, decimal)
     )

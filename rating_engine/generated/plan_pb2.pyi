@@ -1111,7 +1111,9 @@ class Key(_message.Message):
     """
     @_builtins.property
     def cells(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """`*` matches any value that is not missing. An interpolated key takes no `*`."""
+        """`*` matches any value that is not missing. In an interpolated key it needs version 2, and matches
+        where the points do not: past an `error` end, or everywhere if the rows selected have no points.
+        """
 
     def __init__(
         self,

@@ -9,6 +9,7 @@ from functools import cache
 from rating_engine.plan.expressions.functions import AGGREGATES, FUNCTIONS, FUNCTIONS_OF_1
 from rating_engine.plan.expressions.syntax import QUOTED, ExpressionError, parse
 from rating_engine.plan.schema import SINCE_2, Part, PlanFields
+from rating_engine.plan.values import WILDCARD
 
 _FORMULAS = ("formula", "when", "of", "offset")
 _DATE_OF_PARTS = re.compile(r"\bdate\s*\((?![\s(]*(?:x\s*=\s*)?\))")  # once quoted text is taken out
@@ -26,7 +27,9 @@ def _newer(part: Part, functions: set[str]) -> Iterator[str]:
             yield from [name] if value != type(part).model_fields[name].default else ()
         elif name in _FORMULAS:
             yield from [name] if _is_newer_formula(value, functions) else ()
-        elif name == "fields" and any(field.type == "list" for field in value):
+        elif (name == "fields" and any(field.type == "list" for field in value)) or (
+            name == "cells" and vars(part).get("match") == "interpolate" and WILDCARD in value
+        ):
             yield name
         elif isinstance(value, Part):
             yield from (f"{name}.{path}" for path in _newer(value, functions))

@@ -139,7 +139,11 @@ def random_cells(chance, key):
     """The cells of one key among rows that agree on the keys before it."""
     points = sorted(chance.sample([p for p in POINTS if key["type"] == "number" or p == int(p)], chance.randint(2, 4)))
     if key["match"] == "interpolate":
-        return [str(point) for point in points]
+        # Decided by the points, so that it draws nothing more from the plan's own generator.
+        own = Random(str(points)).random()
+        if own < 0.1:
+            return ["*"]
+        return [str(point) for point in points] + ["*"] * (own < 0.4 and "error" in (key["below"], key["above"]))
     if key["type"] == "date":
         points = [date(2026, 12, 30) + timedelta(days=point) for point in points]
     if key["match"] == "range":

@@ -84,7 +84,6 @@ def test_a_repeated_row_is_a_duplicate_or_a_conflict():
         ([WHOLE], single("2.5"), "'2.5' is not a whole number"),
         ([TEXT], single(" "), "is blank"),
         ([PREFIX], single(""), "is blank"),
-        ([POINTS], single("*"), "cannot stand in an interpolated key"),
         ([POINTS], single("nan"), "is not a number"),
         ([("text", "range")], single("[1,2]"), "range needs a key of type number or integer or date"),
     ],

@@ -124,11 +124,14 @@ class TableIndex:
         if not positions:
             return Selection({rows.rows[0]: Fraction(1)})
         if rows not in self._points:
-            self._points[rows] = sorted(rows.groups)
+            self._points[rows] = sorted(rows.groups.keys() - {None})
         points, value = self._points[rows], values[positions[0]]
+        neighbours = _neighbours(rows.keys[0], points, value) if points else {}
+        if not neighbours and None in rows.groups:
+            return self._interpolate(rows.groups[None], positions[1:], values)
         weights: dict[int, Fraction] = {}
         extrapolated = frozenset(() if points[0] <= value <= points[-1] else positions[:1])
-        for point, share in _neighbours(rows.keys[0], points, value).items():
+        for point, share in neighbours.items():
             inner = self._interpolate(rows.groups[point], positions[1:], values)
             if not inner.weights:
                 return inner

@@ -59,8 +59,6 @@ def _read_plain(key: Key, cells: Sequence[str]) -> Cells | None:
 
 def _read(key: Key, cell: str) -> str | float | Span | None:
     if cell == WILDCARD:
-        if key.match == "interpolate":
-            raise ValueError("cannot stand in an interpolated key")
         return None
     if key.match != "range":
         value = read_cell(cell, "number" if key.match == "interpolate" else key.type)

@@ -18,14 +18,18 @@ _EFFORT_PER_ROW = 60
 _LEAST_EFFORT = 1_000_000
 
 
-def table_gaps(plan: PlanFields) -> list[Fault]:
-    """The holes in a checked plan's tables: between ranges, in a grid of keys, and within what the inputs accept."""
+def table_gaps(plan: PlanFields, *, with_declared: bool = True) -> list[Fault]:
+    """The holes in a checked plan's tables: between ranges, in a grid of keys, and within what the inputs accept.
+
+    Blank cells, and holes that a fallback fills, are declared: a manual has them only where it asks for them.
+    """
     inputs = {at.input.name: at.input for at in inputs_at(plan.inputs)}
     inputs |= {declared.name: declared for declared in plan.inputs}
     gaps = []
     for index, table in enumerate(plan.tables):
         path = f"tables[{index}]"
-        found = (Fault(path, f"{title(table)} {gap}", "gap", table.name) for gap in _Search(table, inputs).run())
+        holes = _Search(table, inputs).run(with_declared)
+        found = (Fault(path, f"{title(table)} {gap}", "gap", table.name) for gap in holes)
         gaps += capped(found, path, MAX_GAPS_PER_TABLE)
     return gaps
 
@@ -42,14 +46,16 @@ class _Search:
         ]
         self.domains = [self._domain(depth) for depth in range(len(self.keys))]
 
-    def run(self) -> Iterator[str]:
+    def run(self, with_declared: bool) -> Iterator[str]:
         table = self.table
         falls_back = all(column.fallback is not None for column in table.columns)
+        if falls_back and not with_declared:
+            return
         for place in self._visit(list(range(table.size)), ()):
             yield f"has no row for {', '.join(place)}" + ("; the fallback applies" if falls_back else "")
         if self.effort < 0:
             yield "has too many combinations of keys to search them all for gaps"
-        for column in table.columns:
+        for column in table.columns if with_declared else ():
             for row in column.blanks:
                 yield f"has no {column.name} in {described(table, row)}"
 
@@ -92,6 +98,10 @@ class _Search:
             return
         groups = rows_by((cells[row], row) for row in rows)
         if key.match == "interpolate":
+            if anything := groups.pop(None, []):
+                yield None, anything
+                yield from (((point, point), matching) for point, matching in groups.items())
+                return
             start, stop = _closed(min(groups), max(groups), key)
             if key.below == "error" and domain[0] < start:
                 yield (domain[0], start), []

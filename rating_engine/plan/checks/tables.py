@@ -134,14 +134,18 @@ def _clashes(table: Table, cells: Sequence[Cells]) -> Iterator[str]:
 
 
 def _lone_points(table: Table, cells: Sequence[Cells]) -> Iterator[str]:
-    """A linear tail continues a line, which takes two points."""
+    """A linear tail continues a line, which takes two points. A `*` needs an end that has no tail."""
     before = [column for key, column in zip(table.keys, cells, strict=True) if key.match != "interpolate"]
     for key, points in zip(table.keys, cells, strict=True):
         if key.match == "interpolate":
-            if "linear" in (key.below, key.above):
-                for rows in rows_by(
-                    (tuple(column[row] for column in before), row) for row in range(table.size)
-                ).values():
-                    if len({points[row] for row in rows}) == 1:
-                        yield f"{described(table, rows[0])} is the only point of its line; a linear tail needs two"
+            tails = key.below, key.above
+            if "linear" in tails or ("error" not in tails and None in points):
+                lines = rows_by((tuple(column[row] for column in before), row) for row in range(table.size))
+                for rows in lines.values():
+                    named = [row for row in rows if points[row] is not None]
+                    if "linear" in tails and len({points[row] for row in named}) == 1:
+                        yield f"{described(table, named[0])} is the only point of its line; a linear tail needs two"
+                    if named and "error" not in tails:
+                        for row in (row for row in rows if points[row] is None):
+                            yield f"{described(table, row)} is unreachable: below and above take every other value"
             before.append(points)

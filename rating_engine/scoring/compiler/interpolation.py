@@ -33,23 +33,32 @@ def bracket(graph: Graph, groups: Groups, size: int, keys: Sequence[tuple[Key, K
         row[groups.group] = groups.rows
         return graph.pick(groups.selected, row)
     key, codes, x = keys[0]
-    width = 2 * len(codes.numbers) + 1  # each point has a code, and so has each stretch around them
+    # Each point has a code, and so has each stretch around them. The last code, which no value gets, is for `*`.
+    width = 2 * len(codes.numbers) + 2
     edges = np.column_stack((codes.numbers, np.nextafter(codes.numbers, math.inf))).ravel()
     code = graph.add(op.Search(edges), graph.add(op.Beside(codes.numbers), x))
-    cells, point_of_row = np.unique(groups.group * width + 2 * codes.first[groups.rows] + 1, return_inverse=True)
-    group, here, none = cells // width, np.arange(len(cells)), len(cells)
-    is_first, is_last = np.append(True, group[1:] > group[:-1]), np.append(group[1:] > group[:-1], True)
-    below = _tail(key.below, here, np.where(is_last, here, here + 1), none)[:, is_first]
-    above = _tail(key.above, here, np.where(is_first, here, here - 1), none)
-    # Stretches: before each set's first point, on each point, after each point, and where no set was selected.
-    bounds = np.concatenate((group[is_first] * width, cells, cells + 1, [groups.sets * width]))
-    ends = np.hstack((below, [here, here], np.where(is_last, above, [here, here + 1]), [[none], [none]]))
-    beyond = np.concatenate((np.full(below.shape[1], -1), np.zeros(none), is_last, [0]))
+    code_of_row = np.where(codes.rank > 0, 2 * codes.first + 1, width - 1)[groups.rows]
+    cells, point_of_row = np.unique(groups.group * width + code_of_row, return_inverse=True)
+    is_star, none = cells % width == width - 1, len(cells)
+    otherwise = np.full(groups.sets + 1, none)  # by set, its `*`
+    otherwise[cells[is_star] // width] = np.flatnonzero(is_star)
+    here = np.flatnonzero(~is_star)
+    group = cells[here] // width
+    is_first, is_last = np.diff(group, prepend=-1) > 0, np.diff(group, append=groups.sets) > 0
+    below = _tail(key.below, here, np.where(is_last, here, here + 1), otherwise[group])[:, is_first]
+    above = _tail(key.above, here, np.where(is_first, here, here - 1), otherwise[group])
+    pointless = np.setdiff1d(np.arange(groups.sets + 1), group)
+    # Stretches: before each set's first point, on each point, after each point, and the whole of a set with no
+    # points, as where none was selected.
+    bounds = np.concatenate((group[is_first] * width, cells[here], cells[here] + 1, pointless * width))
+    ends = np.hstack((below, [here, here], np.where(is_last, above, [here, here + 1]), [otherwise[pointless]] * 2))
+    beyond = np.concatenate((np.full(below.shape[1], -1), np.zeros(len(here)), is_last, np.zeros(len(pointless))))
+    beyond[np.append(is_star, False)[ends[0]]] = 0
     order = np.argsort(bounds)
     cell = graph.cell([groups.selected, code], [groups.sets + 1, width])
     stretch = locate(graph, cell, (groups.sets + 1) * width, bounds[order][1:], exact=False)
     low, high = ends[:, order]
-    points = np.append(codes.numbers[cells % width // 2], 0.0)
+    points = np.append(np.append(codes.numbers, 0.0)[cells % width // 2], 0.0)
     start, end = (graph.add(op.Written(), graph.pick(stretch, points[side])) for side in (low, high))
     sides = (Groups(graph.pick(stretch, side), none, groups.rows, point_of_row) for side in (low, high))
     lower, upper = (bracket(graph, side, size, keys[1:]) for side in sides)
@@ -58,9 +67,9 @@ def bracket(graph: Graph, groups: Groups, size: int, keys: Sequence[tuple[Key, K
     )
 
 
-def _tail(rule: str, end: np.ndarray, neighbour: np.ndarray, none: int) -> np.ndarray:
+def _tail(rule: str, end: np.ndarray, neighbour: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
     if rule == "error":
-        return np.full((2, len(end)), none)
+        return np.array([otherwise, otherwise])
     return np.sort([end, neighbour if rule == "linear" else end], axis=0)
 
 

@@ -164,3 +164,84 @@ def test_a_number_formatted_as_a_percentage_is_refused_like_a_typed_one(tmp_path
     book.save(tmp_path / "loads.xlsx")
     with pytest.raises(exporter.ExportError, match=r"cell C2: .* is a percentage"):
         exporter.read(tmp_path / "loads.xlsx", name="premium", scale="multipliers", base=100)
+
+
+TOWNS = "town,Aby,1\ntown,Bree,1.5\n"
+AGE = {"numeric": ["age"]}
+BASE_TOWN = {"levels": {"town": ["Aby"]}}
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "policy", "expected"),
+    [
+        (f"factor,level,relativity\nIntercept,(all at base),200\n{TOWNS}", {}, {}, 300),
+        (f"var,level,relativity\nBase,,200\n{TOWNS}", {}, {}, 300),
+        (f"risk_factor,level,est_freq\n(Intercept),(Intercept),200\n{TOWNS}", {}, {}, 300),
+        (f"feature,value,relativity\n{TOWNS},Intercept,200\n", {}, {}, 300),
+        ("Factor,Level,Relativity,SE\ntown,Bree,1.5,0.1\n", {"base": 200, **BASE_TOWN}, {"town": "Aby"}, 200),
+        ("factor,level,relativity\nBase,,200\nage,18-<25,1.5\nage,25-<60,1\nage,60+,1.1", {}, {"age": 24.5}, 300),
+        ("factor,level,relativity\nBase,,200\nage,18-<25,1.5", {"bands": {"age": "text"}}, {"age": "18-<25"}, 300),
+        (f"factor,level,relativity\nBase,,200\n{TOWNS}age,per year,1.01", AGE, {"age": 10}, 300 * 1.01**10),
+        (f'factor,level,relativity\nBase,,200\n{TOWNS}age,"per 1,000",2.0', AGE, {"age": 2000}, 1200),
+        (f"factor,level,relativity\nBase,,200\n{TOWNS}age,,1.01", AGE, {"age": 10}, 300 * 1.01**10),
+        (",relativity\nconst,200\ntown_Bree,1.5\nage,1.01", AGE, {"age": 10}, 300 * 1.01**10),
+        (",0\nIntercept,200\nC(town)[T.Bree],1.5\nage,1.01", AGE | BASE_TOWN, {"town": "Aby", "age": 1}, 202),
+        ('"","x"\n(Intercept),200\ntownBree,1.5\nage,2\ntownBree:age,3', AGE | BASE_TOWN, {"age": 2}, 10_800),
+        (
+            '"","x"\n(Intercept),200\ntownBree,1.5\nage,2\ntownBree:age,3',
+            AGE | BASE_TOWN,
+            {"town": "Aby", "age": 2},
+            800,
+        ),
+        ('"",term,relativity,p\n1,(Intercept),200,0\n2,factor(town)Bree,1.5,0', {}, {}, 300),
+        ({"GLM": [[None, "exp(coef)"], ["const", 200], ["town_Bree", 1.5]]}, {}, {}, 300),
+        (f"peril,factor,level,relativity\nall,Base,,200\nfire,{TOWNS.replace('town,B', ',town,B')}", {}, {}, 300),
+        (f"factor,level,relativity\nMean,all,200\n{TOWNS}", {}, {}, "if 'Mean' is the base, rename it"),
+        (f"factor,level,relativity\nIntercept,all,200\n{TOWNS}", {"base": 200}, {}, "a base of its own"),
+        ("factor,level,relativity\nBase,,200\nage,per year,1.01", {}, {}, "row 3: age has one row, like a slope"),
+        ("factor,level,relativity\nBase,,200\nage,per year over 25,1.01", AGE, {}, "is not a plain slope"),
+        ("factor,level,relativity\nBase,,200\nage,per decade,1.01", AGE, {}, "is not a plain slope"),
+        ("factor,level,relativity\nBase,,200\nage,1,1\nage,2,1.1", AGE, {}, "so it has one slope"),
+        (",relativity\nconst,200\nvehicle_age,1.01", {}, {}, "cell A3: 'vehicle_age' could be a slope or a level"),
+        (",relativity\nconst,200\ntown.L,1.01", BASE_TOWN, {}, "is a contrast"),
+        (",relativity\nconst,200\ntown_Bree,1.5", AGE, {}, "numeric names 'age'"),
+    ],
+)
+def test_published_layouts(read, content, options, policy, expected):
+    if isinstance(expected, str):
+        with pytest.raises(exporter.ExportError, match=expected):
+            read(content, **{"bands": {}} | options)
+    else:
+        plan = read(content, **{"bands": {}} | options)
+        assert price(plan, **{"town": "Bree"} | policy) == pytest.approx(expected, rel=1e-13)
+
+
+def test_a_column_of_models_gives_an_output_for_each(read):
+    rows = [
+        "freq,Base,,0.1",
+        "freq,town,Aby,1",
+        "freq,town,Bree,1.5",
+        "sev,Base,,2000",
+        ",town,Aby,1",
+        ",town,Bree,1.2",
+    ]
+    text = "\n".join(["model,factor,level,relativity", *rows])
+    quote = rating_engine.load(read(text, bands={})).quote({"town": "Bree"})
+    assert (quote["freq"], quote["sev"]) == pytest.approx((0.15, 2400), rel=1e-14)
+    assert price(read(text, bands={}, model="sev"), town="Bree") == pytest.approx(2400, rel=1e-14)
+    for options, cause in (({"exposure": "years"}, "choose one with model"), ({"model": "sve"}, "has 'freq', 'sev'")):
+        with pytest.raises(exporter.ExportError, match=cause):
+            read(text, bands={}, **options)
+
+
+@pytest.mark.shared_data
+def test_coefficients_that_r_printed_give_the_sum_of_those_named(shared_data):
+    path = shared_data / "published" / "nsw_glm1_refit_coefficients.csv"
+    bases = {"VehPowerGLM": 4, "VehAgeGLM": 2, "DrivAgeGLM": 5, "VehBrand": "B1", "VehGas": "Diesel", "Region": "R24"}
+    numbers = {"BonusMalusGLM": 60, "DensityGLM": 5.5, "AreaGLM": 3}
+    options = {"numeric": list(numbers), "levels": {name: [level] for name, level in bases.items()}}
+    plan = exporter.read(path, name="premium", scale="coefficients", link="log", quiet=True, **options)
+    printed = {name: float(value) for name, value in (line.split(",") for line in path.read_text().splitlines()[1:])}
+    total = printed["(Intercept)"] + printed["VehBrandB12"] + sum(printed[name] * x for name, x in numbers.items())
+    policy = {name: str(level) for name, level in bases.items()} | numbers | {"VehBrand": "B12"}
+    assert price(plan, **policy) == pytest.approx(math.exp(total), rel=1e-13)

@@ -2,7 +2,8 @@ from decimal import Decimal
 
 import pytest
 
-from exporter.tables.bands import read_band, to_intervals
+from exporter.tables.bands import to_intervals
+from exporter.tables.labels import read_band
 
 
 def intervals(labels, rule="as_written", **options):
@@ -54,7 +55,7 @@ def test_a_label_means_what_it_says(label, interval):
         ("(1,000,200]", "is not a band|before it starts"),
         ("(1,200,300]", "more than one band"),
         ("10-20K", "only one end"),
-        ("5-10%", "only one end"),
+        ("5%-10", "only one end"),
         ("1" * 500, "too long"),
     ],
 )
