@@ -12,7 +12,7 @@ from exporter.tables.cells import WrongKindError, read_code, read_day, read_deci
 from exporter.tables.labels import in_column, read_band, read_end
 from exporter.tables.layers import Next, is_layer, read_layer
 from exporter.tables.layout import CellLayout, KeyLayout, ValueLayout
-from exporter.tables.levels import codes_in, is_code, split_list
+from exporter.tables.levels import ALL_OTHERS, codes_in, is_code, split_list
 from exporter.tables.sheets import NumberCell, currencies
 from rating_engine.plan.damage import is_spreadsheet_error
 from rating_engine.plan.values import WILDCARD, fold, read_boolean, read_integer, spell
@@ -135,6 +135,8 @@ def _point(text: str, key: KeyLayout, decimal: str) -> str:
 
 
 def _band_advice(text: str, read: Callable[[str], Band]) -> str:
+    if ALL_OTHERS.fullmatch(text):
+        return f'; if it is for any value that has no row, give the key replace: {{{shown(text)}: "*"}}'
     if is_layer(text):
         return "; if each rate is for its own part of the amount, give the key match: layered"
     if unit := re.search(r"\b(?:years?|yrs?|months?|days?|miles?|km|feet|ft|points?|units?|stories)\b", text, re.I):

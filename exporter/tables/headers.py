@@ -7,7 +7,7 @@ from itertools import pairwise, zip_longest
 from typing import NamedTuple
 
 from exporter.tables.cells import read_decimal
-from exporter.tables.layout import TableLayout
+from exporter.tables.layout import TableLayout, ValueLayout
 from exporter.tables.sheets import Row, Sheet, indent
 from rating_engine.batch.sniffing import MAX_TITLE_ROWS
 from rating_engine.errors import Fault, PlanError
@@ -156,7 +156,8 @@ def _heads_columns(upper: Row, lower: Row, layout: TableLayout) -> bool:
         positions(lower, name) for name in layout.key_headers()
     ):
         return False
-    words = {fold(word) for value in (layout, *layout.values.values()) for word in (*value.replace, *value.refuse)}
+    values = map(layout.with_defaults, layout.values.values() or [ValueLayout()])
+    words = {fold(word) for value in values for word in (*value.replace, *value.refuse)}
     has_values = any(cell and (_is_number(cell) or fold(cell) in words) for cell in lower.cells)
     has_text = any(value.type == "text" for value in layout.values.values())
     spans = any(

@@ -16,7 +16,7 @@ _AND = re.compile(" (?:and|or|&) ")
 _LEADING_AND = re.compile("^(?:and/or|and|or|&) ", re.I)
 _FOOTNOTED = re.compile(r".*(?:[^\W\d]{3}|[0-9]) ?[¹²³⁴⁵⁶⁷⁸⁹†‡]|.*[^\W\d]{2} ?[*†‡]+")
 _PATTERN = re.compile(r"[0-9]{2,}(?:[xX]{2,}|[*?]+)")
-_ALL_OTHERS = re.compile(
+ALL_OTHERS = re.compile(
     r"(?:all|any) (?:others?|remaining|not)\b.*|(?:every|any)(?:thing|where) else|all else|elsewhere|otherwise"
     r"|(?:remainder|rest|balance)(?: of .+)?|not (?:otherwise |specifically )?(?:listed|classified)(?: above)?",
     re.I,
@@ -74,7 +74,7 @@ class Levels:
             return f"is the start of a code, which needs match: prefix and only the digits; {_AS_WRITTEN}"
         if _SCIENTIFIC.fullmatch(level):
             return f"is a code in scientific notation, which may have lost digits: retype it as text; {_AS_WRITTEN}"
-        if self.has_default and _ALL_OTHERS.fullmatch(level):
+        if self.has_default and ALL_OTHERS.fullmatch(level):
             return (
                 "would match only that very text, and other values would take the fallback or the * row; if it is "
                 f'for them, give the key replace: {{{shown(level)}: "*"}} instead; {_AS_WRITTEN}'
