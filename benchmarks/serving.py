@@ -1,7 +1,7 @@
 """Times one worker of `rating-engine serve`, with its metrics and call log on, beside its peers.
 
-`python -m benchmarks.serving [empty] [mlserver] [bulk] [journal] [neighbours] [memory]`. h2load makes the calls, since
-a Python client would hide the server's cost. It sends one policy again and again; no server here keeps answers.
+`python -m benchmarks.serving [motor] [empty] [mlserver] [bulk] [journal] [neighbours] [memory]`. h2load makes the calls,
+since a Python client would hide the server's cost. It sends one request again and again; no server keeps a price.
 """
 
 import json
@@ -20,6 +20,7 @@ import click
 import numpy as np
 import pyarrow as pa
 
+import exporter
 import rating_engine
 from benchmarks import serving_peers as peers
 from benchmarks.models import book, twelve_term_plan
@@ -34,7 +35,8 @@ ROUNDS = 5
 CALLS = 2_000  # in each round, one at a time; twice as many under load
 CALLERS = 16
 BULK_ROWS = 4_000_000
-BATCH = 10_000
+BATCH, MOTOR_BATCH = 10_000, 1_000
+MOTOR = peers.ROOT / "examples" / "motor"
 MANIFEST_BYTES = 2 * 2**30  # the memory limit in docs/kubernetes.md
 SERVICE = "/rating.v1.RatingService"
 
@@ -139,6 +141,40 @@ class Bench:
         reply = _post(url, request)
         assert json.loads(reply)["outputs"]["frequency"] == self.expected
         return Endpoint(url, request, len(reply), is_grpc=False)
+
+    def motor(self) -> list[bool]:
+        """The example manual and its sample policy, whose start date chooses the version."""
+        policy = json.loads((MOTOR / "policy.json").read_bytes())
+        exporter.build(MOTOR).save(path := self.folder / "motor.json")
+        request, body = pb.QuoteRequest(policy=policy), json.dumps({"policy": policy}).encode()
+        batch = pb.QuoteBatchRequest(policies=[policy] * MOTOR_BATCH)
+        with (
+            serve(path) as server,
+            server.stub() as stub,
+            peers.empty_handler(1) as one,
+            peers.empty_handler(4) as four,
+        ):
+            reply, batch_reply = stub.Quote(request), stub.QuoteBatch(batch)
+            http_reply, grpc = _post(url := f"{server.url}/v1/quote", body), f"http://{server.target}{SERVICE}"
+            premiums = {each.outputs["premium"].amount for each in (reply, *batch_reply.results)}
+            assert premiums == {json.loads(http_reply)["outputs"]["premium"]} == {"867.93"}
+            endpoints = {
+                "motor, gRPC": Endpoint(f"{grpc}/Quote", request.SerializeToString(), reply.ByteSize()),
+                "motor, HTTP": Endpoint(url, body, len(http_reply), is_grpc=False),
+                "empty handler, 1 thread": Endpoint(one, request.SerializeToString(), 0),
+                "empty handler, 4 threads": Endpoint(four, request.SerializeToString(), 0),
+            }
+            ours, http, *empty = compare(endpoints, self.folder)
+            batches = Endpoint(f"{grpc}/QuoteBatch", batch.SerializeToString(), batch_reply.ByteSize())
+            rate = MOTOR_BATCH * np.median([_run(batches, 40, 2, self.folder)[2] for _ in range(ROUNDS)])
+        print(f"QuoteBatch, {MOTOR_BATCH:,} at a time: {rate:,.0f} policies/s")
+        return [
+            judge("median / the better empty handler's", ours.median / min(each.median for each in empty), most=1),
+            judge("calls/s / the better empty handler's", ours.rate / max(each.rate for each in empty), least=1.5),
+            judge("HTTP median / gRPC's", http.median / ours.median, most=1),
+            judge("HTTP calls/s / gRPC's", http.rate / ours.rate, least=1),
+            judge("QuoteBatch policies/s / single calls'", rate / ours.rate, least=10),
+        ]
 
     def empty(self) -> list[bool]:
         grpc = self._grpc()
@@ -269,7 +305,7 @@ class Bench:
             return [judge("peak memory / the manifest's", server.peak_bytes / MANIFEST_BYTES, most=1)]
 
 
-PARTS = ("empty", "mlserver", "bulk", "journal", "neighbours", "memory")
+PARTS = ("motor", "empty", "mlserver", "bulk", "journal", "neighbours", "memory")
 
 
 @click.command(help=__doc__)

@@ -13,7 +13,7 @@ from typing import Any, Literal, Self, TypedDict, Unpack, overload
 import grpc
 
 from rating_engine.client.errors import ReplyTooLargeError, ServiceError, from_rpc_error
-from rating_engine.client.policies import VERSION_OPTIONS, write_policy
+from rating_engine.client.policies import VERSION_OPTIONS, delimited, write_policy
 from rating_engine.client.replies import (
     PlanDescription,
     PlanVersion,
@@ -170,7 +170,7 @@ class Client:
 
     def _quote(self, policy: Policy, plan: str, options: Options, explain: bool) -> Any:
         request = pb.QuoteRequest(explain=explain, **_choice(plan, options))
-        write_policy(policy, request.policy)
+        request.MergeFromString(delimited(request.POLICY_FIELD_NUMBER, write_policy(policy)))
         return self._call(self._stub.Quote, request, options)
 
     def _pin(
@@ -260,8 +260,7 @@ def _batches(
 ) -> Iterator[pb.QuoteBatchRequest]:
     request, size = pb.QuoteBatchRequest(**choice), _ENVELOPE_BYTES
     for policy in policies:
-        write_policy(policy, struct := request.policies.add())
-        added = struct.ByteSize() + 5
+        added = request.policies.add().MergeFromString(write_policy(policy)) + 5
         size += added
         count = len(request.policies)
         if count > limits.max_batch_policies or (size > limits.max_message_bytes and count > 1):

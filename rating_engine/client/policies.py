@@ -1,12 +1,12 @@
-"""A policy as a protobuf Struct, both ways."""
+"""Writes a policy as a protobuf Struct. It makes the bytes itself, since setting a Struct's fields is slow."""
 
+import struct
 from collections.abc import Mapping
 from contextlib import suppress
 from decimal import Decimal
+from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any
-
-from google.protobuf.struct_pb2 import NULL_VALUE, Struct, Value
 
 from rating_engine.client.errors import ServiceError
 from rating_engine.errors import PolicyError, Refusal
@@ -17,75 +17,69 @@ VERSION_OPTIONS = ("renewal", "version", "content_hash")  # a server refuses the
 MAX_DEPTH = 16  # of objects and lists, the policy itself included
 
 
-class _Unset:
-    """A Value with no kind set, which every input refuses. As null, it would silently take the input's default."""
-
-    def __repr__(self) -> str:
-        return "a Value with no kind set"
+_number = struct.Struct("<Bd").pack
+_NULL, _FALSE, _TRUE, _NUMBER_TAG = b"\x08\x00", b"\x20\x00", b"\x20\x01", 0x11
+_MEMBER, _KEY, _VALUE, _STRING, _STRUCT, _LIST = 1, 1, 2, 3, 5, 6  # field numbers
 
 
 def too_deep() -> ServiceError:
     return ServiceError("INVALID_ARGUMENT", f"is nested more than {MAX_DEPTH} deep", "policy")
 
 
-def read_policy(struct: Struct, depth: int = 1) -> dict[str, Any]:
-    fields = struct.fields
-    policy: dict[str, Any] = {}
-    for name in fields:
-        value = fields[name]
-        # Most values are non-zero numbers or text, and reading those outright is cheaper than asking for the kind.
-        policy[name] = value.number_value or value.string_value or _read_value(value, depth)
-    return policy
+@lru_cache(4096)
+def _head(number: int, size: int) -> bytes:
+    head = bytearray([number << 3 | 2])
+    while size >= 0x80:
+        head.append(size & 0x7F | 0x80)
+        size >>= 7
+    return bytes((*head, size))
 
 
-def _read_value(value: Value, depth: int) -> Any:
-    kind = value.WhichOneof("kind")
-    if kind is None:
-        return _Unset()
-    if kind == "null_value":
-        return None
-    if kind not in ("struct_value", "list_value"):
-        return getattr(value, kind)
-    if depth >= MAX_DEPTH:
-        raise too_deep()
-    if kind == "struct_value":
-        return read_policy(value.struct_value, depth + 1)
-    return [_read_value(item, depth + 1) for item in value.list_value.values]
+def delimited(number: int, content: bytes) -> bytes:
+    """A field, numbered below 16, that holds text or a message."""
+    return _head(number, len(content)) + content
 
 
-def write_policy(policy: Mapping[str, Any], struct: Struct, depth: int = 1) -> None:
+@lru_cache(4096)
+def _entry_head(name: str, size: int) -> bytes:
+    start = delimited(_KEY, name.encode()) + _head(_VALUE, size)
+    return _head(_MEMBER, len(start) + size) + start
+
+
+def write_policy(policy: Mapping[str, Any], depth: int = 1) -> bytes:
     """Writes each value so that the server reads it as an engine in this process would."""
-    struct.SetInParent()
-    fields = struct.fields
+    parts: list[bytes] = []
     for name, item in policy.items():
         try:
-            _write_value(item, fields[str(name)], depth)
+            value = _value(item, depth)
+            parts += (_entry_head(str(name), len(value)), value)
         except UnicodeError:
             raise PolicyError([Refusal("wrong_type", ascii(name)[1:-1], "is not valid Unicode")]) from None
+    return b"".join(parts)
 
 
-def _write_value(item: Any, value: Value, depth: int) -> None:
+def _value(item: Any, depth: int) -> bytes:
     if isinstance(item, str):
-        value.string_value = item
-    elif isinstance(item, float):
-        value.number_value = item
-    elif type(item).__name__ == "bool":
-        value.bool_value = bool(item)
-    elif isinstance(item, Integral) and MAX_INTEGER < abs(int(item)) < 10**40:
-        value.string_value = read_text(item)  # a double would change its digits
-    elif isinstance(item, Real | Decimal):
-        value.number_value = read_number(item)
-    elif is_missing(item):
-        value.null_value = NULL_VALUE
-    elif not (isinstance(item, Mapping | list | tuple) or is_records(item)):
-        # Anything but a date stays unset, which the server refuses if the plan reads it.
-        with suppress(ValueError):
-            value.string_value = read_date(item).isoformat()
-    elif depth >= MAX_DEPTH:
+        return delimited(_STRING, item.encode())
+    kind = type(item)
+    if isinstance(item, float) or (kind is int and -MAX_INTEGER <= item <= MAX_INTEGER):
+        return _number(_NUMBER_TAG, item)
+    if kind is not dict and kind is not list:
+        if kind.__name__ == "bool":
+            return _TRUE if item else _FALSE
+        if isinstance(item, Integral) and MAX_INTEGER < abs(int(item)) < 10**40:
+            return _value(read_text(item), depth)  # a double would change its digits
+        if isinstance(item, Real | Decimal):
+            return _number(_NUMBER_TAG, read_number(item))
+        if is_missing(item):
+            return _NULL
+        if not (isinstance(item, Mapping | list | tuple) or is_records(item)):
+            # Anything but a date stays unset, which the server refuses if the plan reads it.
+            with suppress(ValueError):
+                return _value(read_date(item).isoformat(), depth)
+            return b""
+    if depth >= MAX_DEPTH:
         raise too_deep()
-    elif isinstance(item, Mapping):
-        write_policy(item, value.struct_value, depth + 1)
-    else:
-        value.list_value.SetInParent()
-        for member in item:
-            _write_value(member, value.list_value.values.add(), depth + 1)
+    if kind is not list and isinstance(item, dict | Mapping):
+        return delimited(_STRUCT, write_policy(item, depth + 1))
+    return delimited(_LIST, b"".join([delimited(_MEMBER, _value(member, depth + 1)) for member in item]))

@@ -14,7 +14,7 @@ from rating_engine.errors import PolicyError
 from rating_engine.generated import service_pb2 as pb
 from rating_engine.plan.expressions.analysis import Output
 from rating_engine.plan.schema import Effective, Input
-from rating_engine.result_schema import RESULT_FIELDS, Answer, PlanId, result_fields
+from rating_engine.result_schema import RESULT_FIELDS, PlanId
 from rating_engine.results import QUOTE_FIELDS, DeclinedQuote, Quote, record_fields
 from rating_engine.worksheet import Worksheet
 
@@ -51,19 +51,12 @@ class PlanDescription(PlanVersion):
     levels: dict[str, tuple[str, ...]]
 
 
-def write_answer(answer: Answer, reply: pb.QuoteResponse) -> None:
-    fields, outputs = result_fields(answer), reply.outputs
-    for name, value in fields.pop("outputs", {}).items():
-        _write_output(value, outputs[name])
-    _write_fields(fields, reply)
-
-
-def _write_fields(fields: dict[str, Any], message: Any) -> None:
+def write_fields(fields: dict[str, Any], message: Any) -> None:
     """A tuple holds records. A dict goes as pairs, since a protobuf map would lose its order."""
     for name, value in fields.items():
         if type(value) is tuple:
             for record in value:
-                _write_fields(record_fields(record), getattr(message, name).add())
+                write_fields(record_fields(record), getattr(message, name).add())
         elif type(value) is dict:
             for key, item in value.items():
                 getattr(message, name).add(name=key, value=item)
@@ -72,7 +65,7 @@ def _write_fields(fields: dict[str, Any], message: Any) -> None:
 
 
 def _field_reader(name: str, kind: Any) -> Callable[[Any], Any]:
-    """The reverse of `_write_fields`, for one field of this type."""
+    """The reverse of `write_fields`, for one field of this type."""
     get = attrgetter(name)
     if get_origin(kind) is tuple:
         record = get_args(kind)[0]
@@ -86,25 +79,6 @@ def _field_reader(name: str, kind: Any) -> Callable[[Any], Any]:
 
 
 _READERS = {name: _field_reader(name, kind) for name, kind in RESULT_FIELDS.items()}
-
-
-def _write_output(value: Any, output: pb.OutputValue) -> None:
-    if isinstance(value, float):
-        output.number = value
-    elif isinstance(value, Decimal):
-        output.amount = f"{value:f}"
-    elif isinstance(value, bool):
-        output.boolean = value
-    elif isinstance(value, int):
-        output.integer = value
-    elif isinstance(value, str):
-        output.text = value
-    elif isinstance(value, date):
-        output.date = value.isoformat()
-    else:
-        output.each.SetInParent()
-        for item_id, item in value.items():
-            _write_output(item, output.each.items.add(id=item_id).value)
 
 
 def _read_output(output: pb.OutputValue) -> Any:

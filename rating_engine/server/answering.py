@@ -18,18 +18,19 @@ Policy = Mapping[str, Any]
 
 
 def quote(service: Service, call: Call, choice: Choice, policy: Policy, explain: bool) -> Quote | Worksheet:
-    def record(answer: Quote | PolicyError) -> None:
-        if service.journal:
-            service.journal.quotes.write(new_entry(call, choice, {"policy": policy}, result_fields(answer)))
-        call.status = "invalid" if isinstance(answer, PolicyError) else answer.status
-
     try:
         answer = service.quote(call, choice, policy, explain)
     except PolicyError as error:
-        record(error)
+        _record(service, call, choice, policy, error)
         raise
-    record(answer.quote if isinstance(answer, Worksheet) else answer)
+    _record(service, call, choice, policy, answer.quote if isinstance(answer, Worksheet) else answer)
     return answer
+
+
+def _record(service: Service, call: Call, choice: Choice, policy: Policy, answer: Quote | PolicyError) -> None:
+    if service.journal:
+        service.journal.quotes.write(new_entry(call, choice, {"policy": policy}, result_fields(answer)))
+    call.status = "invalid" if isinstance(answer, PolicyError) else answer.status
 
 
 def quote_batch(

@@ -36,6 +36,10 @@ def collect_reply(parts: Iterable[bytes]) -> list[bytes]:
     return collected
 
 
+def reply_fields(plan: PlanId, state: str) -> dict[str, Any]:
+    return plan._asdict() | {state: True} if state else plan._asdict()
+
+
 @dataclass(slots=True, eq=False)
 class Call:
     protocol: str
@@ -66,7 +70,7 @@ class Call:
 
     @property
     def reply_fields(self) -> dict[str, Any]:
-        return self.plan_fields | {self.state: True} if self.state else self.plan_fields
+        return reply_fields(self.plan, self.state) if self.plan else {}
 
     @property
     def id_field(self) -> dict[str, Any]:

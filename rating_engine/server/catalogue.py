@@ -23,11 +23,16 @@ _PRERELEASE = re.compile(rf"(.*?[0-9])[-_. ]?({'|'.join(_STAGES)})(?![a-z])[-_. 
 class Choice(Protocol):
     """The fields by which every request chooses its plan."""
 
-    plan: str
-    version: str
-    content_hash: str
-    effective_date: str
-    renewal: bool
+    @property
+    def plan(self) -> str: ...
+    @property
+    def version(self) -> str: ...
+    @property
+    def content_hash(self) -> str: ...
+    @property
+    def effective_date(self) -> str: ...
+    @property
+    def renewal(self) -> bool: ...
 
 
 class Version(NamedTuple):

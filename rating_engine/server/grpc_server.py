@@ -4,23 +4,23 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from typing import Any, TypeVar
+from functools import lru_cache, partial
+from itertools import repeat
+from typing import Any
 
 import grpc
-from google.protobuf.message import DecodeError, Message
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection_pb2
 from grpc_status import rpc_status
 
 from rating_engine.client.errors import bad_request, to_status
-from rating_engine.client.policies import read_policy
-from rating_engine.client.replies import write_answer
+from rating_engine.client.policies import delimited
 from rating_engine.errors import RatingError
 from rating_engine.generated import service_pb2 as pb
-from rating_engine.result_schema import Answer
+from rating_engine.result_schema import Answer, PlanId
 from rating_engine.server import answering, reflection
-from rating_engine.server.calls import Call, CallTracker, collect_reply
+from rating_engine.server.calls import Call, CallTracker, collect_reply, reply_fields
+from rating_engine.server.grpc_messages import Codec, QuoteBatchRequest, QuoteRequest, parse
 from rating_engine.server.grpc_unary import UnaryLoop
 from rating_engine.server.loading import StillLoading
 from rating_engine.server.security import Security
@@ -29,41 +29,40 @@ from rating_engine.server.service import Chosen, Service
 SERVICE = pb.DESCRIPTOR.services_by_name["RatingService"].full_name
 _SPARE_THREADS = 8  # never taken by a stream, so that health checks are answered under any load
 
-M = TypeVar("M", bound=Message)
+_RESULTS = pb.QuoteBatchResponse.RESULTS_FIELD_NUMBER
 Stream = Callable[[Call, Iterator[bytes]], Iterator[bytes]]
 
 
-def _parse(kind: type[M], data: bytes) -> M:
-    try:
-        return kind.FromString(data)
-    except DecodeError:
-        raise bad_request("", f"the request is not a valid {kind.__name__}, or is nested too deeply") from None
+@lru_cache(256)
+def _heading(plan: PlanId, state: str) -> bytes:
+    return pb.QuoteResponse(**reply_fields(plan, state)).SerializeToString()
 
 
 class GrpcMethods:
     """Each call from bytes to bytes."""
 
     def __init__(self, service: Service) -> None:
-        self._service = service
+        self._service, self._codec = service, Codec()
 
     def quote(self, call: Call, data: bytes) -> bytes:
-        request = _parse(pb.QuoteRequest, data)
-        if not request.HasField("policy"):
+        request = parse(QuoteRequest, data)
+        if not (parts := request.policy):
             raise bad_request("policy", "is missing")
-        answer = answering.quote(self._service, call, request, read_policy(request.policy), request.explain)
-        reply = pb.QuoteResponse(quote_id=call.quote_id, **call.reply_fields)
-        write_answer(answer, reply)
-        return reply.SerializeToString()
+        policy = self._codec.read_policy(parts[0] if len(parts) == 1 else b"".join(parts), "QuoteRequest")
+        answer = answering.quote(self._service, call, request, policy, request.explain)
+        return _heading(call.plan, call.state) + self._result(call, answer)
+
+    def _result(self, call: Call, answer: Answer) -> bytes:
+        result = self._codec.write_answer(answer)
+        return result + pb.QuoteResponse(quote_id=call.quote_id).SerializeToString() if call.quote_id else result
 
     def quote_batch(self, call: Call, data: bytes) -> bytes:
-        request = _parse(pb.QuoteBatchRequest, data)
-        policies = map(read_policy, request.policies)
+        request = parse(QuoteBatchRequest, data)
+        policies = map(self._codec.read_policy, request.policies, repeat("QuoteBatchRequest"))
         answers = answering.quote_batch(self._service, call, request, policies, len(request.policies), request.explain)
 
         def encode(answer: Answer) -> bytes:
-            part = pb.QuoteBatchResponse()
-            write_answer(answer, part.results.add(quote_id=call.quote_id))
-            return part.SerializeToString()
+            return delimited(_RESULTS, self._result(call, answer))
 
         results = collect_reply(map(encode, answers))
         # Protobuf messages that are joined are read as one.
@@ -73,7 +72,7 @@ class GrpcMethods:
         """The next request is read only once the last reply has gone, which holds back a caller that is not reading."""
         plan, first = None, b""
         for data in messages:
-            request = _parse(pb.ScoreRequest, data)
+            request = parse(pb.ScoreRequest, data)
             arrow = request.arrow
             request.ClearField("arrow")
             if plan is None:
@@ -96,7 +95,7 @@ class GrpcMethods:
                 waiting.loaded.result()
 
     def describe(self, call: Call, data: bytes) -> bytes:
-        description = self._service.describe(call, _parse(pb.DescribePlanRequest, data))
+        description = self._service.describe(call, parse(pb.DescribePlanRequest, data))
         return pb.DescribePlanResponse(**description).SerializeToString()
 
     def list_plans(self, call: Call, data: bytes) -> bytes:
@@ -105,7 +104,7 @@ class GrpcMethods:
 
 def _reflect(call: Call, messages: Iterator[bytes]) -> Iterator[bytes]:
     servicer = reflection.servicer()
-    requests = (_parse(reflection_pb2.ServerReflectionRequest, data) for data in messages)
+    requests = (parse(reflection_pb2.ServerReflectionRequest, data) for data in messages)
     return (reply.SerializeToString() for reply in servicer.ServerReflectionInfo(requests, None))
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from itertools import tee
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import pyarrow as pa
 
@@ -46,8 +46,11 @@ class ServedPlan:
 
     def quote(self, policy: Mapping[str, Any], explain: bool, checks: Checks) -> Quote | Worksheet:
         try:
-            if checks or not policy.keys().isdisjoint(self._misplaced):
-                self._check(policy, {**self._misplaced, **checks})
+            if not policy.keys().isdisjoint(self._misplaced):
+                checks = {**self._misplaced, **checks}
+            for label, check in checks.items():
+                if check(policy.get(label)):
+                    self._refuse(policy, checks)
             answer = self.engine.explain(policy) if explain else self.engine.quote(policy)
         except PolicyError as error:
             self._metrics.count_status("invalid")
@@ -59,14 +62,14 @@ class ServedPlan:
             self._metrics.count_note(note.field, note.kind)
         return answer
 
-    def _check(self, policy: Mapping[str, Any], checks: Checks) -> None:
-        if refusals := term_starts.policy_refusals(checks, policy):
-            try:
-                self.engine.quote(policy)
-            except PolicyError as error:  # the plan's own words for a date that is missing or unreadable
-                if {each.field for each in refusals} <= {each.field for each in error.refusals}:
-                    raise
-            raise PolicyError(refusals)
+    def _refuse(self, policy: Mapping[str, Any], checks: Checks) -> NoReturn:
+        refusals = term_starts.policy_refusals(checks, policy)
+        try:
+            self.engine.quote(policy)
+        except PolicyError as error:  # the plan's own words for a date that is missing or unreadable
+            if {each.field for each in refusals} <= {each.field for each in error.refusals}:
+                raise
+        raise PolicyError(refusals)
 
     def score(self, call: Call, arrow: bytes, explain: bool, checks: Checks) -> tuple[pa.Table, list[int]]:
         """Scores an Arrow IPC stream a slice at a time, so that it can stop before its results take too much memory.
@@ -147,23 +150,24 @@ class Service:
         self.state = state
         self.versions.install(state.versions, dict(state.doubts))
 
-    def _choose(self, call: Call, choice: Choice, sent: Sent, alone: bool = False) -> Chosen:
-        """Raises StillLoading if the version is not yet in memory."""
-        call.check_deadline()
+    def _choose(self, call: Call, choice: Choice, sent: Sent) -> Chosen:
         catalogue = self.versions.catalogue
         version = term_starts.choose(catalogue, choice, sent)
+        return Chosen(self._plan(call, version), term_starts.term_start_checks(catalogue, choice, version, alone=False))
+
+    def _plan(self, call: Call, version: Version) -> ServedPlan:
+        """Raises StillLoading if the version is not yet in memory."""
+        call.check_deadline()
         call.plan, call.state = version.id, version.state if version.state in ("withdrawn", "candidate") else ""
-        return Chosen(
-            self.versions.plans.get(version), term_starts.term_start_checks(catalogue, choice, version, alone)
-        )
+        return self.versions.plans.get(version)
 
     def choose_for_book(self, call: Call, choice: Choice, arrow: bytes) -> Chosen:
         return self._choose(call, choice, lambda label: term_starts.book_values(read_book(arrow), label))
 
     def quote(self, call: Call, choice: Choice, policy: Mapping[str, Any], explain: bool) -> Quote | Worksheet:
         call.policies = 1
-        plan, checks = self._choose(call, choice, lambda label: (policy.get(label),), alone=True)
-        return plan.quote(policy, explain, checks)
+        version, checks = term_starts.choose_alone(self.versions.catalogue, choice, policy)
+        return self._plan(call, version).quote(policy, explain, checks)
 
     def quote_batch(
         self, call: Call, choice: Choice, policies: Iterable[Mapping[str, Any]], count: int, explain: bool

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import partial
-from typing import Any
+from functools import lru_cache, partial
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -20,9 +21,44 @@ from rating_engine.server.catalogue import Catalogue, Choice, Version
 Sent = Callable[[str], Iterable[Any]]  # the values that a request's policies hold under a label
 Checks = Mapping[str, Callable[[Any], str]]  # by label: why a value rules the chosen version out, if it does
 
+_DATE_LENGTH = 10
 _MISPLACED = (
     "chooses the version, so it goes beside the policy and not inside it; or list it under the plan's `ignores`"
 )
+
+
+class _Choice(NamedTuple):
+    """A request's choice, without the policy that it came with."""
+
+    plan: str
+    version: str
+    content_hash: str
+    effective_date: str
+    renewal: bool
+
+
+_choice_fields = attrgetter(*_Choice._fields)
+
+
+def choose_alone(catalogue: Catalogue, choice: Choice, policy: Mapping[str, Any]) -> tuple[Version, Checks]:
+    """For a single quote. A catalogue never changes, so the answer for one day can be kept."""
+    fields, labels = _choice_fields(choice), catalogue.term_starts(choice.plan)
+    starts = tuple(map(policy.get, labels))
+    if not all(map(_is_short, (*starts, choice.effective_date))):
+        return _choose_alone.__wrapped__(catalogue, fields, starts)
+    return _choose_alone(catalogue, fields, starts)
+
+
+@lru_cache(4096)
+def _choose_alone(catalogue: Catalogue, fields: tuple[Any, ...], starts: tuple[Any, ...]) -> tuple[Version, Checks]:
+    choice = _Choice(*fields)
+    sent = dict(zip(catalogue.term_starts(choice.plan), starts, strict=True))
+    version = choose(catalogue, choice, lambda label: (sent[label],))
+    return version, term_start_checks(catalogue, choice, version, alone=True)
+
+
+def _is_short(value: Any) -> bool:
+    return value is None or (type(value) is str and len(value) <= _DATE_LENGTH)
 
 
 def choose(catalogue: Catalogue, choice: Choice, sent: Sent) -> Version:
@@ -58,7 +94,9 @@ def term_start_checks(catalogue: Catalogue, choice: Choice, version: Version, al
     label = catalogue.term_start_of(version)
     if not label or (not choice.effective_date and (choice.version or choice.content_hash)):
         return {}
-    return {label: partial(_check_term_start, catalogue, choice, version, label, alone)}
+    check = partial(_check_term_start, catalogue, choice, version, label, alone)
+    remembered = lru_cache(1 if alone else 4096)(check)
+    return {label: lambda value: remembered(value) if _is_short(value) else check(value)}
 
 
 def _misplaced(value: Any) -> str:

@@ -5,6 +5,10 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+import orjson
+
+_SMALL_BYTES = 2**16
+_DIGITS_AS_ZEROS, _MANY_DIGITS = bytes.maketrans(b"123456789", b"0" * 9), b"0" * 19  # orjson would round such a number
 _INLINE_WIDTH = 100
 _PER_LINE = 5  # a fixed count, so that changing one value changes one line
 
@@ -18,6 +22,9 @@ def read_json(data: bytes, pause: Callable[[], None] | None = None, *, one_line:
 
     `pause` is called after each object, so that a long read can make way for other threads.
     """
+
+    if not pause and (plain := _read_plain(data)) is not None:
+        return plain
 
     def pausing(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if pause:
@@ -45,6 +52,18 @@ def read_json(data: bytes, pause: Callable[[], None] | None = None, *, one_line:
     if not isinstance(document, dict):
         raise ValueError("must hold one JSON object, in { }")
     return document
+
+
+def _read_plain(data: bytes) -> dict[str, Any] | None:
+    """A small object, if orjson, which is quicker, reads it as `json` would and no key is repeated."""
+    if len(data) > _SMALL_BYTES or b"\\u" in data or _MANY_DIGITS in data.translate(_DIGITS_AS_ZEROS):
+        return None
+    try:
+        document = orjson.loads(data)
+        # A repeated key would have lost its colon.
+        return document if type(document) is dict and orjson.dumps(document).count(b":") == data.count(b":") else None
+    except (orjson.JSONDecodeError, orjson.JSONEncodeError):
+        return None
 
 
 def _ends_early(error: json.JSONDecodeError) -> bool:
