@@ -49,11 +49,11 @@ def _forest(forest: op.Trees) -> Encoded:
     arrays = _walk_tables(forest, layers)
     if _can_be_swept(forest):
         sweep = _Sweep(forest, layers)
-        if len(sweep.recodings) <= MAX_BYTE_COLUMNS:
+        if sweep.byte_columns <= MAX_BYTE_COLUMNS:
             arrays += sweep.tables()
             header[[trees.FEWEST_SWEPT, trees.SYMMETRIC]] = sweep.fewest_rows(), sweep.symmetric
-            header[trees.BYTE_COLUMNS] = len(sweep.recodings)
-            scratch = max(scratch, (trees.GROUP + len(sweep.recodings)) * LANES // 8)
+            header[trees.RECODING_COUNT] = len(sweep.recodings)
+            scratch = max(scratch, (trees.GROUP + sweep.byte_columns) * LANES // 8)
     header[trees.SCRATCH] = scratch = _rounded_up(scratch, 8)
     header[trees.ROOTS :][: len(arrays)] = np.cumsum([trees.HEADER, *map(len, arrays[:-1])])
     return Encoded("forest", (header, *arrays), scratch)
@@ -116,7 +116,8 @@ class _Sweep:
 
     def __init__(self, forest: op.Trees, layers: list[Words]) -> None:
         self._forest, self._owners = forest, _owners(forest)
-        self.recodings: list[tuple[int, int, Bytes]] = []  # a column, its lowest code, and a byte for each from there
+        self.recodings: list[tuple[int, int, Bytes]] = []  # a column, its lowest code, and up to 8 rows of bytes
+        self.byte_columns = 0
         self._tests: list[Words] = [np.empty((0, 4), np.int64)]  # a split, a column of bytes, a mask, a byte to exceed
         for column in np.unique(forest.columns).tolist():
             splits = np.flatnonzero(forest.columns == column)
@@ -129,14 +130,20 @@ class _Sweep:
 
     def _add_tests(self, splits: Words, columns: Words, masks: Words | Bytes | int, above: Words | int) -> None:
         """`columns` counts from the next column of bytes to be added."""
-        self._tests.append(np.column_stack(np.broadcast_arrays(splits, len(self.recodings) + columns, masks, above)))
+        self._tests.append(np.column_stack(np.broadcast_arrays(splits, self.byte_columns + columns, masks, above)))
+
+    def _add_bytes(self, column: int, lowest: int, tables: Bytes) -> None:
+        """Each row of `tables` makes a column, and has a byte for each code from the lowest."""
+        self.recodings += [(column, lowest, tables[first : first + 8]) for first in range(0, len(tables), 8)]
+        self.byte_columns += len(tables)
 
     def _add_number(self, column: int, splits: Words) -> None:
         """A byte tells 255 thresholds apart."""
         windows, ranks = np.divmod(self._forest.ranks[splits], 255)
         used, windows = np.unique(windows, return_inverse=True)
         self._add_tests(splits, windows, 255, ranks)
-        self.recodings += [(column, 255 * window, np.arange(256).astype(np.uint8)) for window in used.tolist()]
+        for window in used.tolist():
+            self._add_bytes(column, 255 * window, np.arange(256).astype(np.uint8)[None])
 
     def _add_levels(self, column: int, splits: Words) -> None:
         forest, size = self._forest, self._forest.sizes[column]
@@ -152,7 +159,7 @@ class _Sweep:
             _, firsts, which = np.unique(masks.view(f"V{masks.shape[1]}").ravel(), True, True)
             self._add_tests(splits, which // 8, 1 << which % 8, 0)
             tables = _packed(right[firsts], 0)
-        self.recodings += [(column, 0, table) for table in tables]
+        self._add_bytes(column, 0, tables)
 
     def _number_leaves(self, layers: list[Words]) -> None:
         """From left to right in each tree."""
@@ -184,12 +191,11 @@ class _Sweep:
 
     def tables(self) -> list[Words]:
         forest, count = self._forest, len(self._forest.roots)
-        starts = np.cumsum([0, *(len(table) for _, _, table in self.recodings)])
+        recoded = [(1 << 8 * np.arange(len(tables))) @ tables for _, _, tables in self.recodings]
         recodings = [
-            (column, lowest, lowest + len(table) - 1, start)
-            for (column, lowest, table), start in zip(self.recodings, starts, strict=False)
+            (column, lowest, lowest + tables.shape[1] - 1, start, len(tables))
+            for (column, lowest, tables), start in zip(self.recodings, np.cumsum([0, *map(len, recoded)]), strict=False)
         ]
-        recoded = np.concatenate([*(table for _, _, table in self.recodings), np.zeros(-starts[-1] % 8, np.uint8)])
 
         splits, columns, masks, above = self._ordered.T
         first, first_on_right = self._firsts[splits].T
@@ -200,7 +206,7 @@ class _Sweep:
         leaf_starts = np.append(forest.roots + np.arange(count), np.full(padded - count, len(forest.leaves)))
         leaves, is_leaf = np.zeros(len(forest.leaves) + 1), forest.children < 0
         leaves[(leaf_starts[self._owners, None] + self._firsts)[is_leaf]] = forest.leaves[~forest.children[is_leaf]]
-        return [np.ravel(recodings), recoded.view(np.int64), tests, test_starts, leaf_starts, leaves.view(np.int64)]
+        return [np.ravel(recodings), np.concatenate(recoded), tests, test_starts, leaf_starts, leaves.view(np.int64)]
 
 
 def _packed(bits: NDArray[np.bool_], axis: int) -> Bytes:

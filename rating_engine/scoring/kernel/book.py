@@ -100,7 +100,7 @@ def score_rows(
     for one in range(0, len(wanted), WANTED_WIDTH):
         masked |= wanted[U(one + MASK)] != 0
     while start < last:
-        stop = min(start + stride, last)
+        stop = min(start + (stride & -32), last)  # a few rows past whole vectors would cost as much as one more
         if len(reach):  # lists make some policies take more rows than others
             stop, most = start + 1, stop
             while stop < most and reach[U(stop + 1)] - reach[U(start)] <= stride:

@@ -27,12 +27,6 @@ def _reader(kind: Any, stored: Any) -> Callable[..., Any]:
     return _instruction(kind, (_WORD, _WORD), emit)
 
 
-def _write_byte(builder: Any, base: Any, offset: Any, word: Any) -> Any:
-    byte = ir.IntType(8)
-    builder.store(builder.trunc(word, byte), builder.gep(builder.inttoptr(base, byte.as_pointer()), [offset]))
-    return word
-
-
 def _wide_product(builder: Any, a: Any, b: Any) -> Any:
     wide = ir.IntType(128)
     product = builder.mul(builder.zext(a, wide), builder.zext(b, wide))
@@ -104,4 +98,3 @@ read_f32 = _reader(types.float32, ir.FloatType())
 read_i64 = _reader(types.int64, ir.IntType(64))
 read_i32 = _reader(types.int32, ir.IntType(32))
 read_u8 = _reader(types.uint8, ir.IntType(8))
-write_u8 = _instruction(_WORD, (_WORD,) * 3, _write_byte)

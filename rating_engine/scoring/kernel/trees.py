@@ -6,14 +6,14 @@ each row meets, so it suits a few rows and trees of any size.
 
 from rating_engine.scoring.kernel.instructions import REGISTERS, STRIDE
 from rating_engine.scoring.kernel.jit import U, inline, inner, signed
-from rating_engine.scoring.kernel.machine import as_real, as_word, read_f64, read_u8, write_u8
+from rating_engine.scoring.kernel.machine import as_real, as_word, read_f64, read_u8
 from rating_engine.scoring.kernel.routines import routine
-from rating_engine.scoring.kernel.vectors import LANES, find_leaves, find_symmetric_leaves
+from rating_engine.scoring.kernel.vectors import LANES, find_leaves, find_symmetric_leaves, take_bytes
 from rating_engine.scoring.numbers import Reals, Words
 
 # The table lists the columns' registers. These words follow; those from ROOTS on say how far on an array starts.
-TREES, SCRATCH, WALK_ROWS, FEWEST_SWEPT, BYTE_COLUMNS, SYMMETRIC = range(6)
-ROOTS, NODES, BITS, RECODINGS, BYTES, TESTS, TEST_STARTS, LEAF_STARTS, LEAVES, HEADER = range(6, 16)
+TREES, SCRATCH, WALK_ROWS, FEWEST_SWEPT, RECODING_COUNT, SYMMETRIC = range(6)
+ROOTS, NODES, BITS, RECODINGS, RECODED, TESTS, TEST_STARTS, LEAF_STARTS, LEAVES, HEADER = range(6, 16)
 
 # A leaf's word is its value. A split's holds its column, then these from the bits given: whether each child is a
 # leaf, how far on its left child is (the right is next), and where its bits start. A code goes right if its bit is 1.
@@ -22,8 +22,9 @@ WALKERS = 1024  # pairs of a row and a tree that walk together
 # A walker's word holds its node, then these from the bits given: its number, and where its row's codes start.
 _NUMBER, _CODES = 32, 44
 
-# A column of bytes is BYTES[RECODING + code - LOWEST], with the code held from LOWEST to HIGHEST.
-SOURCE, LOWEST, HIGHEST, RECODING, RECODING_WIDTH = range(5)
+# A recoding holds a code from LOWEST to HIGHEST, and reads the word RECODED[START + code - LOWEST]. So many of that
+# word's BYTES each make a column.
+SOURCE, LOWEST, HIGHEST, START, BYTES, RECODING_WIDTH = range(6)
 GROUP = 8  # trees whose leaves are added in one pass. Trees of one leaf, 0, fill the last group
 
 
@@ -102,16 +103,19 @@ def _four_leaves(total: float, found: int, a: int, b: int, c: int, d: int) -> fl
 @inner
 def _sweep(r: Reals, program: Words, at: int, columns: int, out: int, first: int, rows: int) -> None:
     head, words = at + columns, signed(program.ctypes.data)
-    found = signed(r.ctypes.data) + 8 * (program[REGISTERS] - program[U(head + SCRATCH)])
-    recoded = found + GROUP * LANES
-    for column in range(program[U(head + BYTE_COLUMNS)]):
-        own = _array(program, head, RECODINGS) + RECODING_WIDTH * column
+    scratch = program[REGISTERS] - program[U(head + SCRATCH)]
+    found = signed(r.ctypes.data) + 8 * scratch  # it holds a word for each row, and later a group's leaves
+    recoded = into = found + GROUP * LANES
+    for recoding in range(program[U(head + RECODING_COUNT)]):
+        own = _array(program, head, RECODINGS) + RECODING_WIDTH * recoding
         source = column_start(r, program, at, program[U(own + SOURCE)]) + first
         lowest, highest = program[U(own + LOWEST)], program[U(own + HIGHEST)]
-        table = words + 8 * _array(program, head, BYTES) + program[U(own + RECODING)] - lowest
+        table = _array(program, head, RECODED) + program[U(own + START)] - lowest
         for row in range(rows):
-            code = min(max(code_at(r, source + row), lowest), highest)
-            write_u8(recoded, column * LANES + row, read_u8(table, code))
+            r[U(scratch + row)] = as_real(program[U(table + min(max(code_at(r, source + row), lowest), highest))])
+        for byte in range(program[U(own + BYTES)]):
+            take_bytes(into, found, byte)
+            into += LANES
     tests, leaves = words + 8 * _array(program, head, TESTS), words + 8 * _array(program, head, LEAVES)
     for group in range(0, program[U(head + TREES)], GROUP):
         for tree in range(GROUP):

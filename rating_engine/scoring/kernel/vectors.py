@@ -20,13 +20,14 @@ MASK, ABOVE, FIRST_LEAF, LEAVES_PASSED, COLUMN = range(5)
 _BYTE, _HALF, _WORD, _REAL = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.DoubleType()
 
 
-def _of_five_words(emit: Callable[..., None]) -> Callable[..., None]:
+def _of_words(count: int, emit: Callable[..., None]) -> Callable[..., None]:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         emit(builder, *args)
         return context.get_dummy_value()
 
-    typed = (types.none(*[types.int64] * 5), build)
-    return cast(Callable[..., None], intrinsic(lambda _, a, b, c, d, e: typed))
+    typed = (types.none(*[types.int64] * count), build)
+    typers = {3: lambda _, a, b, c: typed, 5: lambda _, a, b, c, d, e: typed}  # Numba counts their parameters
+    return cast(Callable[..., None], intrinsic(typers[count]))
 
 
 def _pointer(builder: Any, address: Any, offset: Any, kind: Any) -> Any:
@@ -44,6 +45,17 @@ def _repeated(builder: Any, value: Any, count: int) -> Any:
     empty = ir.Constant(ir.VectorType(value.type, count), ir.Undefined)
     firsts = ir.Constant(ir.VectorType(_HALF, count), None)
     return builder.shuffle_vector(builder.insert_element(empty, value, _HALF(0)), empty, firsts)
+
+
+def _take_bytes(builder: Any, into: Any, words: Any, byte: Any) -> None:
+    """Writes one byte, counted from the lowest, of each row's word."""
+    run = 32
+    shift = _repeated(builder, builder.shl(byte, _WORD(3)), run)
+    with cgutils.for_range(builder, _WORD(LANES // run)) as loop:
+        row = builder.mul(loop.index, _WORD(run))
+        whole = _load(builder, words, builder.shl(row, _WORD(3)), ir.VectorType(_WORD, run))
+        taken = builder.trunc(builder.lshr(whole, shift), ir.VectorType(_BYTE, run))
+        builder.store(taken, _pointer(builder, into, row, taken.type), align=1)
 
 
 def _find_leaves(symmetric: bool, builder: Any, into: Any, columns: Any, tests: Any, start: Any, stop: Any) -> None:
@@ -79,6 +91,7 @@ def _weigh(builder: Any, sums: Any, weights: Any, inputs: Any, places: Any, coun
     builder.store(builder.load(held), _pointer(builder, sums, 0, units), align=1)
 
 
-find_leaves = _of_five_words(partial(_find_leaves, False))
-find_symmetric_leaves = _of_five_words(partial(_find_leaves, True))
-weigh = _of_five_words(_weigh)
+take_bytes = _of_words(3, _take_bytes)
+find_leaves = _of_words(5, partial(_find_leaves, False))
+find_symmetric_leaves = _of_words(5, partial(_find_leaves, True))
+weigh = _of_words(5, _weigh)

@@ -185,3 +185,18 @@ def test_a_file_that_went_through_windows_is_read_with_or_without_data(saved, tm
 def test_a_damaged_file_is_refused_before_the_library_reads_it(saved, tmp_path, pattern, damage, named):
     with pytest.raises(exporter.ExportError, match=f"model.lgb: .*{named}"):
         read_text(tmp_path, re.sub(pattern, damage, saved[1], count=1))
+
+
+@pytest.mark.shared_data
+def test_on_real_policies_that_it_was_not_fitted_on(shared_data):
+    book = pd.read_parquet(shared_data / "policies" / "freMTPL2freq.parquet").sample(60_000, random_state=0)
+    train, new = book[:40_000], book[40_000:]
+    columns = ["VehPower", "VehAge", "DrivAge", "BonusMalus", "Density", "Area", "VehBrand", "VehGas", "Region"]
+
+    def as_fitted(rows):
+        return rows[columns].astype(dict.fromkeys(columns[5:], "category"))
+
+    settings = {"objective": "poisson", "n_estimators": 100, "num_leaves": 31}
+    model = fitted(as_fitted(train), train.ClaimNb, {"init_score": np.log(train.Exposure)}, **settings)
+    plan = exported(model, train, exposure="Exposure")
+    assert_same_prices(plan, new, model.predict(as_fitted(new)) * new.Exposure, rtol=1e-12)
