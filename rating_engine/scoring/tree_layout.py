@@ -13,8 +13,8 @@ from rating_engine.scoring.numbers import Bytes, Words
 
 MAX_WALKED_CODES = 2**15  # rows times columns
 MAX_SWEPT_LEAVES = 256  # a leaf's number is a byte
-MAX_BYTE_COLUMNS = 2_048  # more would not stay near the processor
-MAX_SWEPT_LEVELS = 2**25  # counted at each split
+MAX_BYTE_COLUMNS = 2**15  # 8 MiB for each thread
+MAX_SWEPT_LEVELS = 2**27  # counted at each split
 FEW_LEVELS = 64  # up to here a byte has a bit for each of 8 levels; beyond, a bit for each of 8 splits
 _NEVER = 2**62
 
@@ -157,6 +157,7 @@ class _Sweep:
             tables = _packed(np.eye(size, dtype=bool), 0)
         else:
             _, firsts, which = np.unique(masks.view(f"V{masks.shape[1]}").ravel(), True, True)
+            firsts, which = np.unique(firsts[which], return_inverse=True)  # in order of use, for the cache
             self._add_tests(splits, which // 8, 1 << which % 8, 0)
             tables = _packed(right[firsts], 0)
         self._add_bytes(column, 0, tables)

@@ -123,8 +123,9 @@ class _Lowering:
         shown = self.context.shown(formula, node)
 
         def write(read: Read, show: Show) -> Line:
-            if isinstance(part, Step):
+            if type(part) is Step:
                 return Line("step", part.name, formula=part.formula, value=show(shown))
+            assert type(part) is Rule
             note = f"{part.action}: {part.message}" if read(node) == 1 else ""
             return Line("rule", part.name, formula=part.when, value=show(shown), note=note)
 
@@ -141,7 +142,7 @@ class _Lowering:
         node = self.graph.add(op.AsDouble(shown_only=True), formulas.lower(formula))
         shown, scope = self.context.shown(formula, node), formulas.scope
         copies = [self.graph.add(op.COPY, self.graph.lift(one, scope), scope=scope) for one in shown.nodes]
-        return shown._replace(node=copies[0], item=shown.item and copies[1])
+        return replace(shown, node=copies[0], item=shown.item and copies[1])
 
     def _keep(self, formulas: Formulas, part: Model | Step, formula: Formula, value: Node) -> None:
         graph, output = self.graph, self.analysis.output_of(part.name)

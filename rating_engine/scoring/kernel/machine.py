@@ -81,6 +81,25 @@ def _four_cubics(builder: Any, results: Any, xs: Any, table: Any) -> Any:
     return results
 
 
+def _pair_on_stack(builder: Any, first: Any, second: Any) -> Any:
+    pair = cgutils.alloca_once(builder, first.type, size=2)
+    builder.store(first, pair)
+    builder.store(second, builder.gep(pair, [first.type(1)]))
+    return builder.ptrtoint(pair, first.type)
+
+
+def _array_at(kind: Any) -> Callable[..., Any]:
+    array = types.Array(kind, 1, "C")
+
+    def build(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        made, size = context.make_array(array)(context, builder), args[1].type(kind.bitwidth // 8)
+        data = builder.inttoptr(args[0], made.data.type)
+        context.populate_array(made, data=data, shape=[args[1]], strides=[size], itemsize=size, meminfo=None)
+        return made._getvalue()
+
+    return cast(Callable[..., Any], intrinsic(lambda _, address, length: (array(_WORD, _WORD), build)))
+
+
 _WORD, _REAL = types.int64, types.float64
 
 as_real = _instruction(_REAL, (_WORD,), lambda builder, word: builder.bitcast(word, ir.DoubleType()))
@@ -98,3 +117,5 @@ read_f32 = _reader(types.float32, ir.FloatType())
 read_i64 = _reader(types.int64, ir.IntType(64))
 read_i32 = _reader(types.int32, ir.IntType(32))
 read_u8 = _reader(types.uint8, ir.IntType(8))
+pair_at = _instruction(_WORD, (_WORD, _WORD), _pair_on_stack)  # the address of two words, for a call's arguments
+words_at, reals_at, bytes_at = _array_at(_WORD), _array_at(_REAL), _array_at(types.uint8)
