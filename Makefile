@@ -47,7 +47,7 @@ lint: $(VENV)/.all
 	rm -rf build/generated && $(BIN)/python proto/generate.py build/generated
 	diff -r -x __pycache__ build/generated rating_engine/generated
 
-# Needs h2load. PARTS picks some of them, as in `make bench PARTS="scoring shapes"`.
+# Needs h2load and gcc. PARTS picks some of them, as in `make bench PARTS="scoring shapes"`.
 bench: $(VENV)/.all
 	$(BIN)/python -m benchmarks $(PARTS)
 

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-PARTS = ("scoring", "shapes", "starting", "rate_plan", "exporting", "files", "impact", "serving")
+PARTS = ("scoring", "shapes", "trees", "starting", "rate_plan", "exporting", "files", "impact", "serving")
 
 failed = []
 for part in sys.argv[1:] or PARTS:

@@ -20,6 +20,7 @@ def _pairs(context: click.Context, parameter: click.Parameter, texts: tuple[str,
 @click.option("-o", "--output", required=True, type=click.Path(dir_okay=False, path_type=Path), help="A .json or .pb.")
 @click.option("--name", help="The name of the model and its plan.  [default: model]")
 @click.option("--exposure", metavar="COLUMN", help="The input whose logarithm is the offset.")
+@click.option("--no-exposure", is_flag=True, help="Trees: states that the model was fitted without an offset.")
 @click.option(
     "--level",
     "levels",
@@ -50,8 +51,8 @@ def _pairs(context: click.Context, parameter: click.Parameter, texts: tuple[str,
 @click.option("--encoding", help="Factor tables: the encoding of a CSV file.  [default: utf-8]")
 @click.option("--extrapolate", type=click.Choice(["linear", "constant"]), help="R: what curves do outside the data.")
 @click.option("--quiet", is_flag=True, help="Print no summary.")
-def convert(file: Path, output: Path, quiet: bool, **given: Any) -> None:
-    """Make a plan from PMML, Akur8 JSON, factor tables or an R fit, or save a plan in its other form."""
+def convert(file: Path, output: Path, quiet: bool, no_exposure: bool, **given: Any) -> None:
+    """Make a plan from PMML, Akur8 JSON, factor tables, trees or an R fit, or save a plan in its other form."""
     from exporter.reading import read
     from rating_engine.plan.plans import SUFFIXES, read_document
 
@@ -64,7 +65,10 @@ def convert(file: Path, output: Path, quiet: bool, **given: Any) -> None:
         levels[field].append(level)
     splines = given["splines"] and read_document(given["splines"])
     given |= {"levels": levels, "bands": dict(given["bands"]), "splines": splines}
-    plan = read(file, quiet=quiet, **{option: value for option, value in given.items() if value not in (None, (), {})})
+    if no_exposure and given["exposure"]:
+        raise click.UsageError("give either --exposure or --no-exposure")
+    options = {option: value for option, value in given.items() if value not in (None, (), {})}
+    plan = read(file, quiet=quiet, **options | ({"exposure": None} if no_exposure else {}))
     plan.save(output)
     if not quiet:
         click.echo(f"\nSaved {click.format_filename(output)} (content hash {plan.content_hash})")

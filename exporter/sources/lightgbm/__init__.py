@@ -65,6 +65,11 @@ def read_file(
         saved = SavedModel(path.read_text("utf-8"))
     except UnicodeDecodeError as error:
         raise ExportError(f"the LightGBM model is not text in UTF-8 (at byte {error.start})") from None
+    if exposure is ... and offset is None:
+        raise ExportError(
+            "LightGBM does not remember whether the model was fitted with an offset; name it with exposure= "
+            "(--exposure) or offset=, or state that there was none with exposure=None (--no-exposure)"
+        )
     if data is None and (offset is not None or features is not None):
         raise ExportError("offset= and features= name columns of the data; give a sample of it with data=")
     if data is None:

@@ -8,8 +8,10 @@ import lightgbm
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 
 import exporter
+from exporter.cli.convert import convert
 from exporter.recovery.finishing import finish
 from exporter.sources.lightgbm import read
 from tests.exporter.sources.conformance import held_out_rows, training_rows
@@ -165,6 +167,15 @@ def test_a_file_that_went_through_windows_is_read_with_or_without_data(saved, tm
     for options in ({}, {"data": training_rows()}):
         plan = read_text(tmp_path, "\ufeff" + text.replace("\n", "\r\n"), exposure="exposure", **options)
         assert_same_prices(plan, rows, model.predict(features(rows)) * rows.exposure)
+
+
+def test_the_command_line_must_be_told_of_the_exposure(saved, tmp_path):
+    (tmp_path / "model.txt").write_text(saved[1])
+    command = [str(tmp_path / "model.txt"), "-o", str(tmp_path / "plan.pb")]
+    assert "--no-exposure" in str(CliRunner().invoke(convert, command).exception)
+    assert CliRunner().invoke(convert, [*command, "--no-exposure"]).exit_code == 0
+    rows = held_out_rows()
+    assert_same_prices(exporter.read(tmp_path / "plan.pb"), rows, saved[0].predict(features(rows)))
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,109 @@
+"""Seeded fits for the benchmark of trees, each with its plan."""
+
+import json
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import catboost
+import lightgbm
+import numpy as np
+import pandas as pd
+import xgboost
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.neural_network import MLPRegressor
+
+import exporter
+from examples.synthetic import motor_book
+from exporter.recovery.inputs import Inputs
+from exporter.recovery.trees import Column, FittedTree, fitted_forest
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Feature, Layer, Link, Model, Network
+
+NUMBERS = ["age", "vehicle_age", "mileage", "density", "year"]
+TEXTS = ["region", "vehicle_group", "fuel", "postcode"]
+_VERIFIED_ROWS = 10_000
+
+
+def policies(rows: int, seed: int) -> pd.DataFrame:
+    return motor_book(rows, seed=seed).astype(dict.fromkeys(NUMBERS, float))
+
+
+def with_categories(book: pd.DataFrame, training: pd.DataFrame) -> pd.DataFrame:
+    return book[NUMBERS + TEXTS].astype({name: pd.CategoricalDtype(sorted(set(training[name]))) for name in TEXTS})
+
+
+def fit_lightgbm(training: pd.DataFrame, trees: int) -> tuple[lightgbm.Booster, Plan]:
+    settings = {"objective": "poisson", "learning_rate": 25 / trees, "deterministic": True, "force_row_wise": True}
+    rows = lightgbm.Dataset(with_categories(training, training), training.claim_count)
+    booster = lightgbm.train(settings | {"num_leaves": 31, "verbose": -1}, rows, trees)
+    return booster, exporter.export(booster, training[:_VERIFIED_ROWS], exposure=None, quiet=True)
+
+
+def fit_xgboost(training: pd.DataFrame) -> tuple[xgboost.Booster, Plan]:
+    settings = {"objective": "count:poisson", "eta": 0.05, "grow_policy": "lossguide", "max_leaves": 31, "max_depth": 0}
+    rows = xgboost.DMatrix(with_categories(training, training), training.claim_count, enable_categorical=True)
+    booster, trees = xgboost.train(settings | {"base_score": 0.125}, rows, 500), []
+    for tree in json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]:
+        left, right, values = tree["left_children"], tree["right_children"], np.float32(tree["split_conditions"])
+        codes = {}
+        for node, start, size in zip(*(tree[f"categories_{x}"] for x in ("nodes", "segments", "sizes")), strict=True):
+            codes[node] = tree["categories"][start : start + size]
+            left[node], right[node] = right[node], left[node]  # the codes that it lists go right
+        trees.append(FittedTree(left, right, tree["split_indices"], values, values, codes_left=codes))
+    return booster, _plan(trees, training, TEXTS, "log", np.log(0.125), ties_go_left=False)
+
+
+def fit_catboost(training: pd.DataFrame) -> tuple[catboost.CatBoost, Plan]:
+    """On numbers alone, where CatBoost is at its fastest."""
+    model = catboost.CatBoostRegressor(500, 0.05, 6, loss_function="Poisson", verbose=0, allow_writing_files=False)
+    model.fit(training[NUMBERS], training.claim_count)
+    with tempfile.TemporaryDirectory() as folder:
+        model.save_model(str(path := Path(folder) / "model.json"), "json")
+        saved = json.loads(path.read_text())["oblivious_trees"]
+    trees = []
+    for tree in saved:
+        splits = [split for depth, split in enumerate(tree["splits"][::-1]) for _ in range(2**depth)]
+        left = np.append(2 * np.arange(len(splits)) + 1, [-2] * (len(splits) + 1))
+        columns, borders = ([split[key] for split in splits] for key in ("float_feature_index", "border"))
+        trees.append(FittedTree(left, left + 1, columns, np.float32(borders), [0] * len(splits) + tree["leaf_values"]))
+    return model, _plan(trees, training, [], "log", model.get_scale_and_bias()[1])
+
+
+def fit_deep_forest(training: pd.DataFrame) -> tuple[RandomForestRegressor, Plan]:
+    forest = RandomForestRegressor(100, max_features=2, random_state=0, n_jobs=-1)
+    forest.fit(training[NUMBERS], training.claim_count)
+    trees = [
+        FittedTree(own.children_left, own.children_right, own.feature, own.threshold, own.value.ravel() / 100)
+        for own in (tree.tree_ for tree in forest.estimators_)
+    ]
+    return forest, _plan(trees, training, [], "identity", 0.0)
+
+
+def fit_network(training: pd.DataFrame) -> tuple[MLPRegressor, Plan]:
+    network = MLPRegressor(hidden_layer_sizes=(64, 32), random_state=0)
+    network.partial_fit(training[NUMBERS], training.claim_count)
+    inputs = Inputs(training)
+    layers = [
+        Layer(weights=weights.ravel().tolist(), biases=biases.tolist(), activation=activation)
+        for weights, biases, activation in zip(
+            network.coefs_, network.intercepts_, ("relu", "relu", "identity"), strict=True
+        )
+    ]
+    term = Network(name="network", features=[Feature(of=inputs.number(name)) for name in NUMBERS], layers=layers)
+    model = Model(name="model", link="identity", networks=(term,))
+    return network, Plan(format_version=1, name="model", inputs=inputs.build(), models=(model,))
+
+
+def _plan(
+    trees: list[FittedTree], training: pd.DataFrame, texts: list[str], link: Link, intercept: float, **rules: Any
+) -> Plan:
+    """The benchmark compares its answers with the library's itself."""
+    inputs = Inputs(training)
+    columns = [Column(Feature(of=inputs.number(name)), narrowed_to=np.float32) for name in NUMBERS]
+    for name in texts:
+        axis = inputs.levels(name, sorted(set(training[name])))
+        columns.append(Column(Feature(of=axis.of, levels=axis.levels.values), range(axis.size)))
+    forest = fitted_forest(trees, dict(enumerate(columns)), None, **rules).forest
+    model = Model(name="model", link=link, intercept=float(intercept), forests=(forest,))
+    return Plan(format_version=1, name="model", inputs=inputs.build(), models=(model,))
