@@ -27,6 +27,12 @@ def _reader(kind: Any, stored: Any) -> Callable[..., Any]:
     return _instruction(kind, (_WORD, _WORD), emit)
 
 
+def _write_byte(builder: Any, base: Any, offset: Any, word: Any) -> Any:
+    byte = ir.IntType(8)
+    builder.store(builder.trunc(word, byte), builder.gep(builder.inttoptr(base, byte.as_pointer()), [offset]))
+    return word
+
+
 def _wide_product(builder: Any, a: Any, b: Any) -> Any:
     wide = ir.IntType(128)
     product = builder.mul(builder.zext(a, wide), builder.zext(b, wide))
@@ -117,5 +123,6 @@ read_f32 = _reader(types.float32, ir.FloatType())
 read_i64 = _reader(types.int64, ir.IntType(64))
 read_i32 = _reader(types.int32, ir.IntType(32))
 read_u8 = _reader(types.uint8, ir.IntType(8))
+write_u8 = _instruction(_WORD, (_WORD,) * 3, _write_byte)
 pair_at = _instruction(_WORD, (_WORD, _WORD), _pair_on_stack)  # the address of two words, for a call's arguments
 words_at, reals_at, bytes_at = _array_at(_WORD), _array_at(_REAL), _array_at(types.uint8)
