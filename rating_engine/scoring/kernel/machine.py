@@ -123,6 +123,6 @@ read_f32 = _reader(types.float32, ir.FloatType())
 read_i64 = _reader(types.int64, ir.IntType(64))
 read_i32 = _reader(types.int32, ir.IntType(32))
 read_u8 = _reader(types.uint8, ir.IntType(8))
+write_u8 = _instruction(_WORD, (_WORD,) * 3, _write_byte)
 pair_at = _instruction(_WORD, (_WORD, _WORD), _pair_on_stack)  # the address of two words, for a call's arguments
 words_at, reals_at, bytes_at = _array_at(_WORD), _array_at(_REAL), _array_at(types.uint8)
-write_u8 = _instruction(_WORD, (_WORD,) * 3, _write_byte)
