@@ -1,6 +1,6 @@
 """PMML's RegressionModel and GeneralRegressionModel as a plan, checked against the file's verification records."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -15,11 +15,12 @@ from exporter.sources.pmml.document import choice, column, finite, number, optio
 from exporter.sources.pmml.fields import Fields
 from exporter.sources.pmml.models import Regression, read_model
 from exporter.sources.pmml.terms import gather
-from exporter.sources.pmml.values import Value
+from exporter.sources.pmml.values import Value, Workspace
 from rating_engine.errors import PolicyError
 from rating_engine.plan.expressions.analysis import RESERVED_OUTPUTS
+from rating_engine.plan.expressions.syntax import names
 from rating_engine.plan.plans import Plan
-from rating_engine.plan.schema import Check, Input, Model, Source, Step
+from rating_engine.plan.schema import Check, Input, Model, Source, Step, Table
 from rating_engine.plan.values import is_missing, spell
 from rating_engine.plan.wording import shown
 
@@ -33,9 +34,10 @@ def read_pmml(path: Path, name: str, *, levels: Mapping[str, Sequence[str]] = {}
     """`levels` adds valid values to fields, such as a base level that the file never names."""
     root = document.read_xml(path)
     try:
-        export = _Export(root, name, (), levels)
-        if export.fields.space.tested:  # only now is it known which inputs may be left out
-            export = _Export(root, name, export.fields.space.tested, levels)
+        export = _Export(root, name, None, levels)
+        # Only now is it known which inputs may be left out, and what tidied text is held against.
+        if (space := export.fields.space).tested or space.matched:
+            export = _Export(root, name, space, levels)
     except RecursionError:
         raise ExportError("its derived fields are nested too deeply, or a function calls itself") from None
     if unknown := set(levels) - set(export.fields.inputs):
@@ -48,10 +50,10 @@ def read_pmml(path: Path, name: str, *, levels: Mapping[str, Sequence[str]] = {}
 
 class _Export:
     def __init__(
-        self, root: Element, name: str, omissible: Collection[str], levels: Mapping[str, Sequence[str]]
+        self, root: Element, name: str, earlier: Workspace | None, levels: Mapping[str, Sequence[str]]
     ) -> None:
         self.root, self.name, self.model = root, name, document.only_model(root)
-        self.fields = Fields(root, self.model, name, omissible, levels)
+        self.fields = Fields(root, self.model, name, earlier, levels)
         self.regression = read_model(self.model, self.fields)
         self.terms = named_apart(gather(self.regression.parameters, self.fields, self.regression.covariances))
         self.model_name, self.steps, self.outputs = name, [], [name]
@@ -83,11 +85,22 @@ class _Export:
             name=self.name,
             description=f"The probability of {regression.classes[0]!r}." if regression.classes else "",
             inputs=tuple(self._inputs()),
-            tables=tuple(self.fields.space.tables),
+            tables=self._tables_read(model),
             models=(model,),
             steps=tuple(self.steps),
             outputs=tuple(self.outputs) if self.steps else (),
         )
+
+    def _tables_read(self, model: Model) -> tuple[Table, ...]:
+        """Text that is tidied in stages leaves a table for each stage, and usually only the last is read."""
+        formulas = [model.offset or "0", *(axis.of for term in model.terms for axis in term.axes)]
+        formulas += [*(check.of for check in model.checks), *(step.formula for step in self.steps)]
+        read, kept = {name for formula in formulas for name in names(formula)}, []
+        for table in reversed(self.fields.space.tables):
+            if table.name in read:
+                kept.append(table)
+                read.update(*(names(key.of) for key in table.keys))
+        return tuple(reversed(kept))
 
     def _rescaling(self) -> Iterator[tuple[str, *tuple[Operand, ...]]]:
         targets = [] if self.regression.classes else self.model.findall("Targets/Target")

@@ -1,6 +1,6 @@
 """Every field that a PMML model can read: its inputs, and the fields derived from them."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import pairwise
@@ -50,9 +50,10 @@ class Fields:
     """Translates a field when it is first read, so that one which the model ignores cannot stop the export."""
 
     def __init__(
-        self, root: Element, model: Element, name: str, omissible: Collection[str], levels: Mapping[str, Sequence[str]]
+        self, root: Element, model: Element, name: str, earlier: Workspace | None, levels: Mapping[str, Sequence[str]]
     ) -> None:
-        self.space = Workspace(name)
+        """`earlier` is what a first reading of the file found."""
+        self.space = Workspace(name, earlier.matched if earlier else {})
         self.data = by_name(root.findall("DataDictionary/DataField"))
         self.mining = by_name(model.findall("MiningSchema/MiningField"))
         shared, local = "TransformationDictionary/DerivedField", "LocalTransformations/DerivedField"
@@ -61,7 +62,7 @@ class Fields:
         self.targets = [field for field, element in self.mining.items() if element.get("usageType") in _TARGETS]
         self.inputs: dict[str, Field] = {}
         self.values: dict[str, Value] = {}
-        self._omissible, self._levels = omissible, levels
+        self._omissible, self._levels = earlier.tested if earlier else (), levels
         self._open: set[str] = set()
         self._operations = 0
 
@@ -136,6 +137,9 @@ class Fields:
     def _apply(self, element: Element, name: str, scope: Scope) -> Value:
         function = text(element, "function")
         arguments = [self._expression(child, name, None, scope) for child in element]
+        if function == "substring":
+            # SAS writes the parameter that holds the width as a Constant.
+            arguments[1:] = [scope.get(one.constant or "", one) for one in arguments[1:]]
         if function in self.defined:
             parameters = self.defined[function].findall("ParameterField")
             if len(parameters) != len(arguments):

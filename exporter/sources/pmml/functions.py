@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from exporter.errors import ExportError
 from exporter.expressions import OPERATIONS, build, choose, within
+from exporter.sources.pmml import tidying
 from exporter.sources.pmml.floats import Rounding, single
 from exporter.sources.pmml.values import Value, Workspace, canonical, derived, is_among
 from rating_engine.plan.values import Interval
@@ -60,6 +61,8 @@ def apply(name: str, arguments: Sequence[Value], space: Workspace) -> Value:
         return derived(test if name == "isIn" else build("not", test), "boolean", arguments[0])
     if name == "if" and len(arguments) in (2, 3):
         return _conditional(*arguments)
+    if name in tidying.FUNCTIONS:
+        return tidying.apply(name, arguments, space)
     if name not in FUNCTIONS:
         raise ExportError(f"function {shown(name)} cannot be exported; work it out beforehand and pass it as an input")
     operation = OPERATIONS[FUNCTIONS[name]]

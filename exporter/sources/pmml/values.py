@@ -1,8 +1,8 @@
 """A PMML field's value as a plan expression, and the names, tables and checks that such values need."""
 
 import math
-from collections.abc import Container, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 from xml.etree.ElementTree import Element
 
@@ -41,6 +41,8 @@ class Value:
     indicates: tuple[str, str] | None = None  # the field and level that it is the dummy variable of
     order: tuple[str, ...] = ()  # of an ordinal field
     rounding: Rounding | None = None  # if it is, or comes from, a float
+    tidied: tuple["Value", Callable[[str], str]] | None = None  # the text that it is made from, and how
+    matched: set[str] = field(default_factory=set, compare=False)  # gathers the text that the file holds it against
 
     def __post_init__(self) -> None:
         if len(self.text) + sum(map(len, self.absent)) > MAX_EXPRESSION_LENGTH:
@@ -57,9 +59,11 @@ class Value:
     def level(self, written: str) -> str:
         """One of its values, as callers write it."""
         level = canonical(written, self.type)
+        self.matched.add(level)
         return spell(as_printed(float(level))) if self.rounding and self.rounding.is_float else level
 
     def literal(self, written: str) -> str:
+        self.matched.add(written)
         return typed_literal(written if self.type == "text" else self.level(written), self.type)
 
     def as_declared(self, element: Element) -> "Value":
@@ -118,11 +122,14 @@ def interval(element: Element) -> Interval:
 class Workspace:
     """What the plan needs beside its inputs and terms."""
 
-    def __init__(self, model_name: str) -> None:
+    def __init__(self, model_name: str, spellings: Mapping[str, set[str]]) -> None:
         self.tables: list[Table] = []
         self.checks: dict[str, str] = {}  # conditions that a priced policy meets, with what each is about
         self.tested: set[str] = set()  # data fields whose absence the file has a rule for
         self.verbatim: set[str] = set()  # those for which it says what becomes of text that it does not list
+        # For text that is tidied, by its formula: what the result is held against, now and on an earlier reading.
+        self.matched: dict[str, set[str]] = {}
+        self.spellings = spellings
         self._names = {model_name}
 
     def name(self, wanted: str, reserved: Container[str] = ()) -> str:
@@ -145,7 +152,7 @@ class Workspace:
         if rounding := value.rounding:
             only_rounds = rounding.start == value.text
             rounding = rounding._replace(start=text) if only_rounds else Rounding(is_float=rounding.is_float)
-        value = replace(value, text=text, type=kind, levels=levels, indicates=None, rounding=rounding)
+        value = replace(value, text=text, type=kind, levels=levels, indicates=None, rounding=rounding, tidied=None)
         return replace(value, absent=absent, silent=value.silent and bool(absent))
 
     def used(self, value: Value, about: str) -> str:
