@@ -1,6 +1,7 @@
 """`exporter.export`: find the source that reads a fitted model, then verify what it read."""
 
 import inspect
+from functools import partial
 from importlib import import_module
 from types import EllipsisType
 from typing import Any
@@ -31,6 +32,7 @@ def export(
     extrapolate: Extrapolate = None,
     response: str | None = None,
     quiet: bool = False,
+    transformer: Any = None,
     **options: Any,
 ) -> Plan:
     """Turns a fitted model into a plan, and proves that the plan gives the library's own answers.
@@ -39,25 +41,62 @@ def export(
     `offset` is an expression; `exposure=None` states that there was neither. `extrapolate` is "linear" or
     "constant", or a dict of those by term, in place of the library's behaviour outside the data. `response`
     names the column of claims, for a library that keeps no training rows. A summary is printed unless `quiet`.
+    For a model fitted on a matrix, `transformer` is the scikit-learn one that made it, or `design` the matrix itself.
     Raises `ExportError` rather than return a plan that differs from the model.
     """
+    steps, target = [], None
+    if _package(fitted) == "sklearn" or transformer is not None:
+        refuse_old(("sklearn",), ExportError)
+        steps, fitted, target = import_module("exporter.sources.sklearn.wrappers").unwrapped(fitted, transformer)
+    package = _package(fitted)
+    refuse_old((package, "pandas", "scipy"), ExportError)
+    read = import_module(f"exporter.sources.{package}").read
+    accepted = inspect.signature(read).parameters
+    if unknown := sorted(options.keys() - (accepted.keys() - {"steps"})):
+        hint = nearest_hint(unknown[0], [*inspect.signature(export).parameters, *accepted])
+        raise ExportError(f"export takes no {unknown[0]}= for a model from {package}{hint}")
+
+    offset_columns = columns_named(exposure, offset)
+    if package in POSITIONAL:
+        options["offset_columns"] = offset_columns
+    if package == "sklearn":
+        options |= {"given": data, "steps": steps}
+    elif steps and "steps" not in accepted:
+        raise ExportError(
+            f"a model from {package} cannot be exported behind a transformer; export it alone, with the columns that "
+            "it was given as data"
+        )
+    elif steps:
+        reader = import_module("exporter.sources.sklearn").transformer_reader
+        options["steps"] = reader(
+            steps, options.pop("features", None), offset_columns, data, options.pop("design", None)
+        )
+    described = read(fitted, as_frame(data), **options)
+
+    finished = partial(
+        finish, exposure=exposure, offset=offset, extrapolate=extrapolate, response=response, quiet=quiet
+    )
+    if target is None:
+        return finished(described, name=name)
+    targets = import_module("exporter.sources.sklearn.targets")
+    if logged := targets.under_log_link(described, target):
+        return finished(logged, name=name)
+    if offset_columns:
+        raise ExportError(
+            "an offset would not scale the answer of this TransformedTargetRegressor; leave out exposure= and offset=, "
+            "and multiply by the exposure in a step"
+        )
+    plan: Plan = targets.with_inverse(finished(described, name=f"{name}_model", exposure=None), name, described, target)
+    if not quiet:
+        print(f"Then {name} = {plan.steps[0].formula}.")
+    return plan
+
+
+def _package(fitted: Any) -> str:
     packages = (kind.__module__.partition(".")[0] for kind in type(fitted).__mro__)
-    package = next((package for package in packages if package in SOURCES), None)
-    if package is None:
+    if (package := next((package for package in packages if package in SOURCES), None)) is None:
         raise ExportError(
             f"a {type(fitted).__name__} cannot be exported: export takes a fitted model from "
             f"{', '.join(SOURCES)}, and exporter.read takes files"
         )
-    refuse_old((package, "pandas", "scipy"), ExportError)
-    if package in POSITIONAL:
-        options["offset_columns"] = columns_named(exposure, offset)
-    if package == "sklearn":
-        options["given"] = data
-    read = import_module(f"exporter.sources.{package}").read
-    if unknown := sorted(options.keys() - inspect.signature(read).parameters.keys()):
-        hint = nearest_hint(unknown[0], [*inspect.signature(export).parameters, *inspect.signature(read).parameters])
-        raise ExportError(f"export takes no {unknown[0]}= for a model from {package}{hint}")
-    described = read(fitted, as_frame(data), **options)
-    return finish(
-        described, name=name, exposure=exposure, offset=offset, extrapolate=extrapolate, response=response, quiet=quiet
-    )
+    return package

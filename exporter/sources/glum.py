@@ -4,6 +4,7 @@ import ast
 import copy
 import itertools
 from collections.abc import Hashable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import glum
@@ -13,11 +14,12 @@ from scipy import sparse
 
 from exporter.errors import ExportError, Inexact, reading_term
 from exporter.recovery.fitted import Evidence, Fitted
-from exporter.recovery.inputs import Inputs, feature_columns, narrow_type
+from exporter.recovery.inputs import Inputs, narrow_type
 from exporter.recovery.terms import Block
-from exporter.sources.formulas.factors import categorical_block, categorical_subject, column_block
+from exporter.sources.designs import Transformer, checked, plain_columns, read_matrix
+from exporter.sources.formulas.factors import categorical_block, categorical_subject
 from exporter.sources.formulas.formulaic_design import read_spec
-from exporter.sources.formulas.products import Product, add_product, gather
+from exporter.sources.formulas.products import Design, Product, add_product, gather
 from exporter.sources.formulas.scope import Scope
 from rating_engine.plan.expressions.syntax import names
 from rating_engine.plan.schema import Link, Source
@@ -36,8 +38,10 @@ def read(
     data: pd.DataFrame,
     context: Mapping[str, Any] | None = None,
     features: Sequence[Hashable] | None = None,
+    design: Any = None,
+    steps: Transformer | None = None,
 ) -> Fitted:
-    """`context` holds the Python names that the formula uses. `features` names the columns of a fit on a matrix."""
+    """`context` holds the Python names that the formula uses. The other options say what a matrix's columns are."""
     if not hasattr(fitted, "coef_"):
         raise ExportError(f"this {type(fitted).__name__} is not fitted; call its fit() first")
     # `predict` can rewrite the levels that the model holds.
@@ -46,8 +50,11 @@ def read(
     link, power = _link(model.link_instance)
     # glum always uses its own `C`, which it leaves behind in the context that `fit` was given.
     inputs, context = Inputs(data), {name: value for name, value in (context or {}).items() if name != "C"}
-    design = (_Formula if hasattr(model, "X_model_spec_") else _Table)(model, inputs)
-    products = [_with_fallback(product, model, inputs) for product in design.products(context, features)]
+    has_formula = hasattr(model, "X_model_spec_")
+    if has_formula and (steps or design is not None):
+        raise ExportError("this model has its own formula; export it alone, with the frame that it was given as data")
+    reader = _Formula(model, inputs) if has_formula else _Table(model, inputs, design, steps)
+    products = [_with_fallback(product, model, inputs) for product in reader.products(context, features)]
 
     # A stored covariance matrix has the intercept first.
     first = int(model.fit_intercept)
@@ -67,7 +74,7 @@ def read(
     )
 
     def predict(frame: pd.DataFrame, offsets: Any) -> Any:
-        return model.predict(design.as_fitted(frame), offset=offsets, context=dict(context))
+        return model.predict(reader.as_fitted(frame), offset=offsets, context=dict(context))
 
     covariance, evidence = getattr(model, "covariance_matrix_", None), _evidence(model, coefficients)
     return gather(products, inputs, coefficients, covariance, source, evidence, link=link, power=power, predict=predict)
@@ -112,27 +119,50 @@ def _levels_block(inputs: Inputs, column: Hashable, levels: list[Any], drop_firs
 class _Table:
     """A fit without a formula. glum reads its columns by position, so they are put back in the order of the fit."""
 
-    def __init__(self, model: Any, inputs: Inputs) -> None:
-        self.model, self.inputs = model, inputs
+    def __init__(self, model: Any, inputs: Inputs, design: Any, steps: Transformer | None) -> None:
+        self.model, self.inputs, self.design, self.steps = model, inputs, design, steps
+        self.made: Design | None = None
         self.levels: dict[Hashable, list[Any]] = dict(getattr(model, "categorical_levels_", {}))
 
     def products(self, context: Mapping[str, Any], features: Sequence[Hashable] | None) -> list[Product]:
         model, inputs = self.model, self.inputs
         terms = [term for term, _ in itertools.groupby(model.term_names_)]
         named = terms != [f"_col_{place}" for place in range(len(terms))]
-        self.columns = feature_columns(inputs.data, terms if named else None, len(terms), features)
+        if self.steps:
+            encoders = {place: partial(self._block, term) for place, term in enumerate(terms) if term in self.levels}
+            self.made = checked(self.steps(inputs, encoders), len(model.coef_), None)
+        elif self.design is not None and not named and features is None:
+            self.made = read_matrix(inputs, len(terms), None, self.design)
+        if self.made:
+            return self.made.products
+        self.columns = plain_columns(inputs.data, terms if named else None, len(terms), features)
         products: list[Product] = []
         for column in self.columns:
-            with reading_term(str(column)):
-                if column in self.levels:
-                    missing = _missing_rule(model.cat_missing_method, model.has_missing_category_[column])
-                    block = _levels_block(inputs, column, self.levels[column], model.drop_first, missing)
-                else:
-                    block = column_block(inputs, column)
-            add_product(products, str(column), [block])
-        return products
+            if column in self.levels:
+                with reading_term(str(column)):
+                    add_product(products, str(column), [self._block(column, column)])
+            else:
+                add_product(products, str(column), [])
+        # The numbers are read together, since several may be the dummies of one column.
+        places = [place for place, column in enumerate(self.columns) if column not in self.levels]
+        self.numbers = [self.columns[place] for place in places]
+        if not places:
+            return products
+        self.encoded = read_matrix(inputs, len(places), self.numbers, self.design)
+        moved = np.array([products[place].columns[0] for place in places])
+        numbers = [product._replace(columns=moved[product.columns]) for product in self.encoded.products]
+        return sorted([*(one for one in products if one.blocks), *numbers], key=lambda one: one.columns[:1].tolist())
 
-    def as_fitted(self, frame: pd.DataFrame) -> pd.DataFrame:
+    def _block(self, term: Hashable, column: Hashable) -> Block:
+        missing = _missing_rule(self.model.cat_missing_method, self.model.has_missing_category_[term])
+        return _levels_block(self.inputs, column, self.levels[term], self.model.drop_first, missing)
+
+    def as_fitted(self, frame: pd.DataFrame) -> Any:
+        if self.made:
+            return self.made.matrix(frame)
+        if self.numbers:
+            numbers = pd.DataFrame(self.encoded.matrix(frame), frame.index, self.numbers)
+            frame = pd.concat([frame[list(self.levels)], numbers], axis="columns")
         types = {
             column: pd.CategoricalDtype(self.levels[column]) if column in self.levels else float
             for column in self.columns
@@ -150,6 +180,8 @@ class _Formula:
     def __init__(self, model: Any, inputs: Inputs) -> None:
         self.model, self.inputs = model, inputs
         self.numbers_as_text: dict[Hashable, type] = {}
+        # glum fails on whole numbers in a batch that has few enough of them to be stored as sparse.
+        model.X_model_spec_.materializer_params["sparse_threshold"] = 0.0
 
     def products(self, context: Mapping[str, Any], features: Sequence[Hashable] | None) -> list[Product]:
         return read_spec(self.model.X_model_spec_, self.inputs, context, self._categorical, levels_fastest=True)
@@ -188,10 +220,10 @@ def _is_digits(level: Any) -> bool:
 
 def _with_fallback(product: Product, model: Any, inputs: Inputs) -> Product:
     """A category that no training row held has only the penalty's 0. It keeps that price, noted as a fallback."""
-    if len(product.blocks) != 1 or not np.any(getattr(model, "col_means_", 0)):
+    if [len(block.axes) for block in product.blocks] != [1] or not np.any(getattr(model, "col_means_", 0)):
         return product
     ((axis,), matrix), columns = product.blocks[0], product.columns
-    if not (axis.levels and axis.of.isidentifier()):
+    if not (axis.levels and axis.of.isidentifier()) or axis.levels.unseen == "coefficient":
         return product
     unused = (model.col_means_[columns] == 0) & (model.coef_[columns] == 0)
     empty, values = matrix @ unused.astype(float) > 0, np.array(axis.levels.values, dtype=object)

@@ -2,7 +2,8 @@
 
 import ast
 import inspect
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,14 +12,18 @@ from numpy import polynomial as series
 from scipy import sparse
 
 from exporter.errors import Inexact
-from exporter.expressions import tidy
+from exporter.expressions import Expression, tidy
 from exporter.recovery.inputs import Inputs, level_type, spell_level
 from exporter.recovery.terms import Block, Probe, open_bins
+from exporter.sources.formulas.quantiles import fixed_cut
 from exporter.sources.formulas.scope import Curve, Scope
 from exporter.sources.formulas.translation import Translator
+from exporter.sources.level_functions import holds_codes, level_rows, tabulated
 from rating_engine.plan.expressions.syntax import parse
 from rating_engine.plan.limits import MAX_DEGREE
-from rating_engine.plan.schema import Axis, BSpline, Levels, Polynomial
+from rating_engine.plan.schema import AbsentRule, Axis, BSpline, Levels, Polynomial
+
+_PLAIN_METHODS = ("isin", "is_in", "isna", "isnull", "is_null", "notna", "notnull", "fillna", "fill_null")
 
 
 def numeric_block(scope: Scope, node: ast.expr | None = None) -> Block:
@@ -30,7 +35,10 @@ def numeric_block(scope: Scope, node: ast.expr | None = None) -> Block:
             return curve_block(Translator(scope).text(node.args[0]), curve)
         if cut := _cut(scope, node):
             return Block((cut[0],), np.array(cut[1], dtype=float)[:, None])
-    expression = Translator(scope).translate(node)
+    expression = _formula_or_table(scope, node)
+    if not isinstance(expression, Expression):
+        axis, answers = expression.on_axis(scope, lambda answer: answer is not None)
+        return Block((axis,), np.array(answers, dtype=float))
     return Block.of_value(tidy(expression), boolean=True) if expression.type == "boolean" else power_block(expression)
 
 
@@ -61,9 +69,66 @@ def categorical_block(scope: Scope, levels: Sequence[Any], contrasts: Any) -> Bl
         if unknown := [label for label in labels if label not in row_of]:
             raise Inexact(f"no training row fell in its group {unknown[0]}", "Take that group out of the formula")
         return Block((axis,), contrasts[[row_of[label] for label in labels]])
+    expression = _formula_or_table(scope, node)
+    if not isinstance(expression, Expression):
+        row_of = {**{str(level): row for level, row in row_of.items()}, **row_of}
+        # glum holds a level that is a number as text.
+        axis, answers = expression.on_axis(scope, lambda answer: answer in row_of or str(answer) in row_of)
+        return Block((axis,), contrasts[[row_of.get(answer, row_of.get(str(answer))) for (answer,) in answers]])
     kind = level_type(levels)
     values = tuple(spell_level(level, kind) for level in levels)
-    return Block((Axis(of=Translator(scope).text(node), levels=Levels(values=values)),), contrasts)
+    return Block((Axis(of=tidy(expression), levels=Levels(values=values)),), contrasts)
+
+
+class _Table(NamedTuple):
+    """What a function of one column's levels gives for each."""
+
+    column: str
+    levels: pd.Series
+    answers: Any
+
+    def on_axis(self, scope: Scope, is_known: Callable[[Any], bool]) -> tuple[Axis, Any]:
+        """A level whose answer the library has no coefficient for is left out, so that it is refused."""
+        kept = np.array([all(map(is_known, own)) for own in self.answers])
+        missing: AbsentRule = "coefficient" if self.levels[kept].isna().any() else "error"
+        return scope.inputs.levels(self.column, self.levels[kept].dropna().tolist(), missing=missing), self.answers[
+            kept
+        ]
+
+
+def _formula_or_table(scope: Scope, node: ast.expr) -> Expression | _Table:
+    """Whatever reads only one column of text is a table of its levels, unless it is a plain test or fills its gaps."""
+    if len(columns := scope.columns(node)) != 1:
+        return Translator(scope).translate(node)
+    (column,) = columns
+    inner = node.args[0] if isinstance(node, ast.Call) and node.args and scope.role(node) == "I" else node
+    if scope.inputs.is_numeric(column):
+        try:
+            return Translator(scope).translate(node)
+        except Inexact:
+            if holds_codes(scope.inputs.data[column]):
+                with suppress(Inexact):
+                    return _table(scope, inner, column)
+            raise
+    if scope.column(inner) is not None:
+        return scope.inputs.number(column)
+    if (subject := _tested(inner)) and scope.column(subject):
+        with suppress(Inexact):
+            return Translator(scope).translate(node)
+    return _table(scope, inner, column)
+
+
+def _tested(node: ast.expr) -> ast.expr | None:
+    match node:
+        case ast.Call(ast.Attribute(owner, method)) if method in _PLAIN_METHODS:
+            return owner
+    return node.left if isinstance(node, ast.Compare) else None
+
+
+def _table(scope: Scope, node: ast.expr, column: str) -> _Table:
+    rows = scope.rows if scope.rows is not None and column in scope.rows else scope.inputs.data
+    levels = level_rows(rows[column])
+    return _Table(column, levels, tabulated(lambda own: scope.on_rows(node, own.to_frame()), levels))
 
 
 def categorical_subject(scope: Scope) -> ast.expr:
@@ -83,16 +148,16 @@ def _tensor_block(scope: Scope, call: ast.Call) -> Block:
 
 
 def _cut(scope: Scope, call: ast.Call) -> tuple[Axis, list[Any]] | None:
-    """The bins of `pd.cut` or `np.digitize`, and the library's own label for each."""
+    """The bins of `pd.cut`, `pd.qcut` or `np.digitize`, and the library's own label for each."""
     function = scope.function(call)
-    if function is not pd.cut and function is not np.digitize:
+    if not any(function is known for known in (pd.cut, pd.qcut, np.digitize)):
         return None
-    args, keywords = scope.arguments(call)
+    function, args, keywords = _with_fixed_edges(scope, call)
     given = inspect.signature(function).bind(None, *args, **keywords)
     given.apply_defaults()
     right, edges = bool(given.arguments["right"]), given.arguments["bins"]
-    if np.ndim(edges) == 0 or isinstance(edges, pd.IntervalIndex):
-        raise Inexact("its bins are not a list of fixed edges, so they may move with the rows priced", "List the edges")
+    if isinstance(edges, pd.IntervalIndex):
+        raise Inexact("its bins are intervals, which may leave gaps", "List the edges")
     edges = np.unique(np.asarray([*edges, *([-np.inf, np.inf] if function is np.digitize else [])], dtype=float))
     exclude_lowest = right and not given.arguments.get("include_lowest")
     bins = open_bins(edges, "right" if right else "left", exclude_lowest=exclude_lowest, exclude_highest=not right)
@@ -100,12 +165,24 @@ def _cut(scope: Scope, call: ast.Call) -> tuple[Axis, list[Any]] | None:
     return axis, list(function(Probe(axis).points, *args, **keywords))
 
 
+def _with_fixed_edges(scope: Scope, call: ast.Call) -> tuple[Any, list[Any], dict[str, Any]]:
+    """A function and its arguments that band any rows as the call banded those of the fit."""
+    function, (args, keywords) = scope.function(call), scope.arguments(call)
+    if function is not pd.qcut and np.ndim(args[0] if args else keywords["bins"]):
+        return function, args, keywords
+    if scope.rows is None:
+        raise Inexact(
+            "its edges came from the training rows, which the model does not keep", "List them in np.digitize"
+        )
+    return pd.cut, [], fixed_cut(function, scope.on_rows(call.args[0], scope.rows), *args, **keywords)
+
+
 def _cut_labels(scope: Scope, call: ast.Call, axis: Axis) -> list[Any]:
     """The labels that training rows took, or none if those rows are not known."""
     if (values := scope.inputs.in_training(axis.of)) is None:
         return []
-    args, keywords = scope.arguments(call)
-    return list(pd.unique(scope.function(call)(values[~np.isnan(values)], *args, **keywords)))
+    function, args, keywords = _with_fixed_edges(scope, call)
+    return list(pd.unique(function(values[~np.isnan(values)], *args, **keywords)))
 
 
 def _without_empty_ends(axis: Axis, labels: list[Any], held: set[Any]) -> tuple[Axis, list[Any]]:
@@ -126,14 +203,16 @@ def _mapped(scope: Scope, call: ast.Call) -> tuple[Axis, list[Any]] | None:
     """The levels of `column.map({...})`, `.replace({...})` or `.astype(str)`, and what the library makes of each."""
     match call:
         case ast.Call(ast.Attribute(owner, "map" | "replace" | "astype" as method), [argument], []):
-            column, given = scope.column(owner), scope.value(argument)
-            if column is not None and method == "map" and isinstance(given, Mapping):
+            if (column := scope.column(owner)) is None:
+                return None
+            given = scope.value(argument)
+            if method == "map" and isinstance(given, Mapping):
                 levels = scope.inputs.seen(column, list(given))
                 return scope.inputs.levels(column, levels), [given[level] for level in levels]
-            if column is not None and method == "replace" and isinstance(given, Mapping):
+            if method == "replace" and isinstance(given, Mapping):
                 levels = scope.inputs.distinct(column).tolist()
                 return scope.inputs.levels(column, levels), [given.get(level, level) for level in levels]
-            if column is not None and method == "astype" and given in (str, "str", "category", object):
+            if method == "astype" and given in (str, "str", "category", object):
                 held = scope.inputs.distinct(column)
                 return scope.inputs.levels(column, held.tolist()), held.astype(given).tolist()
     return None

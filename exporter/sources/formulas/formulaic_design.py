@@ -2,11 +2,13 @@
 
 import ast
 import copy
+import sys
 from collections import ChainMap
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from formulaic.transforms import TRANSFORMS
 from formulaic.utils.code import format_expr, sanitize_variable_names
 
@@ -36,6 +38,7 @@ def read_spec(
     context: Mapping[str, Any],
     categorical: Categorical = with_contrasts,
     levels_fastest: bool = False,
+    rows: pd.DataFrame | None = None,
 ) -> list[Product]:
     """`levels_fastest` says that levels change faster than a curve's columns, wherever they stand in a term."""
     products: list[Product] = []
@@ -44,7 +47,7 @@ def read_spec(
             for scoped in scoped_terms if columns else ():
                 blocks, numeric = [], []
                 for part in scoped.factors:
-                    scope = _FormulaicScope(part.factor.factor, inputs, context, spec.transform_state)
+                    scope = _FormulaicScope(part.factor.factor, inputs, context, spec, rows)
                     kind, state = spec.encoder_state[part.factor.expr]
                     numeric.append(kind.value != "categorical")
                     block = numeric_block(scope) if numeric[-1] else categorical(scope, state, part.reduced)
@@ -56,19 +59,31 @@ def read_spec(
 
 
 class _FormulaicScope(Scope):
-    def __init__(self, factor: Any, inputs: Inputs, context: Mapping[str, Any], states: Mapping[str, Any]) -> None:
-        self._states = states
+    def __init__(
+        self,
+        factor: Any,
+        inputs: Inputs,
+        context: Mapping[str, Any],
+        spec: Any,
+        rows: pd.DataFrame | None,
+    ) -> None:
+        self._states = spec.transform_state
+        # Later releases of glum's tabmat hand a formula its columns through narwhals.
+        self._narwhals = getattr(sys.modules["tabmat.formula"], "nw", None) if spec.materializer == "tabmat" else None
         self._quoted: dict[str, str] = {}
         code = f"Q({factor.expr!r})" if factor.eval_method.value == "lookup" else factor.expr
         if factor.eval_method.value == "lookup" and factor.expr not in inputs.data.columns:
             raise Inexact(f"{factor.expr!r} is not a column of the data", "Add it to the data")
         code = sanitize_variable_names(code, dict.fromkeys(inputs.data.columns), self._quoted)
-        super().__init__(code, inputs, ChainMap(dict(context), TRANSFORMS))
+        super().__init__(code, inputs, ChainMap(dict(context), TRANSFORMS), rows)
 
     def column(self, node: ast.expr) -> str | None:
         if isinstance(node, ast.Name) and self._quoted.get(node.id) in self.inputs.data.columns:
             return self._quoted[node.id]
         return super().column(node)
+
+    def series(self, values: pd.Series) -> Any:
+        return self._narwhals.from_native(values, series_only=True) if self._narwhals else values
 
     def _transform(self, call: ast.Call) -> str | None:
         function = self.function(call)

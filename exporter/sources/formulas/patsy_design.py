@@ -5,6 +5,7 @@ from collections import ChainMap
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from patsy import builtins
 from patsy.mgcv_cubic_splines import CC, CR, TE
 from patsy.splines import BS
@@ -18,22 +19,22 @@ from exporter.sources.formulas.products import Product, add_product
 from exporter.sources.formulas.scope import Curve, Scope, fitpack_spline
 
 
-def read_design(design: Any, inputs: Inputs) -> list[Product]:
+def read_design(design: Any, inputs: Inputs, rows: pd.DataFrame | None) -> list[Product]:
     products: list[Product] = []
     for term, subterms in design.term_codings.items():
         with reading_term(term.name()):
             for subterm in subterms:
                 blocks = [
-                    _block(design.factor_infos[factor], subterm.contrast_matrices.get(factor), inputs)
+                    _block(design.factor_infos[factor], subterm.contrast_matrices.get(factor), inputs, rows)
                     for factor in subterm.factors
                 ]
                 add_product(products, term.name(), blocks)
     return products
 
 
-def _block(factor: Any, contrasts: Any, inputs: Inputs) -> Block:
+def _block(factor: Any, contrasts: Any, inputs: Inputs, rows: pd.DataFrame | None) -> Block:
     state = factor.state
-    scope = _PatsyScope(state["eval_code"], inputs, ChainMap(state["transforms"], state["eval_env"].namespace))
+    scope = _PatsyScope(state["eval_code"], inputs, ChainMap(state["transforms"], state["eval_env"].namespace), rows)
     return numeric_block(scope) if contrasts is None else categorical_block(scope, factor.categories, contrasts.matrix)
 
 

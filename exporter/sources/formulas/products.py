@@ -1,12 +1,13 @@
 """A design matrix as products of factors, and those products gathered into a plan's terms."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.polynomial import Polynomial
 from numpy.typing import NDArray
 from scipy import sparse
@@ -27,6 +28,18 @@ class Product(NamedTuple):
     blocks: Sequence[Block]
     columns: NDArray[np.intp]  # places among the library's coefficients, the last block changing fastest
     scale: float = 1.0
+
+
+class Design(NamedTuple):
+    """A matrix that is made before the library sees it: what it holds, and how to make it for rows of the data."""
+
+    products: list[Product]
+    matrix: Callable[[pd.DataFrame], Any]
+
+
+def column_count(products: Sequence[Product]) -> int:
+    """A transformer's column may be a sum, with a part in each of several products."""
+    return len({column for product in products for column in product.columns.tolist()})
 
 
 def add_product(
@@ -53,18 +66,17 @@ def gather(
 
     `fields` are the rest of `Fitted`: the link, `predict` and any offset.
     """
-    if (found := sum(len(product.columns) for product in products)) != len(coefficients):
+    if (found := column_count(products)) != len(coefficients):
         raise ExportError(f"the model has {len(coefficients)} coefficients, but its terms account for {found}")
     groups: dict[tuple[Any, ...], list[Product]] = defaultdict(list)
     for product in products:
         groups[tuple(map(_shared_part, product.blocks))].append(product)
 
-    intercept, error = 0.0, None
-    for constant in groups.pop((), []):
-        place = constant.columns[0]
-        intercept += constant.scale * float(coefficients[place])
-        if covariance is not None and covariance[place, place] >= 0:
-            error = float(np.sqrt(covariance[place, place]))
+    constants = groups.pop((), [])
+    places, scales = [one.columns[0] for one in constants], np.array([one.scale for one in constants])
+    intercept, error = float(scales @ coefficients[places]), None
+    if constants and covariance is not None and (variance := scales @ covariance[np.ix_(places, places)] @ scales) >= 0:
+        error = float(np.sqrt(variance))
 
     merged = [_merge(group, coefficients, covariance) for group in groups.values()]
     terms = [term for term, _ in merged]

@@ -1,11 +1,13 @@
 """What the names in a formula's factor stand for."""
 
 import ast
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from exporter.errors import Inexact
 from exporter.recovery.inputs import Inputs
@@ -24,7 +26,9 @@ class Curve(NamedTuple):
 class Scope(ABC):
     """One factor's code, its Python names and what its transforms learned in fitting."""
 
-    def __init__(self, code: str, inputs: Inputs, names: Mapping[str, Any]) -> None:
+    def __init__(self, code: str, inputs: Inputs, names: Mapping[str, Any], rows: pd.DataFrame | None) -> None:
+        """`rows` are all those that the code was first worked out on, if they are known."""
+        self.rows = rows
         self.tree = ast.parse(code.strip(), mode="eval").body
         self.inputs = inputs
         self.names = names
@@ -50,8 +54,32 @@ class Scope(ABC):
                 return name
         return None
 
+    def columns(self, node: ast.expr) -> set[str]:
+        found = (self.column(part) for part in ast.walk(node) if isinstance(part, ast.expr))
+        return {column for column in found if column is not None}
+
     def reads_data(self, node: ast.expr) -> bool:
-        return any(isinstance(part, ast.expr) and self.column(part) is not None for part in ast.walk(node))
+        return bool(self.columns(node))
+
+    def on_rows(self, node: ast.expr, rows: pd.DataFrame) -> Any:
+        """Evaluates a part of the caller's own formula, as the library would."""
+        columns: dict[str, Any] = {}
+        scope = self
+
+        class Binder(ast.NodeTransformer):
+            def visit(self, part: Any) -> Any:
+                if (column := scope.column(part)) is None:
+                    return self.generic_visit(part)
+                columns[name := f"_column_{len(columns)}"] = scope.series(rows[column])
+                return ast.Name(name, ast.Load())
+
+        code = ast.fix_missing_locations(ast.Expression(Binder().visit(copy.deepcopy(node))))
+        result = eval(compile(code, "<formula>", "eval"), columns, self.names)
+        return result.to_native() if hasattr(result, "to_native") else result
+
+    def series(self, values: pd.Series) -> Any:
+        """A column as the library hands it to the formula's code."""
+        return values
 
     def value(self, node: ast.expr) -> Any:
         """Evaluates a part of the caller's own formula that reads no column, such as a list of knots or `np.log`."""

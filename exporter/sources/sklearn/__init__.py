@@ -1,6 +1,6 @@
 """scikit-learn: a linear model, alone or at the end of a pipeline."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,12 +17,16 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 
 from exporter.errors import ExportError, Inexact, reading_term
 from exporter.recovery.fitted import Evidence, Fitted
-from exporter.recovery.inputs import Inputs, feature_columns, narrow_type
-from exporter.sources.sklearn import arithmetic, encoders
+from exporter.recovery.inputs import Inputs, narrow_type
+from exporter.recovery.terms import Block
+from exporter.sources.designs import Transformer, plain_columns, read_matrix
+from exporter.sources.formulas.products import Design, Product
+from exporter.sources.sklearn import arithmetic, encoders, functions
 from exporter.sources.sklearn.tracing import Column, Trace, Value, as_terms
 from rating_engine.plan.schema import Link, Source
 from rating_engine.plan.values import spell
 
+Steps = Sequence[tuple[str, Any]]
 FAMILIES = {
     linear_model.PoissonRegressor: ("poisson", 1.0),
     linear_model.GammaRegressor: ("gamma", 2.0),
@@ -40,7 +44,7 @@ STEPS: dict[type, Callable[[Trace, Any, list[Value]], list[Value]]] = {
     preprocessing.RobustScaler: arithmetic.standardize,
     preprocessing.MaxAbsScaler: arithmetic.standardize,
     preprocessing.MinMaxScaler: arithmetic.rescale,
-    preprocessing.FunctionTransformer: arithmetic.apply,
+    preprocessing.FunctionTransformer: functions.apply,
     SimpleImputer: arithmetic.impute,
 }
 
@@ -51,33 +55,25 @@ def read(
     features: Sequence[Hashable] | None = None,
     offset_columns: Sequence[Hashable] = (),
     given: Any = None,
+    design: Any = None,
+    steps: Steps = (),
 ) -> Fitted:
-    """`given` is the data before it was made a pandas frame."""
-    fitted = getattr(fitted, "best_estimator_", fitted)
-    steps, model = _steps(fitted)
-    link, source = _family(model)
-    # A pipeline asks its first step for these, and "passthrough" has neither.
-    first = next((step for _, step in steps if hasattr(step, "n_features_in_")), model)
-    names = getattr(first, "feature_names_in_", None)
-    columns = feature_columns(data, names, first.n_features_in_, features, offset_columns)
-
+    """`steps` are the transformers that feed the model. `given` is the data before it was made a pandas frame."""
+    link, source = _family(model := fitted)
     trace = Trace(Inputs(data))
-    values: list[Value] = [Column(str(column), column) for column in columns]
-    for name, step in steps:
-        values = follow(trace, name, step, values)
+    values, matrix = through_steps(trace, steps, model, features, offset_columns, given, design)
     coefficients = np.ravel(model.coef_).astype(float).tolist()
     if len(coefficients) != len(values):
         raise ExportError(
             f"the model has {len(coefficients)} coefficients for {len(values)} columns; a plan holds one response, "
-            "and a FunctionTransformer must give one column for each that it takes"
+            "and a transformer must be the one that made the model's columns"
         )
     constant, terms, mappings = as_terms(list(map(trace.weights, values)), coefficients)
     terms = trace.with_defaults(terms)
 
     def predict(frame: pd.DataFrame, offsets: Any) -> Any:
-        rows = _with_own_nulls(frame.reindex(columns=columns), data)
-        rows = rows.to_numpy() if names is None else _as_given(rows, given)
-        mean = fitted.predict_proba(rows)[:, 1] if link == "logit" else np.ravel(fitted.predict(rows))
+        rows = matrix(frame)
+        mean = model.predict_proba(rows)[:, 1] if link == "logit" else np.ravel(model.predict(rows))
         return mean * np.exp(offsets)
 
     return Fitted(
@@ -106,13 +102,83 @@ def _evidence(model: Any, mappings: list[Any], sizes: Any) -> Evidence:
     return Evidence(penalised, used=sizes > 1e-8 * sizes.max(), unused=unused, mappings=mappings)
 
 
-def _steps(fitted: Any) -> tuple[list[tuple[str, Any]], Any]:
-    """The transformers, and the model that they feed."""
-    steps: list[tuple[str, Any]] = []
-    while type(fitted) is Pipeline:
-        *more, (_, fitted) = fitted.steps
-        steps += more
-    return steps, fitted
+def through_steps(
+    trace: Trace,
+    steps: Steps,
+    model: Any,
+    features: Sequence[Hashable] | None,
+    offset_columns: Sequence[Hashable],
+    given: Any,
+    design: Any,
+) -> tuple[list[Value], Callable[[pd.DataFrame], Any]]:
+    """What each column that reaches the model holds, and the library's own way to make them from rows of the data."""
+    data = trace.inputs.data
+    first = next((step for _, step in steps if hasattr(step, "n_features_in_")), model)
+    names, count = getattr(first, "feature_names_in_", None), first.n_features_in_
+    encoded: Design | None
+    if design is not None and names is None and features is None:
+        columns, made = list[Hashable](range(count)), list(range(count))
+        encoded = read_matrix(trace.inputs, count, None, design)
+    else:
+        columns = plain_columns(data, names, count, features, offset_columns, numbers=not steps)
+        made = _made_beforehand(first, columns, trace.inputs, bool(steps), design is not None)
+        encoded = read_matrix(trace.inputs, len(made), [columns[place] for place in made], design) if made else None
+
+    values: list[Value] = [Column(str(column), column) for column in columns]
+    for place, value in zip(made, trace.from_products(encoded.products) if encoded else (), strict=True):
+        values[place] = value
+    for name, step in steps:
+        values = follow(trace, name, step, values)
+
+    def matrix(frame: pd.DataFrame) -> Any:
+        rows = _with_own_nulls(frame.reindex(columns=columns), data)
+        if encoded:
+            own = pd.DataFrame(encoded.matrix(frame), rows.index, rows.columns[made])
+            rows = pd.concat([rows.drop(columns=own.columns), own], axis="columns")[columns]
+        rows = rows.to_numpy() if names is None else _as_given(rows, given)
+        for _, step in steps:
+            rows = step.transform(rows)
+        return rows
+
+    return values, matrix
+
+
+def _made_beforehand(first: Any, columns: list[Hashable], inputs: Inputs, has_steps: bool, always: bool) -> list[int]:
+    """The places of the columns to read as a design matrix, which is none if the data has all that are used."""
+    used = list(range(len(columns)))
+    if type(first) is ColumnTransformer:
+        parts = (part for part, inner, _ in first.transformers_ if inner != "drop")
+        used = sorted({place for part in parts for place in first._transformer_to_input_indices[part]})
+    held = [place for place in used if columns[place] in inputs.data.columns]
+    text = [place for place in held if not inputs.is_numeric(columns[place])]
+    if len(held) == len(used) and not always and (has_steps or not text):
+        return []
+    # A step may encode text itself.
+    return [place for place in used if not (has_steps and type(first) is ColumnTransformer and place in text)]
+
+
+def transformer_reader(
+    steps: Steps, features: Sequence[Hashable] | None, offset_columns: Sequence[Hashable], given: Any, design: Any
+) -> Transformer:
+    """For a model of another library, whose columns these steps made."""
+
+    def reader(inputs: Inputs, encoders: Mapping[int, Callable[[Hashable], Block]] = {}) -> Design:
+        if not any(hasattr(step, "n_features_in_") for _, step in steps):
+            raise ExportError("the pipeline's steps are not fitted; fit it first")
+        trace, outputs = Trace(inputs), []
+        values, matrix = through_steps(trace, steps, None, features, offset_columns, given, design)
+        for place, value in enumerate(values):
+            if place not in encoders:
+                outputs.append(value)
+                continue
+            with reading_term(value.label):
+                if not isinstance(value, Column) or value.fill is not None:
+                    raise Inexact("a step makes categories for the model to encode", "End it with a OneHotEncoder")
+                block = encoders[place](value.column)
+            outputs += trace.from_products([Product(value.label, [block], np.arange(block.matrix.shape[1]))])
+        return Design(trace.as_products(outputs), matrix)
+
+    return reader
 
 
 def _family(model: Any) -> tuple[Link, Source]:
@@ -120,8 +186,8 @@ def _family(model: Any) -> tuple[Link, Source]:
     logistic = kind in (linear_model.LogisticRegression, linear_model.LogisticRegressionCV)
     if not logistic and not (getattr(linear_model, kind.__name__, None) is kind and is_regressor(model)):
         raise ExportError(
-            f"a {kind.__name__} cannot be exported: the last step must be a regressor from sklearn.linear_model, "
-            "or a LogisticRegression"
+            f"a {kind.__name__} cannot be exported: the last step must be a regressor from sklearn.linear_model "
+            "or glum, or a LogisticRegression"
         )
     if not hasattr(model, "coef_"):
         raise ExportError(f"the {kind.__name__} has no coefficients; fit it first")

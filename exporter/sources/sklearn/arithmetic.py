@@ -1,4 +1,4 @@
-"""Steps that do arithmetic on numbers: scalers, imputers, products and functions."""
+"""Steps that do arithmetic on numbers: scalers, imputers and products."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,13 +9,9 @@ import numpy as np
 import pandas as pd
 from sklearn.preprocessing import MaxAbsScaler, StandardScaler
 
-from exporter.errors import Inexact
-from exporter.expressions import build, standardized
-from exporter.sources.numpy_functions import traced
+from exporter.expressions import build, clip, standardized
 from exporter.sources.sklearn.encoders import standalone
-from exporter.sources.sklearn.tracing import Column, Expansion, Formula, Lookup, Trace, Value, Weights, add, multiply
-
-ONE: Weights = {(): 1.0}
+from exporter.sources.sklearn.tracing import ONE, Column, Expansion, Formula, Lookup, Trace, Value, add, multiply
 
 
 def standardize(trace: Trace, step: Any, values: list[Value]) -> list[Value]:
@@ -63,7 +59,9 @@ def _rewritten(value: Formula | Expansion, rewrite: Callable[[str], str], weight
 
 
 def _clipped(trace: Trace, value: Value, low: float, high: float) -> Value:
-    return _applied(trace, value, lambda number: np.clip(number, low, high))
+    if isinstance(number := trace.number(value), Formula):
+        return Formula(number.label, clip(number.of, low, high), number.nullable)
+    return replace(number, values=np.clip(number.values.astype(float), low, high))
 
 
 def impute(trace: Trace, step: Any, values: list[Value]) -> list[Value]:
@@ -121,24 +119,3 @@ def cross(trace: Trace, step: Any, values: list[Value]) -> list[Value]:
         else:
             outputs.append(Expansion(label, product))
     return outputs
-
-
-def apply(trace: Trace, step: Any, values: list[Value]) -> list[Value]:
-    """FunctionTransformer, which is also what "passthrough" becomes."""
-    if step.func is None:
-        return values
-    return [_applied(trace, value, lambda number: step.func(number, **(step.kw_args or {}))) for value in values]
-
-
-def _applied(trace: Trace, value: Value, function: Any) -> Value:
-    number = trace.number(value)
-    try:
-        text = traced(function, number.of if isinstance(number, Formula) else "x")
-    except Exception as error:  # the user's function may fail in any way when it is traced
-        raise Inexact(
-            f"its function does more to {value.label} than arithmetic, clips and NumPy's log, exp, sqrt and the like",
-            "Compute the column before the pipeline, so that it becomes an input of the plan",
-        ) from error
-    if isinstance(number, Formula):
-        return Formula(number.label, text, number.nullable)
-    return replace(number, values=np.asarray(function(number.values.astype(float))))

@@ -15,10 +15,10 @@ from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder, TargetEncoder
 
 from exporter.errors import Inexact
 from exporter.expressions import build
+from exporter.recovery.inputs import level_type, spell_level
 from exporter.recovery.terms import Block, Floats, Probe, open_bins
 from exporter.sources.sklearn.tracing import Basis, Cell, Column, Expansion, Formula, Lookup, Trace, Value
 from rating_engine.plan.schema import AbsentRule, Axis, BSpline, Levels, SplineTail
-from rating_engine.plan.values import spell
 
 UNSEEN = -1  # in place of a category's position
 TAILS: dict[str, SplineTail] = {
@@ -91,7 +91,9 @@ def _positions(trace: Trace, value: Value, categories: Any, unseen: AbsentRule) 
                 levels, positions = [*levels, value.marker], positions + filled
         axis = trace.inputs.levels(value.column, levels, unseen, "coefficient" if nulls else "error")
     elif isinstance(number := trace.number(value), Formula):
-        spelled = Levels(values=tuple(map(spell, levels)), unseen=unseen)
+        # A function's true and false are 1 and 0 here, as they are to NumPy beside a number.
+        own = [int(level) if isinstance(level, bool | np.bool_) else level for level in levels]
+        spelled = Levels(values=tuple(spell_level(level, level_type([level])) for level in own), unseen=unseen)
         nulls = nulls if nulls and trace.optional(number.nullable) else []
         axis = Axis(of=number.of, levels=spelled, missing="coefficient" if nulls else "error")
     else:

@@ -2,17 +2,20 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import sparse
 
 from exporter.errors import Inexact
 from exporter.expressions import build, choose, literal, tidy
 from exporter.recovery.inputs import Inputs
-from exporter.recovery.terms import is_discrete, mapping_of, term_from_mapping
+from exporter.recovery.terms import Block, is_discrete, mapping_of, term_from_mapping
+from exporter.sources.formulas import products
 from rating_engine.plan.expressions.syntax import names
 from rating_engine.plan.schema import Axis, Polynomial, Term
 from rating_engine.plan.values import spell
@@ -38,6 +41,7 @@ class Cell(NamedTuple):
 
 Product = tuple[Cell, ...]  # empty for the constant 1
 Weights = dict[Product, float]
+ONE: Weights = {(): 1.0}
 
 
 @dataclass(frozen=True)
@@ -127,20 +131,23 @@ def _as_lookup(value: Expansion) -> Lookup:
 
 def as_terms(columns: Sequence[Weights], coefficients: list[float]) -> tuple[float, list[Term], list[Any]]:
     """The intercept, a term for each set of axes, and the matrix from the columns' coefficients to each term's."""
+    intercept = sum(each * weights.get((), 0.0) for each, weights in zip(coefficients, columns, strict=True))
+    groups = list(_grouped(columns))
+    terms = [term_from_mapping(label, axes, mapping, coefficients) for label, axes, mapping in groups]
+    return intercept, terms, [mapping for _, _, mapping in groups]
+
+
+def _grouped(columns: Sequence[Weights]) -> Iterator[tuple[str, list[Axis], Any]]:
+    """Each set of axes, with its label and the matrix from the columns' coefficients to its own."""
     groups: dict[tuple[Basis, ...], list[tuple[list[int], int, float]]] = defaultdict(list)
     for column, weights in enumerate(columns):
         for product, weight in weights.items():
             groups[tuple(cell.basis for cell in product)].append(([cell.place for cell in product], column, weight))
-    intercept = 0.0
-    for _, column, weight in groups.pop((), []):
-        intercept += coefficients[column] * weight
-    terms, mappings = [], []
+    groups.pop((), None)
     for bases, entries in groups.items():
         powers = np.max([places for places, _, _ in entries], axis=0).tolist()
         axes = [_up_to(basis.axis, power) for basis, power in zip(bases, powers, strict=True)]
-        mappings.append(mapping_of(axes, entries, len(columns)))
-        terms.append(term_from_mapping(":".join(basis.label for basis in bases), axes, mappings[-1], coefficients))
-    return intercept, terms, mappings
+        yield ":".join(basis.label for basis in bases), axes, mapping_of(axes, entries, len(columns))
 
 
 def _up_to(axis: Axis, power: int) -> Axis:
@@ -195,9 +202,53 @@ class Trace:
             return {(Cell(value.basis, place),): each for place, each in enumerate(value.values.astype(float).tolist())}
         return value.weights
 
+    def from_products(self, parts: Sequence[products.Product]) -> list[Value]:
+        """What each column of a design holds."""
+        bases: dict[Axis, Basis] = {}
+        values: dict[int, Value] = {}
+        for part in parts:
+            axes = [axis for block in part.blocks for axis in block.axes]
+            own = [bases.setdefault(axis, Basis(self._label(axis), axis)) for axis in axes]
+            cells = list(itertools.product(*(self._basis_functions(basis) for basis in own)))
+            matrix = sparse.csc_array(reduce(sparse.kron, (one.matrix for one in part.blocks), np.ones((1, 1))))
+            for column, (start, stop) in zip(part.columns.tolist(), itertools.pairwise(matrix.indptr), strict=True):
+                entries = zip(matrix.data[start:stop].tolist(), matrix.indices[start:stop], strict=True)
+                weights = add((part.scale * each, reduce(multiply, cells[row], ONE)) for each, row in entries)
+                values[column] = Expansion(part.term, weights)
+        return [values[column] for column in sorted(values)]
+
+    def _label(self, axis: Axis) -> str:
+        return ":".join(str(self.inputs.column(name)) for name in sorted(names(axis.of)))
+
+    def _basis_functions(self, basis: Basis) -> list[Weights]:
+        if not (polynomial := basis.axis.polynomial):
+            return [{(Cell(basis, place),): 1.0} for place in range(basis.axis.size)]
+        line = self.power(Formula(basis.label, basis.axis.of), polynomial.center)
+        return list(itertools.accumulate([line] * polynomial.degree, multiply, initial=ONE))
+
+    def as_products(self, values: Sequence[Value]) -> list[products.Product]:
+        """The values as a design, for a library that has its own reader."""
+        columns = list(map(self.weights, values))
+        groups = list(_grouped(columns))
+        texts = self._defaulted([axis for _, axes, _ in groups for axis in axes])
+        parts = [
+            products.Product("Intercept", [], np.array([place]), weights.get((), 0.0))
+            for place, weights in enumerate(columns)
+            if () in weights or not weights
+        ]
+        for label, axes, mapping in groups:
+            used = np.unique(mapping.indices).astype(np.intp)
+            matrix = mapping[:, used].toarray() if axes[0].polynomial else mapping[:, used]
+            block = Block(tuple(axis.replace(of=texts[axis.of]) for axis in axes), matrix)
+            parts.append(products.Product(label, [block], used))
+        return parts
+
     def with_defaults(self, terms: Sequence[Term]) -> list[Term]:
+        texts = self._defaulted([axis for term in terms for axis in term.axes])
+        return [term.replace(axes=[axis.replace(of=texts[axis.of]) for axis in term.axes]) for term in terms]
+
+    def _defaulted(self, axes: Sequence[Axis]) -> dict[str, str]:
         """Where every use of a column fills it alike, the fill becomes its default, which results then report."""
-        axes = [axis for term in terms for axis in term.axes]
         texts = {axis.of: axis.of for axis in axes}
         for filling, value in self._filled.items():
             name = self.inputs.declare(value.column)
@@ -205,4 +256,4 @@ class Trace:
             if not any(name in names(text) for text in others):
                 self.inputs.declare(value.column, optional=False, default=spell(value.fill))
                 texts = {old: new.replace(filling, name) for old, new in texts.items()}
-        return [term.replace(axes=[axis.replace(of=tidy(texts[axis.of])) for axis in term.axes]) for term in terms]
+        return {old: tidy(new) for old, new in texts.items()}

@@ -3,19 +3,24 @@
 import math
 import re
 import warnings
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import statsmodels
+from scipy import sparse
 from statsmodels.genmod.families import links
 
 from exporter.errors import ExportError, Inexact, reading_term
 from exporter.recovery.fitted import Evidence, Fitted
-from exporter.recovery.inputs import Inputs, as_frame
+from exporter.recovery.inputs import Inputs, as_frame, feature_columns
 from exporter.recovery.terms import clamped
-from exporter.sources.formulas.factors import column_block, curve_block
-from exporter.sources.formulas.products import Product, add_product, gather
+from exporter.sources.designs import Transformer, checked, read_matrix, training_of
+from exporter.sources.designs.columns import Training
+from exporter.sources.designs.specs import has_bins, read_any_spec, spec_of
+from exporter.sources.formulas.factors import curve_block
+from exporter.sources.formulas.products import Design, add_product, column_count, gather
 from exporter.sources.formulas.scope import Curve, fitpack_spline
 from exporter.sources.statsmodels.mixed import with_random_effects
 from rating_engine.plan.schema import Link, Source
@@ -47,20 +52,37 @@ VARIANCE_POWERS = {"Gaussian": 0.0, "Poisson": 1.0, "Gamma": 2.0, "InverseGaussi
 _DIVERGED = 100  # times the average response
 
 
-def read(results: Any, data: pd.DataFrame) -> Fitted:
+def read(
+    results: Any,
+    data: pd.DataFrame,
+    features: Sequence[Hashable] | None = None,
+    design: Any = None,
+    steps: Transformer | None = None,
+) -> Fitted:
+    """The options say what the columns are of a fit without a formula."""
     if not hasattr(results, "model") or not hasattr(results, "params"):
         raise ExportError(f"this {type(results).__name__} is not fitted; export what its fit() returns")
     model = results.model
     kind = type(model).__name__
     link, power = _link(model)
     _refuse_diverged(results)
-    training = _training_rows(model)
+    spec = getattr(model, "model_spec_linear", None) or getattr(model.data, "model_spec", None)
+    names = _linear_names(results)
+    matrix = _training_matrix(model, data) if spec is None else None
+    training = _training_rows(model) if matrix is None else matrix.rows
     inputs = Inputs(data, training)
     rows = None if training is None else _widened(training, data)
 
-    design = getattr(model, "model_spec_linear", None) or getattr(model.data, "model_spec", None)
-    names = _linear_names(results)
-    products = _read_columns(names, inputs) if design is None else _read_design(design, inputs)
+    if spec is None:
+        linear = _read_matrix(model, names, inputs, matrix, features, design, steps)
+    elif steps or features is not None or design is not None:
+        raise ExportError("this model has its own formula; export it alone, with the frame that it was given as data")
+    else:
+        whole = getattr(model.data, "frame", None)
+        linear = read_any_spec(spec, inputs, None if whole is None else as_frame(whole))
+    # The library would find the edges of `pd.qcut` afresh for each batch, so it is handed the matrix.
+    by_formula = spec is not None and (kind == "GLMGam" or not has_bins(spec))
+    products = list(linear.products)
     if kind == "GLMGam":
         for smoother in model.smoother.smoothers:
             with reading_term(term := f"s({smoother.variable_name})"):
@@ -69,15 +91,17 @@ def read(results: Any, data: pd.DataFrame) -> Fitted:
                     products, term, [curve_block(inputs.number(smoother.variable_name), _smoother_curve(smoother))]
                 )
     # Dispersions and variance components follow the coefficients.
-    count = sum(len(product.columns) for product in products)
+    count = column_count(products)
     coefficients = np.asarray(results.params, dtype=float)[:count]
 
     def predict(frame: pd.DataFrame, offsets: Any) -> Any:
         frame = frame.reset_index(drop=True)
-        exog = frame.assign(const=1.0)[names].astype(float) if design is None else frame
         if kind.endswith("BayesMixedGLM"):
-            return results.predict(_design_matrix(design, exog), linear=True)
-        arguments = {} if kind in LINEAR else {"offset": offsets}
+            return results.predict(_dense(linear.matrix(frame)), linear=True)
+        exog = frame if by_formula or not names else _dense(linear.matrix(frame))
+        arguments: dict[str, Any] = {} if kind in LINEAR else {"offset": offsets}
+        if spec is not None and not by_formula:
+            arguments["transform"] = False
         if kind in COUNTS:
             arguments["exposure"] = 1.0  # some would otherwise use the training rows'
         if kind == "GLMGam":
@@ -158,30 +182,51 @@ def _remembered_offset(model: Any) -> Any:
     return np.broadcast_to(sum(parts), len(model.endog)) if parts else None
 
 
-def _read_design(design: Any, inputs: Inputs) -> list[Product]:
-    if hasattr(design, "factor_infos"):
-        from exporter.sources.formulas.patsy_design import read_design
-
-        return read_design(design, inputs)
-    from exporter.sources.formulas.formulaic_design import read_spec
-
-    # With formulaic, these are the only names of the caller's that statsmodels' `predict` can see.
-    return read_spec(design, inputs, {"np": np, "pd": pd})
-
-
-def _read_columns(names: list[str], inputs: Inputs) -> list[Product]:
-    """A fit without a formula, on a frame of numbers."""
-    products: list[Product] = []
-    for name in names:
-        with reading_term(name):
-            add_product(products, name, [] if name == "const" else [column_block(inputs, name)])
-    return products
+def _training_matrix(model: Any, data: pd.DataFrame) -> Training | None:
+    """The matrix of a fit without a formula, if the library still has it and the data has all its rows."""
+    if model.exog is None or model.endog is None:
+        return None
+    training, own = training_of(model.exog, model.data.row_labels, data), model.data.orig_exog
+    if training is None or not isinstance(own, pd.DataFrame) or len(own) != len(training.rows):
+        return training
+    for column in own.columns.intersection(training.rows.select_dtypes("number").columns):
+        pair = np.array([own[column], training.rows[column]], dtype=float)
+        if not np.array_equal(*pair) and np.array_equal(*np.sort(pair)):
+            return None  # the rows were shuffled and numbered afresh
+    return training
 
 
-def _design_matrix(design: Any, frame: pd.DataFrame) -> Any:
-    from statsmodels.formula._manager import FormulaManager
+def _read_matrix(
+    model: Any,
+    names: list[str],
+    inputs: Inputs,
+    training: Training | None,
+    features: Sequence[Hashable] | None,
+    design: Any,
+    steps: Transformer | None,
+) -> Design:
+    """A fit without a formula."""
+    if steps:
+        return checked(steps(inputs), len(names), training)
+    own = model.data.orig_exog
+    # The library makes up names for an array's columns, which are of use only if the data has them too.
+    named = not all(re.fullmatch(r"const|x\d+", str(name)) for name in names) or {*names} <= {"const", *inputs.data}
+    if features is not None:
+        known: Sequence[Hashable] | None = feature_columns(inputs.data, names if named else None, len(names), features)
+    else:
+        known = names if named and not all(isinstance(name, int) for name in names if name != "const") else None
+    if design is None and spec_of(own) is not None:
+        design = spec_of(own)
+    if names and known is None and design is None and training is None:
+        raise ExportError(
+            f"the model was fitted on {len(names)} unnamed columns, which can be told apart only on the rows of the "
+            "fit; pass all of those as data, in the same order"
+        )
+    return read_matrix(inputs, len(names), known if names else [], design, training)
 
-    return np.asarray(frame if design is None else FormulaManager().get_matrices(design, frame, prediction=True))
+
+def _dense(matrix: Any) -> Any:
+    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix, dtype=float)
 
 
 def _covariance(results: Any) -> Any:

@@ -165,12 +165,11 @@ def test_patsy_keeps_a_python_variable_as_it_was_in_fitting():
 @pytest.mark.parametrize(
     ("engine", "terms", "cause"),
     [
-        ("formulaic", "exp10(mileage / 40)", "exp10"),  # which is x ** 10
         ("formulaic", "lag(age)", "rows that are priced with it"),
-        ("patsy", "pd.qcut(age, 3)", "rows that are priced with it"),
+        ("patsy", "region.map(region.value_counts())", "rows that are priced"),
         ("patsy", "I(age / np.std(age))", "rows that are priced with it"),
         ("patsy", "I(training_rows().age)", "neither a column"),
-        ("patsy", "np.log(age, where=age > 0, out=np.ones(len(age)))", "np.log"),
+        ("patsy", "np.log(age, where=age > 0, out=np.ones(len(age)))", "len"),
     ],
 )
 def test_a_term_without_an_exact_form_is_refused_by_name(engine, terms, cause):

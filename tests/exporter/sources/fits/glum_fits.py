@@ -46,9 +46,9 @@ class OwnLink(glum.LogLink):
 
 
 REFUSED = {
-    "A Python function of your own": (
-        lambda: frequency("halved(age)", context={"halved": lambda values: values / 2}),
-        "term 'halved(age)'",
+    "A function of your own that is neither arithmetic nor of levels alone": (
+        lambda: frequency("bent(age)", context={"bent": np.arctan}),
+        "term 'bent(age)'",
     ),
     "A term that depends on the other rows, such as `I(x - x.mean())`": (
         lambda: frequency("I(age - age.mean())"),

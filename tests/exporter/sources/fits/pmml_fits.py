@@ -62,7 +62,7 @@ REFUSED = {
         "3 classes",
     ),
     "Any model but a regression": (attempt(pmml("", model="TreeModel")), "TreeModel"),
-    "Text, date and distribution functions": (
+    "Date and distribution functions, and other text functions than SAS's tidying": (
         attempt(pmml(table(slope("size")), local=derived("size", apply("stringLength", "region")))),
         "field 'size': function 'stringLength'",
     ),

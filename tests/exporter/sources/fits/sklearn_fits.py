@@ -42,8 +42,12 @@ def attempt(step, model=None, response="claim_amount"):
 
 
 REFUSED = {
+    "A fit on an encoded array, without what made it": (
+        lambda: exporter.export(GammaRegressor().fit(np.eye(3), [1, 2, 3]), training_rows()),
+        "transformer=",
+    ),
     "Any other transformer": (attempt(steps.PowerTransformer()), "PowerTransformer"),
-    "A function that is not arithmetic on each value": (
+    "A function that is neither arithmetic on each row nor of levels alone": (
         attempt(steps.FunctionTransformer(lambda values: values - values.mean())),
         "FunctionTransformer",
     ),

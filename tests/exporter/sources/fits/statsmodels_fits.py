@@ -98,8 +98,8 @@ def fit_mixed():
     return Fit(plan, lambda rows: fitted.predict(rows) + rows.region.map(effects), held_out_rows())
 
 
-def doubled(values):
-    return 2 * values
+def ranked(values):
+    return values.rank()
 
 
 def export_of(model):
@@ -107,12 +107,18 @@ def export_of(model):
 
 
 REFUSED = {
-    "A Python function of your own": (lambda: frequency("doubled(age)"), "term 'doubled(age)'"),
+    "A function of your own that is neither arithmetic nor of levels alone": (
+        lambda: frequency("ranked(age)"),
+        "term 'ranked(age)'",
+    ),
     "A term that depends on the other rows, such as `I(x - x.mean())`": (
         lambda: frequency("I(age - age.mean())"),
         "term 'I(age - age.mean())'",
     ),
-    "`pd.cut` with a number of bins, and `pd.qcut`": (lambda: frequency("pd.cut(age, 3)"), "term 'pd.cut(age, 3)'"),
+    "A column of a hand-built matrix that no one column of the data explains": (
+        export_of(lambda data: sm.OLS(data.claim_amount, (data.age * data.mileage).to_numpy()).fit()),
+        "column 1 of the matrix",
+    ),
     "A bin with no training rows, between two that have some": (
         lambda: frequency("pd.cut(age, [0, 30, 30.5, 99])"),
         "its bin (30.0, 30.5]",
