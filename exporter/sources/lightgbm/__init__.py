@@ -72,10 +72,11 @@ def read_file(
         )
     if data is None and (offset is not None or features is not None):
         raise ExportError("offset= and features= name columns of the data; give a sample of it with data=")
-    if data is None:
+    made_up, added = data is None, None
+    if made_up:
         data = made_up_data(saved)
         if isinstance(exposure, str) and exposure not in data:
-            data[exposure] = np.linspace(0.01, 1, len(data))
+            data[added := exposure] = np.linspace(0.01, 1, len(data))
 
     @cache
     def booster() -> lightgbm.Booster:
@@ -85,7 +86,12 @@ def read_file(
             raise ExportError(f"LightGBM cannot read the model: {str(error)[:200]}") from None
 
     described = _describe(saved, booster, as_frame(data), features, columns_named(exposure, offset), {})
-    return finish(described, name=name, exposure=exposure, offset=offset, quiet=quiet)
+    if added:  # the file does not give its range
+        described.inputs.declare(added, fitted_min=None, fitted_max=None)
+    plan = finish(described, name=name, exposure=exposure, offset=offset, quiet=quiet)
+    if made_up and not quiet:
+        print("No data was given, so those rows were made up from the file's ranges and categories.")
+    return plan
 
 
 def _describe(
