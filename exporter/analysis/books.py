@@ -21,6 +21,7 @@ from rating_engine.frames import column_names, to_arrow
 from rating_engine.plan.expressions.syntax import identifier
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import Input
+from rating_engine.plan.strays import item_labels
 from rating_engine.plan.values import READERS, fold, is_missing, spell
 
 Data = Any  # a pandas, Polars or Arrow frame, a path, or a BookFile
@@ -99,6 +100,9 @@ def _from_frame(frame: Any, plans: Sequence[Plan], extra: list[str]) -> Book:
     present = list(map(str, column_names(frame)))
     if absent := [name for name in (*inputs, *extra) if name not in present]:
         raise ExportError(f"the data has no column {absent[0]!r}{nearest_hint(absent[0], present)}")
+    # The engine looks at these for values at the wrong depth.
+    strays = dict.fromkeys(name for plan in plans for name in item_labels(plan.inputs))
+    inputs += [name for name in strays if present.count(name) == 1 and name not in (*inputs, *extra)]
     table = to_arrow(frame, [*inputs, *extra])
     for name in extra:
         if pa.types.is_union(table[name].type):

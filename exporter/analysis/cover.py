@@ -10,7 +10,7 @@ from exporter.analysis.plans import unused_prefix
 from exporter.analysis.values import ValueReader
 from rating_engine.plan.expressions.analysis import Analysis
 from rating_engine.plan.expressions.formula import Formula
-from rating_engine.plan.schema import Step
+from rating_engine.plan.schema import Column, Step, Table
 
 ALWAYS, NEVER = "True", "False"
 
@@ -24,13 +24,14 @@ def cover_reader(analysis: Analysis, name: str) -> ValueReader | None:
     )
     conditions = _Conditions(analysis, name)
     condition = _either(
-        f"any({each}.{used} for {each} in {each})" if each and used != ALWAYS else used
+        f"any({each}.{used})" if each and used != ALWAYS else used
         for used, each in ((conditions.used[output], analysis.space.definitions[output].each) for output in final)
         if used != NEVER
     )
     if condition in (ALWAYS, NEVER):  # a model that no price uses is reviewed on every row
         return None
-    return ValueReader(plan.replace(steps=(*plan.steps, *conditions.steps)), [Step(name="cover", formula=condition)])
+    plan = plan.replace(steps=(*plan.steps, *conditions.steps), tables=(*plan.tables, *conditions.tables.values()))
+    return ValueReader(plan, [Step(name="cover", formula=condition)])
 
 
 def _either(conditions: Iterable[str]) -> str:
@@ -44,8 +45,13 @@ def _both(first: str, second: str) -> str:
     return second if first == ALWAYS else first if second == ALWAYS else f"({first} and {second})"
 
 
-def _choice(test: Formula, then: str, otherwise: str) -> str:
-    return then if then == otherwise else f"({then} if ({test.text}) else {otherwise})"
+def _first_layer(formula: Formula) -> Formula | None:
+    """If this is the sum over a table's layers, the lookup of the first. Its parts have no text of their own."""
+    if formula.op not in ("+", "*") or isinstance(formula.syntax, ast.BinOp):
+        return None
+    while formula.op == "+":
+        formula = formula.args[0]
+    return formula.args[0] if formula.args[1].op == "-" else None
 
 
 class _Conditions:
@@ -53,6 +59,8 @@ class _Conditions:
 
     def __init__(self, analysis: Analysis, target: str) -> None:
         self.space, prefix = analysis.space, unused_prefix(analysis.plan)
+        self._prefix = prefix
+        self.tables: dict[tuple[str, str], Table] = {}  # for a column with shares, one that says which rows they are
         self.used: dict[str, str] = {}
         self.may_be_zero: set[str] = set()
         self.steps: list[Step] = []
@@ -68,6 +76,11 @@ class _Conditions:
                 self.may_be_zero.add(name)
 
     def _uses(self, formula: Formula) -> str:
+        """What chooses the item that a value is read from counts too."""
+        choosers = formula.held[len(formula.args) :]
+        return _either([*map(self._uses, choosers), self._uses_directly(_first_layer(formula) or formula)])
+
+    def _uses_directly(self, formula: Formula) -> str:
         if formula.op == "named":
             used = self.used[formula.value]
             if isinstance(formula.syntax, ast.Attribute) and used not in (ALWAYS, NEVER):
@@ -76,16 +89,32 @@ class _Conditions:
         used_by = [self._uses(arg) for arg in formula.args]
         match formula.op, used_by:
             case "if", [test, then, otherwise]:
-                return _either([test, _choice(formula.args[0], then, otherwise)])
+                return _either([test, self._choice(formula.args[0], then, otherwise)])
             case "*" | "min", [left, _] if NEVER in used_by:
                 return _both(_either(used_by), self._not_zero(formula.args[left != NEVER]))
             case "over", _ if (inner := _either(used_by)) != NEVER:
-                assert isinstance(formula.syntax, ast.Call)
-                loop, items = formula.syntax.args[0], formula.value[1]
-                if isinstance(loop, ast.GeneratorExp) and (inner != ALWAYS or loop.generators[0].ifs):
-                    return f"any({inner}{ast.unparse(loop.generators[0])})"
-                return inner if inner == ALWAYS else f"any({inner} for {items} in {items})"
+                assert formula.loop
+                clause = formula.loop.item.variable
+                if not isinstance(clause, ast.comprehension):
+                    return inner if inner == ALWAYS else f"any({inner})"
+                return inner if inner == ALWAYS and not clause.ifs else f"any({inner}{ast.unparse(clause)})"
         return _either(used_by)
+
+    def _choice(self, test: Formula, then: str, otherwise: str) -> str:
+        if then == otherwise:
+            return then
+        return f"({then} if ({self._is_share(test) if test.op == 'is_share' else test.text}) else {otherwise})"
+
+    def _is_share(self, test: Formula) -> str:
+        """No formula can ask whether a cell is a share, so a table with the same keys is made to say so."""
+        if test.value not in self.tables:
+            table = self.space.tables[test.value[0]]
+            shares = set(next(column.shares for column in table.columns if column.name == test.value[1]))
+            flags = Column(name="share", numbers=tuple(float(row in shares) for row in range(table.size)), fallback="0")
+            self.tables[test.value] = table.replace(name=f"{self._prefix}_{len(self.tables)}_shares", columns=(flags,))
+        assert test.syntax
+        lookup = test.syntax.value if isinstance(test.syntax, ast.Attribute) else test.syntax
+        return f"{self.tables[test.value].name}{ast.unparse(lookup).removeprefix(test.value[0])} == 1"
 
     def _not_zero(self, formula: Formula) -> str:
         """When a factor is not the zero that switches a cover off: a flag, a limit of 0, or a table's 0."""
@@ -95,8 +124,12 @@ class _Conditions:
                 return ALWAYS if formula.value else NEVER
             case _ if formula.type not in ("number", "integer"):
                 return f"({formula.text})" if formula.type == "boolean" else ALWAYS
+            case _ if layer := _first_layer(formula):
+                keys = zip(self.space.tables[layer.value[0]].keys, layer.args, strict=True)
+                factors = (layer, *(amount for key, amount in keys if key.layered))
+                possible = any(self._not_zero(factor) != ALWAYS for factor in factors)
             case "if":
-                return _choice(args[0], self._not_zero(args[1]), self._not_zero(args[2]))
+                return self._choice(args[0], self._not_zero(args[1]), self._not_zero(args[2]))
             case "*":
                 return _both(*map(self._not_zero, args))
             case "/" | "round":
@@ -114,7 +147,7 @@ class _Conditions:
                 possible = args[1].type in ("boolean", "integer") and args[0].op == "literal" and args[0].value == 1
             case "+" | "max":
                 possible = ALWAYS not in map(self._not_zero, args)
-            case "min" | "over":
+            case "min" | "over" | "allocate":
                 possible = any(self._not_zero(arg) != ALWAYS for arg in args)
             case _:
                 possible = False

@@ -9,7 +9,8 @@ import polars as pl
 from exporter.analysis.bases import Floats
 from exporter.errors import ExportError
 from rating_engine.plan.checks.plans import check_plan
-from rating_engine.plan.expressions.analysis import Analysis
+from rating_engine.plan.expressions.analysis import Analysis, behind
+from rating_engine.plan.expressions.formula import inputs_at
 from rating_engine.plan.plans import SUFFIXES, Plan, read_plan
 from rating_engine.plan.schema import Input, Model, Step, Table
 
@@ -36,7 +37,7 @@ def parts_by_name(plan: Plan) -> dict[str, Named]:
 
 def unused_prefix(plan: Plan) -> str:
     """A start that no name in the plan has."""
-    taken = {*parts_by_name(plan), *(field.name for each in plan.inputs for field in each.fields)}
+    taken = {*parts_by_name(plan), *(at.input.name for at in inputs_at(plan.inputs))}
     prefix = "value"
     while any(name.startswith(prefix) for name in taken):
         prefix += "_"
@@ -50,7 +51,11 @@ def trimmed_plan(parts: Iterable[Named], outputs: Sequence[str]) -> Plan:
         sections: dict[str, Any] = {name: [p for p in kept if isinstance(p, kind)] for name, kind in SECTIONS.items()}
         return Plan(format_version=1, name="trimmed", outputs=tuple(outputs), **sections)
 
-    needed = Analysis(plan_of(parts := list(parts))).parts_behind(*outputs)
+    analysis = Analysis(plan_of(parts := list(parts)))
+    links: dict[str, set[str]] = {}  # a link is checked against its list, whether or not a formula reads it
+    for path, at in analysis.space.inputs.items():
+        links.setdefault(path.partition(".")[0], set()).add(at.input.id_of.partition(".")[0])
+    needed = behind(analysis.parts_behind(*outputs), links)
     return plan_of([part for part in parts if part.name in needed])
 
 
@@ -76,10 +81,14 @@ def price_output(plan: Plan, name: str | None) -> str:
 
 def prices(scored: pl.DataFrame, output: str) -> Floats:
     """NaN for a policy without a price. An output per item is summed over the policy's items."""
-    column = scored[output]
-    if isinstance(column.dtype, pl.List):
-        column = column.list.eval(pl.element().struct["value"]).list.sum()
-    return column.cast(pl.Float64).to_numpy()
+    return scored.select(_total(pl.col(output), scored.schema[output])).to_series().cast(pl.Float64).to_numpy()
+
+
+def _total(values: pl.Expr, dtype: Any) -> pl.Expr:
+    if not isinstance(dtype, pl.List):
+        return values
+    inner: Any = dtype.inner
+    return values.list.eval(_total(pl.element().struct["value"], inner.to_schema()["value"])).list.sum()
 
 
 def listed(names: list[str], limit: int = 12) -> str:

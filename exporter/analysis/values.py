@@ -59,10 +59,13 @@ class ValueReader:
         wanted: list[Model | Step] = [*parts, *models]
         outputs = [part.replace(name=f"{prefix}{index}") for index, part in enumerate(wanted)]
         self.plan = trimmed_plan([*parts_by_name(plan).values(), *outputs], [part.name for part in outputs])
+        self._unread = {each.label for each in plan.inputs} - {each.label for each in self.plan.inputs}
         self.plans: list[Plan] = [self.plan, *(cover.plans if cover else ())]
 
     def _score(self, policies: pa.Table) -> pl.DataFrame:
-        return rating_engine.load(self.plan, verify=False).score_book(policies).frame
+        # An input that was trimmed away could pass for a list's field of the same name, sent at the wrong depth.
+        read = policies.select([name for name in policies.column_names if name not in self._unread])
+        return rating_engine.load(self.plan, verify=False).score_book(read).frame
 
     def read(self, policies: pa.Table) -> Values:
         scored = self._score(policies)
@@ -73,7 +76,7 @@ class ValueReader:
             errors = cover["error"].fill_null(errors)
         refused = errors.is_not_null() & covered
         kept = scored.select(self.plan.outputs).with_row_index().filter(covered & ~refused)
-        if isinstance(kept.dtypes[1], pl.List):
+        while isinstance(kept.dtypes[1], pl.List):
             kept = kept.filter(pl.nth(1).list.len() > 0).explode(self.plan.outputs)
             kept = kept.with_columns(pl.col(name).struct["value"].alias(name) for name in self.plan.outputs)
         rows, *columns = (column.cast(pl.Float64).to_numpy() for column in kept.get_columns())

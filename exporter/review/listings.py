@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any
 
 from exporter.analysis.plans import listed
+from rating_engine.plan.expressions.formula import inputs_at
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import Column, Input, Table
 from rating_engine.plan.values import spell, spell_ordinal
@@ -42,17 +44,23 @@ class Listing:
 
 
 def input_listing(plan: Plan) -> Listing:
-    def row(each: Input, prefix: str = "") -> list[str]:
-        def ends(low: float | None, high: float | None) -> str:
-            spelled = [spell_ordinal(end, each.type) for end in (low, high) if end is not None]
-            return f"{'up to' if low is None else 'from'} {spelled[0]}" if len(spelled) == 1 else " to ".join(spelled)
+    def ends(low: float | None, high: float | None, kind: str) -> str:
+        spelled = [spell_ordinal(end, kind) for end in (low, high) if end is not None]
+        return f"{'up to' if low is None else 'from'} {spelled[0]}" if len(spelled) == 1 else " to ".join(spelled)
 
+    def row(label: str, each: Input) -> list[str]:
         absent = "refused" if each.required else "allowed" if each.default is None else f"taken as {each.default}"
-        allowed = listed(list(each.values)) if each.values else ends(each.min, each.max)
-        fitted = ends(each.fitted_min, each.fitted_max)
-        return [prefix + each.label, each.type, allowed, fitted, absent, each.description]
+        items = ends(each.min_items or None, each.max_items or None, "integer")
+        allowed = [
+            listed(list(each.values)) if each.values else ends(each.min, each.max, each.type),
+            items and f"{items} items",
+            each.id and f"each with its own {each.id}",
+            each.id_of and f"an id of {each.id_of}",
+        ]
+        fitted = ends(each.fitted_min, each.fitted_max, each.type)
+        return [label, each.type, ", ".join(filter(None, allowed)), fitted, absent, each.description]
 
-    rows = [line for each in plan.inputs for line in (row(each), *(row(f, f"{each.label}.") for f in each.fields))]
+    rows = [row(at.label, at.input) for at in inputs_at(plan.inputs)]
     return Listing(["Input", "Type", "Allowed", "Fitted on", "If missing", "Description"], rows).without_empty_columns()
 
 
@@ -72,7 +80,10 @@ def history_listing(plan: Plan) -> Listing:
 
 
 def column_cells(column: Column) -> list[float | str | None]:
+    """A share is text, such as `2% of value`, so that it cannot pass for an amount."""
     cells: list[float | str | None] = [*column.numbers, *column.texts]
+    for row in column.shares:
+        cells[row] = f"{Decimal(repr(column.numbers[row])).scaleb(2).normalize():f}% of {column.share_of}"
     for row in column.blanks:
         cells[row] = None
     return cells
@@ -92,10 +103,15 @@ def describe_table(table: Table) -> str:
     """How a row is chosen, and what happens when none matches."""
     ways = {"exact": "exactly", "range": "by range", "prefix": "by longest prefix", "interpolate": "by interpolation"}
     keys = [
-        f"{key.of or key.name} {ways[key.match]}"
+        f"{key.of or key.name} {'in layers' if key.layered else ways[key.match]}"
         + (f" (below: {key.below}, above: {key.above})" if key.match == "interpolate" else "")
         for key in table.keys
     ]
     fallbacks = [f"{column.name} is {column.fallback}" for column in table.columns if column.fallback is not None]
     matching = f"Matches {', '.join(keys)}. Without a match, {', '.join(fallbacks) or 'the policy is refused'}."
-    return " ".join(filter(None, (table.description, matching if keys else "")))
+    layers = [
+        f"Each rate applies to the part of {key.of or key.name} in its layer, and the results are added."
+        for key in table.keys
+        if key.layered
+    ]
+    return " ".join(filter(None, (table.description, matching if keys else "", *layers)))

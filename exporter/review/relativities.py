@@ -8,6 +8,7 @@ import rating_engine
 from exporter.analysis.plans import PlanOrPath, listed, parts_by_name, trimmed_plan, unused_prefix
 from exporter.analysis.terms import PlacedTerm, find_term, require_log_link
 from exporter.errors import ExportError
+from rating_engine.plan.expressions.formula import lists_to
 from rating_engine.plan.expressions.syntax import names
 from rating_engine.plan.schema import Input, Model, Table
 
@@ -43,13 +44,14 @@ def relativity(plan: PlanOrPath, term: str, a: Any, b: Any) -> float:
 def _variables(placed: PlacedTerm) -> list[Input]:
     """An input for each name that the term reads. A step, or a list item's field, is given directly."""
     parts = parts_by_name(placed.analysis.plan)
-    if isinstance(items := parts.get(placed.model.each), Input):
-        parts |= {field.name: field for field in items.fields}
+    for items in lists_to(placed.model.each):
+        parts |= {field.name: field for field in placed.analysis.space.lists[items].fields}
     read: list[str] = []
     for axis in placed.term.axes:
         for name in sorted(names(axis.of), key=axis.of.find):
             part = parts[name]
             keys = [key.of or key.name for key in part.keys] if isinstance(part, Table) else [name]
+            keys += [column.share_of for column in part.columns if column.share_of] if isinstance(part, Table) else []
             read += sorted({each for key in keys for each in names(key)} & parts.keys())
     variables = []
     for name in dict.fromkeys(read):

@@ -1,6 +1,6 @@
 """The columns that a book must supply, and which of its headers supplies each."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
@@ -77,6 +77,13 @@ class Field:
 def input_fields(plans: Iterable[Plan]) -> tuple[Field, ...]:
     """One field for each column that any of the plans reads."""
     return _merge((plan, declared.name, declared) for plan in plans for declared in plan.inputs)
+
+
+def fields_within(fields: Iterable[Field], holders: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Field]]:
+    """Each field at any depth, after the names that lead to it."""
+    for field in fields:
+        yield (names := (*holders, field.name)), field
+        yield from fields_within(field.fields, names)
 
 
 def _merge(uses: Iterable[tuple[Plan, str, Input]]) -> tuple[Field, ...]:

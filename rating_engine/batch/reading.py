@@ -13,7 +13,7 @@ from typing import NamedTuple
 import polars as pl
 import pyarrow as pa
 
-from rating_engine.batch.constant_inputs import constant_column, read_constants, refuse_ambiguous_constants
+from rating_engine.batch.constant_inputs import constant_column, read_constants, refuse_ambiguous_constants, with_constants
 from rating_engine.batch.conventions import Conventions, OneCurrency
 from rating_engine.batch.copies import refuse_copies
 from rating_engine.batch.errors import BookError
@@ -89,7 +89,7 @@ def read_book(
         if any(map(is_journal, files)):
             book, remarks = policies_of(files, os.fspath(source), {plan.name for plan in plans}, wanted)
             files = [book]
-        for file, cells in _cells(files, wanted, renamed, list(constants), options):
+        for file, cells in _cells(files, wanted, renamed, [*inputs, *extras], options):
             if cells.faults and not carry_faults:
                 position, fault = min(cells.faults.items())
                 where = "" if fault.field == "row" else f"row {cells.rows[position]}, {fault.field}: "
@@ -97,7 +97,8 @@ def read_book(
             for remark in () if carry_faults else cells.remarks:
                 logging.getLogger(__name__).warning("%s", remark)
             count = len(cells.rows)
-            columns = cells.columns | {field: constant_column(text, field, count) for field, text in constants.items()}
+            columns = {field: with_constants(column, field, constants) for field, column in cells.columns.items()}
+            columns |= {field: constant_column(text, field, count) for field, text in constants.items()}
             # The first column only gives the table its length, for a plan without inputs.
             policies = pa.Table.from_arrays(
                 [pa.nulls(count), *(columns[field] for field in inputs)], ["", *(field.name for field in inputs)]
@@ -158,7 +159,7 @@ def _cells(
     files: Sequence[BookFile],
     wanted: Mapping[Field, str],
     mapped: Collection[str],
-    constants: Sequence[Field],
+    fields: Sequence[Field],
     options: BookOptions,
 ) -> Iterator[tuple[BookFile, Cells]]:
     def open_source(file: BookFile) -> Source:
@@ -181,13 +182,13 @@ def _cells(
         for cells in current.read():
             if conventions.has_decimal_commas and not with_commas:
                 with_commas = f"{file.place} has decimal commas"
-                refuse_ambiguous_constants(options, constants, with_commas)
+                refuse_ambiguous_constants(options, fields, with_commas)
             yield file, cells._replace(progress=(done + cells.progress * size) / total)
         done += size
         if conventions.marks is None and conventions.trusts_points:
             read_on_trust.append(file)
         elif conventions.marks is None and file.format == "csv":
-            refuse_ambiguous_constants(options, constants, f"{file.place} is not comma-separated")
+            refuse_ambiguous_constants(options, fields, f"{file.place} is not comma-separated")
         while with_commas and read_on_trust:
             try:
                 reader(read_on_trust.pop()).conventions.prove_points()

@@ -37,7 +37,7 @@ _OPTIONS = [
         metavar="INPUT=VALUE",
         multiple=True,
         callback=_pairs,
-        help="Give an input one value in every row. With no value it is missing.",
+        help="Give an input, or LIST.FIELD, one value in every row. With no value it is missing.",
     ),
     click.option(
         "--format",

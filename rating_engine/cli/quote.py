@@ -60,8 +60,12 @@ def _read_policy(file: BinaryIO) -> dict[str, Any]:
 def outcome(answer: Quote) -> str:
     lines = [f"Status: {answer.status}"]
     for name, value in answer.items():
-        items = {f"{name}[{key}]": item for key, item in value.items()} if isinstance(value, dict) else {name: value}
-        for label, item in items.items():
-            lines.append(f"{label} = {json_value(item) if isinstance(item, Decimal) else item}")
+        lines += _output_lines(name, value)
     lines += [f"Reason: {reason}" for reason in answer.reasons]
     return "\n".join(lines + [f"Note: {note}" for note in answer.notes])
+
+
+def _output_lines(name: str, value: Any) -> list[str]:
+    if isinstance(value, dict):
+        return [line for key, item in value.items() for line in _output_lines(f"{name}[{key}]", item)]
+    return [f"{name} = {json_value(value) if isinstance(value, Decimal) else value}"]

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from rating_engine.errors import PolicyError, Refusal
 from rating_engine.parity.boundary import boundary_policies
+from rating_engine.parity.boundary.base import made_up_id
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import Input, Key, Table
@@ -37,6 +38,7 @@ def compare(old: Engine, new: Engine) -> Comparison:
     bases = sorted(valid, key=lambda policy: bool(_refusals(new, policy)))[:_BASES]
     changes = list(_changes(old.plan, new.plan))
     varied = [_changed(base, change) for base in bases for change in changes]
+    varied += [policy for base in bases for policy in _past_new_lengths(old.plan, new.plan, base)]
     varied += [
         _as_sent_to(old.plan.inputs, each, bases[0])
         for each in boundary_policies(new.plan, _BOUNDARY_POLICIES)
@@ -75,7 +77,10 @@ def _inputs(inputs: tuple[Input, ...], path: str = "", place: Place = ()) -> Ite
 def _changes(old: Plan, new: Plan) -> Iterator[dict[Place, Any]]:
     """What boundary policies may miss: absent inputs, other types, and a few levels or rows lost from many."""
     old_levels, new_levels = check_plan(old).levels, check_plan(new).levels
-    places = {path: place for path, place, _ in _inputs(old.inputs)}
+    places: dict[str, list[Place]] = {}  # a key may name an item's field by its path or by itself
+    for path, place, declared in _inputs(old.inputs):
+        for name in {path, declared.name}:
+            places.setdefault(name, []).append(place)
     new_paths = {place: path for path, place, _ in _inputs(new.inputs)}
     for path, place, declared in _inputs(old.inputs):
         kept = set(new_levels.get(new_paths.get(place, ""), ()))
@@ -90,8 +95,28 @@ def _changes(old: Plan, new: Plan) -> Iterator[dict[Place, Any]]:
         if table.name in new_tables:
             kept_rows = set(_rows(new_tables[table.name]))
             for row in islice((row for row in _rows(table) if row not in kept_rows), _LOST_TRIED):
-                cells = ((key, places.get(key.of or key.name), cell) for key, cell in zip(table.keys, row, strict=True))
-                yield {place: _value_in(key, cell) for key, place, cell in cells if place and cell != WILDCARD}
+                cells = [(key, cell) for key, cell in zip(table.keys, row, strict=True) if cell != WILDCARD]
+                yield {at: _value_in(key, cell) for key, cell in cells for at in places.get(key.of or key.name, ())}
+
+
+def _past_new_lengths(old: Plan, new: Plan, base: Policy) -> Iterator[Policy]:
+    """The policy with a list one item longer or shorter than the new version allows."""
+    limited = {place: declared for _, place, declared in _inputs(new.inputs)}
+    for _, place, declared in _inputs(old.inputs):
+        if declared.fields and (limits := limited.get(place)):
+            lengths = [limits.min_items - 1] * bool(limits.min_items) + [limits.max_items + 1] * bool(limits.max_items)
+            yield from (_with_length(base, place, declared, length) for length in lengths)
+
+
+def _with_length(record: Policy, place: Place, declared: Input, length: int) -> Policy:
+    """Changes the list in the first of the items that hold one."""
+    if not (items := record.get(place[0])):
+        return record
+    if place[1:]:
+        return record | {place[0]: [_with_length(items[0], place[1:], declared, length), *items[1:]]}
+    ids = [field for field in declared.fields if field.name == declared.id]
+    more = (items[0] | {key.label: made_up_id(key, index) for key in ids} for index in range(len(items), length))
+    return record | {place[0]: [*items[:length], *more]}
 
 
 def _rows(table: Table) -> Iterator[tuple[str, ...]]:
@@ -137,3 +162,8 @@ def _cautions(old: Plan, new: Plan) -> Iterator[str]:
             )
     if lost := [name for name in old.output_names if name not in new.output_names]:
         yield f"replies will no longer hold {', '.join(lost)}."
+    was = {output.name: output.each for output in check_plan(old).outputs}
+    for name, _, _, each in check_plan(new).outputs:
+        if was.get(name, each) != each:
+            now, before = (f"each of {items}" if items else "the policy" for items in (each, was[name]))
+            yield f"replies will hold {name} for {now}, and no longer for {before}."

@@ -12,13 +12,14 @@ from typing import Any, NamedTuple
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
+from rating_engine.plan.expressions.formula import inputs_at
 from rating_engine.plan.plans import Plan
 from rating_engine.server.catalogue import Version
 from rating_engine.server.counts import Counts
 
 _BUCKETS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 5.0, 30.0)
 _BUCKET_NAMES = (*map(str, _BUCKETS), "+Inf")
-_ITEM = re.compile(r"\[.*\]", re.S)
+_ITEM = re.compile(r"\[[0-9]+\]")
 _COUNTERS = {
     "rating_calls": ("Calls answered.", ("door", "method", "code")),
     "rating_policies": ("Policies, by their status.", ("plan", "version", "status")),
@@ -61,8 +62,7 @@ class PlanMetrics:
     def __init__(self, plan: Plan) -> None:
         self._plan, self._version = plan.name, plan.version
         self._fields = {part.name for parts in (plan.tables, plan.models, plan.steps, plan.rules) for part in parts}
-        for each in plan.inputs:
-            self._fields |= {each.label, *(f"{each.label}.{field.label}" for field in each.fields)}
+        self._fields |= {at.label for at in inputs_at(plan.inputs)}
 
     def count_status(self, status: str, count: int = 1) -> None:
         _add("rating_policies", self._plan, self._version, status, amount=count)

@@ -5,6 +5,8 @@ from importlib.metadata import version
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 from urllib.parse import quote
 
+from rating_engine.plan.expressions.formula import lists_to
+from rating_engine.plan.limits import MAX_ITEMS
 from rating_engine.plan.values import READERS
 from rating_engine.result_schema import RESULT_FIELDS, PlanId
 from rating_engine.worksheet import Line
@@ -168,8 +170,11 @@ def _is_required(declared: Description) -> bool:
 def _input(declared: Description, levels: Mapping[str, list[str]], prefix: str) -> Schema:
     kind, path = declared["type"], prefix + declared["name"]
     schema = _array(_record(declared["fields"], levels, f"{path}.")) if kind == "list" else dict(_TYPES[kind])
-    if "description" in declared:
-        schema["description"] = declared["description"]
+    link = f"The id of one of {declared['id_of']}." if "id_of" in declared else ""
+    if about := " ".join(filter(None, (declared.get("description"), link))):
+        schema["description"] = about
+    if kind == "list":
+        schema |= {"minItems": declared.get("min_items", 0), "maxItems": declared.get("max_items", MAX_ITEMS)}
     if kind in ("number", "integer"):
         schema |= {key: declared[end] for key, end in (("minimum", "min"), ("maximum", "max")) if end in declared}
     if "length" in declared:
@@ -187,4 +192,6 @@ def _input(declared: Description, levels: Mapping[str, list[str]], prefix: str) 
 
 def _output(output: Description) -> Schema:
     schema = _TYPES[output["type"]]
-    return _ANY_OBJECT | {"additionalProperties": schema} if output["each"] else schema
+    for items in reversed(lists_to(output["each"])):
+        schema = _ANY_OBJECT | {"description": f"By the id of each of {items}.", "additionalProperties": schema}
+    return schema

@@ -13,6 +13,7 @@ from rating_engine.client.books import to_ipc
 from rating_engine.client.errors import ServiceError
 from rating_engine.errors import PolicyError
 from rating_engine.plan.checks.plans import check_plan
+from rating_engine.plan.expressions.formula import inputs_at
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import Input, Step
 from rating_engine.result_schema import Answer
@@ -27,6 +28,7 @@ from rating_engine.server.metrics import PlanMetrics, SupervisorState
 from rating_engine.server.settings import MAX_ARROW_ROWS, Settings
 from rating_engine.server.term_starts import Checks, Sent
 from rating_engine.server.versions import ServedVersions
+from rating_engine.server.worksheet_size import WorksheetSize
 from rating_engine.worksheet import Worksheet
 
 MAX_DESCRIBED_LEVELS = 1_000
@@ -43,8 +45,11 @@ class ServedPlan:
         self._levels = check_plan(plan).levels
         self._metrics = PlanMetrics(plan)
         self._misplaced = term_starts.misplaced_options(plan)
+        self._worksheet_size = WorksheetSize(plan)
 
     def quote(self, policy: Mapping[str, Any], explain: bool, checks: Checks) -> Quote | Worksheet:
+        if explain:
+            self._worksheet_size.check(policy)
         try:
             if checks or not policy.keys().isdisjoint(self._misplaced):
                 self._check(policy, {**self._misplaced, **checks})
@@ -100,7 +105,7 @@ class ServedPlan:
             inputs = self.engine.plan.inputs
             table = read_book(to_ipc(pa.table({each.label: pa.nulls(1) for each in inputs})))
             results = frames.like(table, self.engine.score_book(table, explain=explain).frame)
-            self._widths[explain] = results.num_columns + sum(1 + len(each.fields) for each in inputs)
+            self._widths[explain] = results.num_columns + len(list(inputs_at(inputs)))
         return self._widths[explain]
 
     @cached_property

@@ -107,6 +107,8 @@ def _fields(old: Part, new: Part, *skipped: str) -> list[str]:
         if name == "values" and before and after and set(before) != set(after):
             moves = (("gains", set(after) - set(before)), ("loses", set(before) - set(after)))
             changes += [f"{verb} the values {listed(sorted(values))}" for verb, values in moves if values]
+        elif name == "max_items":  # 0 stands for no limit
+            changes.append(f"{name} {_shown(before or None)} → {_shown(after or None)}")
         else:
             changes.append(f"{name} {_shown(before)} → {_shown(after)}")
     return changes
@@ -125,7 +127,7 @@ def _inputs(old: Sequence[Input], new: Sequence[Input], prefix: str = "") -> Ite
     for name, before, after in _pairs(old, new):
         if summary := _summary(before, after):
             yield Difference("input", prefix + name, summary)
-        yield from _inputs(before.fields if before else (), after.fields if after else (), f"{name}.")
+        yield from _inputs(before.fields if before else (), after.fields if after else (), f"{prefix}{name}.")
 
 
 def _model(old: Plan, new: Plan, name: str, before: Model | None, after: Model | None) -> Iterator[Difference]:
@@ -193,7 +195,7 @@ def _term(a: PlacedTerm, b: PlacedTerm) -> Difference:
 
 def _table(old: Table, new: Table) -> Iterator[Difference]:
     remarks = _fields(old, new, "keys", "columns", "file", "file_rows")
-    for kind, skipped in (("keys", ["cells"]), ("columns", ["numbers", "texts", "blanks"])):
+    for kind, skipped in (("keys", ["cells"]), ("columns", ["numbers", "texts", "blanks", "shares"])):
         olds, news = ({part.name: part for part in getattr(table, kind)} for table in (old, new))
         if (list(olds) != list(news)) if kind == "keys" else (olds.keys() != news.keys()):
             remarks.append(f"{kind} {listed(list(olds))} → {listed(list(news))}")

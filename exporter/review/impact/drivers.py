@@ -45,8 +45,8 @@ def drivers_of(
 
 
 def _score(plan: Plan, policies: list[pa.Table]) -> Floats:
-    engine = rating_engine.load(plan)
-    return np.concatenate([prices(engine.score_book(part).frame, plan.outputs[0]) for part in policies])
+    engine, labels = rating_engine.load(plan), [each.label for each in plan.inputs]
+    return np.concatenate([prices(engine.score_book(part.select(labels)).frame, plan.outputs[0]) for part in policies])
 
 
 def _stages(old: Plan, new: Plan, output: str) -> Iterator[tuple[str, dict[str, Named]]]:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.json
 
 from rating_engine.batch.errors import BookError, nearest
-from rating_engine.batch.fields import Field
+from rating_engine.batch.fields import Field, fields_within
 from rating_engine.batch.locations import BookFile
 from rating_engine.batch.options import BookOptions
 from rating_engine.batch.sources.misplaced_inputs import MisplacedInputs
@@ -46,6 +46,7 @@ class JsonLinesSource:
             keys = {key: None for record in self._all_objects() for key in record}
         self.headers = list(keys)
         self.kept_types: dict[str, pl.DataType] = {}
+        self.constants = options.constants
 
     def read(self, positions: Mapping[Field, int], plain: Collection[Field]) -> Iterator[Cells]:
         keys = {field: self.headers[position] for field, position in positions.items()}
@@ -98,8 +99,8 @@ class JsonLinesSource:
         }
 
     def _shape(self, keys: Mapping[Field, str], harmless: set[str]) -> pyarrow.json.ParseOptions:
-        """The types of the first records. Where an optional input may be misspelt, Arrow fails on any new key."""
-        is_wary = any(field.is_optional for outer in keys for field in (outer, *outer.fields))
+        """The types of the first records. Where an input may be misspelt or misplaced, Arrow fails on any new key."""
+        is_wary = any(field.is_optional or len(names) > 2 for names, field in fields_within(keys))
         item_labels = MisplacedInputs(keys).item_labels  # a record that has one outside its list is read one by one
         is_wary |= not item_labels.isdisjoint(self.headers)
         types = {key: _arrow_type(self.sample, key) for key in harmless - item_labels if is_wary}
@@ -139,7 +140,7 @@ class JsonLinesSource:
             if field.kind == "kept":
                 columns[field] = to_arrow(kept_column(cells, self.kept_types[key]))
             elif field.kind == "list":
-                columns[field] = _list_column(cells, field, faults)
+                columns[field] = _list_column(cells, field, faults, self.constants)
             else:
                 columns[field] = to_arrow(input_column(cells, field, faults, typed=True))
         return Cells(columns, rows, faults, progress)
@@ -199,10 +200,12 @@ def _second_spelling(record: Record, inputs: Mapping[str, str], known: Set[str])
     return None
 
 
-def _list_column(cells: Sequence[Any], field: Field, faults: dict[int, Refusal]) -> pa.Array:
+def _list_column(cells: Sequence[Any], field: Field, faults: dict[int, Refusal], constants: Collection[str]) -> pa.Array:
+    """`constants` are the paths, from the record that holds this list, of the fields that `--set` supplies."""
+    constants = [path.removeprefix(f"{field.name}.") for path in constants if path.startswith(f"{field.name}.")]
     names = {inner.name for inner in field.fields}
     expected = names.union(*(declared.ignores for _, _, declared in field.uses))
-    optional = [inner.name for inner in field.fields if inner.is_optional]
+    optional = [inner.name for inner in field.fields if inner.is_optional and inner.name not in constants]
     items: list[Record] = []
     offsets, absent = [0], []
     for position, cell in enumerate(cells):
@@ -219,10 +222,13 @@ def _list_column(cells: Sequence[Any], field: Field, faults: dict[int, Refusal])
         for at, item in enumerate(items)
         if (fault := _misspelling(item, optional, expected) or _second_spelling(item, spellings, names))
     }
-    columns = [
-        to_arrow(input_column([item.get(inner.name) for item in items], inner, item_faults, typed=True))
-        for inner in field.fields
-    ]
+    columns = []
+    for inner in field.fields:
+        values = [None if inner.name in constants else item.get(inner.name) for item in items]
+        if inner.kind == "list":
+            columns.append(_list_column(values, inner, item_faults, constants))
+        else:
+            columns.append(to_arrow(input_column(values, inner, item_faults, typed=True)))
     for at, fault in sorted(item_faults.items()):
         position = bisect_right(offsets, at) - 1
         faults.setdefault(position, fault._replace(field=f"{field.name}[{at - offsets[position]}].{fault.field}"))

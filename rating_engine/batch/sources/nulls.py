@@ -1,12 +1,11 @@
 """`NA`, `NULL`, `nan` and their like, which R, databases and pandas write for a missing value."""
 
-from collections.abc import Callable
-
 import polars as pl
 import pyarrow as pa
 
 from rating_engine.batch.errors import BookError
 from rating_engine.batch.fields import Field
+from rating_engine.batch.sources.list_columns import Fields, holds_records, in_one_piece, with_fields
 from rating_engine.batch.sources.source import Column, to_arrow, to_polars
 from rating_engine.batch.sources.text_search import cells_like
 from rating_engine.plan.garbling import PRINTED_NULLS, WORDS_FOR_NOTHING
@@ -52,36 +51,14 @@ def _is_missing(marker: str, field: Field, place: str) -> bool:
 
 def _in_records(column: Column, field: Field, place: str) -> Column:
     """Leaves a column that is no list of records for the engine to refuse."""
-    if not (_is_list(column.type) and pa.types.is_struct(column.type.value_type)):
+    if not holds_records(column):
         return column
     inner = {one.name: one for one in field.fields if one.kind in ("text", "list")}
 
-    def clean(name: str, values: Column) -> Column:
-        return without_markers(values, inner[name], place) if name in inner else values
+    def clean(fields: Fields, _: int) -> Fields:
+        return [(name, without_markers(own, inner[name], place) if name in inner else own) for name, own in fields]
 
-    lists = column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
-    pieces = lists.chunks
-    if all(_with_fields(piece, clean) is piece for piece in pieces):
+    pieces = column.chunks if isinstance(column, pa.ChunkedArray) else [column]
+    if all(with_fields(piece, clean) is piece for piece in pieces):
         return column
-    return _with_fields(lists.combine_chunks(), clean)
-
-
-def _is_list(kind: pa.DataType) -> bool:
-    return bool(pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind))
-
-
-def _with_fields(lists: pa.Array, change: Callable[[str, Column], Column]) -> pa.Array:
-    """The same lists of records with each field changed, or the very array if none is."""
-    records = lists.values
-    names = [field.name for field in records.type]
-    before = [records.field(index) for index in range(len(names))]
-    after = list(map(change, names, before))
-    if all(new is old for new, old in zip(after, before, strict=True)):
-        return lists
-    records = pa.StructArray.from_arrays(after, names, mask=records.is_null())
-    if pa.types.is_fixed_size_list(lists.type):
-        kind = pa.list_(records.type, lists.type.list_size)
-    else:
-        kind = (pa.large_list if pa.types.is_large_list(lists.type) else pa.list_)(records.type)
-    own = lists.buffers()[: lists.type.num_buffers]
-    return pa.Array.from_buffers(kind, len(lists), own, offset=lists.offset, children=[records])
+    return with_fields(in_one_piece(column), clean)
