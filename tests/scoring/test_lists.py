@@ -108,6 +108,13 @@ def test_steps_at_every_depth():
     assert items == {f"sites[{s}].buildings[B1].credits[{c}]" for s, c in (("S1", 1), ("S1", 2), ("S3", 1))}
 
 
+def test_a_row_that_fractions_must_decide_is_traced_to_its_own_policy():
+    engine = load(SITES, {"sites.buildings.credits.part": "round(factor * 0.1234567 * 0.7654321 / 0.1234567, 6)"})
+    policies = [schedule({"id": "B", "value": 1, "credits": [{"factor": factor}]}) for factor in (1, 2, 5, 15, 25)]
+    parts = [quote["part"]["S"]["B"]["1"] for quote in answers(engine, policies)]
+    assert parts == list(map(Decimal, ("0.765432", "1.530864", "3.827161", "11.481482", "19.135803")))
+
+
 def schedule(*buildings, **more):
     return {"sites": [SCHEDULE["sites"][0], {"id": "S", "load": 1, "buildings": list(buildings), **more}]}
 

@@ -159,7 +159,8 @@ def _open_list(part: Part, slot: Slot, runs: Words | None) -> list[int]:
         items = array.flatten()
     part.lengths[slot.at.path, "value"], part.lengths[slot.at.path, "count"] = lengths, counts
     names = [field.name for field in items.type]
-    part.columns[slot.at.path] = dict(zip(names, items.flatten(), strict=True))
+    # Not `flatten`, which aborts the process on a field of mixed types if the records have a validity bitmap.
+    part.columns[slot.at.path] = {name: items.field(index) for index, name in enumerate(names)}
     if len(items):
         check_labels(names, declared.fields, declared.ignores, f"{slot.at.label}.")
         # Dicts that became one struct: a key that is misspelt in only some of them looks like a null.

@@ -102,6 +102,7 @@ class Graph:
     def open_scope(self, scope: Scope, count: Node) -> Node:
         """Makes `count` rows for each row of the scope above."""
         self.owners[scope] = self.add(op.EXPAND, self.lift(count, scope[:-1]), scope=scope)
+        self.rows_in((), scope)  # made first, since the kernel needs an undecided row's policy as soon as it meets one
         return self.owners[scope]
 
     def count(self, scope: Scope, above: Scope) -> Node:
