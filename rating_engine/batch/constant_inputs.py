@@ -53,9 +53,7 @@ def refuse_ambiguous_constants(options: BookOptions, fields: Sequence[Field], re
         readings = number_readings(text) if field.is_numeric and not options.decimal else {}
         if len(set(readings.values())) > 1:
             either = " or ".join(readings.values())
-            raise BookError(
-                f"--set {name}={text} could be {either}, as {reason}. Give --decimal . or --decimal ,"
-            )
+            raise BookError(f"--set {name}={text} could be {either}, as {reason}. Give --decimal . or --decimal ,")
 
 
 def constant_column(text: str | None, field: Field, count: int) -> Column:

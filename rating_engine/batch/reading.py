@@ -13,7 +13,12 @@ from typing import NamedTuple
 import polars as pl
 import pyarrow as pa
 
-from rating_engine.batch.constant_inputs import constant_column, read_constants, refuse_ambiguous_constants, with_constants
+from rating_engine.batch.constant_inputs import (
+    constant_column,
+    read_constants,
+    refuse_ambiguous_constants,
+    with_constants,
+)
 from rating_engine.batch.conventions import Conventions, OneCurrency
 from rating_engine.batch.copies import refuse_copies
 from rating_engine.batch.errors import BookError

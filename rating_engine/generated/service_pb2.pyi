@@ -183,7 +183,7 @@ class OutputValue(_message.Message):
     """YYYY-MM-DD."""
     @_builtins.property
     def each(self) -> Global___ItemValues:
-        """An output that is worked out for each item of a list."""
+        """An output that is worked out for each item of a list. For a list in a list, each item's value is `each` again."""
 
     def __init__(
         self,
@@ -354,7 +354,7 @@ class WorksheetLine(_message.Message):
     model: _builtins.str
     """The model that an intercept, offset or term belongs to."""
     item: _builtins.str
-    """Such as "vehicles[V1]", for work done per item."""
+    """Such as "vehicles[V1]" or "sites[S1].buildings[B2]", for work done per item."""
     formula: _builtins.str
     matched: _builtins.str
     """The bin, level, spline piece or table row."""
@@ -695,7 +695,7 @@ class OutputDescription(_message.Message):
     places: _builtins.int
     """An amount's decimal places."""
     each: _builtins.str
-    """The list that it is worked out for, if any."""
+    """The list that it is worked out for, if any, such as "drivers" or "sites.buildings"."""
     def __init__(
         self,
         *,

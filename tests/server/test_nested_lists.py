@@ -154,7 +154,9 @@ def test_the_journal_replays_and_is_a_book(folder, tmp_path):
     assert (result := CliRunner().invoke(main, replay)).exit_code == 0, result.output
     score = ["score", str(folder / "plans/schedule.json"), str(tmp_path / "journal"), "-o", str(tmp_path / "a.parquet")]
     CliRunner().invoke(main, score)
-    assert list(map(outputs_of, pl.read_parquet(tmp_path / "a.parquet").to_dicts()[:5])) == list(map(expected, policies))
+    assert list(map(outputs_of, pl.read_parquet(tmp_path / "a.parquet").to_dicts()[:5])) == list(
+        map(expected, policies)
+    )
     [file] = [file for file in (tmp_path / "journal").iterdir() if first.quote_id in file.read_text()]
     file.write_text(file.read_text().replace('"2":"15.50"', '"2":"15.51"'))
     result = CliRunner().invoke(main, replay)
@@ -189,7 +191,10 @@ def shorten_layers(document):
         (lambda document: buildings(document).update(max_items=200), "sites.buildings"),
         (lambda document: buildings(document).update(min_items=1), "sites.buildings"),
         (lambda document: sites(document).update(min_items=2), "sites"),
-        (lambda document: buildings(document)["fields"][4]["fields"][0].update(max=2), "sites.buildings.credits.factor"),
+        (
+            lambda document: buildings(document)["fields"][4]["fields"][0].update(max=2),
+            "sites.buildings.credits.factor",
+        ),
         (shorten_layers, "sites.buildings.sum insured"),
     ],
 )

@@ -3,6 +3,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.schedules import building, expected, schedule_plan, site
 from tests.server.plans import motor, write
 from tests.server.running import serve
 
@@ -87,6 +88,54 @@ def test_lists(page, server):
     page.locator("text=Remove").first.click()
     quote(page)
     expect(page.locator(".headline dd")).to_have_text("150.00")
+
+
+def test_lists_in_lists_and_links(page, tmp_path):
+    def control(name, index=0):
+        return page.locator(f'[name="{name}"]').nth(index)
+
+    def enter(items, index, **fields):
+        for name, value in fields.items():
+            control(f"{items}.{name}", index).fill(value)
+
+    schedule_plan().save(tmp_path / "schedule.json")
+    with serve(tmp_path / "schedule.json") as server:
+        page.goto(server.url)
+        for items in ("managers", "buildings", "credits", "credits", "sites"):
+            page.click(f"text=Add to {items}")
+        enter("managers", 0, id="Ann", experience="9")
+        enter("managers", 1, id="<b>Bo", experience="1")
+        buildings = [("B1", "20000", "Brick"), ("B2", "50000", "Timber"), ("Shed", "900", "Timber")]
+        for index, (name, value, walls) in enumerate(buildings):
+            enter("sites.buildings", index, id=name, value=value, walls=walls)
+        for index, (name, manager, factor) in enumerate([("S1", "<b>Bo", "0.85"), ("S2", "Ann", "0.9")]):
+            enter("sites", index, id=name)
+            control("sites.manager", index).select_option(manager)
+            enter("sites.buildings.credits", index, factor=factor)
+        expect(control("sites.main", 0).locator("option")).to_have_text(["optional", "B1", "B2"])
+        expect(control("sites.main", 1).locator("option")).to_have_text(["optional", "Shed"])
+        quote(page)
+        sites = [
+            site("S1", "Bo", building("B1", 20_000, "Brick", 0.85, 0.9), building("B2", 50_000, "Timber")),
+            site("S2", "Ann", building("Shed", 900, "Timber")),
+        ]
+        managers = [{"id": "Ann", "experience": 9}, {"id": "Bo", "experience": 1}]
+        answer = expected({"discount": 0, "managers": managers, "sites": sites})
+        expect(page.locator(".headline dd")).to_have_text(str(answer["premium"]))
+        costs, savings = (page.locator(".items").nth(index).locator("tbody tr") for index in (1, 2))
+        expect(costs).to_have_text([f"{s} › {b}{cost}" for s, own in answer["cost"].items() for b, cost in own.items()])
+        expect(savings).to_have_text([f"S1 › B1 › {n}{saving}" for n, saving in answer["saving"]["S1"]["B1"].items()])
+        expect(page.locator(".steps")).to_contain_text("sites[S1].buildings[B1].credits[2]")
+        expect(page.locator(".waterfall")).to_have_count(3)
+        page.screenshot(path="/tmp/doors_page.png", full_page=True)  # SHOT
+
+        enter("sites.buildings.credits", 1, factor="-1")
+        page.locator("text=Remove from managers").first.click()
+        quote(page)
+        marked = page.locator("[aria-invalid=true]")
+        expect(marked).to_have_count(2)
+        fields = [one.get_attribute("data-field") for one in marked.all()]
+        assert fields == ["sites[0].buildings[0].credits[1].factor", "sites[1].manager"]
 
 
 def test_a_token_is_asked_for_and_text_stays_text(page, tmp_path):

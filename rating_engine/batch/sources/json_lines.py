@@ -200,7 +200,9 @@ def _second_spelling(record: Record, inputs: Mapping[str, str], known: Set[str])
     return None
 
 
-def _list_column(cells: Sequence[Any], field: Field, faults: dict[int, Refusal], constants: Collection[str]) -> pa.Array:
+def _list_column(
+    cells: Sequence[Any], field: Field, faults: dict[int, Refusal], constants: Collection[str]
+) -> pa.Array:
     """`constants` are the paths, from the record that holds this list, of the fields that `--set` supplies."""
     constants = [path.removeprefix(f"{field.name}.") for path in constants if path.startswith(f"{field.name}.")]
     names = {inner.name for inner in field.fields}

@@ -102,7 +102,7 @@ def _items(lists: pa.Array | None) -> tuple[Columns, NDArray[Any]] | None:
     if lists is None or not pa.types.is_struct(getattr(lists.type, "value_type", pa.null())):
         return None
     items, counts = lists.flatten(), pc.list_value_length(lists).fill_null(0).to_numpy()
-    return dict(zip((one.name for one in items.type), items.flatten(), strict=True)), counts
+    return {one.name: items.field(index) for index, one in enumerate(items.type)}, counts
 
 
 def _lacking(columns: Columns, rows: int, field: InputAt) -> NDArray[np.intp]:

@@ -1,7 +1,7 @@
 // Chooses a plan, sends the policy and shows the answer.
 import { element, option } from "./dom.js";
 import { recordForm } from "./form.js";
-import { shown, working } from "./working.js";
+import { itemTables, shown, working } from "./working.js";
 
 const find = (id) => document.getElementById(id);
 let versions = [];
@@ -73,6 +73,7 @@ async function loadForm() {
   if (!form || reply.content_hash !== described.content_hash) {
     const levels = new Map(reply.levels.map((each) => [each.input, each.values]));
     form = recordForm(reply.inputs, levels, "", form?.read());
+    form.refresh();
     find("policy").replaceChildren(...form.nodes);
     find("description").textContent = reply.description;
     prompt("Enter a policy to see its premium and how it was worked out.");
@@ -87,7 +88,7 @@ async function quote() {
   const refused = new Set([reply.error?.field, ...(reply.error?.refusals ?? []).map((each) => each.field)]);
   for (const control of document.querySelectorAll("[data-field]")) control.ariaInvalid = refused.has(control.dataset.field);
   if (reply.error) showError(reply);
-  else show(summary(reply), working(reply.worksheet, reply.outputs));
+  else show(summary(reply), itemTables(reply.outputs, described.outputs), working(reply.worksheet, reply.outputs));
   if (find("result").getBoundingClientRect().top < 0 || innerWidth <= 900) find("result").scrollIntoView();
 }
 
@@ -109,8 +110,7 @@ function showError(reply) {
 }
 
 function summary(reply) {
-  const tiles = Object.entries(reply.outputs).flatMap(([name, value]) =>
-    typeof value === "object" ? Object.entries(value).map(([id, item]) => [`${name} · ${id}`, item]) : [[name, value]]);
+  const tiles = Object.entries(reply.outputs).filter(([, value]) => typeof value !== "object");
   const amounts = described.outputs.filter((each) => each.type === "amount" && !each.each).map((each) => each.name);
   const headline = tiles.some(([name]) => name === "premium") ? "premium" : amounts.at(-1) ?? tiles.at(-1)?.[0];
   const outputs = tiles.map(([name, value]) =>
@@ -130,6 +130,7 @@ find("sign-in").onsubmit = onSubmit(loadPlans);
 find("quote").onsubmit = onSubmit(quote);
 find("quote").oninput = () => {
   turn++;
+  form?.refresh();
   find("result").classList.add("stale");
 };
 find("plan").onchange = choosePlan;

@@ -1,4 +1,4 @@
-// A worksheet, drawn as a waterfall for each model and a table of the other steps.
+// A worksheet, drawn as a waterfall for each model and a table of the other steps, and the outputs for each item.
 import { element } from "./dom.js";
 
 const PARTS = ["intercept", "offset", "term"];
@@ -13,6 +13,24 @@ export function shown(value) {
 const shortened = (text) => text.replace(/\d+\.\d{10,}(e[-+]?\d+)?/g, (digits) => figure.format(digits));
 const title = (line) => [line.item, line.name].filter(Boolean).join(" · ");
 const read = (line) => Object.entries(line.inputs).map(([name, value]) => `${name} = ${shortened(value)}`).join(", ");
+
+// Each value of an output, after the ids that lead to it.
+const byItem = (value, ids = []) =>
+  typeof value === "object" ? Object.entries(value).flatMap(([id, inner]) => byItem(inner, [...ids, id])) : [[ids, value]];
+
+// A table for each list, outer ones first, with a row for each item and a column for each output.
+export function itemTables(outputs, described) {
+  const listOf = (name) => described.find((each) => each.name === name)?.each || name;
+  const lists = Map.groupBy(Object.keys(outputs).filter((name) => typeof outputs[name] === "object"), listOf);
+  return [...lists.keys()].sort().map((list) => {
+    const columns = lists.get(list).map((name) => byItem(outputs[name]));
+    const rows = columns[0].map(([ids], row) =>
+      element("tr", {},
+        element("th", { scope: "row" }, ids.join(" › ")),
+        columns.map((column) => element("td", { className: "figure" }, shown(column[row][1])))));
+    return rows.length > 0 && card(`For each of ${list}`, "items", [list.replaceAll(".", " › "), ...lists.get(list)], rows);
+  });
+}
 
 export function working(lines, outputs) {
   const models = lines.filter((line) => line.kind === "model").map((model) => {
@@ -57,7 +75,7 @@ function waterfall(model, parts) {
 function stepTable(steps, outputs) {
   const rows = steps.map((line) =>
     element("tr", { className: line.kind === "step" && Object.hasOwn(outputs, line.name) ? "sum" : "" },
-      element("th", { scope: "row" }, title(line), element("small", {}, line.kind)),
+      element("th", { scope: "row" }, line.name, element("small", {}, [line.kind, line.item].filter(Boolean).join(" · "))),
       element("td", {}, line.kind !== "rounding" && line.formula && element("code", {}, line.formula), detail(line, read(line))),
       element("td", { className: "figure" }, shortened(line.value))));
   return card("Steps", "steps", ["Name", "Working", "Value"], rows);
