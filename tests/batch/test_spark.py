@@ -5,6 +5,8 @@ from decimal import Decimal
 from unittest.mock import patch
 
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import rating_engine
@@ -12,6 +14,7 @@ from benchmarks.models import book, twelve_term_plan
 from rating_engine.batch.errors import BookError
 from rating_engine.batch.spark import score
 from rating_engine.plan.plans import parse_plan
+from tests import schedules
 from tests.batch.books import FLEET, POLICIES, PREMIUMS, home
 
 pytestmark = pytest.mark.system
@@ -90,6 +93,16 @@ def test_an_input_at_the_wrong_depth_refuses_its_row(spark):
     assert (too_high.status, too_deep.status) == ("invalid", "invalid")
     assert too_high.error.startswith("extras: ")
     assert too_deep.error.startswith("vans[0].discount: ")
+
+
+def test_lists_three_deep(spark, tmp_path):
+    policies, refused = schedules.random_policies(30), schedules.BAD_VALUES | schedules.MISPLACED
+    numbered = [one | {"number": number} for number, one in enumerate([*policies, *refused.values()])]
+    pq.write_table(pa.Table.from_struct_array(pa.array(numbered)), tmp_path / "book.parquet")
+    scored = score(spark.read.parquet(str(tmp_path / "book.parquet")), schedules.schedule_plan(), keep=["number"])
+    rows = sorted((row.asDict(recursive=True) for row in scored.collect()), key=lambda row: row["number"])
+    assert list(map(schedules.outputs_of, rows[:30])) == list(map(schedules.expected, policies))
+    assert [row["error"].partition(": ")[0] for row in rows[30:]] == list(refused)
 
 
 def test_a_timestamp_is_kept_and_has_its_date_in_the_sessions_zone(spark):

@@ -67,12 +67,12 @@ def test_refusals_referrals_and_declines(page, server):
 
 def test_dates_choose_the_version(page, server):
     open_plan(page, server, "dated")
-    for transaction, expected in (("New business", "625.00"), ("Renewal", "425.00")):
+    for transaction, premium in (("New business", "625.00"), ("Renewal", "425.00")):
         page.fill("#effective-date", "2027-07-15")
         page.select_option("#renewal", label=transaction)
         page.wait_for_timeout(300)
         quote(page, age="40", region="South")
-        expect(page.locator(".headline dd")).to_have_text(expected)
+        expect(page.locator(".headline dd")).to_have_text(premium)
 
 
 def test_lists(page, server):
