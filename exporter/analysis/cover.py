@@ -47,7 +47,7 @@ def _both(first: str, second: str) -> str:
 
 def _first_layer(formula: Formula) -> Formula | None:
     """If this is the sum over a table's layers, the lookup of the first. Its parts have no text of their own."""
-    if formula.op not in ("+", "*") or isinstance(formula.syntax, ast.BinOp):
+    if not formula.of_table or formula.op not in ("+", "*"):
         return None
     while formula.op == "+":
         formula = formula.args[0]

@@ -74,7 +74,8 @@ class Codec:
         if used < 0:
             raise ValueError("an output is not valid Unicode")
         del buffer[used:]
-        return (_remembered if isinstance(answer, Quote) else _written)(*fields.items()) + buffer
+        is_common = isinstance(answer, Quote) and not answer.reasons  # a rule may give a reason for each item
+        return (_remembered if is_common else _written)(*fields.items()) + buffer
 
 
 def _written(*fields: tuple[str, Any]) -> bytes:

@@ -11,7 +11,6 @@ from typing import Any
 from rating_engine.client.errors import ReplyTooLargeError
 from rating_engine.plan.expressions.formula import inputs_at
 from rating_engine.plan.plans import Plan
-from rating_engine.plan.schema import Model
 from rating_engine.plan.values import is_records
 from rating_engine.server.settings import MAX_REPLY_BYTES
 
@@ -21,9 +20,9 @@ _LINE_BYTES = 150  # about the least that a line takes in JSON
 class WorksheetSize:
     def __init__(self, plan: Plan) -> None:
         self._lists = [at for at in inputs_at(plan.inputs) if at.input.type == "list"]
-        self._lines = Counter[str]()  # for each item, by list
-        for part in (*plan.models, *plan.steps):
-            self._lines[part.each] += 2 + len(part.term_names) if isinstance(part, Model) else 1
+        self._lines = Counter(step.each for step in plan.steps)  # for each item, by list
+        for model in plan.models:
+            self._lines[model.each] += 2 + len(model.term_names)
 
     def check(self, policy: Mapping[str, Any]) -> None:
         # By list: each item, with the length of the ids that lead to it.
