@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 
 PROTO = Path(__file__).resolve().parent
 PACKAGE = "rating_engine.generated"
-# Generated code refuses to run on a grpcio or protobuf older than its compiler's, so this sets both floors.
+# Generated code needs a grpcio and a protobuf as new as its compiler's, so neither floor may be below this.
 COMPILER = "grpcio-tools==1.66.2"
 
 
@@ -49,6 +49,8 @@ def generate(target: Path) -> None:
             stale.unlink()
     for name, code in modules.items():
         code = re.sub(r"(?<=from )rating\.v1(?= import)|\brating\.v1(?=\.\w+_pb2\b)", PACKAGE, code)
+        # Protobuf 6 would warn at every import that this code is from 5. rating_engine/libraries.py checks the floor.
+        code = re.sub(r"_runtime_version\.Validate\w+\([^)]*\)\n|.* as _runtime_version\n", "", code)
         (target / name).write_text(code, "utf-8", newline="\n")
 
 

@@ -20,8 +20,8 @@ class Library(NamedTuple):
 LIBRARIES = {
     "click": Library("click", "8.1.7"),
     "filelock": Library("filelock", "3.15"),
-    "google.protobuf": Library("protobuf", "5.27.2"),
-    "google.rpc": Library("googleapis-common-protos", "1.63"),
+    "google.protobuf": Library("protobuf", "5.28.3"),
+    "google.rpc": Library("googleapis-common-protos", "1.67"),
     "grpc": Library("grpcio", "1.66.2"),
     "grpc_health": Library("grpcio-health-checking", "1.66.2"),
     "grpc_reflection": Library("grpcio-reflection", "1.66.2"),
@@ -74,10 +74,9 @@ def _installed(package: str) -> str | None:
 
 
 def refuse_old(modules: Iterable[str], raised: type[RatingError] = RatingError) -> None:
-    """Looks only at those of the modules that are in use."""
     for module in modules:
         package, floor, _ = LIBRARIES[module]
-        if module in sys.modules and (found := _installed(package)) and release(found) < release(floor):
+        if (found := _installed(package)) and release(found) < release(floor):
             raise raised(
                 f"rating-engine needs {package} {floor} or later, and this is {found}: pip install '{package}>={floor}'"
             ) from None
@@ -94,7 +93,7 @@ def naming_libraries(subject: str, raised: type[RatingError] = RatingError) -> I
         if isinstance(error, ModuleNotFoundError) and (library := _provider(error.name or "")):
             wanted = f"rating-engine[{library.extra}]" if library.extra else f"{library.package}>={library.floor}"
             raise raised(f"{subject} needs {library.package}: pip install '{wanted}'") from None
-        refuse_old(LIBRARIES, raised)
+        refuse_old(filter(sys.modules.get, LIBRARIES), raised)
         raise
 
 

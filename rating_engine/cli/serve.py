@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from rating_engine.cli.group import SOME_FAILED, CouldNotRun
+from rating_engine.libraries import refuse_old
 from rating_engine.server.settings import Settings
 
 _Command = Callable[..., None]
@@ -64,6 +65,8 @@ def serve(**settings: Any) -> None:
     if sys.platform == "win32":
         raise CouldNotRun("serve does not run on Windows; run it under WSL or in a Linux container")
     from rating_engine.server import supervisor
+
+    refuse_old(("grpc", "google.protobuf", "google.rpc", "uvicorn"))  # a worker's failure would say less
 
     # A token is not a flag, since any user of the machine can read a command line.
     token = os.environ.get("RATING_TOKEN")

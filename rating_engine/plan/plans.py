@@ -101,16 +101,7 @@ def parse_plan(document: Mapping[str, Any]) -> Plan:
 def to_message(plan: Plan) -> "plan_pb2.Plan":
     from rating_engine.generated import plan_pb2
 
-    document = to_document(plan)
-    cases = document.pop("cases", ())
-    message = plan_pb2.Plan(**document)
-    for case in cases:  # protobuf 5 does not take a dict for a Struct in a constructor
-        structs = {name: case.pop(name) for name in ("policy", "expected") if name in case}
-        added = message.cases.add(**case)
-        for name, values in structs.items():
-            getattr(added, name).SetInParent()
-            getattr(added, name).update(values)
-    return message
+    return plan_pb2.Plan(**to_document(plan))
 
 
 def _file_error(path: str | os.PathLike[str], message: str) -> PlanError:

@@ -20,9 +20,10 @@ from rating_engine.errors import RatingError
 from rating_engine.generated import service_pb2 as pb
 from rating_engine.result_schema import Answer
 from rating_engine.server import answering, reflection
-from rating_engine.server.calls import Call, CallTracker, collect_reply
-from rating_engine.server.grpc_unary import UnaryLoop
+from rating_engine.server.calls import BULK_METHODS, INLINE_BYTES, Call, CallTracker, collect_reply
+from rating_engine.server.grpc_unary import Handler, UnaryLoop, unary_loop_works
 from rating_engine.server.loading import StillLoading
+from rating_engine.server.logs import log
 from rating_engine.server.security import Security
 from rating_engine.server.service import Chosen, Service
 
@@ -30,6 +31,7 @@ SERVICE = pb.DESCRIPTOR.services_by_name["RatingService"].full_name
 _SPARE_THREADS = 8  # never taken by a stream, so that health checks are answered under any load
 
 M = TypeVar("M", bound=Message)
+T = TypeVar("T")
 Stream = Callable[[Call, Iterator[bytes]], Iterator[bytes]]
 
 
@@ -87,14 +89,6 @@ class GrpcMethods:
         scored = answering.score(self._service, call, choice, plan, arrow, choice.explain)
         return pb.ScoreResponse(arrow=scored, quote_id=call.quote_id, **call.reply_fields).SerializeToString()
 
-    def _choose(self, call: Call, request: pb.ScoreRequest, arrow: bytes) -> Chosen:
-        """A stream has a thread of its own, on which it can wait for its version to load."""
-        while True:
-            try:
-                return self._service.choose_for_book(call, request, arrow)
-            except StillLoading as waiting:
-                waiting.loaded.result()
-
     def describe(self, call: Call, data: bytes) -> bytes:
         description = self._service.describe(call, _parse(pb.DescribePlanRequest, data))
         return pb.DescribePlanResponse(**description).SerializeToString()
@@ -107,6 +101,25 @@ def _reflect(call: Call, messages: Iterator[bytes]) -> Iterator[bytes]:
     servicer = reflection.servicer()
     requests = (_parse(reflection_pb2.ServerReflectionRequest, data) for data in messages)
     return (reply.SerializeToString() for reply in servicer.ServerReflectionInfo(requests, None))
+
+
+def _as_stream(handler: Handler, call: Call, messages: Iterator[bytes]) -> Iterator[bytes]:
+    """A unary call through grpcio's public server. On the wire it is a stream of one message each way."""
+    request = next(messages, None)
+    if request is None:
+        raise bad_request("", "the request did not arrive")
+    answer = partial(handler, call, request)
+    in_turn = len(request) > INLINE_BYTES or call.method in BULK_METHODS
+    yield _once_loaded(lambda: call.lane.submit(len(request), answer).result() if in_turn else answer())
+
+
+def _once_loaded(work: Callable[[], T]) -> T:
+    """For a call with a thread of its own, on which it can wait for its version to load."""
+    while True:
+        try:
+            return work()
+        except StillLoading as waiting:
+            waiting.loaded.result()
 
 
 class _Health(health.HealthServicer):  # type: ignore[misc]
@@ -136,7 +149,9 @@ class GrpcServer:
             ("grpc.keepalive_permit_without_calls", 1),
             ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
         ]
-        threads = ThreadPoolExecutor(settings.max_bulk_calls + _SPARE_THREADS, "grpc")
+        has_loop = unary_loop_works(settings)
+        places = settings.max_bulk_calls + (0 if has_loop else settings.max_calls)
+        threads = ThreadPoolExecutor(places + _SPARE_THREADS, "grpc")
         self._server = grpc.server(threads, options=options)
 
         methods = GrpcMethods(service)
@@ -146,7 +161,11 @@ class GrpcServer:
             "DescribePlan": methods.describe,
             "ListPlans": methods.list_plans,
         }
-        self._unary = UnaryLoop(self._server, SERVICE, unary, tracker, settings)
+        self._unary = UnaryLoop(self._server, SERVICE, unary, tracker, settings) if has_loop else None
+        if not has_loop:
+            log("warning", "slower_grpc", reason=f"quotes take the longer way through grpcio {grpc.__version__}")
+            for name, handler in unary.items():
+                self._add_stream(SERVICE, name, name, partial(_as_stream, handler))
         self._add_stream(SERVICE, "Score", "Score", methods.score)
         for name in reflection.NAMES:
             self._add_stream(name, "ServerReflectionInfo", "Reflection", _reflect)
@@ -165,7 +184,8 @@ class GrpcServer:
         except RuntimeError:
             raise RatingError(f"cannot listen on {address}") from None
         self._server.start()
-        self._unary.start()
+        if self._unary:
+            self._unary.start()
 
     def report_readiness(self) -> None:
         statuses = health_pb2.HealthCheckResponse
@@ -178,7 +198,8 @@ class GrpcServer:
     def stop(self) -> threading.Event:
         for watch in self._health.watches.copy():
             watch.cancel()
-        self._unary.close()
+        if self._unary:
+            self._unary.close()
         return self._server.stop(self._service.settings.drain_seconds)
 
     def _add_stream(self, service: str, rpc: str, method: str, stream: Stream) -> None:
@@ -208,7 +229,7 @@ class GrpcServer:
                 self._tracker.finish(call, "CANCELLED")
             except Exception as error:
                 shown = self._tracker.fail(call, error)
-                context.abort_with_status(rpc_status.to_status(to_status(shown, call.plan_fields)))
+                context.abort_with_status(rpc_status.to_status(to_status(shown, call.error_fields)))
             else:
                 self._tracker.finish(call)
 

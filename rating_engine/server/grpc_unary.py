@@ -2,14 +2,16 @@
 
 grpcio's own server hands each call to a pool thread and back twice, which costs several times what a quote does. This
 loop takes the calls from a completion queue of its own, using the layer that grpcio's server is written on. That layer
-is not public, so pyproject.toml caps grpcio at the releases that the tests have run on. Nothing else imports it.
+is not public and may change in any release, so each worker first tries it, with `unary_loop_works`. Nothing else
+imports it.
 """
 
+import sys
 import threading
 import time
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from importlib import import_module
 from typing import Any, NamedTuple
 
 import grpc
@@ -20,10 +22,11 @@ from rating_engine.server.lanes import Cancel, Lane
 from rating_engine.server.loading import StillLoading
 from rating_engine.server.settings import SLOW_REQUEST_SECONDS, Settings
 
-cygrpc: Any = import_module("grpc._cython.cygrpc")
+cygrpc: Any = sys.modules.get("grpc._cython.cygrpc")
 
 Handler = Callable[[Call, bytes], bytes]
 _SWEEP_SECONDS = 0.25
+_TRIAL_SECONDS = 5
 
 
 class _Method(NamedTuple):
@@ -73,9 +76,18 @@ class UnaryLoop:
 
     def start(self) -> None:
         """Call this after the server starts."""
-        for method in self._methods * self._backlog:
-            self._request_call(method)
+        self.request_calls(self._backlog)
         threading.Thread(target=self._run, name="unary", daemon=True).start()
+
+    def request_calls(self, count: int) -> None:
+        for method in self._methods * count:
+            self._request_call(method)
+
+    def run_until(self, done: Callable[[], bool]) -> None:
+        """Answers calls on this thread, for a few seconds at most."""
+        deadline = time.time() + _TRIAL_SECONDS
+        while not done() and (now := time.time()) < deadline:
+            self._dispatch(self._queue.poll(now + 0.001))
 
     def close(self) -> None:
         """Call this before the server stops. The calls that have arrived are still answered."""
@@ -172,3 +184,46 @@ def _answer(arrived: _Arriving, request: bytes | None) -> bytes:
 def _send(rpc: Any, *operations: Any, tag: _Leaving | None = None) -> None:
     opening, closing = cygrpc.SendInitialMetadataOperation(None, 0), cygrpc.ReceiveCloseOnServerOperation(0)
     rpc.start_server_batch((opening, *operations, closing), tag)
+
+
+class _Untracked(CallTracker):
+    """Keeps the trial's calls out of the log and the metrics."""
+
+    def __init__(self) -> None:
+        pass
+
+    def admit(self, call: Call, authorization: str) -> None:
+        call.caller = authorization
+
+    def finish(self, call: Call, code: str = "OK") -> None:
+        pass
+
+
+def unary_loop_works(settings: Settings) -> bool:
+    """Whether an answer and a refusal both come back whole from a loop that only echoes, on a loopback port."""
+
+    def echo(call: Call, request: bytes) -> bytes:
+        call.check_deadline()
+        if request == b"refuse":
+            raise ServiceError("NOT_FOUND", "refused")
+        return request + str(call.caller).encode()
+
+    server = grpc.server(ThreadPoolExecutor(1), options=[("grpc.so_reuseport", 0)])
+    try:
+        loop = UnaryLoop(server, "Trial", {"Echo": echo}, _Untracked(), settings)
+        address = f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}"
+        server.start()
+        loop.request_calls(2)
+        with grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as channel:
+            method: Any = channel.unary_unary("/Trial/Echo")
+            answer, refusal = (
+                method.future(request, _TRIAL_SECONDS, [("authorization", "b")]) for request in (b"a", b"refuse")
+            )
+            loop.run_until(lambda: answer.done() and refusal.done())
+            found = answer.result(), refusal.code(), refusal.details(), DETAILS_KEY in dict(refusal.trailing_metadata())
+        loop.close()
+        loop.run_until(server.stop(0).is_set)
+    except Exception:
+        server.stop(0)
+        return False
+    return found == (b"ab", grpc.StatusCode.NOT_FOUND, "refused", True)

@@ -40,15 +40,20 @@ def serve(settings: Settings) -> None:
         raise RatingError("--port, --http-port and --probe-port must differ")
     with ExitStack() as stack:
         holder = stack.enter_context(reserve_port(settings, settings.port, shared=settings.workers > 1))
+        settings = replace(settings, port=holder.getsockname()[1])
         http, probe = (
             None if port is None else stack.enter_context(reserve_port(settings, port))
             for port in (settings.http_port, settings.probe_port)
         )
+        if not _can_hold_ports(settings):
+            if settings.workers > 1:
+                raise RatingError("--workers above 1 needs Linux, which shares a port's connections among processes")
+            holder.close()  # the worker binds the port alone, or fails to start
         # Workers inherit this. gRPC's own lines are not JSON, and it writes one for each failed handshake.
         os.environ.setdefault("GRPC_VERBOSITY", "NONE")
         logs.start()
         stack.callback(logs.finish)
-        Supervisor(replace(settings, port=holder.getsockname()[1]), http, probe).run()
+        Supervisor(settings, http, probe).run()
 
 
 def reserve_port(settings: Settings, port: int, *, shared: bool = False) -> socket.socket:
@@ -73,6 +78,17 @@ def reserve_port(settings: Settings, port: int, *, shared: bool = False) -> sock
         reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "the host is unknown"
         raise RatingError(f"cannot listen on {settings.address(port)}: {reason}") from error
     return holder
+
+
+def _can_hold_ports(settings: Settings) -> bool:
+    """Linux lets a worker bind a port that `reserve_port` holds. macOS and BSD refuse."""
+    with reserve_port(settings, 0) as holder, socket.socket(holder.family) as worker:
+        worker.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            worker.bind(holder.getsockname())
+        except OSError:
+            return False
+    return True
 
 
 class Supervisor:

@@ -28,8 +28,8 @@ def test_the_oldest_lock_is_at_the_floors():
 
 def test_the_generated_code_runs_on_the_floors():
     code = "".join(path.read_text("utf-8") for path in (ROOT / "rating_engine" / "generated").glob("*.py"))
-    assert set(re.findall(r"Protobuf Python Version: (\S+)", code)) == {LIBRARIES["google.protobuf"].floor}
-    assert set(re.findall(r"GRPC_GENERATED_VERSION = '(\S+)'", code)) == {LIBRARIES["grpc"].floor}
+    for module, stamp in (("google.protobuf", r"Python Version: (\S+)"), ("grpc", r"GENERATED_VERSION = '(\S+)'")):
+        assert max(map(release, re.findall(stamp, code))) <= release(LIBRARIES[module].floor)
 
 
 def run(folder, code):

@@ -248,3 +248,7 @@ def test_it_will_not_start_on_files_that_conflict_or_on_nothing_but_bad_ones(liv
         conflict, bad = pool.map(lambda plans: run("serve", plans, "--port", 0), (live, live / "cut.json"))
     assert (conflict.returncode, "other content" in conflict.stderr) == (2, True)
     assert (bad.returncode, "cut.json: is cut off" in bad.stderr) == (2, True)
+
+
+def test_the_installed_grpcio_takes_the_short_way(server):
+    assert not server.events("slower_grpc")
