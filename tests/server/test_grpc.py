@@ -30,6 +30,11 @@ def detail(error, kind):
     return message
 
 
+def structs(policies):
+    """Protobuf 5 takes a dict for one Struct, but not for each of a list."""
+    return [pb.QuoteRequest(policy=policy).policy for policy in policies]
+
+
 def scoring(*tables):
     return iter([pb.ScoreRequest(plan="motor", arrow=to_ipc(table)) for table in tables])
 
@@ -74,7 +79,7 @@ def test_a_request_without_a_policy_is_refused(stub):
 
 def test_a_batch_has_a_result_or_an_error_for_each_policy(stub):
     policies = [POLICY, POLICY | {"age": 3}, POLICY | {"age": 95}, POLICY | {"age": 105}]
-    reply = stub.QuoteBatch(pb.QuoteBatchRequest(plan="motor", policies=policies, explain=True))
+    reply = stub.QuoteBatch(pb.QuoteBatchRequest(plan="motor", policies=structs(policies), explain=True))
     assert [each.status for each in reply.results] == ["priced", "invalid", "referred", "declined"]
     assert (reply.version, reply.results[1].refusals[0].code) == ("2", "out_of_range")
     assert ("premium", "225.00") in [(line.name, line.value) for line in reply.results[0].worksheet]
@@ -83,7 +88,7 @@ def test_a_batch_has_a_result_or_an_error_for_each_policy(stub):
 def test_each_limit_has_its_refusal(stub):
     large = failure(stub.Quote, pb.QuoteRequest(plan="motor", policy={"memo": "x" * 200_000}))
     assert (large.code(), "200000" in large.details()) == (Code.RESOURCE_EXHAUSTED, True)
-    many = failure(stub.QuoteBatch, pb.QuoteBatchRequest(plan="motor", policies=[POLICY] * 101))
+    many = failure(stub.QuoteBatch, pb.QuoteBatchRequest(plan="motor", policies=structs([POLICY] * 101)))
     assert (many.code(), "the limit is 100" in many.details()) == (Code.RESOURCE_EXHAUSTED, True)
     nested = POLICY
     for _ in range(16):
