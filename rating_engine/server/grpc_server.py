@@ -79,7 +79,11 @@ class GrpcMethods:
             arrow = request.arrow
             request.ClearField("arrow")
             if plan is None:
-                plan, first, chosen = self._choose(call, request, arrow), request.SerializeToString(), request
+                plan, first, chosen = (
+                    _once_loaded(partial(self._service.choose_for_book, call, request, arrow)),
+                    request.SerializeToString(),
+                    request,
+                )
             elif request.SerializeToString() not in (b"", first):
                 raise bad_request("plan", "a stream keeps the choices of its first request")
             answer = partial(self._score_message, call, chosen, plan, arrow)
