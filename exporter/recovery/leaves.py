@@ -14,7 +14,7 @@ import pandas as pd
 import rating_engine
 from exporter.errors import ExportError
 from exporter.recovery.inputs import Inputs
-from exporter.recovery.probes import Floats
+from exporter.recovery.terms import Floats
 from exporter.recovery.trees import FittedForest
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.plans import Plan

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from exporter.errors import ExportError
-from exporter.recovery.probes import Floats
+from exporter.recovery.terms import Floats
 from rating_engine.plan.limits import MAX_TREE_DEPTH
 from rating_engine.plan.schema import Feature, Forest, Tree
 
