@@ -18,7 +18,7 @@ from rating_engine.plan.expressions.syntax import identifier, is_identifier
 from rating_engine.plan.limits import MAX_FILE_BYTES
 from rating_engine.plan.plans import Plan, parse_plan, read_document
 from rating_engine.plan.schema import Input
-from rating_engine.plan.summary import summary_text
+from rating_engine.plan.summary import show, summary_text
 
 PMML_SUFFIXES = (".pmml", ".xml")
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xlsb", ".xls")
@@ -57,7 +57,7 @@ def read(path: str | os.PathLike[str], *, name: str | None = None, quiet: bool =
     except OSError as error:
         raise ExportError(f"{path}: cannot be read: {error.strerror}") from error
     if not quiet:
-        print(summary_text(plan))
+        show(summary_text(plan))
     return plan
 
 

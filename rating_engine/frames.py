@@ -152,6 +152,12 @@ def _of_one_type(values: list[Any], nan_is_null: bool) -> pa.Array:
         return pa.array(texts, pa.large_binary()).cast(pa.large_string() if as_text else pa.large_binary())
 
 
+def from_arrow(column: pa.Array | pa.ChunkedArray) -> pl.Series:
+    if IS_POLARS_1 and pa.types.is_large_list(column.type):  # it mislabels the text in one, and panics later
+        column = column.cast(pa.list_(column.type.value_field))
+    return pl.Series(column)
+
+
 def missing(array: pa.Array) -> np.ndarray:
     """`values.is_missing` over a column."""
     kind = array.type

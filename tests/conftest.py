@@ -6,10 +6,23 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner, Result
 
+from rating_engine.libraries import release
+
 if version("click").startswith("8.1."):
     # Later releases give a command's standard error both apart and as part of its output.
     CliRunner.__init__ = partialmethod(CliRunner.__init__, mix_stderr=False)
     Result.output = property(lambda result: result.stdout + result.stderr)
+
+
+def pytest_collection_modifyitems(config, items):
+    too_new = {
+        item
+        for item in items
+        for package, needed in (mark.args for mark in item.iter_markers("since"))
+        if release(version(package)) < release(needed)
+    }
+    config.hook.pytest_deselected(items=list(too_new))
+    items[:] = [item for item in items if item not in too_new]
 
 
 @pytest.fixture(scope="session")

@@ -17,7 +17,7 @@ from rating_engine.errors import PlanError
 from rating_engine.plan.checks.strict.checks import refuse_mistakes
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import Model, Source
-from rating_engine.plan.summary import summary_text
+from rating_engine.plan.summary import show, summary_text
 
 
 def finish(
@@ -64,9 +64,9 @@ def finish(
         raise ExportError(f"the model does not make a valid plan called {name!r}:\n{error}") from None
     if not quiet:
         library = f"{fitted.source.library} {fitted.source.version}".rstrip()
-        print(f"{summary_text(plan)}\n\nMatches {library} on {boundaries:,} boundary policies and {rows}.")
+        show(f"{summary_text(plan)}\n\nMatches {library} on {boundaries:,} boundary policies and {rows}.")
         for compared in leaves:
-            print(f"Reaches the same leaves on {compared}.")
+            show(f"Reaches the same leaves on {compared}.")
     return plan
 
 

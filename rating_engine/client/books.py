@@ -143,4 +143,4 @@ def _series(name: str, array: pa.Array) -> pl.Series:
         return pl.Series(name, array.dictionary.to_pylist(), _STATUS).gather(array.indices.to_numpy())
     if pa.types.is_large_string(array.type) and array.null_count == len(array):
         return pl.Series(name, [None], pl.String).new_from_index(0, len(array))
-    return pl.Series(name, array)
+    return frames.from_arrow(array).alias(name)

@@ -1,5 +1,6 @@
 """A plan at a glance: as text for a terminal, and as HTML for a notebook."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from html import escape
 from typing import NamedTuple
@@ -40,6 +41,12 @@ class Section(NamedTuple):
     title: str
     headings: tuple[str, ...]
     rows: Sequence[Sequence[str]]
+
+
+def show(text: str) -> None:
+    """Prints even where the output's encoding lacks some of the letters, as Windows' cp1252 does."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
 def summary_text(plan: PlanFields) -> str:

@@ -114,7 +114,7 @@ def test_chunks_and_threads_keep_every_row_in_place(sizes):
     expected = np.where(age < 16, np.nan, np.exp(-2 + (80 - age) / 100 + 0.1 * south))
     np.testing.assert_allclose(result.frame["frequency"].to_numpy(), expected, rtol=1e-14)
     assert result.frame["error"].to_list() == [f"age: {a} is below the minimum, 16" if a < 16 else None for a in age]
-    assert (result.frame["notes"].is_not_null() == ((age > 80) | ((age >= 16) & (age < 18)))).all()
+    assert (result.frame["notes"].is_not_null().to_numpy() == ((age > 80) | ((age >= 16) & (age < 18)))).all()
     assert result.refusals == {("age", "out_of_range"): (age < 16).sum()}
 
 

@@ -2,6 +2,7 @@ import time
 
 import grpc
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pytest
 from google.protobuf.descriptor_pool import DescriptorPool
@@ -131,8 +132,8 @@ def test_arrow_that_stands_for_far_more_than_its_size_is_refused(stub):
     assert "1,000,000 rows" in failure(stub.Score, scoring(pa.table({"age": lists}))).details()
     repeated = pa.DictionaryArray.from_arrays(np.zeros(90_000, np.int8), ["x" * 90_000])
     assert "256 MiB" in failure(stub.Score, scoring(pa.table({"region": repeated}))).details()
-    views = pa.py_buffer(np.tile(np.array([90_000, 0x78787878, 0, 0], np.uint32), 6_000))
-    repeated = pa.Array.from_buffers(pa.string_view(), 6_000, [None, views, pa.py_buffer(b"x" * 90_000)])
+    views = pl.Series(["x" * 90_000]).new_from_index(0, 6_000)
+    repeated = views.to_arrow(compat_level=pl.CompatLevel.newest())
     assert "256 MiB" in failure(stub.Score, scoring(pa.table({"region": repeated}))).details()
 
 

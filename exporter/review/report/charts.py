@@ -87,8 +87,7 @@ def _name_ticks(axes: Axes, labels: Sequence[str], most: int = 40) -> None:
     slanted = len(kept) * (max(map(len, kept)) + 1) > 11 * axes.figure.bbox.width / axes.figure.dpi
     style: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
     if slanted:  # the figure grows, so that long labels do not squeeze the plot
-        figure = axes.get_figure(root=True)
-        assert figure
+        figure = axes.figure.figure  # the whole, of which the axes may be in a part
         figure.set_figheight(figure.get_figheight() + 0.05 * max(map(len, kept)))
     axes.set_xticks(range(0, len(labels), step), kept, fontsize=7 if len(kept) > 24 else None, **style)
 

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.integrate import trapezoid
 from scipy.special import xlogy
 
 from exporter.analysis.bases import Codes, Floats
@@ -108,7 +109,7 @@ class Performance(Outcomes):
 
     def gini(self) -> float:
         exposure, actual = self.lorenz
-        return float(1 - 2 * np.trapezoid(actual, exposure))
+        return float(1 - 2 * trapezoid(actual, exposure))
 
     def _groups(self, count: int) -> Codes:
         shares = self.lorenz[0]

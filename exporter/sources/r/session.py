@@ -54,7 +54,7 @@ def r_session() -> Iterator[Session]:
     if rscript is None:
         raise ExportError("reading an R model needs R: install it, with mgcv for a gam, and put Rscript on the PATH")
     with (
-        TemporaryDirectory() as folder,
+        TemporaryDirectory(ignore_cleanup_errors=True) as folder,  # on Windows, R may outlive Rscript and hold it
         subprocess.Popen(
             [rscript, "--vanilla", HERE / "probe.R", HERE / "wire.R", folder],
             bufsize=0,

@@ -33,7 +33,9 @@ def standardize(trace: Trace, step: Any, values: list[Value]) -> list[Value]:
             parts = [(1 / spread, trace.power(value, centre))] if isinstance(value, Formula) and bare else None
             weights = add(parts or [(1 / spread, trace.weights(value)), (-centre / spread, ONE)])
             value = _rewritten(value, partial(standardized, centre=centre, spread=spread), weights)
-        outputs.append(_clipped(trace, value, -1.0, 1.0) if type(step) is MaxAbsScaler and step.clip else value)
+        outputs.append(
+            _clipped(trace, value, -1.0, 1.0) if type(step) is MaxAbsScaler and getattr(step, "clip", False) else value
+        )
     return outputs
 
 

@@ -135,7 +135,7 @@ def expand(trace: Trace, step: Any, values: list[Value]) -> list[Value]:
         own = partial(columns, place)
         if isinstance(number := trace.number(value), Formula):
             axis = _spline_axis(number, step.bsplines_[place].t, step.degree, TAILS[step.extrapolation], own)
-            if step.handle_missing == "zeros" and trace.optional(number.nullable):
+            if getattr(step, "handle_missing", "error") == "zeros" and trace.optional(number.nullable):
                 axis = axis.replace(missing="coefficient")
             points = Probe(axis)
             basis, matrix = Basis(value.label, axis), Block.recover(points, own(points.points)).matrix

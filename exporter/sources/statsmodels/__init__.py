@@ -18,6 +18,7 @@ from exporter.sources.formulas.factors import column_block, curve_block
 from exporter.sources.formulas.products import Product, add_product, gather
 from exporter.sources.formulas.scope import Curve, fitpack_spline
 from exporter.sources.statsmodels.mixed import with_random_effects
+from rating_engine.libraries import release
 from rating_engine.plan.schema import Link, Source
 
 # By exact class: a subclass, such as a zero-inflated Poisson, predicts something else.
@@ -44,6 +45,7 @@ _POWER_LINKS = (links.Power, links.InversePower, links.InverseSquared, links.Sqr
 _FAMILIES = {"Logit": "Binomial", "Probit": "Binomial"} | dict.fromkeys(("OLS", "WLS", "GLS", "MixedLM"), "Gaussian")
 VARIANCE_POWERS = {"Gaussian": 0.0, "Poisson": 1.0, "Gamma": 2.0, "InverseGaussian": 3.0}
 
+_DESIGN = "design_info" if release(statsmodels.__version__) < (0, 15) else "model_spec"  # the formula, once fitted
 _DIVERGED = 100  # times the average response
 
 
@@ -52,13 +54,14 @@ def read(results: Any, data: pd.DataFrame) -> Fitted:
         raise ExportError(f"this {type(results).__name__} is not fitted; export what its fit() returns")
     model = results.model
     kind = type(model).__name__
+    _refuse_other_release(model)
     link, power = _link(model)
     _refuse_diverged(results)
     training = _training_rows(model)
     inputs = Inputs(data, training)
     rows = None if training is None else _widened(training, data)
 
-    design = getattr(model, "model_spec_linear", None) or getattr(model.data, "model_spec", None)
+    design = getattr(model, f"{_DESIGN}_linear", None) or getattr(model.data, _DESIGN, None)
     names = _linear_names(results)
     products = _read_columns(names, inputs) if design is None else _read_design(design, inputs)
     if kind == "GLMGam":
@@ -89,6 +92,16 @@ def read(results: Any, data: pd.DataFrame) -> Fitted:
     fields = {"link": link, "power": power, "predict": predict, "outside_offset": offset}
     fitted = gather(products, inputs, coefficients, _covariance(results), source, evidence, **fields)
     return with_random_effects(fitted, results, rows) if "Mixed" in kind else fitted
+
+
+def _refuse_other_release(model: Any) -> None:
+    """A pickle leaves out the fitted formula, and a mark. Only a release that knows the mark restores the formula."""
+    for mark, which in (("restore_design_info", "an older"), ("restore_model_spec", "a newer")):
+        if hasattr(model.data, mark):
+            raise ExportError(
+                f"this fit was pickled by {which} version of statsmodels, and {statsmodels.__version__} cannot read "
+                "its formula or predict from it. Export it in the environment that saved it, or refit it here"
+            )
 
 
 def _refuse_diverged(results: Any) -> None:
@@ -179,9 +192,13 @@ def _read_columns(names: list[str], inputs: Inputs) -> list[Product]:
 
 
 def _design_matrix(design: Any, frame: pd.DataFrame) -> Any:
-    from statsmodels.formula._manager import FormulaManager
+    if design is None:
+        return np.asarray(frame)
+    if hasattr(design, "factor_infos"):
+        from patsy import dmatrix
 
-    return np.asarray(frame if design is None else FormulaManager().get_matrices(design, frame, prediction=True))
+        return np.asarray(dmatrix(design, frame))
+    return np.asarray(design.get_model_matrix(frame, context={"np": np, "pd": pd}))
 
 
 def _covariance(results: Any) -> Any:
@@ -209,7 +226,7 @@ def _smoother_curve(smoother: Any) -> Curve:
     if kind != "UnivariateCubicCyclicSplines":
         raise Inexact(f"statsmodels cannot predict from a {kind}", "Use BSplines or CyclicCubicSplines")
     # Its public `knots` are not the ones in use.
-    design = smoother.model_spec
+    design = getattr(smoother, _DESIGN)
     if hasattr(design, "factor_infos"):
         (factor,) = design.factor_infos.values()
         (knots,) = (transform._all_knots for transform in factor.state["transforms"].values())
@@ -229,12 +246,15 @@ def _link(model: Any) -> tuple[Link, float | None]:
             f"the models that can are {', '.join((*WITH_FAMILY, *_OWN_LINKS))}"
         )
     link = model.family.link
-    if type(link) in _POWER_LINKS:
+    # `links.log` and its like are older spellings, each a subclass of the link that it stands for.
+    spelling = type(link)
+    exact = spelling.__mro__[1] if spelling.__module__ == links.__name__ and spelling.__name__.islower() else spelling
+    if exact in _POWER_LINKS:
         return ("identity", None) if link.power == 1 else ("power", float(link.power))
-    if type(link) not in _LINKS:
+    if exact not in _LINKS:
         known = ", ".join(known.__name__ for known in (*_LINKS, *_POWER_LINKS))
         raise ExportError(f"the {type(link).__name__} link cannot be exported; refit with one of {known}")
-    return _LINKS[type(link)], None
+    return _LINKS[exact], None
 
 
 def _source(results: Any) -> Source:

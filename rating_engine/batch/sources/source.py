@@ -10,7 +10,7 @@ from rating_engine.batch.cells import Cell
 from rating_engine.batch.fields import Field
 from rating_engine.batch.locations import BookFile
 from rating_engine.errors import Refusal
-from rating_engine.frames import IS_POLARS_1
+from rating_engine.frames import from_arrow
 
 Column: TypeAlias = pa.Array | pa.ChunkedArray
 
@@ -52,6 +52,4 @@ def to_arrow(series: pl.Series) -> pa.Array:
 
 
 def to_polars(column: Column) -> pl.Series:
-    if IS_POLARS_1 and pa.types.is_large_list(column.type):  # it mislabels the text in one, and panics later
-        column = column.cast(pa.list_(column.type.value_field))
-    return pl.Series(column)
+    return from_arrow(column)

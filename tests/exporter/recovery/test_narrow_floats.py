@@ -43,7 +43,8 @@ def assert_bands_agree(fitted, data, predict=None, **options):
 
 
 def bins(count=10, strategy="quantile"):
-    return steps.KBinsDiscretizer(count, strategy=strategy, quantile_method="linear")
+    binner = steps.KBinsDiscretizer(count, strategy=strategy)
+    return binner.set_params(quantile_method="linear") if hasattr(binner, "quantile_method") else binner
 
 
 PIPELINES = {

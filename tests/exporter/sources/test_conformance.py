@@ -18,7 +18,8 @@ PAGE = Path(__file__).parents[3] / "docs" / "sources.md"
 
 
 def param(module, *values, name=""):
-    return pytest.param(*values, id=f"{module.SOURCE} {name}".strip(), marks=getattr(module, "MARKS", ()))
+    marks = [*getattr(module, "MARKS", ()), *getattr(values[0], "pytestmark", ())]
+    return pytest.param(*values, id=f"{module.SOURCE} {name}".strip(), marks=marks)
 
 
 every_source = pytest.mark.parametrize("module", [param(module, module) for module in modules()])

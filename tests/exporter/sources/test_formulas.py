@@ -9,10 +9,10 @@ import exporter
 import rating_engine
 from rating_engine import PolicyError
 from tests.exporter.sources.conformance import held_out_rows, training_rows
-from tests.exporter.sources.fits.statsmodels_fits import formula_engine
+from tests.exporter.sources.fits.statsmodels_fits import formula_engine, with_formulaic
 
 POLICY = held_out_rows().iloc[0].to_dict()
-both_engines = pytest.mark.parametrize("engine", ["patsy", "formulaic"])
+both_engines = pytest.mark.parametrize("engine", ["patsy", pytest.param("formulaic", marks=with_formulaic)])
 
 
 def exported(terms, engine="patsy", data=None, **options):
@@ -124,7 +124,10 @@ def test_a_bin_without_training_rows_is_not_priced_as_the_base_level(engine):
 
 @pytest.mark.parametrize(
     ("engine", "terms"),
-    [("patsy", "bs(Q('Veh.Age'), df=4) + Q('class')"), ("formulaic", "bs(`Veh.Age`, df=4) + `class`")],
+    [
+        ("patsy", "bs(Q('Veh.Age'), df=4) + Q('class')"),
+        pytest.param("formulaic", "bs(`Veh.Age`, df=4) + `class`", marks=with_formulaic),
+    ],
 )
 def test_odd_column_names_stay_the_callers_spelling(engine, terms):
     loaded = exported(terms, engine, training_rows().rename(columns={"vehicle_age": "Veh.Age", "region": "class"}))
@@ -165,8 +168,8 @@ def test_patsy_keeps_a_python_variable_as_it_was_in_fitting():
 @pytest.mark.parametrize(
     ("engine", "terms", "cause"),
     [
-        ("formulaic", "exp10(mileage / 40)", "exp10"),  # which is x ** 10
-        ("formulaic", "lag(age)", "rows that are priced with it"),
+        pytest.param("formulaic", "exp10(mileage / 40)", "exp10", marks=with_formulaic),  # which is x ** 10
+        pytest.param("formulaic", "lag(age)", "rows that are priced with it", marks=with_formulaic),
         ("patsy", "pd.qcut(age, 3)", "rows that are priced with it"),
         ("patsy", "I(age / np.std(age))", "rows that are priced with it"),
         ("patsy", "I(training_rows().age)", "neither a column"),

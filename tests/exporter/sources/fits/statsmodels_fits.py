@@ -1,8 +1,10 @@
 import warnings
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import numpy as np  # noqa: F401 - the formulas name it
 import pandas as pd  # noqa: F401 - the formulas name it
+import pytest
 import statsmodels.api as sm
 import statsmodels.formula
 import statsmodels.formula.api as smf
@@ -12,11 +14,12 @@ import exporter
 from tests.exporter.sources.conformance import Fit, held_out_rows, training_rows
 
 SOURCE = "statsmodels"
+with_formulaic = pytest.mark.since("statsmodels", "0.15")
 
 
 @contextmanager
 def formula_engine(name):
-    options = statsmodels.formula.options
+    options = getattr(statsmodels.formula, "options", SimpleNamespace(formula_engine="patsy"))
     before, options.formula_engine = options.formula_engine, name
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -50,6 +53,7 @@ def fit_patsy():
     )
 
 
+@with_formulaic
 def fit_formulaic():
     return frequency(
         "C(region, contr.helmert) + bs(age, df=5, extrapolation='extend') + poly(mileage, 3):fuel"
