@@ -64,6 +64,7 @@ def test_a_formula_gives_the_librarys_answers(terms, engine):
 
 
 @pytest.mark.parametrize("function", ["bs", "cr", "cc"])
+@with_formulaic
 def test_formulaics_extrapolation_modes_become_tail_rules(function):
     modes = {"age": "clip", "mileage": "zero", "density": "na", "vehicle_age": "extend"}
     formula = " + ".join(f"{function}({name}, df=4, extrapolation='{mode}')" for name, mode in modes.items())

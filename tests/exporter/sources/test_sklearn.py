@@ -64,6 +64,11 @@ def export(fitted, data=TRAIN, **options):
     return exporter.export(fitted, data, quiet=True, **options)
 
 
+def if_it_can(step, **settings):
+    """Older releases lack some settings."""
+    return step.set_params(**{name: value for name, value in settings.items() if hasattr(step, name)})
+
+
 def bins(count=5, **options):
     return KBinsDiscretizer(count, **{"strategy": "uniform", **options})
 
@@ -82,7 +87,7 @@ PIPELINES = {
         (StandardScaler(), ["age", "garaged"]),
         (RobustScaler(), ["mileage"]),
         (MinMaxScaler(clip=True), ["density"]),
-        (MaxAbsScaler(clip=True), ["vehicle_age"]),
+        (if_it_can(MaxAbsScaler(), clip=True), ["vehicle_age"]),
         (MinMaxScaler(), ["year"]),
     ],
     "scaled dummies": [(make_pipeline(OneHotEncoder(sparse_output=False), StandardScaler()), ["region"])],
@@ -103,7 +108,7 @@ PIPELINES = {
     "imputed in two ways": [
         (make_pipeline(FunctionTransformer(np.sqrt), SimpleImputer(), bins()), ["years"]),
         (SimpleImputer(strategy="median"), ["years"]),
-        (SplineTransformer(handle_missing="zeros"), ["years"]),
+        *([(SplineTransformer(handle_missing="zeros"), ["years"])] if hasattr(SplineTransformer(), "handle_missing") else []),
     ],
     "sparse splines": [(SplineTransformer(sparse_output=True, include_bias=False), ["age", "mileage"])],
     "a weighted union": [
