@@ -77,10 +77,11 @@ def _evidence(model: Any, coefficients: Any) -> Evidence:
     # Cross-validation keeps its choice, and a search along a path predicts with the last.
     alphas = next(getattr(model, name) for name in ("alpha_", "_alphas", "alpha") if hasattr(model, name))
     penalised = bool(np.ravel(alphas)[-1])
+    unused = np.concatenate([np.zeros(int(model.fit_intercept), bool), _unused(model)])
     if not np.any(means := getattr(model, "col_means_", 0)):
-        return Evidence(penalised, used=coefficients != 0)
+        return Evidence(penalised, used=coefficients != 0, unused=unused)
     means = np.concatenate([[1.0] * int(model.fit_intercept), means])
-    return Evidence(penalised, used=means != 0, unused=(means == 0) & (coefficients == 0), means=means)
+    return Evidence(penalised, used=means != 0, unused=unused, means=means)
 
 
 def _link(link: Any) -> tuple[Link, float | None]:
@@ -109,12 +110,26 @@ def _levels_block(inputs: Inputs, column: Hashable, levels: list[Any], drop_firs
     return Block((axis,), _indicators(len(levels), drop_first, missing))
 
 
+def _levels(model: Any) -> dict[Hashable, list[Any]]:
+    if hasattr(model, "categorical_levels_"):
+        return dict(model.categorical_levels_)
+    types = getattr(model, "feature_dtypes_", {})  # where older releases keep them
+    return {name: kind.categories.tolist() for name, kind in types.items() if isinstance(kind, pd.CategoricalDtype)}
+
+
+def _unused(model: Any) -> Any:
+    """The columns that no training row held. Older releases keep no means, but only a lasso puts others at 0."""
+    if np.any(means := getattr(model, "col_means_", 0)):
+        return (means == 0) & (model.coef_ == 0)
+    return (model.coef_ == 0) & (not np.any(getattr(model, "l1_ratio_", model.l1_ratio)))
+
+
 class _Table:
     """A fit without a formula. glum reads its columns by position, so they are put back in the order of the fit."""
 
     def __init__(self, model: Any, inputs: Inputs) -> None:
         self.model, self.inputs = model, inputs
-        self.levels: dict[Hashable, list[Any]] = dict(getattr(model, "categorical_levels_", {}))
+        self.levels: dict[Hashable, list[Any]] = _levels(model)
 
     def products(self, context: Mapping[str, Any], features: Sequence[Hashable] | None) -> list[Product]:
         model, inputs = self.model, self.inputs
@@ -188,12 +203,12 @@ def _is_digits(level: Any) -> bool:
 
 def _with_fallback(product: Product, model: Any, inputs: Inputs) -> Product:
     """A category that no training row held has only the penalty's 0. It keeps that price, noted as a fallback."""
-    if len(product.blocks) != 1 or not np.any(getattr(model, "col_means_", 0)):
+    if len(product.blocks) != 1:
         return product
     ((axis,), matrix), columns = product.blocks[0], product.columns
     if not (axis.levels and axis.of.isidentifier()):
         return product
-    unused = (model.col_means_[columns] == 0) & (model.coef_[columns] == 0)
+    unused = _unused(model)[columns]
     empty, values = matrix @ unused.astype(float) > 0, np.array(axis.levels.values, dtype=object)
     if not empty[: len(values)].any():
         return product

@@ -81,7 +81,7 @@ def _term_sheet(placed: PlacedTerm) -> Sheet:
         columns["Standard error"] = errors
     if placed.is_table and placed.term.credibility:
         columns["Z"] = np.array(placed.term.credibility)
-    if placed.is_table and (notes := placed.notes()).any():
+    if placed.is_table and any((notes := placed.notes()).flat):
         columns["Note"] = notes
     values = zip(*(column.ravel().tolist() for column in columns.values()), strict=True)
     rows = [

@@ -193,7 +193,7 @@ def _level_listing(placed: PlacedTerm, seen: Observed | None) -> Listing:
         columns["Z"] = np.array(placed.term.credibility)[cells]
     if seen:
         columns |= _experience_columns(level_totals(placed, seen)[1].take(cells))
-    if (notes := placed.notes().ravel()[cells]).any():
+    if any(notes := placed.notes().ravel()[cells]):
         columns["Note"] = notes.tolist()
     return _listing(columns, note)
 

@@ -150,7 +150,7 @@ def _as_given(rows: pd.DataFrame, given: Any) -> Any:
 
 def _with_own_nulls(rows: pd.DataFrame, data: pd.DataFrame) -> pd.DataFrame:
     """The library tells None from NaN among objects, so a missing value is written as the data writes it."""
-    for column in rows.select_dtypes(include=[object], exclude=["str"]).columns.intersection(data.columns):
+    for column in rows.columns[rows.dtypes == np.dtype(object)].intersection(data.columns):
         nulls = data[column][data[column].isna()]
         if len(set(map(type, nulls))) <= 1:
             cells = rows[column].to_numpy(copy=True)

@@ -114,7 +114,7 @@ def test_an_empty_cell_that_other_cells_determine_is_priced(terms):
     assert (flagged(plan), plan.format_version) == ({}, 1)
 
 
-@pytest.mark.parametrize("lacking", [CELLS[0], CELLS[8]], ids=str)
+@pytest.mark.parametrize("lacking", [pytest.param(CELLS[0], marks=pytest.mark.since("glum", "3.1")), CELLS[8]], ids=str)
 def test_a_cell_that_only_the_sample_lacks_is_priced(lacking):
     data = book()
     for fitted in (glm("region * fuel", data), glum("region * fuel", data)):

@@ -167,6 +167,7 @@ def table_under(heading):
 
 
 @every_source
+@pytest.mark.since("statsmodels", "0.15")  # the table is for the newest releases
 def test_the_docs_table_claims_exactly_what_is_tested(module):
     (row,) = (row for row in table_under("What is exported") if row["Source"] == module.SOURCE)
     tested = set().union(*(kinds_in(made(maker).plan.models[0]) for maker in fit_makers(module)))

@@ -1,4 +1,3 @@
-import copy
 
 import glum
 import numpy as np
@@ -75,9 +74,9 @@ def test_missing_categories_get_glums_own_rule(formula, method):
 def test_numeric_levels_are_numbers_however_glum_stores_them(dtype):
     data = DATA.astype({"year": dtype})
     model = regressor(formula="claim_count ~ C(year)").fit(data)
-    before = copy.deepcopy(model.X_model_spec_.encoder_state)
+    before = repr(model.X_model_spec_.encoder_state)
     engine = engine_of(model, data)
-    assert model.X_model_spec_.encoder_state == before
+    assert repr(model.X_model_spec_.encoder_state) == before
     assert_same(engine, DATA, model.predict(data))
 
 

@@ -108,7 +108,11 @@ PIPELINES = {
     "imputed in two ways": [
         (make_pipeline(FunctionTransformer(np.sqrt), SimpleImputer(), bins()), ["years"]),
         (SimpleImputer(strategy="median"), ["years"]),
-        *([(SplineTransformer(handle_missing="zeros"), ["years"])] if hasattr(SplineTransformer(), "handle_missing") else []),
+        *(
+            [(SplineTransformer(handle_missing="zeros"), ["years"])]
+            if hasattr(SplineTransformer(), "handle_missing")
+            else []
+        ),
     ],
     "sparse splines": [(SplineTransformer(sparse_output=True, include_bias=False), ["age", "mileage"])],
     "a weighted union": [
@@ -230,7 +234,16 @@ def test_a_level_with_no_learned_price_is_refused(encoder):
     assert refusal(plan, NEW.iloc[0], region=None) == ("missing", "region")
 
 
-@pytest.mark.parametrize("encoder", [TargetEncoder(), OneHotEncoder(handle_unknown="warn", max_categories=3)])
+@pytest.mark.parametrize(
+    "encoder",
+    [
+        TargetEncoder(),
+        OneHotEncoder(handle_unknown="infrequent_if_exist", max_categories=3),
+        pytest.param(
+            OneHotEncoder(handle_unknown="warn", max_categories=3), marks=pytest.mark.since("scikit-learn", "1.6")
+        ),
+    ],
+)
 def test_a_learned_price_for_a_new_level_is_used_and_reported(encoder):
     fitted = fit((encoder, ["region"]))
     quote = rating_engine.load(export(fitted)).quote({"region": "Offshore"})

@@ -1,3 +1,6 @@
+import pickle
+import warnings
+
 import numpy as np
 import pandas as pd
 import patsy
@@ -96,6 +99,27 @@ def test_a_fit_on_columns_without_a_formula():
     np.testing.assert_allclose(scores(export(fitted, exposure="exposure")), expected, rtol=1e-12)
 
 
+def test_the_older_spelling_of_a_link():
+    link = getattr(families.links, "log", families.links.Log)
+    with warnings.catch_warnings(action="ignore"):
+        fitted = smf.glm("claim_count ~ age", DATA, family=families.Poisson(link()), **EXPOSURE).fit()
+    assert export(fitted, exposure="exposure").models[0].link == "log"
+
+
+def test_a_pickled_fit_exports_unless_another_release_wrote_it():
+    fitted = poisson("region + age", DATA)
+    saved = pickle.dumps(fitted, protocol=0)
+    expected = fitted.predict(ROWS, exposure=ROWS.exposure)
+    np.testing.assert_allclose(scores(export(pickle.loads(saved), exposure="exposure")), expected, rtol=1e-12)
+    # This mark is all that differs between the pickles of 0.14 and 0.15.
+    marks = (b"restore_design_info", b"restore_model_spec")
+    foreign, which = (
+        (saved.replace(*marks), "a newer") if marks[0] in saved else (saved.replace(*marks[::-1]), "an older")
+    )
+    with pytest.raises(exporter.ExportError, match=f"pickled by {which} version of statsmodels"):
+        export(pickle.loads(foreign), exposure="exposure")
+
+
 def test_the_export_records_its_source_and_standard_errors():
     fitted = poisson("region + cr(age, df=4, constraints='center')", DATA)
     (model,) = export(fitted, exposure="exposure").models
@@ -108,7 +132,7 @@ def test_the_export_records_its_source_and_standard_errors():
 
     # A clamped spline's ends are its first and last coefficients, so their covariance gives this contrast's error.
     ends = pd.DataFrame({"region": "North", "age": [DATA.age.min(), DATA.age.max()]})
-    design = np.asarray(patsy.dmatrix(fitted.model.data.model_spec, ends))
+    design = np.asarray(patsy.dmatrix(patsy.dmatrix(fitted.model.formula.partition("~")[2], DATA).design_info, ends))
     covariance = np.reshape(age.covariance, age.shape * 2)
     error = np.sqrt(covariance[0, 0] + covariance[-1, -1] - 2 * covariance[0, -1])
     assert error == pytest.approx(fitted.t_test(design[1] - design[0]).sd.item(), rel=1e-9)

@@ -1,5 +1,6 @@
 import glum
 import numpy as np
+import pytest
 
 import exporter
 from tests.exporter.sources.conformance import Fit, held_out_rows, training_rows
@@ -23,10 +24,12 @@ def categories(rows):
 
 
 def fit_formula():
-    return frequency(
-        "bs(age, df=5, extrapolation='clip'):C(fuel) + region * vehicle_group + poly(vehicle_age, 2)"
-        " + cc(year, df=3) + cr(mileage, df=3):cr(np.log(density), df=3)"
-    )
+    return frequency("bs(age, df=5, extrapolation='clip'):C(fuel) + region * vehicle_group + poly(vehicle_age, 2)")
+
+
+@pytest.mark.since("formulaic", "1.1")
+def fit_cubic_splines():
+    return frequency("region + cc(year, df=3) + cr(mileage, df=3):cr(np.log(density), df=3)")
 
 
 def fit_full_rank_formula():
