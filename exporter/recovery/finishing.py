@@ -9,6 +9,7 @@ from exporter.recovery.extrapolation import with_tails
 from exporter.recovery.fitted import PROBABILITY_LINKS, Extrapolate, Fitted
 from exporter.recovery.leaves import prove_leaves
 from exporter.recovery.narrow_floats import narrow_inputs, with_library_edges
+from exporter.recovery.numpy_edges import with_engine_edges
 from exporter.recovery.offsets import outside_offset
 from exporter.recovery.terms import named_apart
 from exporter.recovery.thin_cells import with_thin_cells
@@ -38,7 +39,7 @@ def finish(
         power=fitted.power,
         intercept=float(fitted.intercept),
         offset=total(fitted.offset, outside),
-        terms=named_apart(fitted.terms),
+        terms=named_apart(with_engine_edges(fitted.terms, fitted.inputs)),
         forests=tuple(one.forest for one in fitted.forests),
         networks=tuple(fitted.networks),
         source=_with_class(fitted),

@@ -101,7 +101,7 @@ class Inputs:
 
     def distinct(self, column: Hashable) -> pd.Series:
         """The values that a column held in fitting."""
-        return self._fitted(column).dropna().drop_duplicates().sort_values(key=lambda values: values.astype(str))
+        return self.fitted_values(column).dropna().drop_duplicates().sort_values(key=lambda values: values.astype(str))
 
     def seen(self, column: Hashable, levels: Iterable[Any]) -> list[Any]:
         """Those of the levels that some training row held, or all of them if the training rows are not known."""
@@ -134,7 +134,7 @@ class Inputs:
         scored = rating_engine.load(plan).score(self.for_engine(frame, read))
         return np.asarray(scored[model.name], dtype=float)
 
-    def _fitted(self, column: Hashable) -> pd.Series:
+    def fitted_values(self, column: Hashable) -> pd.Series:
         return (self._training if self._training is not None and column in self._training else self.data)[column]
 
     def _use(self, column: Hashable) -> _Use:
@@ -152,7 +152,7 @@ class Inputs:
             if (use := self._uses.get(column)) and (only is None or use.name in only):
                 fields = dict(use.declared)
                 if use.continuous:
-                    values = self._fitted(column).astype(float).to_numpy()
+                    values = self.fitted_values(column).astype(float).to_numpy()
                     if (values := values[np.isfinite(values)]).size:
                         fields = {"fitted_min": values.min().item(), "fitted_max": values.max().item(), **fields}
                 inputs.append(column_input(use.name, column, use.type, **fields))

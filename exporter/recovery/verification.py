@@ -168,7 +168,10 @@ def verified_cases(verifier: Verifier, own_tails: bool = False) -> tuple[list[Ca
     refused = [name for name in policies if name not in quotes]
     sensitive = _edge_sensitive_terms(plan)
     unportable = _unportable(plan, sensitive, {name: policies[name] for name in quotes}) if sensitive else set()
-    singles = asked = list(quotes)
+    # NumPy's logarithm is not always the engine's. That matters only for a value short enough for a policy to have.
+    moot = {name for name in unportable if not _is_short(_changes(policies[name], policies["base"]))}
+    unportable -= moot
+    singles = asked = [name for name in quotes if name not in moot]
     kept = [name for name in singles if name not in unportable]
     if len(kept) > _UNPACKED_CASES:
         packed = dict(_packed(plan, policies["base"], [policies[name] for name in kept]))
@@ -237,6 +240,10 @@ def _quotes(verifier: Verifier, policies: Policies) -> dict[str, Quote]:
 
 def _changes(policy: Policy, base: Policy) -> Policy:
     return dict(itertools.filterfalse(base.items().__contains__, policy.items()))
+
+
+def _is_short(policy: Policy) -> bool:
+    return all(float(f"{value:.13g}") == value for value in policy.values() if isinstance(value, float))
 
 
 def _labels(plan: Plan, term: Term | Forest) -> set[str]:

@@ -73,7 +73,7 @@ def read(results: Any, data: pd.DataFrame) -> Fitted:
                 )
     # Dispersions and variance components follow the coefficients.
     count = sum(len(product.columns) for product in products)
-    coefficients = np.asarray(results.params, dtype=float)[:count]
+    coefficients = np.asarray(_unlabelled(results).params, dtype=float)[:count]
 
     def predict(frame: pd.DataFrame, offsets: Any) -> Any:
         frame = frame.reset_index(drop=True)
@@ -201,10 +201,15 @@ def _design_matrix(design: Any, frame: pd.DataFrame) -> Any:
     return np.asarray(design.get_model_matrix(frame, context={"np": np, "pd": pd}))
 
 
+def _unlabelled(results: Any) -> Any:
+    """Labelling a fit's estimates can turn them into NaN in 0.14.0, though it predicts from them rightly."""
+    return getattr(results, "_results", results)
+
+
 def _covariance(results: Any) -> Any:
     """Regularized fits have none. A variational fit has only the diagonal."""
     try:
-        covariance = np.asarray(results.cov_params(), dtype=float)
+        covariance = np.asarray(_unlabelled(results).cov_params(), dtype=float)
     except (AttributeError, ValueError):
         return None
     return np.diag(covariance) if covariance.ndim == 1 else covariance

@@ -1,4 +1,3 @@
-
 import glum
 import numpy as np
 import pandas as pd
