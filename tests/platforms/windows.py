@@ -32,7 +32,7 @@ def unless_open(change):
     @wraps(change)
     def guarded(*paths, **options):
         folder = os.readlink(f"/proc/self/fd/{options['dir_fd']}") if options.get("dir_fd") else ""
-        if open_files() & {os.path.realpath(os.path.join(folder, path)) for path in paths}:
+        if open_files() & {os.path.realpath(os.path.join(folder, os.fsdecode(path))) for path in paths}:
             raise PermissionError(errno.EACCES, "Access is denied", os.fspath(paths[0]))
         return change(*paths, **options)
 

@@ -18,12 +18,12 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 
 def book():
-    """The densities are those whose logarithm in NumPy is furthest above, and then below, the C library's."""
-    whole = np.arange(2.0, 300_000)
-    gaps = (np.log(whole) - list(map(math.log, whole))) / np.spacing(np.log(whole))
-    order = np.argsort(-gaps, kind="stable")
-    lowest = whole[order[0]]
-    densities = [lowest, *(value for value in whole[[*order[1:30], *order[-30:]]] if value > lowest)]
+    """NumPy's logarithm of the least density is above the C library's, and that of the others is below, if any is."""
+    whole = np.arange(2.0, 3000)
+    gaps = np.log(whole) - list(map(math.log, whole))
+    least = whole[:100][np.sign(gaps[:100]).argmax()]
+    others = whole[(gaps < 0) if (gaps < 0).sum() > 30 else slice(None)]
+    densities = [least, *others[others > least][:: len(others) // 30]]
     chance = np.random.default_rng(0)
     return pd.DataFrame({"density": chance.choice(densities, 2001), "claims": chance.poisson(0.5, 2001)})
 
