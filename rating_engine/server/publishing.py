@@ -248,7 +248,7 @@ def _compare(displaced: list[Version], version: Version, engine: "Engine", allow
 def _user() -> str:
     try:
         return getpass.getuser()
-    except (KeyError, OSError):  # a container's user often has no name
+    except (ImportError, KeyError, OSError):  # a container's user, or a Windows service, may have no name
         return "unknown"
 
 

@@ -38,3 +38,4 @@ def stub(server):
 
 def test_the_log_says_that_quotes_are_slower(server):
     assert len(server.events("slower_grpc")) == 1
+    assert not server.events("internal_error")

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from rating_engine.frames import IS_POLARS_1
 from rating_engine.plan.expressions.formula import InputAt
 from rating_engine.scoring.books.book import Book
 from rating_engine.scoring.books.columns import python_values
@@ -122,7 +123,11 @@ def spell_values(values: Reals, kind: str, texts: tuple[str, ...] = ()) -> pl.Se
 
 def _as_text(column: pl.Series) -> pl.Series:
     text = column.cast(pl.String)
-    return text.str.strip_suffix(".0") if column.dtype.is_float() else text
+    if not column.dtype.is_float():
+        return text
+    if IS_POLARS_1:  # which writes 1e20 for Python's 1e+20
+        text = text.str.replace("e([0-9])", "e+$1")
+    return text.str.strip_suffix(".0")
 
 
 def as_sent(array: pa.Array, rows: Words | None = None) -> pl.Series:

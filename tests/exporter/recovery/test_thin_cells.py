@@ -229,7 +229,12 @@ def test_a_binary_model_names_the_class_that_it_predicts(capsys):
         (LogisticRegression().fit(ages, data.outcome), "yes"),
         (GeneralizedLinearRegressor(family="binomial").fit(ages, data.flag), "1"),
         (LogisticGAM().fit(ages, data.flag.to_numpy()), "1"),
-        (ExplainableBoostingClassifier(max_rounds=50, learning_rate=0.2, max_bins=4, outer_bags=1, n_jobs=1).fit(ages, data.outcome), "yes"),
+        (
+            ExplainableBoostingClassifier(max_rounds=200, learning_rate=0.2, max_bins=4, outer_bags=1, n_jobs=1).fit(
+                ages, data.outcome
+            ),
+            "yes",
+        ),
     ]
     for fitted, name in fits:
         share = rate if name in ("yes", "1") else 1 - rate

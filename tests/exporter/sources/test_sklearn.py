@@ -150,7 +150,9 @@ def test_every_spline_mode(mode, degree):
         assert_same_prices(plan, tails, fitted.predict(tails))
 
 
-@pytest.mark.parametrize("mode", ["constant", pytest.param("linear", marks=pytest.mark.since("scikit-learn", "1.9")), "continue"])
+@pytest.mark.parametrize(
+    "mode", ["constant", pytest.param("linear", marks=pytest.mark.since("scikit-learn", "1.9")), "continue"]
+)
 @pytest.mark.parametrize("cap", [{"upper": 45}, {"lower": 45}, {"lower": 60}])
 def test_tied_quantile_knots_keep_the_librarys_jump(mode, cap):
     data = TRAIN.assign(age=TRAIN.age.clip(**cap))
