@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 OLDEST ?= .venv-oldest
 EXTRAS := report,statsmodels,glum,sklearn,pygam,interpret,lightgbm
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock
-OLDEST_TESTS ?= $(addprefix tests/,exporter scoring conformance plan batch cli client server/test_grpc.py)
+OLDEST_TESTS ?= $(addprefix tests/,exporter scoring conformance plan batch cli client platforms server/test_grpc.py)
 WITH_MLFLOW := $(OLDEST)/bin/python -m pip install --quiet --dry-run '.[$(EXTRAS)]' 'mlflow>=3,<4'
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml --group test
 export PATH := $(abspath $(BIN)):$(PATH)

@@ -20,7 +20,7 @@ from rating_engine.plan.schema import Axis, Term
 _FUNCTIONS = ("exp", "expm1", "log", "log1p", "log2", "log10")
 _IN_NUMPY = {name: getattr(np, name) for name in _FUNCTIONS}
 _IN_C = {name: np.vectorize(getattr(math, name), [float]) for name in _FUNCTIONS}
-_EXACT = {"min": np.minimum, "max": np.maximum, "clip": np.clip, "abs": np.abs, "sqrt": np.sqrt}
+_EXACT: dict[str, Any] = {"min": np.minimum, "max": np.maximum, "clip": np.clip, "abs": np.abs, "sqrt": np.sqrt}
 _OPERATORS = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv}
 
 

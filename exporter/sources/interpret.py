@@ -99,7 +99,9 @@ def _axis(
 def _typed(levels: list[str], values: pd.Series) -> list[Any]:
     """The library keeps every level as text, with booleans as 0 and 1, or in older releases as words."""
     kind = pd.api.types.infer_dtype(values.cat.categories if values.dtype == "category" else values)
-    reader = {"boolean": lambda text: text in ("1", "True"), "integer": int, "floating": float}.get(kind, str)
+    if kind == "boolean":
+        return [level in ("1", "True") for level in levels]
+    reader = {"integer": int, "floating": float}.get(kind, str)
     try:
         return [reader(level) for level in levels]
     except ValueError:

@@ -114,7 +114,7 @@ def _as_stream(handler: Handler, call: Call, messages: Iterator[bytes]) -> Itera
         raise bad_request("", "the request did not arrive")
     answer = partial(handler, call, request)
     in_turn = len(request) > INLINE_BYTES or call.method in BULK_METHODS
-    yield _once_loaded(lambda: call.lane.submit(len(request), answer).result() if in_turn else answer())
+    yield _once_loaded(lambda: call.lane.submit(call.method, len(request), answer).result() if in_turn else answer())
 
 
 def _once_loaded(work: Callable[[], T]) -> T:
