@@ -27,12 +27,6 @@ def _reader(kind: Any, stored: Any) -> Callable[..., Any]:
     return _instruction(kind, (_WORD, _WORD), emit)
 
 
-def _write_byte(builder: Any, base: Any, offset: Any, word: Any) -> Any:
-    byte = ir.IntType(8)
-    builder.store(builder.trunc(word, byte), builder.gep(builder.inttoptr(base, byte.as_pointer()), [offset]))
-    return word
-
-
 def _wide_product(builder: Any, a: Any, b: Any) -> Any:
     wide = ir.IntType(128)
     product = builder.mul(builder.zext(a, wide), builder.zext(b, wide))
@@ -125,4 +119,3 @@ read_i32 = _reader(types.int32, ir.IntType(32))
 read_u8 = _reader(types.uint8, ir.IntType(8))
 pair_at = _instruction(_WORD, (_WORD, _WORD), _pair_on_stack)  # the address of two words, for a call's arguments
 words_at, reals_at, bytes_at = _array_at(_WORD), _array_at(_REAL), _array_at(types.uint8)
-write_u8 = _instruction(_WORD, (_WORD,) * 3, _write_byte)
