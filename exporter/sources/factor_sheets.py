@@ -60,7 +60,7 @@ def find_factors(sheet: Sheet, title: str, multiplies: bool, column: str, read_n
         is_crossed = len(parts := _CROSS.split(title)) > 1 and all(
             _position(row, [_key(one)]) is not None for one in parts
         )
-        if not is_crossed and (pairs := _long_columns(row)):
+        if not is_crossed and (pairs := _long_columns(row, title)):
             return _long(_body(sheet, row), pairs, multiplies, column)
     if _key(title) not in _BASE and (found := _names_column(rows, title)):
         return _named(_body(sheet, found[0]), found[1], multiplies, column, read_name)
@@ -83,16 +83,18 @@ def _position(row: Row, names: Collection[str], suffixes: Collection[str] = ("",
     return next((keys.index(name + end) for name in names for end in suffixes if name + end in keys), None)
 
 
-def _long_columns(header: Row) -> list[tuple[int, int]]:
+def _long_columns(header: Row, title: str) -> list[tuple[int, int]]:
     """The columns of a variable and its level, then of each that it is crossed with."""
-    pairs = []
+    pairs, has_values = [], _position(header, (*_MULTIPLIER, *_COEFFICIENT)) is not None
     for number in count(1):
         suffixes = ("", "1") if number == 1 else (str(number),)
         variable, level = _position(header, _VARIABLE, suffixes), _position(header, _LONG_LEVEL, suffixes)
-        if level is None and _position(header, (*_MULTIPLIER, *_COEFFICIENT)) is not None:
+        if level is None and has_values:
             level = _position(header, ("value",), suffixes)  # feature, value, relativity
-        if variable is None or level is None or (_key(header.cells[variable]) == "factor" and variable > level):
+        if variable is None or level is None:
             break
+        if _key(header.cells[variable]) == "factor" and variable > level and (title or not has_values):
+            break  # that is the column of values
         pairs.append((variable, level))
     return pairs
 
@@ -103,8 +105,10 @@ def _names_column(rows: Sequence[Row], title: str) -> tuple[Row, int] | None:
         named = _position(row, (*_VARIABLE, "name", "index"))
         is_corner = named is None and _position(row, (*_MULTIPLIER, *_COEFFICIENT, "value", "x", "0")) not in (None, 0)
         at = next(at for at, cell in enumerate(row.cells) if cell) - 1 if is_corner else named
-        if at is None or at < 0 or not any(row.cells[at + 1 :]):
+        if at is None or at < 0 or _position(row, _LEVEL) is not None:
             continue
+        if not any(row.cells[at + 1 :]) and _position(row, (*_MULTIPLIER, *_COEFFICIENT)) is None:
+            continue  # in `age, factor`, the last column holds values
         names = {_key(below.cells[at]) for below in rows[index + 1 :] if at < len(below.cells)}
         if not title or names.intersection(_INTERCEPT):
             return row, at

@@ -291,11 +291,11 @@ def _intercept(in_file: float | None, given: float | None, multiplies: bool, tab
     if given is None:
         if in_file is None:
             cause = f"{f'the model {shown(model)}' if model else 'it'} has no row or sheet called Base"
-            if lone := next((names[0] for names, table in tables.items() if len(names) == len(table) == 1), ""):
-                raise ExportError(
-                    f"{cause}; if {shown(lone)} is the base, rename it Base, and otherwise add such a row"
-                )
-            raise ExportError(f"{cause}; add one" + ("" if model else ", or give the base with base"))
+            remedy = "add one" if model else "add one, or give the base with base"
+            lone = (one for names, table in tables.items() if len(names) == len(table) == 1 for one in table.values())
+            if first := next((one for one in lone if not _slope(one.variables[0], one.levels[0])), None):
+                remedy = f"if {first.place} holds the base, call its variable Base; if not, {remedy}"
+            raise ExportError(f"{cause}; {remedy}")
         return in_file
     if in_file is not None:
         raise ExportError("it has a base of its own, so base must not be given")

@@ -55,6 +55,10 @@ def _read_digits(text: str, decimal: str) -> Decimal:
         raise WrongKindError("is not a number") from None
     if not readings or not all(number.is_finite() and abs(number.adjusted()) < 400 for number in readings.values()):
         raise WrongKindError("is not a number")
+    # Dollars and pounds are printed as `$10,000`, even in a file that was saved with decimal commas.
+    if decimal == "," and len(readings) > 1 and re.search("[$£] ?[0-9]+,", text):
+        either = " or ".join(map(str, readings.values()))
+        raise ValueError(f"could be {either}: drop the comma if it parts thousands, or else the sign")
     if decimal in readings:
         return readings[decimal]
     if decimal:

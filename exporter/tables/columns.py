@@ -224,7 +224,8 @@ def _number(text: str, decimal: str) -> Decimal | None:
 def damaged_prefixes(cells: Sequence[str], digits: int | None) -> str:
     """Why a column of prefixes may have lost leading zeros, as 010 does to become 10, or may gain too many."""
     codes = [cell for cell in cells if cell.isascii() and cell.isdecimal()]
-    width = max(map(len, codes), default=0)
+    runs = (code for cell in set(cells) if not any(map(str.isalpha, cell)) for code in re.findall("[0-9]+", cell))
+    width = max(map(len, runs), default=0)
     if digits is not None:
         is_padded = codes and digits > width + 1
         return f"has prefixes of {width} digits, but digits: {digits} would add zeros to them all" if is_padded else ""

@@ -17,7 +17,8 @@ _LEADING_AND = re.compile("^(?:and/or|and|or|&) ", re.I)
 _FOOTNOTED = re.compile(r".*(?:[^\W\d]{3}|[0-9]) ?[¹²³⁴⁵⁶⁷⁸⁹†‡]|.*[^\W\d]{2} ?[*†‡]+")
 _PATTERN = re.compile(r"[0-9]{2,}(?:[xX]{2,}|[*?]+)")
 ALL_OTHERS = re.compile(
-    r"(?:all|any) (?:others?|remaining|not)\b.*|(?:every|any)(?:thing|where) else|all else|elsewhere|otherwise"
+    r"(?:all|any) (?:others?|remaining|not)\b(?! peril).*"  # All Other Perils is the name of a cover
+    r"|(?:every|any)(?:thing|where) else|all else|elsewhere|otherwise"
     r"|(?:remainder|rest|balance)(?: of .+)?|not (?:otherwise |specifically )?(?:listed|classified)(?: above)?",
     re.I,
 )

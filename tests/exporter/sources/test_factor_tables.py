@@ -175,6 +175,8 @@ BASE_TOWN = {"levels": {"town": ["Aby"]}}
     ("content", "options", "policy", "expected"),
     [
         (f"factor,level,relativity\nIntercept,(all at base),200\n{TOWNS}", {}, {}, 300),
+        ("relativity,level,factor\n200,,Base\n1.5,Bree,town", {}, {}, 300),
+        ("relativity,term\n200,const\n1.5,town_Bree", {}, {}, 300),
         (f"var,level,relativity\nBase,,200\n{TOWNS}", {}, {}, 300),
         (f"risk_factor,level,est_freq\n(Intercept),(Intercept),200\n{TOWNS}", {}, {}, 300),
         (f"feature,value,relativity\n{TOWNS},Intercept,200\n", {}, {}, 300),
@@ -196,7 +198,7 @@ BASE_TOWN = {"levels": {"town": ["Aby"]}}
         ('"",term,relativity,p\n1,(Intercept),200,0\n2,factor(town)Bree,1.5,0', {}, {}, 300),
         ({"GLM": [[None, "exp(coef)"], ["const", 200], ["town_Bree", 1.5]]}, {}, {}, 300),
         (f"peril,factor,level,relativity\nall,Base,,200\nfire,{TOWNS.replace('town,B', ',town,B')}", {}, {}, 300),
-        (f"factor,level,relativity\nMean,all,200\n{TOWNS}", {}, {}, "if 'Mean' is the base, rename it"),
+        (f"factor,level,relativity\nMean,all,200\n{TOWNS}", {}, {}, "if factors.csv, cell C2 holds the base"),
         (f"factor,level,relativity\nIntercept,all,200\n{TOWNS}", {"base": 200}, {}, "a base of its own"),
         ("factor,level,relativity\nBase,,200\nage,per year,1.01", {}, {}, "row 3: age has one row, like a slope"),
         ("factor,level,relativity\nBase,,200\nage,per year over 25,1.01", AGE, {}, "is not a plain slope"),

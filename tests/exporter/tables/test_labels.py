@@ -133,6 +133,7 @@ def test_points(check, labels, key, expected):
         ("A|All other|*", "", "!cell A3: 'All other' would match only that very text"),
         ("A|Remainder of State|*", "", "!would match only that very text"),
         ("A|Other|*", "", "A Other *"),
+        ("10|100-149", "match: prefix, code_ranges: true, digits: 6", "!has prefixes of 3 digits"),
         ("10|27|100|750", "match: prefix", "!the prefix '10' may be '010'"),
         ("10|27|100|750", "match: prefix, digits: 3", "010 027 100 750"),
         ("10|27|100|750", "match: prefix, digits: 5", "!would add zeros to them all"),
@@ -205,6 +206,7 @@ CROSSED = {"zone": "A", "wall": "Brick", "ded": "500", "value": 4}
         ("From,To,Rate\n999,1002,2", "keys: {zip: {match: range, low: From, high: To}}", "of one length"),
         ("From,Rate\n0,1\n100,2", f"keys: {{x: {{{LAYERS}, low: From}}}}", {"x": "(100,inf)", "rate": 2}),
         ("To,Rate\n100,1\n,2", f"keys: {{x: {{{LAYERS}, high: To}}}}", {"x": "(100,inf)", "rate": 2}),
+        ("x;Rate\nFirst $10,000;1,25", f"keys: {{x: {{{LAYERS}}}}}", "could be 10000 or 10.000"),
         ("From,Rate\n0,1\n101,2", f"keys: {{x: {{{LAYERS}, low: From}}}}", "at 100 or at 101"),
     ],
 )
