@@ -2,6 +2,7 @@ import time
 
 import grpc
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pytest
 from google.protobuf.descriptor_pool import DescriptorPool
@@ -28,6 +29,11 @@ def detail(error, kind):
     message = kind()
     assert any(each.Unpack(message) for each in rpc_status.from_call(error).details)
     return message
+
+
+def structs(policies):
+    """Protobuf 5 takes a dict for one Struct, but not for each of a list."""
+    return [pb.QuoteRequest(policy=policy).policy for policy in policies]
 
 
 def scoring(*tables):
@@ -74,7 +80,7 @@ def test_a_request_without_a_policy_is_refused(stub):
 
 def test_a_batch_has_a_result_or_an_error_for_each_policy(stub):
     policies = [POLICY, POLICY | {"age": 3}, POLICY | {"age": 95}, POLICY | {"age": 105}]
-    reply = stub.QuoteBatch(pb.QuoteBatchRequest(plan="motor", policies=policies, explain=True))
+    reply = stub.QuoteBatch(pb.QuoteBatchRequest(plan="motor", policies=structs(policies), explain=True))
     assert [each.status for each in reply.results] == ["priced", "invalid", "referred", "declined"]
     assert (reply.version, reply.results[1].refusals[0].code) == ("2", "out_of_range")
     assert ("premium", "225.00") in [(line.name, line.value) for line in reply.results[0].worksheet]
@@ -83,7 +89,7 @@ def test_a_batch_has_a_result_or_an_error_for_each_policy(stub):
 def test_each_limit_has_its_refusal(stub):
     large = failure(stub.Quote, pb.QuoteRequest(plan="motor", policy={"memo": "x" * 200_000}))
     assert (large.code(), "200000" in large.details()) == (Code.RESOURCE_EXHAUSTED, True)
-    many = failure(stub.QuoteBatch, pb.QuoteBatchRequest(plan="motor", policies=[POLICY] * 101))
+    many = failure(stub.QuoteBatch, pb.QuoteBatchRequest(plan="motor", policies=structs([POLICY] * 101)))
     assert (many.code(), "the limit is 100" in many.details()) == (Code.RESOURCE_EXHAUSTED, True)
     nested = POLICY
     for _ in range(16):
@@ -126,8 +132,8 @@ def test_arrow_that_stands_for_far_more_than_its_size_is_refused(stub):
     assert "1,000,000 rows" in failure(stub.Score, scoring(pa.table({"age": lists}))).details()
     repeated = pa.DictionaryArray.from_arrays(np.zeros(90_000, np.int8), ["x" * 90_000])
     assert "256 MiB" in failure(stub.Score, scoring(pa.table({"region": repeated}))).details()
-    views = pa.py_buffer(np.tile(np.array([90_000, 0x78787878, 0, 0], np.uint32), 6_000))
-    repeated = pa.Array.from_buffers(pa.string_view(), 6_000, [None, views, pa.py_buffer(b"x" * 90_000)])
+    views = pl.Series(["x" * 90_000]).new_from_index(0, 6_000)
+    repeated = views.to_arrow(compat_level=pl.CompatLevel.newest())
     assert "256 MiB" in failure(stub.Score, scoring(pa.table({"region": repeated}))).details()
 
 

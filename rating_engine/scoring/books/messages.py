@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from rating_engine.frames import IS_POLARS_1
 from rating_engine.plan.expressions.formula import InputAt
 from rating_engine.scoring.books.book import Book
 from rating_engine.scoring.books.columns import python_values
@@ -97,7 +98,9 @@ def word_reasons(
     def spelled(shown: Shown) -> pl.Series:
         numbers, formula = values[shown.node][rows], shown.formula
         distinct, index = np.unique(numbers, return_inverse=True)
-        text = pl.Series(list(map(speller(formula, shown.texts), distinct.tolist())), dtype=pl.String)[index]
+        text = pl.Series(
+            list(map(speller(formula, shown.texts, shown.is_computed), distinct.tolist())), dtype=pl.String
+        )[index]
         if formula.op != "input" or formula.type != "text":
             return text
         at, unlisted = inputs[formula.value], np.flatnonzero(numbers == len(shown.texts))
@@ -122,7 +125,11 @@ def spell_values(values: Reals, kind: str, texts: tuple[str, ...] = ()) -> pl.Se
 
 def _as_text(column: pl.Series) -> pl.Series:
     text = column.cast(pl.String)
-    return text.str.strip_suffix(".0") if column.dtype.is_float() else text
+    if not column.dtype.is_float():
+        return text
+    if IS_POLARS_1:  # which writes 1e20 for Python's 1e+20
+        text = text.str.replace("e([0-9])", "e+$1")
+    return text.str.strip_suffix(".0")
 
 
 def as_sent(array: pa.Array, rows: Words | None = None) -> pl.Series:
