@@ -23,6 +23,7 @@ from exporter.sources.formulas.factors import curve_block
 from exporter.sources.formulas.products import Design, add_product, column_count, gather
 from exporter.sources.formulas.scope import Curve, fitpack_spline
 from exporter.sources.statsmodels.mixed import with_random_effects
+from rating_engine.libraries import release
 from rating_engine.plan.schema import Link, Source
 
 # By exact class: a subclass, such as a zero-inflated Poisson, predicts something else.
@@ -49,6 +50,7 @@ _POWER_LINKS = (links.Power, links.InversePower, links.InverseSquared, links.Sqr
 _FAMILIES = {"Logit": "Binomial", "Probit": "Binomial"} | dict.fromkeys(("OLS", "WLS", "GLS", "MixedLM"), "Gaussian")
 VARIANCE_POWERS = {"Gaussian": 0.0, "Poisson": 1.0, "Gamma": 2.0, "InverseGaussian": 3.0}
 
+_DESIGN = "design_info" if release(statsmodels.__version__) < (0, 15) else "model_spec"  # the formula, once fitted
 _DIVERGED = 100  # times the average response
 
 
@@ -64,9 +66,10 @@ def read(
         raise ExportError(f"this {type(results).__name__} is not fitted; export what its fit() returns")
     model = results.model
     kind = type(model).__name__
+    _refuse_other_release(model)
     link, power = _link(model)
     _refuse_diverged(results)
-    spec = getattr(model, "model_spec_linear", None) or getattr(model.data, "model_spec", None)
+    spec = getattr(model, f"{_DESIGN}_linear", None) or getattr(model.data, _DESIGN, None)
     names = _linear_names(results)
     matrix = _training_matrix(model, data) if spec is None else None
     training = _training_rows(model) if matrix is None else matrix.rows
@@ -92,7 +95,7 @@ def read(
                 )
     # Dispersions and variance components follow the coefficients.
     count = column_count(products)
-    coefficients = np.asarray(results.params, dtype=float)[:count]
+    coefficients = np.asarray(_unlabelled(results).params, dtype=float)[:count]
 
     def predict(frame: pd.DataFrame, offsets: Any) -> Any:
         frame = frame.reset_index(drop=True)
@@ -113,6 +116,16 @@ def read(
     fields = {"link": link, "power": power, "predict": predict, "outside_offset": offset}
     fitted = gather(products, inputs, coefficients, _covariance(results), source, evidence, **fields)
     return with_random_effects(fitted, results, rows) if "Mixed" in kind else fitted
+
+
+def _refuse_other_release(model: Any) -> None:
+    """A pickle leaves out the fitted formula, and a mark. Only a release that knows the mark restores the formula."""
+    for mark, which in (("restore_design_info", "an older"), ("restore_model_spec", "a newer")):
+        if hasattr(model.data, mark):
+            raise ExportError(
+                f"this fit was pickled by {which} version of statsmodels, and {statsmodels.__version__} cannot read "
+                "its formula or predict from it. Export it in the environment that saved it, or refit it here"
+            )
 
 
 def _refuse_diverged(results: Any) -> None:
@@ -222,17 +235,34 @@ def _read_matrix(
             f"the model was fitted on {len(names)} unnamed columns, which can be told apart only on the rows of the "
             "fit; pass all of those as data, in the same order"
         )
+    if training is None and isinstance(own, pd.DataFrame):
+        _refuse_rescaled(own, inputs.data)
     return read_matrix(inputs, len(names), known if names else [], design, training)
+
+
+def _refuse_rescaled(matrix: pd.DataFrame, sample: pd.DataFrame) -> None:
+    """A sample cannot be matched with the matrix row by row, but its values should lie among the matrix's."""
+    for column in matrix.columns.intersection(sample.select_dtypes("number").columns):
+        if sample[column].dropna().between(matrix[column].min(), matrix[column].max()).mean() < 0.5:
+            raise ExportError(
+                f"the model was fitted on other values of {column!r} than those in the data; "
+                "pass all the training rows as data, in the same order, so that the change can be found"
+            )
 
 
 def _dense(matrix: Any) -> Any:
     return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix, dtype=float)
 
 
+def _unlabelled(results: Any) -> Any:
+    """Labelling a fit's estimates can turn them into NaN in 0.14.0, though it predicts from them rightly."""
+    return getattr(results, "_results", results)
+
+
 def _covariance(results: Any) -> Any:
     """Regularized fits have none. A variational fit has only the diagonal."""
     try:
-        covariance = np.asarray(results.cov_params(), dtype=float)
+        covariance = np.asarray(_unlabelled(results).cov_params(), dtype=float)
     except (AttributeError, ValueError):
         return None
     return np.diag(covariance) if covariance.ndim == 1 else covariance
@@ -254,7 +284,7 @@ def _smoother_curve(smoother: Any) -> Curve:
     if kind != "UnivariateCubicCyclicSplines":
         raise Inexact(f"statsmodels cannot predict from a {kind}", "Use BSplines or CyclicCubicSplines")
     # Its public `knots` are not the ones in use.
-    design = smoother.model_spec
+    design = getattr(smoother, _DESIGN)
     if hasattr(design, "factor_infos"):
         (factor,) = design.factor_infos.values()
         (knots,) = (transform._all_knots for transform in factor.state["transforms"].values())
@@ -274,12 +304,15 @@ def _link(model: Any) -> tuple[Link, float | None]:
             f"the models that can are {', '.join((*WITH_FAMILY, *_OWN_LINKS))}"
         )
     link = model.family.link
-    if type(link) in _POWER_LINKS:
+    # `links.log` and its like are older spellings, each a subclass of the link that it stands for.
+    spelling = type(link)
+    exact = spelling.__mro__[1] if spelling.__module__ == links.__name__ and spelling.__name__.islower() else spelling
+    if exact in _POWER_LINKS:
         return ("identity", None) if link.power == 1 else ("power", float(link.power))
-    if type(link) not in _LINKS:
+    if exact not in _LINKS:
         known = ", ".join(known.__name__ for known in (*_LINKS, *_POWER_LINKS))
         raise ExportError(f"the {type(link).__name__} link cannot be exported; refit with one of {known}")
-    return _LINKS[type(link)], None
+    return _LINKS[exact], None
 
 
 def _source(results: Any) -> Source:

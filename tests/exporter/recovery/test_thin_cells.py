@@ -114,7 +114,7 @@ def test_an_empty_cell_that_other_cells_determine_is_priced(terms):
     assert (flagged(plan), plan.format_version) == ({}, 1)
 
 
-@pytest.mark.parametrize("lacking", [CELLS[0], CELLS[8]], ids=str)
+@pytest.mark.parametrize("lacking", [pytest.param(CELLS[0], marks=pytest.mark.since("glum", "3.1")), CELLS[8]], ids=str)
 def test_a_cell_that_only_the_sample_lacks_is_priced(lacking):
     data = book()
     for fitted in (glm("region * fuel", data), glum("region * fuel", data)):
@@ -229,7 +229,12 @@ def test_a_binary_model_names_the_class_that_it_predicts(capsys):
         (LogisticRegression().fit(ages, data.outcome), "yes"),
         (GeneralizedLinearRegressor(family="binomial").fit(ages, data.flag), "1"),
         (LogisticGAM().fit(ages, data.flag.to_numpy()), "1"),
-        (ExplainableBoostingClassifier(max_rounds=5, outer_bags=1, n_jobs=1).fit(ages, data.outcome), "yes"),
+        (
+            ExplainableBoostingClassifier(max_rounds=200, learning_rate=0.2, max_bins=4, outer_bags=1, n_jobs=1).fit(
+                ages, data.outcome
+            ),
+            "yes",
+        ),
     ]
     for fitted, name in fits:
         share = rate if name in ("yes", "1") else 1 - rate

@@ -189,6 +189,8 @@ def test_a_column_that_kept_its_name_when_it_was_changed_is_not_taken_for_the_ra
     codes = BOTH.region.astype("category").cat.codes
     old, new = halves(pd.DataFrame({"age": BOTH.age / 10 - 4, "density": np.log1p(BOTH.density), "region": codes}))
     fitted = LIBRARIES["statsmodels"](old)
+    with pytest.raises(ExportError, match=r"other values of 'age'.* all the training rows"):
+        export(fitted, TRAIN[:50])
     assert_raw_inputs(export(fitted), fitted.predict(new), ["age", "density", "region"])
 
 

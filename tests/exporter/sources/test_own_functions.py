@@ -14,7 +14,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 import exporter
 from tests.exporter.sources.conformance import held_out_rows, training_rows
-from tests.exporter.sources.fits.statsmodels_fits import formula_engine
+from tests.exporter.sources.fits.statsmodels_fits import formula_engine, with_formulaic
 from tests.exporter.sources.library_parity import assert_same_prices, refusal
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -102,7 +102,7 @@ def test_a_glum_formula():
     assert refusal(plan, NEW.dropna().iloc[0], region="Eastern") == ("unseen_level", "region")
 
 
-@pytest.mark.parametrize("engine", ["patsy", "formulaic"])
+@pytest.mark.parametrize("engine", ["patsy", pytest.param("formulaic", marks=with_formulaic)])
 @pytest.mark.parametrize(
     "term", ["pd.qcut(mileage, 4)", "C(pd.qcut(np.log(mileage), 3, labels=False))", "pd.cut(mileage, 3)"]
 )
