@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 OLDEST ?= .venv-oldest
-EXTRAS := report,statsmodels,glum,sklearn,pygam,interpret,lightgbm
+EXTRAS := report,statsmodels,glum,sklearn,pygam,interpret,lightgbm,xgboost,catboost
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.lock
 OLDEST_TESTS ?= $(addprefix tests/,exporter scoring conformance plan batch cli client platforms server/test_grpc.py)
 WITH_MLFLOW := $(OLDEST)/bin/python -m pip install --quiet --dry-run '.[$(EXTRAS)]' 'mlflow>=3,<4'

@@ -1,8 +1,6 @@
 """Seeded fits for the benchmark of trees, each with its plan."""
 
-import json
-import tempfile
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import catboost
@@ -43,31 +41,15 @@ def fit_lightgbm(training: pd.DataFrame, trees: int) -> tuple[lightgbm.Booster, 
 def fit_xgboost(training: pd.DataFrame) -> tuple[xgboost.Booster, Plan]:
     settings = {"objective": "count:poisson", "eta": 0.05, "grow_policy": "lossguide", "max_leaves": 31, "max_depth": 0}
     rows = xgboost.DMatrix(with_categories(training, training), training.claim_count, enable_categorical=True)
-    booster, trees = xgboost.train(settings | {"base_score": 0.125}, rows, 500), []
-    for tree in json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]:
-        left, right, values = tree["left_children"], tree["right_children"], np.float32(tree["split_conditions"])
-        codes = {}
-        for node, start, size in zip(*(tree[f"categories_{x}"] for x in ("nodes", "segments", "sizes")), strict=True):
-            codes[node] = tree["categories"][start : start + size]
-            left[node], right[node] = right[node], left[node]  # the codes that it lists go right
-        trees.append(FittedTree(left, right, tree["split_indices"], values, values, codes_left=codes))
-    return booster, _plan(trees, training, TEXTS, "log", np.log(0.125), ties_go_left=False)
+    booster = xgboost.train(settings, rows, 500)
+    return booster, exporter.export(booster, training[:_VERIFIED_ROWS], exposure=None, quiet=True)
 
 
-def fit_catboost(training: pd.DataFrame) -> tuple[catboost.CatBoost, Plan]:
-    """On numbers alone, where CatBoost is at its fastest."""
+def fit_catboost(training: pd.DataFrame, texts: Sequence[str] = ()) -> tuple[catboost.CatBoost, Plan]:
+    """On numbers alone CatBoost is at its fastest. Text columns bring its target statistics."""
     model = catboost.CatBoostRegressor(500, 0.05, 6, loss_function="Poisson", verbose=0, allow_writing_files=False)
-    model.fit(training[NUMBERS], training.claim_count)
-    with tempfile.TemporaryDirectory() as folder:
-        model.save_model(str(path := Path(folder) / "model.json"), "json")
-        saved = json.loads(path.read_text())["oblivious_trees"]
-    trees = []
-    for tree in saved:
-        splits = [split for depth, split in enumerate(tree["splits"][::-1]) for _ in range(2**depth)]
-        left = np.append(2 * np.arange(len(splits)) + 1, [-2] * (len(splits) + 1))
-        columns, borders = ([split[key] for split in splits] for key in ("float_feature_index", "border"))
-        trees.append(FittedTree(left, left + 1, columns, np.float32(borders), [0] * len(splits) + tree["leaf_values"]))
-    return model, _plan(trees, training, [], "log", model.get_scale_and_bias()[1])
+    model.fit(training[[*NUMBERS, *texts]], training.claim_count, cat_features=list(texts))
+    return model, exporter.export(model, training[:_VERIFIED_ROWS], exposure=None, quiet=True)
 
 
 def fit_deep_forest(training: pd.DataFrame) -> tuple[RandomForestRegressor, Plan]:

@@ -114,8 +114,10 @@ def against_xgboost(training: pd.DataFrame, book: pd.DataFrame, booster: Any, pl
 
 
 def against_catboost(training: pd.DataFrame, book: pd.DataFrame, model: Any, plan: Plan) -> list[bool]:
-    peer = {"CatBoost": partial(model.predict, catboost.Pool(book[NUMBERS]), thread_count=THREADS)}
-    return [meets("CatBoost", Contest("500 symmetric trees of depth 6", plan, book).book(peer, 1e-6)["CatBoost"], 1)]
+    pool = catboost.Pool(book[model.feature_names_], cat_features=model.get_cat_feature_indices())
+    peer = {"CatBoost": partial(model.predict, pool, thread_count=THREADS)}
+    title = f"500 symmetric trees of depth 6, with {len(plan.tables)} tables of statistics"
+    return [meets("CatBoost", Contest(title, plan, book).book(peer, 1e-6)["CatBoost"], 1)]
 
 
 def many_trees(training: pd.DataFrame, book: pd.DataFrame, booster: Any, plan: Plan) -> list[bool]:
@@ -142,19 +144,20 @@ def small_network(training: pd.DataFrame, book: pd.DataFrame, network: Any, plan
     return []
 
 
-CONTESTS = {
-    against_compilers: partial(tree_models.fit_lightgbm, trees=500),
-    against_xgboost: tree_models.fit_xgboost,
-    against_catboost: tree_models.fit_catboost,
-    many_trees: partial(tree_models.fit_lightgbm, trees=5_000),
-    deep_forest: tree_models.fit_deep_forest,
-    small_network: tree_models.fit_network,
-}
+CONTESTS = [
+    (against_compilers, partial(tree_models.fit_lightgbm, trees=500)),
+    (against_xgboost, tree_models.fit_xgboost),
+    (against_catboost, tree_models.fit_catboost),
+    (against_catboost, partial(tree_models.fit_catboost, texts=TEXTS)),
+    (many_trees, partial(tree_models.fit_lightgbm, trees=5_000)),
+    (deep_forest, tree_models.fit_deep_forest),
+    (small_network, tree_models.fit_network),
+]
 
 
 def main() -> int:
     training, book = tree_models.policies(TRAINING_ROWS, 0), tree_models.policies(ROWS, 1)
-    met = [one for contest, fit in CONTESTS.items() for one in contest(training, book, *fit(training))]
+    met = [one for contest, fit in CONTESTS for one in contest(training, book, *fit(training))]
     return int(not all(met))
 
 

@@ -29,6 +29,7 @@ def combine(
     outputs: Sequence[str] = (),
     effective: Effective | date | str | None = None,
     term_start: str = "",
+    _supplied: str = "",  # an input of one plan that is now the result of another
 ) -> Plan:
     """Joins plans into one that reads each shared input once, and that still carries their verification cases.
 
@@ -58,7 +59,7 @@ def combine(
         starts = {plan.term_start for plan in plans} - {""}
         if len(starts) > 1 and not term_start:
             raise ExportError("the plans disagree on term_start; state the new plan's with term_start=")
-        inputs = _joined_inputs(plans)
+        inputs = tuple(declared for declared in _joined_inputs(plans) if declared.name != _supplied)
         ignored = {name for plan in plans for name in plan.ignores} - {each.label for each in inputs}
         joined = Plan(
             format_version=1,
@@ -117,7 +118,15 @@ def _joined_inputs(plans: Sequence[Plan]) -> tuple[Input, ...]:
                 declared = declared.replace(type="number")
             owner = owners.setdefault(declared.name, plan.name)
             inputs[declared.name] = _join(inputs.get(declared.name, declared), owner, declared, plan.name)
-    return tuple(inputs.values())
+    # A forest needs these to stay optional. A plan that requires one still refuses a policy on reading it.
+    spared = {name for plan in plans for name in _optional_in_features(plan)}
+    return tuple(one.replace(optional=True) if one.name in spared else one for one in inputs.values())
+
+
+def _optional_in_features(plan: Plan) -> set[str]:
+    features = [feature for model in plan.models for _, _, feature in model.features]
+    read = {name for feature in features for name in check_plan(plan).inputs_of(feature.of)}
+    return {declared.name for declared in plan.inputs if declared.optional and declared.name in read}
 
 
 def _only_has_levels(plan: Plan, name: str) -> bool:
@@ -125,7 +134,9 @@ def _only_has_levels(plan: Plan, name: str) -> bool:
     axes = [axis for model in plan.models for term in model.terms for axis in term.axes if name in names(axis.of)]
     closed = [axis.of for axis in axes if axis.levels and axis.levels.unseen == "error"]
     closed += [feature.of for model in plan.models for _, _, feature in model.features if feature.levels]
-    return not plan.tables and name in closed
+    listed = any(declared.name == name and declared.values for declared in plan.inputs)
+    keyed = any(key.type == "integer" and name == (key.of or key.name) for one in plan.tables for key in one.keys)
+    return (listed or name in closed) and not keyed
 
 
 def _join(first: Input, first_plan: str, second: Input, second_plan: str) -> Input:
@@ -170,17 +181,20 @@ def _inherited_cases(plans: Sequence[Plan], joined: Plan) -> Iterator[Case]:
         raise ExportError(f"the plans conflict: no policy was found that they all accept; look at {fields}")
     for plan in plans:
         own, mended = {declared.label for declared in plan.inputs}, [base]
+        supplied = own - {declared.label for declared in joined.inputs}
         for case in plan.cases:
             policy = {label: value for label, value in base.items() if label not in own} | case.policy
             name = f"{plan.name}: {case.name}".removesuffix(": ")
+            policy = {label: value for label, value in policy.items() if label not in supplied}
             status, refused = outcome(policy)
-            if status == case.status:
+            if status == case.status and not supplied:
                 expected = {key: value for key, value in case.expected.items() if key in joined.output_names}
                 tolerances = {key: value for key, value in case.tolerances.items() if key in expected}
                 if expected or not case.expected:
                     yield case.replace(name=name, policy=policy, expected=expected, tolerances=tolerances)
                     continue
-            # Another plan refuses part of this policy, or the output is now hidden. The rest is still worth testing.
+            # Another plan refuses or supplies part of this policy, or the output is now hidden. The rest is still
+            # worth testing.
             policy |= {label: base[label] for label in refused & base.keys()}
             if policy not in mended and (remade := case_for(reference, policy, name)):
                 mended.append(policy)

@@ -11,14 +11,15 @@ from exporter.recovery.finishing import finish
 from exporter.recovery.fitted import Extrapolate
 from exporter.recovery.inputs import as_frame
 from exporter.recovery.offsets import columns_named
+from exporter.stacking import export_on_top
 from rating_engine.batch.errors import nearest_hint
 from rating_engine.libraries import naming_libraries, refuse_old
 from rating_engine.plan.plans import Plan
 
 # The top-level packages of fitted objects' classes. The module of the same name in exporter.sources reads each.
-SOURCES = ("glum", "interpret", "lightgbm", "pygam", "sklearn", "statsmodels")
+SOURCES = ("catboost", "glum", "interpret", "lightgbm", "pygam", "sklearn", "statsmodels", "xgboost")
 # These may know their columns only by position, so they are told which ones are for the offset.
-POSITIONAL = ("interpret", "lightgbm", "pygam", "sklearn")
+POSITIONAL = ("catboost", "interpret", "lightgbm", "pygam", "sklearn", "xgboost")
 
 
 @naming_libraries("exporter.export", ExportError)
@@ -29,6 +30,7 @@ def export(
     name: str = "model",
     exposure: str | EllipsisType | None = ...,
     offset: str | None = None,
+    on_top_of: Plan | None = None,
     extrapolate: Extrapolate = None,
     response: str | None = None,
     quiet: bool = False,
@@ -41,6 +43,7 @@ def export(
     `offset` is an expression; `exposure=None` states that there was neither. `extrapolate` is "linear" or
     "constant", or a dict of those by term, in place of the library's behaviour outside the data. `response`
     names the column of claims, for a library that keeps no training rows. A summary is printed unless `quiet`.
+    `on_top_of` is the plan of a model whose prediction was the offset; the result then holds both.
     For a model fitted on a matrix, `transformer` is the scikit-learn one that made it, or `design` the matrix itself.
     Raises `ExportError` rather than return a plan that differs from the model.
     """
@@ -59,6 +62,8 @@ def export(
     offset_columns = columns_named(exposure, offset)
     if package in POSITIONAL:
         options["offset_columns"] = offset_columns
+    if package == "catboost":
+        options["name"] = name
     if package == "sklearn":
         options |= {"given": data, "steps": steps}
     elif steps and "steps" not in accepted:
@@ -71,6 +76,17 @@ def export(
         options["steps"] = reader(
             steps, options.pop("features", None), offset_columns, data, options.pop("design", None)
         )
+    if on_top_of is not None:
+        if target is not None:
+            raise ExportError("a TransformedTargetRegressor takes no offset; leave out on_top_of=")
+
+        def describe(frame: Any, offset_columns: list[str]) -> Any:
+            return read(
+                fitted, frame, **options | ({"offset_columns": offset_columns} if package in POSITIONAL else {})
+            )
+
+        settings = {"extrapolate": extrapolate, "response": response}
+        return export_on_top(on_top_of, describe, data, name, exposure, offset, quiet, **settings)
     described = read(fitted, as_frame(data), **options)
 
     finished = partial(

@@ -1,18 +1,20 @@
 """`exporter.read`: find the source that reads a file, then check what it read."""
 
+import codecs
 import inspect
 import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from exporter.errors import ExportError, FileError
 from exporter.expressions import build, tidy
 from rating_engine.errors import PlanError
-from rating_engine.libraries import naming_libraries
+from rating_engine.libraries import naming_libraries, refuse_old
 from rating_engine.plan.checks.strict.checks import refuse_mistakes
 from rating_engine.plan.expressions.syntax import identifier, is_identifier
 from rating_engine.plan.limits import MAX_FILE_BYTES
@@ -22,11 +24,16 @@ from rating_engine.plan.summary import show, summary_text
 
 PMML_SUFFIXES = (".pmml", ".xml")
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xlsb", ".xls")
+_BOOSTERS = {
+    "LightGBM": rb"tree\r?\nversion=v\d",
+    "XGBoost": rb'\s*\{\s*"learner"|\{L\0{7}\x07learner',
+    "CatBoost": rb'CBM1|\s*\{\s*"(ctr_data|features_info|model_info|oblivious_trees)"',
+}
 
 
 @naming_libraries("reading this file", ExportError)
 def read(path: str | os.PathLike[str], *, name: str | None = None, quiet: bool = False, **options: Any) -> Plan:
-    """The plan for a PMML file, an Akur8 JSON file, factor tables, a LightGBM model or an R fit; or a saved plan.
+    """The plan for a PMML file, an Akur8 JSON file, factor tables, a booster or an R fit; or a saved plan.
 
     `name` names the model and its plan. `exposure` names an input whose logarithm is the offset. The other options
     are each source's own; docs/importing-files.md lists them. A summary of a new plan is printed unless `quiet`.
@@ -38,11 +45,9 @@ def read(path: str | os.PathLike[str], *, name: str | None = None, quiet: bool =
         from exporter.sources.r import read_rds
 
         return _call(partial(read_rds, path, name=model_name, quiet=quiet), options, "an R fit")
-    if _is_lightgbm(path):
-        from exporter.sources.lightgbm import read_file
-
+    if library := _booster_library(path):
         try:
-            return _call(partial(read_file, path, name=model_name, quiet=quiet), options, "a LightGBM model")
+            return _read_booster(path, library, model_name, quiet, options)
         except ExportError as error:
             raise ExportError(f"{path.name}: {error}") from None
     document = read_document(path) if suffix in (".json", ".pb") else {}
@@ -61,13 +66,25 @@ def read(path: str | os.PathLike[str], *, name: str | None = None, quiet: bool =
     return plan
 
 
-def _is_lightgbm(path: Path) -> bool:
-    """Its files have no usual suffix, so this goes by their first two lines."""
+def _booster_library(path: Path) -> str | None:
+    """Their files have no one suffix, so this goes by how they start."""
     with suppress(OSError):
         if path.is_file() and path.stat().st_size <= MAX_FILE_BYTES:
             with path.open("rb") as file:
-                return bool(re.match(rb"(\xef\xbb\xbf)?tree\r?\nversion=v\d", file.read(32)))
-    return False
+                start = file.read(200).removeprefix(codecs.BOM_UTF8)
+            return next((library for library, pattern in _BOOSTERS.items() if re.match(pattern, start)), None)
+    return None
+
+
+def _read_booster(path: Path, library: str, name: str, quiet: bool, options: dict[str, Any]) -> Plan:
+    from exporter.booster_files import export_file
+
+    read_file = import_module(f"exporter.sources.{library.lower()}").read_file
+    refuse_old([library.lower()], ExportError)
+    given, own = options | {"name": name}, inspect.signature(read_file).parameters
+    saved = read_file(path, **{option: value for option, value in given.items() if option in own})
+    shared = {option: value for option, value in options.items() if option not in own}
+    return _call(partial(export_file, library, saved, name=name, quiet=quiet), shared, f"a model from {library}")
 
 
 def _saved_plan(path: Path, document: dict[str, Any], name: str | None, options: dict[str, Any]) -> Plan:

@@ -49,6 +49,7 @@ LIBRARIES = {
     "markupsafe": Library("markupsafe", "2.1", "report"),
     "matplotlib": Library("matplotlib", "3.8", "report"),
     "xlsxwriter": Library("xlsxwriter", "3.2", "report"),
+    "catboost": Library("catboost", "1.2.8", "catboost"),
     "glum": Library("glum", "3.0", "glum"),
     "interpret": Library("interpret-core", "0.6", "interpret"),
     "lightgbm": Library("lightgbm", "4.6", "lightgbm"),
@@ -56,6 +57,7 @@ LIBRARIES = {
     "pyspark": Library("pyspark", "3.5", "spark"),
     "sklearn": Library("scikit-learn", "1.5", "sklearn"),
     "statsmodels": Library("statsmodels", "0.14", "statsmodels"),
+    "xgboost": Library("xgboost-cpu", "3.1.1", "xgboost"),
 }
 
 

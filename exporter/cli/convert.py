@@ -15,12 +15,34 @@ def _pairs(context: click.Context, parameter: click.Parameter, texts: tuple[str,
     return [(name, value) for name, _, value in (text.partition("=") for text in texts)]
 
 
+def _training_rows(path: Path) -> Any:
+    """In a CSV file, a column is text unless every value is a number without a leading zero."""
+    import pandas as pd
+
+    try:
+        if path.suffix.lower() == ".parquet":
+            return pd.read_parquet(path)
+        texts = pd.read_csv(path, dtype=str, keep_default_na=False, na_values=[""], encoding="utf-8-sig")
+        usual = pd.read_csv(path, encoding="utf-8-sig", float_precision="round_trip", low_memory=False)
+    except ValueError as error:
+        raise click.BadParameter(f"is not Parquet, or CSV in UTF-8 with commas: {error}", param_hint="--data") from None
+    numbers = usual.select_dtypes(["number", "bool"])
+    return texts.assign(
+        **{name: numbers[name] for name in numbers if not texts[name].str.match(r"0\d", na=False).any()}
+    )
+
+
 @click.command()
 @click.argument("file", type=FILE)
 @click.option("-o", "--output", required=True, type=click.Path(dir_okay=False, path_type=Path), help="A .json or .pb.")
 @click.option("--name", help="The name of the model and its plan.  [default: model]")
 @click.option("--exposure", metavar="COLUMN", help="The input whose logarithm is the offset.")
 @click.option("--no-exposure", is_flag=True, help="Trees: states that the model was fitted without an offset.")
+@click.option("--offset", metavar="EXPRESSION", help="Trees: the offset that the model was fitted with.")
+@click.option("--on-top-of", type=FILE, help="Trees: the plan whose prediction was the offset.")
+@click.option("--data", type=FILE, help="Trees: the training rows, as Parquet or CSV.")
+@click.option("--iterations", type=click.Choice(["best", "all"]), help="XGBoost: the rounds kept after early stopping.")
+@click.option("--missing", type=float, help="XGBoost: the number that stood for a missing value in fitting.")
 @click.option(
     "--level",
     "levels",
@@ -64,7 +86,8 @@ def convert(file: Path, output: Path, quiet: bool, no_exposure: bool, **given: A
 
     if output.suffix.lower() not in SUFFIXES:
         raise click.BadParameter("must end in .json or .pb", param_hint="--output")
-    if output.exists() and any(source and output.samefile(source) for source in (file, given["splines"])):
+    sources = (file, given["splines"], given["on_top_of"], given["data"])
+    if output.exists() and any(source and output.samefile(source) for source in sources):
         raise click.BadParameter("is a file that is being read, which would be lost", param_hint="--output")
     levels = defaultdict(list)
     for field, level in given["levels"]:
@@ -74,6 +97,10 @@ def convert(file: Path, output: Path, quiet: bool, no_exposure: bool, **given: A
     if no_exposure and given["exposure"]:
         raise click.UsageError("give either --exposure or --no-exposure")
     options = {option: value for option, value in given.items() if value not in (None, (), {})}
+    if "on_top_of" in options:
+        options["on_top_of"] = read(options["on_top_of"], quiet=True)
+    if "data" in options:
+        options["data"] = _training_rows(options["data"])
     plan = read(file, quiet=quiet, **options | ({"exposure": None} if no_exposure else {}))
     plan.save(output)
     if not quiet:

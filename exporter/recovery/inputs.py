@@ -95,6 +95,9 @@ class Inputs:
         use.declared.update(fields)
         return use.name
 
+    def type_of(self, column: Hashable) -> ScalarType:
+        return self._use(column).type
+
     def is_numeric(self, column: Hashable) -> bool:
         dtype = self.data[column].dtype
         return bool(pd.api.types.is_numeric_dtype(dtype.categories if dtype == "category" else dtype))

@@ -15,6 +15,7 @@ from exporter.recovery.inputs import Inputs
 from rating_engine.errors import RatingError
 from rating_engine.parity.tolerance import PARITY
 from rating_engine.plan.expressions.syntax import ExpressionError, identifier, names, rename
+from rating_engine.plan.plans import Plan
 
 
 def columns_named(exposure: str | EllipsisType | None, offset: str | None) -> list[str]:
@@ -36,6 +37,8 @@ def outside_offset(fitted: Fitted, exposure: str | EllipsisType | None, offset: 
     if offset is not None:
         parts.append(_read_offset(offset, inputs))
     expression = total(*parts)
+    if expression and fitted.check_offset:
+        fitted.check_offset(inputs.evaluate(expression, inputs.data))
 
     if isinstance(fitted.outside_offset, tuple):
         _compare_with_remembered(expression, inputs, *fitted.outside_offset)
@@ -53,6 +56,8 @@ def outside_offset(fitted: Fitted, exposure: str | EllipsisType | None, offset: 
 
 
 def _read_offset(offset: str, inputs: Inputs) -> str:
+    if isinstance(offset, Plan):
+        raise ExportError("give the plan whose prediction was the offset as on_top_of=")
     if not isinstance(offset, str):
         raise ExportError(f'offset= takes an expression such as "log(exposure)", not a {type(offset).__name__}')
     if offset in inputs.data.columns:

@@ -83,7 +83,7 @@ def fitted_forest(
 def _tree(tree: FittedTree, columns: Mapping[int, Column], ties_go_left: bool) -> tuple[Tree, Numbers]:
     """The tree, and each node's number among its leaves."""
     left, right = np.asarray(tree.left, np.int64), np.asarray(tree.right, np.int64)
-    nodes = _from_the_top(left, right)
+    nodes = from_the_top(left, right)
     splits, leaves = nodes[left[nodes] >= 0], nodes[left[nodes] < 0]
     numbers = np.full(len(left), -1)
     numbers[np.append(splits, leaves)] = np.arange(len(nodes))
@@ -101,7 +101,7 @@ def _tree(tree: FittedTree, columns: Mapping[int, Column], ties_go_left: bool) -
         column, own = columns[key], np.flatnonzero(on == key)
         features[own] = positions[key]
         missing_left[own] &= column.feature.optional
-        limits = _highest_on_the_left(given[own], column.narrowed_to, ties_go_left)
+        limits = highest_on_the_left(given[own], column.narrowed_to, ties_go_left)
         if not column.feature.levels:
             if np.isnan(limits).any() or not tree.codes_left.keys().isdisjoint(splits[own].tolist()):
                 raise ValueError(f"a split on the number {column.feature.of} has no threshold")
@@ -124,7 +124,7 @@ def _tree(tree: FittedTree, columns: Mapping[int, Column], ties_go_left: bool) -
     return made, numbers - len(splits)
 
 
-def _from_the_top(left: Numbers, right: Numbers) -> Numbers:
+def from_the_top(left: Numbers, right: Numbers) -> Numbers:
     """The nodes that can be reached, parents first."""
     layers, visits = [np.zeros(1, np.int64)], np.zeros(len(left), np.int64)
     while len(nodes := layers[-1]):
@@ -140,7 +140,7 @@ def _from_the_top(left: Numbers, right: Numbers) -> Numbers:
     return np.concatenate(layers)
 
 
-def _highest_on_the_left(thresholds: Floats, narrowed_to: Any, ties_go_left: bool) -> Floats:
+def highest_on_the_left(thresholds: Floats, narrowed_to: Any, ties_go_left: bool) -> Floats:
     """Rounding keeps numbers in order, so the doubles that go left always end at one of them."""
     with np.errstate(over="ignore", invalid="ignore"):
         highest = thresholds if ties_go_left else np.nextafter(thresholds, -np.inf)

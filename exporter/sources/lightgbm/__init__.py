@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Callable, Hashable, Sequence
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
-from types import EllipsisType
 from typing import Any
 
 import lightgbm
@@ -14,14 +13,12 @@ import pandas as pd
 from scipy.special import expit
 
 from exporter.errors import ExportError
-from exporter.recovery.finishing import finish
 from exporter.recovery.fitted import Fitted
-from exporter.recovery.inputs import Inputs, as_frame, narrow_type
-from exporter.recovery.offsets import columns_named
+from exporter.recovery.inputs import Inputs, narrow_type
 from exporter.recovery.trees import Column, FittedTree, fitted_forest
+from exporter.sources.boosters import BoosterFile
 from exporter.sources.lightgbm.columns import categories_in, data_columns, made_up_data
 from exporter.sources.lightgbm.text import DEFAULT_LEFT, NAN_MISSING, ZERO_MISSING, SavedModel, SavedTree
-from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import Feature, Link, Source
 
 # Each objective's link and family.
@@ -51,32 +48,11 @@ def read(
     return _describe(SavedModel(booster.model_to_string()), lambda: booster, data, features, offset_columns, details)
 
 
-def read_file(
-    path: Path,
-    *,
-    name: str,
-    quiet: bool,
-    data: Any = None,
-    exposure: str | EllipsisType | None = ...,
-    offset: str | None = None,
-    features: Sequence[Hashable] | None = None,
-) -> Plan:
+def read_file(path: Path) -> BoosterFile:
     try:
         saved = SavedModel(path.read_text("utf-8"))
     except UnicodeDecodeError as error:
         raise ExportError(f"the LightGBM model is not text in UTF-8 (at byte {error.start})") from None
-    if exposure is ... and offset is None:
-        raise ExportError(
-            "LightGBM does not remember whether the model was fitted with an offset; name it with exposure= "
-            "(--exposure) or offset=, or state that there was none with exposure=None (--no-exposure)"
-        )
-    if data is None and (offset is not None or features is not None):
-        raise ExportError("offset= and features= name columns of the data; give a sample of it with data=")
-    made_up, added = data is None, None
-    if made_up:
-        data = made_up_data(saved)
-        if isinstance(exposure, str) and exposure not in data:
-            data[added := exposure] = np.linspace(0.01, 1, len(data))
 
     @cache
     def booster() -> lightgbm.Booster:
@@ -85,13 +61,7 @@ def read_file(
         except (lightgbm.basic.LightGBMError, ValueError) as error:
             raise ExportError(f"LightGBM cannot read the model: {str(error)[:200]}") from None
 
-    described = _describe(saved, booster, as_frame(data), features, columns_named(exposure, offset), {})
-    if added:  # the file does not give its range
-        described.inputs.declare(added, fitted_min=None, fitted_max=None)
-    plan = finish(described, name=name, exposure=exposure, offset=offset, quiet=quiet)
-    if made_up and not quiet:
-        print("No data was given, so those rows were made up from the file's ranges and categories.")
-    return plan
+    return BoosterFile(partial(made_up_data, saved), partial(_describe, saved, booster, details={}))
 
 
 def _describe(
