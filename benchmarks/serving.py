@@ -1,7 +1,7 @@
 """Times one worker of `rating-engine serve`, with its metrics and call log on, beside its peers.
 
-`python -m benchmarks.serving [motor] [empty] [mlserver] [bulk] [journal] [neighbours] [memory]`. h2load makes the calls,
-since a Python client would hide the server's cost. It sends one request again and again; no server keeps a price.
+`python -m benchmarks.serving [motor] [empty] [mlserver] [bulk] [journal] [neighbours] [memory]`. h2load makes the
+calls, since a Python client would hide the cost. It sends one request again and again; no server keeps a price.
 """
 
 import json
