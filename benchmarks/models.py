@@ -9,6 +9,7 @@ from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import Axis, Bins, BSpline, Input, Levels, Model, Polynomial, SplineTail, Term
 
 TAIL_SHARE = 0.001  # of each spline's rows, so that the tails are checked and timed too
+NOTED_TAIL_SHARE = 0.24  # gives two thirds of the 12-term book a note
 
 
 def levels(name: str, count: int, pattern: str = "L{}") -> Axis:
@@ -61,7 +62,7 @@ def twelve_term_plan() -> Plan:
     )
 
 
-def book(plan: Plan, rows: int, seed: int = 0) -> pl.DataFrame:
+def book(plan: Plan, rows: int, seed: int = 0, tails: float = TAIL_SHARE) -> pl.DataFrame:
     """Valid policies, spread evenly over every level and range, which is the hardest case for caches."""
     rng, columns = np.random.default_rng(seed), {}
     for axis in (axis for model in plan.models for term in model.terms for axis in term.axes):
@@ -73,6 +74,6 @@ def book(plan: Plan, rows: int, seed: int = 0) -> pl.DataFrame:
         low, high = (
             axis.bspline.domain if axis.bspline else (axis.bins.edges[0], axis.bins.edges[-1]) if axis.bins else (1, 40)
         )
-        reach = (high - low) * TAIL_SHARE / 2 if axis.bspline else 0
+        reach = (high - low) * tails / (1 - tails) / 2 if axis.bspline else 0
         columns[axis.of] = pl.Series(rng.uniform(low - reach, high + reach, rows).round(2))
     return pl.DataFrame(columns)

@@ -70,7 +70,7 @@ def _score(engine: "Engine", chunk: Chunk, start: int, count: int, explain: bool
     if faults:
         unread = pl.repeat(False, policies.num_rows, eager=True).scatter(list(faults), True)
         policies = _rows_of(policies, ~unread)
-    scored = engine.score_book(policies, explain=explain)
+    scored = engine.score_book(policies, explain=explain, coded=True)
     summary.statuses.update(scored.statuses)
     summary.refusals.update(scored.refusals)
     summary.notes.update(scored.notes)

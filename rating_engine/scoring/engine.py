@@ -59,6 +59,10 @@ class Engine:
         """The quote, with every lookup, term, step and rounding behind it."""
         return self._explainer.explain(policy)
 
+    @cached_property
+    def _labels(self) -> list[str]:
+        return [*(declared.label for declared in self.plan.inputs), *item_labels(self.plan.inputs)]
+
     def score(self, frame: Frame, explain: bool = False) -> Frame:
         """Prices a Polars, pandas or Arrow frame, and gives one of the same kind with its rows in order.
 
@@ -69,15 +73,14 @@ class Engine:
         from rating_engine.scoring.books.objects import texts_of
         from rating_engine.scoring.kernel.cpython import READS_OBJECTS
 
-        labels = [*(declared.label for declared in self.plan.inputs), *item_labels(self.plan.inputs)]
-        scorer = self._scorer(explain)
+        labels, scorer = self._labels, self._scorer(explain)
         quick = texts_of if READS_OBJECTS else None
         return cast(Frame, transform(frame, labels, scorer.check_columns, lambda book: scorer.score(book).frame, quick))
 
-    def score_book(self, table: "pa.Table", explain: bool = False) -> "ScoredBook":
-        """`score` for an Arrow table, with counts of its statuses, refusals and notes."""
+    def score_book(self, table: "pa.Table", explain: bool = False, coded: bool = False) -> "ScoredBook":
+        """`score` for an Arrow table, with counts of its statuses, refusals and notes. See ScoredBook for `coded`."""
         self._scorer(explain).check_columns(table.column_names)
-        return self._scorer(explain).score(table)
+        return self._scorer(explain).score(table, coded)
 
     def warm(self) -> None:
         """Readies everything that is otherwise compiled or indexed on first use."""

@@ -161,7 +161,7 @@ class Program:
         header = np.zeros(at.HEADER, np.int64)
         header[[at.FIRST, at.COUNT, at.REGISTERS]] = self.first, len(self.nodes), self.base
         header[[at.VERDICT, at.BRANCHES]] = register[layout.plan.verdict], at.SOMETIMES in self.needs
-        header[at.REMARKS] = len(self.nodes) - len(layout.remarking)
+        header[[at.REMARKS, at.MARK_WORDS]] = len(self.nodes) - len(layout.remarking), self.mark_words
         rows, tables, end = [], list[Words](), at.HEADER + len(self.nodes) * at.WIDTH
         for node, need in zip(self.nodes, self.needs, strict=True):
             routine, args, size, own, columns, _ = layout.instruction(node)
@@ -198,8 +198,6 @@ class Registers:
         self.needed: Bytes = np.zeros(size, np.uint8)
         self.needed[program.base :].reshape(-1, stride)[:] = np.equal(program.needs, at.ALWAYS)[:, None]
         self.cells: Any = self.values.data  # a memoryview reads one number faster than an array does
-        self.marks, self.refusals = np.zeros(program.mark_words, np.int64), np.zeros(2 * MAX_REFUSALS, np.int64)
-        self.spare = np.zeros(1024, np.uint8)  # for folding text
 
     def start(self, node: Node) -> int:
         return self.program.base + self.program.register[node] * self.stride

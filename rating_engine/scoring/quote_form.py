@@ -13,7 +13,7 @@ from rating_engine.plan.expressions.formula import lists_to
 from rating_engine.plan.values import EPOCH
 from rating_engine.scoring.compiler.plans import Result
 from rating_engine.scoring.kernel import quote as kernel
-from rating_engine.scoring.layout import Program, Registers
+from rating_engine.scoring.layout import MAX_REFUSALS, Program, Registers
 from rating_engine.scoring.records import PolicyReader, spell_id
 
 _UNROUNDED = Context(prec=40)  # the caller's own context must not touch an amount
@@ -80,8 +80,8 @@ class Form:
 class QuoteMemory(Registers):
     def __init__(self, program: Program, stride: int, form: Form) -> None:
         super().__init__(program, stride)
-        self.noted = np.ones(1, np.uint8)  # a quote clears its marks itself
+        self.marks, self.refusals = np.zeros(program.mark_words, np.int64), np.zeros(2 * MAX_REFUSALS, np.int64)
         objects = np.zeros((form.kinds + 1) * (2 * stride + 2), np.int64)
-        self._arrays = (program.words, self.values, self.needed, self.marks, self.noted, form.words, objects)
+        self._arrays = (program.words, self.values, self.needed, self.marks, form.words, objects)
         self._described = np.array([(array.ctypes.data, len(array)) for array in self._arrays], np.int64)
         self.address = self._described.ctypes.data

@@ -96,7 +96,7 @@ class Quoter:
         if ended > 0:
             ended = finish_exactly(registers, ended, partial(self._run, registers.address, 0, 0))
         if ended != PLAIN or trace or sent.refusals:
-            found = trace_quote(words, values, registers.needed, registers.marks, registers.noted, registers.refusals)
+            found = trace_quote(words, values, registers.needed, registers.marks, registers.refusals)
             status = registers.read(self._plan.verdict, 0)
             if status != status or sent.refusals:
                 events = registers.refusals[:found].reshape(-1, 2).tolist()

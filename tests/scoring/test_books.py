@@ -8,6 +8,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+from rating_engine.batch.files import score_file
 from rating_engine import PolicyError
 from tests.scoring.plans import FLEET, MOTOR, inputs, level_plan, load, steps
 
@@ -210,3 +211,21 @@ def test_items_may_have_different_dictionaries_with_nulls_in_them():
 
     result = load(FLEET).score(pa.table({"vehicles": pa.chunked_array([chunk("A", None), chunk("B", "A")])}))
     assert [items and items[0]["id"] for items in result["each_premium"].to_pylist()] == ["A", None, "B", "A"]
+
+
+@pytest.mark.parametrize("rows", [300, 50_001])
+def test_each_row_keeps_its_own_notes_among_very_many_sets(rows, tmp_path):
+    names = [f"x{number}" for number in range(70)]  # more than one word of marks
+    inputs = [{"name": name, "type": "number", "default": 1} for name in names]
+    steps = [{"name": "total", "formula": " + ".join(names)}]
+    engine = rating_engine.load(rating_engine.Plan(format_version=1, name="test", inputs=inputs, steps=steps))
+    absent = np.random.default_rng(rows).random((rows, len(names))) < 0.02
+    book = pl.DataFrame(np.where(absent, np.nan, 2.0), names).fill_nan(None)
+    note = {one.field: str(one) for one in engine.quote({}).notes}
+    expected = [{note[names[at]] for at in np.flatnonzero(row)} for row in absent]
+    book.write_parquet(tmp_path / "book.parquet")
+    summary = score_file(engine, tmp_path / "book.parquet", tmp_path / "scored.parquet")
+    for scored in (engine.score(book), pl.read_parquet(tmp_path / "scored.parquet")):
+        assert scored["notes"].dtype == pl.String
+        assert [set(text.split("; ")) if text else set() for text in scored["notes"]] == expected
+    assert {one.field: count for one, count in summary.notes.items()} == dict(zip(names, absent.sum(0), strict=True))

@@ -8,31 +8,30 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from rating_engine.frames import ARROW_RELEASE
 from rating_engine.plan.expressions.formula import InputAt, lists_to
 from rating_engine.plan.values import READERS, spell
 from rating_engine.results import STATUSES, Note, Reason, Status
 from rating_engine.scoring.books.book import Book
 from rating_engine.scoring.books.columns import python_values
 from rating_engine.scoring.books.messages import as_sent, word_reasons, word_refusals
+from rating_engine.scoring.books.remarks import Remarks, spread_texts
 from rating_engine.scoring.compiler.plans import CompiledPlan, Result
 from rating_engine.scoring.kernel import book as kernel
 from rating_engine.scoring.kernel import instructions as at
+from rating_engine.scoring.kernel.remarks import VACANT
 from rating_engine.scoring.layout import Program
 from rating_engine.scoring.numbers import Reals, Words
 
 AMOUNT_PRECISION = 18
-FEW_ROWS = 256  # up to here, plain Python is quicker than setting up a vector operation
 _STATUSES = pl.Series("status", STATUSES, pl.Enum(STATUSES))
 _NO_TEXT = {name: pl.Series(name, [None], pl.String) for name in ("error", "notes", "reasons")}
-_VIEW = np.complex128  # any 16 bytes; NumPy moves these faster than a void type
 _NO_ROWS = np.empty(0, np.int64)
 
 
 class Outcome:
-    """The arrays that the kernel fills. `marks` and `refusals` are written only for the rows that have any."""
+    """The arrays that the kernel fills. `refusals` is written only for the rows that have any."""
 
-    def __init__(self, book: Book, program: Program, results: Sequence[Result]) -> None:
+    def __init__(self, book: Book, program: Program, results: Sequence[Result], sets: int) -> None:
         self.book, self.program, self.results = book, program, results
         self.starts, self.sizes, wanted = [0], list[int](), []
         for result in results:
@@ -45,22 +44,25 @@ class Outcome:
             self.sizes.append(words)
         self.wanted = np.array(wanted, np.int64)
         self.values, self.statuses = np.empty(self.starts[-1]), np.zeros(book.rows, np.uint8)
-        self.marks, self.noted = np.empty((book.rows, program.mark_words), np.int64), np.zeros(book.rows, np.uint8)
         self.refusals = np.empty((book.rows, kernel.REFUSAL_WIDTH), np.int64)
-        self.arrays = (self.values, self.statuses, self.marks.ravel(), self.noted, self.refusals.ravel())
+        self.sets, self.chosen = np.full((sets, 2), VACANT, np.int64), np.zeros(book.rows, np.uint32)
+        self.sets[0] = 0
+        self.arrays = (self.values, self.statuses, self.sets.ravel(), self.chosen, self.refusals.ravel())
 
     def clear(self, row: int) -> None:
-        self.statuses[row] = self.noted[row] = 0
+        self.statuses[row] = self.chosen[row] = 0
 
 
 class ScoredBook:
-    """A book's results as a Polars `frame`, with counts of its `statuses`, `refusals` and `notes`."""
+    """A book's results as a Polars `frame`, with counts of its `statuses`, `refusals` and `notes`.
 
-    def __init__(self, outcome: Outcome, flags: int) -> None:
+    If `coded`, the columns that repeat a few texts are Enums, which are quicker to write to a file.
+    """
+
+    def __init__(self, outcome: Outcome, flags: int, coded: bool) -> None:
         plan = outcome.program.layout.plan
         self._outcome, self._rows = outcome, outcome.book.rows
         self.refusals: Counter[tuple[str, str]] = Counter()  # by field and code
-        self.notes: Counter[Note] = Counter()
         self._ids: dict[str, pl.Series] = {}
         unpriced, status = _NO_ROWS, _STATUSES.new_from_index(0, self._rows)
         if flags & kernel.SOME_NOT_PRICED:
@@ -68,12 +70,17 @@ class ScoredBook:
             status = _STATUSES.gather(outcome.statuses)
         shown = len(outcome.results) - len(outcome.program.layout.in_messages)
         values = [self._output(plan, index, result, unpriced) for index, result in enumerate(outcome.results[:shown])]
-        texts = self._remarks(unpriced) if flags & kernel.SOME_NOTED else {}
-        if len(invalid := unpriced[outcome.statuses[unpriced] == at.INVALID]):
+        outcome.chosen[invalid := unpriced[outcome.statuses[unpriced] == at.INVALID]] = 0
+        is_noted = bool(flags & kernel.SOME_NOTED)
+        self._remarks = Remarks(outcome.program, outcome.sets, outcome.chosen) if is_noted or coded else None
+        texts = self._remarks.columns(coded) if self._remarks else {}
+        if len(invalid):
             rows, messages, self.refusals = word_refusals(outcome.book, outcome.program, invalid, outcome.refusals)
-            texts["error"] = _spread(self._rows, rows, messages, np.arange(len(rows)))
-        if plan.messages and "reasons" in texts:
-            texts["reasons"] = self._reasons(plan, invalid)
+            chosen = np.zeros(self._rows, np.uint32)
+            chosen[rows] = np.arange(1, len(rows) + 1)
+            texts["error"] = spread_texts(pl.concat([_NO_TEXT["error"], messages.alias("error")]), chosen)
+        if plan.messages and self._remarks and "reasons" in texts:
+            texts["reasons"] = self._reasons(plan, self._remarks, invalid)
         names = ("error", "notes", "reasons") if plan.analysis.plan.rules else ("error", "notes")
         remarks = [texts[name] if name in texts else _NO_TEXT[name].new_from_index(0, self._rows) for name in names]
         rest = [*values[1 : len(plan.outputs)], status, *remarks, *values[len(plan.outputs) :]]
@@ -83,6 +90,10 @@ class ScoredBook:
     def statuses(self) -> Counter[Status]:
         counts = (int(np.count_nonzero(self._outcome.statuses == code)) for code in range(len(STATUSES)))
         return +Counter(dict(zip(STATUSES, counts, strict=True)))
+
+    @cached_property
+    def notes(self) -> Counter[Note]:
+        return self._remarks.count_notes() if self._remarks else Counter()
 
     def _output(self, plan: CompiledPlan, index: int, result: Result, unpriced: Words) -> pl.Series:
         outcome, each = self._outcome, result.output.each
@@ -107,71 +118,21 @@ class ScoredBook:
             value = pl.Series(result.output.name, pa.LargeListArray.from_arrays(book.starts[items], records, mask=mask))
         return value
 
-    def _reasons(self, plan: CompiledPlan, invalid: Words) -> pl.Series:
+    def _reasons(self, plan: CompiledPlan, remarks: Remarks, invalid: Words) -> pl.Series:
         """Where some rules' messages show values, and so differ from row to row."""
         outcome, book = self._outcome, self._outcome.book
         starts = zip(outcome.results, outcome.starts, outcome.sizes, strict=False)
         by_node = {result.node: outcome.values[start : start + size] for result, start, size in starts}
         values = {source: by_node[node] for source, node in outcome.program.layout.in_messages.items()}
         columns = []
-        for remark, bit in outcome.program.layout.remarks.items():
+        for remark in outcome.program.layout.remarks:
             if isinstance(remark, Reason) and remark.rule in plan.messages:
                 columns.append(word_reasons(book, plan.messages[remark.rule], values, plan.analysis.space.inputs))
             elif isinstance(remark, Reason):
-                applies = outcome.marks[:, bit // at.NOTE_BITS] >> bit % at.NOTE_BITS & 1 & outcome.noted
-                columns.append(pl.Series([None, remark.message], dtype=pl.String)[applies])
+                columns.append(remarks.column_of(remark))
         named = [column.alias(str(number)) for number, column in enumerate(columns)]
         joined = pl.select(pl.concat_str(named, separator="; ", ignore_nulls=True).replace("", None)).to_series()
         return joined.scatter(invalid, None).alias("reasons")
-
-    def _remarks(self, unpriced: Words) -> dict[str, pl.Series]:
-        """Each distinct set of notes and reasons is worded once."""
-        marks, statuses = self._outcome.marks, self._outcome.statuses
-        self._outcome.noted[unpriced[statuses[unpriced] == at.INVALID]] = 0
-        rows = np.flatnonzero(self._outcome.noted.view(bool))
-        kind, kinds = (statuses[rows] == at.DECLINED).astype(np.int64), 2
-        for word in marks.T:
-            own, count = _numbered(word[rows])
-            kind, kinds = _numbered(kind * count + own)
-        example = np.empty(kinds, np.int64)
-        example[kind] = rows
-        texts: dict[str, list[str | None]] = {"notes": [], "reasons": []}
-        for row, count in zip(example.tolist(), np.bincount(kind).tolist(), strict=True):
-            notes, reasons = self._outcome.program.remarks_in(marks[row].tolist())
-            notes = () if statuses[row] == at.DECLINED else notes
-            for note in notes:
-                self.notes[note] += count
-            texts["notes"].append("; ".join(map(str, notes)) or None)
-            texts["reasons"].append("; ".join(map(str, reasons)) or None)
-        worded = {name: pl.Series(name, own, pl.String) for name, own in texts.items() if any(own)}
-        return {name: _spread(self._rows, rows, own, kind) for name, own in worded.items()}
-
-
-def _numbered(values: Words) -> tuple[Words, int]:
-    """Numbers the distinct values from 0, and counts them."""
-    if len(values) <= FEW_ROWS:
-        numbers: dict[int, int] = {}
-        return np.array([numbers.setdefault(value, len(numbers)) for value in values.tolist()], np.int64), len(numbers)
-    encoded = pa.array(values).dictionary_encode()
-    return encoded.indices.to_numpy().astype(np.int64), len(encoded.dictionary)
-
-
-def _spread(size: int, rows: Words, texts: pl.Series, chosen: Words) -> pl.Series:
-    """A column that is null but for `texts[chosen]` at `rows`. Only those rows' string views are ever written."""
-    if size <= FEW_ROWS:
-        column, own = [None] * size, texts.to_list()
-        for row, text in zip(rows.tolist(), chosen.tolist(), strict=True):
-            column[row] = own[text]
-        return pl.Series(texts.name, column, pl.String)
-    if ARROW_RELEASE < 19:  # which cannot put string views together from their buffers
-        return texts.gather(pl.repeat(None, size, dtype=pl.UInt32, eager=True).scatter(rows, chosen))
-    source = texts.rechunk().to_arrow(compat_level=pl.CompatLevel.newest())
-    _, source_views, *data = source.buffers()
-    views, valid = np.zeros(size, _VIEW), np.zeros(size, bool)
-    views[rows] = np.frombuffer(source_views, _VIEW, len(source), 16 * source.offset)[chosen]
-    valid[rows] = texts.is_not_null().to_numpy()[chosen] if texts.null_count() else True
-    buffers = [pa.py_buffer(np.packbits(valid, bitorder="little")), pa.py_buffer(views.view(np.uint8)), *data]
-    return pl.Series(texts.name, pa.Array.from_buffers(pa.string_view(), size, buffers))
 
 
 def _typed(result: Result, numbers: Reals, has_blanks: bool) -> pl.Series:

@@ -1,11 +1,8 @@
-"""Runs the kernel over a book, on as many threads as there are cores."""
+"""Runs the kernel over a book."""
 
-import os
 import threading
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial, reduce
-from itertools import pairwise
+from functools import partial, reduce
 from operator import or_
 from typing import Any
 
@@ -18,6 +15,7 @@ from rating_engine.scoring.books import columns
 from rating_engine.scoring.books.book import Book, Part
 from rating_engine.scoring.books.dictionaries import Dictionaries
 from rating_engine.scoring.books.results import Outcome, ScoredBook
+from rating_engine.scoring.books.threads import runs_of, side_by_side
 from rating_engine.scoring.compiler.plans import Result
 from rating_engine.scoring.exact_rows import finish_exactly
 from rating_engine.scoring.kernel import book as kernel
@@ -29,25 +27,18 @@ from rating_engine.scoring.refusals import check_labels
 
 BLOCK = 1024
 REGISTER_BYTES = 2**19  # a large plan takes shorter blocks, to stay near the processor's cache
-WORK_PER_THREAD = 400_000  # rows times operations; less does not repay waking one
+_LONGEST_FOLDED = 1024  # bytes of text; Python folds any longer
+_FIRST_SETS = 128  # room for sets of remarks on each thread, until a book needs more
 _VIEWS = {"value": text.LEVELS, "prefix": text.PREFIXES, "identity": text.IDENTITY, "count": 0}
 _NO_LISTS = np.empty(0, np.int64)
 Description = tuple[Words, list[object]]  # of a part's columns, and whatever owns their memory
 
 
-@cache
-def _threads() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, int(os.environ.get("RATING_ENGINE_THREADS", cores)))
-
-
-@cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(_threads(), "rating-engine")
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_pool.cache_clear)
+class _Memory(Registers):
+    def __init__(self, program: Program, stride: int) -> None:
+        super().__init__(program, stride)
+        self.stretch, marks = np.zeros(3, np.int64), np.zeros(stride, np.int64)
+        self.arrays = (self.values, self.needed, np.zeros(_LONGEST_FOLDED, np.uint8), marks, self.stretch)
 
 
 class BookScorer:
@@ -67,7 +58,7 @@ class BookScorer:
         # Eight spare rows keep one register's rows from sharing cache sets with the next one's.
         size = len(self.program.nodes)
         self._block = max(256 if size < 10_000 else 32, min(BLOCK, REGISTER_BYTES // (8 * size) // 32 * 32)) + 8
-        self._local = threading.local()
+        self._local, self._sets = threading.local(), _FIRST_SETS
 
     def check_columns(self, names: Sequence[Any]) -> None:
         check_labels(names, self._inputs, self.program.layout.plan.analysis.plan.ignores)
@@ -75,27 +66,35 @@ class BookScorer:
     def warm(self) -> None:
         self.score(pa.table({"": pa.nulls(1)}))
 
-    def score(self, table: pa.Table) -> ScoredBook:
+    def score(self, table: pa.Table, coded: bool = False) -> ScoredBook:
         book = Book(table, self._slots, self._strays)
-        outcome = Outcome(book, self.program, self.results)
-        described = [self._describe(book, part) for part in book.parts]
-        score_run = partial(self._score_run, outcome, described, *self._reach(book))
-        threads = max(1, min(_threads(), book.rows * self.program.work // WORK_PER_THREAD))
-        first, *rest = pairwise(book.rows * thread // threads for thread in range(threads + 1))
-        others = [_pool().submit(score_run, *rows) for rows in rest]
-        try:
-            flags = score_run(*first)
-        finally:  # the other threads hold addresses into the book
-            finished = [other.result() for other in others]
-        return ScoredBook(outcome, reduce(or_, finished, flags))
+        described, reach = [self._describe(book, part) for part in book.parts], self._reach(book)
+        runs, sets = runs_of(book.rows, self.program.work), min(self._sets, _FIRST_SETS + 4 * book.rows)
+        while True:
+            outcome = Outcome(book, self.program, self.results, sets * len(runs))
+            score_run = partial(self._score_run, outcome, described, *reach, sets)
+            flags = reduce(or_, side_by_side(score_run, [(number, *run) for number, run in enumerate(runs)]))
+            if not flags & kernel.TOO_MANY_SETS:
+                return ScoredBook(outcome, flags, coded)
+            sets *= 8
+            self._sets = max(self._sets, sets)
 
     def _score_run(
-        self, outcome: Outcome, described: list[Description], reach: Words, stride: int, start: int, stop: int
+        self,
+        outcome: Outcome,
+        described: list[Description],
+        reach: Words,
+        stride: int,
+        sets: int,
+        thread: int,
+        start: int,
+        stop: int,
     ) -> int:
         flags, registers = 0, self._registers(stride)
+        registers.stretch[:] = thread * sets, sets, 0
         for part, (words, owners) in zip(outcome.book.parts, described, strict=True):
             rows = max(part.start, start), min(part.stop, stop)
-            if rows[0] < rows[1]:
+            if rows[0] < rows[1] and not flags & kernel.TOO_MANY_SETS:
                 flags |= self._score_rows(part, (words.copy(), owners), reach, registers, outcome, rows)
         return flags
 
@@ -119,10 +118,10 @@ class BookScorer:
             words += _column_words(book, part, slot, column, fixed)
         return np.array(words, np.int64), owners
 
-    def _registers(self, stride: int) -> Registers:
-        registers: Registers | None = getattr(self._local, "registers", None)
+    def _registers(self, stride: int) -> _Memory:
+        registers: _Memory | None = getattr(self._local, "registers", None)
         if registers is None or stride != self._block:
-            registers = Registers(self.program, stride)
+            registers = _Memory(self.program, stride)
             if stride == self._block:
                 self._local.registers = registers
         return registers
@@ -132,15 +131,15 @@ class BookScorer:
         part: Part,
         description: Description,
         reach: Words,
-        registers: Registers,
+        registers: _Memory,
         outcome: Outcome,
         rows: tuple[int, int],
     ) -> int:
         words, owners = description
         inputs = (words, self._dictionaries.words, reach, outcome.wanted)
-        memory = (registers.values, registers.needed, registers.spare)
-        score = partial(kernel.score_rows, self.program.words, memory, inputs, outcome.arrays)
+        score = partial(kernel.score_rows, self.program.words, registers.arrays, inputs, outcome.arrays)
         while (flags := -score(*rows, 0)) & kernel.UNREAD:
+            outcome.chosen[rows[0] : rows[1]] = 0
             described = words.reshape(-1, loading.COLUMN_WIDTH)
             for index in np.flatnonzero(described[:, loading.ASKS]):
                 slot = self._slots[index]
@@ -150,7 +149,8 @@ class BookScorer:
         if flags & kernel.SOME_NOT_PRICED:
             for row in (rows[0] + np.flatnonzero(outcome.statuses[rows[0] : rows[1]] == at.UNDECIDED)).tolist():
                 outcome.clear(row)
-                finish_exactly(registers, score(row, row + 1, self.program.first), partial(score, row, row + 1))
+                paused = score(row, row + 1, self.program.first)
+                flags |= -finish_exactly(registers, paused, partial(score, row, row + 1))
         return flags
 
 

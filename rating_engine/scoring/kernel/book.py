@@ -8,8 +8,9 @@ from rating_engine.scoring.kernel.interpreter import PLAIN, execute, field, poli
 from rating_engine.scoring.kernel.jit import U, entry, inner
 from rating_engine.scoring.kernel.loading import load
 from rating_engine.scoring.kernel.machine import as_real, as_word, read_i64
-from rating_engine.scoring.kernel.trace import has_doubtful_remark, mark_notes, refuses, rows_that_may_refuse, sweep
-from rating_engine.scoring.numbers import Bytes, Reals, Words
+from rating_engine.scoring.kernel.remarks import number_sets
+from rating_engine.scoring.kernel.trace import has_doubtful_remark, refuses, rows_that_may_refuse, sweep
+from rating_engine.scoring.numbers import Bytes, Codes, Reals, Words
 
 # How a wanted result is described: its register, where it goes in `results`, the address of its list's offsets,
 # the register, if any, whose unneeded rows it is blank for, and whether it is written as Arrow's 128-bit decimals.
@@ -17,7 +18,7 @@ REGISTER, INTO, BOUNDS, MASK, DECIMAL, WANTED_WIDTH = range(6)
 # A policy's first refusal.
 INSTRUCTION, ITEM, SHOWN, REFUSAL_WIDTH = range(4)
 # `score_rows` gives the instruction at which a policy paused, or else these flags, negated.
-SOME_NOT_PRICED, SOME_NOTED, UNREAD = 1, 2, 4
+SOME_NOT_PRICED, SOME_NOTED, UNREAD, TOO_MANY_SETS = 1, 2, 4, 8
 
 
 @inner
@@ -84,17 +85,17 @@ def _record_statuses(program: Words, r: Reals, statuses: Bytes, start: int) -> i
 @entry(nogil=True)
 def score_rows(
     program: Words,
-    scratch: tuple[Reals, Bytes, Bytes],
+    scratch: tuple[Reals, Bytes, Bytes, Words, Words],
     book: tuple[Words, Words, Words, Words],
-    outcome: tuple[Reals, Bytes, Words, Bytes, Words],
+    outcome: tuple[Reals, Bytes, Words, Codes, Words],
     first: int,
     last: int,
     resume: int,
 ) -> int:
     """With `resume`, scores one policy from that instruction on, pausing wherever fractions must decide."""
-    r, needed, spare = scratch
+    r, needed, spare, marks, stretch = scratch
     columns, words, reach, wanted = book
-    results, statuses, marks, noted, refusals = outcome
+    results, statuses, sets, chosen, refusals = outcome
     stride, flags, start = int(r[at.STRIDE]), 0, first
     masked = False
     for one in range(0, len(wanted), WANTED_WIDTH):
@@ -118,7 +119,8 @@ def score_rows(
             sweep(program, r, needed)
         if ended != PLAIN:
             flags |= SOME_NOTED | (SOME_NOT_PRICED if met else 0)
-            mark_notes(program, r, needed, marks, noted, start)
+            if not number_sets(program, r, needed, marks, sets, stretch, chosen, start):
+                return -TOO_MANY_SETS
             if met & 1 << at.INVALID:
                 _record_refusals(program, r, needed, statuses, refusals, start)
         _copy_results(program, r, needed, wanted, results, start, stop - start)

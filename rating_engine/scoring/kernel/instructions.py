@@ -2,7 +2,7 @@
 
 # A program is one array of 64-bit words: this header, the instructions, then the tables that they read.
 # The instructions from FIRST up to COUNT are run. Those from REMARKS on make notes and give reasons.
-FIRST, REMARKS, COUNT, VERDICT, REGISTERS, BRANCHES = range(6)
+FIRST, REMARKS, COUNT, VERDICT, REGISTERS, BRANCHES, MARK_WORDS = range(7)
 HEADER = 8
 
 # Instruction i writes register i, in its SCOPE. A to D are its operands' registers, and the last of them is in the

@@ -18,7 +18,7 @@ from rating_engine.scoring.numbers import Reals, Words
 
 # A thread's memory is described by the address and length of each of these arrays. OBJECTS holds, for each kind of
 # record, its number of rows, the rows that had no room, each row's dict and each row's id; then two rows of working.
-PROGRAM, REGISTERS, NEEDED, MARKS, NOTED, FORM, OBJECTS = range(0, 14, 2)
+PROGRAM, REGISTERS, NEEDED, MARKS, FORM, OBJECTS = range(0, 12, 2)
 
 # A form describes the policy and its outputs. It starts with the addresses of some objects, then these numbers.
 FLOAT, INT, STR, BOOL, NONE_TYPE, DATE, LIST, DICT, NONE, MULTIPLY, KINDS, OUTPUTS, END, FORM_HEADER = range(14)
@@ -196,7 +196,7 @@ def quote(memory: int, policy: int, result: int, resume: int) -> int:
     if ended in (REMARKED, DECLINED):
         needed = bytes_at(read_i64(memory, 8 * NEEDED), read_i64(memory, 8 * NEEDED + 8))
         marks = words_at(read_i64(memory, 8 * MARKS), read_i64(memory, 8 * MARKS + 8))
-        trace_notes(program, r, needed, marks, bytes_at(read_i64(memory, 8 * NOTED), 1), np.bool_(False))
+        trace_notes(program, r, needed, marks, np.bool_(False))
     if ended in (PLAIN, REMARKED) and not (
         _spell_ids(form, r, base, objects) and _write(form, r, base, objects, result)
     ):

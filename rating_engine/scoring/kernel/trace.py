@@ -3,13 +3,10 @@
 import numpy as np
 
 from rating_engine.scoring.kernel import instructions as at
-from rating_engine.scoring.kernel.arithmetic import count_outside
 from rating_engine.scoring.kernel.interpreter import field, policy_of, register, rows_of
-from rating_engine.scoring.kernel.jit import U, entry, inline, inner, signed
+from rating_engine.scoring.kernel.jit import U, entry, inline, inner
 from rating_engine.scoring.kernel.machine import as_real
 from rating_engine.scoring.numbers import Bytes, Reals, Words
-
-_RUN = 32  # notes are mostly rare, so rows are passed over this many at a time
 
 
 @inline
@@ -65,27 +62,26 @@ def sweep(program: Words, r: Reals, needed: Bytes) -> None:
 
 
 @inner
-def mark_notes(program: Words, r: Reals, needed: Bytes, marks: Words, noted: Bytes, first: int) -> None:
-    """Sets a bit for each note that a policy has. A policy's words of `marks` mean nothing until it is `noted`."""
-    words = len(marks) // len(noted)
+def mark_word(program: Words, r: Reals, needed: Bytes, word: int, marks: Words, first: int) -> bool:
+    """Writes one word of each policy's marks, which have a bit for each remark. False if they are surely all 0."""
+    for policy in range(int(r[at.ROWS])):
+        marks[U(first + policy)] = 0
+    found = False
     for i in range(program[at.REMARKS], program[at.COUNT]):
-        if r[U(register(program, r, i))] == 0:
+        if r[U(register(program, r, i))] == 0 or field(program, i, at.SIZE) // at.NOTE_BITS != word:
             continue
-        table, number = field(program, i, at.AT), field(program, i, at.SIZE)
+        table, bit, found = field(program, i, at.AT), 1 << field(program, i, at.SIZE) % at.NOTE_BITS, True
         low, high = as_real(program[U(table)]), as_real(program[U(table + 1)])
         a, user = register(program, r, field(program, i, at.A)), register(program, r, field(program, i, at.B))
-        word, bit = number // at.NOTE_BITS, 1 << (number % at.NOTE_BITS)
-        rows, is_sure = _rows(program, r, i), field(program, i, at.NEED) == at.ALWAYS
-        for run in range(0, rows, _RUN):
-            for row in range(
-                run, min(run + _RUN, rows) if count_outside(r, min(_RUN, rows - run), a + run, low, high) else 0
-            ):
-                if (r[U(a + row)] < low or r[U(a + row)] > high) and (is_sure or needed[U(user + row)]):
-                    policy = first + policy_of(program, r, i, row)
-                    for unused in range(0 if noted[U(policy)] else words):
-                        marks[U(policy * words + unused)] = 0
-                    noted[U(policy)] = 1
-                    marks[U(policy * words + word)] |= bit
+        is_sure = field(program, i, at.NEED) == at.ALWAYS
+        if is_sure and field(program, i, at.SCOPE) == 0:  # the usual case, in a loop that can be vectorized
+            for row in range(_rows(program, r, i)):
+                marks[U(first + row)] |= bit if (r[U(a + row)] < low) | (r[U(a + row)] > high) else 0
+            continue
+        for row in range(_rows(program, r, i)):
+            applies = ((r[U(a + row)] < low) | (r[U(a + row)] > high)) & (is_sure | (needed[U(user + row)] != 0))
+            marks[U(first + policy_of(program, r, i, row))] |= bit * applies
+    return found
 
 
 @inline
@@ -109,19 +105,18 @@ def rows_that_may_refuse(program: Words, r: Reals, instruction: int) -> int:
 
 
 @inner
-def trace_notes(program: Words, r: Reals, needed: Bytes, marks: Words, noted: Bytes, always_sweep: np.bool_) -> None:
+def trace_notes(program: Words, r: Reals, needed: Bytes, marks: Words, always_sweep: np.bool_) -> None:
     """For a block of one policy."""
     if always_sweep or has_doubtful_remark(program, r):
         sweep(program, r, needed)
     for word in range(len(marks)):
-        marks[word] = 0
-    mark_notes(program, r, needed, marks, noted, signed(0))
+        mark_word(program, r, needed, word, marks, word)
 
 
 @entry()
-def trace_quote(program: Words, r: Reals, needed: Bytes, marks: Words, noted: Bytes, refusals: Words) -> int:
+def trace_quote(program: Words, r: Reals, needed: Bytes, marks: Words, refusals: Words) -> int:
     """Traces a block of one policy. Fills `refusals` with instruction and row in turn, and gives the words used."""
-    trace_notes(program, r, needed, marks, noted, np.bool_(True))
+    trace_notes(program, r, needed, marks, np.bool_(True))
     used, verdict = 0, r[U(register(program, r, program[at.VERDICT]))]
     for i in range(program[at.FIRST], program[at.COUNT] if verdict != verdict else 0):
         for row in range(rows_that_may_refuse(program, r, i)):

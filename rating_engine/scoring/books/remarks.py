@@ -1,0 +1,73 @@
+"""A book's `notes` and `reasons`, from the sets of remarks that the kernel has numbered."""
+
+from collections import Counter
+from functools import partial
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from rating_engine.frames import ARROW_RELEASE
+from rating_engine.results import Note, Reason
+from rating_engine.scoring.books.threads import runs_of, side_by_side
+from rating_engine.scoring.kernel import remarks as kernel
+from rating_engine.scoring.layout import Program
+from rating_engine.scoring.numbers import Codes, Words
+
+_FEW_ROWS = 20_000  # up to here, Polars' own gather is as quick
+_WORK_PER_ROW = 2
+
+
+class Remarks:
+    def __init__(self, program: Program, sets: Words, chosen: Codes) -> None:
+        self._chosen, self._size = chosen, len(sets)
+        used = np.flatnonzero(sets[:, 0] != kernel.VACANT)
+        entries = dict(zip(used.tolist(), sets[used].tolist(), strict=True))
+        self._sets: dict[int, tuple[tuple[Note, ...], tuple[Reason, ...]]] = {}
+        for number in entries:
+            marks, earlier = [0] * program.mark_words, number
+            while earlier:
+                tag, word = entries[earlier]
+                earlier, index = divmod(tag, 2**kernel.WORD_BITS)
+                marks[index] = word
+            notes, reasons = program.remarks_in(marks)
+            self._sets[number] = () if any(one.action == "decline" for one in reasons) else notes, reasons
+
+    def columns(self, coded: bool) -> dict[str, pl.Series]:
+        columns = {}
+        for index, name in enumerate(("notes", "reasons")):
+            texts = {number: "; ".join(map(str, own[index])) for number, own in self._sets.items() if own[index]}
+            if coded:
+                kind = pl.Enum(list(dict.fromkeys(texts.values())))
+                columns[name] = self._by_set(name, texts).cast(kind).gather(self._chosen)
+            elif texts:
+                columns[name] = spread_texts(self._by_set(name, texts), self._chosen)
+        return columns
+
+    def column_of(self, reason: Reason) -> pl.Series:
+        texts = {number: reason.message for number, (_, reasons) in self._sets.items() if reason in reasons}
+        return spread_texts(self._by_set("reasons", texts), self._chosen)
+
+    def count_notes(self) -> Counter[Note]:
+        counts, rows = Counter[Note](), np.bincount(self._chosen, minlength=self._size)
+        for number, (notes, _) in self._sets.items():
+            for note in notes:
+                counts[note] += int(rows[number])
+        return +counts
+
+    def _by_set(self, name: str, texts: dict[int, str]) -> pl.Series:
+        return pl.Series(name, list(map(texts.get, range(self._size))), pl.String)
+
+
+def spread_texts(texts: pl.Series, chosen: Codes) -> pl.Series:
+    """`texts[chosen]`, where the first text is null and none is empty. A null's memory is seldom touched."""
+    size = len(chosen)
+    if size <= _FEW_ROWS or ARROW_RELEASE < 19:  # which cannot put string views together from their buffers
+        return texts.gather(chosen)
+    source = texts.fill_null("").rechunk().to_arrow(compat_level=pl.CompatLevel.newest())
+    _, source_views, *data = source.buffers()
+    given = np.frombuffer(source_views, np.int64, 2 * len(source), 16 * source.offset).copy()
+    views, valid = np.zeros(2 * size, np.int64), np.empty(-(-size // 8), np.uint8)
+    side_by_side(partial(kernel.spread, chosen, given, views, valid), runs_of(size, _WORK_PER_ROW))
+    buffers = [pa.py_buffer(valid), pa.py_buffer(views), *data]
+    return pl.Series(texts.name, pa.Array.from_buffers(pa.string_view(), size, buffers))
