@@ -20,15 +20,21 @@ def _pairs(context: click.Context, parameter: click.Parameter, texts: tuple[str,
 @click.option("-o", "--output", required=True, type=click.Path(dir_okay=False, path_type=Path), help="A .json or .pb.")
 @click.option("--name", help="The name of the model and its plan.  [default: model]")
 @click.option("--exposure", metavar="COLUMN", help="The input whose logarithm is the offset.")
+@click.option("--no-exposure", is_flag=True, help="Trees: states that the model was fitted without an offset.")
 @click.option(
     "--level",
     "levels",
     multiple=True,
     metavar="FIELD=LEVEL",
     callback=_pairs,
-    help="PMML: a valid level that the file does not name.",
+    help="PMML and factor tables: a base level that the file does not name.",
 )
-@click.option("--numeric", multiple=True, metavar="VARIABLE", help="Akur8: a variable that takes its nearest level.")
+@click.option(
+    "--numeric",
+    multiple=True,
+    metavar="VARIABLE",
+    help="Akur8: a variable that takes its nearest level. Factor tables: one that has a slope.",
+)
 @click.option(
     "--splines", type=FILE, help="Akur8: JSON with the knots, coefficients and degree of each variable named."
 )
@@ -41,8 +47,9 @@ def _pairs(context: click.Context, parameter: click.Parameter, texts: tuple[str,
     multiple=True,
     metavar="VARIABLE=RULE",
     callback=_pairs,
-    help="Factor tables: levels that are bands. RULE is integer, up_to_next, from_previous or as_written.",
+    help="Factor tables: levels that are bands. RULE is integer, up_to_next, from_previous, as_written or text.",
 )
+@click.option("--model", help="Factor tables: the one to read, of several in the file.")
 @click.option("--column", help="Factor tables: the header of the values.")
 @click.option("--sheet", "sheets", multiple=True, help="Factor tables: read only these sheets.")
 @click.option("--decimal", type=click.Choice([".", ","]), help="Factor tables: the decimal mark.")
@@ -50,8 +57,8 @@ def _pairs(context: click.Context, parameter: click.Parameter, texts: tuple[str,
 @click.option("--encoding", help="Factor tables: the encoding of a CSV file.  [default: utf-8]")
 @click.option("--extrapolate", type=click.Choice(["linear", "constant"]), help="R: what curves do outside the data.")
 @click.option("--quiet", is_flag=True, help="Print no summary.")
-def convert(file: Path, output: Path, quiet: bool, **given: Any) -> None:
-    """Make a plan from PMML, Akur8 JSON, factor tables or an R fit, or save a plan in its other form."""
+def convert(file: Path, output: Path, quiet: bool, no_exposure: bool, **given: Any) -> None:
+    """Make a plan from PMML, Akur8 JSON, factor tables, trees or an R fit, or save a plan in its other form."""
     from exporter.reading import read
     from rating_engine.plan.plans import SUFFIXES, read_document
 
@@ -64,7 +71,10 @@ def convert(file: Path, output: Path, quiet: bool, **given: Any) -> None:
         levels[field].append(level)
     splines = given["splines"] and read_document(given["splines"])
     given |= {"levels": levels, "bands": dict(given["bands"]), "splines": splines}
-    plan = read(file, quiet=quiet, **{option: value for option, value in given.items() if value not in (None, (), {})})
+    if no_exposure and given["exposure"]:
+        raise click.UsageError("give either --exposure or --no-exposure")
+    options = {option: value for option, value in given.items() if value not in (None, (), {})}
+    plan = read(file, quiet=quiet, **options | ({"exposure": None} if no_exposure else {}))
     plan.save(output)
     if not quiet:
         click.echo(f"\nSaved {click.format_filename(output)} (content hash {plan.content_hash})")

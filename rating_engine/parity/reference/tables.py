@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from datetime import date
 from fractions import Fraction
 from functools import cached_property
+from itertools import pairwise
 from math import isinf
 from typing import Any, NamedTuple
 
@@ -109,8 +110,22 @@ class TableIndex:
         self._matched = [position for position, key in enumerate(table.keys) if key.match != "interpolate"]
         self._interpolated = [position for position, key in enumerate(table.keys) if key.match == "interpolate"]
         self._root = _Rows([table.keys[position] for position in self._matched], list(range(table.size)))
+        self._layered = next((position for position, key in enumerate(table.keys) if key.layered), None)
+        layers = {Interval.read(cell, "number") for key in table.keys if key.layered for cell in key.cells}
+        self._edges = sorted({exact(end) for layer in layers for end in layer[:2] if not isinf(end)})
         self._curves: dict[tuple[int, ...], _Rows] = {}
         self._points: dict[_Rows, list[Fraction]] = {}
+
+    def layers(self, values: Sequence[Any]) -> list[tuple[Sequence[Any], Fraction]]:
+        """The keys of each rate that a lookup charges, and what it is charged on. A table without layers has one."""
+        if self._layered is None:
+            return [(values, Fraction(1))]
+        amount = values[self._layered]
+        tops = [*(edge for edge in self._edges if edge < amount), amount]
+        return [
+            ([*values[: self._layered], top, *values[self._layered + 1 :]], top - bottom)
+            for bottom, top in list(pairwise(tops)) or [(amount, amount)]
+        ]
 
     def select(self, values: Sequence[Any]) -> Selection:
         """`values` has one entry per key, with numbers as fractions."""
@@ -124,11 +139,14 @@ class TableIndex:
         if not positions:
             return Selection({rows.rows[0]: Fraction(1)})
         if rows not in self._points:
-            self._points[rows] = sorted(rows.groups)
+            self._points[rows] = sorted(rows.groups.keys() - {None})
         points, value = self._points[rows], values[positions[0]]
+        neighbours = _neighbours(rows.keys[0], points, value) if points else {}
+        if not neighbours and None in rows.groups:
+            return self._interpolate(rows.groups[None], positions[1:], values)
         weights: dict[int, Fraction] = {}
         extrapolated = frozenset(() if points[0] <= value <= points[-1] else positions[:1])
-        for point, share in _neighbours(rows.keys[0], points, value).items():
+        for point, share in neighbours.items():
             inner = self._interpolate(rows.groups[point], positions[1:], values)
             if not inner.weights:
                 return inner
