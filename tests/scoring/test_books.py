@@ -8,8 +8,9 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from rating_engine.batch.files import score_file
+import rating_engine
 from rating_engine import PolicyError
+from rating_engine.batch.files import score_file
 from tests.scoring.plans import FLEET, MOTOR, inputs, level_plan, load, steps
 
 TEXT_TYPES = [pa.string(), pa.large_string(), pa.string_view(), pa.dictionary(pa.int16(), pa.string())]
