@@ -217,7 +217,7 @@ def test_items_may_have_different_dictionaries_with_nulls_in_them():
 @pytest.mark.parametrize("rows", [300, 50_001])
 def test_each_row_keeps_its_own_notes_among_very_many_sets(rows, tmp_path):
     names = [f"x{number}" for number in range(70)]  # more than one word of marks
-    inputs = [{"name": name, "type": "number", "default": 1} for name in names]
+    inputs = [{"name": name, "type": "number", "default": "1"} for name in names]
     steps = [{"name": "total", "formula": " + ".join(names)}]
     engine = rating_engine.load(rating_engine.Plan(format_version=1, name="test", inputs=inputs, steps=steps))
     absent = np.random.default_rng(rows).random((rows, len(names))) < 0.02

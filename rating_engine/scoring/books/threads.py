@@ -1,7 +1,7 @@
 """Shares a book's rows among as many threads as there are cores."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from itertools import pairwise
@@ -33,7 +33,7 @@ def runs_of(rows: int, work_per_row: int) -> list[tuple[int, int]]:
     return list(pairwise([*(rows * thread // threads // 8 * 8 for thread in range(threads)), rows]))
 
 
-def side_by_side(work: Callable[..., T], arguments: list[tuple[int, ...]]) -> list[T]:
+def side_by_side(work: Callable[..., T], arguments: Sequence[tuple[int, ...]]) -> list[T]:
     first, *rest = arguments
     others = [_pool().submit(work, *own) for own in rest]
     try:
