@@ -112,21 +112,24 @@ def _compact(array: pa.Array) -> pa.Array:
         return pa.array(array.to_pylist(), _plain(array.type, True))
     # Two steps, because Arrow cannot decode a dictionary of views, which is what a Polars categorical is.
     for decoded in (False, True):
-        if (plain := _plain(array.type, decoded)) != array.type:
-            array = array.cast(plain)
+        if _plain(array.type, decoded) != array.type:
+            # Arrow's cast cuts short a list's field that is of the null type, so that gets another.
+            array = array.cast(_plain(array.type, decoded, pa.bool_()))
     return array
 
 
-def _plain(kind: pa.DataType, decoded: bool) -> pa.DataType:
+def _plain(kind: pa.DataType, decoded: bool, for_null: pa.DataType | None = None) -> pa.DataType:
+    if pa.types.is_null(kind) and for_null is not None:
+        return for_null
     if pa.types.is_string_view(kind):
         return pa.string()
     if pa.types.is_dictionary(kind):
         values = _plain(kind.value_type, decoded)
         return values if decoded else pa.dictionary(kind.index_type, values, kind.ordered)
     if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(_plain(field.type, decoded)) for field in kind])
+        return pa.struct([field.with_type(_plain(field.type, decoded, for_null)) for field in kind])
     if pa.types.is_list(kind) or pa.types.is_large_list(kind):
-        return pa.large_list(_plain(kind.value_type, decoded))
+        return pa.large_list(_plain(kind.value_type, decoded, for_null))
     return kind
 
 

@@ -100,23 +100,22 @@ def _changes(old: Plan, new: Plan) -> Iterator[dict[Place, Any]]:
 
 
 def _past_new_lengths(old: Plan, new: Plan, base: Policy) -> Iterator[Policy]:
-    """The policy with a list one item longer or shorter than the new version allows."""
+    """The policy with a list one item longer or shorter than the new version allows, and its links still sound."""
     limited = {place: declared for _, place, declared in _inputs(new.inputs)}
-    for _, place, declared in _inputs(old.inputs):
-        if declared.fields and (limits := limited.get(place)):
-            lengths = [limits.min_items - 1] * bool(limits.min_items) + [limits.max_items + 1] * bool(limits.max_items)
-            yield from (_with_length(base, place, declared, length) for length in lengths)
+    for path, place, declared in _inputs(old.inputs):
+        if not (declared.fields and (limits := limited.get(place)) and (items := _first_list(base, place))):
+            continue
+        ids = [field for field in declared.fields if field.name == declared.id]
+        links = [at for _, at, each in _inputs(old.inputs) if each.id_of == path]
+        for length in [limits.min_items - 1] * bool(limits.min_items) + [limits.max_items + 1] * bool(limits.max_items):
+            more = (items[0] | {key.label: made_up_id(key, at) for key in ids} for at in range(len(items), length))
+            resized = _changed(base, {place: [*items[:length], *more]})
+            yield _changed(resized, {link: items[0][ids[0].label] if length else None for link in links})
 
 
-def _with_length(record: Policy, place: Place, declared: Input, length: int) -> Policy:
-    """Changes the list in the first of the items that hold one."""
-    if not (items := record.get(place[0])):
-        return record
-    if place[1:]:
-        return record | {place[0]: [_with_length(items[0], place[1:], declared, length), *items[1:]]}
-    ids = [field for field in declared.fields if field.name == declared.id]
-    more = (items[0] | {key.label: made_up_id(key, index) for key in ids} for index in range(len(items), length))
-    return record | {place[0]: [*items[:length], *more]}
+def _first_list(record: Policy, place: Place) -> list[Policy]:
+    items: list[Policy] = record.get(place[0]) or []
+    return _first_list(items[0], place[1:]) if items and place[1:] else items
 
 
 def _rows(table: Table) -> Iterator[tuple[str, ...]]:

@@ -127,7 +127,6 @@ def test_lists_in_lists_and_links(page, tmp_path):
         expect(savings).to_have_text([f"S1 › B1 › {n}{saving}" for n, saving in answer["saving"]["S1"]["B1"].items()])
         expect(page.locator(".steps")).to_contain_text("sites[S1].buildings[B1].credits[2]")
         expect(page.locator(".waterfall")).to_have_count(3)
-        page.screenshot(path="/tmp/doors_page.png", full_page=True)  # SHOT
 
         enter("sites.buildings.credits", 1, factor="-1")
         page.locator("text=Remove from managers").first.click()
