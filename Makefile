@@ -18,7 +18,7 @@ test: $(VENV)/.test
 	$(BIN)/python -m tests.warm
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto
 
-# Needs the third-party data, R with mgcv, Chromium, Node, Java and h2load: see docs/architecture.md.
+# Needs the third-party data, R and its packages, Chromium, Node, Java and h2load: see docs/architecture.md.
 test-full: $(VENV)/.all
 	$(BIN)/pytest -q -m "shared_data or system"
 

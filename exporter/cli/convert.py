@@ -15,6 +15,18 @@ def _pairs(context: click.Context, parameter: click.Parameter, texts: tuple[str,
     return [(name, value) for name, _, value in (text.partition("=") for text in texts)]
 
 
+def _rows(path: Path) -> Any:
+    """As R's `write.csv` and arrow's `write_parquet` save them."""
+    import pandas as pd
+
+    try:
+        if path.suffix.lower() == ".parquet":
+            return pd.read_parquet(path)
+        return pd.read_csv(path, float_precision="round_trip", keep_default_na=False, na_values=["NA", ""])
+    except (ValueError, OSError) as error:
+        raise click.BadParameter(f"cannot be read: {error}", param_hint="--data") from None
+
+
 @click.command()
 @click.argument("file", type=FILE)
 @click.option("-o", "--output", required=True, type=click.Path(dir_okay=False, path_type=Path), help="A .json or .pb.")
@@ -48,6 +60,17 @@ def _pairs(context: click.Context, parameter: click.Parameter, texts: tuple[str,
 @click.option("--decimal", type=click.Choice([".", ","]), help="Factor tables: the decimal mark.")
 @click.option("--delimiter", help="Factor tables: the separator in a CSV file.")
 @click.option("--encoding", help="Factor tables: the encoding of a CSV file.  [default: utf-8]")
+@click.option("--data", type=FILE, help="R: a CSV or Parquet file of rows to verify on.")
+@click.option(
+    "--constant",
+    "constants",
+    multiple=True,
+    metavar="NAME=NUMBERS",
+    callback=_pairs,
+    help="R: a variable that the file did not save, such as edges=17,30,Inf.",
+)
+@click.option("--lambda", "lambda_", help="R: glmnet's penalty: a number, lambda.min or lambda.1se.")
+@click.option("--offset", metavar="EXPRESSION", help="R: the offset of a glmnet fit, on the link scale.")
 @click.option("--extrapolate", type=click.Choice(["linear", "constant"]), help="R: what curves do outside the data.")
 @click.option("--quiet", is_flag=True, help="Print no summary.")
 def convert(file: Path, output: Path, quiet: bool, **given: Any) -> None:
@@ -57,14 +80,21 @@ def convert(file: Path, output: Path, quiet: bool, **given: Any) -> None:
 
     if output.suffix.lower() not in SUFFIXES:
         raise click.BadParameter("must end in .json or .pb", param_hint="--output")
-    if output.exists() and any(source and output.samefile(source) for source in (file, given["splines"])):
+    if output.exists() and any(
+        source and output.samefile(source) for source in (file, given["splines"], given["data"])
+    ):
         raise click.BadParameter("is a file that is being read, which would be lost", param_hint="--output")
     levels = defaultdict(list)
     for field, level in given["levels"]:
         levels[field].append(level)
     splines = given["splines"] and read_document(given["splines"])
     given |= {"levels": levels, "bands": dict(given["bands"]), "splines": splines}
-    plan = read(file, quiet=quiet, **{option: value for option, value in given.items() if value not in (None, (), {})})
+    try:
+        given["constants"] = {name: list(map(float, text.split(","))) for name, text in given["constants"]}
+    except ValueError:
+        raise click.BadParameter("takes numbers with commas between them", param_hint="--constant") from None
+    options = {option: value for option, value in given.items() if value not in (None, (), {})}
+    plan = read(file, quiet=quiet, **options | ({"data": _rows(given["data"])} if given["data"] else {}))
     plan.save(output)
     if not quiet:
         click.echo(f"\nSaved {click.format_filename(output)} (content hash {plan.content_hash})")

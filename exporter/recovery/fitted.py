@@ -61,6 +61,8 @@ class Fitted:
     aliases: Mapping[str, str] = field(default_factory=dict)
     # Whether the library fails on a few boundary values that the plan is right to price.
     has_gaps: bool = False
+    # For a library that adds up large numbers which cancel: what each row's answer may lose, on the link scale.
+    rounding: Callable[[pd.DataFrame], NDArray[np.float64]] | None = None
     evidence: Evidence = Evidence()
     forests: Sequence[FittedForest] = ()
     networks: Sequence[Network] = ()

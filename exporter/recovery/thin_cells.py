@@ -123,7 +123,8 @@ class _Survey:
         self.on_training_rows: set[int] = set()
         training = None if self.evidence.rows is None else as_decimals(self.evidence.rows)
         for position, term in enumerate(self.model.terms):
-            if len(term.axes) > 1 or is_discrete(term.axes[0]):
+            # A hinge is only ever placed where there are rows.
+            if (len(term.axes) > 1 or is_discrete(term.axes[0])) and not any(axis.hinges for axis in term.axes):
                 known = training is not None and all(self.inputs.column(name) in training for name in read_by(term))
                 self.designs[position] = _TermDesign(term, plan, self.inputs, training if known else self.data)
                 self.on_training_rows |= {position} if known else set()

@@ -108,7 +108,11 @@ class Verifier:
         offsets = np.asarray(explained[model.name], dtype=float) - model.intercept - effects.sum(axis=1)
         contributions = np.column_stack([np.full(len(book), model.intercept), offsets, effects])
         slack = 0.0 if model.link in ("log", "identity", "power") else _PROBABILITY_SLACK
-        return np.asarray(response_tolerance(model, contributions, source_precision(model)) + slack)
+        precision = source_precision(model)
+        if self.fitted.rounding:  # as two more contributions, which cancel as the library's did
+            cancelled = self.fitted.rounding(book) / precision / 2
+            contributions = np.column_stack([contributions, cancelled, -cancelled])
+        return np.asarray(response_tolerance(model, contributions, precision) + slack)
 
     def _predict(self, frame: pd.DataFrame, gaps: bool = False) -> Floats:
         """One call, unless it raises: then the rows are halved to find those that the library has no answer for."""

@@ -552,7 +552,7 @@ class Layer(_message.Message):
     BIASES_FIELD_NUMBER: _builtins.int
     ACTIVATION_FIELD_NUMBER: _builtins.int
     activation: _builtins.str
-    """`identity` (default), `relu`, `tanh` or `logistic`."""
+    """`identity` (default), `relu`, `tanh`, `logistic` or `x_log_x`, which is x ln x above 0 and otherwise 0."""
     @_builtins.property
     def weights(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
         """Required. For each input in turn, one weight per unit."""

@@ -241,7 +241,7 @@ class Forest(Part):
 class Layer(Part):
     weights: Numbers
     biases: Numbers
-    activation: Literal["identity", "relu", "tanh", "logistic"] = "identity"
+    activation: Literal["identity", "relu", "tanh", "logistic", "x_log_x"] = "identity"
 
 
 class Network(Part):

@@ -74,7 +74,7 @@ def random_network(chance, *units):
         Layer(
             weights=[chance.gauss(0, min(inputs, 40) ** -0.5) for _ in range(inputs * outputs)],
             biases=[chance.gauss(0, 1) for _ in range(outputs)],
-            activation=chance.choice(("identity", "relu", "tanh", "logistic")),
+            activation=chance.choice(("identity", "relu", "tanh", "logistic", "x_log_x")),
         )
         for inputs, outputs in pairwise(sizes)
     ]

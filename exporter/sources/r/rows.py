@@ -8,8 +8,6 @@ import numpy as np
 import pandas as pd
 
 from exporter.errors import ExportError
-from exporter.recovery.inputs import as_frame
-from exporter.recovery.narrow_floats import as_decimals
 from rating_engine.plan.values import spell
 
 
@@ -25,9 +23,10 @@ class Rows:
     weighted: pd.DataFrame
     responses: Any
     size: int | None  # of the training data, if the caller gave rows that might be all of it
+    made_up: list[str]  # the columns of `data` that say nothing of the training rows
 
     @classmethod
-    def read(cls, kept: dict[str, Any], given: Any) -> Self:
+    def read(cls, kept: dict[str, Any], given: pd.DataFrame | None) -> Self:
         """From what the file remembers, and the caller's data if there is any."""
         if kept["unusable"]:
             raise ExportError(
@@ -36,13 +35,16 @@ class Rows:
             )
         whole, summaries = dict(kept["columns"] or {}), dict(kept["summaries"] or {})
         remembered = summaries | whole
-        data = None if given is None else as_decimals(as_frame(given))
+        data = given
         offered = remembered if data is None else data
-        columns = [name for name in kept["wanted"] if name in remembered or name not in kept["constants"]]
+        # A vector that was saved with the fit is a column after all if the data has one of its name.
+        constants = set(kept["constants"]) - {name for name in kept["vectors"] if name in offered}
+        columns = [name for name in kept["wanted"] if name in remembered or name not in constants]
         if absent := [name for name in columns if name not in offered]:
             raise ExportError(
                 f"the formula reads {absent[0]!r}, which {'the file' if data is None else 'the data'} does not hold; "
-                f"if it is a column, pass rows with it as data=; if it is fixed, pass constants={{{absent[0]!r}: ...}}"
+                f"if it is a column, pass rows with it as data= (--data); if it is fixed, pass "
+                f"constants={{{absent[0]!r}: ...}} (--constant)"
             )
         complete = bool(columns) and all(name in whole for name in columns)
         training = pd.DataFrame({name: whole[name] for name in columns}) if complete else None
@@ -54,7 +56,9 @@ class Rows:
         known = pd.DataFrame({name: whole[name] for name in columns if name in whole})
         counted = kept["weights"] > 0 if len(kept["weights"]) == len(known) else np.ones(len(known), bool)
         responses = kept["responses"][counted] if len(kept["responses"]) == len(known) else None
-        return cls(data, columns, training, kept["fitted"], kept["characters"] or [], known[counted], responses, size)
+        made_up = (kept["made_up"] or []) if given is None else []
+        characters = kept["characters"] or []
+        return cls(data, columns, training, kept["fitted"], characters, known[counted], responses, size, made_up)
 
     def for_r(self, frame: pd.DataFrame, whole: Collection[str]) -> dict[str, Any]:
         """The arguments of R's `predict`."""
@@ -69,8 +73,9 @@ def _like(values: pd.Series, remembered: Any) -> pd.Series:
         factor = values.astype("category")
         if remembered is not None and not isinstance(remembered, pd.Categorical):
             return pd.Series(np.asarray(factor), values.index)
-        labels = [spell(level) for level in factor.cat.categories]
         known = [] if remembered is None else remembered.categories.tolist()
+        labels = [spell(level) for level in factor.cat.categories]
+        labels = [label.upper() if values.dtype == bool and label not in known else label for label in labels]
         return factor.cat.rename_categories(labels).cat.set_categories(list(dict.fromkeys(known + labels)))
     return values
 

@@ -21,11 +21,11 @@ NA_INTEGER = -(2**31)
 
 
 class RError(Exception):
-    """R could not answer. The message is R's own."""
+    """R could not answer, or the fit is of a kind that cannot be exported."""
 
 
 class Session:
-    """Questions are functions of probe.R. Their arguments travel as data, never as R code."""
+    """Questions are functions of questions.R. Their arguments travel as data, never as R code."""
 
     def __init__(self, folder: Path, to_r: IO[bytes], from_r: IO[bytes]) -> None:
         self._folder, self._to_r, self._from_r = folder, to_r, from_r
@@ -43,6 +43,8 @@ class Session:
             raise RError(f"R stopped: {b''.join(printed).decode(errors='replace').strip()}")
         with (self._folder / "answer").open("rb") as file:
             answer = _take(file)
+        if "refusal" in answer:
+            raise RError(answer["refusal"][0])
         if "error" in answer:
             raise RError(f"R says: {answer['error'][0]}")
         return answer["value"]
@@ -52,11 +54,13 @@ class Session:
 def r_session() -> Iterator[Session]:
     rscript = shutil.which("Rscript")
     if rscript is None:
-        raise ExportError("reading an R model needs R: install it, with mgcv for a gam, and put Rscript on the PATH")
+        raise ExportError(
+            "reading an R model needs R: install it, with the package that made the fit, and put Rscript on the PATH"
+        )
     with (
         TemporaryDirectory() as folder,
         subprocess.Popen(
-            [rscript, "--vanilla", HERE / "probe.R", HERE / "wire.R", folder],
+            [rscript, "--vanilla", HERE / "probe.R", HERE, folder],
             bufsize=0,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,

@@ -1,5 +1,6 @@
 """mgcv's smooths. Each is read by evaluating its own prediction matrix, constraints and all."""
 
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +10,11 @@ from exporter.errors import Inexact, reading_term
 from exporter.recovery.terms import Block, Floats, Probe, clamped, on_axes
 from exporter.sources.formulas.products import Product
 from exporter.sources.r.code import Code
+from exporter.sources.r.thin_plates import THIN_PLATES, ThinPlate
 from exporter.sources.r.variables import Variables, by_column
-from rating_engine.plan.schema import AbsentRule, Axis, BSpline, Polynomial
+from rating_engine.plan.schema import AbsentRule, Axis, BSpline, Network, Polynomial
 
-THIN_PLATES = ("tprs.smooth", "ts.smooth")
-REMEDY = "Use bs='cr', 'cc', 'ps', 'cp', 'bs', 're' or a thin plate in one variable, and te() or ti() for several"
+REMEDY = "Use bs='cr', 'cc', 'ps', 'cp', 'bs', 're' or 'tp'"
 # A tail takes its slope from the end span, and a narrower one than this share of the range cannot hold enough digits.
 NARROWEST_END = 0.002
 
@@ -59,23 +60,54 @@ class _ThinPlate(Probe):
         return solved
 
 
-def smooth_products(variables: Variables, smooths: list[dict[str, Any]]) -> list[Product]:
-    """A smooth by a factor comes as one per level; they share their axes, and so end as one term."""
-    products = []
+@dataclass
+class Smooths:
+    """A smooth by a factor comes as one per level; their products share their axes, and so end as one term."""
+
+    products: list[Product] = field(default_factory=list)
+    networks: list[Network] = field(default_factory=list)
+    plates: list[ThinPlate] = field(default_factory=list)
+
+
+def read_smooths(variables: Variables, smooths: list[dict[str, Any]]) -> Smooths:
+    read = Smooths()
     for index, smooth in enumerate(smooths, start=1):
         with reading_term(label := smooth["label"][0]):
-            margins = _margins(variables, smooth, "coefficient")
-            if smooth["by"]:
-                margins.append(_multiplier(variables, smooth["by"], "error"))
-            if len({margin.name for margin in margins}) < len(margins):
-                raise Inexact("it reads one variable twice", "Give the second use a column of its own")
-        rows = np.indices([len(margin.values) for margin in margins]).reshape(len(margins), -1)
-        values = {margin.name: margin.values[own] for margin, own in zip(margins, rows, strict=True)}
-        columns = by_column(variables.r.ask("smooth_columns", index=index, values=values), rows.shape[1])
-        probes = [margin.probe for margin in margins]
-        block = Block(tuple(probe.axis for probe in probes), on_axes(probes, columns))
-        products.append(Product(label, [block], smooth["first_coefficient"][0] - 1 + np.arange(columns.shape[1])))
-    return products
+            plate = ThinPlate.read(variables, smooth, index)
+            if plate and len(plate.of) == 2:
+                blocks, network = _surface(variables, smooth, plate)
+                read.networks.append(network)
+            else:
+                blocks = [_spline_block(variables, smooth, index)]
+        read.plates += [plate] if plate else []
+        columns = smooth["first_coefficient"][0] - 1 + np.arange(blocks[0].matrix.shape[1])
+        read.products.append(Product(label, blocks, columns))
+    return read
+
+
+def _spline_block(variables: Variables, smooth: dict[str, Any], index: int) -> Block:
+    margins = _margins(variables, smooth, "coefficient")
+    if smooth["by"]:
+        margins.append(_multiplier(variables, smooth["by"], "error"))
+    if len({margin.name for margin in margins}) < len(margins):
+        raise Inexact("it reads one variable twice", "Give the second use a column of its own")
+    rows = np.indices([len(margin.values) for margin in margins]).reshape(len(margins), -1)
+    values = {margin.name: margin.values[own] for margin, own in zip(margins, rows, strict=True)}
+    columns = by_column(variables.r.ask("smooth_columns", index=index, values=values), rows.shape[1])
+    probes = [margin.probe for margin in margins]
+    return Block(tuple(probe.axis for probe in probes), on_axes(probes, columns))
+
+
+def _surface(variables: Variables, smooth: dict[str, Any], plate: ThinPlate) -> tuple[list[Block], Network]:
+    (label,) = smooth["label"]
+    if not smooth["by"]:
+        return [plate.plane()], plate.network(label)
+    by = _multiplier(variables, smooth["by"], "error")
+    if not by.probe.axis.levels:
+        raise Inexact("it is a thin plate in two variables by a number or a band", "Write te() in place of s()")
+    own = np.asarray(by.values == smooth["by_level"][0])
+    condition = variables.among(by.probe.axis, np.flatnonzero(own).tolist())
+    return [plate.plane(), Block((by.probe.axis,), own[:, None].astype(float))], plate.network(label, condition)
 
 
 def thin_plates(smooths: list[dict[str, Any]]) -> list[str]:
@@ -92,7 +124,10 @@ def _margins(variables: Variables, smooth: dict[str, Any], unseen: AbsentRule) -
     if kind == "random.effect":
         return [_multiplier(variables, variable, unseen) for variable in smooth["variables"]]
     if len(smooth["variables"]) > 1:
-        raise Inexact(f"a {kind} of several variables is not a product of splines", REMEDY)
+        raise Inexact(
+            f"a {kind} of several variables is not a product of splines",
+            "Write te() with one variable to each margin, or for two variables s() with the usual bs and m",
+        )
     (variable,) = smooth["variables"]
     spline = _spline(kind, smooth)
     axis = Axis(of=variables.of(Code.read(variable["code"])), bspline=spline)

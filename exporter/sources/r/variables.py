@@ -1,14 +1,15 @@
 """The parametric terms of an R formula: products of factors, bands, splines, polynomials and numbers."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from exporter.errors import Inexact, reading_term
-from exporter.expressions import tidy
+from exporter.expressions import Expression, among, literal, tidy
 from exporter.recovery.inputs import Inputs
 from exporter.recovery.terms import Block, Floats, clamped, open_bins
 from exporter.sources.formulas.factors import curve_block, power_block
@@ -16,7 +17,7 @@ from exporter.sources.formulas.products import Product, add_product
 from exporter.sources.formulas.scope import Curve
 from exporter.sources.r.code import Code, number, translate
 from exporter.sources.r.session import Session
-from rating_engine.plan.schema import AbsentRule, Axis, Levels, Polynomial
+from rating_engine.plan.schema import AbsentRule, Axis, Hinges, Levels, Polynomial
 from rating_engine.plan.values import spell
 
 # These change a factor's order, contrasts or unused levels, and none of its labels.
@@ -28,6 +29,17 @@ _BY_CONTRASTS = 1  # in the matrix of a formula's terms; 2 is a dummy for every 
 Label = str | None  # None is the NA level
 
 
+class DesignColumn(NamedTuple):
+    """A number, whose axis has no knots yet; or a factor, with the column's value at each of its basis functions."""
+
+    axis: Axis
+    values: Floats
+
+    @classmethod
+    def of_number(cls, of: str) -> "DesignColumn":
+        return cls(Axis(of=of, hinges=Hinges()), np.empty(0))
+
+
 @dataclass
 class Variables:
     """Reads the variables of one fit."""
@@ -36,6 +48,7 @@ class Variables:
     inputs: Inputs
     # Numeric columns whose levels R spelled as it spells integers: 100000 where a double would be 1e+05.
     whole: set[str] = field(default_factory=set)
+    _texts: set[str] = field(default_factory=set)  # the expressions whose levels are text
 
     def products(self, described: dict[str, Any]) -> list[Product]:
         """The parametric terms, in the order of their coefficients."""
@@ -54,6 +67,33 @@ class Variables:
                     has_intercept = True
             add_product(products, label, blocks)
         return products
+
+    def design_columns(self, described: dict[str, Any], numbers: Iterable[int]) -> list[DesignColumn]:
+        """Some columns of the design matrix, counted from 1 after the intercept. Only their variables become inputs."""
+        variables, found = described["variables"], []
+        owners = []
+        for term in described["terms"]:
+            (index, *others) = np.flatnonzero(term["codings"]).tolist()
+            variable, kind = variables[index], variables[index]["class"][0]
+            with reading_term(term["label"][0]):
+                if others or not described["intercept"][0] or kind not in (*_CATEGORICAL, "numeric", "nmatrix.1"):
+                    raise Inexact("the model makes its own curves and interactions", "List each variable once, with +")
+            count = len(variable["levels"] or ["FALSE", "TRUE"]) - 1
+            owners += [(variable, column) for column in range(count)]
+        for variable, column in (owners[place - 1] for place in numbers):
+            with reading_term(variable["name"][0]):
+                if variable["class"][0] in _CATEGORICAL:
+                    (axis,), matrix = self._factor(variable, by_contrasts=True)
+                    found.append(DesignColumn(axis, matrix.toarray()[:, column]))
+                else:
+                    found.append(DesignColumn.of_number(self.of(Code.read(variable["code"]))))
+        return found
+
+    def among(self, axis: Axis, places: Collection[int]) -> Expression:
+        """Whether a factor has one of the levels at these places on its axis."""
+        assert axis.levels
+        levels = (axis.levels.values[place] for place in sorted(places))
+        return among(axis.of, (literal(level if axis.of in self._texts else json.loads(level)) for level in levels))
 
     def _factor(self, variable: dict[str, Any], by_contrasts: bool) -> Block:
         levels = variable["levels"] or ["FALSE", "TRUE"]
@@ -108,6 +148,7 @@ class Variables:
 
         if code.column and not self.inputs.is_numeric(code.column):
             axis = self.inputs.levels(code.column, map(_as_text, values), unseen, missing)
+            self._texts.add(axis.of)
         elif code.column:
             typed = _typed(values, "boolean" if self.inputs.data[code.column].dtype.kind == "b" else "number")
             axis = self.inputs.levels(code.column, typed, unseen, missing)
@@ -117,12 +158,15 @@ class Variables:
             expression = translate(code, self.inputs)
             spelled = tuple(map(spell, _typed(values, expression.type)))
             axis = Axis(of=tidy(expression), levels=Levels(values=spelled, unseen=unseen), missing=missing)
+            self._texts |= {axis.of} if expression.type == "text" else set()
         return axis, labels + [None] * (None in levels)
 
     def _bands(self, code: Code, fitted: list[Label]) -> tuple[Axis, list[Label]]:
-        edges = sorted(code.setting("breaks"))
-        if len(edges) == 1:
-            raise Inexact("its breaks are worked out from the rows that are priced together", "List the breaks")
+        if dict(code.arguments)["breaks"].columns or len(edges := sorted(code.setting("breaks"))) == 1:
+            raise Inexact(
+                "its breaks were worked out from the training rows, which the file does not hold",
+                "Pass all of them, in order, as data=; or list the breaks, and refit",
+            )
         given = code.setting("labels")
         if given == [False]:
             labels = [str(band) for band in range(1, len(edges))]

@@ -22,6 +22,7 @@ _ACTIVATIONS: dict[str, Callable[[Any], Any]] = {
     "relu": lambda x: np.maximum(x, 0),
     "tanh": np.tanh,
     "logistic": expit,
+    "x_log_x": lambda x: x * np.log(np.where(x > 0, x, 1.0)),
 }
 
 

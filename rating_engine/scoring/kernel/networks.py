@@ -2,7 +2,7 @@
 
 import math
 
-from rating_engine.scoring.kernel.elementary import exp, finite
+from rating_engine.scoring.kernel.elementary import exp, finite, log
 from rating_engine.scoring.kernel.instructions import REGISTERS
 from rating_engine.scoring.kernel.jit import U, inline, inner, signed
 from rating_engine.scoring.kernel.machine import as_real
@@ -18,8 +18,8 @@ BUFFERS = 4
 # A layer is these words, then a row of weights for each input and a row of biases. WIDTH, a multiple of UNITS, is the
 # length of a row, of which the first USED are real.
 INPUTS, WIDTH, USED, ACTIVATION, LAYER_HEADER = range(5)
-ACTIVATIONS = ("identity", "relu", "tanh", "logistic")
-IDENTITY, RELU, TANH, LOGISTIC = range(4)
+ACTIVATIONS = ("identity", "relu", "tanh", "logistic", "x_log_x")
+IDENTITY, RELU, TANH, LOGISTIC, X_LOG_X = range(5)
 
 
 @inline
@@ -30,6 +30,11 @@ def _activate(r: Reals, n: int, out: int, a: int, spare: int, activation: int) -
         for i in range(n):
             x = finite(r[U(a + i)])
             r[U(out + i)] = lowest if x < lowest else x
+        return
+    if activation == X_LOG_X:
+        for i in range(n):
+            x = finite(r[U(a + i)])
+            r[U(out + i)] = finite(x * log(1.0 if x <= 0 else x))
         return
     scale = -2.0 if activation == TANH else -1.0
     for i in range(n):

@@ -49,12 +49,12 @@ def save_fits(folder, calls, rows, before=""):
     return paths
 
 
-def r_predictor(path):
+def r_predictor(path, kind="response"):
     def predict(rows):
         code = f"""fit <- readRDS('{path.name}')
-        if (inherits(fit, 'gam')) library(mgcv)
+        for (package in intersect(sub('gam', 'mgcv', class(fit)), c('mgcv', 'rpart', 'earth'))) loadNamespace(package)
         for (name in names(Filter(is.character, as.list(fit$data)))) d[[name]] <- as.character(d[[name]])
-        cat(sprintf('%a', predict(fit, d, type = 'response')))"""
+        cat(sprintf('%a', predict(fit, d, type = '{kind}')))"""
         return np.array([float.fromhex(text) for text in run_r(path.parent, code, rows).split()])
 
     return predict
