@@ -17,13 +17,13 @@ def _pairs(context: click.Context, parameter: click.Parameter, texts: tuple[str,
 
 def _rows(path: Path) -> Any:
     """As R's `write.csv` and arrow's `write_parquet` save them."""
-    import pandas as pd
+    import polars as pl
 
     try:
         if path.suffix.lower() == ".parquet":
-            return pd.read_parquet(path)
-        return pd.read_csv(path, float_precision="round_trip", keep_default_na=False, na_values=["NA", ""])
-    except (ValueError, OSError) as error:
+            return pl.read_parquet(path, glob=False)
+        return pl.read_csv(path, null_values="NA", infer_schema_length=None, glob=False)
+    except (pl.exceptions.PolarsError, OSError) as error:
         raise click.BadParameter(f"cannot be read: {error}", param_hint="--data") from None
 
 

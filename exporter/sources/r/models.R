@@ -132,6 +132,9 @@ from_glmnet <- function(fit, lambda = NULL) {
     )
   }
   coefficients <- as.matrix(coef(path, s = chosen))[, 1L]
+  given <- names(coefficients)[-1L]
+  # model.matrix makes a column of ones, which glmnet leaves at 0.
+  coefficients <- coefficients[c(TRUE, given != "(Intercept)" | coefficients[-1L] != 0)]
   columns <- names(coefficients)[-1L]
   if (anyDuplicated(columns) || !all(nzchar(columns))) refuse("give each column of x a name of its own, and refit")
   # As in predict, a lambda beyond the path means its end.
@@ -141,7 +144,10 @@ from_glmnet <- function(fit, lambda = NULL) {
     details = c(details, lambda = if (lambda %in% names(fit)) paste0(used, " (", lambda, ")") else used),
     penalised = TRUE, forgets_offset = isTRUE(path$offset), offset_code = fit$call$offset,
     modelled_class = path$classnames[2L],
-    predictor = function(rows) predict(path, as.matrix(rows[columns]), s = chosen, newoffset = numeric(nrow(rows)))
+    predictor = function(rows) {
+      rows[setdiff(given, columns)] <- 1
+      predict(path, as.matrix(rows[given]), s = chosen, newoffset = numeric(nrow(rows)))
+    }
   )
 }
 

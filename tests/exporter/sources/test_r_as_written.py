@@ -54,7 +54,7 @@ WORKSPACE = """
 library(mgcv); library(rpart); set.seed(1)
 new <- d[-(1:900), ]; d <- d[1:900, ]
 edges <- c(17, 30, 55, Inf); fine <- c(0, 12345, 1e5); thirds <- quantile(d$value, 0:3 / 3); off <- log(d$years)
-design <- function(rows) model.matrix(~ age * fuel + region + log(value) + factor(zone), rows)[, -1]
+design <- function(rows) model.matrix(~ age * fuel + region + log(value) + factor(zone), rows)
 numbers <- function(rows) as.matrix(rows[c("age", "long")])
 once <- caret::trainControl("none")
 banded <- function(breaks, x, y, ...) {
