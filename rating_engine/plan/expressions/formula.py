@@ -86,9 +86,11 @@ class Formula:
     inputs: tuple[str, ...] = ()  # every input path behind it, in the order read
     places: int | None = None  # decimal places, where they are known
     rounded: bool = False
+    of_table: bool = False  # it is what a lookup gives, which for layers and shares takes arithmetic
     text_inputs: tuple[str, ...] = ()  # for text: the inputs that it may come from
     text_values: tuple[str, ...] = field(default=(), repr=False)  # and the plan's own text that it may be
     number: tuple[int] | None = None  # the same for formulas that say the same
+    _written: tuple[ast.expr | None, str] = field(default=(None, ""), init=False, repr=False)
 
     def __post_init__(self) -> None:
         self.free = self.item.free.union(*(arg.free for arg in self.args))
@@ -105,7 +107,9 @@ class Formula:
 
     @property
     def text(self) -> str:
-        return ast.unparse(self.syntax) if self.syntax else self.op
+        if self.syntax and self._written[0] is not self.syntax:
+            self._written = self.syntax, ast.unparse(self.syntax)
+        return self._written[1] or self.op
 
     @property
     def in_loop(self) -> bool:

@@ -16,13 +16,19 @@ from rating_engine.worksheet import Line
 Read = Callable[[Node], float]
 
 
-class Shown(NamedTuple):
+@dataclass(eq=False, slots=True)
+class Shown:
     """A value that is written out for people. Text that the plan does not know is found by its `item`, as sent."""
 
     formula: Formula
     node: Node
     texts: tuple[str, ...]
     item: Node | None
+    is_sent_text: bool
+
+    @property
+    def is_computed(self) -> bool:
+        return self.formula.op != "input"
 
     @property
     def nodes(self) -> tuple[Node, ...]:
@@ -41,7 +47,7 @@ class LoopScope(NamedTuple):
 
 
 class Working(NamedTuple):
-    """A line of the worksheet, written for each row that needed `anchor` from the nodes in `reads`."""
+    """A line of the worksheet, written for each row that needed `anchor` from that node and those in `reads`."""
 
     anchor: Node
     reads: tuple[Node, ...]
@@ -91,6 +97,16 @@ class Context:
         site.about = formula if shared else None
         return site
 
+    def no_items(self, formula: Formula, cause: str, is_own_scope: bool) -> Site:
+        """The refusal of a loop that needs an item. A list inside a list is blamed in the item that holds it."""
+        assert formula.loop
+        site, (item, holder) = self.undefined(formula, cause, shared=False), formula.loop
+        if above := lists_to(holder.items):
+            site.at = self.analysis.space.inputs[lists_to(item.items)[len(above)]]
+            ordinal, row = self.graph.ordinal(above), None if is_own_scope else self.rows.get(holder)
+            site.item = self.graph.take(ordinal, above, row) if row else ordinal
+        return site
+
     def too_large(self, formula: Formula) -> Site:
         return self.undefined(formula, f"has more than {MAX_AMOUNT_DIGITS} digits")
 
@@ -116,4 +132,4 @@ class Context:
 
     def shown(self, formula: Formula, node: Node) -> Shown:
         is_sent = formula.op == "input" and formula.type == "text"
-        return Shown(formula, node, self.texts(formula), self.blamed_item(formula) if is_sent else None)
+        return Shown(formula, node, self.texts(formula), self.blamed_item(formula) if is_sent else None, is_sent)
