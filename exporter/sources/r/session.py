@@ -58,7 +58,7 @@ def r_session() -> Iterator[Session]:
             "reading an R model needs R: install it, with the package that made the fit, and put Rscript on the PATH"
         )
     with (
-        TemporaryDirectory() as folder,
+        TemporaryDirectory(ignore_cleanup_errors=True) as folder,  # on Windows, R may outlive Rscript and hold it
         subprocess.Popen(
             [rscript, "--vanilla", HERE / "probe.R", HERE, folder],
             bufsize=0,
