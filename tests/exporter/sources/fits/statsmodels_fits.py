@@ -1,8 +1,10 @@
 import warnings
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import numpy as np  # noqa: F401 - the formulas name it
 import pandas as pd  # noqa: F401 - the formulas name it
+import pytest
 import statsmodels.api as sm
 import statsmodels.formula
 import statsmodels.formula.api as smf
@@ -12,11 +14,12 @@ import exporter
 from tests.exporter.sources.conformance import Fit, held_out_rows, training_rows
 
 SOURCE = "statsmodels"
+with_formulaic = pytest.mark.since("statsmodels", "0.15")
 
 
 @contextmanager
 def formula_engine(name):
-    options = statsmodels.formula.options
+    options = getattr(statsmodels.formula, "options", SimpleNamespace(formula_engine="patsy"))
     before, options.formula_engine = options.formula_engine, name
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -50,6 +53,7 @@ def fit_patsy():
     )
 
 
+@with_formulaic
 def fit_formulaic():
     return frequency(
         "C(region, contr.helmert) + bs(age, df=5, extrapolation='extend') + poly(mileage, 3):fuel"
@@ -98,8 +102,8 @@ def fit_mixed():
     return Fit(plan, lambda rows: fitted.predict(rows) + rows.region.map(effects), held_out_rows())
 
 
-def doubled(values):
-    return 2 * values
+def ranked(values):
+    return values.rank()
 
 
 def export_of(model):
@@ -107,12 +111,18 @@ def export_of(model):
 
 
 REFUSED = {
-    "A Python function of your own": (lambda: frequency("doubled(age)"), "term 'doubled(age)'"),
+    "A function of your own that is neither arithmetic nor of levels alone": (
+        lambda: frequency("ranked(age)"),
+        "term 'ranked(age)'",
+    ),
     "A term that depends on the other rows, such as `I(x - x.mean())`": (
         lambda: frequency("I(age - age.mean())"),
         "term 'I(age - age.mean())'",
     ),
-    "`pd.cut` with a number of bins, and `pd.qcut`": (lambda: frequency("pd.cut(age, 3)"), "term 'pd.cut(age, 3)'"),
+    "A column of a hand-built matrix that no one column of the data explains": (
+        export_of(lambda data: sm.OLS(data.claim_amount, (data.age * data.mileage).to_numpy()).fit()),
+        "column 1 of the matrix",
+    ),
     "A bin with no training rows, between two that have some": (
         lambda: frequency("pd.cut(age, [0, 30, 30.5, 99])"),
         "its bin (30.0, 30.5]",
