@@ -169,12 +169,33 @@ FITS = {
         "exp(model.matrix(fit, new) %*% fit$glm.coefficients) * new$years",
     ),
 }
-REFUSED = {
-    "glm(n ~ age, poisson, d, offset = log(d$years + 1)[1:900])": r"matches no one column; refit with offset\(log",
-    "lm(d$n[1:300] ~ d$age[1:300] + new$age)": "'age' from two frames",
-    "rpart(region ~ age, d)": "4 classes",
-    "caret::train(cost ~ age + lat, data = d, method = 'lm', preProcess = 'pca', trControl = once)": "step 'pca'",
-}
+# A call that is refused, the message's advice, and the change to the call that follows it.
+ADVISED = [
+    (
+        "glm(n ~ age, poisson, d, offset = log(d$years + 1)[1:900])",
+        r"refit with offset\(log\(column\)\)",
+        (", poisson, d, offset = log(d$years + 1)[1:900]", " + offset(log(years + 1)), poisson, d"),
+    ),
+    ("lm(d$n[1:300] ~ d$age[1:300] + new$age)", "put both in one", ("d$n[1:300] ~ d$age[1:300]", "new$n ~ new$lat")),
+    (
+        "gam(cost ~ s(long, lat, age, k = 12), data = d)",
+        r"Write te\(\)",
+        ("s(long, lat, age, k = 12", "te(long, lat, age, k = 3"),
+    ),
+    ("gam(cost ~ s(long, lat, by = age, k = 4), data = d)", r"Write te\(\)", ("s(long", "te(long")),
+    ("rpart(region ~ age + long, d, cp = 0.002)", "fit one for each", ("region", "factor(region == 'East')")),
+    (
+        "rpart(cost ~ cut(age, c(0, 30, 99)), d)",
+        "as a column",
+        ("cut(age, c(0, 30, 99)), d", "band, transform(d, band = cut(age, c(0, 30, 99)))"),
+    ),
+    (
+        "rpart(I(n * (age > 30)) ~ age, d, method = 'poisson', parms = list(shrink = 0))",
+        "shrink=1",
+        ("shrink = 0", "shrink = 1"),
+    ),
+    ("earth::earth(cost ~ age * fuel, d)", "List each variable once", ("*", "+")),
+]
 
 
 @pytest.fixture(scope="module")
@@ -184,7 +205,11 @@ def folder(tmp_path_factory):
         f"fit <- {code}\nsaveRDS(fit, '{name}.rds')\nwriteBin(as.double({right}), '{name}.bin')"
         for name, (code, right, *_) in FITS.items()
     ]
-    lines += [f"saveRDS({code}, 'refused {number}.rds')" for number, code in enumerate(REFUSED)]
+    for number, (code, _, change) in enumerate(ADVISED):
+        lines += [
+            f"saveRDS({code}, 'refused {number}.rds')",
+            f"saveRDS({code.replace(*change)}, 'mended {number}.rds')",
+        ]
     run_r(folder, "\n".join([WORKSPACE, *lines]), pd.concat([TRAIN, NEW]))
     return folder
 
@@ -211,10 +236,11 @@ def test_new_policies_get_the_price_that_the_fit_means(folder, plans, name):
     assert_same_prices(plans[name], NEW, right(folder, name), rtol=1e-10 if "map" in name else 5e-12)
 
 
-@pytest.mark.parametrize(("number", "message"), list(enumerate(REFUSED.values())))
-def test_what_cannot_be_exact_is_refused(folder, number, message):
-    with pytest.raises(ExportError, match=message):
+@pytest.mark.parametrize("number", range(len(ADVISED)))
+def test_a_refusal_advises_a_change_that_works(folder, number):
+    with pytest.raises(ExportError, match=ADVISED[number][1]):
         read(folder, f"refused {number}")
+    assert np.isfinite(prices(read(folder, f"mended {number}"), NEW.assign(band="(0,30]"))).all()
 
 
 def test_breaks_are_the_ones_that_were_fitted(plans):
