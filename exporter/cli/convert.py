@@ -15,21 +15,18 @@ def _pairs(context: click.Context, parameter: click.Parameter, texts: tuple[str,
     return [(name, value) for name, _, value in (text.partition("=") for text in texts)]
 
 
-def _training_rows(path: Path) -> Any:
-    """In a CSV file, a column is text unless every value is a number without a leading zero."""
-    import pandas as pd
+def _rows(path: Path) -> Any:
+    """As R's `write.csv` and arrow's `write_parquet` save them. A CSV column with leading zeros is text."""
+    import polars as pl
 
     try:
         if path.suffix.lower() == ".parquet":
-            return pd.read_parquet(path)
-        texts = pd.read_csv(path, dtype=str, keep_default_na=False, na_values=[""], encoding="utf-8-sig")
-        usual = pd.read_csv(path, encoding="utf-8-sig", float_precision="round_trip", low_memory=False)
-    except ValueError as error:
-        raise click.BadParameter(f"is not Parquet, or CSV in UTF-8 with commas: {error}", param_hint="--data") from None
-    numbers = usual.select_dtypes(["number", "bool"])
-    return texts.assign(
-        **{name: numbers[name] for name in numbers if not texts[name].str.match(r"0\d", na=False).any()}
-    )
+            return pl.read_parquet(path, glob=False)
+        texts = pl.read_csv(path, infer_schema=False, glob=False)
+        codes = {column.name: pl.String for column in texts if column.str.contains(r"^0\d").any()}
+        return pl.read_csv(path, null_values="NA", infer_schema_length=None, schema_overrides=codes, glob=False)
+    except (pl.exceptions.PolarsError, OSError) as error:
+        raise click.BadParameter(f"cannot be read: {error}", param_hint="--data") from None
 
 
 @click.command()
@@ -40,7 +37,6 @@ def _training_rows(path: Path) -> Any:
 @click.option("--no-exposure", is_flag=True, help="Trees: states that the model was fitted without an offset.")
 @click.option("--offset", metavar="EXPRESSION", help="Trees: the offset that the model was fitted with.")
 @click.option("--on-top-of", type=FILE, help="Trees: the plan whose prediction was the offset.")
-@click.option("--data", type=FILE, help="Trees: the training rows, as Parquet or CSV.")
 @click.option("--iterations", type=click.Choice(["best", "all"]), help="XGBoost: the rounds kept after early stopping.")
 @click.option("--missing", type=float, help="XGBoost: the number that stood for a missing value in fitting.")
 @click.option(
@@ -77,6 +73,17 @@ def _training_rows(path: Path) -> Any:
 @click.option("--decimal", type=click.Choice([".", ","]), help="Factor tables: the decimal mark.")
 @click.option("--delimiter", help="Factor tables: the separator in a CSV file.")
 @click.option("--encoding", help="Factor tables: the encoding of a CSV file.  [default: utf-8]")
+@click.option("--data", type=FILE, help="R and trees: a CSV or Parquet file of rows to verify on.")
+@click.option(
+    "--constant",
+    "constants",
+    multiple=True,
+    metavar="NAME=NUMBERS",
+    callback=_pairs,
+    help="R: a variable that the file did not save, such as edges=17,30,Inf.",
+)
+@click.option("--lambda", "lambda_", help="R: glmnet's penalty: a number, lambda.min or lambda.1se.")
+@click.option("--offset", metavar="EXPRESSION", help="R: the offset of a glmnet fit, on the link scale.")
 @click.option("--extrapolate", type=click.Choice(["linear", "constant"]), help="R: what curves do outside the data.")
 @click.option("--quiet", is_flag=True, help="Print no summary.")
 def convert(file: Path, output: Path, quiet: bool, no_exposure: bool, **given: Any) -> None:
@@ -96,11 +103,14 @@ def convert(file: Path, output: Path, quiet: bool, no_exposure: bool, **given: A
     given |= {"levels": levels, "bands": dict(given["bands"]), "splines": splines}
     if no_exposure and given["exposure"]:
         raise click.UsageError("give either --exposure or --no-exposure")
+    try:
+        given["constants"] = {name: list(map(float, text.split(","))) for name, text in given["constants"]}
+    except ValueError:
+        raise click.BadParameter("takes numbers with commas between them", param_hint="--constant") from None
     options = {option: value for option, value in given.items() if value not in (None, (), {})}
     if "on_top_of" in options:
         options["on_top_of"] = read(options["on_top_of"], quiet=True)
-    if "data" in options:
-        options["data"] = _training_rows(options["data"])
+    options |= {"data": _rows(given["data"])} if given["data"] else {}
     plan = read(file, quiet=quiet, **options | ({"exposure": None} if no_exposure else {}))
     plan.save(output)
     if not quiet:
