@@ -110,7 +110,7 @@ def _past_new_lengths(old: Plan, new: Plan, base: Policy) -> Iterator[Policy]:
         for length in [limits.min_items - 1] * bool(limits.min_items) + [limits.max_items + 1] * bool(limits.max_items):
             more = (items[0] | {key.label: made_up_id(key, at) for key in ids} for at in range(len(items), length))
             resized = _changed(base, {place: [*items[:length], *more]})
-            yield _changed(resized, {link: items[0][ids[0].label] if length else None for link in links})
+            yield _changed(resized, dict.fromkeys(links, items[0][ids[0].label] if length and ids else None))
 
 
 def _first_list(record: Policy, place: Place) -> list[Policy]:
