@@ -378,12 +378,15 @@ def _cut(x: Recorder, bins: Any, right: bool = True, labels: Any = None, include
     edges = np.asarray(bins, dtype=float).tolist()
     low = math.nextafter(edges[0], math.inf) if right and not include_lowest else edges[0]
     high = edges[-1] if right else math.nextafter(edges[-1], -math.inf)
-    if ends := {
-        end: bound for end, bound, edge in (("min", low, edges[0]), ("max", high, edges[-1])) if math.isfinite(edge)
-    }:
+    if math.isfinite(edges[0]) or math.isfinite(edges[-1]):
         if column is None or fill is not None:
             raise Inexact("it cuts a result that may fall outside the edges", "Make the outer edges infinite")
-        x.recording.inputs.declare(column, **ends)
+        inputs = x.recording.inputs
+        (earlier,) = inputs.build([inputs.number(column)])
+        if math.isfinite(edges[0]):
+            inputs.declare(column, min=low if earlier.min is None else max(low, earlier.min))
+        if math.isfinite(edges[-1]):
+            inputs.declare(column, max=high if earlier.max is None else min(high, earlier.max))
     # One value in each band.
     inside = np.nan_to_num(edges[1:] if right else edges[:-1], posinf=1e300, neginf=-1e300)
     own = pd.cut(inside, bins, right, labels, include_lowest=include_lowest, ordered=labels is None or labels is False)

@@ -28,7 +28,14 @@ _PLACE_OF_EXTRAPOLATION = 7  # among the arguments of both `bs` and `cr`
 
 
 def with_contrasts(scope: Scope, state: Mapping[str, Any], reduced: bool) -> Block:
-    coding = state["contrasts"].get_coding_matrix(reduced_rank=reduced)
+    if "contrasts" in state:
+        coding = state["contrasts"].get_coding_matrix(reduced_rank=reduced)
+    else:  # older releases keep only the levels
+        call = scope.tree
+        args, keywords = scope.arguments(call) if isinstance(call, ast.Call) and scope.role(call) == "C" else ([], {})
+        contrasts = args[0] if args else keywords.get("contrasts", TRANSFORMS["contr"].treatment)
+        contrasts = contrasts() if isinstance(contrasts, type) else contrasts
+        coding = contrasts.get_coding_matrix(state["categories"], reduced_rank=reduced)
     return categorical_block(scope, state["categories"], np.asarray(coding, dtype=float))
 
 

@@ -90,7 +90,8 @@ class Scope(ABC):
         except NameError as error:
             raise Inexact(
                 f"{error.name!r} is neither a column of the data nor a name that the fitted model kept",
-                "Add the column to the data, or write the value into the formula (glum also takes context=)",
+                "If it is a column, add it to the data. If not, give it to glum's export in context=, "
+                "or write it out in the formula and refit",
             ) from None
 
     def function(self, call: ast.Call) -> Any:

@@ -132,10 +132,10 @@ def test_a_patsy_matrix_may_lose_columns_gain_a_constant_and_be_pickled():
 
 
 def test_a_formulaic_matrix():
-    old = formulaic.model_matrix("region + bs(age, df=4)", TRAIN)
+    old = formulaic.model_matrix("region + C(fuel, contr.sum) + bs(age, df=4)", TRAIN)
     fitted = LIBRARIES["sklearn"](np.asarray(old))
     expected = fitted.predict(np.asarray(old.model_spec.get_model_matrix(NEW)))
-    assert_raw_inputs(export(fitted, design=old), expected, ["region", "age"])
+    assert_raw_inputs(export(fitted, design=old), expected, ["region", "fuel", "age"])
 
 
 def test_a_columns_name_is_never_run_as_code(tmp_path):
