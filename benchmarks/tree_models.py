@@ -16,7 +16,7 @@ from examples.synthetic import motor_book
 from exporter.recovery.inputs import Inputs
 from exporter.recovery.trees import Column, FittedTree, fitted_forest
 from rating_engine.plan.plans import Plan
-from rating_engine.plan.schema import Feature, Layer, Link, Model, Network
+from rating_engine.plan.schema import Feature, Link, Model
 
 NUMBERS = ["age", "vehicle_age", "mileage", "density", "year"]
 TEXTS = ["region", "vehicle_group", "fuel", "postcode"]
@@ -55,26 +55,13 @@ def fit_catboost(training: pd.DataFrame, texts: Sequence[str] = ()) -> tuple[cat
 def fit_deep_forest(training: pd.DataFrame) -> tuple[RandomForestRegressor, Plan]:
     forest = RandomForestRegressor(100, max_features=2, random_state=0, n_jobs=-1)
     forest.fit(training[NUMBERS], training.claim_count)
-    trees = [
-        FittedTree(own.children_left, own.children_right, own.feature, own.threshold, own.value.ravel() / 100)
-        for own in (tree.tree_ for tree in forest.estimators_)
-    ]
-    return forest, _plan(trees, training, [], "identity", 0.0)
+    return forest, exporter.export(forest, training[:_VERIFIED_ROWS], quiet=True)
 
 
 def fit_network(training: pd.DataFrame) -> tuple[MLPRegressor, Plan]:
     network = MLPRegressor(hidden_layer_sizes=(64, 32), random_state=0)
     network.partial_fit(training[NUMBERS], training.claim_count)
-    inputs = Inputs(training)
-    layers = [
-        Layer(weights=weights.ravel().tolist(), biases=biases.tolist(), activation=activation)
-        for weights, biases, activation in zip(
-            network.coefs_, network.intercepts_, ("relu", "relu", "identity"), strict=True
-        )
-    ]
-    term = Network(name="network", features=[Feature(of=inputs.number(name)) for name in NUMBERS], layers=layers)
-    model = Model(name="model", link="identity", networks=(term,))
-    return network, Plan(format_version=1, name="model", inputs=inputs.build(), models=(model,))
+    return network, exporter.export(network, training[:_VERIFIED_ROWS], quiet=True)
 
 
 def _plan(

@@ -1,4 +1,4 @@
-"""scikit-learn: a linear model, alone or at the end of a pipeline."""
+"""scikit-learn: a linear model, trees or a network, alone or at the end of a pipeline."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
@@ -21,7 +21,7 @@ from exporter.recovery.inputs import Inputs, narrow_type
 from exporter.recovery.terms import Block
 from exporter.sources.designs import Transformer, plain_columns, read_matrix
 from exporter.sources.formulas.products import Design, Product
-from exporter.sources.sklearn import arithmetic, encoders, functions
+from exporter.sources.sklearn import arithmetic, encoders, functions, nonlinear, projections
 from exporter.sources.sklearn.tracing import Column, Trace, Value, as_terms
 from rating_engine.plan.schema import Link, Source
 from rating_engine.plan.values import spell
@@ -46,6 +46,7 @@ STEPS: dict[type, Callable[[Trace, Any, list[Value]], list[Value]]] = {
     preprocessing.MinMaxScaler: arithmetic.rescale,
     preprocessing.FunctionTransformer: functions.apply,
     SimpleImputer: arithmetic.impute,
+    **projections.STEPS,
 }
 
 
@@ -59,8 +60,12 @@ def read(
     steps: Steps = (),
 ) -> Fitted:
     """`steps` are the transformers that feed the model. `given` is the data before it was made a pandas frame."""
-    link, source = _family(model := fitted)
     trace = Trace(Inputs(data))
+    if type(fitted) in nonlinear.MODELS:
+        source = nonlinear.source_of(fitted)
+        values, matrix = through_steps(trace, steps, fitted, features, offset_columns, given, design)
+        return nonlinear.describe(trace, fitted, source, steps, values, matrix, bool(offset_columns))
+    link, source = _family(model := fitted)
     values, matrix = through_steps(trace, steps, model, features, offset_columns, given, design)
     coefficients = np.ravel(model.coef_).astype(float).tolist()
     if len(coefficients) != len(values):
@@ -120,8 +125,9 @@ def through_steps(
         columns, made = list[Hashable](range(count)), list(range(count))
         encoded = read_matrix(trace.inputs, count, None, design)
     else:
-        columns = plain_columns(data, names, count, features, offset_columns, numbers=not steps)
-        made = _made_beforehand(first, columns, trace.inputs, bool(steps), design is not None)
+        takes_text = bool(steps) or getattr(model, "is_categorical_", None) is not None
+        columns = plain_columns(data, names, count, features, offset_columns, numbers=not takes_text)
+        made = _made_beforehand(first, columns, trace.inputs, takes_text, design is not None)
         encoded = read_matrix(trace.inputs, len(made), [columns[place] for place in made], design) if made else None
 
     values: list[Value] = [Column(str(column), column) for column in columns]
@@ -187,7 +193,7 @@ def _family(model: Any) -> tuple[Link, Source]:
     if not logistic and not (getattr(linear_model, kind.__name__, None) is kind and is_regressor(model)):
         raise ExportError(
             f"a {kind.__name__} cannot be exported: the last step must be a regressor from sklearn.linear_model "
-            "or glum, or a LogisticRegression"
+            "or glum, a LogisticRegression, a tree, a random or extra forest, gradient boosting, or an MLP"
         )
     if not hasattr(model, "coef_"):
         raise ExportError(f"the {kind.__name__} has no coefficients; fit it first")

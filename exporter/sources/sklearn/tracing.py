@@ -17,7 +17,7 @@ from exporter.recovery.inputs import Inputs
 from exporter.recovery.terms import Block, is_discrete, mapping_of, term_from_mapping
 from exporter.sources.formulas import products
 from rating_engine.plan.expressions.syntax import names
-from rating_engine.plan.schema import Axis, Polynomial, Term
+from rating_engine.plan.schema import Axis, Feature, Polynomial, Term
 from rating_engine.plan.values import spell
 
 _order = itertools.count()
@@ -230,7 +230,7 @@ class Trace:
         """The values as a design, for a library that has its own reader."""
         columns = list(map(self.weights, values))
         groups = list(_grouped(columns))
-        texts = self._defaulted([axis for _, axes, _ in groups for axis in axes])
+        texts = self.defaulted([axis for _, axes, _ in groups for axis in axes])
         parts = [
             products.Product("Intercept", [], np.array([place]), weights.get((), 0.0))
             for place, weights in enumerate(columns)
@@ -244,10 +244,10 @@ class Trace:
         return parts
 
     def with_defaults(self, terms: Sequence[Term]) -> list[Term]:
-        texts = self._defaulted([axis for term in terms for axis in term.axes])
+        texts = self.defaulted([axis for term in terms for axis in term.axes])
         return [term.replace(axes=[axis.replace(of=texts[axis.of]) for axis in term.axes]) for term in terms]
 
-    def _defaulted(self, axes: Sequence[Axis]) -> dict[str, str]:
+    def defaulted(self, axes: Sequence[Axis] | Sequence[Feature]) -> dict[str, str]:
         """Where every use of a column fills it alike, the fill becomes its default, which results then report."""
         texts = {axis.of: axis.of for axis in axes}
         for filling, value in self._filled.items():

@@ -106,8 +106,9 @@ def test_a_saved_plan_is_the_same_plan_and_says_where_it_came_from(maker, tmp_pa
 def test_the_embedded_cases_catch_a_nudged_coefficient(maker):
     plan = made(maker).plan
     (model,) = plan.models
+    nudged = nudged_leaves if model.forests else nudged_term if model.terms else nudged_network
     with pytest.raises(PlanError, match="case"):
-        rating_engine.load(plan.replace(models=[nudged_leaves(model) if model.forests else nudged_term(model)]))
+        rating_engine.load(plan.replace(models=[nudged(model)]))
 
 
 def nudged_term(model):
@@ -119,6 +120,13 @@ def nudged_term(model):
     coefficients[nudged] += 1e-6 * max(1, abs(coefficients[nudged]))
     terms = [*model.terms[:place], term.replace(coefficients=coefficients.tolist()), *model.terms[place + 1 :]]
     return model.replace(terms=terms)
+
+
+def nudged_network(model):
+    (network,) = model.networks
+    *hidden, last = network.layers
+    last = last.replace(weights=[weight + 1e-6 for weight in last.weights])
+    return model.replace(networks=[network.replace(layers=[*hidden, last])])
 
 
 def nudged_leaves(model):

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.ensemble import AdaBoostRegressor
 from sklearn.feature_selection import VarianceThreshold
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import (
@@ -296,7 +296,7 @@ def test_a_step_that_cannot_be_exact_is_refused_by_name(step, message):
 @pytest.mark.parametrize(
     ("model", "response", "message"),
     [
-        (HistGradientBoostingRegressor(max_iter=1), COST, "HistGradientBoostingRegressor cannot be exported"),
+        (AdaBoostRegressor(n_estimators=1), COST, "AdaBoostRegressor cannot be exported"),
         (LogisticRegression(), TRAIN.fuel, "3 classes"),
         (LinearRegression(), np.c_[COST, COST], "one response"),
     ],

@@ -2,8 +2,8 @@ import numpy as np
 from sklearn import preprocessing as steps
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import GammaRegressor, LogisticRegression, PoissonRegressor
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.tree import DecisionTreeRegressor
 
 import exporter
 from tests.exporter.sources.conformance import Fit, held_out_rows, training_rows
@@ -52,9 +52,9 @@ REFUSED = {
         "FunctionTransformer",
     ),
     "`KBinsDiscretizer(dtype=np.float32)`": (attempt(steps.KBinsDiscretizer(dtype=np.float32)), "KBinsDiscretizer"),
-    "A last step that is not a linear model": (
-        attempt("passthrough", DecisionTreeRegressor()),
-        "DecisionTreeRegressor",
+    "Any other last step": (
+        attempt("passthrough", KNeighborsRegressor()),
+        "KNeighborsRegressor",
     ),
     "Models of more than two classes": (attempt(steps.StandardScaler(), LogisticRegression(), "fuel"), "3 classes"),
 }
