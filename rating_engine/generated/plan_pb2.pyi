@@ -201,6 +201,7 @@ class Input(_message.Message):
     ID_OF_FIELD_NUMBER: _builtins.int
     MIN_ITEMS_FIELD_NUMBER: _builtins.int
     MAX_ITEMS_FIELD_NUMBER: _builtins.int
+    REFERENCE_FIELD_NUMBER: _builtins.int
     VERBATIM_FIELD_NUMBER: _builtins.int
     IGNORES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
@@ -233,6 +234,10 @@ class Input(_message.Message):
     min_items: _builtins.int
     """Version 2. For a list that is sent, the least and the greatest number of items. 0 sets no limit."""
     max_items: _builtins.int
+    reference: _builtins.str
+    """Version 2. The canonical string of the value that a price is explained against; for a list, `none`. It changes
+    no price.
+    """
     verbatim: _builtins.bool
     """Version 2. Text matches a level only as it stands, and not also once it is trimmed and case-folded."""
     @_builtins.property
@@ -269,12 +274,13 @@ class Input(_message.Message):
         id_of: _builtins.str = ...,
         min_items: _builtins.int = ...,
         max_items: _builtins.int = ...,
+        reference: _builtins.str | None = ...,
         verbatim: _builtins.bool = ...,
         ignores: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_default", b"_default", "_fitted_max", b"_fitted_max", "_fitted_min", b"_fitted_min", "_max", b"_max", "_min", b"_min", "default", b"default", "fitted_max", b"fitted_max", "fitted_min", b"fitted_min", "max", b"max", "min", b"min"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_default", b"_default", "_fitted_max", b"_fitted_max", "_fitted_min", b"_fitted_min", "_max", b"_max", "_min", b"_min", "_reference", b"_reference", "default", b"default", "fitted_max", b"fitted_max", "fitted_min", b"fitted_min", "max", b"max", "min", b"min", "reference", b"reference"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_default", b"_default", "_fitted_max", b"_fitted_max", "_fitted_min", b"_fitted_min", "_max", b"_max", "_min", b"_min", "column", b"column", "default", b"default", "description", b"description", "fields", b"fields", "fitted_max", b"fitted_max", "fitted_min", b"fitted_min", "id", b"id", "id_of", b"id_of", "ignores", b"ignores", "length", b"length", "max", b"max", "max_items", b"max_items", "min", b"min", "min_items", b"min_items", "name", b"name", "optional", b"optional", "type", b"type", "values", b"values", "verbatim", b"verbatim"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_default", b"_default", "_fitted_max", b"_fitted_max", "_fitted_min", b"_fitted_min", "_max", b"_max", "_min", b"_min", "_reference", b"_reference", "column", b"column", "default", b"default", "description", b"description", "fields", b"fields", "fitted_max", b"fitted_max", "fitted_min", b"fitted_min", "id", b"id", "id_of", b"id_of", "ignores", b"ignores", "length", b"length", "max", b"max", "max_items", b"max_items", "min", b"min", "min_items", b"min_items", "name", b"name", "optional", b"optional", "reference", b"reference", "type", b"type", "values", b"values", "verbatim", b"verbatim"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__default: _TypeAlias = _typing.Literal["default"]  # noqa: Y015
     _WhichOneofArgType__default: _TypeAlias = _typing.Literal["_default", b"_default"]  # noqa: Y015
@@ -286,6 +292,8 @@ class Input(_message.Message):
     _WhichOneofArgType__max: _TypeAlias = _typing.Literal["_max", b"_max"]  # noqa: Y015
     _WhichOneofReturnType__min: _TypeAlias = _typing.Literal["min"]  # noqa: Y015
     _WhichOneofArgType__min: _TypeAlias = _typing.Literal["_min", b"_min"]  # noqa: Y015
+    _WhichOneofReturnType__reference: _TypeAlias = _typing.Literal["reference"]  # noqa: Y015
+    _WhichOneofArgType__reference: _TypeAlias = _typing.Literal["_reference", b"_reference"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__default) -> _WhichOneofReturnType__default | None: ...
     @_typing.overload
@@ -296,6 +304,8 @@ class Input(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__max) -> _WhichOneofReturnType__max | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__min) -> _WhichOneofReturnType__min | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__reference) -> _WhichOneofReturnType__reference | None: ...
 
 Global___Input: _TypeAlias = Input  # noqa: Y015
 

@@ -8,6 +8,8 @@ from rating_engine.plan.limits import MAX_CASE_DEPTH, MAX_INTEGER
 
 FORMAT_VERSION = 2  # the newest that this release reads
 NO_TERM_START = "none"
+REFERENCE_CASE = "reference"  # the name of the case whose policy holds the typical values of an export
+NO_ITEMS = "none"  # a list's reference value
 SINCE_2 = "since format version 2"  # marks a field that the first release does not know
 
 
@@ -73,6 +75,7 @@ class Input(Part):
     id_of: Annotated[StrictStr, SINCE_2] = ""
     min_items: Annotated[Count, SINCE_2] = 0
     max_items: Annotated[Count, SINCE_2] = 0
+    reference: Annotated[StrictStr | None, SINCE_2] = None
     ignores: Annotated[Texts, SINCE_2] = ()
 
     @property

@@ -1,11 +1,13 @@
 """The engine: one plan, compiled, for quotes, worksheets and books."""
 
 from collections.abc import Callable
+from decimal import Decimal
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from rating_engine.errors import Fault, PlanError
+from rating_engine.breakdown import Breakdown
+from rating_engine.errors import DeclinedError, Fault, PlanError, PolicyError
 from rating_engine.forks import refuse_if_forked
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.plans import Plan, read_plan
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
 
     from rating_engine.scoring.books.results import ScoredBook
     from rating_engine.scoring.books.scorer import BookScorer
+    from rating_engine.scoring.breakdowns.splitting import Side
 
 Frame = TypeVar("Frame")
 _CASES_REPORTED = 20
@@ -39,7 +42,7 @@ class Engine:
         self.plan, self.outputs = plan, analysis.outputs
         self._layout = Layout(compile_plan(analysis))
         self.quote = Quoter(self._layout).quote
-        self._scorers: dict[bool, BookScorer] = {}
+        self._scorers: dict[tuple[bool, str], BookScorer] = {}
 
     def __repr__(self) -> str:
         return f"<Engine for {self.plan.name} {self.plan.version}".rstrip() + ">"
@@ -58,6 +61,42 @@ class Engine:
     def explain(self, policy: Policy) -> Worksheet:
         """The quote, with every lookup, term, step and rounding behind it."""
         return self._explainer.explain(policy)
+
+    def breakdown(
+        self,
+        policy: Policy,
+        against: Policy | None = None,
+        *,
+        earlier: "Engine | None" = None,
+        output: str | None = None,
+    ) -> Breakdown:
+        """Splits the change in premium from `against` to `policy` among the inputs that differ, as Shapley values.
+
+        `earlier` is the version that prices `against`, which is then by default the same policy. With neither, the
+        comparison is with the plan's reference values.
+        """
+        from rating_engine.scoring.breakdowns.references import at_reference
+        from rating_engine.scoring.breakdowns.splitting import split
+
+        new = self._side(policy, output)
+        name = "against" if against is not None else "the earlier version" if earlier else "the reference values"
+        if against is None:
+            against = policy if earlier else at_reference(self.plan, policy)
+        earlier = earlier if earlier and earlier.content_hash != self.content_hash else self
+        try:
+            old = earlier._side(against, new.output.name)
+        except PolicyError as error:
+            raise PolicyError([one._replace(message=f"{one.message}, in {name}") for one in error.refusals]) from None
+        except DeclinedError as error:
+            raise DeclinedError(f"{name}: {error}") from None
+        return split(old, new)
+
+    def _side(self, policy: Policy, name: str | None) -> "Side":
+        from rating_engine.scoring.breakdowns.splitting import Side, chosen_output
+
+        output = chosen_output(self.outputs, name)
+        value, price = Decimal(self.quote(policy)[output.name]), self._scorer(False, output.name).figures
+        return Side(policy, self.plan.inputs, output, price, value, self.plan.version or self.content_hash[:12])
 
     @cached_property
     def _labels(self) -> list[str]:
@@ -90,13 +129,13 @@ class Engine:
             if node.site:
                 node.site.warm()
 
-    def _scorer(self, explain: bool) -> "BookScorer":
+    def _scorer(self, explain: bool, only: str = "") -> "BookScorer":
         refuse_if_forked()
-        if explain not in self._scorers:
+        if (explain, only) not in self._scorers:
             from rating_engine.scoring.books.scorer import BookScorer
 
-            self._scorers[explain] = BookScorer(self._layout, explain)
-        return self._scorers[explain]
+            self._scorers[explain, only] = BookScorer(self._layout, explain, only)
+        return self._scorers[explain, only]
 
 
 def load(plan: Plan | str | PathLike[str], verify: bool = True) -> Engine:

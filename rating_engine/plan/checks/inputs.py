@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from rating_engine.errors import Fault
 from rating_engine.plan.expressions.namespace import suggestion
 from rating_engine.plan.limits import MAX_ITEMS, MAX_LIST_DEPTH
-from rating_engine.plan.schema import Input
+from rating_engine.plan.schema import NO_ITEMS, Input
 from rating_engine.plan.strays import header_key
 from rating_engine.plan.values import TYPE_NAMES, is_missing, read_ordinal, spell, text_length
 from rating_engine.plan.wording import repeats, shown
@@ -62,11 +62,14 @@ def _list_faults(declared: Input, path: str) -> Iterator[Fault]:
         yield Fault(path, f"a list holds at most {MAX_ITEMS:,} items", "too_large")
     if 0 < declared.max_items < declared.min_items:
         yield Fault(f"{path}.min_items", f"{declared.min_items} is above max_items, {declared.max_items}")
+    if declared.reference not in (None, NO_ITEMS):
+        yield Fault(f"{path}.reference", f"of a list can only be {NO_ITEMS}; its fields may have their own")
     if declared.id:
         if (field := _id_field(declared)) is None:
             yield Fault(f"{path}.id", f"{shown(declared.id)} is not a field of the list", "unknown_name", declared.id)
-        elif not field.required or field.type == "list":
-            cause = "be a list" if field.type == "list" else "be optional or have a default"
+        elif not field.required or field.type == "list" or field.reference is not None:
+            cause = "have a reference" if field.required else "be optional or have a default"
+            cause = "be a list" if field.type == "list" else cause
             yield Fault(f"{path}.id", f"{shown(declared.id)} keys the results, so it cannot {cause}")
 
 
@@ -95,12 +98,12 @@ def _scalar_faults(declared: Input, path: str) -> Iterator[Fault]:
             yield Fault(f"{path}.values[{index}]", f"{shown(text)} {error}")
     for index, first in repeats(values):
         yield Fault(f"{path}.values[{index}]", f"repeats the value {shown(declared.values[first])}")
-    if declared.default is not None:
+    for name, stated in (("default", declared.default), ("reference", declared.reference)):
         try:
-            if _accepted(declared, declared.default) not in values and values:
+            if stated is not None and _accepted(declared, stated) not in values and values:
                 raise ValueError("is not among the input's values")
         except ValueError as error:
-            yield Fault(f"{path}.default", f"{shown(declared.default)} {error}")
+            yield Fault(f"{path}.{name}", f"{shown(stated)} {error}")
 
 
 def _accepted(declared: Input, text: str) -> str | float:

@@ -22,7 +22,7 @@ from rating_engine.scoring.kernel import book as kernel
 from rating_engine.scoring.kernel import instructions as at
 from rating_engine.scoring.kernel import loading, text
 from rating_engine.scoring.layout import Layout, Program, Registers
-from rating_engine.scoring.numbers import Words
+from rating_engine.scoring.numbers import Reals, Words
 from rating_engine.scoring.refusals import check_labels
 
 BLOCK = 1024
@@ -42,9 +42,11 @@ class _Memory(Registers):
 
 
 class BookScorer:
-    def __init__(self, layout: Layout, explain: bool) -> None:
+    def __init__(self, layout: Layout, explain: bool, only: str = "") -> None:
+        """With `only`, it gives nothing but the `figures` of that output."""
         self.results = [*layout.plan.outputs, *(layout.plan.details if explain else ())]
-        shown = layout.in_messages.values()
+        self.results = [one for one in self.results if only in ("", one.output.name)]
+        shown = () if only else layout.in_messages.values()
         self.results += [Result(Output("", "number", 0, "".join(node.scope[-1:])), node) for node in shown]
         self._strays = distant_strays(layout.plan.analysis.plan.inputs, layout.plan.analysis.plan.ignores)
         self.program = Program(layout, [one.node for one in self.results])
@@ -67,6 +69,16 @@ class BookScorer:
         self.score(pa.table({"": pa.nulls(1)}))
 
     def score(self, table: pa.Table, coded: bool = False) -> ScoredBook:
+        return ScoredBook(*self._run(table), coded)
+
+    def figures(self, table: pa.Table) -> Reals:
+        """The first output, with an amount in its units, and NaN for a policy without a price."""
+        outcome, _ = self._run(table)
+        numbers = outcome.values[: outcome.sizes[0]]
+        numbers = numbers.view(np.int64)[::2] if self.results[0].output.type == "amount" else numbers
+        return np.where(outcome.statuses >= at.DECLINED, np.nan, numbers)
+
+    def _run(self, table: pa.Table) -> tuple[Outcome, int]:
         book = Book(table, self._slots, self._strays)
         described, reach = [self._describe(book, part) for part in book.parts], self._reach(book)
         runs, sets = runs_of(book.rows, self.program.work), min(self._sets, _FIRST_SETS + 4 * book.rows)
@@ -75,7 +87,7 @@ class BookScorer:
             score_run = partial(self._score_run, outcome, described, *reach, sets)
             flags = reduce(or_, side_by_side(score_run, [(number, *run) for number, run in enumerate(runs)]))
             if not flags & kernel.TOO_MANY_SETS:
-                return ScoredBook(outcome, flags, coded)
+                return outcome, flags
             sets *= 8
             self._sets = max(self._sets, sets)
 

@@ -1,0 +1,1 @@
+"""Splits the difference between two premiums among the inputs that differ."""

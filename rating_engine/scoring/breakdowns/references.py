@@ -1,0 +1,34 @@
+"""The policy that a price is explained against, when the caller gives none."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from rating_engine.errors import RatingError
+from rating_engine.plan.expressions.formula import inputs_at
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import NO_ITEMS, REFERENCE_CASE, Input
+from rating_engine.plan.values import is_missing
+from rating_engine.scoring.breakdowns.differences import Record
+
+
+def at_reference(plan: Plan, policy: Record) -> dict[str, Any]:
+    """The policy, with each input that has a reference value set to it."""
+    typical = next((case.policy for case in plan.cases if case.name == REFERENCE_CASE), {})
+    if not typical and all(at.input.reference is None for at in inputs_at(plan.inputs)):
+        raise RatingError(
+            f"{plan.name} has no reference values, so give a policy to compare with; or state `reference` for the "
+            "manual's inputs, or export the model again"
+        )
+    typical = {label: value for label, value in typical.items() if not isinstance(value, list)}
+    return _record(plan.inputs, {**policy, **typical})
+
+
+def _record(inputs: Sequence[Input], sent: Record) -> dict[str, Any]:
+    record = {declared.label: sent.get(declared.label) for declared in inputs}
+    for declared in inputs:
+        if declared.type != "list" and declared.reference is not None:
+            record[declared.label] = declared.reference
+        elif declared.type == "list" and not is_missing(items := record[declared.label]):
+            kept = () if declared.reference == NO_ITEMS else items
+            record[declared.label] = [_record(declared.fields, item) for item in kept]
+    return record
