@@ -15,12 +15,30 @@ def _pairs(context: click.Context, parameter: click.Parameter, texts: tuple[str,
     return [(name, value) for name, _, value in (text.partition("=") for text in texts)]
 
 
+def _rows(path: Path) -> Any:
+    """As R's `write.csv` and arrow's `write_parquet` save them. A CSV column with leading zeros is text."""
+    import polars as pl
+
+    try:
+        if path.suffix.lower() == ".parquet":
+            return pl.read_parquet(path, glob=False)
+        texts = pl.read_csv(path, infer_schema=False, glob=False)
+        codes = {column.name: pl.String for column in texts if column.str.contains(r"^0\d").any()}
+        return pl.read_csv(path, null_values="NA", infer_schema_length=None, schema_overrides=codes, glob=False)
+    except (pl.exceptions.PolarsError, OSError) as error:
+        raise click.BadParameter(f"cannot be read: {error}", param_hint="--data") from None
+
+
 @click.command()
 @click.argument("file", type=FILE)
 @click.option("-o", "--output", required=True, type=click.Path(dir_okay=False, path_type=Path), help="A .json or .pb.")
 @click.option("--name", help="The name of the model and its plan.  [default: model]")
 @click.option("--exposure", metavar="COLUMN", help="The input whose logarithm is the offset.")
 @click.option("--no-exposure", is_flag=True, help="Trees: states that the model was fitted without an offset.")
+@click.option("--offset", metavar="EXPRESSION", help="Trees: the offset that the model was fitted with.")
+@click.option("--on-top-of", type=FILE, help="Trees: the plan whose prediction was the offset.")
+@click.option("--iterations", type=click.Choice(["best", "all"]), help="XGBoost: the rounds kept after early stopping.")
+@click.option("--missing", type=float, help="XGBoost: the number that stood for a missing value in fitting.")
 @click.option(
     "--level",
     "levels",
@@ -55,6 +73,17 @@ def _pairs(context: click.Context, parameter: click.Parameter, texts: tuple[str,
 @click.option("--decimal", type=click.Choice([".", ","]), help="Factor tables: the decimal mark.")
 @click.option("--delimiter", help="Factor tables: the separator in a CSV file.")
 @click.option("--encoding", help="Factor tables: the encoding of a CSV file.  [default: utf-8]")
+@click.option("--data", type=FILE, help="R and trees: a CSV or Parquet file of rows to verify on.")
+@click.option(
+    "--constant",
+    "constants",
+    multiple=True,
+    metavar="NAME=NUMBERS",
+    callback=_pairs,
+    help="R: a variable that the file did not save, such as edges=17,30,Inf.",
+)
+@click.option("--lambda", "lambda_", help="R: glmnet's penalty: a number, lambda.min or lambda.1se.")
+@click.option("--offset", metavar="EXPRESSION", help="R: the offset of a glmnet fit, on the link scale.")
 @click.option("--extrapolate", type=click.Choice(["linear", "constant"]), help="R: what curves do outside the data.")
 @click.option("--quiet", is_flag=True, help="Print no summary.")
 def convert(file: Path, output: Path, quiet: bool, no_exposure: bool, **given: Any) -> None:
@@ -64,7 +93,8 @@ def convert(file: Path, output: Path, quiet: bool, no_exposure: bool, **given: A
 
     if output.suffix.lower() not in SUFFIXES:
         raise click.BadParameter("must end in .json or .pb", param_hint="--output")
-    if output.exists() and any(source and output.samefile(source) for source in (file, given["splines"])):
+    sources = (file, given["splines"], given["on_top_of"], given["data"])
+    if output.exists() and any(source and output.samefile(source) for source in sources):
         raise click.BadParameter("is a file that is being read, which would be lost", param_hint="--output")
     levels = defaultdict(list)
     for field, level in given["levels"]:
@@ -73,7 +103,14 @@ def convert(file: Path, output: Path, quiet: bool, no_exposure: bool, **given: A
     given |= {"levels": levels, "bands": dict(given["bands"]), "splines": splines}
     if no_exposure and given["exposure"]:
         raise click.UsageError("give either --exposure or --no-exposure")
+    try:
+        given["constants"] = {name: list(map(float, text.split(","))) for name, text in given["constants"]}
+    except ValueError:
+        raise click.BadParameter("takes numbers with commas between them", param_hint="--constant") from None
     options = {option: value for option, value in given.items() if value not in (None, (), {})}
+    if "on_top_of" in options:
+        options["on_top_of"] = read(options["on_top_of"], quiet=True)
+    options |= {"data": _rows(given["data"])} if given["data"] else {}
     plan = read(file, quiet=quiet, **options | ({"exposure": None} if no_exposure else {}))
     plan.save(output)
     if not quiet:

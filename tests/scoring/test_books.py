@@ -116,7 +116,7 @@ def test_chunks_and_threads_keep_every_row_in_place(sizes):
     expected = np.where(age < 16, np.nan, np.exp(-2 + (80 - age) / 100 + 0.1 * south))
     np.testing.assert_allclose(result.frame["frequency"].to_numpy(), expected, rtol=1e-14)
     assert result.frame["error"].to_list() == [f"age: {a} is below the minimum, 16" if a < 16 else None for a in age]
-    assert (result.frame["notes"].is_not_null() == ((age > 80) | ((age >= 16) & (age < 18)))).all()
+    assert (result.frame["notes"].is_not_null().to_numpy() == ((age > 80) | ((age >= 16) & (age < 18)))).all()
     assert result.refusals == {("age", "out_of_range"): (age < 16).sum()}
 
 
@@ -217,7 +217,7 @@ def test_items_may_have_different_dictionaries_with_nulls_in_them():
 @pytest.mark.parametrize("rows", [300, 50_001])
 def test_each_row_keeps_its_own_notes_among_very_many_sets(rows, tmp_path):
     names = [f"x{number}" for number in range(70)]  # more than one word of marks
-    inputs = [{"name": name, "type": "number", "default": 1} for name in names]
+    inputs = [{"name": name, "type": "number", "default": "1"} for name in names]
     steps = [{"name": "total", "formula": " + ".join(names)}]
     engine = rating_engine.load(rating_engine.Plan(format_version=1, name="test", inputs=inputs, steps=steps))
     absent = np.random.default_rng(rows).random((rows, len(names))) < 0.02
