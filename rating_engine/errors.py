@@ -20,7 +20,7 @@ FaultCode = Literal[
     # A rate table's file has a hidden row or column, or a second header.
     "hidden", "second_header",
     # These stop a plan being made, but not being loaded.
-    "never_matches", "length", "formula_slip", "without_claims", "term_start",
+    "never_matches", "length", "formula_slip", "never_true", "without_claims", "term_start",
     # These are only warnings.
     "gap", "doubt", "unused",
 ]  # fmt: skip

@@ -13,15 +13,22 @@ inputs:
   payment: {type: text, values: [annual, monthly], default: annual}
   drivers:
     id: id
+    min: 1
     fields:
       id: text
-      birth_date: date
-      points: {type: integer, min: 0, description: Penalty points on the licence}
+      birth_date: {type: date, min: 1900-01-01}
+      points: {type: integer, min: 0, description: Penalty points besides those for the violations listed}
+      violations:
+        optional: yes
+        fields:
+          kind: {type: text, values: [minor, major]}
+          date: date
   vehicles:
     id: id
+    min: 1
     fields:
       id: text
-      driver: {type: text, description: The id of its main driver}
+      driver: {id_of: drivers, optional: yes, description: Its main driver. Without one it is assigned a driver}
       vehicle_group: text
       fuel: text
       model_year: {type: integer, min: 1980}
@@ -40,6 +47,14 @@ tables:
   coverage_terms:
     file: tables/coverages.csv
     keys: [coverage]
+  violation_points:
+    keys:
+      kind: exact
+      occurrence: {across: yes, match: range, type: integer}
+    rows:
+      - [Kind, 1, 2, 3+]
+      - [minor, 1, 2, 3]
+      - [major, 4, 6, 8]
   points_factor:
     file: tables/points.csv
     keys:
@@ -71,9 +86,19 @@ models:
 steps:
   each drivers:
     age: years(birth_date, start_date)
+    driver_place: rank(-age)
+    all_points: points + sum(v.charge for v in violations if v.is_recent)
+    each violations:
+      is_recent: add_months(date, 36) > start_date
+      # The first, second or a further violation of its kind, counting from the latest.
+      occurrence: count(v for v in violations if v.kind == kind and v.recency <= recency)
+      recency: rank(date)
+      charge: violation_points
 
   each vehicles:
-    driver_age: max(d.age for d in drivers if d.id == driver)
+    # Among the vehicles with no named driver, the most valuable takes the youngest, and so on down.
+    vehicle_place: min(rank(value if missing(driver) else -1), count(drivers))
+    driver_age: first(d for d in drivers if d.driver_place == vehicle_place).age if missing(driver) else driver.age
     vehicle_age: clip(year(start_date) - model_year, 0, 25)
     liability_factor: 1
     collision_factor: deductible_factor
@@ -81,7 +106,7 @@ steps:
   multi_car_factor: 0.9 if count(vehicles) > 1 else 1
 
   for coverage in coverages:
-    <coverage>_points_factor: max(points_factor(d.points).<coverage> for d in drivers)
+    <coverage>_points_factor: max(points_factor(d.all_points).<coverage> for d in drivers)
     each vehicles:
       <coverage>_cost: frequency * severity * coverage_terms("<coverage>").share_of_claims
       <coverage>_premium: >
@@ -99,11 +124,11 @@ rules:
   each drivers:
     under_age:
       decline_if: age < 18
-      message: Every driver must be 18 or over.
+      message: Driver {id} is {age}, and every driver must be 18 or over.
   each vehicles:
     high_value:
       refer_if: value > 80000
-      message: An underwriter must approve a vehicle worth more than $80,000.
+      message: An underwriter must approve vehicle {id}, which is worth more than $80,000.
 
 outputs:
   - for coverage in coverages: <coverage>_premium
@@ -151,6 +176,17 @@ tests:
         - {id: D1, birth_date: 2009-03-02, points: 0}
     status: declined
     reasons: [under_age]
+  a policy needs a vehicle:
+    policy: {<<: *careful, vehicles: []}
+    status: invalid
+    refused: vehicles
+  a vehicle's driver must be on the policy:
+    policy:
+      <<: *careful
+      vehicles:
+        - {<<: *runabout, driver: D9}
+    status: invalid
+    refused: vehicles[0].driver
   an unknown postcode has no price:
     policy: {<<: *careful, postcode: 99999}
     status: invalid

@@ -34,6 +34,8 @@ class Heading(Settings):
     """The top level. Its sections are read entry by entry, so that one mistake hides no other."""
 
     name: str
+    extends: str = ""
+    remove: Any = None
     version: str = ""
     description: str = ""
     effective: Dates | None = None
@@ -43,6 +45,7 @@ class Heading(Settings):
     inputs: Any = None
     tables: Any = None
     models: Any = None
+    plans: Any = None
     steps: Any = None
     rules: Any = None
     outputs: Words = ()
@@ -61,19 +64,22 @@ class InputSettings(Settings):
     description: str = ""
     min: str | None = None
     max: str | None = None
+    min_items: str | None = None
+    max_items: str | None = None
     values: Words = ()
     length: Annotated[int, Field(gt=0, le=1000)] = 0
     optional: bool = False
     default: str | None = None
     fields: Any = None
     id: str = ""
+    id_of: str = ""
     ignores: Words = ()
 
     _shorthand = _short_for("type")
 
     @model_validator(mode="after")
     def _has_type(self) -> Self:
-        if self.type is None and self.fields is None:
+        if self.type is None and self.fields is None and not self.id_of:
             raise ValueError(f"needs a type ({', '.join(get_args(ScalarType))}), or fields if it is a list")
         return self
 
@@ -82,6 +88,16 @@ class ModelSettings(Settings):
     file: str
     output: str = ""
     inputs: dict[str, Formula] = Field(default_factory=dict)
+    each: str = ""
+
+    _shorthand = _short_for("file")
+
+
+class PlanSettings(Settings):
+    file: str
+    inputs: dict[str, Formula] = Field(default_factory=dict)
+    when: Formula = ""
+    rules: bool = True
     each: str = ""
 
     _shorthand = _short_for("file")
@@ -118,11 +134,14 @@ class QuoteSettings(Settings):
 
 
 class Entry(NamedTuple):
-    """A named entry of a section. `each` is the list named by the heading that it stands under."""
+    """A named entry of a section."""
 
     name: str
     node: Node
-    each: str = ""
+    each: str = (
+        ""  # the lists that its headings name, with spaces between, until `Manual.scoped` makes one path of them
+    )
+    exceptions: tuple[Node, ...] = ()  # a table's changes to its rows, from each manual in turn
 
 
 def entries(section: Node | None, title: str, mistakes: Mistakes, each: str = "") -> Iterator[Entry]:
@@ -131,13 +150,29 @@ def entries(section: Node | None, title: str, mistakes: Mistakes, each: str = ""
     if not isinstance(section.value, dict):
         mistakes.add(section.line, f"{title} must be `name: ...` entries, without dashes")
         return
+    takes_each = title in ("models", "plans", "steps", "rules")
     for name, node in section.value.items():
         if not (heading := EACH.fullmatch(name)) or title == "tests":
-            yield Entry(name, node, each)
-        elif each or title not in ("models", "steps", "rules"):
-            mistakes.add(node.line, "each heads models, steps or rules, and cannot stand under another each")
+            own = node.settings["each"].value if takes_each and "each" in node.settings else ""
+            yield Entry(name, node, f"{each} {own}".strip() if isinstance(own, str) else each)
+        elif takes_each:
+            yield from entries(node, title, mistakes, f"{each} {heading[1]}".strip())
         else:
-            yield from entries(node, title, mistakes, heading[1])
+            mistakes.add(node.line, "each heads only models, plans, steps and rules")
+
+
+def is_formula(path: tuple[str, ...]) -> bool:
+    """`path` holds the names on the way to a setting, without the headings."""
+    match path:
+        case ("steps", _) | ("steps", _, "formula") | ("rules", _, "decline_if" | "refer_if"):
+            return True
+        case ("tables", _, "keys", _, "of") | ("models" | "plans", _, "inputs", _) | ("plans", _, "when"):
+            return True
+    return False
+
+
+def is_message(path: tuple[str, ...]) -> bool:
+    return len(path) == 3 and (path[0], path[2]) == ("rules", "message")
 
 
 def declared(kind: type[S], entry: Entry, mistakes: Mistakes) -> S | None:
@@ -149,8 +184,6 @@ def declared(kind: type[S], entry: Entry, mistakes: Mistakes) -> S | None:
             line = entry.node.at(*detail["loc"]).line
             mistakes.add(line, _wording(kind, entry.name, detail))
         return None
-    if entry.each and getattr(settings, "each", "") not in ("", entry.each):
-        mistakes.add(entry.node.at("each").line, f"{entry.name} already stands under each {entry.each}")
     return settings.model_copy(update={"each": entry.each}) if entry.each else settings
 
 

@@ -8,14 +8,14 @@ from typing import Any
 
 import yaml
 
-from exporter.authoring.mistakes import Mistakes
+from exporter.authoring.mistakes import Line, Mistakes
 from rating_engine.plan.wording import shown
 
 MAX_BYTES = 2**20
 MAX_NODES = 200_000
 MAX_DEPTH = 30
-LOOP = re.compile(r"for +(\w+) +in +(\w+|\[.*\])(?: #\d+)?")
-EACH = re.compile(r"each +(\w+)(?: #\d+)?")
+LOOP = re.compile(r"for +(\w+) +in +(\w+|\[.*?\])(?: +if +(.+?))?(?: #\d+)?")
+EACH = re.compile(r"each +([\w.]+)(?: #\d+)?")
 _QUOTING = "text that starts with a quote, *, %, [ or {, or holds ': ', needs quotes around all of it"
 
 
@@ -23,13 +23,18 @@ _QUOTING = "text that starts with a quote, *, %, [ or {, or holds ': ', needs qu
 class Node:
     """`value` is None where nothing was typed. A mapping's entry has the line of its key."""
 
-    line: int
+    line: Line
     value: "str | list[Node] | dict[str, Node] | None"
 
     def plain(self) -> Any:
         if isinstance(self.value, dict):
             return {key: node.plain() for key, node in self.value.items()}
         return [node.plain() for node in self.value] if isinstance(self.value, list) else self.value
+
+    @property
+    def settings(self) -> "dict[str, Node]":
+        """A mapping's entries. Anything else has none."""
+        return self.value if isinstance(self.value, dict) else {}
 
     def at(self, *path: str | int) -> "Node":
         """The node at a path, or the last one on the way to it."""
@@ -50,7 +55,7 @@ class Budget:
     def __init__(self, mistakes: Mistakes) -> None:
         self.mistakes, self.left = mistakes, MAX_NODES
 
-    def spend(self, line: int, depth: int = 0, size: int = 0) -> None:
+    def spend(self, line: Line, depth: int = 0, size: int = 0) -> None:
         self.left -= 1 + size // 100
         if self.left < 0 or depth > MAX_DEPTH:
             excess = f"is nested more than {MAX_DEPTH} deep" if self.left >= 0 else f"has over {MAX_NODES:,} entries"
@@ -76,27 +81,28 @@ def mapping(entries: Iterable[tuple[str, Node]], mistakes: Mistakes) -> dict[str
 def read_document(path: Path, mistakes: Mistakes) -> Node:
     with path.open("rb") as file:
         data = file.read(MAX_BYTES + 1)
+    top = mistakes.line(1)
     try:
         if len(data) > MAX_BYTES:
-            mistakes.add(1, f"is larger than {MAX_BYTES // 2**20} MiB; keep long tables in files", mistakes.file)
+            mistakes.add(top, f"is larger than {MAX_BYTES // 2**20} MiB; keep long tables in files", mistakes.file)
         elif (root := yaml.compose(data, yaml.BaseLoader)) is None:
-            mistakes.add(1, "is empty", mistakes.file)
+            mistakes.add(top, "is empty", mistakes.file)
         else:
-            return _convert(root, root.start_mark.line + 1, 0, Budget(mistakes))
+            return _convert(root, mistakes.line(root.start_mark.line + 1), 0, Budget(mistakes))
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         opened = error.context_mark
         context = f" {error.context} from line {opened.line + 1}" if opened and error.context else ""
         hint = "indent with spaces" if r"'\t'" in str(error.problem) else f"check the indentation; {_QUOTING}"
-        mistakes.add(mark.line + 1 if mark else 1, f"{error.problem}{context} ({hint})")
+        mistakes.add(mistakes.line(mark.line + 1) if mark else top, f"{error.problem}{context} ({hint})")
     except (yaml.YAMLError, ValueError, OverflowError) as error:
-        mistakes.add(1, f"is not YAML in UTF-8: {str(error).splitlines()[0]}", mistakes.file)
+        mistakes.add(top, f"is not YAML in UTF-8: {str(error).splitlines()[0]}", mistakes.file)
     except RecursionError:
-        mistakes.add(1, f"is nested more than {MAX_DEPTH} deep", mistakes.file)
+        mistakes.add(top, f"is nested more than {MAX_DEPTH} deep", mistakes.file)
     raise mistakes.error()
 
 
-def _convert(node: yaml.Node, line: int, depth: int, budget: Budget) -> Node:
+def _convert(node: yaml.Node, line: Line, depth: int, budget: Budget) -> Node:
     budget.spend(line, depth, len(node.value))
     mistakes = budget.mistakes
     if node.tag.removeprefix("tag:yaml.org,2002:") not in ("str", "seq", "map"):
@@ -105,10 +111,11 @@ def _convert(node: yaml.Node, line: int, depth: int, budget: Budget) -> Node:
         node.value.encode()  # refuses an escape that is half of a character
         return Node(line, node.value if node.value or node.style else None)
     if isinstance(node, yaml.SequenceNode):
-        return Node(line, [_convert(item, item.start_mark.line + 1, depth + 1, budget) for item in node.value])
+        items = (_convert(item, mistakes.line(item.start_mark.line + 1), depth + 1, budget) for item in node.value)
+        return Node(line, list(items))
     entries = []
     for key, value in node.value:
-        child = _convert(value, key.start_mark.line + 1, depth + 1, budget)
+        child = _convert(value, mistakes.line(key.start_mark.line + 1), depth + 1, budget)
         if not isinstance(key, yaml.ScalarNode):
             mistakes.add(child.line, f"a name must be plain text ({_QUOTING})")
         elif child.value is None and isinstance(node, yaml.MappingNode) and node.flow_style:

@@ -1,7 +1,9 @@
 """Collects a manual's mistakes, each with its file and its line, row or cell."""
 
+import copy
 from collections import Counter
 from collections.abc import Iterable
+from typing import Self
 
 from exporter.errors import ExportError
 from rating_engine.errors import Fault
@@ -32,21 +34,49 @@ class ManualWarning(UserWarning):
     """A manual was built, but a table has a gap or part of the manual is never used."""
 
 
+class Line(int):
+    """A line's number. It knows its YAML file, since a manual may extend another."""
+
+    file: str
+
+    def __new__(cls, number: int, file: str = "") -> Self:
+        line = super().__new__(cls, number)
+        line.file = file
+        return line
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}, line {self}"
+
+    @property
+    def order(self) -> tuple[str, int]:
+        return self.file, int(self)
+
+    def seen_from(self, other: "Line") -> str:
+        return f"line {self}" if self.file == other.file else self.place
+
+
 class Mistakes:
-    """Keeps the mistakes in the order of the YAML file's lines, those of a table's file at the table's line."""
+    """Keeps the mistakes in the order of the YAML files' lines, those of a table's file at the table's line."""
 
     def __init__(self, file: str) -> None:
         self.file = file
-        self._found: dict[Fault, int] = {}
+        self._found: dict[Fault, tuple[str, int]] = {}
 
     def __len__(self) -> int:
         return len(self._found)
 
-    def place(self, line: int) -> str:
-        return f"{self.file}, line {line}"
+    def in_file(self, file: str) -> Self:
+        """The same list, for a reader of another YAML file."""
+        view = copy.copy(self)
+        view.file = file
+        return view
 
-    def add(self, line: int, message: str, place: str = "", file: str = "") -> None:
-        self._found.setdefault(Fault(place or self.place(line), message, subject=file or self.file), line)
+    def line(self, number: int) -> Line:
+        return Line(number, self.file)
+
+    def add(self, line: Line, message: str, place: str = "", file: str = "") -> None:
+        self._found.setdefault(Fault(place or line.place, message, subject=file or line.file), line.order)
 
     def error(self) -> BuildError:
         return BuildError(sorted(self._found, key=self._found.__getitem__))

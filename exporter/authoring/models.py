@@ -7,34 +7,38 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from exporter.analysis.ranges import range_detail
 from exporter.authoring.declarations import Entry, ModelSettings, declared
 from exporter.authoring.manual import Manual
+from exporter.authoring.mistakes import Line
+from exporter.authoring.rebinding import rebound
 from exporter.errors import ExportError
 from rating_engine import load
 from rating_engine.errors import PlanError
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.checks.strict.readings import readings
 from rating_engine.plan.expressions.analysis import Analysis
-from rating_engine.plan.expressions.formula import type_name
+from rating_engine.plan.expressions.formula import InputAt, type_name
 from rating_engine.plan.expressions.namespace import AlreadyReported, NotYetChecked, suggestion
 from rating_engine.plan.expressions.syntax import ExpressionError, names, parse, rename
 from rating_engine.plan.plans import Plan
-from rating_engine.plan.schema import Change, Check, Feature, Forest, Input, Model, Network, Source, Step, Table, Term
+from rating_engine.plan.schema import Change, Check, Input, Model, Source, Step, Table
 
 
 class Binding(NamedTuple):
-    """One input of an exported model, and the expression that the manual gives it."""
+    """One input of an exported model or an embedded plan, and the expression that the manual gives it."""
 
     model: str
     source: Input
     expression: str
-    target: Input | None  # the manual's input or field, where the expression is just its name
+    at: InputAt | None  # the manual's input or field, where the expression is just its name
     each: str
-    line: int
+    line: Line
     stated: bool
+
+    @property
+    def target(self) -> Input | None:
+        return self.at.input if self.at else None
 
     @property
     def may_be_missing(self) -> bool:
@@ -50,8 +54,6 @@ class Models:
     def __init__(self, manual: Manual) -> None:
         self.manual = manual
         self.bindings: list[Binding] = []
-        self.helpers: set[str] = set()  # steps and models that the author did not name
-        self._imported: set[str] = set()
         self._exported: dict[Path, tuple[Plan, str]] = {}
 
     def add(self, entry: Entry) -> None:
@@ -71,11 +73,11 @@ class Models:
             return
         self.manual.unusable.discard(entry.name)
         renamed = {part.name: f"{entry.name}_{part.name}" for part in parts} | {parts[0].name: entry.name}
-        self.helpers |= set(renamed.values()) - {entry.name}
+        self.manual.helpers |= set(renamed.values()) - {entry.name}
         bindings = {binding.source.name: binding for binding in self._bindings(entry, settings, source, used)}
-        self._imported |= set(renamed.values())
+        self.manual.imported |= set(renamed.values())
         self.bindings += bindings.values()
-        limits = tuple(_input_checks(bindings.values()))
+        limits = tuple(input_checks(bindings.values()))
         for part in parts:
             if isinstance(part, Model):
                 part, limits = _bound_model(part, renamed, bindings, settings.each, limits), ()
@@ -95,7 +97,7 @@ class Models:
                 raise ExportError(f"{file} is not an exported plan; make one of it with rating-export convert")
             engine = load(path)
             if engine.plan.rules or any(item.type == "list" for item in engine.plan.inputs):
-                raise ExportError(f"{file} has rules or lists, so it is a whole rate plan and not an exported model")
+                raise ExportError(f"{file} has rules or lists, so it is a whole rate plan; name it under plans")
             self._exported[path] = engine.plan, engine.content_hash
             self.manual.history += engine.plan.history
         return self._exported[path]
@@ -116,18 +118,18 @@ class Models:
                 # Arithmetic inside a model is float64. In a step it is exact, and has its line on the worksheet.
                 step = Step(name=f"{entry.name}_{item.name}", formula=expression, each=settings.each)
                 self.manual.add(step, Entry(f"{entry.name}.{item.name}", node))
-                self.helpers.add(expression := step.name)
-            targets = self.manual.input_named(expression, settings.each)
-            target = targets[0] if targets else None
+                self.manual.helpers.add(expression := step.name)
+            target = next(iter(self.manual.inputs_named(expression, settings.each)), None)
             yield Binding(entry.name, item, expression, target, settings.each, node.line, is_stated)
 
-    def with_fitted_range(self, item: Input, each: str = "") -> Input:
+    def with_fitted_range(self, item: Input, holder: str = "") -> Input:
         """An input of the manual, with the range of the data behind the models that read it directly."""
-        fitted = [b.source for b in self.bindings if b.expression == item.name and each in ("", b.each)]
+        path = holder + item.name
+        fitted = [binding.source for binding in self.bindings if binding.at and binding.at.path == path]
         ends = [end for one in fitted for end in (one.fitted_min, one.fitted_max) if end is not None]
         if ends and item.type in ("number", "integer"):
             return item.replace(fitted_min=min(ends), fitted_max=max(ends))
-        return item.replace(fields=[self.with_fitted_range(field, item.name) for field in item.fields])
+        return item.replace(fields=[self.with_fitted_range(field, f"{path}.") for field in item.fields])
 
     def with_text_rules(self, plan: Plan, analysis: Analysis) -> Plan:
         """Gives text inputs the `length` of the models that read them, and `verbatim` if nothing else would fold them.
@@ -136,7 +138,7 @@ class Models:
         """
         if not any(binding.source.verbatim or binding.source.length for binding in self.bindings):
             return plan
-        read = (one.formula for one in readings(analysis) if one.written.owner not in self._imported)
+        read = (one.formula for one in readings(analysis) if one.written.owner not in self.manual.imported)
         own = {formula.value for formula in read if formula.op == "input"}
         exported = defaultdict(list)
         for binding in self.bindings:
@@ -168,7 +170,7 @@ class Models:
                 problem = f"the model takes {type_name(item.type)}, but {expression} is {type_name(kind)}"
             faulty.add(model)
             if problem:
-                self.manual.mistakes.add(line, f"{model}.{item.name}: {problem}")
+                self.manual.mistakes.add(line, f"{model}.{item.name}: {self.manual.as_written(problem)}")
         return faulty
 
 
@@ -202,12 +204,6 @@ def _bound_model(
     model: Model, parts: Mapping[str, str], bindings: Bindings, each: str, extra: Iterable[Check]
 ) -> Model:
     """`parts` gives the new names of the exported file's models, steps and tables."""
-    terms = [_bound_term(term, parts, bindings) for term in model.terms]
-    checks = [
-        c.replace(of=_rewritten(c.of, parts, bindings), optional=c.optional and _may_be_missing(c.of, bindings))
-        for c in model.checks
-    ]
-    offset = model.offset and _rewritten(model.offset, parts, bindings)
     exposures = [b.source.label for name, b in bindings.items() if model.offset.split(" + ")[0] == f"log({name})"]
     details = {"exposure": exposures[0]} if exposures else {}  # for a report, where the manual quotes a fixed term
     for name in sorted({name for term in model.terms for axis in term.axes for name in names(axis.of)} & set(bindings)):
@@ -218,17 +214,14 @@ def _bound_model(
     if details:
         source = model.source or Source()
         model = model.replace(source=source.replace(details={**source.details, **details}))
-    model = model.replace(
-        forests=[_bound_forest(forest, parts, bindings) for forest in model.forests],
-        networks=[_bound_network(network, parts, bindings) for network in model.networks],
-    )
-    return model.replace(terms=terms, checks=(*checks, *extra), offset=offset, each=each)
+    model = rebound(model, lambda of: _rewritten(of, parts, bindings), lambda of: _may_be_missing(of, bindings))
+    return model.replace(checks=(*model.checks, *extra), each=each)
 
 
-def _input_checks(bindings: Iterable[Binding]) -> Iterator[Check]:
+def input_checks(bindings: Iterable[Binding]) -> Iterator[Check]:
     """The exported inputs' `min`, `max` and `values`, where the manual's own inputs do not already hold to them."""
-    for model, source, of, target, *_ in bindings:
-        own = target or Input(name=of, type=source.type)
+    for model, source, of, at, *_ in bindings:
+        own = at.input if at else Input(name=of, type=source.type)
         check = Check(
             name=f"{model}.{source.name}",
             of=of,
@@ -243,46 +236,6 @@ def _input_checks(bindings: Iterable[Binding]) -> Iterator[Check]:
 
 def _may_be_missing(expression: str, bindings: Bindings) -> bool:
     return any(bindings[name].may_be_missing for name in names(expression) & bindings.keys())
-
-
-def _bound_term(term: Term, parts: Mapping[str, str], bindings: Bindings) -> Term:
-    """An axis whose inputs can no longer be missing loses its coefficient for that."""
-    axes = []
-    for axis in term.axes:
-        of = _rewritten(axis.of, parts, bindings)
-        axes.append(axis.replace(of=of, missing=axis.missing if _may_be_missing(axis.of, bindings) else "error"))
-    if [axis.size for axis in axes] == list(term.shape):
-        return term.replace(axes=tuple(axes))
-    size = len(term.coefficients)
-    kept = np.arange(size).reshape(term.shape)[tuple(slice(axis.size) for axis in axes)].ravel()
-    arrays = {
-        field: tuple(np.array(values)[kept].tolist())
-        for field in ("coefficients", "standard_errors", "credibility")
-        if (values := getattr(term, field))
-    }
-    for field in ("blanks", "without_data", "without_claims"):
-        arrays[field] = tuple(np.flatnonzero(np.isin(kept, getattr(term, field))).tolist())
-    if term.covariance:
-        arrays["covariance"] = tuple(np.reshape(term.covariance, (size, size))[np.ix_(kept, kept)].ravel().tolist())
-    return term.replace(axes=tuple(axes), **arrays)
-
-
-def _bound_feature(feature: Feature, parts: Mapping[str, str], bindings: Bindings) -> Feature:
-    optional = feature.optional and _may_be_missing(feature.of, bindings)
-    return feature.replace(of=_rewritten(feature.of, parts, bindings), optional=optional)
-
-
-def _bound_forest(forest: Forest, parts: Mapping[str, str], bindings: Bindings) -> Forest:
-    return forest.replace(features=[_bound_feature(feature, parts, bindings) for feature in forest.features])
-
-
-def _bound_network(network: Network, parts: Mapping[str, str], bindings: Bindings) -> Network:
-    """A feature that can no longer be missing loses the weights for that."""
-    features = [_bound_feature(feature, parts, bindings) for feature in network.features]
-    kept = [i < new.size for old, new in zip(network.features, features, strict=True) for i in range(old.size)]
-    first, *later = network.layers
-    weights = np.reshape(first.weights, (len(kept), -1))[kept].ravel().tolist()
-    return network.replace(features=features, layers=[first.replace(weights=weights), *later])
 
 
 def _rewritten(expression: str, parts: Mapping[str, str], bindings: Bindings) -> str:

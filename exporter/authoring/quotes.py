@@ -9,12 +9,13 @@ from pydantic import ValidationError
 
 from exporter.authoring.declarations import Entry, QuoteSettings, declared
 from exporter.authoring.inputs import typed_value
-from exporter.authoring.manual import Files
+from exporter.authoring.manual import INSIDE, Files
 from exporter.authoring.mistakes import Mistakes
 from exporter.errors import ExportError
 from exporter.tables.cells import read_decimal
 from rating_engine.errors import PolicyError
 from rating_engine.plan.expressions.analysis import Output
+from rating_engine.plan.expressions.formula import lists_to
 from rating_engine.plan.expressions.namespace import suggestion
 from rating_engine.plan.files.json_form import read_json
 from rating_engine.plan.schema import Case, Input
@@ -67,7 +68,7 @@ class QuoteTest:
         if quote.status != settings.status:
             by = f" by {', '.join(rules)}" if rules else ""
             self._add(("status",), f"the policy is {quote.status}{by}, not {settings.status}")
-        elif settings.reasons is not None and rules != sorted(settings.reasons):
+        elif settings.reasons is not None and rules != sorted(name.replace(".", INSIDE) for name in settings.reasons):
             self._add(("reasons",), f"the rules that apply are [{', '.join(rules)}]")
         return quote.status == settings.status
 
@@ -123,15 +124,22 @@ class QuoteTest:
 
     def _expected(self, expect: Mapping[str, Any], outputs: Mapping[str, Output]) -> Iterator[tuple[str, Any]]:
         for name, value in expect.items():
-            if (output := outputs.get(name)) is None:
+            if (output := outputs.get(name.replace(".", "_"))) is None:
                 self._add(("expect", name), f"{name} is not an output{suggestion(name, outputs)}")
-            elif bool(output.each) != isinstance(value, dict):
-                form = f"a value for each of {output.each}, by id" if output.each else "one value"
-                self._add(("expect", name), f"{name} has {form}")
-            elif output.each:
-                yield name, {item: self._value(one, output, ("expect", name, item)) for item, one in value.items()}
             else:
-                yield name, self._value(value, output, ("expect", name))
+                yield output.name, self._by_id(value, output, lists_to(output.each), ("expect", name))
+
+    def _by_id(self, value: Any, output: Output, lists: Sequence[str], path: Path) -> Any:
+        """One level of ids for each list on the way to an output. A list without ids is keyed by position."""
+        if lists and isinstance(value, list):
+            value = {str(position): one for position, one in enumerate(value, 1)}
+        if bool(lists) != isinstance(value, dict):
+            form = f"a value for each of {lists[0]}, by id" if lists else "one value"
+            self._add(path, f"{'.'.join(map(str, path[1:]))} has {form}")
+            return None
+        if lists:
+            return {item: self._by_id(one, output, lists[1:], (*path, item)) for item, one in value.items()}
+        return self._value(value, output, path)
 
     def _value(self, text: Any, output: Output, path: Path) -> Any:
         kind = "number" if output.type == "amount" else output.type

@@ -5,6 +5,7 @@ import math
 from datetime import date
 from fractions import Fraction
 from pathlib import Path
+from random import Random
 
 import pandas as pd
 import pytest
@@ -39,17 +40,28 @@ def banded(table, value):
     return [Fraction(factor) for factor in table[max(low for low in table if low <= value)]]
 
 
+def points(driver, start):
+    since = f"{start.year - 3}-{start:%m-%d}"
+    recent = [one["kind"] for one in driver.get("violations", []) if one["date"] > since]
+    charges = {"minor": [1, 2, 3, 3, 3, 3], "major": [4, 6, 8, 8, 8, 8]}
+    return driver["points"] + sum(sum(scale[: recent.count(kind)]) for kind, scale in charges.items())
+
+
 def by_hand(policy, models):
     start = date.fromisoformat(str(policy["start_date"]))
     place = postcodes().set_index("postcode").loc[policy["postcode"]]
     births = {driver["id"]: date.fromisoformat(str(driver["birth_date"])) for driver in policy["drivers"]}
     ages = {key: start.year - born.year - (f"{start:%m%d}" < f"{born:%m%d}") for key, born in births.items()}
     cars = pd.DataFrame(policy["vehicles"]).assign(region=place["region"], density=place["density"])
-    cars["age"] = cars["driver"].map(ages)
+    youngest_first = sorted(ages.values())
+    cars["age"] = [ages.get(car.get("driver")) for car in policy["vehicles"]]
+    for place_in_turn, row in enumerate(cars[cars["age"].isna()].sort_values("value", ascending=False, kind="stable").index):
+        cars.loc[row, "age"] = youngest_first[min(place_in_turn, len(ages) - 1)]
+    cars["age"] = cars["age"].astype(int)
     cars["mileage"] = cars["annual_mileage"] / 1000
     cars["vehicle_age"] = start.year - cars["model_year"]
     cars["cost"] = models["frequency"].predict(cars) * models["severity"].predict(cars)
-    liability, collision = banded(POINTS, max(driver["points"] for driver in policy["drivers"]))
+    liability, collision = banded(POINTS, max(points(driver, start) for driver in policy["drivers"]))
     quote = {"liability_premium": {}, "collision_premium": {}}
     for car in cars.itertuples():
         cost = Fraction(car.cost) * (Fraction("0.9") if len(cars) > 1 else 1)
@@ -72,6 +84,24 @@ def test_its_premiums_are_those_of_the_fitted_models(manual, models):
     policies = [json.loads((MANUAL / "policy.json").read_text()), *household_policies(60, seed=5).to_dicts()]
     policies += [case.policy for case in manual.plan.cases if case.expected]
     assert [engine.quote(policy) for policy in policies] == [by_hand(policy, models) for policy in policies]
+
+
+def test_violations_and_assigned_drivers(manual, models):
+    engine, chance = rating_engine.load(manual.plan), Random(4)
+    days = ["2023-05-01", "2024-03-01", "2024-03-02", "2026-07-07"]
+    for policy in household_policies(45, seed=6).to_dicts():
+        policy["vehicles"].append(policy["vehicles"][0] | {"id": "V3"})
+        for car in policy["vehicles"]:
+            car["driver"] = chance.choice([car["driver"], None])
+        for driver in policy["drivers"]:
+            kinds = chance.choices(["minor", "major"], [4, 1], k=chance.randrange(5))
+            driver["violations"] = [{"kind": kind, "date": chance.choice(days)} for kind in kinds]
+        assert engine.quote(policy) == by_hand(policy, models)
+
+
+def test_the_commercial_example_builds_without_warnings():
+    built = build_manual(MANUAL.parent / "commercial")
+    assert (built.warnings, len(built.plan.cases)) == ((), 3)
 
 
 def test_the_synthetic_book_depends_only_on_its_seed():

@@ -20,7 +20,11 @@ _LEAST_EFFORT = 1_000_000
 
 def table_gaps(plan: PlanFields) -> list[Fault]:
     """The holes in a checked plan's tables: between ranges, in a grid of keys, and within what the inputs accept."""
-    inputs = {at.input.name: at.input for at in inputs_at(plan.inputs)}
+    every = [at.input for at in inputs_at(plan.inputs)]
+    inputs = {declared.name: declared for declared in every}
+    for declared in every:
+        if inputs.get(declared.name, declared) != declared:  # two lists have such a field, and a key may read either
+            del inputs[declared.name]
     inputs |= {declared.name: declared for declared in plan.inputs}
     gaps = []
     for index, table in enumerate(plan.tables):
@@ -28,6 +32,11 @@ def table_gaps(plan: PlanFields) -> list[Fault]:
         found = (Fault(path, f"{title(table)} {gap}", "gap", table.name) for gap in _Search(table, inputs).run())
         gaps += capped(found, path, MAX_GAPS_PER_TABLE)
     return gaps
+
+
+def missing_rows(table: Table, inputs: dict[str, Input]) -> Iterator[str]:
+    """The keys that no row matches. `inputs` has the input behind each key's expression, where there is one."""
+    return _Search(table, inputs).places()
 
 
 class _Search:
@@ -42,11 +51,14 @@ class _Search:
         ]
         self.domains = [self._domain(depth) for depth in range(len(self.keys))]
 
+    def places(self) -> Iterator[str]:
+        return map(", ".join, self._visit(list(range(self.table.size)), ()))
+
     def run(self) -> Iterator[str]:
         table = self.table
         falls_back = all(column.fallback is not None for column in table.columns)
-        for place in self._visit(list(range(table.size)), ()):
-            yield f"has no row for {', '.join(place)}" + ("; the fallback applies" if falls_back else "")
+        for place in self.places():
+            yield f"has no row for {place}" + ("; the fallback applies" if falls_back else "")
         if self.effort < 0:
             yield "has too many combinations of keys to search them all for gaps"
         for column in table.columns:

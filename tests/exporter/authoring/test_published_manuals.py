@@ -103,6 +103,9 @@ def test_flood_manual_gives_its_sixty_premiums_within_a_cent(shared_data, tmp_pa
     manual = built("flood", folder, tmp_path)
     assert {Path(table.file).name for table in manual.plan.tables} > {path.name for path in folder.glob("tables/*")}
     assert max(table.size for table in manual.plan.tables) == 101_975
+    # Four tables have rows for states that the manual never reaches, two are unread, two spell a use differently, and
+    # one has no row for a single-family condominium.
+    assert len(manual.warnings) == 7
     manual.plan.save(tmp_path / "flood.pb")
     engine = rating_engine.load(tmp_path / "flood.pb")
 

@@ -7,6 +7,7 @@ from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.checks.strict.estimates import levels_without_claims
 from rating_engine.plan.checks.strict.formulas import loops_that_miss_their_item, misread_numbers, settled_in_advance
 from rating_engine.plan.checks.strict.lengths import length_findings
+from rating_engine.plan.checks.strict.limits import early_dates, never_true
 from rating_engine.plan.checks.strict.matches import find_matches
 from rating_engine.plan.checks.strict.readings import readings
 from rating_engine.plan.checks.strict.term_start import unstated_term_start
@@ -23,6 +24,8 @@ def strict_findings(plan: PlanFields) -> list[Fault]:
     checks = (
         misread_numbers(plan),
         settled_in_advance(read),
+        early_dates(read),
+        never_true(matches, read),
         loops_that_miss_their_item(analysis, read),
         length_findings(matches),
         unmatched(matches),
@@ -38,7 +41,7 @@ def strict_findings(plan: PlanFields) -> list[Fault]:
 
 def refuse_mistakes(plan: PlanFields) -> None:
     """For a plan that is being exported. It may keep levels without claims, since shaping it is how they are mended."""
-    allowed = ("doubt", "without_claims", "term_start")  # only a manual must state the last
+    allowed = ("doubt", "without_claims", "term_start", "never_true")  # the last two are asked only of a manual
     mistakes = [found for found in strict_findings(plan) if found.code not in allowed]
     if mistakes:
         raise PlanError(mistakes)

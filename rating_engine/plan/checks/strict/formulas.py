@@ -8,7 +8,7 @@ from itertools import pairwise
 from rating_engine.errors import Fault
 from rating_engine.plan.checks.strict.readings import Reading, expressions
 from rating_engine.plan.expressions.analysis import Analysis
-from rating_engine.plan.expressions.formula import Formula
+from rating_engine.plan.expressions.formula import Formula, lists_to
 from rating_engine.plan.expressions.syntax import QUOTED, percent_slip
 from rating_engine.plan.schema import PlanFields
 
@@ -101,11 +101,13 @@ def loops_that_miss_their_item(analysis: Analysis, readings: Sequence[Reading]) 
     for loop, written in dict.fromkeys((one.formula, one.written) for one in readings if one.formula.op == "over"):
         assert loop.loop
         function, items = loop.value
-        fields = {field.name for field in space.lists[items].fields}
-        fields |= {name for name, part in space.definitions.items() if part.each == items}
+        # A loop over `sites.buildings` goes through the sites too.
+        lists = set(lists_to(items)) - set(lists_to(loop.loop.holder.items))
+        fields = {field.name for path in lists for field in space.lists[path].fields}
+        fields |= {name for name, part in space.definitions.items() if part.each in lists}
         body, condition = loop.args
         for whole in (body, *condition.args):
-            inside = list(whole.parts(stop_at=("over",)))  # a table's key may hold a loop of its own
+            inside = _written_in(whole, own_keys)
             reads_item = loop.loop.item in whole.free
             # The least or greatest of something that is the same for every item is never what was wanted.
             is_pointless = whole is body and not reads_item and function in ("min", "max", "mean", "highest", "lowest")
@@ -127,12 +129,20 @@ def loops_that_miss_their_item(analysis: Analysis, readings: Sequence[Reading]) 
             yield from (Fault(written.path, cause, "formula_slip") for cause in causes)
 
 
+def _written_in(whole: Formula, own_keys: set[Formula]) -> list[Formula]:
+    """A loop's parts, with those of the loops that are written inside it. A table's key may hold a loop of its own."""
+    parts = list(whole.parts(stop_at=("over",)))
+    in_keys = {part for key in parts if key in own_keys and key.op != "input" for part in key.parts()}
+    inner = [part for part in parts if part.op == "over" and part not in in_keys]
+    return parts + [part for loop in inner for arg in loop.args for part in _written_in(arg, own_keys)]
+
+
 def _outer_name(formula: Formula, fields: set[str], in_keys: bool = True) -> str:
     """A name that is read from outside the loop, though the loop's item has one like it."""
     for part in formula.parts(stop_at=("over",) if in_keys else ("over", "lookup", "found")):
         if (
             part.op in ("input", "named")
-            and not (part.in_loop or part.item.chosen_by)
+            and not (part.in_loop or part.item.chosen_by or isinstance(part.syntax, ast.Attribute))
             and (name := part.value.rpartition(".")[2]) in fields
         ):
             return str(name)

@@ -95,16 +95,19 @@ class Matches:
             for value, reading, refuses in listing.uses:
                 for path in value.text_inputs:
                     self.listed_in[path][listing] = None
-                source = self.source(value)
-                if refuses and reading.always and source.op == "input" and source.type == "text":
+                source = self.source(value, through_links=False)
+                is_every_value = source.op == "input" and not source.item.chosen_by
+                if refuses and reading.always and is_every_value and source.type == "text":
                     self._bounds[source.value][listing] = None
 
     def declared(self, path: str) -> Input:
         return self.analysis.space.inputs[path].input
 
-    def source(self, formula: Formula) -> Formula:
+    def source(self, formula: Formula, through_links: bool = True) -> Formula:
         """What a step stands for, where it is only another name."""
         while formula.op == "named" and (result := self.analysis.space.results[formula.value]):
+            if formula.item.chosen_by and not through_links:
+                break
             formula = result
         return formula
 

@@ -48,9 +48,12 @@ def readings(analysis: Analysis) -> Iterator[Reading]:
     """The first reading of each expression is the whole of it. A table's own keys are read where the table is used."""
     plan = analysis.plan
     branches = {one: list(_branches(analysis.formula(one.text, one.each))) for one in expressions(plan)}
+    # What is read through a link, or from the highest item, is not needed for every item.
     always_reads: dict[str, set[str]] = {name: set() for name in analysis.reads}
     for written, found in branches.items():
-        always_reads[written.owner].update(name for formula, always, _ in found if always for name in formula.names)
+        always_reads[written.owner].update(
+            name for formula, always, _ in found if always and not formula.item.chosen_by for name in formula.names
+        )
     needed = behind(plan.output_names, always_reads)
     declining = analysis.parts_behind(*(rule.name for rule in plan.rules if rule.action == "decline"))
     for written, found in branches.items():

@@ -233,10 +233,8 @@ steps:
 
   each levees:
     rated: found(levee_quality) and found(leveed_territory)
-    levee_factor: leveed_territory.inland_flood if rated else -1
   leveed: any(levees.rated)
-  highest_levee_factor: max(levees.levee_factor) if leveed else -1
-  levee: min(one.levee_id for one in levees if one.levee_factor == highest_levee_factor) if leveed else 0
+  levee: highest(leveed_territory(levee_id=one.levee_id).inland_flood for one in levees if one.rated).levee_id
   leveed_region: ("LA" if state == "LA" else "Non-LA")
 
   in_surge_zone: distance_to_coast < 80467 and elevation < 40

@@ -17,6 +17,7 @@ sets:
 inputs:
   classes:
     id: code
+    min: 1
     fields:
       code: {type: integer, column: class}
       payroll: {type: number, min: 0}
@@ -48,18 +49,14 @@ steps:
     class_premium: round(class_rate * payroll / 100, 2)
   manual_premium: sum(classes.class_premium)
   schedule: clip(sum(<attribute> for attribute in attributes), -0.25, 0.25) if manual_premium >= 1000 else 0
-  for program in programs:
-    <program>_factor: 1 - <program> * credit("<program.label>")
-  scheduled: round(manual_premium * (1 + schedule), 2)
-  after_screening: round(scheduled * drug_screening_factor, 2)
-  after_assistance: round(after_screening * employee_assistance_factor, 2)
-  total: max(1500, round(after_assistance * return_to_work_factor, 2) + 150)
+  credits: product(1 - credit("<program.label>") for program in programs if <program>)
+  total: max(1500, round(manual_premium * (1 + schedule) * credits, 2) + 150)
   premium: round(total)
 
 rules:
   for attribute in attributes:
     <attribute>_too_large:
       decline_if: not found(allowed("<attribute.label>", <attribute>))
-      message: The modification for <attribute.label> is outside its range.
+      message: The modification for <attribute.label>, {<attribute>}, is outside its range.
 
 outputs: [class_premium, manual_premium, total, premium]
