@@ -56,6 +56,9 @@ class Layout:
         remarks = [(node, node.operation) for node in graph.nodes if isinstance(node.operation, op.Remark)]
         self.remarks = {remark: bit for bit, remark in enumerate(dict.fromkeys(one.remark for _, one in remarks))}
         self.remarking = [node for node, _ in remarks if node.args[1] in self.always]
+        # A policy that is declined or refused shows no notes, so these need not be traced.
+        sure = graph.surely_needed([plan.verdict, *(result.node for result in plan.outputs)])
+        self.always |= {node: True for node in self.remarking if node.args[1] in sure}
         self._encoded: dict[Node, Instruction] = {}
 
     def most_rows(self, items: Mapping[str, Any], least: Callable[..., Any] = min) -> dict[Scope, Any]:
@@ -144,7 +147,7 @@ class Program:
         worked = [node for node in ordered if node.args]
         self.nodes = [plan.graph.constant(0), *given, *worked, *layout.remarking]
         self.register = {node: number for number, node in enumerate(self.nodes) if number}
-        self.first = 1 + len(given)
+        self.first, self.work = 1 + len(given), sum(node.operation.work for node in self.nodes)
         scratch = max((layout.instruction(node).scratch for node in worked), default=0)
         self.base = -(-(at.ROWS + len(layout.scopes) + scratch) // 8) * 8
         self.mark_words = len(layout.remarks) // at.NOTE_BITS + 1
