@@ -189,8 +189,9 @@ class _Embedded:
         alias, missing = self._inside(f"input{INSIDE}{at.path.replace('.', INSIDE)}"), ""
         may_be_missing = bool(own and not own.input.required and not source.required)
         keeps_default = may_be_missing and own is not None and source.default not in (None, own.input.default)
+        texts = own.input.values if own and own.input.type == "text" else ()
         if is_direct and not keeps_default:
-            self.bound[at.path] = Bound(expression, own)
+            self.bound[at.path] = Bound(expression, own, texts=texts)
         else:
             entry = Entry(f"{self.name}.{at.path}", Node(line, None))
             if may_be_missing:
@@ -200,7 +201,7 @@ class _Embedded:
                 )
             formula = f"{_literal(source)} if {missing} else {expression}" if keeps_default else expression
             self._add(Step(name=alias, formula=formula, each=each), entry)
-            self.bound[at.path] = Bound(alias, None, missing)
+            self.bound[at.path] = Bound(alias, None, missing, (*texts, source.default or "") if texts else ())
             if keeps_default or not own:
                 expression, own = alias, None
         self.bindings.append(Binding(self.name, source, expression, own, each, line, stated is not None))

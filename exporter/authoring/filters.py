@@ -16,7 +16,7 @@ from rating_engine.plan.wording import shown
 
 _WORD = re.compile(
     r"(?<![\w.>])(?:<(?P<pasted>\w+(?:\.\w+)?)>|(?P<bare>\w+(?:\.\w+)?))(?![\w.(]|<\w+(?:\.\w+)?>)"
-    r"""|(?P<quote>["'])<(?P<quoted>\w+(?:\.\w+)?)>(?P=quote)|""" + QUOTED.pattern
+    r"""|(?P<quote>["'])<(?P<quoted>\w+(?:\.\w+)?)>(?P=quote)|<\w+(?:\.\w+)?>|""" + QUOTED.pattern
 )
 _TESTS: dict[type[ast.cmpop], Callable[[Any, Any], bool]] = {
     ast.Eq: operator.eq,

@@ -112,7 +112,9 @@ class _Loops:
                 yield from self._items(child, turn.words, path)
 
     def _heading(self, heading: str, line: Line, words: Words, are_rules: bool = False) -> Iterator[Turn]:
-        _, variable, over, condition, _ = LOOP.split(heading)
+        found = LOOP.fullmatch(heading)
+        assert found
+        variable, over, condition = found.groups()
         for turn in self._turns(variable, over, condition, line, words):
             if turn.condition and not are_rules:
                 cause = "is not settled by the set, so it belongs in a formula, as in `... if condition else 0`"

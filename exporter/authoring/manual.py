@@ -67,7 +67,8 @@ class Manual:
         self.embedded: set[str] = set()  # the names of those plans
 
     def add(self, part: Part, entry: Entry) -> None:
-        self.sections[SECTIONS[type(part)]].append(Placed(part, entry))
+        section = next(section for kind, section in SECTIONS.items() if isinstance(part, kind))
+        self.sections[section].append(Placed(part, entry))
 
     def parts(self, section: str) -> tuple[Any, ...]:
         return tuple(placed.part for placed in self.sections[section])

@@ -269,7 +269,9 @@ class _Rows:
             keys=tuple(self.keys[name].replace(cells=[row.cells[name] for row in rows]) for name in self.layouts),
             columns=tuple(_column(self.columns[name], [row.values[name] for row in rows]) for name in rows[0].values),
             # Files of rows come last, since a table that ends in a YAML file counts as wholly typed in place.
-            file=", ".join(sorted({row.file for row in rows}, key=lambda file: (not file.endswith((".yaml", ".yml")), file))),
+            file=", ".join(
+                sorted({row.file for row in rows}, key=lambda file: (not file.endswith((".yaml", ".yml")), file))
+            ),
             file_rows=tuple(row.number for row in rows),
         )
         table._files = [row.file for row in rows]

@@ -18,6 +18,7 @@ class Bound(NamedTuple):
     name: str
     at: InputAt | None = None  # the manual's input, if `name` is that input itself
     missing: str = ""  # otherwise, a step that says whether the policy left it out
+    texts: tuple[str, ...] = ()  # all that it can be, if it is text that the manual lists
 
 
 class _Scope(NamedTuple):
@@ -153,10 +154,9 @@ class Translation:
     def _compared(self, left: _Read, op: ast.cmpop, right: _Read) -> ast.expr:
         """Drops text that the manual's input no longer takes, since a plan may not compare an input with that."""
         for value, other in ((left, right), (right, left)):
-            at = self.bound[value.input].at if value.input else None
+            allowed = set(map(fold, self.bound[value.input].texts if value.input else ()))
             texts = getattr(other.node, "elts", [other.node])
-            if at and at.input.type == "text" and at.input.values and all(isinstance(t, ast.Constant) for t in texts):
-                allowed = set(map(fold, at.input.values))
+            if allowed and all(isinstance(text, ast.Constant) for text in texts):
                 if not (kept := [text for text in texts if fold(str(text.value)) in allowed]):
                     return ast.Constant(isinstance(op, ast.NotEq | ast.NotIn))
                 if len(kept) < len(texts):

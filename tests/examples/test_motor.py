@@ -55,7 +55,9 @@ def by_hand(policy, models):
     cars = pd.DataFrame(policy["vehicles"]).assign(region=place["region"], density=place["density"])
     youngest_first = sorted(ages.values())
     cars["age"] = [ages.get(car.get("driver")) for car in policy["vehicles"]]
-    for place_in_turn, row in enumerate(cars[cars["age"].isna()].sort_values("value", ascending=False, kind="stable").index):
+    for place_in_turn, row in enumerate(
+        cars[cars["age"].isna()].sort_values("value", ascending=False, kind="stable").index
+    ):
         cars.loc[row, "age"] = youngest_first[min(place_in_turn, len(ages) - 1)]
     cars["age"] = cars["age"].astype(int)
     cars["mileage"] = cars["annual_mileage"] / 1000

@@ -76,7 +76,9 @@ def test_a_package_prices_each_product_as_it_is_priced_alone(build, tmp_path):
             "premium": own["premium"] + (other["premium"] if other else 0),
         }
         assert [one.message for one in quote.reasons] == [one.message for one in (other.reasons if other else ())]
-    assert answer(package, car | {"has_shop": True}) == answer(package, car | {"has_shop": True, "sites": []}) == "invalid"
+    assert (
+        answer(package, car | {"has_shop": True}) == answer(package, car | {"has_shop": True, "sites": []}) == "invalid"
+    )
 
 
 def test_the_plans_own_limits_defaults_and_rules_hold(inner, build):
@@ -134,6 +136,7 @@ def test_lists_and_fields_may_have_other_names(inner, build):
           each rooms: {cost: area * load * factor}
           each sites: {site_cost: sum(r.cost for r in rooms) * factor + highest(rooms.cost).area}
           total: sum(sites.site_cost)
+        outputs: [total]
         """
     )
     plan = build(
@@ -165,7 +168,10 @@ def test_a_models_rule_for_missing_values_is_kept(build, tmp_path):
 @pytest.mark.parametrize(
     ("text", "mistake"),
     [
-        ("plans: {p: inner.json}\nsteps: {y: p.premum}", "line 3: p: the plan has no output premum; did you mean premium?"),
+        (
+            "plans: {p: inner.json}\nsteps: {y: p.premum}",
+            "line 3: p: the plan has no output premum; did you mean premium?",
+        ),
         ("plans: {p: {file: inner.json, inputs: {agee: 3}}}\nsteps: {y: p.premium}", "p: the plan has no input agee"),
         ("inputs: {age: text}\nplans: {p: inner.json}\nsteps: {y: p.premium}", "takes a whole number, but age is text"),
         ("plans: {p: plan.yaml}\nsteps: {y: p.premium}", "plan.yaml is not a built plan"),

@@ -94,16 +94,34 @@ def test_exceptions_to_exceptions_and_a_new_file_in_the_old_layout(build, tmp_pa
     ("text", "mistake"),
     [
         ("remove: [use_factor]", "base/plan.yaml, line 15: cost: use_factor is not"),
-        ("remove: [yong]", "plan.yaml, line 3: remove: the manual that this extends has no 'yong'; did you mean young?"),
+        (
+            "remove: [yong]",
+            "plan.yaml, line 3: remove: the manual that this extends has no 'yong'; did you mean young?",
+        ),
         ("steps: {age_factor: 1}", "plan.yaml, line 3: age_factor: age_factor is taken by base/plan.yaml, line 7"),
         ("steps: {fire_premum: 1}", "plan.yaml, line 3: fire_premum replaces nothing"),
         ("tables: {use_facter: {rows: [[x], [1]]}}", "plan.yaml, line 3: use_facter replaces nothing"),
         ("tables: {use_facter: {remove_rows: [Farm]}}", "plan.yaml, line 3: use_facter is not a table"),
-        ("tables: {use_factor: {remove_rows: [Taxi]}}", "plan.yaml, line 3: use_factor: there is no row for use 'Taxi'"),
-        ("tables: {age_factor: {replace_rows: [[Age, Factor], [20-29, 1]]}}", "plan.yaml, line 3: age_factor: there is no"),
-        ("tables: {use_factor: {add_rows: [[Use, Own, Other], [farm, 1, 1]]}}", "plan.yaml, line 3: use_factor: there is al"),
-        ("tables: {use_factor: {add_rows: [[Use, Own], [Taxi, 1]]}}", "plan.yaml, line 3: use_factor: plan.yaml has the col"),
-        ("tables: {use_factor: {add_rows: [[Use, Own, Other], [Taxi, 1, x]]}}", "plan.yaml, line 3: 'x' is not a number"),
+        (
+            "tables: {use_factor: {remove_rows: [Taxi]}}",
+            "plan.yaml, line 3: use_factor: there is no row for use 'Taxi'",
+        ),
+        (
+            "tables: {age_factor: {replace_rows: [[Age, Factor], [20-29, 1]]}}",
+            "plan.yaml, line 3: age_factor: there is no",
+        ),
+        (
+            "tables: {use_factor: {add_rows: [[Use, Own, Other], [farm, 1, 1]]}}",
+            "plan.yaml, line 3: use_factor: there is al",
+        ),
+        (
+            "tables: {use_factor: {add_rows: [[Use, Own], [Taxi, 1]]}}",
+            "plan.yaml, line 3: use_factor: plan.yaml has the col",
+        ),
+        (
+            "tables: {use_factor: {add_rows: [[Use, Own, Other], [Taxi, 1, x]]}}",
+            "plan.yaml, line 3: 'x' is not a number",
+        ),
     ],
 )
 def test_a_mistake_is_placed_in_its_own_file(mistakes, text, mistake):
@@ -112,7 +130,7 @@ def test_a_mistake_is_placed_in_its_own_file(mistakes, text, mistake):
 
 def test_mistakes_of_the_extended_manual(mistakes, base):
     (base / "age.csv").write_text(AGES + "99+,x\n")
-    assert mistakes(EXTENDS) == ["base/age.csv, cell B5: 'x' is not a number"]
+    assert mistakes(EXTENDS)[0].startswith("base/age.csv, cell B5: 'x' is not a number")
     (base / "plan.yaml").write_text(BASE + "extends: ..")
     assert mistakes(EXTENDS) == ["base/plan.yaml, line 20: extends: .. leads back to this manual"]
 

@@ -18,7 +18,9 @@ def built(tmp_path, monkeypatch):
         if title:
             (tmp_path / title).parent.mkdir(exist_ok=True)
             (tmp_path / title).write_text(text, "utf-8")
-    return [CliRunner().invoke(main, command.split()) for command in re.findall(r"^rating-export (build .*)", page, re.M)]
+    return [
+        CliRunner().invoke(main, command.split()) for command in re.findall(r"^rating-export (build .*)", page, re.M)
+    ]
 
 
 def test_each_recipe_passes_its_test_quotes_and_a_diff_shows_only_the_exceptions(built):

@@ -72,7 +72,9 @@ def test_a_slip_is_a_mistake_in_a_step_and_in_a_rule(mistakes, test, mistake):
 
 def test_a_careful_rule_is_no_mistake(build):
     tests = "age < 0 or age < 16 or age <= 14 or age > 120 or discount > 1 or discount < 0 or doors > 2.5"
-    assert build(f"{LIMITED}steps:\n  y: 0 if age < 0 else age\nrules:\n  r: {{decline_if: {tests}, message: No.}}").rules
+    assert build(
+        f"{LIMITED}steps:\n  y: 0 if age < 0 else age\nrules:\n  r: {{decline_if: {tests}, message: No.}}"
+    ).rules
 
 
 NESTED = """
@@ -89,7 +91,10 @@ steps:
 
 @pytest.mark.parametrize(
     "step",
-    ["sum(by_load * r.load_factor for r in sites.rooms)", "sum(sum(by_load * r.load_factor for r in s.rooms) for s in sites)"],
+    [
+        "sum(by_load * r.load_factor for r in sites.rooms)",
+        "sum(sum(by_load * r.load_factor for r in s.rooms) for s in sites)",
+    ],
 )
 def test_a_table_in_a_nested_loop_must_not_read_the_outer_site(mistakes, step):
     assert "table by_load reads load from outside" in mistakes(f"{NESTED}  each sites:\n    y: {step}")[0]
