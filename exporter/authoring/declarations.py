@@ -168,6 +168,8 @@ def is_formula(path: tuple[str, ...]) -> bool:
             return True
         case ("tables", _, "keys", _, "of") | ("models" | "plans", _, "inputs", _) | ("plans", _, "when"):
             return True
+        case ("tables", _, "percent_of" | "share_of") | ("tables", _, "values", _, "percent_of" | "share_of"):
+            return True
     return False
 
 

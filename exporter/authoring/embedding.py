@@ -236,7 +236,7 @@ class _Embedded:
         if when:
             entry = Entry(f"{self.name}.when", self.entry.node.at("when"))
             self.manual.add(
-                Step(name=when, formula=f"True if {self.settings.when} else False", each=self.lists[""]), entry
+                Step(name=when, formula=f"True if ({self.settings.when}) else False", each=self.lists[""]), entry
             )
             self.manual.helpers.add(when)
             self.checks[self.lists[""]].append(Check(name=f"{self.name}.when", of=when, values=("true",)))

@@ -21,7 +21,7 @@ def read_input(entry: Entry, beside: Mapping[str, Node], manual: Manual) -> Inpu
 
 
 def _written_lists(inputs: Mapping[str, Node], holder: str = "") -> dict[str, Node]:
-    lists = {}
+    lists: dict[str, Node] = {}
     for name, node in inputs.items():
         if fields := node.settings.get("fields"):
             lists |= {f"{holder}{name}": node, **_written_lists(fields.settings, f"{holder}{name}.")}

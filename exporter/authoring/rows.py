@@ -18,7 +18,19 @@ from rating_engine.plan.values import WILDCARD, Interval, fold
 from rating_engine.plan.wording import shown
 
 ROW_SETTINGS = ("remove_rows", "replace_rows", "add_rows")  # in the order in which they apply
-FILE_SETTINGS = ("file", "rows", "sheet", "cells", "header", "skip", "hidden", "delimiter", "encoding", "decimal")
+FILE_SETTINGS = (
+    "file",
+    "rows",
+    "sheet",
+    "cells",
+    "header",
+    "header_rows",
+    "skip",
+    "hidden",
+    "delimiter",
+    "encoding",
+    "decimal",
+)
 _WHERE_A_KEY_STANDS = ("column", "across", "columns", "low", "high", "fill_down", "additional")
 
 Settings = Mapping[str, Node]
@@ -182,7 +194,7 @@ class _Rows:
             kept = {setting: node for setting, node in layout.settings.items() if setting not in _WHERE_A_KEY_STANDS}
             if end := self._threshold(name):
                 kept[end] = Node(line, name)
-            layouts[name] = layout if layout.value in ("range", "prefix", "interpolate") else Node(line, kept)
+            layouts[name] = layout if layout.value != "across" and not layout.settings else Node(line, kept)
         header = Node(line, [Node(line, name) for name in (*given, "any value")])
         rows = Node(line, [header, Node(line, [*given.values(), Node(line, "1")])])
         return self._read(line, {"rows": rows}, layouts, has_values=False)
@@ -226,7 +238,8 @@ class _Rows:
     def _threshold(self, name: str) -> str:
         """`low` or `high`, for a key whose bands are given by that end alone."""
         ends = [end for end in ("low", "high") if end in self.layouts[name].settings]
-        return ends[0] if len(ends) == 1 else ""
+        key = self.keys.get(name)
+        return ends[0] if len(ends) == 1 and not (key and (key.layered or key.match != "range")) else ""
 
     def _identity(self, row: _Row, names: Settings | None = None) -> tuple[Hashable, ...]:
         """What an author calls a row. It does not depend on the rows around it."""
@@ -289,7 +302,8 @@ def _key_layouts(keys: Node | None) -> dict[str, Node]:
 
 def _values(column: Column) -> Iterator[tuple[float | str | None, bool]]:
     blanks, shares = set(column.blanks), set(column.shares)
-    for row, value in enumerate(column.numbers or column.texts):
+    values: Sequence[float | str] = column.numbers or column.texts
+    for row, value in enumerate(values):
         yield None if row in blanks else value, row in shares
 
 

@@ -153,6 +153,32 @@ def test_a_table_from_several_files_is_that_of_one(build):
     assert joined.tables[0].keys[1].cells == ("[0,100)", "[200,inf)", "[100,200)", "[0,inf)")
 
 
+def test_a_grid_takes_exceptions_in_its_own_form(build):
+    plan = build(
+        """
+        inputs: {zone: text, limit: integer}
+        tables:
+          rate:
+            keys: {zone: exact, limit: across}
+            rows: [[Zone, $100, $200], [A, 1, 2], [B, 3, N/A], [C, 5, 6]]
+            refuse: N/A
+            remove_rows: [[Zone, Limit], [A, $100], {zone: C}]
+            replace_rows: [[Zone, $200], [B, 4]]
+            add_rows: [[Zone, $100, $200], [D, N/A, 8]]
+        steps: {y: rate if found(rate) else 0}
+        """
+    )
+    [table] = plan.tables
+    assert list(zip(*(key.cells for key in table.keys), table.columns[0].numbers, strict=True)) == [
+        ("A", "200", 2),
+        ("B", "100", 3),
+        ("B", "200", 4),
+        ("D", "100", 0),
+        ("D", "200", 8),
+    ]
+    assert table.columns[0].blanks == (3,)
+
+
 def test_rows_that_clash_are_named_with_their_files(mistakes):
     [found] = mistakes(FILES, most=MOST, more="State,From,Rate\nNY,200,2\n", tx="From,Rate\n0,4\n")
     assert "row 2 of more.csv" in found and "conflicts with row 3 of most.csv" in found

@@ -20,7 +20,8 @@ AGES = "\ninputs: {age: {type: integer, min: 0}}\ntables:\n  t: {file: t.csv, ke
 
 def test_a_tables_gaps_are_one_warning(warned):
     assert warned(AGES % ("", "t", ""), t="age,f\n" + "".join(f"{age},1\n" for age in range(0, 100, 2))) == [
-        "plan.yaml, line 4: table t (t.csv) has no row for age 1; nor for age 3; nor for age 5; nor for 46 more like that"
+        "plan.yaml, line 4: table t (t.csv) has no row for age 1; "
+        "nor for age 3; nor for age 5; nor for 46 more like that"
     ]
 
 
