@@ -137,6 +137,8 @@ class Manual:
     def located(self, fault: Fault) -> tuple[Line, str]:
         """The line of a path in the plan, and the message in the manual's own terms."""
         message = self.as_written(fault.message)
+        if fault.code == "unknown_name" and fault.subject in self.embedded:
+            message = f"{fault.subject} is a plan; name one of its outputs, as in {fault.subject}.premium"
         if fault.code == "name_taken" and (first := self.placed(fault.related)) and (own := self.placed(fault.path)):
             message = f"{first.part.name} is taken by {first.entry.node.line.seen_from(own.entry.node.line)}"
         if not (found := _PART_PATH.match(fault.path)):

@@ -1,20 +1,21 @@
 """Tables whose rows come from several places: several files, and a manual's exceptions to them."""
 
-import copy
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise, product
+from typing import NamedTuple
 
 from exporter.authoring.declarations import Entry
 from exporter.authoring.document import Node
 from exporter.authoring.manual import Manual
 from exporter.authoring.mistakes import Line
-from exporter.authoring.tables import add_table
+from exporter.authoring.tables import Read, read_entry
+from exporter.tables.sheets import currencies
 from rating_engine.plan.expressions.namespace import suggestion
 from rating_engine.plan.schema import Column, Key, Table
 from rating_engine.plan.strays import header_key
-from rating_engine.plan.values import WILDCARD, Interval, fold
+from rating_engine.plan.values import WILDCARD, Interval, fold, spell
 from rating_engine.plan.wording import shown
 
 ROW_SETTINGS = ("remove_rows", "replace_rows", "add_rows")  # in the order in which they apply
@@ -59,6 +60,34 @@ class _Row:
     reading: int  # the rows of one reading already fit their neighbours
 
 
+class _Units(NamedTuple):
+    """What one part's cells show of their units. Within a part, the reader refuses a mixture."""
+
+    file: str
+    currencies: set[str]
+    has_percentages: bool
+    largest: dict[str, float]  # by column
+
+    @classmethod
+    def of(cls, part: Read) -> "_Units":
+        cells = {cell for row in part.sheet.rows for cell in row.cells}
+        return cls(
+            part.table.file,
+            {sign for cell in cells for sign in currencies(cell)},
+            any(cell.endswith("%") and cell[:-1].rstrip()[-1:].isdigit() for cell in cells),
+            {one.name: max(map(abs, one.numbers)) for one in part.table.columns if one.numbers and not one.shares},
+        )
+
+    def clash(self, other: "_Units") -> str:
+        if self.currencies and other.currencies and self.currencies.isdisjoint(other.currencies):
+            return f"{self.file} is in {min(self.currencies)}, but {other.file} is in {min(other.currencies)}"
+        for name, largest in self.largest.items() if self.has_percentages and not other.has_percentages else ():
+            if 0 < largest <= 1 <= other.largest.get(name, 0) > 3 * largest:
+                plain = spell(other.largest[name])
+                return f"{self.file} has {name} in percentages, but {other.file} has a plain {plain}; write % in both"
+        return ""
+
+
 def add_rows(entry: Entry, manual: Manual) -> int:
     """Adds a table to the manual, and returns the number of rows left out for repeating another exactly."""
     settings = entry.node.settings
@@ -69,10 +98,9 @@ def add_rows(entry: Entry, manual: Manual) -> int:
     elif entry.exceptions:
         shared, files = settings, [Node(entry.node.line, {})]
     else:
-        table, repeated = _read(entry, manual)
-        if table:
-            manual.add(table, entry)
-        return repeated
+        if read := read_entry(entry, manual):
+            manual.add(read.table, entry)
+        return read.repeated_rows if read else 0
     rows = _Rows(entry, shared, manual)
     joined = [rows.join(file) for file in files]  # every file is read, so that all their mistakes are listed
     if joined and all(joined):
@@ -89,14 +117,6 @@ def add_rows(entry: Entry, manual: Manual) -> int:
     return rows.repeated
 
 
-def _read(entry: Entry, manual: Manual) -> tuple[Table | None, int]:
-    apart = copy.copy(manual)
-    apart.sections = manual.sections | {"tables": []}
-    apart.mistakes = manual.mistakes.in_file(entry.node.at("rows").line.file)
-    repeated = add_table(entry, apart)
-    return next(iter(apart.parts("tables")), None), repeated
-
-
 class _Rows:
     def __init__(self, entry: Entry, settings: Settings, manual: Manual) -> None:
         self.name, self.settings, self.manual = entry.name, settings, manual
@@ -104,6 +124,7 @@ class _Rows:
         self.rows: list[_Row] = []
         self.keys: dict[str, Key] = {}
         self.columns: dict[str, Column] = {}
+        self.units: list[_Units] = []
         self.description, self.repeated, self.readings = "", 0, 0
 
     def join(self, file: Node) -> bool:
@@ -200,15 +221,21 @@ class _Rows:
         return self._read(line, {"rows": rows}, layouts, has_values=False)
 
     def _read(self, line: Line, settings: Settings, layouts: Settings, has_values: bool = True) -> list[_Row]:
-        def read(layouts: Settings) -> tuple[Table | None, int]:
-            return _read(Entry(self.name, Node(line, {**settings, "keys": Node(line, dict(layouts))})), self.manual)
+        def read(layouts: Settings) -> Read | None:
+            node = Node(line, {**settings, "keys": Node(line, dict(layouts))})
+            return read_entry(Entry(self.name, node), self.manual, is_part=True)
 
-        table, repeated = read(layouts)
         rule = {"bands": Node(line, "as_written")}
         plain = {name: Node(line, one.settings | rule) for name, one in layouts.items() if "bands" in one.settings}
-        if table is None or (written := read({**layouts, **plain})[0] if plain else table) is None:
+        if (part := read(layouts)) is None or (as_written := read({**layouts, **plain}) if plain else part) is None:
             return []
-        self.repeated += repeated
+        table, written = part.table, as_written.table
+        if has_values:
+            units = _Units.of(part)
+            if cause := next(filter(None, (units.clash(other) or other.clash(units) for other in self.units)), ""):
+                self._add(line, cause)
+            self.units.append(units)
+        self.repeated += part.repeated_rows
         self.readings += 1
         self.description = self.description or table.description
         self.keys = {key.name: key for key in table.keys} | self.keys
@@ -297,7 +324,7 @@ class _Rows:
 def _key_layouts(keys: Node | None) -> dict[str, Node]:
     if keys is None or keys.value is None or isinstance(keys.value, dict):
         return keys.settings if keys else {}
-    return {str(one.value): Node(one.line, None) for one in (keys.value if isinstance(keys.value, list) else [keys])}
+    return {str(one.plain()): Node(one.line, None) for one in (keys.value if isinstance(keys.value, list) else [keys])}
 
 
 def _values(column: Column) -> Iterator[tuple[float | str | None, bool]]:

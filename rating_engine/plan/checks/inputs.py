@@ -85,7 +85,9 @@ def _link_faults(declared: Input, path: str, lists: Mapping[str, Input]) -> Iter
 def _scalar_faults(declared: Input, path: str) -> Iterator[Fault]:
     for prefix, low, high in (("", declared.min, declared.max), ("fitted_", declared.fitted_min, declared.fitted_max)):
         if low is not None and high is not None and low > high:
-            yield Fault(f"{path}.{prefix}min", f"{spell(low)} is above {prefix}max, {spell(high)}")
+            cause = "is after" if declared.type == "date" else f"{spell(low)} is above"
+            limit = "" if declared.type == "date" else f", {spell(high)}"
+            yield Fault(f"{path}.{prefix}min", f"{cause} {prefix}max{limit}")
     values: list[str | float] = []
     for index, text in enumerate(declared.values):
         try:

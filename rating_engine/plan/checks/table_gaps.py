@@ -29,7 +29,8 @@ def table_gaps(plan: PlanFields) -> list[Fault]:
     gaps = []
     for index, table in enumerate(plan.tables):
         path = f"tables[{index}]"
-        found = (Fault(path, f"{title(table)} {gap}", "gap", table.name) for gap in _Search(table, inputs).run())
+        holes = _Search(table, inputs).run()
+        found = (Fault(path, f"{title(table)} {gap}", "gap", table.name) for gap in holes)
         gaps += capped(found, path, MAX_GAPS_PER_TABLE)
     return gaps
 
@@ -104,6 +105,10 @@ class _Search:
             return
         groups = rows_by((cells[row], row) for row in rows)
         if key.match == "interpolate":
+            if anything := groups.pop(None, []):
+                yield None, anything
+                yield from (((point, point), matching) for point, matching in groups.items())
+                return
             start, stop = _closed(min(groups), max(groups), key)
             if key.below == "error" and domain[0] < start:
                 yield (domain[0], start), []

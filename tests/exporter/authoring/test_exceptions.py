@@ -169,16 +169,44 @@ def test_a_grid_takes_exceptions_in_its_own_form(build):
         """
     )
     [table] = plan.tables
-    assert list(zip(*(key.cells for key in table.keys), table.columns[0].numbers, strict=True)) == [
+    assert sorted(zip(*(key.cells for key in table.keys), table.columns[0].numbers, strict=True)) == [
         ("A", "200", 2),
         ("B", "100", 3),
         ("B", "200", 4),
         ("D", "100", 0),
         ("D", "200", 8),
     ]
-    assert table.columns[0].blanks == (3,)
+    assert [[key.cells[row] for key in table.keys] for row in table.columns[0].blanks] == [["D", "100"]]
+
+
+@pytest.mark.parametrize(("own", "other", "mistake"), [("20%", "15", "write % in both"), ("$5", "€5", "is in €")])
+def test_parts_of_a_table_must_be_in_the_same_units(mistakes, own, other, mistake):
+    files = {"most": f"State,From,Rate\nNY,0,{own}\n", "more": f"State,From,Rate\nNJ,0,{other}\n"}
+    assert mistake in mistakes(FILES, **files, tx=f"From,Rate\n0,{own}\n")[0]
 
 
 def test_rows_that_clash_are_named_with_their_files(mistakes):
     [found] = mistakes(FILES, most=MOST, more="State,From,Rate\nNY,200,2\n", tx="From,Rate\n0,4\n")
     assert "row 2 of more.csv" in found and "conflicts with row 3 of most.csv" in found
+
+
+def test_shares_survive_exceptions_and_layers_take_none(build, mistakes):
+    manual = """
+        inputs: {zone: text, value: number}
+        tables:
+          excess:
+            keys: [zone]
+            percent_of: value
+            rows: [[Zone, Excess], [A, $500], [B, 2%], [C, 3%]]
+            remove_rows: [A]
+            replace_rows: [[Zone, Excess], [B, $700]]
+            add_rows: [[Zone, Excess], [D, 5%]]
+          rate:
+            keys: {value: layered}
+            rows: [[Value, Rate], [First 100, 2], [Over 100, 1]]
+        steps: {y: excess + rate}
+        """
+    engine = rating_engine.load(build(manual))
+    assert [engine.quote({"zone": zone, "value": 1000})["y"] for zone in "BCD"] == [1800, 1130, 1150]
+    [found] = mistakes(manual.replace("layered}", "layered}\n            remove_rows: [Over 100]"))
+    assert "its rows build on one another" in found
