@@ -9,6 +9,7 @@ from exporter.recovery.extrapolation import with_tails
 from exporter.recovery.fitted import PROBABILITY_LINKS, Extrapolate, Fitted
 from exporter.recovery.leaves import prove_leaves
 from exporter.recovery.narrow_floats import narrow_inputs, with_library_edges
+from exporter.recovery.numpy_edges import with_engine_edges
 from exporter.recovery.offsets import outside_offset
 from exporter.recovery.terms import named_apart
 from exporter.recovery.thin_cells import with_thin_cells
@@ -17,7 +18,7 @@ from rating_engine.errors import PlanError
 from rating_engine.plan.checks.strict.checks import refuse_mistakes
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import Model, Source
-from rating_engine.plan.summary import summary_text
+from rating_engine.plan.summary import show, summary_text
 
 
 def finish(
@@ -38,7 +39,7 @@ def finish(
         power=fitted.power,
         intercept=float(fitted.intercept),
         offset=total(fitted.offset, outside),
-        terms=named_apart(fitted.terms),
+        terms=named_apart(with_engine_edges(fitted.terms, fitted.inputs)),
         forests=tuple(one.forest for one in fitted.forests),
         networks=tuple(fitted.networks),
         source=_with_class(fitted),
@@ -64,9 +65,9 @@ def finish(
         raise ExportError(f"the model does not make a valid plan called {name!r}:\n{error}") from None
     if not quiet:
         library = f"{fitted.source.library} {fitted.source.version}".rstrip()
-        print(f"{summary_text(plan)}\n\nMatches {library} on {boundaries:,} boundary policies and {rows}.")
+        show(f"{summary_text(plan)}\n\nMatches {library} on {boundaries:,} boundary policies and {rows}.")
         for compared in leaves:
-            print(f"Reaches the same leaves on {compared}.")
+            show(f"Reaches the same leaves on {compared}.")
     return plan
 
 

@@ -108,7 +108,11 @@ class Verifier:
         offsets = np.asarray(explained[model.name], dtype=float) - model.intercept - effects.sum(axis=1)
         contributions = np.column_stack([np.full(len(book), model.intercept), offsets, effects])
         slack = 0.0 if model.link in ("log", "identity", "power") else _PROBABILITY_SLACK
-        return np.asarray(response_tolerance(model, contributions, source_precision(model)) + slack)
+        precision = source_precision(model)
+        if self.fitted.rounding:  # as two more contributions, which cancel as the library's did
+            cancelled = self.fitted.rounding(book) / precision / 2
+            contributions = np.column_stack([contributions, cancelled, -cancelled])
+        return np.asarray(response_tolerance(model, contributions, precision) + slack)
 
     def _predict(self, frame: pd.DataFrame, gaps: bool = False) -> Floats:
         """One call, unless it raises: then the rows are halved to find those that the library has no answer for."""
@@ -168,7 +172,10 @@ def verified_cases(verifier: Verifier, own_tails: bool = False) -> tuple[list[Ca
     refused = [name for name in policies if name not in quotes]
     sensitive = _edge_sensitive_terms(plan)
     unportable = _unportable(plan, sensitive, {name: policies[name] for name in quotes}) if sensitive else set()
-    singles = asked = list(quotes)
+    # NumPy's logarithm is not always the engine's. That matters only for a value short enough for a policy to have.
+    moot = {name for name in unportable if not _is_short(_changes(policies[name], policies["base"]))}
+    unportable -= moot
+    singles = asked = [name for name in quotes if name not in moot]
     kept = [name for name in singles if name not in unportable]
     if len(kept) > _UNPACKED_CASES:
         packed = dict(_packed(plan, policies["base"], [policies[name] for name in kept]))
@@ -237,6 +244,10 @@ def _quotes(verifier: Verifier, policies: Policies) -> dict[str, Quote]:
 
 def _changes(policy: Policy, base: Policy) -> Policy:
     return dict(itertools.filterfalse(base.items().__contains__, policy.items()))
+
+
+def _is_short(policy: Policy) -> bool:
+    return all(float(f"{value:.13g}") == value for value in policy.values() if isinstance(value, float))
 
 
 def _labels(plan: Plan, term: Term | Forest) -> set[str]:

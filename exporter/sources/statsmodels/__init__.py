@@ -3,21 +3,27 @@
 import math
 import re
 import warnings
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import statsmodels
+from scipy import sparse
 from statsmodels.genmod.families import links
 
 from exporter.errors import ExportError, Inexact, reading_term
 from exporter.recovery.fitted import Evidence, Fitted
-from exporter.recovery.inputs import Inputs, as_frame
+from exporter.recovery.inputs import Inputs, as_frame, feature_columns
 from exporter.recovery.terms import clamped
-from exporter.sources.formulas.factors import column_block, curve_block
-from exporter.sources.formulas.products import Product, add_product, gather
+from exporter.sources.designs import Transformer, checked, read_matrix, training_of
+from exporter.sources.designs.columns import Training
+from exporter.sources.designs.specs import has_bins, read_any_spec, spec_of
+from exporter.sources.formulas.factors import curve_block
+from exporter.sources.formulas.products import Design, add_product, column_count, gather
 from exporter.sources.formulas.scope import Curve, fitpack_spline
 from exporter.sources.statsmodels.mixed import with_random_effects
+from rating_engine.libraries import release
 from rating_engine.plan.schema import Link, Source
 
 # By exact class: a subclass, such as a zero-inflated Poisson, predicts something else.
@@ -44,23 +50,42 @@ _POWER_LINKS = (links.Power, links.InversePower, links.InverseSquared, links.Sqr
 _FAMILIES = {"Logit": "Binomial", "Probit": "Binomial"} | dict.fromkeys(("OLS", "WLS", "GLS", "MixedLM"), "Gaussian")
 VARIANCE_POWERS = {"Gaussian": 0.0, "Poisson": 1.0, "Gamma": 2.0, "InverseGaussian": 3.0}
 
+_DESIGN = "design_info" if release(statsmodels.__version__) < (0, 15) else "model_spec"  # the formula, once fitted
 _DIVERGED = 100  # times the average response
 
 
-def read(results: Any, data: pd.DataFrame) -> Fitted:
+def read(
+    results: Any,
+    data: pd.DataFrame,
+    features: Sequence[Hashable] | None = None,
+    design: Any = None,
+    steps: Transformer | None = None,
+) -> Fitted:
+    """The options say what the columns are of a fit without a formula."""
     if not hasattr(results, "model") or not hasattr(results, "params"):
         raise ExportError(f"this {type(results).__name__} is not fitted; export what its fit() returns")
     model = results.model
     kind = type(model).__name__
+    _refuse_other_release(model)
     link, power = _link(model)
     _refuse_diverged(results)
-    training = _training_rows(model)
+    spec = getattr(model, f"{_DESIGN}_linear", None) or getattr(model.data, _DESIGN, None)
+    names = _linear_names(results)
+    matrix = _training_matrix(model, data) if spec is None else None
+    training = _training_rows(model) if matrix is None else matrix.rows
     inputs = Inputs(data, training)
     rows = None if training is None else _widened(training, data)
 
-    design = getattr(model, "model_spec_linear", None) or getattr(model.data, "model_spec", None)
-    names = _linear_names(results)
-    products = _read_columns(names, inputs) if design is None else _read_design(design, inputs)
+    if spec is None:
+        linear = _read_matrix(model, names, inputs, matrix, features, design, steps)
+    elif steps or features is not None or design is not None:
+        raise ExportError("this model has its own formula; export it alone, with the frame that it was given as data")
+    else:
+        whole = getattr(model.data, "frame", None)
+        linear = read_any_spec(spec, inputs, None if whole is None else as_frame(whole))
+    # The library would find the edges of `pd.qcut` afresh for each batch, so it is handed the matrix.
+    by_formula = spec is not None and (kind == "GLMGam" or not has_bins(spec))
+    products = list(linear.products)
     if kind == "GLMGam":
         for smoother in model.smoother.smoothers:
             with reading_term(term := f"s({smoother.variable_name})"):
@@ -69,15 +94,17 @@ def read(results: Any, data: pd.DataFrame) -> Fitted:
                     products, term, [curve_block(inputs.number(smoother.variable_name), _smoother_curve(smoother))]
                 )
     # Dispersions and variance components follow the coefficients.
-    count = sum(len(product.columns) for product in products)
-    coefficients = np.asarray(results.params, dtype=float)[:count]
+    count = column_count(products)
+    coefficients = np.asarray(_unlabelled(results).params, dtype=float)[:count]
 
     def predict(frame: pd.DataFrame, offsets: Any) -> Any:
         frame = frame.reset_index(drop=True)
-        exog = frame.assign(const=1.0)[names].astype(float) if design is None else frame
         if kind.endswith("BayesMixedGLM"):
-            return results.predict(_design_matrix(design, exog), linear=True)
-        arguments = {} if kind in LINEAR else {"offset": offsets}
+            return results.predict(_dense(linear.matrix(frame)), linear=True)
+        exog = frame if by_formula or not names else _dense(linear.matrix(frame))
+        arguments: dict[str, Any] = {} if kind in LINEAR else {"offset": offsets}
+        if spec is not None and not by_formula:
+            arguments["transform"] = False
         if kind in COUNTS:
             arguments["exposure"] = 1.0  # some would otherwise use the training rows'
         if kind == "GLMGam":
@@ -89,6 +116,16 @@ def read(results: Any, data: pd.DataFrame) -> Fitted:
     fields = {"link": link, "power": power, "predict": predict, "outside_offset": offset}
     fitted = gather(products, inputs, coefficients, _covariance(results), source, evidence, **fields)
     return with_random_effects(fitted, results, rows) if "Mixed" in kind else fitted
+
+
+def _refuse_other_release(model: Any) -> None:
+    """A pickle leaves out the fitted formula, and a mark. Only a release that knows the mark restores the formula."""
+    for mark, which in (("restore_design_info", "an older"), ("restore_model_spec", "a newer")):
+        if hasattr(model.data, mark):
+            raise ExportError(
+                f"this fit was pickled by {which} version of statsmodels, and {statsmodels.__version__} cannot read "
+                "its formula or predict from it. Export it in the environment that saved it, or refit it here"
+            )
 
 
 def _refuse_diverged(results: Any) -> None:
@@ -158,36 +195,74 @@ def _remembered_offset(model: Any) -> Any:
     return np.broadcast_to(sum(parts), len(model.endog)) if parts else None
 
 
-def _read_design(design: Any, inputs: Inputs) -> list[Product]:
-    if hasattr(design, "factor_infos"):
-        from exporter.sources.formulas.patsy_design import read_design
-
-        return read_design(design, inputs)
-    from exporter.sources.formulas.formulaic_design import read_spec
-
-    # With formulaic, these are the only names of the caller's that statsmodels' `predict` can see.
-    return read_spec(design, inputs, {"np": np, "pd": pd})
-
-
-def _read_columns(names: list[str], inputs: Inputs) -> list[Product]:
-    """A fit without a formula, on a frame of numbers."""
-    products: list[Product] = []
-    for name in names:
-        with reading_term(name):
-            add_product(products, name, [] if name == "const" else [column_block(inputs, name)])
-    return products
+def _training_matrix(model: Any, data: pd.DataFrame) -> Training | None:
+    """The matrix of a fit without a formula, if the library still has it and the data has all its rows."""
+    if model.exog is None or model.endog is None:
+        return None
+    training, own = training_of(model.exog, model.data.row_labels, data), model.data.orig_exog
+    if training is None or not isinstance(own, pd.DataFrame) or len(own) != len(training.rows):
+        return training
+    for column in own.columns.intersection(training.rows.select_dtypes("number").columns):
+        pair = np.array([own[column], training.rows[column]], dtype=float)
+        if not np.array_equal(*pair) and np.array_equal(*np.sort(pair)):
+            return None  # the rows were shuffled and numbered afresh
+    return training
 
 
-def _design_matrix(design: Any, frame: pd.DataFrame) -> Any:
-    from statsmodels.formula._manager import FormulaManager
+def _read_matrix(
+    model: Any,
+    names: list[str],
+    inputs: Inputs,
+    training: Training | None,
+    features: Sequence[Hashable] | None,
+    design: Any,
+    steps: Transformer | None,
+) -> Design:
+    """A fit without a formula."""
+    if steps:
+        return checked(steps(inputs), len(names), training)
+    own = model.data.orig_exog
+    # The library makes up names for an array's columns, which are of use only if the data has them too.
+    named = not all(re.fullmatch(r"const|x\d+", str(name)) for name in names) or {*names} <= {"const", *inputs.data}
+    if features is not None:
+        known: Sequence[Hashable] | None = feature_columns(inputs.data, names if named else None, len(names), features)
+    else:
+        known = names if named and not all(isinstance(name, int) for name in names if name != "const") else None
+    if design is None and spec_of(own) is not None:
+        design = spec_of(own)
+    if names and known is None and design is None and training is None:
+        raise ExportError(
+            f"the model was fitted on {len(names)} unnamed columns, which can be told apart only on the rows of the "
+            "fit; pass all of those as data, in the same order"
+        )
+    if training is None and isinstance(own, pd.DataFrame):
+        _refuse_rescaled(own, inputs.data)
+    return read_matrix(inputs, len(names), known if names else [], design, training)
 
-    return np.asarray(frame if design is None else FormulaManager().get_matrices(design, frame, prediction=True))
+
+def _refuse_rescaled(matrix: pd.DataFrame, sample: pd.DataFrame) -> None:
+    """A sample cannot be matched with the matrix row by row, but its values should lie among the matrix's."""
+    for column in matrix.columns.intersection(sample.select_dtypes("number").columns):
+        if sample[column].dropna().between(matrix[column].min(), matrix[column].max()).mean() < 0.5:
+            raise ExportError(
+                f"the model was fitted on other values of {column!r} than those in the data; "
+                "pass all the training rows as data, in the same order, so that the change can be found"
+            )
+
+
+def _dense(matrix: Any) -> Any:
+    return np.asarray(matrix.toarray() if sparse.issparse(matrix) else matrix, dtype=float)
+
+
+def _unlabelled(results: Any) -> Any:
+    """Labelling a fit's estimates can turn them into NaN in 0.14.0, though it predicts from them rightly."""
+    return getattr(results, "_results", results)
 
 
 def _covariance(results: Any) -> Any:
     """Regularized fits have none. A variational fit has only the diagonal."""
     try:
-        covariance = np.asarray(results.cov_params(), dtype=float)
+        covariance = np.asarray(_unlabelled(results).cov_params(), dtype=float)
     except (AttributeError, ValueError):
         return None
     return np.diag(covariance) if covariance.ndim == 1 else covariance
@@ -209,7 +284,7 @@ def _smoother_curve(smoother: Any) -> Curve:
     if kind != "UnivariateCubicCyclicSplines":
         raise Inexact(f"statsmodels cannot predict from a {kind}", "Use BSplines or CyclicCubicSplines")
     # Its public `knots` are not the ones in use.
-    design = smoother.model_spec
+    design = getattr(smoother, _DESIGN)
     if hasattr(design, "factor_infos"):
         (factor,) = design.factor_infos.values()
         (knots,) = (transform._all_knots for transform in factor.state["transforms"].values())
@@ -229,12 +304,15 @@ def _link(model: Any) -> tuple[Link, float | None]:
             f"the models that can are {', '.join((*WITH_FAMILY, *_OWN_LINKS))}"
         )
     link = model.family.link
-    if type(link) in _POWER_LINKS:
+    # `links.log` and its like are older spellings, each a subclass of the link that it stands for.
+    spelling = type(link)
+    exact = spelling.__mro__[1] if spelling.__module__ == links.__name__ and spelling.__name__.islower() else spelling
+    if exact in _POWER_LINKS:
         return ("identity", None) if link.power == 1 else ("power", float(link.power))
-    if type(link) not in _LINKS:
+    if exact not in _LINKS:
         known = ", ".join(known.__name__ for known in (*_LINKS, *_POWER_LINKS))
         raise ExportError(f"the {type(link).__name__} link cannot be exported; refit with one of {known}")
-    return _LINKS[type(link)], None
+    return _LINKS[exact], None
 
 
 def _source(results: Any) -> Source:

@@ -64,6 +64,11 @@ def export(fitted, data=TRAIN, **options):
     return exporter.export(fitted, data, quiet=True, **options)
 
 
+def if_it_can(step, **settings):
+    """Older releases lack some settings."""
+    return step.set_params(**{name: value for name, value in settings.items() if hasattr(step, name)})
+
+
 def bins(count=5, **options):
     return KBinsDiscretizer(count, **{"strategy": "uniform", **options})
 
@@ -82,7 +87,7 @@ PIPELINES = {
         (StandardScaler(), ["age", "garaged"]),
         (RobustScaler(), ["mileage"]),
         (MinMaxScaler(clip=True), ["density"]),
-        (MaxAbsScaler(clip=True), ["vehicle_age"]),
+        (if_it_can(MaxAbsScaler(), clip=True), ["vehicle_age"]),
         (MinMaxScaler(), ["year"]),
     ],
     "scaled dummies": [(make_pipeline(OneHotEncoder(sparse_output=False), StandardScaler()), ["region"])],
@@ -103,7 +108,11 @@ PIPELINES = {
     "imputed in two ways": [
         (make_pipeline(FunctionTransformer(np.sqrt), SimpleImputer(), bins()), ["years"]),
         (SimpleImputer(strategy="median"), ["years"]),
-        (SplineTransformer(handle_missing="zeros"), ["years"]),
+        *(
+            [(SplineTransformer(handle_missing="zeros"), ["years"])]
+            if hasattr(SplineTransformer(), "handle_missing")
+            else []
+        ),
     ],
     "sparse splines": [(SplineTransformer(sparse_output=True, include_bias=False), ["age", "mileage"])],
     "a weighted union": [
@@ -141,7 +150,9 @@ def test_every_spline_mode(mode, degree):
         assert_same_prices(plan, tails, fitted.predict(tails))
 
 
-@pytest.mark.parametrize("mode", ["constant", "linear", "continue"])
+@pytest.mark.parametrize(
+    "mode", ["constant", pytest.param("linear", marks=pytest.mark.since("scikit-learn", "1.9")), "continue"]
+)
 @pytest.mark.parametrize("cap", [{"upper": 45}, {"lower": 45}, {"lower": 60}])
 def test_tied_quantile_knots_keep_the_librarys_jump(mode, cap):
     data = TRAIN.assign(age=TRAIN.age.clip(**cap))
@@ -225,7 +236,16 @@ def test_a_level_with_no_learned_price_is_refused(encoder):
     assert refusal(plan, NEW.iloc[0], region=None) == ("missing", "region")
 
 
-@pytest.mark.parametrize("encoder", [TargetEncoder(), OneHotEncoder(handle_unknown="warn", max_categories=3)])
+@pytest.mark.parametrize(
+    "encoder",
+    [
+        TargetEncoder(),
+        OneHotEncoder(handle_unknown="infrequent_if_exist", max_categories=3),
+        pytest.param(
+            OneHotEncoder(handle_unknown="warn", max_categories=3), marks=pytest.mark.since("scikit-learn", "1.6")
+        ),
+    ],
+)
 def test_a_learned_price_for_a_new_level_is_used_and_reported(encoder):
     fitted = fit((encoder, ["region"]))
     quote = rating_engine.load(export(fitted)).quote({"region": "Offshore"})
