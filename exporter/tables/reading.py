@@ -412,7 +412,7 @@ class _Reader:
         ]
         asks_shares = any(value.percent_of for value, _ in self.values.values())
         if asks_shares and not self.faults and not any(column.shares for column in columns):
-            self.faults.append(Fault("", "has percent_of, but no cell is written with %"))
+            self.faults.append(Fault("", "has percent_of, but no cell is written with %", "unused"))
         return Table(
             name=name,
             description=self.layout.description,
