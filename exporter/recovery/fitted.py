@@ -65,6 +65,8 @@ class Fitted:
     has_gaps: bool = False
     # For a library that adds up large numbers which cancel: what each row's answer may lose, on the link scale.
     rounding: Callable[[pd.DataFrame], NDArray[np.float64]] | None = None
+    # Which made-up policies are so near a threshold that the library's own rounding decides their side.
+    in_doubt: Callable[[pd.DataFrame], NDArray[np.bool_]] | None = None
     evidence: Evidence = Evidence()
     forests: Sequence[FittedForest] = ()
     networks: Sequence[Network] = ()

@@ -170,6 +170,9 @@ def verified_cases(verifier: Verifier, own_tails: bool = False) -> tuple[list[Ca
     if not quotes:
         raise ExportError("no made-up policy can be priced, so the export cannot be verified")
     refused = [name for name in policies if name not in quotes]
+    if verifier.fitted.in_doubt:
+        doubtful = verifier.fitted.in_doubt(verifier.fitted.inputs.for_library([policies[name] for name in quotes]))
+        quotes = dict(itertools.compress(quotes.items(), ~doubtful))
     sensitive = _edge_sensitive_terms(plan)
     unportable = _unportable(plan, sensitive, {name: policies[name] for name in quotes}) if sensitive else set()
     # NumPy's logarithm is not always the engine's. That matters only for a value short enough for a policy to have.

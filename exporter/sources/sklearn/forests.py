@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from exporter.errors import ExportError, Inexact, reading_term
 from exporter.recovery import trees
@@ -19,8 +20,7 @@ from rating_engine.plan.expressions.syntax import names
 from rating_engine.plan.schema import Feature
 
 Matrix = Callable[[pd.DataFrame], Any]
-# A threshold may be a training row's own value. Where that is a sum whose last digits depend on the order of its
-# parts, the threshold is raised by this share of the column's size, so that the row goes left as it did in the fit.
+# The library adds up a mixed column in an order of its own, which changes it by less than this share of its size.
 _TIE = 2.0**-40
 
 
@@ -29,13 +29,17 @@ class _Reading(NamedTuple):
 
     key: int  # of its feature
     codes: Floats | None = None  # what the column holds for each level, and then for a missing value
-    slack: float = 0.0
+    slack: float = 0.0  # how far the plan's value may be from the library's
 
 
-def forest_of(
-    trace: Trace, ensemble: Ensemble, values: list[Value], matrix: Matrix, projected: bool
-) -> tuple[trees.FittedForest, Matrix]:
-    """Also gives `matrix` for rows held in doubles. `projected` says that some step mixes the columns."""
+class PipelineForest(NamedTuple):
+    forest: trees.FittedForest
+    matrix: Matrix  # the model's columns, for rows held in doubles
+    in_doubt: Callable[[pd.DataFrame], Any] | None  # which rows have a mixed column on a threshold
+
+
+def forest_of(trace: Trace, ensemble: Ensemble, values: list[Value], matrix: Matrix, projected: bool) -> PipelineForest:
+    """`projected` says that some step mixes the columns."""
     columns = _Columns(trace, ensemble, projected)
     splits = [(np.asarray(tree.left) >= 0, tree) for tree in ensemble.trees]
     on = np.concatenate([np.asarray(tree.columns)[inner] for inner, tree in splits])
@@ -59,12 +63,31 @@ def forest_of(
         with np.errstate(over="ignore"):
             return matrix(frame.astype(narrow) if narrow else frame)
 
-    moved = [_moved(tree, readings, ensemble.narrowed_to or float) for tree in ensemble.trees]
+    mixed = {place: reading for place, reading in readings.items() if reading.slack}
+    held = {}
+    if mixed and ensemble.narrowed_to is None:
+        rows = as_fitted(trace.inputs.widened())
+        rows = rows.toarray() if sparse.issparse(rows) else np.asarray(rows)
+        held = {place: np.unique(rows[:, place].astype(float)) for place in mixed}
+    moved = [_moved(tree, readings, ensemble.narrowed_to or float, held) for tree in ensemble.trees]
     forest = trees.fitted_forest(
         moved, made if used else {}, lambda rows, some: ensemble.reached(as_fitted(rows), some)
     )
     _require_same_in_doubles(trace, ensemble, matrix, as_fitted)
-    return forest, as_fitted
+
+    def in_doubt(frame: pd.DataFrame) -> Any:
+        doubtful = np.zeros(len(frame), bool)
+        for key, _, slack in mixed.values():
+            own = [np.compress(np.equal(tree.features, key), tree.thresholds) for tree in forest.forest.trees]
+            edges, at = np.unique(np.concatenate(own)), trace.inputs.evaluate(features[key].of, frame)
+            doubtful |= _any_within(edges, at - 2 * slack, at + 2 * slack)
+        return doubtful
+
+    return PipelineForest(forest, as_fitted, in_doubt if mixed else None)
+
+
+def _any_within(ordered: Floats, above: Floats, up_to: Floats) -> Any:
+    return np.searchsorted(ordered, up_to, "right") > np.searchsorted(ordered, above, "right")
 
 
 class _Columns:
@@ -92,13 +115,11 @@ class _Columns:
             number = self._formula(table or number)
         gaps = [column for column in number.nullable if inputs.data[column].isna().any()]
         gaps = gaps or (list(number.nullable) if met_missing and len(number.nullable) == 1 else [])
-        optional = self._ensemble.takes_missing and bool(trace.optional(gaps if self._ensemble.takes_missing else ()))
-        slack = 0.0
-        if self._ensemble.narrowed_to is None:
-            if number.of.isidentifier() and (kind := narrow_type(inputs.data[inputs.column(number.of)])):
-                self.narrow[str(number.of)] = kind
-            if rounded and len(names(number.of)) > 1:
-                slack = _TIE * max(map(abs, inputs.span(number.of)))
+        optional = self._ensemble.takes_missing and bool(trace.optional(gaps))
+        as_it_is = self._ensemble.narrowed_to is None and number.of.isidentifier()
+        if as_it_is and (kind := narrow_type(inputs.data[inputs.column(number.of)])):
+            self.narrow[str(number.of)] = kind
+        slack = _TIE * max(map(abs, inputs.span(number.of))) if rounded and len(names(number.of)) > 1 else 0.0
         return _Reading(self._key(Feature(of=number.of, optional=optional)), slack=slack)
 
     def _formula(self, value: Value) -> Formula:
@@ -115,7 +136,10 @@ class _Columns:
         return self.keys.setdefault(feature, len(self.keys))
 
 
-def _moved(tree: trees.FittedTree, readings: dict[int, _Reading], compared_as: Any) -> trees.FittedTree:
+def _moved(
+    tree: trees.FittedTree, readings: dict[int, _Reading], compared_as: Any, held: dict[int, Floats]
+) -> trees.FittedTree:
+    """`held` has the library's values, in order, for each mixed column whose thresholds may be among them."""
     on, inner = np.asarray(tree.columns), np.asarray(tree.left) >= 0
     keys, thresholds = np.zeros(len(on), np.int64), np.array(tree.thresholds, float)
     missing_left = np.array(tree.missing_left, bool)
@@ -123,7 +147,9 @@ def _moved(tree: trees.FittedTree, readings: dict[int, _Reading], compared_as: A
     for place in np.unique(on[inner]).tolist():
         (key, codes, slack), nodes = readings[place], np.flatnonzero(inner & (on == place))
         keys[nodes] = key
-        thresholds[nodes] += slack
+        if place in held:  # clear of a row that ties with it, which then goes the library's way
+            own = thresholds[nodes]
+            thresholds[nodes] += np.where(_any_within(held[place], own, own + slack), -slack, slack)
         if codes is None:
             continue
         codes = codes.astype(compared_as).astype(float)

@@ -60,8 +60,8 @@ def describe(
         ensemble = READERS[type(model)](model)
         inner = (part for _, step in steps for part in (step, *step.get_params().values()))
         projected = any(type(part) in projections.STEPS for part in inner)
-        forest, matrix = forest_of(trace, ensemble, _with_categories(trace, model, values), matrix, projected)
-        link, parts = ensemble.link, {"intercept": ensemble.intercept, "forests": (forest,)}
+        forest, matrix, in_doubt = forest_of(trace, ensemble, _with_categories(trace, model, values), matrix, projected)
+        link, parts = ensemble.link, {"intercept": ensemble.intercept, "forests": (forest,), "in_doubt": in_doubt}
     else:
         with reading_term("network"):
             network = network_of(trace, model, values)

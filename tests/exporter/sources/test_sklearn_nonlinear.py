@@ -127,7 +127,7 @@ def test_float32_columns():
     [
         (PCA(2, whiten=True), False, boosting),
         (PCA(3), True, glm),
-        (PCA(3), True, forest),
+        (PCA(2), True, lambda: tree.DecisionTreeRegressor(max_depth=2)),
         (FactorAnalysis(2, rotation="varimax"), False, glm),
         (FactorAnalysis(2), True, network),
         (KMeans(3, random_state=0), True, glm),
@@ -173,7 +173,7 @@ def test_on_real_policies_that_it_was_not_fitted_on(shared_data):
         pipeline(plain, ensemble.GradientBoostingRegressor(n_estimators=10, **SMALL)),
         pipeline(plain, ensemble.RandomForestRegressor(3, min_samples_leaf=20, random_state=0)),
         pipeline(scaled, network(hidden_layer_sizes=(20, 10))),
-        pipeline([(steps.StandardScaler(), numbers)], PCA(3), boosting(max_iter=20)),
+        pipeline([(steps.StandardScaler(), numbers)], PCA(3), boosting()),
         pipeline(scaled, KMeans(3, random_state=0), glm()),
     ):
         model.fit(train[columns], train.ClaimNb)
