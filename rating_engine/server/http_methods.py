@@ -128,7 +128,7 @@ def _score(service: Service, call: Call, request: Request) -> bytes:
 
 
 def _describe(service: Service, call: Call, request: Request) -> bytes:
-    return encode(service.describe(call, _read_options(request.plan, request.query, {})))
+    return encode(service.describe(call, _read_options(request.plan, request.query, {}), with_sample=True))
 
 
 def _list_plans(service: Service, call: Call, request: Request) -> bytes:

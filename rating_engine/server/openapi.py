@@ -85,7 +85,7 @@ _SCHEMAS = _RECORDS | {
     "PlanDescription": _object(
         _VERSION
         | dict.fromkeys(("inputs", "outputs", "levels"), _array(_ANY_OBJECT))
-        | {"description": _TEXT, "limits": _ANY_OBJECT},
+        | {"description": _TEXT, "limits": _ANY_OBJECT, "sample": _ANY_OBJECT},
         *_PLAN_ID,
     ),
 }

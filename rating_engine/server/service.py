@@ -15,7 +15,7 @@ from rating_engine.errors import PolicyError
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.expressions.formula import inputs_at
 from rating_engine.plan.plans import Plan
-from rating_engine.plan.schema import Input, Step
+from rating_engine.plan.schema import REFERENCE_CASE, Input, Step
 from rating_engine.result_schema import Answer
 from rating_engine.results import Quote
 from rating_engine.scoring.engine import load
@@ -122,6 +122,13 @@ class ServedPlan:
             "levels": [{"input": path, "values": list(of)} for path, of in self._levels.items() if len(of) in few],
         }
 
+    @cached_property
+    def sample(self) -> dict[str, Any]:
+        """A policy to start from. An export's other cases are no use: they probe edges, or come from its data."""
+        priced = [case for case in self.engine.plan.cases if case.status == "priced"]
+        cases = [case for case in priced if case.origin == "author" or case.name == REFERENCE_CASE]
+        return {"sample": cases[0].policy} if cases else {}
+
 
 class Chosen(NamedTuple):
     """The plan that answers a call, and what each of the call's policies must pass."""
@@ -198,11 +205,11 @@ class Service:
 
         return map(answer, policies)
 
-    def describe(self, call: Call, choice: Choice) -> dict[str, Any]:
+    def describe(self, call: Call, choice: Choice, *, with_sample: bool = False) -> dict[str, Any]:
         call.check_deadline()
         version = self.versions.catalogue.choose(choice, pricing=False)
         call.plan = version.id
-        return self.description(version)
+        return self.description(version) | (self.versions.plans.get(version).sample if with_sample else {})
 
     def latest_descriptions(self) -> list[dict[str, Any]]:
         """Of each plan's latest active version that is in memory."""

@@ -1,139 +1,227 @@
-// Chooses a plan, sends the policy and shows the answer.
-import { element, option } from "./dom.js";
+// Loads the chosen plan's form, sends the policy and shows the answer.
+import { call, callUnseen, useToken } from "./calls.js";
+import { button, element, find } from "./dom.js";
+import { closeExchange, setUpExchange } from "./exchange.js";
 import { recordForm } from "./form.js";
-import { itemTables, shown, working } from "./working.js";
+import { draft, followLink, keep, kept } from "./keeping.js";
+import { clearProblems, markProblems } from "./problems.js";
+import { changeCard, difference, reasonsCard } from "./reasons.js";
+import { heading, mainOutput, remarks, summary } from "./summary.js";
+import { choice, dateControl, onChoice, ownDate, policyChoosesVersion, showChoice, takeInputs, takeVersions } from "./versions.js";
+import { capital } from "./words.js";
+import { worksheet } from "./working.js";
 
-const find = (id) => document.getElementById(id);
-let versions = [];
+const REFRESH_SECONDS = 15;
+const priced = new Map(); // by plan: its last two quotes that differ, the later first
 let described = null;
 let form = null;
-// Raised by each edit and each call, so that a late reply cannot put a price beside a policy that it is not for.
+let quoted = ""; // the content hash of the answer on show
+// Raised by each edit and each quote, so that a late reply cannot put a price beside a policy that it is not for.
 let turn = 0;
 
-async function call(path, body) {
-  const token = find("token").value.trim();
-  const headers = { "content-type": "application/json", ...(token && { authorization: `Bearer ${token}` }) };
-  try {
-    const response = await fetch(path, { method: body ? "POST" : "GET", headers, body: body && JSON.stringify(body) });
-    if (response.status === 401) find("sign-in").hidden = false;
-    return await response.json();
-  } catch {
-    return { error: { message: "The server could not be reached." } };
-  }
-}
-
 function show(...nodes) {
+  quoted = "";
   find("result").classList.remove("stale");
   find("result").replaceChildren(element("div", {}, nodes));
+  find("result").scrollTop = 0;
 }
 
 const prompt = (text) => show(element("p", { className: "card quiet empty" }, text));
+const bringIntoView = () => find("result").firstChild.firstChild.scrollIntoView({ block: innerWidth <= 900 ? "start" : "nearest" });
 
-async function loadPlans() {
-  const reply = await call("v1/plans");
-  if (reply.error?.code === "UNAUTHENTICATED" && !find("token").value) return prompt("Enter a token to begin.");
-  if (reply.error) return showError(reply);
-  versions = reply.plans;
-  if (!versions.length) return prompt("The server holds no plan yet.");
-  find("plan").replaceChildren(...[...new Set(versions.map((each) => each.plan))].map((name) => option(name)));
-  await choosePlan();
+function outdate() {
+  turn++;
+  find("result").classList.add("stale");
 }
 
-function choosePlan() {
-  const held = versions.filter((each) => each.plan === find("plan").value).reverse();
-  const pins = held.map((each) => option(each.content_hash, (each.version || "unlabelled") + (each.withdrawn ? " (withdrawn)" : each.candidate ? " (candidate)" : "")));
-  find("version").replaceChildren(option("", "In force"), ...pins);
-  form = null;
-  return loadForm();
+function showError(reply, retry) {
+  const { code, message } = reply.error;
+  if (code === "UNAUTHENTICATED") return askForToken(message);
+  const lines = [["", [capital(message), " ", button("Try again", retry)]]];
+  show(element("article", { className: "card", role: "alert" }, heading("error", reply), remarks(lines)));
+  bringIntoView();
 }
 
-function choice() {
-  const pinned = find("version").value;
-  const latest = versions.findLast((each) => each.plan === find("plan").value && !each.withdrawn && !each.candidate);
-  const dated = !pinned && latest?.effective;
-  for (const label of document.querySelectorAll(".dated")) label.hidden = !dated;
-  if (!dated) return { content_hash: pinned };
-  const renewal = Boolean(find("renewal").value);
-  find("effective-date").closest(".dated").hidden = Boolean(latest.term_start);
-  return latest.term_start ? { renewal } : { effective_date: find("effective-date").value, renewal };
+function askForToken(message) {
+  find("sign-in").hidden = false;
+  clearProblems(find("sign-in"));
+  markProblems([{ field: "token", message, control: find("token") }], []).moveToFirst();
+  prompt("What you entered is kept until the server accepts your token.");
 }
 
-const planPath = () => `v1/plans/${encodeURIComponent(find("plan").value)}`;
+function showRefusals(reply, refusals, policy) {
+  const { lines, moveToFirst } = markProblems(refusals, described.inputs, policy);
+  show(element("article", { className: "card", role: "alert" }, heading("invalid", reply), remarks(lines)));
+  (moveToFirst ?? bringIntoView)();
+}
 
+async function listVersions(caller = call) {
+  const reply = await caller("v1/plans");
+  if (reply.plans) {
+    takeVersions(reply.plans);
+    showChoice(quoted);
+  }
+  return reply;
+}
+
+async function start() {
+  const reply = await listVersions();
+  if (reply.error) return showError(reply, start);
+  find("sign-in").hidden = true;
+  clearProblems(find("sign-in"));
+  if (!reply.plans.length) return showError({ error: { message: "The server holds no plan yet." } }, start);
+  find("quote").hidden = false;
+  await (form ? changeVersion() : openPlan());
+}
+
+function closePlan() {
+  outdate();
+  form = described = null;
+  takeInputs([]);
+  closeExchange();
+  clearProblems(find("quote"));
+  find("policy").replaceChildren();
+  find("description").textContent = "";
+  find("sample").hidden = true;
+}
+
+function openPlan() {
+  closePlan();
+  find("effective-date").value = ownDate();
+  prompt("Enter a policy to see its premium and the reasons for it.");
+  return changeVersion();
+}
+
+async function changeVersion() {
+  showChoice(quoted);
+  const reply = await loadForm();
+  if (reply.error) showError(reply, start);
+}
+
+const planPath = () => `v1/plans/${encodeURIComponent(kept.plan)}`;
+
+// A date that chooses no version gets the latest one's form, and is refused when the policy is quoted.
 async function loadForm() {
   const path = () => `${planPath()}?${new URLSearchParams(choice())}`;
   const asked = path();
-  const reply = await call(asked);
-  if (asked !== path()) return;
-  find("quote").hidden = false;
-  if (reply.error) {
-    if (!form) find("policy").replaceChildren();
-    return showError(reply);
-  }
-  if (!form || reply.content_hash !== described.content_hash) {
-    const levels = new Map(reply.levels.map((each) => [each.input, each.values]));
-    form = recordForm(reply.inputs, levels, "", form?.read());
-    form.refresh();
-    find("policy").replaceChildren(...form.nodes);
-    find("description").textContent = reply.description;
-    prompt("Enter a policy to see its premium and how it was worked out.");
-  }
+  let reply = await call(asked);
+  if (isAboutDate(reply.error)) reply = described ?? (await call(planPath()));
+  if (asked !== path()) return loadForm();
+  if (reply.error) return reply;
+  const shape = (description) => JSON.stringify([description?.inputs, description?.levels]);
+  const [isSameForm, isFirst] = [shape(reply) === shape(described), !described];
   described = reply;
+  takeInputs(reply.inputs);
+  find("description").textContent = reply.description;
+  find("sample").hidden = !reply.sample;
+  if (!isSameForm) buildForm();
+  showChoice(quoted);
+  return isFirst && asked !== path() ? loadForm() : reply;
+}
+
+const isAboutDate = (error) => error?.field === "effective_date" || /^no version of .* covers /.test(error?.message);
+
+function buildForm() {
+  const focused = document.activeElement.dataset.field;
+  form = recordForm(described.inputs, new Map(described.levels.map((each) => [each.input, each.values])), "", draft().policy);
+  form.refresh();
+  find("policy").replaceChildren(...form.nodes);
+  if (focused) [...find("policy").querySelectorAll("[data-field]")].find((each) => each.dataset.field === focused)?.focus();
 }
 
 async function quote() {
-  const mine = ++turn;
-  const reply = await call(`${planPath()}/quote`, { ...choice(), policy: form?.read() ?? {}, explain: true });
+  outdate();
+  const mine = turn;
+  clearProblems(find("quote"));
+  let reply = await listVersions();
+  if (!reply.error) reply = await loadForm();
   if (mine !== turn) return;
-  const refused = new Set([reply.error?.field, ...(reply.error?.refusals ?? []).map((each) => each.field)]);
-  for (const control of document.querySelectorAll("[data-field]")) control.ariaInvalid = refused.has(control.dataset.field);
-  if (reply.error) showError(reply);
-  else show(summary(reply), itemTables(reply.outputs, described.outputs), working(reply.worksheet, reply.outputs));
-  if (find("result").getBoundingClientRect().top < 0 || innerWidth <= 900) find("result").scrollIntoView();
+  if (reply.error) return showError(reply, quote);
+  const [policy, options] = [form.read(), choice()];
+  const refuseDate = (message) => showRefusals({}, [{ field: "effective_date", message, control: dateControl() }], policy);
+  if (policyChoosesVersion()) delete options.effective_date;
+  if (options.effective_date === "") {
+    return refuseDate(dateControl() === find("date-from") ? "say which date chooses the rates" : "enter this date, since it chooses the rates");
+  }
+  reply = await call(`${planPath()}/quote`, { ...options, policy, explain: true });
+  if (mine !== turn) return;
+  if (reply.error?.refusals) return showRefusals(reply, reply.error.refusals, policy);
+  if (isAboutDate(reply.error)) return refuseDate(reply.error.message.replace("effective_date: ", "").replace("new_business", "new business"));
+  if (reply.error) return showError(reply, quote);
+  await showQuote({ reply, policy, inputs: described.inputs, output: mainOutput(described.outputs), unused: form.unused() });
 }
 
-function heading(status, reply) {
-  const by = reply.content_hash && `${reply.plan} ${reply.version} · ${reply.content_hash.slice(0, 12)}`
-    + (reply.withdrawn ? " · withdrawn" : reply.candidate ? " · candidate" : "");
-  return element("div", { className: "heading" },
-    element("span", { className: `status ${status}` }, status),
-    by && element("span", { className: "quiet", title: reply.content_hash }, by));
+// The quote to compare with. Asking twice for the same one does not lose the comparison.
+function remember(quote) {
+  const [last, before] = priced.get(kept.plan) ?? [];
+  const identity = (each) => JSON.stringify([each?.reply.content_hash, each?.policy]);
+  const earlier = identity(last) === identity(quote) ? before : last;
+  priced.set(kept.plan, [quote, earlier]);
+  return earlier?.output === quote.output ? earlier : null;
 }
 
-const remarks = (items) => items.length > 0 && element("ul", {}, items.map(([name, text]) =>
-  element("li", {}, name && element("strong", {}, `${name}: `), text)));
-
-function showError(reply) {
-  const { refusals, message } = reply.error;
-  const items = refusals?.map((each) => [each.field, each.message]) ?? [["", message]];
-  show(element("article", { className: "card", role: "alert" }, heading(refusals ? "invalid" : "error", reply), remarks(items)));
+async function showQuote(quote) {
+  const hasFigure = quote.output in (quote.reply.outputs ?? {});
+  const earlier = hasFigure && remember(quote);
+  const breakdowns = element("div", { className: "breakdowns", ariaBusy: true });
+  show(summary(quote, described.outputs, earlier && difference(quote, earlier)), breakdowns, worksheet(quote));
+  showChoice((quoted = quote.reply.content_hash));
+  bringIntoView();
+  const cards = await Promise.all([earlier && changeCard(quote, earlier), hasFigure && reasonsCard(quote)]);
+  breakdowns.append(...cards.filter(Boolean));
+  breakdowns.ariaBusy = false;
 }
 
-function summary(reply) {
-  const tiles = Object.entries(reply.outputs).filter(([, value]) => typeof value !== "object");
-  const amounts = described.outputs.filter((each) => each.type === "amount" && !each.each).map((each) => each.name);
-  const headline = tiles.some(([name]) => name === "premium") ? "premium" : amounts.at(-1) ?? tiles.at(-1)?.[0];
-  const outputs = tiles.map(([name, value]) =>
-    element("div", { className: name === headline ? "headline" : "" },
-      element("dt", {}, name), element("dd", { title: String(value) }, shown(value))));
-  return element("article", { className: "card" },
-    heading(reply.status, reply),
-    outputs.length > 0 && element("dl", {}, outputs),
-    remarks([...reply.reasons.map((each) => [each.rule, each.message]), ...reply.notes.map((each) => [each.field, each.message])]));
+function begin() {
+  try {
+    followLink();
+  } catch {
+    const message = "This link is incomplete or damaged, so its policy was not loaded. Ask for it again.";
+    find("quote").hidden = true;
+    return show(element("p", { className: "card empty", role: "alert" }, message, " ", button("Go on without it", start)));
+  }
+  closePlan();
+  start();
 }
 
 const onSubmit = (action) => (event) => {
   event.preventDefault();
   action();
 };
-find("sign-in").onsubmit = onSubmit(loadPlans);
+find("sign-in").onsubmit = onSubmit(() => {
+  useToken(find("token").value);
+  start();
+});
 find("quote").onsubmit = onSubmit(quote);
-find("quote").oninput = () => {
-  turn++;
-  form?.refresh();
-  find("result").classList.add("stale");
+find("quote").oninput = ({ target }) => {
+  if (target === find("text")) return;
+  outdate();
+  clearProblems(target.closest(".field") ?? target);
+  if (!form || !find("policy").contains(target)) return;
+  form.refresh();
+  keep({ policy: form.draft() });
 };
-find("plan").onchange = choosePlan;
-for (const id of ["version", "effective-date", "renewal"]) find(id).onchange = loadForm;
-find("effective-date").valueAsDate = new Date();
-loadPlans();
+// Not on each change: a date passes through others as it is typed.
+find("policy").addEventListener("focusout", ({ target }) => target === dateControl() && loadForm());
+find("plan").onchange = () => {
+  kept.plan = find("plan").value;
+  keep({});
+  openPlan();
+};
+onChoice(changeVersion);
+setUpExchange({
+  read: () => form?.read() ?? draft().policy,
+  sample: () => described.sample,
+  enter(policy) {
+    outdate();
+    keep({ policy });
+    if (described) buildForm();
+    loadForm();
+  },
+});
+
+const refresh = () => !document.hidden && !find("quote").hidden && find("sign-in").hidden && listVersions(callUnseen);
+setInterval(refresh, REFRESH_SECONDS * 1000);
+addEventListener("focus", refresh);
+addEventListener("hashchange", begin);
+begin();

@@ -1,0 +1,69 @@
+// Why a premium is what it is, and why it changed: the server's breakdowns, largest part first.
+import { call } from "./calls.js";
+import { element, onRequest, table } from "./dom.js";
+import { placeName, plain, shortened, shown } from "./words.js";
+
+const LEADING = 5;
+const withoutReference = new Set(); // content hashes
+
+const direction = (amount) => (amount > 0 ? "up" : amount < 0 ? "down" : "level");
+const signed = (amount) => (amount < 0 ? "−" : amount > 0 ? "+" : "") + shortened(String(amount).replace("-", ""));
+const places = (amount) => amount.split(".")[1]?.length ?? 0;
+
+// A quote here is `{ reply, policy, inputs, output }`, where `output` names its main figure.
+const figureOf = (quote) => quote.reply.outputs[quote.output];
+
+export function difference(quote, earlier) {
+  const [now, before] = [figureOf(quote), figureOf(earlier)];
+  const areAmounts = typeof now === "string" && typeof before === "string";
+  const change = areAmounts ? (now - before).toFixed(Math.max(places(now), places(before))) : Number((now - before).toPrecision(6));
+  const version = earlier.reply.content_hash === quote.reply.content_hash ? "" : ` under ${earlier.reply.version || "another version"}`;
+  return element("p", { className: "difference" },
+    element("strong", { className: direction(change) }, Number(change) ? signed(change) : "No change"),
+    ` from the last quote, ${shown(before)}${version}`);
+}
+
+const breakdown = ({ reply, policy, output }, more) =>
+  call("v1/breakdown", { plan: reply.plan, content_hash: reply.content_hash, policy, output, ...more });
+
+export async function changeCard(quote, earlier) {
+  const isSameVersion = earlier.reply.content_hash === quote.reply.content_hash;
+  const version = isSameVersion ? {} : { against_version: earlier.reply.version || earlier.reply.content_hash };
+  const reply = await breakdown(quote, { against: earlier.policy, ...version });
+  return card("change", "Why it changed", "From the last quote", reply, [...quote.inputs, ...earlier.inputs]);
+}
+
+export async function reasonsCard(quote) {
+  if (withoutReference.has(quote.reply.content_hash)) return null;
+  const reply = await breakdown(quote);
+  if (reply.error?.message?.includes("has no reference values")) {
+    withoutReference.add(quote.reply.content_hash);
+    return null;
+  }
+  return card("reasons", `Reasons for this ${plain(quote.output).toLowerCase()}`, "From the plan’s reference values", reply, quote.inputs);
+}
+
+function card(className, title, start, reply, inputs) {
+  const made = (...content) => element("article", { className: `card ${className}` }, element("h2", {}, title), content);
+  if (!reply.parts) return made(element("p", { className: "quiet" }, `This could not be worked out: ${reply.error.message}`));
+  const parts = reply.parts.filter((part) => Number(part.amount));
+  const largest = Math.max(...parts.map((part) => Math.abs(part.amount)));
+  const rows = (some) => table("parts", null, some.map((part) => row(part, largest, inputs)));
+  const rest = parts.slice(LEADING);
+  const restTotal = rest.length > 0 && rest.reduce((sum, part) => sum + Number(part.amount), 0).toFixed(places(rest[0].amount));
+  const estimate = Number(reply.error) ? ` Each part is an estimate, within about ${shortened(reply.error)}.` : "";
+  return made(
+    element("small", {}, `${start}, ${shortened(reply.against)}, to ${shortened(reply.premium)}.${estimate}`),
+    parts.length ? rows(parts.slice(0, LEADING)) : element("p", { className: "quiet" }, "Nothing that differs moves it."),
+    restTotal && onRequest(`${rest.length} more, ${signed(restTotal)} in all`, () => rows(rest)));
+}
+
+function row({ path, amount, change }, largest, inputs) {
+  const name = path.split(" + ").map((one) => (one === "(rates)" ? "Change of rates" : placeName(one, inputs))).join(" and ");
+  const bar = element("div", { className: `bar ${direction(amount)}` });
+  bar.style.width = `${(Math.abs(amount) / largest) * 100}%`;
+  return element("tr", {},
+    element("th", { scope: "row" }, name, element("small", {}, change)),
+    element("td", { className: "chart" }, element("div", { className: "track" }, bar)),
+    element("td", { className: `figure ${direction(amount)}` }, signed(amount)));
+}
