@@ -22,7 +22,7 @@ models = [{"name": f"by_{link}", "link": link, "intercept": -0.3, "offset": "log
 formulas = steps(a="sqrt(x) / 3 + x ** 3", b="x % 0.37 - x // 0.11", c="round(x * 1.0725, 2) + 0.001 * x")
 names = [one["name"] for one in (*models, *formulas)]
 engine = load({"inputs": inputs(x="number"), "models": models, "steps": formulas, "outputs": names})
-results += engine.score(pl.DataFrame({"x": [n / 9973 for n in range(1, 100_000)]})).select(names)
+results += engine.score(pl.DataFrame({"x": [n / 9973 for n in range(1, 100_000)]})).select(names).get_columns()
 for column in results:
     assert not column.null_count()
     print(column.name, hashlib.sha256(column.cast(pl.Float64).to_numpy().tobytes()).hexdigest())

@@ -230,9 +230,9 @@ def test_a_binary_model_names_the_class_that_it_predicts(capsys):
         (GeneralizedLinearRegressor(family="binomial").fit(ages, data.flag), "1"),
         (LogisticGAM().fit(ages, data.flag.to_numpy()), "1"),
         (
-            ExplainableBoostingClassifier(max_rounds=200, learning_rate=0.2, max_bins=4, outer_bags=1, n_jobs=1).fit(
-                ages, data.outcome
-            ),
+            ExplainableBoostingClassifier(
+                max_rounds=300, learning_rate=0.2, max_bins=4, validation_size=0, outer_bags=1, n_jobs=1
+            ).fit(ages, data.outcome),
             "yes",
         ),
     ]

@@ -34,6 +34,7 @@ def drivers():
 
 
 @pytest.mark.parametrize(("degree", "exposure"), [(1, None), (2, None), (3, None), (2, "years")])
+@pytest.mark.since("scipy", "1.16")  # earlier ones take no repeated ages
 def test_equals_scipys_least_squares_spline_through_every_row(degree, exposure):
     data, knots = drivers(), [18, 25, 50, 80]
     clamped = [18] * degree + knots + [80] * degree

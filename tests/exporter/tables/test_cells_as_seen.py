@@ -61,6 +61,7 @@ def test_a_workbooks_cells(path, rows, settings, expected):
     check(outcome(save(path, [["k", "v"], *rows]), f"keys: {{k: {{{settings}}}}}"), expected)
 
 
+@pytest.mark.since("openpyxl", "3.1.3")  # earlier ones cannot write it
 def test_rich_text_that_is_saved_inside_its_cell(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["k", "v"])
