@@ -86,6 +86,10 @@ class PolicyError(RatingError):
     def __str__(self) -> str:
         return "; ".join(map(str, self.refusals))
 
+    def within(self, name: str) -> "PolicyError":
+        """The same refusals, each saying which of two policies it concerns."""
+        return PolicyError(one._replace(message=f"{one.message}, in {name}") for one in self.refusals)
+
 
 class DeclinedError(RatingError):
     """An output was read from a quote that the plan's rules declined."""

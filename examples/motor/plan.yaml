@@ -9,17 +9,18 @@ sets:
 
 inputs:
   start_date: date
-  postcode: text
-  payment: {type: text, values: [annual, monthly], default: annual}
+  postcode: {type: text, reference: 01292}
+  payment: {type: text, values: [annual, monthly], default: annual, reference: annual}
   drivers:
     id: id
     min: 1
     fields:
       id: text
-      birth_date: {type: date, min: 1900-01-01}
-      points: {type: integer, min: 0, description: Penalty points besides those for the violations listed}
+      birth_date: {type: date, min: 1900-01-01, reference: 1982-01-01}
+      points: {type: integer, min: 0, reference: 0, description: Penalty points besides those for the violations listed}
       violations:
         optional: yes
+        reference: none
         fields:
           kind: {type: text, values: [minor, major]}
           date: date
@@ -29,12 +30,12 @@ inputs:
     fields:
       id: text
       driver: {id_of: drivers, optional: yes, description: Its main driver. Without one it is assigned a driver}
-      vehicle_group: text
-      fuel: text
-      model_year: {type: integer, min: 1980}
-      value: {type: number, min: 0}
-      annual_mileage: {type: number, min: 500, max: 60000}
-      deductible: {type: integer, values: [250, 500, 1000]}
+      vehicle_group: {type: text, reference: C}
+      fuel: {type: text, reference: Petrol}
+      model_year: {type: integer, min: 1980, reference: 2021}
+      value: {type: number, min: 0, reference: 18000}
+      annual_mileage: {type: number, min: 500, max: 60000, reference: 10000}
+      deductible: {type: integer, values: [250, 500, 1000], reference: 500}
 
 tables:
   territory:

@@ -70,6 +70,7 @@ class InputSettings(Settings):
     length: Annotated[int, Field(gt=0, le=1000)] = 0
     optional: bool = False
     default: str | None = None
+    reference: str | None = None
     fields: Any = None
     id: str = ""
     id_of: str = ""

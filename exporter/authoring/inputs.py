@@ -105,6 +105,7 @@ def _read(entry: Entry, holder: str, lists: Mapping[str, Node], manual: Manual) 
         length=settings.length,
         optional=settings.optional,
         default=canonical(settings.default, "default"),
+        reference=canonical(settings.reference, "reference"),
         fields=tuple(field for field in fields if field),
         id=settings.id,
         id_of=id_of,

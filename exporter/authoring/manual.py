@@ -21,7 +21,7 @@ SECTIONS = {Input: "inputs", Table: "tables", Model: "models", Step: "steps", Ru
 _ABOUT_ROWS = ("table_rows", "gap", "never_matches", "doubt", "length")
 _PART_PATH = re.compile(r"(inputs|tables|models|steps|rules)\[(\d+)\]")
 _PATH_STEP = re.compile(r"\.(\w+)|\[(\d+)\]")
-_SETTINGS = ("min", "max", "default", "length", "id", "id_of", "below", "above", "fallback", "message")
+_SETTINGS = ("min", "max", "default", "reference", "length", "id", "id_of", "below", "above", "fallback", "message")
 MANUAL_FILE = "plan.yaml"
 INSIDE = "__"  # joins the name of an embedded plan to that of its part, since a name in a plan has no dots
 

@@ -6,6 +6,7 @@ from rating_engine.cli.group import CommandGroup
 
 COMMANDS = {
     "quote": "rating_engine.cli.quote",
+    "breakdown": "rating_engine.cli.breakdown",
     "score": "rating_engine.cli.score",
     "check": "rating_engine.cli.check",
     "parity": "rating_engine.cli.parity",

@@ -29,7 +29,7 @@ def quote(plan: str, policy: BinaryIO, explain: bool, as_json: bool) -> None:
     """
     from rating_engine.scoring.engine import load
 
-    fields = _read_policy(policy)
+    fields = read_policy(policy)
     engine = load(plan)
     priced_by = PlanId(engine.plan.name, engine.plan.version, engine.content_hash)
     try:
@@ -45,7 +45,7 @@ def quote(plan: str, policy: BinaryIO, explain: bool, as_json: bool) -> None:
         raise SystemExit(SOME_FAILED)
 
 
-def _read_policy(file: BinaryIO) -> dict[str, Any]:
+def read_policy(file: BinaryIO) -> dict[str, Any]:
     from rating_engine.plan.files.json_form import read_json
 
     data = file.read(MAX_POLICY_BYTES + 1)

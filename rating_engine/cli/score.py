@@ -18,6 +18,13 @@ from rating_engine.cli.options import book_options
 @click.option("--keep", metavar="COLUMN", multiple=True, help="Copy a column of the book to the results.")
 @click.option("--explain", is_flag=True, help="Add each term's relativity and each step as columns.")
 @click.option(
+    "--top-reasons",
+    metavar="N",
+    type=click.IntRange(0, 100),
+    default=0,
+    help="Add the N largest parts of each premium's breakdown. This takes milliseconds a row.",
+)
+@click.option(
     "--output-format",
     type=click.Choice(["csv", "tsv", "parquet", "jsonl"]),
     help="By default, the one that the output's name ends in, or CSV on standard output.",
@@ -29,6 +36,7 @@ def score(
     output: str,
     keep: tuple[str, ...],
     explain: bool,
+    top_reasons: int,
     output_format: str | None,
     reading: BookOptions,
 ) -> None:
@@ -45,7 +53,15 @@ def score(
     refuse_overwriting(output, [plan])
     with _progress_bar(shown=output != "-" or not sys.stdout.isatty()) as progress:
         summary = score_file(
-            engine, book, output, reading, keep=keep, explain=explain, format=output_format, progress=progress
+            engine,
+            book,
+            output,
+            reading,
+            keep=keep,
+            explain=explain,
+            top_reasons=top_reasons,
+            format=output_format,
+            progress=progress,
         )
     click.echo(printable(str(summary)), err=True)
     if summary.statuses["invalid"]:

@@ -2,7 +2,7 @@
 
 from rating_engine.client.client import Client
 from rating_engine.client.errors import ServiceError
-from rating_engine.client.replies import PlanDescription, PlanVersion, ServedQuote
+from rating_engine.client.replies import PlanDescription, PlanVersion, ServedBreakdown, ServedQuote
 from rating_engine.result_schema import PlanId
 
-__all__ = ["Client", "PlanDescription", "PlanId", "PlanVersion", "ServedQuote", "ServiceError"]
+__all__ = ["Client", "PlanDescription", "PlanId", "PlanVersion", "ServedBreakdown", "ServedQuote", "ServiceError"]

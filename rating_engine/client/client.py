@@ -17,7 +17,9 @@ from rating_engine.client.policies import VERSION_OPTIONS, delimited, write_poli
 from rating_engine.client.replies import (
     PlanDescription,
     PlanVersion,
+    ServedBreakdown,
     ServedQuote,
+    read_breakdown,
     read_description,
     read_quote,
     read_result,
@@ -99,6 +101,23 @@ class Client:
     def explain(self, policy: Policy, plan: str = "", **options: Unpack[Options]) -> Worksheet:
         reply = self._quote(policy, plan, options, explain=True)
         return read_worksheet(reply, reply)
+
+    def breakdown(
+        self,
+        policy: Policy,
+        plan: str = "",
+        *,
+        against: Policy | None = None,
+        against_version: str = "",
+        output: str = "",
+        **options: Unpack[Options],
+    ) -> ServedBreakdown:
+        """As `Engine.breakdown`, with `against_version` as the label of the earlier version."""
+        request = pb.BreakdownRequest(against_version=against_version, output=output, **_choice(plan, options))
+        request.MergeFromString(delimited(request.POLICY_FIELD_NUMBER, write_policy(policy)))
+        if against is not None:
+            request.MergeFromString(delimited(request.AGAINST_FIELD_NUMBER, write_policy(against)))
+        return read_breakdown(self._call(self._stub.Breakdown, request, options))
 
     @overload
     def quote_batch(

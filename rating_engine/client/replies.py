@@ -9,6 +9,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 from google.protobuf.json_format import MessageToDict
 
+from rating_engine.breakdown import Breakdown
 from rating_engine.client.errors import ServedPolicyError
 from rating_engine.errors import PolicyError
 from rating_engine.generated import service_pb2 as pb
@@ -30,6 +31,13 @@ class ServedQuote(Quote):
 
 class _DeclinedServedQuote(DeclinedQuote, ServedQuote):
     pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServedBreakdown(Breakdown):
+    """A breakdown from a server. `priced_by` is the version that gave `premium`."""
+
+    priced_by: PlanId
 
 
 @dataclass(frozen=True)
@@ -112,6 +120,18 @@ def read_result(reply: pb.QuoteResponse, heading: Any, explain: bool) -> ServedQ
 
 def read_worksheet(reply: pb.QuoteResponse, heading: Any) -> Worksheet:
     return Worksheet(read_quote(reply, heading), _READERS["worksheet"](reply))
+
+
+def read_breakdown(reply: pb.BreakdownResponse) -> ServedBreakdown:
+    return ServedBreakdown(
+        reply.output,
+        Decimal(reply.premium),
+        Decimal(reply.against),
+        {part.path: Decimal(part.amount) for part in reply.parts},
+        {part.path: part.change for part in reply.parts},
+        Decimal(reply.error) if reply.HasField("error") else None,
+        priced_by=PlanId.of(reply),
+    )
 
 
 def read_version(reply: pb.PlanVersion | pb.DescribePlanResponse) -> PlanVersion:

@@ -583,6 +583,143 @@ class ScoreResponse(_message.Message):
 Global___ScoreResponse: _TypeAlias = ScoreResponse  # noqa: Y015
 
 @_typing.final
+class BreakdownRequest(_message.Message):
+    """The other fields are as in QuoteRequest."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PLAN_FIELD_NUMBER: _builtins.int
+    POLICY_FIELD_NUMBER: _builtins.int
+    EFFECTIVE_DATE_FIELD_NUMBER: _builtins.int
+    RENEWAL_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    CONTENT_HASH_FIELD_NUMBER: _builtins.int
+    AGAINST_FIELD_NUMBER: _builtins.int
+    AGAINST_VERSION_FIELD_NUMBER: _builtins.int
+    OUTPUT_FIELD_NUMBER: _builtins.int
+    plan: _builtins.str
+    effective_date: _builtins.str
+    renewal: _builtins.bool
+    version: _builtins.str
+    content_hash: _builtins.str
+    against_version: _builtins.str
+    """Pins the version that prices `against`, by its label."""
+    output: _builtins.str
+    """By default `premium`, or else the last figure for the whole policy."""
+    @_builtins.property
+    def policy(self) -> _struct_pb2.Struct: ...
+    @_builtins.property
+    def against(self) -> _struct_pb2.Struct:
+        """The policy to compare with. Its own term start chooses its version, unless the request has a pin. If it is left
+        out, it is the same policy under `against_version`, or else the plan's reference values.
+        """
+
+    def __init__(
+        self,
+        *,
+        plan: _builtins.str = ...,
+        policy: _struct_pb2.Struct | None = ...,
+        effective_date: _builtins.str = ...,
+        renewal: _builtins.bool = ...,
+        version: _builtins.str = ...,
+        content_hash: _builtins.str = ...,
+        against: _struct_pb2.Struct | None = ...,
+        against_version: _builtins.str = ...,
+        output: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["against", b"against", "policy", b"policy"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["against", b"against", "against_version", b"against_version", "content_hash", b"content_hash", "effective_date", b"effective_date", "output", b"output", "plan", b"plan", "policy", b"policy", "renewal", b"renewal", "version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BreakdownRequest: _TypeAlias = BreakdownRequest  # noqa: Y015
+
+@_typing.final
+class BreakdownResponse(_message.Message):
+    """Every amount is exact decimal text."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PLAN_FIELD_NUMBER: _builtins.int
+    VERSION_FIELD_NUMBER: _builtins.int
+    CONTENT_HASH_FIELD_NUMBER: _builtins.int
+    OUTPUT_FIELD_NUMBER: _builtins.int
+    PREMIUM_FIELD_NUMBER: _builtins.int
+    AGAINST_FIELD_NUMBER: _builtins.int
+    ERROR_FIELD_NUMBER: _builtins.int
+    PARTS_FIELD_NUMBER: _builtins.int
+    WITHDRAWN_FIELD_NUMBER: _builtins.int
+    CANDIDATE_FIELD_NUMBER: _builtins.int
+    plan: _builtins.str
+    """The version that priced `policy`."""
+    version: _builtins.str
+    content_hash: _builtins.str
+    output: _builtins.str
+    premium: _builtins.str
+    """The output's value for each side."""
+    against: _builtins.str
+    error: _builtins.str
+    """If the parts are estimates, three standard errors of the least certain."""
+    withdrawn: _builtins.bool
+    """As in QuoteResponse."""
+    candidate: _builtins.bool
+    @_builtins.property
+    def parts(self) -> _containers.RepeatedCompositeFieldContainer[Global___BreakdownPart]:
+        """Largest first. They add up to `premium` less `against`."""
+
+    def __init__(
+        self,
+        *,
+        plan: _builtins.str = ...,
+        version: _builtins.str = ...,
+        content_hash: _builtins.str = ...,
+        output: _builtins.str = ...,
+        premium: _builtins.str = ...,
+        against: _builtins.str = ...,
+        error: _builtins.str | None = ...,
+        parts: _abc.Iterable[Global___BreakdownPart] | None = ...,
+        withdrawn: _builtins.bool = ...,
+        candidate: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_error", b"_error", "error", b"error"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_error", b"_error", "against", b"against", "candidate", b"candidate", "content_hash", b"content_hash", "error", b"error", "output", b"output", "parts", b"parts", "plan", b"plan", "premium", b"premium", "version", b"version", "withdrawn", b"withdrawn"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__error: _TypeAlias = _typing.Literal["error"]  # noqa: Y015
+    _WhichOneofArgType__error: _TypeAlias = _typing.Literal["_error", b"_error"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__error) -> _WhichOneofReturnType__error | None: ...
+
+Global___BreakdownResponse: _TypeAlias = BreakdownResponse  # noqa: Y015
+
+@_typing.final
+class BreakdownPart(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PATH_FIELD_NUMBER: _builtins.int
+    AMOUNT_FIELD_NUMBER: _builtins.int
+    CHANGE_FIELD_NUMBER: _builtins.int
+    path: _builtins.str
+    """An input, such as "drivers[D2].points"; several joined by " + "; or "(rates)" for the change of version."""
+    amount: _builtins.str
+    change: _builtins.str
+    """For people, such as "added"."""
+    def __init__(
+        self,
+        *,
+        path: _builtins.str = ...,
+        amount: _builtins.str = ...,
+        change: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["amount", b"amount", "change", b"change", "path", b"path"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BreakdownPart: _TypeAlias = BreakdownPart  # noqa: Y015
+
+@_typing.final
 class DescribePlanRequest(_message.Message):
     """The fields are as in QuoteRequest."""
 

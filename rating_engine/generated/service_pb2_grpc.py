@@ -59,6 +59,11 @@ class RatingServiceStub(object):
                 request_serializer=rating_dot_v1_dot_service__pb2.ScoreRequest.SerializeToString,
                 response_deserializer=rating_dot_v1_dot_service__pb2.ScoreResponse.FromString,
                 _registered_method=True)
+        self.Breakdown = channel.unary_unary(
+                '/rating.v1.RatingService/Breakdown',
+                request_serializer=rating_dot_v1_dot_service__pb2.BreakdownRequest.SerializeToString,
+                response_deserializer=rating_dot_v1_dot_service__pb2.BreakdownResponse.FromString,
+                _registered_method=True)
         self.DescribePlan = channel.unary_unary(
                 '/rating.v1.RatingService/DescribePlan',
                 request_serializer=rating_dot_v1_dot_service__pb2.DescribePlanRequest.SerializeToString,
@@ -106,6 +111,14 @@ class RatingServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Breakdown(self, request, context):
+        """Splits the difference between two premiums among the inputs that differ. It is not journalled. A declined policy
+        has no premium, and is INVALID_ARGUMENT.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def DescribePlan(self, request, context):
         """Gives a plan's inputs and outputs. As nothing is priced, a dated plan without a date gives its latest version.
         """
@@ -137,6 +150,11 @@ def add_RatingServiceServicer_to_server(servicer, server):
                     servicer.Score,
                     request_deserializer=rating_dot_v1_dot_service__pb2.ScoreRequest.FromString,
                     response_serializer=rating_dot_v1_dot_service__pb2.ScoreResponse.SerializeToString,
+            ),
+            'Breakdown': grpc.unary_unary_rpc_method_handler(
+                    servicer.Breakdown,
+                    request_deserializer=rating_dot_v1_dot_service__pb2.BreakdownRequest.FromString,
+                    response_serializer=rating_dot_v1_dot_service__pb2.BreakdownResponse.SerializeToString,
             ),
             'DescribePlan': grpc.unary_unary_rpc_method_handler(
                     servicer.DescribePlan,
@@ -240,6 +258,33 @@ class RatingService(object):
             '/rating.v1.RatingService/Score',
             rating_dot_v1_dot_service__pb2.ScoreRequest.SerializeToString,
             rating_dot_v1_dot_service__pb2.ScoreResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Breakdown(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/rating.v1.RatingService/Breakdown',
+            rating_dot_v1_dot_service__pb2.BreakdownRequest.SerializeToString,
+            rating_dot_v1_dot_service__pb2.BreakdownResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -51,6 +51,10 @@ class RatingServiceStub:
     """Scores a book with one version: one reply per request, in order. Read replies while sending, since the server
     takes no more than the caller has room to be answered for.
     """
+    Breakdown: _grpc.UnaryUnaryMultiCallable[_service_pb2.BreakdownRequest, _service_pb2.BreakdownResponse]
+    """Splits the difference between two premiums among the inputs that differ. It is not journalled. A declined policy
+    has no premium, and is INVALID_ARGUMENT.
+    """
     DescribePlan: _grpc.UnaryUnaryMultiCallable[_service_pb2.DescribePlanRequest, _service_pb2.DescribePlanResponse]
     """Gives a plan's inputs and outputs. As nothing is priced, a dated plan without a date gives its latest version."""
     ListPlans: _grpc.UnaryUnaryMultiCallable[_service_pb2.ListPlansRequest, _service_pb2.ListPlansResponse]
@@ -78,6 +82,10 @@ class RatingServiceAsyncStub(RatingServiceStub):
     Score: _aio.StreamStreamMultiCallable[_service_pb2.ScoreRequest, _service_pb2.ScoreResponse]  # type: ignore[assignment]
     """Scores a book with one version: one reply per request, in order. Read replies while sending, since the server
     takes no more than the caller has room to be answered for.
+    """
+    Breakdown: _aio.UnaryUnaryMultiCallable[_service_pb2.BreakdownRequest, _service_pb2.BreakdownResponse]  # type: ignore[assignment]
+    """Splits the difference between two premiums among the inputs that differ. It is not journalled. A declined policy
+    has no premium, and is INVALID_ARGUMENT.
     """
     DescribePlan: _aio.UnaryUnaryMultiCallable[_service_pb2.DescribePlanRequest, _service_pb2.DescribePlanResponse]  # type: ignore[assignment]
     """Gives a plan's inputs and outputs. As nothing is priced, a dated plan without a date gives its latest version."""
@@ -121,6 +129,16 @@ class RatingServiceServicer(metaclass=_abc_1.ABCMeta):
     ) -> _typing.Union[_abc.Iterator[_service_pb2.ScoreResponse], _abc.AsyncIterator[_service_pb2.ScoreResponse]]:
         """Scores a book with one version: one reply per request, in order. Read replies while sending, since the server
         takes no more than the caller has room to be answered for.
+        """
+
+    @_abc_1.abstractmethod
+    def Breakdown(
+        self,
+        request: _service_pb2.BreakdownRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_service_pb2.BreakdownResponse, _abc.Awaitable[_service_pb2.BreakdownResponse]]:
+        """Splits the difference between two premiums among the inputs that differ. It is not journalled. A declined policy
+        has no premium, and is INVALID_ARGUMENT.
         """
 
     @_abc_1.abstractmethod

@@ -69,11 +69,12 @@ class Engine:
         *,
         earlier: "Engine | None" = None,
         output: str | None = None,
+        pause: Callable[[], None] = lambda: None,
     ) -> Breakdown:
         """Splits the change in premium from `against` to `policy` among the inputs that differ, as Shapley values.
 
         `earlier` is the version that prices `against`, which is then by default the same policy. With neither, the
-        comparison is with the plan's reference values.
+        comparison is with the plan's reference values. `pause` is called as the work goes on, and may raise to end it.
         """
         from rating_engine.scoring.breakdowns.references import at_reference
         from rating_engine.scoring.breakdowns.splitting import split
@@ -86,10 +87,10 @@ class Engine:
         try:
             old = earlier._side(against, new.output.name)
         except PolicyError as error:
-            raise PolicyError([one._replace(message=f"{one.message}, in {name}") for one in error.refusals]) from None
+            raise error.within(name) from None
         except DeclinedError as error:
             raise DeclinedError(f"{name}: {error}") from None
-        return split(old, new)
+        return split(old, new, pause)
 
     def _side(self, policy: Policy, name: str | None) -> "Side":
         from rating_engine.scoring.breakdowns.splitting import Side, chosen_output

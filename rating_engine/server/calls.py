@@ -14,7 +14,7 @@ from rating_engine.server.logs import log, traceback_fields
 from rating_engine.server.security import Security
 from rating_engine.server.settings import MAX_REPLY_BYTES, Settings
 
-BULK_METHODS = frozenset({"QuoteBatch", "Score", "Reflection"})
+BULK_METHODS = frozenset({"QuoteBatch", "Score", "Breakdown", "Reflection"})
 MAX_REQUEST_ID = 128
 INLINE_BYTES = 16 * 1024  # a larger quote is answered on another thread, so as not to hold up those behind it
 

@@ -31,7 +31,9 @@ def _with_policies_as_bytes(kind: type[Message]) -> Any:
     return message_factory.GetMessageClass(pool.FindMessageTypeByName(message.name))
 
 
-QuoteRequest, QuoteBatchRequest = map(_with_policies_as_bytes, (pb.QuoteRequest, pb.QuoteBatchRequest))
+QuoteRequest, QuoteBatchRequest, BreakdownRequest = map(
+    _with_policies_as_bytes, (pb.QuoteRequest, pb.QuoteBatchRequest, pb.BreakdownRequest)
+)
 
 
 def parse(kind: type[M], data: bytes) -> M:

@@ -20,7 +20,7 @@ from rating_engine.generated import service_pb2 as pb
 from rating_engine.result_schema import Answer, PlanId
 from rating_engine.server import answering, reflection
 from rating_engine.server.calls import BULK_METHODS, INLINE_BYTES, Call, CallTracker, collect_reply, reply_fields
-from rating_engine.server.grpc_messages import Codec, QuoteBatchRequest, QuoteRequest, parse
+from rating_engine.server.grpc_messages import BreakdownRequest, Codec, QuoteBatchRequest, QuoteRequest, parse
 from rating_engine.server.grpc_unary import Handler, UnaryLoop, unary_loop_works
 from rating_engine.server.loading import StillLoading
 from rating_engine.server.logs import log
@@ -92,6 +92,17 @@ class GrpcMethods:
         scored = answering.score(self._service, call, choice, plan, arrow, choice.explain)
         return pb.ScoreResponse(arrow=scored, quote_id=call.quote_id, **call.reply_fields).SerializeToString()
 
+    def breakdown(self, call: Call, data: bytes) -> bytes:
+        request = parse(BreakdownRequest, data)
+        policy, against = (
+            self._codec.read_policy(b"".join(parts), "BreakdownRequest") if parts else None
+            for parts in (request.policy, request.against)
+        )
+        if policy is None:
+            raise bad_request("policy", "is missing")
+        breakdown = self._service.breakdown(call, request, policy, against)
+        return pb.BreakdownResponse(**call.reply_fields, **breakdown.to_dict()).SerializeToString()
+
     def describe(self, call: Call, data: bytes) -> bytes:
         description = self._service.describe(call, parse(pb.DescribePlanRequest, data))
         return pb.DescribePlanResponse(**description).SerializeToString()
@@ -161,6 +172,7 @@ class GrpcServer:
         unary = {
             "Quote": methods.quote,
             "QuoteBatch": methods.quote_batch,
+            "Breakdown": methods.breakdown,
             "DescribePlan": methods.describe,
             "ListPlans": methods.list_plans,
         }

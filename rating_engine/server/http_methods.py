@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, get_type_hints
+from typing import Any, NamedTuple, TypeVar, get_type_hints
 from urllib.parse import parse_qsl
 
 import orjson
@@ -32,22 +32,30 @@ class Options:
     explain: bool = False
 
 
-_OPTIONS = get_type_hints(Options)
+@dataclass(slots=True)
+class BreakdownOptions(Options):
+    against_version: str = ""
+    output: str = ""
 
 
-def _read_options(plan: str, query: bytes, body: Mapping[str, Any]) -> Options:
+_OPTIONS = {kind: get_type_hints(kind) for kind in (Options, BreakdownOptions)}
+T = TypeVar("T", bound=Options)
+
+
+def _read_options(kind: type[T], plan: str, query: bytes, body: Mapping[str, Any]) -> T:
     """From the path, query and body. A misspelt or repeated one is refused, since it could change the price."""
+    known = _OPTIONS[kind]
     given: list[tuple[str, Any]] = [("plan", plan)] if plan else []
     if query:
         for name, text in parse_qsl(query.decode(errors="replace"), keep_blank_values=True):
-            given.append((name, {"true": True, "false": False}.get(text, text) if _OPTIONS.get(name) is bool else text))
+            given.append((name, {"true": True, "false": False}.get(text, text) if known.get(name) is bool else text))
     options: dict[str, Any] = {}
     for name, value in (*given, *body.items()):
-        if name not in _OPTIONS:
-            raise bad_request(name[:100], f"is not a field of the request; its options are {', '.join(_OPTIONS)}")
-        if value is not None and options.setdefault(name, _typed(name, value, _OPTIONS[name])) != value:
+        if name not in known:
+            raise bad_request(name[:100], f"is not a field of the request; its options are {', '.join(known)}")
+        if value is not None and options.setdefault(name, _typed(name, value, known[name])) != value:
             raise bad_request(name, "is given twice, with different values")
-    return Options(**options)
+    return kind(**options)
 
 
 def _read_quote_request(plan: str, query: bytes, data: bytes) -> tuple[Options, dict[str, Any]]:
@@ -55,7 +63,7 @@ def _read_quote_request(plan: str, query: bytes, data: bytes) -> tuple[Options, 
     policy = _typed("policy", body.pop("policy", None), dict)
     if data.count(b"{") + data.count(b"[") > MAX_DEPTH:
         _check_depth(policy)
-    return _read_options(plan, query, body), policy
+    return _read_options(Options, plan, query, body), policy
 
 
 def _read_batch_request(call: Call, plan: str, query: bytes, data: bytes) -> tuple[Options, list[dict[str, Any]]]:
@@ -64,7 +72,7 @@ def _read_batch_request(call: Call, plan: str, query: bytes, data: bytes) -> tup
     for index, policy in enumerate(policies):
         _check_depth(_typed(f"policies[{index}]", policy, dict))
         call.give_way()
-    return _read_options(plan, query, body), policies
+    return _read_options(Options, plan, query, body), policies
 
 
 def _read_body(data: bytes, pause: Callable[[], None] | None = None) -> dict[str, Any]:
@@ -121,14 +129,24 @@ def _quote_batch(service: Service, call: Call, request: Request) -> bytes:
     return encode(call.reply_fields | {"results": [orjson.Fragment(result) for result in results]})
 
 
+def _breakdown(service: Service, call: Call, request: Request) -> bytes:
+    body = _read_body(request.body, call.give_way)
+    _check_depth(policy := _typed("policy", body.pop("policy", None), dict))
+    if (against := body.pop("against", None)) is not None:
+        _check_depth(_typed("against", against, dict))
+    options = _read_options(BreakdownOptions, request.plan, request.query, body)
+    breakdown = service.breakdown(call, options, policy, against)
+    return encode(call.reply_fields | breakdown.to_dict())
+
+
 def _score(service: Service, call: Call, request: Request) -> bytes:
-    options = _read_options(request.plan, request.query, {})
+    options = _read_options(Options, request.plan, request.query, {})
     chosen = service.choose_for_book(call, options, request.body)
     return answering.score(service, call, options, chosen, request.body, options.explain)
 
 
 def _describe(service: Service, call: Call, request: Request) -> bytes:
-    return encode(service.describe(call, _read_options(request.plan, request.query, {})))
+    return encode(service.describe(call, _read_options(Options, request.plan, request.query, {})))
 
 
 def _list_plans(service: Service, call: Call, request: Request) -> bytes:
@@ -155,6 +173,7 @@ _PRICING = {
     "quote": Method("Quote", "POST", _quote),
     "quote-batch": Method("QuoteBatch", "POST", _quote_batch),
     "score": Method("Score", "POST", _score, ARROW),
+    "breakdown": Method("Breakdown", "POST", _breakdown),
 }
 _OF_A_PLAN = {"": Method("DescribePlan", "GET", _describe), **_PRICING}
 _PATHS = {

@@ -74,6 +74,19 @@ _RECORDS: dict[str, Schema] = {}
 _RESULT = {name: _schema(kind, _RECORDS) for name, kind in RESULT_FIELDS.items()}
 _STATE = {"withdrawn": _BOOLEAN, "candidate": _BOOLEAN}
 _VERSION = _PLAN_ID | _STATE | {"effective": _object({"new_business": _TEXT, "renewal": _TEXT}), "term_start": _TEXT}
+_PART = {"path": _TEXT, "amount": _TYPES["amount"], "change": _TEXT}
+_BREAKDOWN = {
+    "output": _TEXT,
+    "premium": _TYPES["amount"],
+    "against": _TYPES["amount"],
+    "error": _TYPES["amount"] | {"description": "How far a part may be out. Absent if the parts are exact."},
+    "parts": _array(_object(_PART, *_PART)) | {"description": "Largest first. They add up to premium less against."},
+}
+_COMPARISON = {
+    "against": _ANY_OBJECT | {"description": "The policy to compare with. By default, the plan's reference values."},
+    "against_version": _TEXT | {"description": "Pins the version that prices `against`, or else the same policy."},
+    "output": _TEXT | {"description": "By default `premium`, or else the last figure for the whole policy."},
+}
 _SCHEMAS = _RECORDS | {
     "Failure": _object(
         _PLAN_ID
@@ -81,6 +94,7 @@ _SCHEMAS = _RECORDS | {
         | {"error": _object({"code": _TEXT, "message": _TEXT, "field": _TEXT, "refusals": _RESULT["refusals"]})},
         "error",
     ),
+    "Breakdown": _object(_PLAN_ID | _STATE | _BREAKDOWN, *_PLAN_ID, "output", "premium", "against", "parts"),
     "PlanVersion": _object(_VERSION, *_PLAN_ID),
     "PlanDescription": _object(
         _VERSION
@@ -119,6 +133,7 @@ def _pricing_paths(path: str, suffix: str, options: dict[str, Schema], policy: S
     batch = _object(_PLAN_ID | _STATE | {"results": _array(_object(result, "status"))}, *_PLAN_ID, "results")
     single = _object(_PLAN_ID | _STATE | result, *_PLAN_ID, "status")
     closed = {"additionalProperties": False}
+    choice = {name: schema for name, schema in options.items() if name != "explain"}
     arrow = {ARROW: {"schema": {"type": "string", "format": "binary"}}}
     return {
         f"{path}/quote": _post(
@@ -130,6 +145,10 @@ def _pricing_paths(path: str, suffix: str, options: dict[str, Schema], policy: S
             _json(_object(options | {"policies": _array(policy)}, "policies") | closed),
         ),
         f"{path}/score": _post(_operation(f"score{suffix}", "Score an Arrow IPC stream", arrow, options), arrow),
+        f"{path}/breakdown": _post(
+            _operation(f"breakdown{suffix}", "Split a change in premium among its causes", _json(_ref("Breakdown"))),
+            _json(_object(choice | {"policy": policy} | _COMPARISON, "policy") | closed),
+        ),
     }
 
 

@@ -4,14 +4,15 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from itertools import tee
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 import pyarrow as pa
 
 from rating_engine import frames
+from rating_engine.breakdown import Breakdown
 from rating_engine.client.books import to_ipc
-from rating_engine.client.errors import ServiceError
-from rating_engine.errors import PolicyError
+from rating_engine.client.errors import ServiceError, bad_request
+from rating_engine.errors import PolicyError, RatingError
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.expressions.formula import inputs_at
 from rating_engine.plan.plans import Plan
@@ -66,6 +67,11 @@ class ServedPlan:
         for note in quote.notes:
             self._metrics.count_note(note.field, note.kind)
         return answer
+
+    def check(self, policy: Mapping[str, Any], checks: Checks) -> None:
+        """Refuses a policy that this version should not price, and counts nothing."""
+        if term_starts.policy_refusals(checks := {**self._misplaced, **checks}, policy):
+            self._refuse(policy, checks)
 
     def _refuse(self, policy: Mapping[str, Any], checks: Checks) -> NoReturn:
         refusals = term_starts.policy_refusals(checks, policy)
@@ -128,6 +134,13 @@ class Chosen(NamedTuple):
 
     plan: ServedPlan
     checks: Checks
+
+
+class BreakdownChoice(Choice, Protocol):
+    @property
+    def against_version(self) -> str: ...
+    @property
+    def output(self) -> str: ...
 
 
 def warm_libraries() -> None:
@@ -197,6 +210,33 @@ class Service:
                 return error
 
         return map(answer, policies)
+
+    def breakdown(
+        self, call: Call, choice: BreakdownChoice, policy: Mapping[str, Any], against: Mapping[str, Any] | None
+    ) -> Breakdown:
+        catalogue, call.policies = self.versions.catalogue, 1
+        version, checks = term_starts.choose_alone(catalogue, choice, policy)
+        plan = self._plan(call, version)
+        plan.check(policy, checks)
+        other, checks = term_starts.choose_against(catalogue, choice, version, choice.against_version, against)
+        earlier = self.versions.plans.get(other)
+        if against is not None:
+            try:
+                earlier.check(against, checks)
+            except PolicyError as error:
+                raise error.within("against") from None
+
+        def pause() -> None:
+            call.check_deadline()
+            call.give_way()
+
+        engine = earlier.engine if choice.against_version or against is not None else None
+        try:
+            return plan.engine.breakdown(policy, against, earlier=engine, output=choice.output, pause=pause)
+        except (PolicyError, ServiceError):
+            raise
+        except RatingError as error:  # such as a declined policy, an unknown output or too many changes
+            raise bad_request("", str(error)) from None
 
     def describe(self, call: Call, choice: Choice) -> dict[str, Any]:
         call.check_deadline()

@@ -49,6 +49,19 @@ def choose_alone(catalogue: Catalogue, choice: Choice, policy: Mapping[str, Any]
     return _choose_alone(catalogue, fields, starts)
 
 
+def choose_against(
+    catalogue: Catalogue, choice: Choice, chosen: Version, pin: str, against: Mapping[str, Any] | None
+) -> tuple[Version, Checks]:
+    """For the other side of a breakdown: the pinned version, or else that of its own term start, or else `chosen`."""
+    own = _Choice(chosen.id.plan, pin, "", "", choice.renewal)
+    if pin:
+        return catalogue.choose(own), {}
+    label = catalogue.term_start_of(chosen)
+    if against is None or choice.version or choice.content_hash or not label or is_missing(against.get(label)):
+        return chosen, {}
+    return choose_alone(catalogue, own, against)
+
+
 @lru_cache(4096)
 def _choose_alone(catalogue: Catalogue, fields: tuple[Any, ...], starts: tuple[Any, ...]) -> tuple[Version, Checks]:
     choice = _Choice(*fields)

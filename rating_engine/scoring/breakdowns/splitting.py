@@ -52,7 +52,8 @@ class _UnpricedError(Exception):
 class _Mixer:
     """Its players are groups of differences, by their columns in the mixes."""
 
-    def __init__(self, old: Side, new: Side) -> None:
+    def __init__(self, old: Side, new: Side, pause: Callable[[], None]) -> None:
+        self._pause = pause
         self._sides = (old,) if old.price == new.price else (old, new)
         inputs = joined(old.inputs, new.inputs) if self._sides[1:] else new.inputs
         self._differences = Differences(inputs, old.policy, new.policy)
@@ -70,6 +71,7 @@ class _Mixer:
             owners[columns] = player
         prices, step = np.empty(len(coalitions)), max(1, _VALUES_AT_ONCE // self._differences.values_per_policy)
         for start in range(0, len(coalitions), step):
+            self._pause()
             mixes = np.ascontiguousarray(coalitions[start : start + step][:, owners])
             mixes[:, 0] = False
             for is_new, side in enumerate(self._sides):
@@ -122,8 +124,8 @@ def _grouped(found: list[Difference]) -> dict[str, list[int]]:
         depth -= 1
 
 
-def split(old: Side, new: Side) -> Breakdown:
-    mixer = _Mixer(old, new)
+def split(old: Side, new: Side, pause: Callable[[], None]) -> Breakdown:
+    mixer = _Mixer(old, new, pause)
 
     def amount(units: int) -> Decimal:
         return Decimal(f"{units}e{-mixer.places}")
