@@ -102,6 +102,10 @@ def _import(path: Path, document: dict[str, Any], name: str, options: dict[str, 
     suffix, exposure = path.suffix.lower(), options.pop("exposure", None)
     if not is_identifier(name):
         raise ExportError(f"the name {name!r} cannot be used in a formula; try {identifier(name)!r}")
+    if suffix in (".cbm", ".ubj", ".bst", ".model"):
+        raise ExportError(
+            "it does not start as a booster's file does; save it with save_model, as JSON if it is XGBoost's"
+        )
     if suffix not in (".json", *PMML_SUFFIXES, *TABLE_SUFFIXES):
         known = ", ".join((".json", ".pb", ".rds", *PMML_SUFFIXES, *TABLE_SUFFIXES))
         raise ExportError(f"the end of a file's name says what it holds, and must be one of {known}")

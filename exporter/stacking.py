@@ -40,8 +40,13 @@ def export_on_top(
     below = _only_output(on_top_of, name)
     given, data = data.get(below), data.assign(**{below: _predictions(on_top_of, data)})
     fitted = describe(data, offset_columns=[*offset_columns, below])
-    if given is not None and any(one.label == below for one in fitted.inputs.build()):
-        raise ExportError(f"the model reads a column {below!r}, so export the model below it under another name=")
+    if any(one.label == below for one in fitted.inputs.build()) and not (
+        given is not None and given.dtype.kind == "f" and np.allclose(given, data[below], 1e-6, 0)
+    ):
+        raise ExportError(
+            f"the model reads a column {below!r}, which in the data is not the result of the plan in on_top_of=; "
+            "export that plan under another name="
+        )
     if offset is None:
         offset = _usual_offset(on_top_of, below, fitted, exposure)
     elif below not in offset_columns:

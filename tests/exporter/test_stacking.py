@@ -37,7 +37,7 @@ def with_lightgbm(data, offsets):
 
 
 def with_xgboost(data, offsets):
-    model = xgboost.XGBRegressor(objective="count:poisson", **xgboost_fits.QUICK)
+    model = xgboost.XGBRegressor(objective="count:poisson", base_score=0.01, **xgboost_fits.QUICK)
     model.fit(features(data), data.claim_count, base_margin=offsets)
     return model, lambda rows, offsets: model.predict(features(rows), base_margin=offsets), xgboost_fits.FLOAT32
 
@@ -75,6 +75,17 @@ def test_a_saved_booster_whose_columns_have_gaps_that_the_glm_refuses(glm, tmp_p
     plan = exporter.read(tmp_path / "plan.pb")
     assert_same_prices(plan, rows, predict(rows, np.log(expected(rows))))
     assert refusal(plan, rows.iloc[0], age=None) == ("missing", "age")
+
+
+def test_the_glm_may_be_a_feature_too_if_the_data_shows_it(glm):
+    (below, expected), data, rows = glm, training_rows(), held_out_rows()
+    data["glm"], rows["glm"] = expected(data), expected(rows)
+    model = lightgbm.LGBMRegressor(objective="poisson", **lightgbm_fits.QUICK)
+    model.fit(data[["glm", "density"]], data.claim_count, init_score=np.log(data.glm))
+    plan = exporter.export(model, data, on_top_of=below, quiet=True)
+    assert_same_prices(plan, rows.drop(columns="glm"), model.predict(rows[["glm", "density"]]) * rows.glm)
+    with pytest.raises(exporter.ExportError, match="another name="):
+        exporter.export(model, data.assign(glm=data.glm * 2), on_top_of=below)
 
 
 def test_classes_on_top_of_a_logistic_regression():

@@ -77,7 +77,6 @@ def read(
         return np.column_stack([nodes[tree][own] for tree, own in zip(some, leaves.T, strict=True)])
 
     def predict(frame: pd.DataFrame, offsets: Any) -> Any:
-        """CatBoost's own exponential is a fast one, good to fewer digits than its sum."""
         sums = fitted.predict(rows(frame), prediction_type="RawFormulaVal") + offsets
         return np.exp(sums) if link == "log" else expit(sums) if link == "logit" else sums
 

@@ -142,7 +142,7 @@ def _describe(
         forests=(fitted,),
         predict=predict,
         source=source,
-        check_offset=partial(_refuse_unfitted_offset, saved) if link == "log" else None,
+        check_offset=partial(_refuse_unfitted_offset, saved) if link == "log" and saved.base_score_is_mean else None,
     )
 
 

@@ -46,6 +46,8 @@ class SavedModel:
             self.content = content if binary else json.dumps(document, ensure_ascii=False).encode()
         with reading_part("XGBoost", "its heading"):
             model, trees = self._heading(document["learner"])
+            estimated = document["learner"]["learner_model_param"].get("boost_from_average") == "1"
+            self.base_score_is_mean = estimated and document["version"][0] >= 3
         with reading_part("XGBoost", "its categories"):
             self.categories = _categories(model.get("cats", {}), self.width)
         self.trees: list[SavedTree] = []

@@ -141,9 +141,9 @@ def _feature_scenarios(reference: Reference, model: Model, term: Forest | Networ
     for tree in term.trees if isinstance(term, Forest) else ():
         for index, threshold in zip(tree.features, tree.thresholds, strict=True):
             thresholds[index].add(threshold)
-    values = []
+    values, listed = [], {site for site in sites if _is_listed(reference, site)}
     for site, feature, own in zip(sites, term.features, thresholds, strict=True):
-        edges = sorted(edge for edge in own if abs(edge) < FAR and not feature.levels)
+        edges = sorted(edge for edge in own if abs(edge) < FAR and not feature.levels and site not in listed)
         if feature.levels:
             kind = reference.analysis.type_of(feature.of, model.each)
             outside, _, inside = _axis_values(Axis(of=feature.of, levels=Levels(values=feature.levels)), kind)
@@ -157,7 +157,14 @@ def _feature_scenarios(reference: Reference, model: Model, term: Forest | Networ
         values.append(inside)
     if isinstance(term, Forest):
         levels = [own if feature.levels else [] for feature, own in zip(term.features, values, strict=True)]
-        yield ScenarioGroup(Tier.EDGES, sites, _paths(term, sites, levels))
+        paths = ([goal for goal in path if goal.site not in listed] for path in _paths(term, sites, levels))
+        yield ScenarioGroup(Tier.EDGES, sites, paths)
+
+
+def _is_listed(reference: Reference, site: Site) -> bool:
+    """Whether it only takes the values in a table's rows, which the table's own scenarios try."""
+    lookup = reference.outline.lookup(site.node, site.each, site.loop)
+    return bool(lookup and not lookup.column.shares and all(key.match == "exact" for key in lookup.table.keys))
 
 
 def _paths(forest: Forest, sites: list[Site], levels: list[list[Any]]) -> Iterator[list[Goal]]:

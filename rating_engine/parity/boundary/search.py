@@ -14,6 +14,7 @@ from rating_engine.parity.boundary.sites import Site
 from rating_engine.parity.reference import Reference
 from rating_engine.parity.reference.arithmetic import exact
 from rating_engine.parity.reference.outline import Name
+from rating_engine.parity.reference.working import Working
 from rating_engine.plan.values import READERS, read_ordinal
 
 INPUTS_TRIED = 4
@@ -45,9 +46,9 @@ def _switch(holds: Callable[[float], bool], near: float, far: float, kind: str) 
 class _Curve:
     """An expression as a function of one input, with the rest of the policy held still."""
 
-    def __init__(self, reference: Reference, policy: Policy, site: Site, name: Name) -> None:
+    def __init__(self, reference: Reference, working: Working, held: Any, site: Site, name: Name) -> None:
         self.site, self.name, self.declared = site, name, reference.outline.inputs[name]
-        self._working = reference.work(policy)
+        self._working = working
         self._affected = reference.outline.upstream(site.reads(reference.outline))
         kind = self.declared.type
         if kind == "text":
@@ -55,7 +56,6 @@ class _Curve:
         elif self.declared.values:
             points = sorted(read_ordinal(value, kind) for value in self.declared.values)
         else:
-            held = self._working.records(name.each)[0].values.get(name.name)
             start = 0.0 if held is None else read_ordinal(held, kind)
             low = ORDINAL_RANGES[kind][0] if self.declared.min is None else self.declared.min
             high = ORDINAL_RANGES[kind][1] if self.declared.max is None else self.declared.max
@@ -101,7 +101,14 @@ class Search:
     def __init__(self, reference: Reference, policy: Policy) -> None:
         self._outline = outline = reference.outline
         self._bare = cache(lambda site: site.bare_input(outline))
-        self._curve = cache(lambda site, name: _Curve(reference, policy, site, name))
+
+        @cache
+        def varying(name: Name) -> tuple[Working, Any]:
+            """The curves of one input share the policy's working, which is slow to make for a plan of many tables."""
+            working = reference.work(policy)
+            return working, working.records(name.each)[0].values.get(name.name)
+
+        self._curve = cache(lambda site, name: _Curve(reference, *varying(name), site, name))
         self._reach = cache(self._search)
 
     def changes(self, scenario: Sequence[Goal]) -> list[Change]:

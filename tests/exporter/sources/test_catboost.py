@@ -66,8 +66,7 @@ def test_whole_numbers_and_booleans_as_levels_with_early_stopping_and_a_scale():
     model.set_scale_and_bias(0.9, 0.1)
     plan = exported(model, data)
     assert len(plan.models[0].forests[0].trees) == model.best_iteration_ + 1 < 200
-    assert_same_prices(plan, rows, np.exp(sums(model, rows)))
-    assert_same_prices(plan, rows, model.predict(rows), 1e-6)
+    assert_same_prices(plan, rows, model.predict(rows))
     assert refusal(plan, rows.iloc[0], **{"age band": 77}) == ("unseen_level", "age band")
 
 
