@@ -1,12 +1,14 @@
 """A manual's tables, from their files or from rows typed in place."""
 
+from typing import NamedTuple
+
 from exporter.authoring.declarations import Entry, declared
 from exporter.authoring.manual import Files, Manual
 from exporter.errors import ExportError
 from exporter.tables.layout import KeyLayout, TableLayout
 from exporter.tables.reading import read_table, wanted_columns
 from exporter.tables.sheets import Row, Sheet, read_sheet, tidy
-from rating_engine.plan.schema import Input, ScalarType
+from rating_engine.plan.schema import Input, ScalarType, Table
 
 _REMEDIES = {
     "hidden": "; if it must stay so, give the table hidden: read or hidden: skip",
@@ -16,24 +18,32 @@ _REMEDIES = {
 }
 
 
-def add_table(entry: Entry, manual: Manual) -> int:
-    """Returns the number of rows that were left out for repeating another exactly."""
+class Read(NamedTuple):
+    table: Table
+    sheet: Sheet
+    repeated_rows: int  # left out for repeating another exactly
+
+
+def read_entry(entry: Entry, manual: Manual, is_part: bool = False) -> Read | None:
+    """One file, or rows typed in place. A part of a table need not use all of the table's settings."""
     files, mistakes, line = manual.files, manual.mistakes, entry.node.line
     manual.unusable.add(entry.name)
     if (layout := declared(TableLayout, entry, mistakes)) is None:
-        return 0
+        return None
     if any((key.of or name) in manual.unusable - {entry.name} and not key.type for name, key in layout.keys.items()):
-        return 0  # that key's type is not known, so its cells cannot be judged
+        return None  # that key's type is not known, so its cells cannot be judged
     try:
-        sheet = _file_sheet(layout, files) if layout.file else _typed_sheet(layout, entry, mistakes.file)
+        sheet = (
+            _file_sheet(layout, files) if layout.file else _typed_sheet(layout, entry, entry.node.at("rows").line.file)
+        )
     except (ExportError, OSError) as error:
         mistakes.add(entry.node.at("file").line, f"{entry.name}: {error}")
-        return 0
+        return None
     inputs = {name: manual.input_named(key.of or name) for name, key in layout.keys.items()}
     kinds = {name: _key_type(key, inputs[name]) for name, key in layout.keys.items()}
     listed = {name: [value for one in found for value in one.values] for name, found in inputs.items() if found}
     table, faults, repeated_rows = read_table(entry.name, layout, kinds, sheet, listed)
-    for fault in faults:
+    for fault in (fault for fault in faults if not (is_part and fault.code == "unused")):
         message = fault.message + _REMEDIES.get(fault.code, "")
         if fault.path:
             mistakes.add(line, message, fault.path, files.label(layout.file) if layout.file else "")
@@ -41,8 +51,7 @@ def add_table(entry: Entry, manual: Manual) -> int:
             mistakes.add(line, f"{entry.name}: {message}")
     if table:
         manual.unusable.discard(entry.name)
-        manual.add(table, entry)
-    return repeated_rows
+    return Read(table, sheet, repeated_rows) if table else None
 
 
 def _file_sheet(layout: TableLayout, files: Files) -> Sheet:
