@@ -42,14 +42,14 @@ def fit_xgboost(training: pd.DataFrame) -> tuple[xgboost.Booster, Plan]:
     settings = {"objective": "count:poisson", "eta": 0.05, "grow_policy": "lossguide", "max_leaves": 31, "max_depth": 0}
     rows = xgboost.DMatrix(with_categories(training, training), training.claim_count, enable_categorical=True)
     booster = xgboost.train(settings, rows, 500)
-    return booster, exporter.export(booster, training[:_VERIFIED_ROWS], exposure=None, quiet=True)
+    return booster, exporter.export(booster, training, exposure=None, quiet=True)
 
 
 def fit_catboost(training: pd.DataFrame, texts: Sequence[str] = ()) -> tuple[catboost.CatBoost, Plan]:
     """On numbers alone CatBoost is at its fastest. Text columns bring its target statistics."""
     model = catboost.CatBoostRegressor(500, 0.05, 6, loss_function="Poisson", verbose=0, allow_writing_files=False)
     model.fit(training[[*NUMBERS, *texts]], training.claim_count, cat_features=list(texts))
-    return model, exporter.export(model, training[:_VERIFIED_ROWS], exposure=None, quiet=True)
+    return model, exporter.export(model, training, exposure=None, quiet=True)
 
 
 def fit_deep_forest(training: pd.DataFrame) -> tuple[RandomForestRegressor, Plan]:
