@@ -1,11 +1,9 @@
 """Seeded fits for the benchmark of trees, each with its plan."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import catboost
 import lightgbm
-import numpy as np
 import pandas as pd
 import xgboost
 from sklearn.ensemble import RandomForestRegressor
@@ -13,10 +11,7 @@ from sklearn.neural_network import MLPRegressor
 
 import exporter
 from examples.synthetic import motor_book
-from exporter.recovery.inputs import Inputs
-from exporter.recovery.trees import Column, FittedTree, fitted_forest
 from rating_engine.plan.plans import Plan
-from rating_engine.plan.schema import Feature, Link, Model
 
 NUMBERS = ["age", "vehicle_age", "mileage", "density", "year"]
 TEXTS = ["region", "vehicle_group", "fuel", "postcode"]
@@ -62,17 +57,3 @@ def fit_network(training: pd.DataFrame) -> tuple[MLPRegressor, Plan]:
     network = MLPRegressor(hidden_layer_sizes=(64, 32), random_state=0)
     network.partial_fit(training[NUMBERS], training.claim_count)
     return network, exporter.export(network, training[:_VERIFIED_ROWS], quiet=True)
-
-
-def _plan(
-    trees: list[FittedTree], training: pd.DataFrame, texts: list[str], link: Link, intercept: float, **rules: Any
-) -> Plan:
-    """The benchmark compares its answers with the library's itself."""
-    inputs = Inputs(training)
-    columns = [Column(Feature(of=inputs.number(name)), narrowed_to=np.float32) for name in NUMBERS]
-    for name in texts:
-        axis = inputs.levels(name, sorted(set(training[name])))
-        columns.append(Column(Feature(of=axis.of, levels=axis.levels.values), range(axis.size)))
-    forest = fitted_forest(trees, dict(enumerate(columns)), None, **rules).forest
-    model = Model(name="model", link=link, intercept=float(intercept), forests=(forest,))
-    return Plan(format_version=1, name="model", inputs=inputs.build(), models=(model,))

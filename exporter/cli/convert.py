@@ -35,7 +35,7 @@ def _rows(path: Path) -> Any:
 @click.option("--name", help="The name of the model and its plan.  [default: model]")
 @click.option("--exposure", metavar="COLUMN", help="The input whose logarithm is the offset.")
 @click.option("--no-exposure", is_flag=True, help="Trees: states that the model was fitted without an offset.")
-@click.option("--offset", metavar="EXPRESSION", help="Trees: the offset that the model was fitted with.")
+@click.option("--offset", metavar="EXPRESSION", help="Trees and glmnet: the offset of the fit, on the link scale.")
 @click.option("--on-top-of", type=FILE, help="Trees: the plan whose prediction was the offset.")
 @click.option("--iterations", type=click.Choice(["best", "all"]), help="XGBoost: the rounds kept after early stopping.")
 @click.option("--missing", type=float, help="XGBoost: the number that stood for a missing value in fitting.")
@@ -83,7 +83,6 @@ def _rows(path: Path) -> Any:
     help="R: a variable that the file did not save, such as edges=17,30,Inf.",
 )
 @click.option("--lambda", "lambda_", help="R: glmnet's penalty: a number, lambda.min or lambda.1se.")
-@click.option("--offset", metavar="EXPRESSION", help="R: the offset of a glmnet fit, on the link scale.")
 @click.option("--extrapolate", type=click.Choice(["linear", "constant"]), help="R: what curves do outside the data.")
 @click.option("--quiet", is_flag=True, help="Print no summary.")
 def convert(file: Path, output: Path, quiet: bool, no_exposure: bool, **given: Any) -> None:
