@@ -12,7 +12,7 @@ from exporter.analysis.plans import parts_by_name
 from exporter.errors import ExportError
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.expressions.analysis import Analysis
-from rating_engine.plan.expressions.syntax import parse
+from rating_engine.plan.expressions.syntax import names, parse
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import Model, Source, Step
 
@@ -22,9 +22,20 @@ POWERS = {"gaussian": 0.0, "normal": 0.0, "poisson": 1.0, "gamma": 2.0, "inverse
 
 
 def exposure_column(plan: Plan, model: Model | Step) -> str | None:
-    """The column whose logarithm is the model's offset, if there is one."""
-    match = re.fullmatch(r"log\((\w+)\)", model.offset if isinstance(model, Model) else "")
-    return next((each.label for each in plan.inputs if match and each.name == match[1]), None)
+    """The column whose logarithm is the model's offset, or is in that of the model that it is on top of."""
+    addends = (model.offset if isinstance(model, Model) else "").split(" + ")
+    logged = [match[1] for addend in addends if (match := re.fullmatch(r"log\((\w+)\)", addend))]
+    below = [each for each in plan.models if each.name in logged and each.link == "log"]
+    columns = [each.label for each in plan.inputs if each.name in logged]
+    columns += filter(None, (exposure_column(plan, each) for each in below))
+    return columns[0] if len(columns) == 1 and len(addends) <= len(below) + 1 else None
+
+
+def _has_offset(plan: Plan, model: Model) -> bool:
+    """The result of another model is not counted, unless that model has an offset."""
+    read = names(model.offset) if model.offset else set()
+    below = [each for each in plan.models if each.name in read]
+    return bool(model.offset) and (not below or len(below) < len(read) or any(_has_offset(plan, m) for m in below))
 
 
 def column_named(exposure: str | int | None) -> str | None:
@@ -82,7 +93,7 @@ class Experience:
         fixed = [m for m in plan.models if offsets.get(m.name, m.offset) != m.offset]
         fitted_on = part.source.details.get("exposure") if isinstance(part, Model) and part.source else None
         named = exposure or exposure_column(plan, part) or (fitted_on if fixed else None)
-        power = variance_power(part) if isinstance(part, Model) and not part.offset else 1.0
+        power = variance_power(part) if isinstance(part, Model) and not _has_offset(plan, part) else 1.0
         self.severity = (power or 0) >= 2
         self.may_be_severity = not power and isinstance(part, Model) and part.link in ("log", "identity")
         if not named and fixed:
@@ -95,7 +106,7 @@ class Experience:
         # Only a fitted model can be expected to balance with the data.
         fitted = [m for m in models_behind if m.source and m.source.family]
         self.may_be_rate = any(m.link in ("log", "identity", "power") for m in fitted)
-        self.may_be_rate &= not any(m.offset for m in models_behind)
+        self.may_be_rate &= not any(_has_offset(plan, m) for m in models_behind)
         self.column = column_named(named)
         self.per_unit = predicts_rate(analysis, part, named and str(named))
         if isinstance(part, Model) and fixed == [part] and not analysis.inputs_of(part.offset):

@@ -59,8 +59,15 @@ def trimmed_plan(parts: Iterable[Named], outputs: Sequence[str]) -> Plan:
     return plan_of([part for part in parts if part.name in needed])
 
 
+def main_models(plan: Plan) -> list[Model]:
+    """All but those that feed trees or a network, such as a principal component or the GLM under a booster."""
+    analysis = check_plan(plan)
+    feeding = {name for m in plan.models if m.feature_terms for name in analysis.parts_behind(m.name) - {m.name}}
+    return [model for model in plan.models if model.name not in feeding]
+
+
 def find_model(plan: Plan, name: str | None) -> Model:
-    found = [model for model in plan.models if name in (None, model.name)]
+    found = main_models(plan) if name is None else [model for model in plan.models if model.name == name]
     if len(found) != 1:
         problem = f"the plan has no model {name!r}" if name else "name the model to use"
         raise ExportError(f"{problem}; its models are {listed([model.name for model in plan.models])}")

@@ -15,13 +15,14 @@ from exporter.analysis.plans import PlanOrPath, as_plan, listed
 from exporter.errors import ExportError
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.expressions.analysis import Analysis
-from rating_engine.plan.schema import Bins, Model, Term
+from rating_engine.plan.schema import Bins, Forest, Model, Network, Term
 from rating_engine.plan.summary import describe_feature_term
 from rating_engine.plan.values import READERS, Interval, read_ordinal, spell
 
 UNSEEN, MISSING = "(unseen)", "(missing)"
 # A term's lists of coefficients that the data could not support, and what review calls each.
 MARKS = {"blanks": "not estimated, so refused", "without_data": "no data", "without_claims": "no claims"}
+_NO_COEFFICIENTS = "has no coefficients to read or change. The report shows what it does, and a refit changes it"
 
 
 @dataclass(frozen=True)
@@ -155,20 +156,15 @@ def intervals(bins: Bins) -> list[Interval]:
     return spans
 
 
-def require_coefficients(model: Model, purpose: str) -> None:
+def require_coefficients(model: Model, purpose: str, advice: str) -> None:
     for term in model.feature_terms.values():
-        raise ExportError(
-            f"{purpose} needs terms with coefficients, and {model.name}.{term.name} is {describe_feature_term(term)}"
-        )
+        what = f"{model.name}.{term.name} is {describe_feature_term(term)}"
+        raise ExportError(f"{purpose} needs terms with coefficients, and {what}: {advice}")
 
 
 def placed_terms(analysis: Analysis, model: Model) -> list[PlacedTerm]:
-    """All of a model's terms. One with trees or a network is refused, since they would be left out."""
-    require_coefficients(model, "this operation")
-    return coefficient_terms(analysis, model)
+    """The terms that have coefficients. The caller must see to the model's `feature_terms`, or refuse them."""
 
-
-def coefficient_terms(analysis: Analysis, model: Model) -> list[PlacedTerm]:
     def kinds(term: Term) -> tuple[str, ...]:
         return tuple(analysis.type_of(variable_of(axis).name, model.each) for axis in term.axes)
 
@@ -178,17 +174,27 @@ def coefficient_terms(analysis: Analysis, model: Model) -> list[PlacedTerm]:
 def find_term(plan: PlanOrPath, name: str) -> PlacedTerm:
     """Finds `age` or, where several models have such a term, `frequency.age`."""
     analysis = check_plan(as_plan(plan))
-    terms = [placed for model in analysis.plan.models for placed in coefficient_terms(analysis, model)]
+    terms = [placed for model in analysis.plan.models for placed in placed_terms(analysis, model)]
     found = [placed for placed in terms if placed.name == name] or [p for p in terms if p.term.name == name]
     for model in analysis.plan.models:
         for other in model.feature_terms.values():
             if name == f"{model.name}.{other.name}" or (name == other.name and not found):
-                raise ExportError(f"term {name!r} is {describe_feature_term(other)}, and has no coefficients")
+                raise ExportError(f"term {name!r} is {describe_feature_term(other)}, and {_NO_COEFFICIENTS}")
+            if not found and name.removeprefix(f"{model.name}.") in _columns_read(analysis, model, other):
+                raise ExportError(
+                    f"{name!r} is not a term: it is read by {model.name}.{other.name} "
+                    f"({describe_feature_term(other)}), which {_NO_COEFFICIENTS}"
+                )
     if len(found) > 1:
         raise ExportError(f"several models have a term {name!r}: name one of {listed([p.name for p in found])}")
     if not found:
         raise ExportError(f"the plan has no term {name!r}; its terms are {listed([p.name for p in terms])}")
     return found[0]
+
+
+def _columns_read(analysis: Analysis, model: Model, term: Forest | Network) -> set[str]:
+    paths = {path for feature in term.features for path in analysis.inputs_of(feature.of, model.each)}
+    return {name for path in paths for name in (path, analysis.space.inputs[path].input.label)}
 
 
 def require_log_link(model: Model, purpose: str) -> None:

@@ -68,7 +68,8 @@ def credibility(
         experience.part.replace(terms=(*others, *more))
         for more in ([p.term.replace(blanks=()) for p in replaced], borrowed)
     ]
-    reader = ValueReader(draft, versions, (p.term.axes[0] for p in replaced), cover=experience.cover)
+    exposed = draft.replace(models=experience.plan.models)
+    reader = ValueReader(exposed, versions, (p.term.axes[0] for p in replaced), cover=experience.cover)
     columns = [source.label if (source := _declared(draft, name)) else name for name in (variable, parent or "")]
     book = whole_book(data, reader.plans, [actual, experience.column], columns)
     read = reader.read(book.policies).complete()
@@ -211,7 +212,7 @@ def _borrow(plan: Plan, complement: Plan, existing: tuple[Term, ...]) -> tuple[P
         raise ExportError("a complement is a plan with one model, worked out per policy")
     source: Model = complement.models[0]
     require_log_link(source, "a complement")
-    require_coefficients(source, "a complement")
+    require_coefficients(source, "a complement", "fit a GLM of the levels' characteristics")
     needs = ValueReader(complement, [source.replace(offset="")]).plan
     if needs.steps or needs.tables:
         raise ExportError("the terms of a complement may read only inputs, not steps or tables")

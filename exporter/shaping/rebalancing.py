@@ -12,7 +12,7 @@ from scipy.optimize import brentq
 import rating_engine
 from exporter.analysis.books import Data, whole_book
 from exporter.analysis.experience import weight_column
-from exporter.analysis.plans import PlanOrPath, as_plan, listed, plan_if_path, price_output, prices
+from exporter.analysis.plans import PlanOrPath, as_plan, listed, main_models, plan_if_path, price_output, prices
 from exporter.analysis.terms import change_text
 from exporter.errors import ExportError
 from exporter.shaping.revision import revise, with_model
@@ -90,7 +90,8 @@ def _adjustable(plan: Plan, output: str, names: list[str]) -> list[str]:
     models = [model.name for model in plan.models if model.name in needed]
     columns = {f"{t.name}.{c.name}": t for t in plan.tables for c in t.columns if c.numbers and t.name in needed}
     aliases = {table.name: name for name, table in columns.items() if len(table.columns) == 1}
-    chosen = [aliases.get(name, name) for name in names] or (models if len(models) == 1 else [])
+    main = models if len(models) == 1 else [model.name for model in main_models(plan) if model.name in needed]
+    chosen = [aliases.get(name, name) for name in names] or (main if len(main) == 1 else [])
     if not chosen or not set(chosen) <= {*models, *columns}:
         raise ExportError(f"name what to adjust, from the parts of {output}: {listed([*models, *columns], 30)}")
     return chosen

@@ -62,7 +62,7 @@ def _volume(placed: PlacedTerm, data: Data, exposure: str | int | None) -> Float
         experience = Experience(placed.analysis, model, exposure)
         column, cover, per_unit = experience.column, experience.cover, experience.per_unit
         assert isinstance(experience.part, Model)
-        others = experience.part.replace(terms=others.terms)
+        plan, others = experience.plan, experience.part.replace(terms=others.terms)
     reader = ValueReader(plan, [others], placed.term.axes, model.each, cover)
     book = whole_book(data, reader.plans, [column])
     read = reader.read(book.policies).complete()

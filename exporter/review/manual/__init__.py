@@ -9,7 +9,7 @@ import numpy as np
 
 from exporter.analysis.bases import Floats
 from exporter.analysis.plans import PlanOrPath, as_plan
-from exporter.analysis.terms import PlacedTerm, placed_terms, scale_name, shown
+from exporter.analysis.terms import PlacedTerm, placed_terms, require_coefficients, scale_name, shown
 from exporter.review import listings
 from exporter.review.grids import cell_errors, describe_term, extents_of, tabulate
 from exporter.review.listings import Listing
@@ -22,6 +22,8 @@ from rating_engine.plan.summary import allowed_by
 def manual(plan: PlanOrPath, path: str | PathLike[str]) -> None:
     """Writes the workbook. Numbers keep their precision, whatever the cell shows."""
     plan = as_plan(plan)
+    for model in plan.models:
+        require_coefficients(model, "an Excel manual", "no table of relativities gives its prices, so use the report")
     sheets = [sheet for sheet in _sheets(plan) if sheet.listing.rows]
     dates = plan.effective
     heading = [

@@ -17,9 +17,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
 
 from exporter.analysis.bases import Floats, knots_of
-from exporter.analysis.terms import PlacedTerm, scale_name, shown
+from exporter.analysis.terms import MISSING, PlacedTerm, scale_name, shown
 from exporter.review.report.performance import Performance, Totals
 from exporter.review.report.profiles import Profile
+from rating_engine.plan.schema import Model
 
 MODEL, ACTUAL, VOLUME, MUTED, SHADE = "#1f5f99", "#d1651b", "#d5dde5", "#5c6773", "#f6e7c8"
 Z_95 = 1.959964
@@ -83,13 +84,14 @@ def _short(label: str, most: int = 22) -> str:
 
 def _name_ticks(axes: Axes, labels: Sequence[str], most: int = 40) -> None:
     step = -(-len(labels) // most)
-    kept = [_short(label) for label in labels[::step]]
+    first = (len(labels) - 1) % step if labels[-1] == MISSING else 0
+    kept = [_short(label) for label in labels[first::step]]
     slanted = len(kept) * (max(map(len, kept)) + 1) > 11 * axes.figure.bbox.width / axes.figure.dpi
     style: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
     if slanted:  # the figure grows, so that long labels do not squeeze the plot
         figure = axes.figure.figure  # the whole, of which the axes may be in a part
         figure.set_figheight(figure.get_figheight() + 0.05 * max(map(len, kept)))
-    axes.set_xticks(range(0, len(labels), step), kept, fontsize=7 if len(kept) > 24 else None, **style)
+    axes.set_xticks(range(first, len(labels), step), kept, fontsize=7 if len(kept) > 24 else None, **style)
 
 
 def _volume_bars(axes: Axes, positions: Floats, volume: Floats, name: str) -> None:
@@ -113,8 +115,8 @@ def across_name(placed: PlacedTerm, profile: Profile) -> str:
     return _short(placed.variables[0], 50) + grouped
 
 
-def _across(axes: Axes, placed: PlacedTerm, profile: Profile, exposure_name: str) -> None:
-    axes.set_xlabel(across_name(placed, profile))
+def _across(axes: Axes, name: str, profile: Profile, exposure_name: str) -> None:
+    axes.set_xlabel(_short(name, 80))
     if profile.curve and profile.curve.extent.logarithmic:
         axes.set_xscale("log")
         ticks = profile.curve.extent.round_points(*profile.curve.extent.widened(), 11)
@@ -188,7 +190,7 @@ def relativity_chart(placed: PlacedTerm, profile: Profile, exposure_name: str) -
             )
             _limit_height(axes, profile, anchors, observed)
         axes.set_ylabel(scale_name(model))
-        _across(axes, placed, profile, exposure_name)
+        _across(axes, across_name(placed, profile), profile, exposure_name)
     return chart
 
 
@@ -206,6 +208,32 @@ def _curve(axes: Axes, placed: PlacedTerm, profile: Profile) -> None:
         axes.plot(knots, np.interp(knots, curve.points, values), "s", color=MODEL, label="knot")
 
 
+def importance_chart(labels: list[str], shares: Floats) -> Chart:
+    chart = Chart("Importance", "How far the term moves when one variable is shuffled among the policies, as a share.")
+    with _drawing(chart, 0.7 + 0.26 * len(labels)) as axes:
+        bars = axes.barh(range(len(labels)), shares, 0.65, color=MODEL)
+        axes.bar_label(bars, [f"{share:.1%}" for share in shares], padding=3, color=MUTED)
+        axes.set_yticks(range(len(labels)), [_short(label, 30) for label in labels])
+        axes.invert_yaxis()
+        axes.margins(x=0.12)
+        axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        axes.spines["right"].set_visible(False)
+    return chart
+
+
+def dependence_chart(model: Model, across: str, profile: Profile, exposure_name: str) -> Chart:
+    chart = Chart("Partial dependence", f"The term's {scale_name(model)} if all had this value, against the book as it is.")
+    with _drawing(chart) as axes:
+        unity, values, loose = float(shown(model, 0.0)), shown(model, profile.effects), slice(profile.ordered, None)
+        axes.axhline(unity, color=MUTED, linewidth=0.6, linestyle=":")
+        axes.bar(profile.positions[loose], values[loose] - unity, 0.4, unity, color=MODEL, alpha=0.25)
+        axes.use_sticky_edges = False
+        _series(axes, profile, values, MODEL, "model")
+        axes.set_ylabel(scale_name(model))
+        _across(axes, across, profile, exposure_name)
+    return chart
+
+
 def _rates(axes: Axes, profile: Profile, name: str) -> None:
     totals = profile.totals
     assert totals and totals.actual is not None and totals.expected is not None
@@ -216,11 +244,11 @@ def _rates(axes: Axes, profile: Profile, name: str) -> None:
     axes.set_ylabel(name)
 
 
-def experience_chart(placed: PlacedTerm, profile: Profile, rate_name: str, exposure_name: str) -> Chart:
+def experience_chart(across: str, profile: Profile, rate_name: str, exposure_name: str) -> Chart:
     chart = Chart("Actual against expected")
     with _drawing(chart) as axes:
         _rates(axes, profile, rate_name)
-        _across(axes, placed, profile, exposure_name)
+        _across(axes, across, profile, exposure_name)
     return chart
 
 

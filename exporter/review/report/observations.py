@@ -9,10 +9,11 @@ import polars as pl
 from exporter.analysis.bases import Codes, Floats
 from exporter.analysis.books import Book, Data, split_levels, whole_book
 from exporter.analysis.experience import Experience, column_named, exposure_column
-from exporter.analysis.plans import listed
+from exporter.analysis.plans import listed, main_models
 from exporter.analysis.values import ValueReader
 from exporter.errors import ExportError
 from exporter.review.report.performance import Family, Outcomes, Performance
+from exporter.review.report.variables import LoneTerm
 from rating_engine.plan.expressions.analysis import Analysis
 from rating_engine.plan.schema import Axis, Model, Step
 
@@ -32,6 +33,7 @@ class Observed:
     years: list[str]
     year_codes: Codes | None
     left_out: list[str]
+    variables: list[tuple[LoneTerm, pl.DataFrame]]  # of each forest and network
 
 
 def observe(
@@ -42,23 +44,25 @@ def observe(
     steps = [step for step in plan.steps if analysis.type_of(step.name, step.each) in ("number", "integer")]
     parts: dict[str, Model | Step] = {m.name: m for m in plan.models} | {step.name: step for step in steps}
     if isinstance(actual, str):
-        if len(plan.models) != 1:
+        if len(main := main_models(plan)) != 1:
             raise ExportError(f"say which of {listed(list(parts))} predicts {actual!r}, as NAME={actual}")
-        actual = {plan.models[0].name: actual}
+        actual = {main[0].name: actual}
     actual = dict(actual or {})
     exposures = dict(exposure) if isinstance(exposure, Mapping) else dict.fromkeys(parts, exposure)
     if strangers := sorted({*actual, *exposures} - parts.keys()):
         raise ExportError(f"the plan has no model or numeric step {listed(strangers)}; it has {listed(list(parts))}")
 
     readers, columns = {}, {}
+    lone = {m.name: [LoneTerm(analysis, m, term) for term in m.feature_terms.values()] for m in plan.models}
     experiences = {name: Experience(analysis, parts[name], exposures.get(name)) for name in actual}
     for name, part in parts.items():
         axes = [axis for term in part.terms for axis in term.axes] if isinstance(part, Model) else []
+        variables = [each for term in lone.get(name, ()) for each in term.readings()]
         if experience := experiences.get(name):
-            readers[name] = ValueReader(experience.plan, [experience.part], axes, cover=experience.cover)
+            readers[name] = ValueReader(experience.plan, [experience.part, *variables], axes, cover=experience.cover)
             columns[name] = experience.column
         elif isinstance(part, Model):
-            readers[name] = ValueReader(plan, [part], axes, part.each)
+            readers[name] = ValueReader(plan, [part, *variables], axes, part.each)
             columns[name] = column_named(exposures.get(name) or exposure_column(plan, part))
     plans = [each for reader in readers.values() for each in reader.plans]
     book = whole_book(data, plans, [*actual.values(), *columns.values()], [year])
@@ -85,7 +89,9 @@ def observe(
         positions = {axis: at[used] for axis, at in read.positions.items()}
         codes = None if year_codes is None else year_codes[rows]
         unit = column or parts[name].each or "policies"
-        return Observed(outcomes, positions, unit, actual.get(name, ""), years, codes, left_out)
+        results = (values[used] for values in read.results[1:])
+        variables = [(term, term.rows(results)) for term in lone.get(name, ())]
+        return Observed(outcomes, positions, unit, actual.get(name, ""), years, codes, left_out, variables)
 
     return {name: observed(name) for name in readers}
 

@@ -121,7 +121,7 @@ def curve_profile(placed: PlacedTerm, extent: Extent, seen: Observed | None) -> 
     if (priced := np.isfinite(at_buckets)).any():
         buckets, at_buckets = buckets[priced], at_buckets[priced]
     curve = Curve(points, along_curve, curve_errors(placed, points, base), extent, base, base_effect)
-    codes = _nearest(buckets, values, -1) if seen else None
+    codes = nearest(buckets, values, -1) if seen else None
     totals = None if seen is None or codes is None else seen.outcomes.totals(codes, len(buckets))
     errors = curve_errors(placed, buckets, base)
     return Profile([f"{x:g}" for x in buckets], buckets, at_buckets, errors, totals, codes, curve, ordered=len(buckets))
@@ -135,7 +135,7 @@ def cross_profile(placed: PlacedTerm, extents: dict[int, Extent], seen: Observed
     totals, weight = None, np.nan_to_num(np.abs(matrix))
     if seen:
         cells = [
-            seen.positions[axis].astype(np.intp) if at is None else _nearest(at, seen.positions[axis], len(at))
+            seen.positions[axis].astype(np.intp) if at is None else nearest(at, seen.positions[axis], len(at))
             for axis, at in zip(axes, points, strict=True)
         ]
         totals = seen.outcomes.totals(flat_cells(cells, effects.shape), effects.size)
@@ -156,7 +156,7 @@ def _bucket_points(low: float, high: float, extent: Extent) -> Floats:
     return points if len(points) > 1 else np.array([low, high])
 
 
-def _nearest(points: Floats, values: Floats, missing: int) -> Codes:
+def nearest(points: Floats, values: Floats, missing: int) -> Codes:
     return np.where(np.isnan(values), missing, np.searchsorted((points[1:] + points[:-1]) / 2, values, side="right"))
 
 

@@ -6,26 +6,30 @@ from typing import Any
 import numpy as np
 
 from exporter.analysis.bases import Floats
+from exporter.analysis.plans import listed
 from exporter.analysis.terms import PlacedTerm, placed_terms, scale_name, shown
 from exporter.review.grids import Extent, cell_errors, describe_term, extents_of, ordered_cells
 from exporter.review.listings import Listing
 from exporter.review.report import charts
 from exporter.review.report.charts import Z_95, Chart
+from exporter.review.report.dependence import Repricing, split_counts
 from exporter.review.report.flags import Flag, Thresholds, flags_for
 from exporter.review.report.observations import Observed
 from exporter.review.report.performance import Performance, Totals
 from exporter.review.report.profiles import Profile, cross_profile, curve_profile, level_totals, table_profile
+from exporter.review.report.variables import LoneTerm, Variable
 from rating_engine.plan.expressions.analysis import Analysis
 from rating_engine.plan.schema import Model, Step
-from rating_engine.plan.summary import allowed_by
+from rating_engine.plan.summary import allowed_by, describe_feature_term
 
 MOST_ROWS = 150
 EXTREMES = 20
+MOST_VARIABLES = 20  # of a forest or network, that are drawn
 
 
 @dataclass
 class Section:
-    """A model, a step that has experience, or a term."""
+    """A model, a step that has experience, a term, or a variable of a forest or network."""
 
     name: str
     description: str = ""
@@ -51,6 +55,11 @@ def section_for(analysis: Analysis, part: Model | Step, seen: Observed | None, l
         )
         (_add_main_effect if len(placed.term.axes) == 1 else _add_interaction)(term, placed, extents, seen)
         section.terms.append(term)
+    if isinstance(part, Model) and seen:
+        for lone, rows in seen.variables:
+            section.terms += _repriced_sections(part, lone, Repricing(lone, rows, seen.outcomes), seen)
+    elif isinstance(part, Model):
+        section.terms += (_unseen_section(LoneTerm(analysis, part, each)) for each in part.feature_terms.values())
     return section
 
 
@@ -129,9 +138,13 @@ def _add_main_effect(section: Section, placed: PlacedTerm, extents: dict[int, Ex
         missing = float(shown(placed.model, placed.effects[-1]))
         priced = f"has the plan's own {scale_name(placed.model)} of {missing:.4f}"
         section.remarks.append(f"A missing value {'is refused' if np.isnan(missing) else priced}.")
+    _add_experience(section, charts.across_name(placed, profile), profile, seen)
+
+
+def _add_experience(section: Section, across: str, profile: Profile, seen: Observed | None) -> None:
     if seen is None or seen.outcomes.actual is None:
         return
-    section.charts.append(charts.experience_chart(placed, profile, _rate_name(seen), seen.exposure_name))
+    section.charts.append(charts.experience_chart(across, profile, _rate_name(seen), seen.exposure_name))
     if seen.year_codes is not None and profile.codes is not None:
         size = len(profile.labels)
         totals = seen.outcomes.totals(
@@ -140,7 +153,7 @@ def _add_main_effect(section: Section, placed: PlacedTerm, extents: dict[int, Ex
         ratios = _ratios_with_enough_claims(totals).reshape(-1, size)
         chart = charts.heat_map(
             "Actual / expected by year",
-            ("year", charts.across_name(placed, profile)),
+            ("year", across),
             seen.years,
             profile.labels,
             ratios,
@@ -168,6 +181,56 @@ def _add_interaction(section: Section, placed: PlacedTerm, extents: dict[int, Ex
         )
     if placed.is_table:
         section.listing = _level_listing(placed, seen)
+
+
+def _feature_term_section(lone: LoneTerm, variables: list[Variable], **columns: Any) -> Section:
+    columns = {"Variable": [each.label for each in variables], **columns}
+    if counts := split_counts(lone):
+        columns["Splits"] = [counts[each.input.name] for each in variables]
+    text = describe_feature_term(lone.term)
+    return Section(lone.term.name, f"{text[0].upper()}{text[1:]}.", listing=_listing(columns))
+
+
+def _unseen_section(lone: LoneTerm) -> Section:
+    section = _feature_term_section(lone, lone.variables)
+    section.remarks.append("Importance and partial dependence need a book of policies, and none was given.")
+    return section
+
+
+def _repriced_sections(model: Model, lone: LoneTerm, repricing: Repricing, seen: Observed) -> list[Section]:
+    """One for the forest or network, then one for each of its most important variables."""
+    ranked = repricing.importances()
+    variables, shares = [each.variable for each in ranked], np.array([each.share for each in ranked])
+    whole = _feature_term_section(lone, variables, Importance=shares)
+    whole.charts.append(charts.importance_chart([v.label for v in variables[:MOST_VARIABLES]], shares[:MOST_VARIABLES]))
+    repriced, total = repricing.sample.height, len(seen.outcomes.exposure)
+    whole.remarks.append(
+        f"Importance and partial dependence come from repricing {'a sample of' if repriced < total else 'all'} "
+        f"{repriced:,} rows. Exposure and experience are from every row."
+    )
+    others = [name for name in model.term_names if name != lone.term.name]
+    if others or model.offset:
+        apart = listed([*others, *[f"the offset {model.offset}"] * bool(model.offset)])
+        whole.remarks.append(f"They show this term alone, on top of {apart}. Expected results are the whole model's.")
+    if len(variables) > MOST_VARIABLES:
+        whole.remarks.append(f"The {MOST_VARIABLES} most important of its {len(variables):,} variables are drawn.")
+    sections = [whole]
+    for variable, share in ranked[:MOST_VARIABLES]:
+        section = Section(f"{lone.term.name}: {variable.label}", f"Importance {share:.1%}.")
+        _add_dependence(section, model, variable, repricing.profile(variable), seen)
+        sections.append(section)
+    return sections
+
+
+def _add_dependence(section: Section, model: Model, variable: Variable, profile: Profile, seen: Observed) -> None:
+    assert profile.totals
+    section.charts.append(charts.dependence_chart(model, variable.label, profile, seen.exposure_name))
+    columns = {"Level": profile.labels, scale_name(model).capitalize(): shown(model, profile.effects)}
+    note = "" if variable.has_levels else "Each policy is counted at the nearest value."
+    section.listing = _listing(columns | _experience_columns(profile.totals), note)
+    if (drawn := profile.totals.exposure.sum() / seen.outcomes.exposure.sum()) < 1 - 1e-9:
+        section.remarks.append(f"Only the levels with the most exposure are drawn. They have {drawn:.1%} of it.")
+    _add_experience(section, variable.label, profile, seen)
 
 
 def _curve_listing(placed: PlacedTerm, profile: Profile) -> Listing:
@@ -214,5 +277,6 @@ def _experience_columns(totals: Totals) -> dict[str, Any]:
 
 def _listing(columns: dict[str, Any], note: str = "") -> Listing:
     special = {"Exposure": ",.1f", "Actual": ",.1f", "Expected": ",.1f", "A / E": ".3f", "Z": ".3f"}
+    special |= {"Importance": ".1%", "Splits": ","}
     formats = {heading: special.get(heading, ".4f") for heading in list(columns)[1:] if heading != "Note"}
     return Listing(list(columns), list(zip(*columns.values(), strict=True)), formats, note)
