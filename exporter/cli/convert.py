@@ -16,13 +16,15 @@ def _pairs(context: click.Context, parameter: click.Parameter, texts: tuple[str,
 
 
 def _rows(path: Path) -> Any:
-    """As R's `write.csv` and arrow's `write_parquet` save them."""
+    """As R's `write.csv` and arrow's `write_parquet` save them. A CSV column with leading zeros is text."""
     import polars as pl
 
     try:
         if path.suffix.lower() == ".parquet":
             return pl.read_parquet(path, glob=False)
-        return pl.read_csv(path, null_values="NA", infer_schema_length=None, glob=False)
+        texts = pl.read_csv(path, infer_schema=False, glob=False)
+        codes = {column.name: pl.String for column in texts if column.str.contains(r"^0\d").any()}
+        return pl.read_csv(path, null_values="NA", infer_schema_length=None, schema_overrides=codes, glob=False)
     except (pl.exceptions.PolarsError, OSError) as error:
         raise click.BadParameter(f"cannot be read: {error}", param_hint="--data") from None
 
@@ -33,6 +35,10 @@ def _rows(path: Path) -> Any:
 @click.option("--name", help="The name of the model and its plan.  [default: model]")
 @click.option("--exposure", metavar="COLUMN", help="The input whose logarithm is the offset.")
 @click.option("--no-exposure", is_flag=True, help="Trees: states that the model was fitted without an offset.")
+@click.option("--offset", metavar="EXPRESSION", help="Trees: the offset that the model was fitted with.")
+@click.option("--on-top-of", type=FILE, help="Trees: the plan whose prediction was the offset.")
+@click.option("--iterations", type=click.Choice(["best", "all"]), help="XGBoost: the rounds kept after early stopping.")
+@click.option("--missing", type=float, help="XGBoost: the number that stood for a missing value in fitting.")
 @click.option(
     "--level",
     "levels",
@@ -87,9 +93,8 @@ def convert(file: Path, output: Path, quiet: bool, no_exposure: bool, **given: A
 
     if output.suffix.lower() not in SUFFIXES:
         raise click.BadParameter("must end in .json or .pb", param_hint="--output")
-    if output.exists() and any(
-        source and output.samefile(source) for source in (file, given["splines"], given["data"])
-    ):
+    sources = (file, given["splines"], given["on_top_of"], given["data"])
+    if output.exists() and any(source and output.samefile(source) for source in sources):
         raise click.BadParameter("is a file that is being read, which would be lost", param_hint="--output")
     levels = defaultdict(list)
     for field, level in given["levels"]:
@@ -103,6 +108,8 @@ def convert(file: Path, output: Path, quiet: bool, no_exposure: bool, **given: A
     except ValueError:
         raise click.BadParameter("takes numbers with commas between them", param_hint="--constant") from None
     options = {option: value for option, value in given.items() if value not in (None, (), {})}
+    if "on_top_of" in options:
+        options["on_top_of"] = read(options["on_top_of"], quiet=True)
     options |= {"data": _rows(given["data"])} if given["data"] else {}
     plan = read(file, quiet=quiet, **options | ({"exposure": None} if no_exposure else {}))
     plan.save(output)

@@ -18,20 +18,26 @@ _EFFORT_PER_ROW = 60
 _LEAST_EFFORT = 1_000_000
 
 
-def table_gaps(plan: PlanFields, *, with_declared: bool = True) -> list[Fault]:
-    """The holes in a checked plan's tables: between ranges, in a grid of keys, and within what the inputs accept.
-
-    Blank cells, and holes that a fallback fills, are declared: a manual has them only where it asks for them.
-    """
-    inputs = {at.input.name: at.input for at in inputs_at(plan.inputs)}
+def table_gaps(plan: PlanFields) -> list[Fault]:
+    """The holes in a checked plan's tables: between ranges, in a grid of keys, and within what the inputs accept."""
+    every = [at.input for at in inputs_at(plan.inputs)]
+    inputs = {declared.name: declared for declared in every}
+    for declared in every:
+        if inputs.get(declared.name, declared) != declared:  # two lists have such a field, and a key may read either
+            del inputs[declared.name]
     inputs |= {declared.name: declared for declared in plan.inputs}
     gaps = []
     for index, table in enumerate(plan.tables):
         path = f"tables[{index}]"
-        holes = _Search(table, inputs).run(with_declared)
+        holes = _Search(table, inputs).run()
         found = (Fault(path, f"{title(table)} {gap}", "gap", table.name) for gap in holes)
         gaps += capped(found, path, MAX_GAPS_PER_TABLE)
     return gaps
+
+
+def missing_rows(table: Table, inputs: dict[str, Input]) -> Iterator[str]:
+    """The keys that no row matches. `inputs` has the input behind each key's expression, where there is one."""
+    return _Search(table, inputs).places()
 
 
 class _Search:
@@ -46,16 +52,17 @@ class _Search:
         ]
         self.domains = [self._domain(depth) for depth in range(len(self.keys))]
 
-    def run(self, with_declared: bool) -> Iterator[str]:
+    def places(self) -> Iterator[str]:
+        return map(", ".join, self._visit(list(range(self.table.size)), ()))
+
+    def run(self) -> Iterator[str]:
         table = self.table
         falls_back = all(column.fallback is not None for column in table.columns)
-        if falls_back and not with_declared:
-            return
-        for place in self._visit(list(range(table.size)), ()):
-            yield f"has no row for {', '.join(place)}" + ("; the fallback applies" if falls_back else "")
+        for place in self.places():
+            yield f"has no row for {place}" + ("; the fallback applies" if falls_back else "")
         if self.effort < 0:
             yield "has too many combinations of keys to search them all for gaps"
-        for column in table.columns if with_declared else ():
+        for column in table.columns:
             for row in column.blanks:
                 yield f"has no {column.name} in {described(table, row)}"
 
