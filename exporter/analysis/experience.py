@@ -31,6 +31,13 @@ def exposure_column(plan: Plan, model: Model | Step) -> str | None:
     return columns[0] if len(columns) == 1 and len(addends) <= len(below) + 1 else None
 
 
+def _fitted_exposure(plan: Plan, model: Model) -> str | None:
+    """The column that a manual recorded for the model, or for the one that it is on top of."""
+    own = model.source.details.get("exposure") if model.source else None
+    below = (_fitted_exposure(plan, each) for each in plan.models if model.offset == f"log({each.name})")
+    return own or next(below, None)
+
+
 def _has_offset(plan: Plan, model: Model) -> bool:
     """The result of another model is not counted, unless that model has an offset."""
     read = names(model.offset) if model.offset else set()
@@ -91,7 +98,7 @@ class Experience:
         self.plan, self.part = plan, part
         offsets = {m.name: _without_stand_in(analysis, m) for m in plan.models if m.name in behind}
         fixed = [m for m in plan.models if offsets.get(m.name, m.offset) != m.offset]
-        fitted_on = part.source.details.get("exposure") if isinstance(part, Model) and part.source else None
+        fitted_on = _fitted_exposure(plan, part) if isinstance(part, Model) else None
         named = exposure or exposure_column(plan, part) or (fitted_on if fixed else None)
         power = variance_power(part) if isinstance(part, Model) and not _has_offset(plan, part) else 1.0
         self.severity = (power or 0) >= 2
@@ -157,7 +164,8 @@ def _without_stand_in(analysis: Analysis, model: Model) -> str:
     texts = [ast.unparse(addend) for addend in addends]
     formulas = [analysis.formula(text, model.each) for text in texts]
     if len(texts) == 1 and formulas[0].op == "log" and formulas[0].args[0].op in ("named", "lookup"):
-        return ""
+        is_on_top = any(texts[0] == f"log({each.name})" for each in analysis.plan.models)
+        return model.offset if is_on_top else ""
     fixed = next((index for index, formula in enumerate(formulas) if not formula.inputs), None)
     # After a column's logarithm, a constant is a loading, unless the manual is known to have replaced the exposure.
     after_column = formulas[0].op == "log" and formulas[0].args[0].op == "input"

@@ -8,7 +8,7 @@ import numpy as np
 
 from exporter.analysis.plans import PlanOrPath, as_plan, listed
 from exporter.analysis.terms import MARKS, PlacedTerm, change_text, placed_terms, scale_name, shown
-from exporter.review.diff.feature_terms import remarks_on, splits_by_feature
+from exporter.review.diff.feature_terms import remarks_on, splits_by_input
 from exporter.review.diff.terms import comparable, compare
 from exporter.review.grids import describe_term, extents_of
 from exporter.review.listings import Listing, column_cells
@@ -139,7 +139,9 @@ def _model(old: Plan, new: Plan, name: str, before: Model | None, after: Model |
         terms = listed(model.term_names)
         yield Difference("model", name, f"{'added' if after else 'removed'}, with the terms {terms}")
         return
-    changes = _fields(before, after, "terms", "forests", "networks", "source", *["intercept"] * (before.link == after.link == "log"))
+    changes = _fields(
+        before, after, "terms", "forests", "networks", "source", *["intercept"] * (before.link == after.link == "log")
+    )
     if before.link == after.link == "log" and before.intercept != after.intercept:
         rates = " → ".join(f"{float(shown(model, model.intercept)):.6g}" for model in (before, after))
         changes.append(f"base rate {rates} ({change_text(after, after.intercept - before.intercept)})")
@@ -155,24 +157,24 @@ def _model(old: Plan, new: Plan, name: str, before: Model | None, after: Model |
                 low, high = shown(placed.model, [np.nanmin(placed.effects), np.nanmax(placed.effects)])
                 summary += f"; {scale_name(placed.model)} from {low:.4f} to {high:.4f}"
             yield Difference("term", term, summary)
-    yield from _feature_terms(before, after)
+    yield from _feature_terms(old, new, before, after)
 
 
-def _feature_terms(old: Model, new: Model) -> Iterator[Difference]:
+def _feature_terms(old_plan: Plan, new_plan: Plan, old: Model, new: Model) -> Iterator[Difference]:
     before, after = ({term.name: term for term in model.feature_terms.values()} for model in (old, new))
     for name, term in (before | after).items():
         a, b = before.get(name), after.get(name)
         kind, values = type(term).__name__.lower(), []
         if a == b:
             continue
+        had = splits_by_input(check_plan(old_plan), old, a) if a else {}
+        has = splits_by_input(check_plan(new_plan), new, b) if b else {}
         if a and b:
-            summary = "; ".join(remarks_on(a, b))
-            had, has = splits_by_feature(a), splits_by_feature(b)
-            counts = ((of, float(had[of]), float(has[of])) for of in has | had)
+            summary = "; ".join(remarks_on(a, b, had, has))
+            counts = ((of, float(had.get(of, 0)), float(has.get(of, 0))) for of in {**has, **had})
             values = [Value(f"splits on {of}", x, y, y / x - 1 if x else None) for of, x, y in counts if x != y]
         else:
-            features = listed([feature.of for feature in term.features])
-            summary = f"{'added' if b else 'removed'}: {describe_feature_term(term)}, reading {features}"
+            summary = f"{'added' if b else 'removed'}: {describe_feature_term(term)}, reading {listed([*had, *has])}"
         yield Difference(kind, f"{new.name}.{name}", summary, values)
 
 

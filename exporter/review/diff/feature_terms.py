@@ -1,20 +1,27 @@
 """What changed between two versions of a forest or network, in a few remarks."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterator
 from itertools import islice, takewhile
 
 import numpy as np
 
 from exporter.analysis.plans import listed
-from rating_engine.plan.schema import Forest, Network, Tree
+from rating_engine.plan.expressions.analysis import Analysis
+from rating_engine.plan.schema import Forest, Model, Network, Tree
 from rating_engine.plan.summary import describe_feature_term
 from rating_engine.plan.wording import counted
 
 
-def remarks_on(old: Forest | Network, new: Forest | Network) -> list[str]:
+def remarks_on(old: Forest | Network, new: Forest | Network, had: Collection[str], has: Collection[str]) -> list[str]:
+    """`had` and `has` are the inputs that each version reads."""
     before, after = describe_feature_term(old), describe_feature_term(new)
     remarks = [f"was {before}, now {after}"] if before != after else []
+    for words, own, others in (("now reads", has, had), ("no longer reads", had, has)):
+        if moved := [path for path in own if path not in others]:
+            remarks.append(f"{words} {listed(moved)}")
+    if set(had) == set(has) and {f.of for f in old.features} != {f.of for f in new.features}:
+        remarks.append("its features are worked out differently from the same inputs")
     remarks += _features(old, new)
     if isinstance(old, Forest) and isinstance(new, Forest):
         remarks += _trees(old, new)
@@ -23,16 +30,18 @@ def remarks_on(old: Forest | Network, new: Forest | Network) -> list[str]:
     return remarks
 
 
-def splits_by_feature(term: Forest | Network) -> Counter[str]:
+def splits_by_input(analysis: Analysis, model: Model, term: Forest | Network) -> dict[str, int]:
+    """Every input that the term reads. A split on a feature of several inputs counts for each."""
     trees = term.trees if isinstance(term, Forest) else ()
-    return Counter(term.features[index].of for tree in trees for index in tree.features)
+    splits, counts = Counter(index for tree in trees for index in tree.features), Counter[str]()
+    for index, feature in enumerate(term.features):
+        for path in analysis.inputs_of(feature.of, model.each):
+            counts[path] += splits[index]
+    return counts
 
 
 def _features(old: Forest | Network, new: Forest | Network) -> Iterator[str]:
     before, after = ({feature.of: feature for feature in term.features} for term in (old, new))
-    for words, own, others in (("now reads", after, before), ("no longer reads", before, after)):
-        if moved := [of for of in own if of not in others]:
-            yield f"{words} {listed(moved, 6)}"
     for of, a, b in ((of, before[of], feature) for of, feature in after.items() if of in before):
         if bool(a.levels) != bool(b.levels):
             yield f"{of} is now read as {'levels' if b.levels else 'a number'}"

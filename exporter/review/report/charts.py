@@ -209,7 +209,7 @@ def _curve(axes: Axes, placed: PlacedTerm, profile: Profile) -> None:
 
 
 def importance_chart(labels: list[str], shares: Floats) -> Chart:
-    chart = Chart("Importance", "How far the term moves when one variable is shuffled among the policies, as a share.")
+    chart = Chart("Importance", "Each variable's share of the change that shuffling one of them makes.")
     with _drawing(chart, 0.7 + 0.26 * len(labels)) as axes:
         bars = axes.barh(range(len(labels)), shares, 0.65, color=MODEL)
         axes.bar_label(bars, [f"{share:.1%}" for share in shares], padding=3, color=MUTED)
@@ -222,7 +222,10 @@ def importance_chart(labels: list[str], shares: Floats) -> Chart:
 
 
 def dependence_chart(model: Model, across: str, profile: Profile, exposure_name: str) -> Chart:
-    chart = Chart("Partial dependence", f"The term's {scale_name(model)} if all had this value, against the book as it is.")
+    chart = Chart(
+        "Partial dependence",
+        f"The term's {scale_name(model)} if every policy had this value, against the book as it is.",
+    )
     with _drawing(chart) as axes:
         unity, values, loose = float(shown(model, 0.0)), shown(model, profile.effects), slice(profile.ordered, None)
         axes.axhline(unity, color=MUTED, linewidth=0.6, linestyle=":")

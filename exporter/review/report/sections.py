@@ -71,6 +71,8 @@ def model_facts(model: Model) -> dict[str, str]:
         "For each of": model.each,
         "Checks": "; ".join(f"{check.of} is {allowed_by(check)}" for check in model.checks),
     }
+    if model.feature_terms and not model.intercept:  # the level is in the leaves or the biases
+        del facts["Base rate" if model.link == "log" else "Intercept"]
     if source := model.source:
         facts |= {
             "Source": f"{source.library} {source.version}".strip(),
@@ -209,9 +211,13 @@ def _repriced_sections(model: Model, lone: LoneTerm, repricing: Repricing, seen:
         f"{repriced:,} rows. Exposure and experience are from every row."
     )
     others = [name for name in model.term_names if name != lone.term.name]
-    if others or model.offset:
-        apart = listed([*others, *[f"the offset {model.offset}"] * bool(model.offset)])
-        whole.remarks.append(f"They show this term alone, on top of {apart}. Expected results are the whole model's.")
+    if model.offset and model.offset != f"log({seen.exposure_name})":
+        others.append(f"the offset {model.offset}")
+    if others:
+        whole.remarks.append(
+            f"The partial dependence is this term's alone, on top of {listed(others)}. Expected results are the whole "
+            "model's."
+        )
     if len(variables) > MOST_VARIABLES:
         whole.remarks.append(f"The {MOST_VARIABLES} most important of its {len(variables):,} variables are drawn.")
     sections = [whole]

@@ -48,8 +48,8 @@ def boosted(trees=8):
 def stacked():
     """The booster's trees over a GLM, with what each expects."""
     glm = smf.glm("claim_count ~ region", book(), family=sm.families.Poisson(), exposure=book().exposure).fit()
-    below, (booster, top) = exporter.export(glm, book(), name="glm", exposure="exposure", quiet=True), boosted()
-    plan = top.replace(models=(*below.models, top.models[0].replace(offset="log(glm)")), cases=())
+    below, booster = exporter.export(glm, book(), name="glm", exposure="exposure", quiet=True), boosted()[0]
+    plan = exporter.export(booster, book(), name="frequency", on_top_of=below, quiet=True)
     return plan, glm.fittedvalues * booster.predict(book()[COLUMNS])
 
 
@@ -119,7 +119,13 @@ def test_diff_and_impact_tell_of_more_trees():
 def test_diff_goes_by_names_and_tells_leaves_from_splits():
     def plan(levels, leaf, weight):
         tree = Tree(
-            features=[0], thresholds=[0], left=[1], right=[2], level_counts=[1], levels=[levels.index("a")], leaves=[0, leaf]
+            features=[0],
+            thresholds=[0],
+            left=[1],
+            right=[2],
+            level_counts=[1],
+            levels=[levels.index("a")],
+            leaves=[0, leaf],
         )
         forest = Forest(name="trees", features=[Feature(of="kind", levels=list(levels))], trees=[tree])
         network = Network(name="net", features=[Feature(of="x")], layers=[Layer(weights=[weight], biases=[0])])
@@ -140,10 +146,35 @@ def test_shaping_works_around_the_trees(tmp_path):
     balanced = exporter.rebalance(plan, data, 500.0)
     assert prices(balanced).to_numpy() == pytest.approx((expected * 500 / expected.sum()).to_numpy())
     weighted = exporter.credibility(plan, "region", data, actual="claim_count", k=1e-9)
-    ratios = data.claim_count.groupby(data.region, observed=True).sum() / prices(weighted).groupby(data.region, observed=True).sum()
+    ratios = (
+        data.claim_count.groupby(data.region, observed=True).sum()
+        / prices(weighted).groupby(data.region, observed=True).sum()
+    )
     assert np.ptp(ratios.to_numpy()) < 1e-6
     html = written(tmp_path, weighted, data)
     assert "on top of region, the offset log(glm)" in html
+
+
+def test_a_manual_that_quotes_a_whole_year_is_compared_on_each_exposure_with_the_glm_kept(tmp_path):
+    plan, expected = stacked()
+    plan.save(tmp_path / "model.json")
+    (tmp_path / "manual.yaml").write_text(
+        "name: motor\ninputs: {age: integer, mileage: {type: number, optional: yes}, region: text}\n"
+        "models:\n  frequency: {file: model.json, inputs: {exposure: 1}}\noutputs: [frequency]\n"
+    )
+    html = written(tmp_path, exporter.build(tmp_path / "manual.yaml"), book(), actual="claim_count")
+    assert cells(article(html, "trees: region"), "South")[4] == f"{expected[book().region == 'South'].sum():,.1f}"
+
+
+def test_a_booster_on_top_of_a_severity_is_a_severity(tmp_path):
+    plan = stacked()[0]
+    models = [
+        model.replace(offset=model.offset * (model.name != "glm"), source=model.source.replace(family="gamma"))
+        for model in plan.models
+    ]
+    plan = plan.replace(models=models, cases=())
+    with pytest.raises(ExportError, match="'frequency' predicts the size of a claim"):
+        written(tmp_path, plan, book(), actual="claim_count")
 
 
 def test_what_makes_no_sense_for_trees_says_so():
