@@ -26,8 +26,8 @@ PMML_SUFFIXES = (".pmml", ".xml")
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xlsb", ".xls")
 _BOOSTERS = {
     "LightGBM": rb"tree\r?\nversion=v\d",
-    "XGBoost": rb'\s*\{\s*"learner"|\{L\0{7}\x07learner',
-    "CatBoost": rb'CBM1|\s*\{\s*"(ctr_data|features_info|model_info|oblivious_trees)"',
+    "XGBoost": rb'\s*\{\s*("learner"|"version"\s*:\s*\[)|\{L\0{7}\x07learner',
+    "CatBoost": rb'CBM1|\s*\{\s*"(ctr_data|features_info|model_info|(oblivious_)?trees|scale_and_bias)"',
 }
 
 

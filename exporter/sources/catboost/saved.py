@@ -85,7 +85,7 @@ class SavedModel:
         if about.get("text_features") or about.get("embedding_features"):
             raise ExportError("the model has text or embedding features; refit with them as cat_features or numbers")
         numbers, categories = about.get("float_features", []), about.get("categorical_features", [])
-        places = [[one["flat_feature_index"] for one in kind] for kind in (numbers, categories)]
+        places = [[int(one["flat_feature_index"]) for one in kind] for kind in (numbers, categories)]
         in_order = all(one["feature_index"] == at for kind in (numbers, categories) for at, one in enumerate(kind))
         if not in_order or sorted(places[0] + places[1]) != list(range(len(numbers) + len(categories))):
             raise ValueError("they are not numbered in order")

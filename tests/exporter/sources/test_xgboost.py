@@ -100,7 +100,7 @@ def saved():
 
 
 def test_a_file_that_was_indented_on_windows(saved, tmp_path):
-    text = json.dumps(json.loads(saved.save_raw("json")), indent=2).replace("\n", "\r\n")
+    text = json.dumps(dict(reversed(json.loads(saved.save_raw("json")).items())), indent=2).replace("\n", "\r\n")
     (tmp_path / "model.json").write_bytes(text.encode("utf-8-sig"))
     rows = features(held_out_rows())
     plan = exporter.read(tmp_path / "model.json", exposure=None, quiet=True)
