@@ -377,6 +377,7 @@ def test_a_missing_and_a_wrong_token_are_told_apart_and_lose_nothing(page):
     token.fill(TOKEN)
     press(page, "Connect")
     expect(token).to_be_hidden()
+    expect(page.locator("#result")).not_to_contain_text("token")
     quote(page)
     expect_premium(page, "225.00")
 

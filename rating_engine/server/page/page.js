@@ -27,6 +27,7 @@ function show(...nodes) {
 }
 
 const prompt = (text) => show(element("p", { className: "card quiet empty" }, text));
+const invite = () => prompt("Enter a policy and get a quote, to see its premium and the reasons for it.");
 const bringIntoView = () => find("result").firstChild.firstChild.scrollIntoView({ block: innerWidth <= 900 ? "start" : "nearest" });
 
 function outdate() {
@@ -71,7 +72,9 @@ async function start() {
   clearProblems(find("sign-in"));
   if (!reply.plans.length) return showError({ error: { message: "The server holds no plan yet." } }, start);
   find("quote").hidden = false;
-  await (form ? changeVersion() : openPlan());
+  if (!form) return openPlan();
+  invite();
+  await changeVersion();
 }
 
 function closePlan() {
@@ -88,7 +91,7 @@ function closePlan() {
 function openPlan() {
   closePlan();
   find("effective-date").value = ownDate();
-  prompt("Enter a policy to see its premium and the reasons for it.");
+  invite();
   return changeVersion();
 }
 
