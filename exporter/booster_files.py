@@ -34,7 +34,7 @@ def export_file(
             "(--exposure), offset= (--offset) or on_top_of= (--on-top-of), or state that there was none with "
             "exposure=None (--no-exposure)"
         )
-    if data is None:
+    if is_made_up := data is None:
         if any(option is not None for option in (offset, on_top_of, features)):
             raise ExportError("offset=, on_top_of= and features= read the data; give a sample with data= (--data)")
         data = saved.made_up_data()
@@ -44,4 +44,6 @@ def export_file(
     if on_top_of is not None:
         return export_on_top(on_top_of, describe, data, name, exposure, offset, quiet)
     described = describe(as_frame(data), offset_columns=columns_named(exposure, offset))
+    if is_made_up:
+        described.inputs.made_up.update(described.inputs.data.columns)
     return finish(described, name=name, exposure=exposure, offset=offset, quiet=quiet)

@@ -8,7 +8,7 @@ import rating_engine
 from exporter.errors import ExportError
 from rating_engine.errors import PlanError, PolicyError
 from rating_engine.parity.boundary import boundary_policies
-from rating_engine.parity.cases import case_for, reference_cases
+from rating_engine.parity.cases import case_for, reference_cases, typical_values, with_typical_case
 from rating_engine.parity.reference import Reference
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.checks.strict.checks import refuse_mistakes
@@ -78,6 +78,8 @@ def combine(
         )
         refuse_mistakes(joined)
         joined = joined.replace(cases=(*_inherited_cases(plans, joined), *reference_cases(joined, _OWN_CASES)))
+        typical = {label: value for plan in reversed(plans) for label, value in typical_values(plan).items()}
+        joined = with_typical_case(joined, typical)
         rating_engine.load(joined)
     except PlanError as error:
         raise ExportError(f"the plans cannot be combined:\n{error}") from None
@@ -160,7 +162,7 @@ def _join(first: Input, first_plan: str, second: Input, second_plan: str) -> Inp
         for field, pick in (("min", max), ("max", min), ("fitted_min", min), ("fitted_max", max))
     }
     optional, description = first.optional and second.optional, first.description or second.description
-    first = first.replace(verbatim=first.verbatim or second.verbatim)
+    first = first.replace(verbatim=first.verbatim or second.verbatim, reference=first.reference or second.reference)
     length = first.length or second.length
     return first.replace(values=values, length=length, optional=optional, description=description, **ends)
 

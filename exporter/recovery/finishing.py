@@ -13,6 +13,7 @@ from exporter.recovery.numpy_edges import with_engine_edges
 from exporter.recovery.offsets import outside_offset
 from exporter.recovery.terms import named_apart
 from exporter.recovery.thin_cells import with_thin_cells
+from exporter.recovery.typical_values import with_reference_values
 from exporter.recovery.verification import Verifier, carried_cases, verified_cases
 from rating_engine.errors import PlanError
 from rating_engine.plan.checks.strict.checks import refuse_mistakes
@@ -59,6 +60,7 @@ def finish(
         terms = with_tails(with_thin_cells(plan, fitted, response), extrapolate, fitted.aliases, fitted.inputs)
         plan = plan.replace(models=(model.replace(terms=terms),))
         plan = plan.replace(cases=cases if plan == verified else carried_cases(plan, cases))
+        plan = with_reference_values(plan, verifier, exposure if isinstance(exposure, str) else None)
         refuse_mistakes(plan)
         rating_engine.load(plan)
     except PlanError as error:

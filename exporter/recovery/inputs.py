@@ -47,6 +47,7 @@ class Inputs:
             raise ExportError("the data has no rows; give the training frame, or a sample of it")
         self.data, self._training = data, training
         self._uses: dict[Hashable, _Use] = {}
+        self.made_up: set[Hashable] = set()  # columns whose values only stand in for data that was not given
 
     def number(self, column: Hashable) -> Expression:
         """The name, for expressions, of a column used in arithmetic. A boolean column stays a boolean."""

@@ -5,7 +5,7 @@ import re
 
 import rating_engine
 from exporter.analysis.terms import PlacedTerm
-from rating_engine.parity.cases import reference_cases
+from rating_engine.parity.cases import reference_cases, typical_values, with_typical_case
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import Change, Model, Source, Term
 from rating_engine.scoring.cases import replay
@@ -21,7 +21,7 @@ def revise(parent: Plan | None, draft: Plan, operation: str, description: str) -
     # Cases from the fitting library or the author still hold only if no price has moved.
     inherited = tuple(case for case in draft.cases if case.origin != "reference")
     kept = inherited if operation == "rebase" and not replay(engine, inherited) else ()
-    plan = plan.replace(cases=(*kept, *reference_cases(plan)))
+    plan = with_typical_case(plan.replace(cases=(*kept, *reference_cases(plan))), typical_values(parent or draft))
     rating_engine.load(plan)
     return plan
 

@@ -9,7 +9,7 @@ from rating_engine.parity.boundary import named_boundary_policies
 from rating_engine.parity.reference import Reference, Working
 from rating_engine.parity.tolerance import PARITY, link_tolerance, response_tolerance
 from rating_engine.plan.plans import Plan
-from rating_engine.plan.schema import Case, Model
+from rating_engine.plan.schema import REFERENCE_CASE, Case, Model
 from rating_engine.plan.values import spell
 from rating_engine.results import Quote
 
@@ -22,6 +22,40 @@ def reference_cases(plan: Plan, limit: int = DEFAULT_LIMIT) -> tuple[Case, ...]:
     reference = Reference(plan)
     cases = (case_for(reference, policy, name) for name, policy in named_boundary_policies(reference, limit).items())
     return tuple(case for case in cases if case)
+
+
+def typical_values(plan: Plan) -> dict[str, Any]:
+    """The policy of the case that holds a plan's reference values, if it has one."""
+    return next((dict(case.policy) for case in plan.cases if case.name == REFERENCE_CASE), {})
+
+
+def typical_case(plan: Plan, typical: Mapping[str, Any]) -> Case | None:
+    """The case that holds these reference values. One that leaves no price gives way to that of a priced case.
+
+    An input without a typical value is left out, so that a breakdown leaves it alone. The case may then be `invalid`.
+    """
+    reference = Reference(plan)
+    wanted = {one.label: typical[one.label] for one in plan.inputs if one.label in typical and one.type != "list"}
+
+    def is_priced(policy: Mapping[str, Any]) -> bool:
+        return _attempt(lambda: reference.quote(policy)).status in ("priced", "referred")
+
+    priced = next((dict(case.policy) for case in plan.cases if case.status == "priced"), None)
+    if wanted and priced and not is_priced(wanted):
+        if not is_priced(moved := priced | wanted):
+            moved = priced
+            for label, value in 2 * list(wanted.items()):  # one value may be priced only after a later one
+                if moved.get(label) != value and is_priced(moved | {label: value}):
+                    moved[label] = value
+        wanted = {label: moved[label] for label in wanted if label in moved}
+    return case_for(reference, wanted, REFERENCE_CASE) if wanted else None
+
+
+def with_typical_case(plan: Plan, typical: Mapping[str, Any]) -> Plan:
+    """For a plan made from others, which hands on their reference values."""
+    if not typical or typical_values(plan) or not (case := typical_case(plan, typical)):
+        return plan
+    return plan.replace(cases=(*plan.cases, case))
 
 
 def case_for(reference: Reference, policy: Mapping[str, Any], name: str = "", *, portable: bool = True) -> Case | None:

@@ -147,6 +147,7 @@ def _read(r: Session, rows: Rows, described: dict[str, Any]) -> Fitted:
     for declared in inputs.build():
         if (column := inputs.column(declared.name)) in rows.made_up:
             inputs.declare(column, fitted_min=None, fitted_max=None)
+            inputs.made_up.add(column)
 
     if rows.training is not None and rows.fitted is not None and len(rows.fitted) == len(rows.training):
         some = slice(None, None, len(rows.training) // _REFITTED_ROWS + 1)

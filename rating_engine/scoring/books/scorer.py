@@ -75,8 +75,8 @@ class BookScorer:
         """The first output, with an amount in its units, and NaN for a policy without a price."""
         outcome, _ = self._run(table)
         numbers = outcome.values[: outcome.sizes[0]]
-        numbers = numbers.view(np.int64)[::2] if self.results[0].output.type == "amount" else numbers
-        return np.where(outcome.statuses >= at.DECLINED, np.nan, numbers)
+        figures = numbers.view(np.int64)[::2] if self.results[0].output.type == "amount" else numbers
+        return np.where(outcome.statuses >= at.DECLINED, np.nan, figures)
 
     def _run(self, table: pa.Table) -> tuple[Outcome, int]:
         book = Book(table, self._slots, self._strays)

@@ -120,9 +120,9 @@ def _list_column(own: _List, declared: Input, mixes: Mixes, policies: Words, sid
         counts = np.bincount(holders, minlength=len(sides))
     fields = own.items.columns(declared.fields, mixes, policies[holders], items)
     # A list that one side leaves out is missing for as long as it has no items.
-    is_sent = np.array(own.is_sent, bool).reshape(-1, 2)
+    by_side = np.array(own.is_sent, bool).reshape(-1, 2)
     has_items = lengths.reshape(-1, 2).any(axis=1, keepdims=True)
-    is_sent = np.where(has_items, is_sent.all(axis=1, keepdims=True), is_sent).ravel()
+    is_sent = np.where(has_items, by_side.all(axis=1, keepdims=True), by_side).ravel()
     absent = None if is_sent.all() else pa.array(~is_sent[sides] & (counts == 0))
     records = pa.StructArray.from_arrays(list(fields.values()), list(fields))
     return pa.LargeListArray.from_arrays(np.append(0, np.cumsum(counts)), records, mask=absent)

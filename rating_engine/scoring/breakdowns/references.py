@@ -29,6 +29,6 @@ def _record(inputs: Sequence[Input], sent: Record) -> dict[str, Any]:
         if declared.type != "list" and declared.reference is not None:
             record[declared.label] = declared.reference
         elif declared.type == "list" and not is_missing(items := record[declared.label]):
-            kept = () if declared.reference == NO_ITEMS else items
+            kept: Any = () if declared.reference == NO_ITEMS else items
             record[declared.label] = [_record(declared.fields, item) for item in kept]
     return record
