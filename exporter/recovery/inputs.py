@@ -98,6 +98,10 @@ class Inputs:
     def type_of(self, column: Hashable) -> ScalarType:
         return self._use(column).type
 
+    def keep_only(self, read: Container[str]) -> None:
+        """Forgets the columns behind any other inputs, which the model turned out not to read."""
+        self._uses = {column: use for column, use in self._uses.items() if use.name in read}
+
     def is_numeric(self, column: Hashable) -> bool:
         dtype = self.data[column].dtype
         return bool(pd.api.types.is_numeric_dtype(dtype.categories if dtype == "category" else dtype))

@@ -9,6 +9,7 @@ from sklearn.base import is_classifier
 from sklearn.cluster import KMeans
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA, FactorAnalysis
+from sklearn.feature_selection import VarianceThreshold
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import PoissonRegressor
 from sklearn.neural_network import MLPClassifier, MLPRegressor
@@ -31,6 +32,10 @@ def boosting(**settings):
 
 def forest():
     return ensemble.RandomForestRegressor(3, **SMALL)
+
+
+def stumps():
+    return boosting(max_depth=1)
 
 
 def network(**settings):
@@ -102,6 +107,20 @@ def test_categories_that_a_step_has_coded():
     checked(pipeline(parts, boosting(categorical_features=[1, 2])), with_gaps(TRAIN), with_gaps(NEW))
 
 
+def test_a_column_that_a_selector_drops_is_not_an_input():
+    parts = [("passthrough", ["age"]), (steps.OneHotEncoder(), ["region"])]
+    assert [one.name for one in checked(pipeline(parts, VarianceThreshold(1), forest())).inputs] == ["age"]
+
+
+def test_a_sparse_matrix_with_bands_and_a_logarithm():
+    parts = [
+        (steps.OneHotEncoder(), ["region", "postcode"]),
+        (steps.KBinsDiscretizer(3), ["age"]),
+        (make_pipeline(steps.FunctionTransformer(np.log), steps.StandardScaler()), ["density"]),
+    ]
+    checked(make_pipeline(make_column_transformer(*parts), forest()), new=NEW[NEW.postcode.isin(TRAIN.postcode)])
+
+
 def test_dummies_made_before_the_fit():
     def dummies(rows):
         return pd.get_dummies(rows[["age", "mileage", "region"]])
@@ -125,13 +144,13 @@ def test_float32_columns():
 @pytest.mark.parametrize(
     ("step", "levels", "model"),
     [
-        (PCA(2, whiten=True), False, boosting),
+        (PCA(2, whiten=True), False, stumps),
         (PCA(3), True, glm),
         (PCA(2), True, lambda: tree.DecisionTreeRegressor(max_depth=2)),
         (FactorAnalysis(2, rotation="varimax"), False, glm),
         (FactorAnalysis(2), True, network),
         (KMeans(3, random_state=0), True, glm),
-        (KMeans(3, random_state=0), False, boosting),
+        (KMeans(3, random_state=0), False, stumps),
         (make_pipeline(PCA(2), KMeans(2, random_state=0)), False, network),
     ],
 )
@@ -173,7 +192,7 @@ def test_on_real_policies_that_it_was_not_fitted_on(shared_data):
         pipeline(plain, ensemble.GradientBoostingRegressor(n_estimators=10, **SMALL)),
         pipeline(plain, ensemble.RandomForestRegressor(3, min_samples_leaf=20, random_state=0)),
         pipeline(scaled, network(hidden_layer_sizes=(20, 10))),
-        pipeline([(steps.StandardScaler(), numbers)], PCA(3), boosting()),
+        pipeline([(steps.StandardScaler(), numbers)], PCA(3), stumps()),
         pipeline(scaled, KMeans(3, random_state=0), glm()),
     ):
         model.fit(train[columns], train.ClaimNb)
