@@ -35,7 +35,8 @@ def prove_leaves(plan: Plan, fitted: FittedForest, inputs: Inputs, library: str)
     if not priced.any():
         return "none, as the plan refuses every row"
     book = inputs.for_engine(data[priced].iloc[:: int(priced.sum()) // 20_000 + 1])
-    dials = [_Dial(plan, feature, own, book) for feature, own in zip(forest.features, _thresholds(forest), strict=True)]
+    tried = [own[:0] if index in fitted.rounded else own for index, own in enumerate(_thresholds(forest))]
+    dials = [_Dial(plan, feature, own, book) for feature, own in zip(forest.features, tried, strict=True)]
     chance, made = random.Random(0), 0
     starts = book.iloc[:: len(book) // 500 + 1].astype(object).where(lambda rows: rows.notna(), None).to_dict("records")
     total = sum(len(tree.features) for tree in forest.trees)

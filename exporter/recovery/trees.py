@@ -43,6 +43,7 @@ class FittedTree:
 class FittedForest(NamedTuple):
     forest: Forest
     leaves: Callable[[pd.DataFrame, range], Numbers]  # the library's own, as the forest numbers them
+    rounded: Collection[int] = ()  # features whose last digits are not the library's, so no policy is put on a split
 
 
 def fitted_forest(

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from exporter.errors import ExportError, Inexact, reading_term
+from exporter.errors import ExportError, reading_term
 from exporter.recovery import trees
 from exporter.recovery.inputs import narrow_type
 from exporter.recovery.narrow_floats import as_decimals, narrow_inputs
@@ -20,7 +20,8 @@ from rating_engine.plan.expressions.syntax import names
 from rating_engine.plan.schema import Feature
 
 Matrix = Callable[[pd.DataFrame], Any]
-# The library adds up a mixed column in an order of its own, which changes it by less than this share of its size.
+# A mixed column is a sum, such as a component or a spline. The library adds it up in an order of its own, which
+# changes it by less than this share of its size.
 _TIE = 2.0**-40
 
 
@@ -80,9 +81,10 @@ def forest_of(trace: Trace, ensemble: Ensemble, values: list[Value], matrix: Mat
         for key, _, slack in mixed.values():
             own = [np.compress(np.equal(tree.features, key), tree.thresholds) for tree in forest.forest.trees]
             edges, at = np.unique(np.concatenate(own)), trace.inputs.evaluate(features[key].of, frame)
-            doubtful |= _any_within(edges, at - 2 * slack, at + 2 * slack)
+            doubtful |= _any_within(edges, at - slack / 2, at + slack / 2)
         return doubtful
 
+    forest = forest._replace(rounded={reading.key for reading in mixed.values()})
     return PipelineForest(forest, as_fitted, in_doubt if mixed else None)
 
 
@@ -111,6 +113,7 @@ class _Columns:
 
         number = trace.number(value) if isinstance(value, Column) else value
         rounded = self._projected or not isinstance(number, Formula)
+        spline = any(cell.basis.axis.bspline for product in trace.weights(number) for cell in product)
         if not isinstance(number, Formula):
             number = self._formula(table or number)
         gaps = [column for column in number.nullable if inputs.data[column].isna().any()]
@@ -119,17 +122,12 @@ class _Columns:
         as_it_is = self._ensemble.narrowed_to is None and number.of.isidentifier()
         if as_it_is and (kind := narrow_type(inputs.data[inputs.column(number.of)])):
             self.narrow[str(number.of)] = kind
-        slack = _TIE * max(map(abs, inputs.span(number.of))) if rounded and len(names(number.of)) > 1 else 0.0
+        mixed = spline or (rounded and len(names(number.of)) > 1)
+        slack = _TIE * max(map(abs, inputs.span(number.of))) if mixed else 0.0
         return _Reading(self._key(Feature(of=number.of, optional=optional)), slack=slack)
 
     def _formula(self, value: Value) -> Formula:
-        weights = self._trace.weights(value)
-        of = written(self._trace, weights)
-        if len(names(of)) == 1 and any(cell.basis.axis.bspline for product in weights for cell in product):
-            raise Inexact(
-                "a tree splits on a spline, whose last digit the plan does not share with the library",
-                "Give the trees the column itself",
-            )
+        of = written(self._trace, self._trace.weights(value))
         return Formula(value.label, of, frozenset([self._trace.inputs.column(of)] if of.isidentifier() else []))
 
     def _key(self, feature: Feature) -> int:

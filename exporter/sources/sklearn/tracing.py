@@ -245,7 +245,12 @@ class Trace:
 
     def with_defaults(self, terms: Sequence[Term]) -> list[Term]:
         texts = self.defaulted([axis for term in terms for axis in term.axes])
+        self.keep_inputs_of(texts.values())
         return [term.replace(axes=[axis.replace(of=texts[axis.of]) for axis in term.axes]) for term in terms]
+
+    def keep_inputs_of(self, texts: Iterable[str]) -> None:
+        """A selector may have dropped all that an earlier step made of a column."""
+        self.inputs.keep_only({name for text in texts for name in names(text)})
 
     def defaulted(self, axes: Sequence[Axis] | Sequence[Feature]) -> dict[str, str]:
         """Where every use of a column fills it alike, the fill becomes its default, which results then report."""

@@ -12,7 +12,6 @@ from exporter.errors import Inexact
 from exporter.expressions import Expression, among, build, choose, literal, standardized, tidy
 from exporter.recovery.terms import Floats, is_discrete
 from exporter.sources.sklearn.tracing import Basis, Expansion, Lookup, Trace, Value, Weights
-from rating_engine.plan.expressions.syntax import names
 from rating_engine.plan.schema import Feature
 
 _TAIL_DEGREES = {"constant": 0, "linear": 1, "polynomial": None}
@@ -43,7 +42,7 @@ def finished(trace: Trace, features: Sequence[Feature]) -> list[Feature]:
                 f"{tidy(feature.of)} mixes a column that is imputed with one that is not", "Impute both, or neither"
             )
     texts = trace.defaulted(features)
-    trace.inputs.keep_only({name for text in texts.values() for name in names(text)})  # a selector may drop some
+    trace.keep_inputs_of(texts.values())
     return [feature.replace(of=texts[feature.of]) for feature in features]
 
 

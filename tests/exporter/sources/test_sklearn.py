@@ -2,7 +2,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
-from sklearn.ensemble import AdaBoostRegressor
 from sklearn.feature_selection import VarianceThreshold
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import (
@@ -15,6 +14,7 @@ from sklearn.linear_model import (
     TweedieRegressor,
 )
 from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import FeatureUnion, make_pipeline
 from sklearn.preprocessing import (
     FunctionTransformer,
@@ -296,7 +296,7 @@ def test_a_step_that_cannot_be_exact_is_refused_by_name(step, message):
 @pytest.mark.parametrize(
     ("model", "response", "message"),
     [
-        (AdaBoostRegressor(n_estimators=1), COST, "AdaBoostRegressor cannot be exported"),
+        (KNeighborsRegressor(), COST, "KNeighborsRegressor cannot be exported"),
         (LogisticRegression(), TRAIN.fuel, "3 classes"),
         (LinearRegression(), np.c_[COST, COST], "one response"),
     ],

@@ -107,9 +107,10 @@ def test_categories_that_a_step_has_coded():
     checked(pipeline(parts, boosting(categorical_features=[1, 2])), with_gaps(TRAIN), with_gaps(NEW))
 
 
-def test_a_column_that_a_selector_drops_is_not_an_input():
+@pytest.mark.parametrize("model", [forest, glm])
+def test_a_column_that_a_selector_drops_is_not_an_input(model):
     parts = [("passthrough", ["age"]), (steps.OneHotEncoder(), ["region"])]
-    assert [one.name for one in checked(pipeline(parts, VarianceThreshold(1), forest())).inputs] == ["age"]
+    assert [one.name for one in checked(pipeline(parts, VarianceThreshold(1), model())).inputs] == ["age"]
 
 
 def test_a_sparse_matrix_with_bands_and_a_logarithm():
@@ -141,6 +142,12 @@ def test_float32_columns():
     checked(boosting(max_bins=16), train, new, NUMBERS)
 
 
+def test_float32_arithmetic_that_moves_a_row_is_refused():
+    model = make_pipeline(steps.StandardScaler(), boosting(max_bins=16))
+    with pytest.raises(exporter.ExportError, match="refit with age as float64"):
+        checked(model, TRAIN.astype({"age": "float32"}), columns=["age"])
+
+
 @pytest.mark.parametrize(
     ("step", "levels", "model"),
     [
@@ -159,6 +166,11 @@ def test_steps_that_mix_columns(step, levels, model):
     plan = checked(pipeline(parts, step, model()))
     for column, value in [("region", "Atlantis"), ("year", 1066)] * levels:
         assert refusal(plan, NEW.iloc[0], **{column: value})[1] == column
+
+
+@pytest.mark.parametrize("model", [forest, stumps])
+def test_splines_before_trees(model):
+    checked(pipeline([(steps.SplineTransformer(4, 2), ["age"])], model()))
 
 
 def test_splines_and_crosses_before_a_network():

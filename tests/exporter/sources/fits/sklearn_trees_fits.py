@@ -51,9 +51,9 @@ REFUSED = {
         lambda: in_pipeline(ensemble.GradientBoostingRegressor(n_estimators=2, init=LinearRegression())),
         "init=",
     ),
-    "A tree on the columns of a `SplineTransformer`": (
-        lambda: in_pipeline(DecisionTreeRegressor(max_depth=3), step=SplineTransformer()),
-        "spline",
+    "A periodic spline before trees": (
+        lambda: in_pipeline(DecisionTreeRegressor(max_depth=3), step=SplineTransformer(extrapolation="periodic")),
+        "splines of age",
     ),
     "Models of more than two classes": (lambda: in_pipeline(DecisionTreeClassifier(max_depth=2), "fuel"), "3 classes"),
 }
