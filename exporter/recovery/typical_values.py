@@ -26,7 +26,8 @@ def with_reference_values(plan: Plan, verifier: Verifier, exposure: str | None) 
     typical = {one.label: value for one in known if (value := _typical(one, book[one.label], weights)) is not None}
     if not (case := typical_case(plan, typical)):
         return plan
-    return plan.replace(cases=(*plan.cases[: MAX_PRICED_CASES + MAX_REFUSED_CASES - 1], _from_library(case, verifier)))
+    others = plan.cases[: MAX_PRICED_CASES + MAX_REFUSED_CASES - 1]
+    return plan.replace(cases=(*others, _from_library(case, others, verifier)))
 
 
 def _weights(plan: Plan, inputs: Inputs, exposure: str | None) -> Floats:
@@ -59,13 +60,16 @@ def _typical(declared: Input, values: pd.Series, weights: Floats) -> Any:
     return None
 
 
-def _from_library(case: Case, verifier: Verifier) -> Case:
+def _from_library(case: Case, others: tuple[Case, ...], verifier: Verifier) -> Case:
     """The case with the library's own answer, unless the plan departs from it there, as it may for a thin cell."""
     output = verifier.model.name
     if output in case.expected:
+        # A formula that makes its own categories can predict only a frame that holds every level.
+        asked = [case, *(one for one in others if one.origin == "source")]
         with suppress(ExportError):
-            frame = verifier.fitted.inputs.for_library([case.policy])
-            expected, tolerances = verifier.check_policies(frame, np.array([case.expected[output]]), str)
+            frame = verifier.fitted.inputs.for_library([one.policy for one in asked])
+            actual = np.array([one.expected[output] for one in asked])
+            expected, tolerances = verifier.check_policies(frame, actual, str)
             answer, tolerance = {output: float(expected[0])}, {output: float(tolerances[0])}
             return case.replace(expected=answer, tolerances=tolerance, origin="source")
     return case
