@@ -63,7 +63,8 @@ class LoneTerm:
         for each in self.variables:
             if each.input.type == "text":  # a plan cannot give back open text, so a model gives the level's number
                 levels = Levels(values=tuple(each.texts), unseen="coefficient")
-                axis = Axis(of=each.expression, levels=levels, missing="coefficient" if each.missing else "error")
+                has_gaps = each.missing and each.input.default is None
+                axis = Axis(of=each.expression, levels=levels, missing="coefficient" if has_gaps else "error")
                 term = Term(name="level", axes=(axis,), coefficients=tuple(map(float, range(axis.size))))
                 parts.append(Model(name="value", link="identity", each=self._each, terms=(term,)))
             else:
@@ -137,7 +138,8 @@ class LoneTerm:
         if expression not in self._variables:
             optional = [x for x in may_be_missing if (i := self._input(x)) and i.optional and i.default is None]
             kind: Any = self._analysis.type_of(expression, self._each)
-            source = self._input(name)
+            if (source := self._input(name)) and not source.required:
+                optional = [name]  # even with a default, since a feature may ask whether it was given
             declared = Input(name=name, type=kind if kind in (*DTYPES, "text") else "number", optional=bool(optional))
             self._variables[expression] = Variable(
                 source.label if source else expression,

@@ -101,6 +101,16 @@ def test_variables_are_found_behind_scaling_statistics_and_components_for_each_i
     assert float(cells(article(html, "net"), "x")[1][:-1]) == pytest.approx(90, abs=2)  # 3² against 1²
 
 
+def test_a_value_that_was_filled_in_is_still_missing_to_the_network(tmp_path):
+    features = [Feature(of="x"), Feature(of="1 if missing(x) else 0"), Feature(of="kind", levels=["a", "b"])]
+    network = Network(name="net", features=features, layers=[Layer(weights=[1, 10, 0, 4], biases=[0])])
+    inputs = [{"name": "x", "type": "number", "default": "2"}, {"name": "kind", "type": "text", "default": "b"}]
+    model = {"name": "cost", "link": "identity", "networks": [network]}
+    plan = Plan(format_version=2, name="cost", inputs=inputs, models=[model])
+    html = written(tmp_path, plan, pl.DataFrame({"x": [2.0, None], "kind": ["a", None]}))
+    assert [cells(article(html, f"net: {name}"), "(missing)")[1] for name in ("x", "kind")] == ["5.0000", "2.0000"]
+
+
 def test_without_a_book_the_report_lists_what_they_read(tmp_path):
     html = written(tmp_path, plan_of(**SHAPES["both"](Random(1))))
     assert html.count("need a book of policies") == 2
