@@ -3,7 +3,19 @@
 import subprocess
 import sys
 
-PARTS = ("scoring", "shapes", "trees", "starting", "rate_plan", "exporting", "files", "impact", "serving")
+PARTS = (
+    "manuals",
+    "lists",
+    "scoring",
+    "shapes",
+    "trees",
+    "starting",
+    "rate_plan",
+    "exporting",
+    "files",
+    "impact",
+    "serving",
+)
 
 failed = []
 for part in sys.argv[1:] or PARTS:

@@ -46,6 +46,15 @@ def _whole(node: Node) -> Bounded:
     return Bounded(node, 1.0, 0)
 
 
+def _is_as_written(x: Bounded) -> bool:
+    """Whether it has no error in a row where its denominator is 1."""
+    return not x.roundings or (
+        isinstance(x.denominator, Node)
+        and x.denominator.operation is op.DENOMINATOR
+        and x.denominator.args == (x.node,)
+    )
+
+
 class ExactnessPass:
     def __init__(self, source: Graph) -> None:
         self.graph = Graph()
@@ -141,6 +150,8 @@ class ExactnessPass:
     def _size(self, x: Bounded) -> Node:
         if x.size is None and x.node.constant is not None:
             return self.graph.constant(abs(x.node.constant))
+        if x.size is None and isinstance(x.node.operation, op.Pick) and not (x.node.operation.values < 0).any():
+            return x.node
         return x.size or self.graph.add(op.ABSOLUTE, x.node)
 
     def _bound(self, operation: Operation, a: Node, b: Node) -> Node:
@@ -170,6 +181,9 @@ class ExactnessPass:
         if a.roundings == b.roundings == 0:
             return Bounded(node, denominator)
         size = self._bound(op.ADD, self._size(a), self._size(b))
+        if operation is op.SUBTRACT and isinstance(denominator, Node) and all(map(_is_as_written, (a, b))):
+            are_whole = self.graph.add(op.IS_TRUE, denominator)  # and so have no error
+            size = self.graph.select(are_whole, self.graph.add(op.ABSOLUTE, node), size, "bound")
         return Bounded(node, denominator, max(a.roundings, b.roundings) + 1, size)
 
     def _multiply(self, a: Bounded, b: Bounded, site: Site | None) -> Bounded:

@@ -59,7 +59,8 @@ def bracket(graph: Graph, groups: Groups, size: int, keys: Sequence[tuple[Key, K
     stretch = locate(graph, cell, (groups.sets + 1) * width, bounds[order][1:], exact=False)
     low, high = ends[:, order]
     points = np.append(np.append(codes.numbers, 0.0)[cells % width // 2], 0.0)
-    start, end = (graph.add(op.Written(), graph.pick(stretch, points[side])) for side in (low, high))
+    places = 0 if (points % 1 == 0).all() and abs(points).max() < 1e15 else None  # whole points subtract without error
+    start, end = (graph.add(op.Written(places), graph.pick(stretch, points[side])) for side in (low, high))
     sides = (Groups(graph.pick(stretch, side), none, groups.rows, point_of_row) for side in (low, high))
     lower, upper = (bracket(graph, side, size, keys[1:]) for side in sides)
     return Between(
