@@ -1,6 +1,7 @@
 """Lays a compiled plan out as the flat program that the kernel runs. Only this and tree_layout.py know both."""
 
 import math
+from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -39,6 +40,7 @@ class Layout:
 
     def __init__(self, plan: CompiledPlan) -> None:
         self.plan, graph = plan, plan.graph
+        self.unknown = graph.constant(math.nan)
         self.scopes: dict[Scope, int] = {scope: number for number, scope in enumerate([(), *graph.owners])}
         self.policies = {scope: graph.rows_in((), scope) for scope in graph.owners}
         # Each row's item, counted among its policy's.
@@ -71,6 +73,16 @@ class Layout:
                 outer, inner = rows[scope[:-1]], items[loop.items]
                 rows[scope] = outer + inner if loop.matched else least(outer * inner, MAX_PAIRS)
         return rows
+
+    def behind(self, results: set[Node], for_ties: bool) -> set[Node]:
+        """The nodes that these need, with or without the denominators that only prove a tie."""
+        kept = set(results)
+        for node in reversed(self.plan.graph.nodes):
+            if node in kept:
+                own = self.instruction(node)
+                args = own.args[:3] if isinstance(node.operation, op.Snap) and not for_ties else own.args
+                kept.update(args, own.columns, filter(None, (node.shown, node.item)))
+        return kept
 
     def fixed_value(self, node: Node) -> float:
         if isinstance(node.operation, op.Default):
@@ -137,11 +149,9 @@ class Program:
 
     def __init__(self, layout: Layout, wanted: Iterable[Node]) -> None:
         self.layout, plan = layout, layout.plan
-        kept = {plan.verdict, *wanted, *layout.remarking, *layout.in_messages.values(), *layout.policies.values()}
-        for node in reversed(plan.graph.nodes):
-            if node in kept:
-                kept.update(layout.instruction(node).args, filter(None, (node.shown, node.item)))
-                kept.update(layout.instruction(node).columns)
+        results = {plan.verdict, *wanted, *layout.remarking, *layout.in_messages.values(), *layout.policies.values()}
+        kept = layout.behind({*results, layout.unknown}, for_ties=True)
+        self._for_ties = {node for node in kept - layout.behind(results, for_ties=False) if node.args}
         ordered = [node for node in plan.graph.nodes if node in kept and not isinstance(node.operation, op.Remark)]
         given = [*layout.slots, *(node for node in ordered if node.operation.fixed)]
         worked = [node for node in ordered if node.args]
@@ -163,7 +173,8 @@ class Program:
         header[[at.VERDICT, at.BRANCHES]] = register[layout.plan.verdict], at.SOMETIMES in self.needs
         header[[at.REMARKS, at.MARK_WORDS]] = len(self.nodes) - len(layout.remarking), self.mark_words
         rows, tables, end = [], list[Words](), at.HEADER + len(self.nodes) * at.WIDTH
-        for node, need in zip(self.nodes, self.needs, strict=True):
+        quick = [*(number for number, node in enumerate(self.nodes) if node not in self._for_ties), len(self.nodes)]
+        for number, (node, need) in enumerate(zip(self.nodes, self.needs, strict=True)):
             routine, args, size, own, columns, _ = layout.instruction(node)
             own = (np.array([register[column] for column in columns]), *own) if columns else own
             operands = [*(register[arg] for arg in args), 0, 0, 0, 0][:4]
@@ -171,7 +182,9 @@ class Program:
             scopes = layout.scopes[node.scope], layout.scopes[args[-1].scope if args else ()]
             shown, item = register[node.shown] if node.shown else -1, register[node.item] if node.item else 0
             policy = register[layout.policies[node.scope]] if node.scope else 0
-            rows.append([OPCODES[routine], *scopes, *operands, end, size, roles, need, shown, item, policy])
+            operands.append(register[layout.unknown] if args[3:] and args[3] in self._for_ties else operands[3])
+            order = quick[bisect_right(quick, number)], node in self._for_ties
+            rows.append([OPCODES[routine], *scopes, *operands, end, size, *order, roles, need, shown, item, policy])
             tables += own
             end += sum(map(len, own))
         return np.concatenate((header, np.array(rows, np.int64).ravel(), *tables))

@@ -91,7 +91,9 @@ class Columns:
         labels = [str(self._names[part.column]) for part in parts]
         shares = _shares(choices)
         rows = _combinations(shares, np.unique(np.concatenate([one.hashes for one in statistics])), labels)
-        hashes: Any = np.sum([share[picked] for share, picked in zip(shares, rows, strict=True)], axis=0, dtype=np.uint64)
+        hashes: Any = np.sum(
+            [share[picked] for share, picked in zip(shares, rows, strict=True)], axis=0, dtype=np.uint64
+        )
         others = len(hashes) < math.prod(map(len, choices))
         keys, columns = list[Key](), list[schema.Column]()
         for part, label, picked in zip(parts, labels, rows, strict=True):

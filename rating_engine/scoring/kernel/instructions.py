@@ -8,7 +8,9 @@ HEADER = 8
 # Instruction i writes register i, in its SCOPE. A to D are its operands' registers, and the last of them is in the
 # scope FROM. AT and SIZE describe its table. ROLES holds a byte for each operand. SHOWN and ITEM are the registers that
 # word its refusal, and POLICY holds each row's policy.
-OP, SCOPE, FROM, A, B, C, D, AT, SIZE, ROLES, NEED, SHOWN, ITEM, POLICY, WIDTH = range(15)
+# An instruction FOR_TIES works out a denominator, and is left out until some row is near a boundary. Until then, each
+# instruction is followed by NEXT and reads QUICK_D for D.
+OP, SCOPE, FROM, A, B, C, D, QUICK_D, AT, SIZE, NEXT, FOR_TIES, ROLES, NEED, SHOWN, ITEM, POLICY, WIDTH = range(18)
 
 # ROLES: which rows of an operand a row of the result depends on. The compiler's `Role` says what each means.
 NONE, SAME, IF_TRUE, IF_FALSE, INDEXED, ITEMS, PASSING = range(7)

@@ -34,9 +34,11 @@ def policy_of(program: Words, r: Reals, instruction: int, row: int) -> int:
 
 
 @inline
-def _parameters(program: Words, r: Reals, i: int, base: int, stride: int, n: int, m: int) -> tuple[Any, ...]:
+def _parameters(
+    program: Words, r: Reals, i: int, base: int, stride: int, n: int, m: int, quick: int
+) -> tuple[Any, ...]:
     a, b = base + field(program, i, at.A) * stride, base + field(program, i, at.B) * stride
-    c, d = base + field(program, i, at.C) * stride, base + field(program, i, at.D) * stride
+    c, d = base + field(program, i, at.C) * stride, base + field(program, i, at.D + quick) * stride
     table, size, rows = field(program, i, at.AT), field(program, i, at.SIZE), at.ROWS + field(program, i, at.SCOPE)
     return r, program, n, m, base + i * stride, a, b, c, d, table, size, rows
 
@@ -46,16 +48,31 @@ def rows_of(program: Words, r: Reals, instruction: int, scope: int) -> int:
     return int(r[U(at.ROWS + field(program, instruction, scope))])
 
 
+@inline
+def _following(program: Words, i: int, quick: int, reached: int) -> int:
+    """Before the instruction that a quick run `reached`, only those that it left out remain."""
+    if quick:
+        return field(program, i, at.NEXT)
+    i += 1
+    while i < reached and not field(program, i, at.FOR_TIES):
+        i += 1
+    return i
+
+
 @pasted
 def execute(program: Words, r: Reals, start: int, pause: bool) -> int:
     """At a row that only fractions can decide, it marks the policy or, with `pause`, gives back that instruction."""
     base, stride, remarkable = program[at.REGISTERS], int(r[at.STRIDE]), 0
-    for i in range(start, program[at.COUNT]):
+    i, quick, reached = start, signed(start == program[at.FIRST]), 0
+    while i < program[at.COUNT]:
         n, m = rows_of(program, r, i, at.SCOPE), rows_of(program, r, i, at.FROM)
-        answer = _call_any(field(program, i, at.OP), _parameters(program, r, i, base, stride, n, m))
-        remarkable += answer
+        answer = _call_any(field(program, i, at.OP), _parameters(program, r, i, base, stride, n, m, quick))
         if answer == NO_ROOM:
             raise RuntimeError("a block has more rows than its registers")
+        if answer == UNDECIDED and quick:
+            i, quick, reached = _following(program, program[at.FIRST] - 1, signed(0), i), 0, i
+            continue
+        remarkable += answer
         if answer == UNDECIDED:
             if pause:
                 return i
@@ -63,6 +80,7 @@ def execute(program: Words, r: Reals, start: int, pause: bool) -> int:
             for row in range(n):
                 if r[U(out + row)] != r[U(out + row)] and r[U(a + row)] == r[U(a + row)]:
                     r[U(base + at.REDO * stride + policy_of(program, r, i, row))] = 1.0
+        i = _following(program, i, quick, reached)
     verdict = base + program[at.VERDICT] * stride
     for row in range(int(r[at.ROWS])):
         remarkable += r[U(verdict + row)] != at.PRICED
@@ -74,15 +92,18 @@ def execute_policy(program: Words, r: Reals, start: int) -> int:
     """`execute` for a block of one policy, where a loop over rows costs more to start than to run. It always pauses."""
     base, stride, answers = program[at.REGISTERS], int(r[at.STRIDE]), 0
     one = signed(1)  # a literal would compile each routine again
-    for i in range(start, program[at.COUNT]):
+    i, quick, reached = start, signed(start == program[at.FIRST]), 0
+    while i < program[at.COUNT]:
         opcode, n = field(program, i, at.OP), rows_of(program, r, i, at.SCOPE)
         if opcode < _BY_ROW_COUNT:
             for row in range(base, base + n):
-                answers |= _call_by_row(opcode, _parameters(program, r, i, row, stride, one, one))
+                answers |= _call_by_row(opcode, _parameters(program, r, i, row, stride, one, one, quick))
         else:
-            answers |= _call_across(
-                opcode, _parameters(program, r, i, base, stride, n, rows_of(program, r, i, at.FROM))
-            )
+            m = rows_of(program, r, i, at.FROM)
+            answers |= _call_across(opcode, _parameters(program, r, i, base, stride, n, m, quick))
         if answers >= UNDECIDED:
-            return TOO_LONG if answers & NO_ROOM else i
+            if answers & NO_ROOM or not quick:
+                return TOO_LONG if answers & NO_ROOM else i
+            i, quick, reached, answers = program[at.FIRST] - 1, 0, i, answers - UNDECIDED
+        i = _following(program, i, quick, reached)
     return REMARKABLE if answers or r[U(base + program[at.VERDICT] * stride)] != at.PRICED else PLAIN

@@ -1,11 +1,16 @@
-"""The routines that work between scopes: a policy, the items of its lists, and pairs of items."""
+"""The routines that work between scopes: a policy, the items of its lists, and pairs of items.
+
+Lists are short and of uneven length, so these avoid any branch on where one ends, which could not be predicted.
+"""
 
 import math
 import sys
+from collections.abc import Callable
 
 from rating_engine.scoring.kernel.arithmetic import common_multiple, kept_from_zero
 from rating_engine.scoring.kernel.instructions import STRIDE, WANTED
-from rating_engine.scoring.kernel.jit import U
+from rating_engine.scoring.kernel.jit import U, inline, signed
+from rating_engine.scoring.kernel.machine import as_real, as_word
 from rating_engine.scoring.kernel.routines import NO_ROOM, routine
 from rating_engine.scoring.numbers import Reals
 
@@ -22,18 +27,25 @@ def expand(r: Reals, m: int, out: int, a: int, rows: int) -> int:
     if not wanted <= r[STRIDE]:
         r[WANTED] = wanted
         return NO_ROOM
-    for owner in range(m):
-        for _ in range(int(r[U(a + owner)])):
+    for i in range(int(wanted)):
+        r[U(out + i)] = 0.0
+    for owner in range(m):  # an owner with no rows is written over by the next
+        if made < wanted:
             r[U(out + made)] = owner
-            made += 1
+        made += int(r[U(a + owner)])
+    latest = 0.0
+    for i in range(made):
+        r[U(out + i)] = latest = r[U(out + i)] if r[U(out + i)] > latest else latest
     r[U(rows)] = made
     return 0
 
 
 @routine()
 def position(r: Reals, n: int, out: int, a: int) -> None:
+    owner, first = -1.0, 0
     for i in range(n):
-        r[U(out + i)] = r[U(out + i - 1)] + 1 if i and r[U(a + i)] == r[U(a + i - 1)] else 0.0
+        first, owner = max(first, i * (r[U(a + i)] != owner)), r[U(a + i)]
+        r[U(out + i)] = i - first
 
 
 @routine()
@@ -51,26 +63,47 @@ def take(r: Reals, n: int, out: int, a: int, b: int) -> None:
         r[U(out + i)] = r[U(a + int(row))] if row >= 0 else math.nan
 
 
+def _folding(empty: float, step: Callable[[float, float], float]) -> Callable[..., None]:
+    """`step` must give NaN if either operand is one, and leave what is held unchanged by `empty`."""
+    fold = inline(step)
+
+    @inline
+    def fold_items(r: Reals, n: int, m: int, out: int, a: int, b: int, c: int) -> None:
+        for i in range(n):
+            r[U(out + i)] = empty
+        held, owner = as_word(empty), -1
+        for i in range(m):
+            x = r[U(a + i)] if r[U(b + i)] == 1 else empty if r[U(b + i)] == 0 else math.nan
+            is_same, owner = -signed(int(r[U(c + i)]) == owner), int(r[U(c + i)])
+            held = as_word(fold(as_real(held & is_same | as_word(empty) & ~is_same), x))
+            r[U(out + owner)] = as_real(held)
+
+    return fold_items
+
+
+def _times(held: float, x: float) -> float:
+    if x != x or held != held:
+        return math.nan
+    return kept_from_zero(held * x, held, x) if abs(held * x) < math.inf else math.inf
+
+
+_sum = _folding(0.0, lambda held, x: held + x)
+_least = _folding(_LARGEST, lambda held, x: x if (x < held) | (x != x) else held)
+_most = _folding(-_LARGEST, lambda held, x: x if (x > held) | (x != x) else held)
+_product = _folding(1.0, _times)
+_multiple = _folding(1.0, lambda held, x: common_multiple(x, held))
+
+
 @routine(choices=("sum", "min", "max", "product", "common_multiple"))
 def gather(r: Reals, n: int, m: int, out: int, a: int, b: int, c: int, size: int) -> None:
     """Folds the items that pass into their owners, in order."""
-    for i in range(n):
-        r[U(out + i)] = 0.0 if size == SUM else _LARGEST if size == LEAST else -_LARGEST if size == MOST else 1.0
-    for i in range(m):
-        if r[U(b + i)] == 0:
-            continue
-        into, x = out + int(r[U(c + i)]), r[U(a + i)]
-        held = r[U(into)]
-        if x != x or held != held or r[U(b + i)] != 1:
-            held = math.nan
-        elif size == SUM:
-            held += x
-        elif size == PRODUCT:
-            held = kept_from_zero(held * x, held, x) if abs(held * x) < math.inf else math.inf
-        elif size == LEAST:
-            held = x if x < held else held
-        elif size == MOST:
-            held = x if x > held else held
-        else:
-            held = common_multiple(x, held)
-        r[U(into)] = held
+    if size == SUM:
+        _sum(r, n, m, out, a, b, c)
+    elif size == LEAST:
+        _least(r, n, m, out, a, b, c)
+    elif size == MOST:
+        _most(r, n, m, out, a, b, c)
+    elif size == PRODUCT:
+        _product(r, n, m, out, a, b, c)
+    else:
+        _multiple(r, n, m, out, a, b, c)
