@@ -17,7 +17,7 @@ import polars as pl
 import pyarrow.parquet as pq
 
 import rating_engine
-from benchmarks.models import book, twelve_term_plan
+from benchmarks.models import NOTED_TAIL_SHARE, book, twelve_term_plan
 from benchmarks.peers import duckdb_query
 from rating_engine.atomic import atomic_path
 from rating_engine.batch.files import score_file
@@ -62,7 +62,7 @@ class Bench:
         if path.exists():
             return path
         sizes = (min(PIECE_ROWS, rows - start) for start in range(0, rows, PIECE_ROWS))
-        pieces = (book(self.plan, size, seed).with_columns(spoil) for seed, size in enumerate(sizes))
+        pieces = (book(self.plan, size, seed, NOTED_TAIL_SHARE).with_columns(spoil) for seed, size in enumerate(sizes))
         if path.suffix == ".csv":
             with path.open("wb") as file:
                 for index, piece in enumerate(pieces):
