@@ -12,7 +12,7 @@ from exporter.analysis.plans import parts_by_name
 from exporter.errors import ExportError
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.expressions.analysis import Analysis
-from rating_engine.plan.expressions.syntax import parse
+from rating_engine.plan.expressions.syntax import names, parse
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import Model, Source, Step
 
@@ -22,9 +22,27 @@ POWERS = {"gaussian": 0.0, "normal": 0.0, "poisson": 1.0, "gamma": 2.0, "inverse
 
 
 def exposure_column(plan: Plan, model: Model | Step) -> str | None:
-    """The column whose logarithm is the model's offset, if there is one."""
-    match = re.fullmatch(r"log\((\w+)\)", model.offset if isinstance(model, Model) else "")
-    return next((each.label for each in plan.inputs if match and each.name == match[1]), None)
+    """The column whose logarithm is the model's offset, or is in that of the model that it is on top of."""
+    addends = (model.offset if isinstance(model, Model) else "").split(" + ")
+    logged = [match[1] for addend in addends if (match := re.fullmatch(r"log\((\w+)\)", addend))]
+    below = [each for each in plan.models if each.name in logged and each.link == "log"]
+    columns = [each.label for each in plan.inputs if each.name in logged]
+    columns += filter(None, (exposure_column(plan, each) for each in below))
+    return columns[0] if len(columns) == 1 and len(addends) <= len(below) + 1 else None
+
+
+def _fitted_exposure(plan: Plan, model: Model) -> str | None:
+    """The column that a manual recorded for the model, or for the one that it is on top of."""
+    own = model.source.details.get("exposure") if model.source else None
+    below = (_fitted_exposure(plan, each) for each in plan.models if model.offset == f"log({each.name})")
+    return own or next(below, None)
+
+
+def _has_offset(plan: Plan, model: Model) -> bool:
+    """The result of another model is not counted, unless that model has an offset."""
+    read = names(model.offset) if model.offset else set()
+    below = [each for each in plan.models if each.name in read]
+    return bool(model.offset) and (not below or len(below) < len(read) or any(_has_offset(plan, m) for m in below))
 
 
 def column_named(exposure: str | int | None) -> str | None:
@@ -80,9 +98,9 @@ class Experience:
         self.plan, self.part = plan, part
         offsets = {m.name: _without_stand_in(analysis, m) for m in plan.models if m.name in behind}
         fixed = [m for m in plan.models if offsets.get(m.name, m.offset) != m.offset]
-        fitted_on = part.source.details.get("exposure") if isinstance(part, Model) and part.source else None
+        fitted_on = _fitted_exposure(plan, part) if isinstance(part, Model) else None
         named = exposure or exposure_column(plan, part) or (fitted_on if fixed else None)
-        power = variance_power(part) if isinstance(part, Model) and not part.offset else 1.0
+        power = variance_power(part) if isinstance(part, Model) and not _has_offset(plan, part) else 1.0
         self.severity = (power or 0) >= 2
         self.may_be_severity = not power and isinstance(part, Model) and part.link in ("log", "identity")
         if not named and fixed:
@@ -95,7 +113,7 @@ class Experience:
         # Only a fitted model can be expected to balance with the data.
         fitted = [m for m in models_behind if m.source and m.source.family]
         self.may_be_rate = any(m.link in ("log", "identity", "power") for m in fitted)
-        self.may_be_rate &= not any(m.offset for m in models_behind)
+        self.may_be_rate &= not any(_has_offset(plan, m) for m in models_behind)
         self.column = column_named(named)
         self.per_unit = predicts_rate(analysis, part, named and str(named))
         if isinstance(part, Model) and fixed == [part] and not analysis.inputs_of(part.offset):
@@ -146,7 +164,8 @@ def _without_stand_in(analysis: Analysis, model: Model) -> str:
     texts = [ast.unparse(addend) for addend in addends]
     formulas = [analysis.formula(text, model.each) for text in texts]
     if len(texts) == 1 and formulas[0].op == "log" and formulas[0].args[0].op in ("named", "lookup"):
-        return ""
+        is_on_top = any(texts[0] == f"log({each.name})" for each in analysis.plan.models)
+        return model.offset if is_on_top else ""
     fixed = next((index for index, formula in enumerate(formulas) if not formula.inputs), None)
     # After a column's logarithm, a constant is a loading, unless the manual is known to have replaced the exposure.
     after_column = formulas[0].op == "log" and formulas[0].args[0].op == "input"
