@@ -80,7 +80,7 @@ def test_convert_passes_on_the_options_of_akur8_and_pmml(folder):
         ("f.csv -o p.json", "say with scale"),
         ("f.csv -o p.yaml", "must end in .json or .pb"),
         ("f.csv -o p.json --bands age", "VARIABLE=RULE"),
-        ("f.csv -o p.json --numeric age", "numeric is not an option for factor tables"),
+        ("f.csv -o p.json --ignore age", "ignore is not an option for factor tables"),
         ("f.csv -o p.json --name 2nd", "try '_2nd'"),
         ("a.json -o ./a.json", "would be lost"),
     ],
