@@ -42,6 +42,7 @@ def finished(trace: Trace, features: Sequence[Feature]) -> list[Feature]:
                 f"{tidy(feature.of)} mixes a column that is imputed with one that is not", "Impute both, or neither"
             )
     texts = trace.defaulted(features)
+    trace.keep_inputs_of(texts.values())
     return [feature.replace(of=texts[feature.of]) for feature in features]
 
 
