@@ -47,6 +47,7 @@ class Inputs:
             raise ExportError("the data has no rows; give the training frame, or a sample of it")
         self.data, self._training = data, training
         self._uses: dict[Hashable, _Use] = {}
+        self.made_up: set[Hashable] = set()  # columns whose values only stand in for data that was not given
 
     def number(self, column: Hashable) -> Expression:
         """The name, for expressions, of a column used in arithmetic. A boolean column stays a boolean."""
@@ -97,6 +98,10 @@ class Inputs:
 
     def type_of(self, column: Hashable) -> ScalarType:
         return self._use(column).type
+
+    def keep_only(self, read: Container[str]) -> None:
+        """Forgets the columns behind any other inputs, which the model turned out not to read."""
+        self._uses = {column: use for column, use in self._uses.items() if use.name in read}
 
     def is_numeric(self, column: Hashable) -> bool:
         dtype = self.data[column].dtype

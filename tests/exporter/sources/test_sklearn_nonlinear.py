@@ -9,6 +9,7 @@ from sklearn.base import is_classifier
 from sklearn.cluster import KMeans
 from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA, FactorAnalysis
+from sklearn.feature_selection import VarianceThreshold
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import PoissonRegressor
 from sklearn.neural_network import MLPClassifier, MLPRegressor
@@ -31,6 +32,10 @@ def boosting(**settings):
 
 def forest():
     return ensemble.RandomForestRegressor(3, **SMALL)
+
+
+def stumps():
+    return boosting(max_depth=1)
 
 
 def network(**settings):
@@ -102,6 +107,21 @@ def test_categories_that_a_step_has_coded():
     checked(pipeline(parts, boosting(categorical_features=[1, 2])), with_gaps(TRAIN), with_gaps(NEW))
 
 
+@pytest.mark.parametrize("model", [forest, glm])
+def test_a_column_that_a_selector_drops_is_not_an_input(model):
+    parts = [("passthrough", ["age"]), (steps.OneHotEncoder(), ["region"])]
+    assert [one.name for one in checked(pipeline(parts, VarianceThreshold(1), model())).inputs] == ["age"]
+
+
+def test_a_sparse_matrix_with_bands_and_a_logarithm():
+    parts = [
+        (steps.OneHotEncoder(), ["region", "postcode"]),
+        (steps.KBinsDiscretizer(3), ["age"]),
+        (make_pipeline(steps.FunctionTransformer(np.log), steps.StandardScaler()), ["density"]),
+    ]
+    checked(make_pipeline(make_column_transformer(*parts), forest()), new=NEW[NEW.postcode.isin(TRAIN.postcode)])
+
+
 def test_dummies_made_before_the_fit():
     def dummies(rows):
         return pd.get_dummies(rows[["age", "mileage", "region"]])
@@ -122,16 +142,22 @@ def test_float32_columns():
     checked(boosting(max_bins=16), train, new, NUMBERS)
 
 
+def test_float32_arithmetic_that_moves_a_row_is_refused():
+    model = make_pipeline(steps.StandardScaler(), boosting(max_bins=16))
+    with pytest.raises(exporter.ExportError, match="refit with age as float64"):
+        checked(model, TRAIN.astype({"age": "float32"}), columns=["age"])
+
+
 @pytest.mark.parametrize(
     ("step", "levels", "model"),
     [
-        (PCA(2, whiten=True), False, boosting),
+        (PCA(2, whiten=True), False, stumps),
         (PCA(3), True, glm),
         (PCA(2), True, lambda: tree.DecisionTreeRegressor(max_depth=2)),
         (FactorAnalysis(2, rotation="varimax"), False, glm),
         (FactorAnalysis(2), True, network),
         (KMeans(3, random_state=0), True, glm),
-        (KMeans(3, random_state=0), False, boosting),
+        (KMeans(3, random_state=0), False, stumps),
         (make_pipeline(PCA(2), KMeans(2, random_state=0)), False, network),
     ],
 )
@@ -140,6 +166,11 @@ def test_steps_that_mix_columns(step, levels, model):
     plan = checked(pipeline(parts, step, model()))
     for column, value in [("region", "Atlantis"), ("year", 1066)] * levels:
         assert refusal(plan, NEW.iloc[0], **{column: value})[1] == column
+
+
+@pytest.mark.parametrize("model", [forest, stumps])
+def test_splines_before_trees(model):
+    checked(pipeline([(steps.SplineTransformer(4, 2), ["age"])], model()))
 
 
 def test_splines_and_crosses_before_a_network():
@@ -173,7 +204,7 @@ def test_on_real_policies_that_it_was_not_fitted_on(shared_data):
         pipeline(plain, ensemble.GradientBoostingRegressor(n_estimators=10, **SMALL)),
         pipeline(plain, ensemble.RandomForestRegressor(3, min_samples_leaf=20, random_state=0)),
         pipeline(scaled, network(hidden_layer_sizes=(20, 10))),
-        pipeline([(steps.StandardScaler(), numbers)], PCA(3), boosting()),
+        pipeline([(steps.StandardScaler(), numbers)], PCA(3), stumps()),
         pipeline(scaled, KMeans(3, random_state=0), glm()),
     ):
         model.fit(train[columns], train.ClaimNb)
