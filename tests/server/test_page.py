@@ -236,6 +236,7 @@ def test_the_summary_fits_a_screen_and_labels_are_the_manuals(page):
     expect(page.locator(".items tr")).to_have_text(
         ["VehicleLiability premiumCollision premium", "V1252.39200.10", "V2178.14148.67"]
     )
+    expect(page.locator(".reasons tr").first).to_contain_text("Driver D2 \u203a Birth date")
     for card in page.locator("#result article").all():
         expect(card).to_be_in_viewport(ratio=0.99)
     page.locator(".worksheet summary", has_text="Vehicle V2").first.click()
@@ -415,6 +416,7 @@ def test_on_a_phone_figures_stay_whole_and_the_button_covers_no_field(page):
     }).map((cell) => cell.textContent)"""
     assert page.locator(".figure, dd").evaluate_all(broken) == []
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+    assert page.locator(".scrolls").evaluate_all("(all) => all.every((one) => one.scrollWidth <= one.clientWidth + 1)")
 
 
 # These come last, since a tab's clock cannot be given back.

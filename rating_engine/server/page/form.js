@@ -4,6 +4,7 @@ import { isRecord } from "./keeping.js";
 import { hintOf, idField, itemNoun, keyOf, labelOf } from "./words.js";
 
 const DAY = 86_400_000;
+const LONG_LABEL = 28;
 const GROUPED = /^[+-]?[1-9]\d{0,2}([,\s])\d{3}(\1\d{3})*(\.\d+)?$/;
 const HAS_DECIMAL_COMMA = (1.5).toLocaleString(navigator.language).includes(",");
 let suggestionLists = 0;
@@ -67,7 +68,7 @@ function labelled({ input, path }, control, ...more) {
   const name = element("span", { className: control.required ? "name required" : "name" }, labelOf(input));
   return {
     control,
-    node: element("div", { className: "field" }, element("label", {}, name, control), more, hint),
+    node: element("div", { className: labelOf(input).length > LONG_LABEL ? "field wide" : "field" }, element("label", {}, name, control), more, hint),
     // A half-typed date has no value, and must not pass for a missing one.
     read: () => (control.validity.badInput ? "an unfinished date" : control.value ? sent(input.type, control.value) : null),
     draft: () => control.value,

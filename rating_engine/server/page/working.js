@@ -51,7 +51,8 @@ function waterfall(model, parts) {
       element("td", { className: "figure" }, running));
   });
   const headings = ["Term", "", multiplies ? "Relativity" : "Effect", multiplies ? "Running value" : "Running sum"];
-  return [element("h3", {}, plain(model.name)), table("waterfall", headings, rows)];
+  const base = element("small", {}, "Against the model’s own base, at which every term has no effect. That need not be a typical policy.");
+  return [element("h3", {}, plain(model.name)), base, table("waterfall", headings, rows)];
 }
 
 function stepTable(steps, outputs) {
