@@ -117,7 +117,9 @@ def paste(page, policy):
 
 
 def expect_premium(page, amount):
+    """Waits for the reasons too, since their arrival moves what is below them."""
     expect(page.locator("#result:not(.stale) .headline dd")).to_have_text(amount)
+    expect(page.locator(".breakdowns")).to_have_attribute("aria-busy", "false")
 
 
 def expect_parts(page, card, parts):
@@ -232,7 +234,6 @@ def test_the_summary_fits_a_screen_and_labels_are_the_manuals(page):
     expect(page.locator("#effective-date")).to_be_hidden()
     quote(page)
     expect_premium(page, "867.93")
-    expect(page.locator(".breakdowns")).to_have_attribute("aria-busy", "false")
     expect(page.locator(".items tr")).to_have_text(
         ["VehicleLiability premiumCollision premium", "V1252.39200.10", "V2178.14148.67"]
     )
@@ -386,6 +387,7 @@ def test_a_missing_and_a_wrong_token_are_told_apart_and_lose_nothing(page):
 def test_text_stays_text(page):
     open_plan(page, "markup")
     quote(page, age="95", region="South")
+    expect_premium(page, "225.00")
     page.click("text=Whole policy")
     expect(page.locator(".waterfall")).to_contain_text(MARKUP)
     assert page.inner_text("main").count(MARKUP) >= 4
