@@ -52,7 +52,7 @@ def write_policy(policy: Mapping[str, Any], depth: int = 1) -> bytes:
     for name, item in policy.items():
         try:
             value = _value(item, depth)
-            parts += (_entry_head(str(name), len(value)), value)
+            parts += (_entry_head(name if isinstance(name, str) else str(name), len(value)), value)
         except UnicodeError:
             raise PolicyError([Refusal("wrong_type", ascii(name)[1:-1], "is not valid Unicode")]) from None
     return b"".join(parts)
@@ -67,16 +67,20 @@ def _value(item: Any, depth: int) -> bytes:
     if kind is not dict and kind is not list:
         if kind.__name__ == "bool":
             return _TRUE if item else _FALSE
-        if isinstance(item, Integral) and MAX_INTEGER < abs(int(item)) < 10**40:
-            return _value(read_text(item), depth)  # a double would change its digits
         if isinstance(item, Real | Decimal):
-            return _number(_NUMBER_TAG, read_number(item))
+            with suppress(TypeError, ValueError):
+                if isinstance(item, Integral) and MAX_INTEGER < abs(int(item)) < 10**40:
+                    return _value(read_text(item), depth)  # a double would change its digits
+                return _number(_NUMBER_TAG, read_number(item))
+            return b""
         if is_missing(item):
             return _NULL
         if not (isinstance(item, Mapping | list | tuple) or is_records(item)):
-            # Anything but a date stays unset, which the server refuses if the plan reads it.
+            # What is neither a date nor a level stays unset, which the server refuses if the plan reads it.
             with suppress(ValueError):
                 return _value(read_date(item).isoformat(), depth)
+            with suppress(ValueError):
+                return _value(read_text(item), depth)
             return b""
     if depth >= MAX_DEPTH:
         raise too_deep()

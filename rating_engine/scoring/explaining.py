@@ -10,7 +10,7 @@ from rating_engine.scoring.layout import Layout, Registers
 from rating_engine.scoring.quoting import Policy, Quoter
 from rating_engine.scoring.records import SentPolicy
 from rating_engine.scoring.refusals import speller
-from rating_engine.worksheet import Worksheet
+from rating_engine.worksheet import Line, Worksheet
 
 
 class Explainer:
@@ -37,7 +37,13 @@ class Explainer:
 
     def explain(self, given: Policy) -> Worksheet:
         sent, registers, ended = self._quoter.begin(given)
-        quote = self._quoter.conclude(sent, registers, ended, trace=True)
+        try:
+            quote = self._quoter.conclude(sent, registers, ended, trace=True)
+            return Worksheet(quote, self._lines(sent, registers))
+        finally:
+            self._quoter.give_back(registers)
+
+    def _lines(self, sent: SentPolicy, registers: Registers) -> tuple[Line, ...]:
         labels = self._labels(sent)
         rows: list[list[tuple[int, str, Read, Show]]] = [[] for _ in self._layout.scopes]
         for scope in self._reads:
@@ -50,7 +56,7 @@ class Explainer:
                 if needed[anchor * stride + row]:
                     lines.append(line := write(read, show))
                     line.item = item
-        return Worksheet(quote, tuple(lines))
+        return tuple(lines)
 
     def _row(
         self, sent: SentPolicy, registers: Registers, labels: dict[str, list[str]], scope: Scope, row: int

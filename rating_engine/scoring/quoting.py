@@ -1,8 +1,8 @@
-"""Prices one policy: a block of one row, run with the GIL held and on registers of the thread's own."""
+"""Prices one policy: a block of one row, run with the GIL held and on registers that no other quote has meanwhile."""
 
 import math
-import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache, partial
 from itertools import pairwise
 from typing import Any
@@ -34,7 +34,8 @@ Policy = Mapping[str, Any]
 
 class Quoter:
     def __init__(self, layout: Layout, also: Iterable[Node] = ()) -> None:
-        self._layout, self._plan, self._local = layout, layout.plan, threading.local()
+        self._layout, self._plan = layout, layout.plan
+        self._idle: list[QuoteMemory] = []  # not one for each thread, since a signal handler can quote inside a quote
         self._space, self._reader = layout.plan.analysis.space, PolicyReader(layout)
         self.program = Program(layout, [*(one.node for one in self._plan.outputs), *also])
         self._outputs = [(one.output, self.program.register[one.node], converter(one)) for one in self._plan.outputs]
@@ -45,31 +46,36 @@ class Quoter:
         self._run = compiled(kernel.quote, 0, 0, 0, 0)
         self.quote = self._quote_in_kernel() if cpython.READS_OBJECTS else self._general_quote
 
-    def _registers(self, rows: int) -> QuoteMemory:
-        registers: QuoteMemory | None = getattr(self._local, "registers", None)
-        if registers is None or registers.stride < rows:
-            registers = QuoteMemory(self.program, rows, self._form)
-            if rows <= _KEPT_ROWS:
-                self._local.registers = registers
-        return registers
+    def _take(self, rows: int) -> QuoteMemory:
+        with suppress(IndexError):
+            if (registers := self._idle.pop()).stride >= rows:
+                return registers
+        return QuoteMemory(self.program, rows, self._form)
+
+    def give_back(self, registers: QuoteMemory) -> None:
+        if registers.stride <= _KEPT_ROWS:
+            self._idle.append(registers)
 
     def _quote_in_kernel(self) -> Callable[[Policy], Quote]:
         """All that the usual quote reads is held locally, since each attribute would cost as much as a term."""
-        local, run, remarks, messages = self._local, self._run, self._remarks, self._plan.messages
+        idle, run, remarks, messages = self._idle, self._run, self._remarks, self._plan.messages
 
         def quote(policy: Any) -> Quote:
             try:
-                registers = local.registers
-            except AttributeError:
-                registers = self._registers(1)
-            result = Quote()
+                kept = idle.pop()
+            except IndexError:
+                kept = self._take(1)
+            registers, result = kept, Quote()
             if not (ended := run(registers.address, id(policy), id(result), 0)):
+                idle.append(kept)
                 return result
             while ended == TOO_LONG and registers.values[at.WANTED] <= MAX_INNER_ITEMS:
-                registers = self._registers(int(registers.values[at.WANTED]))
+                registers = QuoteMemory(self.program, int(registers.values[at.WANTED]), self._form)
                 ended = run(registers.address, id(policy), id(result), 0)
+            marks = registers.marks.tobytes()
+            idle.append(registers if registers.stride <= _KEPT_ROWS else kept)
             if ended in (kernel.REMARKED, kernel.DECLINED):
-                notes, reasons = remarks(registers.marks.tobytes())
+                notes, reasons = remarks(marks)
                 if not (reasons and any(reason.rule in messages for reason in reasons)):
                     return _remarked(result, notes, reasons, ended == kernel.DECLINED)
             return self._general_quote(policy) if ended else result
@@ -77,14 +83,18 @@ class Quoter:
         return quote
 
     def _general_quote(self, policy: Policy) -> Quote:
-        return self.conclude(*self.begin(policy))
+        sent, registers, ended = self.begin(policy)
+        try:
+            return self.conclude(sent, registers, ended)
+        finally:
+            self.give_back(registers)
 
     def begin(self, given: Policy) -> tuple[SentPolicy, QuoteMemory, int]:
-        """Loads a policy and starts the program."""
+        """Loads a policy and starts the program. The caller gives the registers back."""
         if not isinstance(given, dict | Mapping):
             raise PolicyError([Refusal("wrong_type", "policy", f"is a {type(given).__name__}, not a dict of fields")])
         sent, numbers = self._reader.read(dict(given))
-        registers = self._registers(max(self._layout.most_rows({k: len(v) for k, v in numbers.items()}).values()))
+        registers = self._take(max(self._layout.most_rows({k: len(v) for k, v in numbers.items()}).values()))
         for path, rows in numbers.items():
             if rows and (nodes := self._reader.readers[path].nodes):
                 first = self.program.register[nodes[0]]

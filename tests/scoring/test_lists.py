@@ -502,3 +502,20 @@ def test_a_quote_keeps_no_reference_to_its_policy_or_its_outputs():
     gc.collect()
     assert list(map(sys.getrefcount, items)) == counts
     assert sys.getallocatedblocks() - blocks < 500
+
+
+def test_a_quote_inside_a_quote_disturbs_neither_and_an_interrupt_gets_through():
+    """A signal handler can run wherever a value is read in Python."""
+    engine, met = load({"a": "number", "b": "number"}, {"total": "round(a + b, 2)"}), []
+
+    class Meddling(float):
+        def __float__(self):
+            met.append(engine.quote({"a": 1000, "b": 1})["total"])
+            if self == 9 and len(met) == 1:
+                raise KeyboardInterrupt
+            return self.real
+
+    with pytest.raises(KeyboardInterrupt):
+        engine.quote({"a": 1, "b": Meddling(9)})
+    assert engine.quote({"a": 1, "b": Meddling(2)})["total"] == 3
+    assert set(met) == {1001}

@@ -3,8 +3,11 @@
 import ctypes
 import sys
 from datetime import date
+from typing import Any
 
 import numpy as np
+from numba.core import cgutils
+from numba.extending import intrinsic
 from numba.types import ExternalFunction, float64, int32, int64, void
 
 from rating_engine.scoring.kernel.jit import inline
@@ -43,6 +46,18 @@ def _objects_are_as_assumed() -> bool:
 READS_OBJECTS = _objects_are_as_assumed()
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def raise_error(_: Any) -> Any:
+    """Leaves the kernel with the error that is set, which may be a Ctrl-C that came during a call."""
+
+    def build(context: Any, builder: Any, *_: Any) -> Any:
+        with builder.if_then(cgutils.true_bit):
+            context.call_conv.return_exc(builder)
+        return context.get_dummy_value()
+
+    return void(), build
+
+
 @inline
 def type_of(value: int) -> int:
     return int(read_i64(value, _TYPE_FIELD))
@@ -50,17 +65,17 @@ def type_of(value: int) -> int:
 
 @inline
 def _called(function: int, first: int, second: int, count: int) -> int:
+    if error_is_set():
+        return 0
     keep(first)  # the caller may only have borrowed it
     answer = _call(function, pair_at(first, second), count, 0)
     release(first)
-    if not answer:
-        clear_error()
     return int(answer)
 
 
 @inline
 def call(function: int, value: int) -> int:
-    """A new reference to the answer, or 0 if the function raised."""
+    """A new reference to the answer, or 0 if the function raised. The error stays set, for `raise_error`."""
     return _called(function, value, value, 1)
 
 
@@ -82,6 +97,4 @@ def give(fields: int, key: int, value: int) -> bool:
     """Hands a new reference over to a dict. False if either could not be made."""
     is_set = fields != 0 and value != 0 and _dict_set(fields, key, value) == 0
     release(value)
-    if not is_set:
-        clear_error()
     return bool(is_set)

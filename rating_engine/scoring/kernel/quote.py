@@ -16,7 +16,7 @@ from rating_engine.scoring.kernel.machine import bytes_at, read_i64, reals_at, w
 from rating_engine.scoring.kernel.trace import trace_notes
 from rating_engine.scoring.numbers import Reals, Words
 
-# A thread's memory is described by the address and length of each of these arrays. OBJECTS holds, for each kind of
+# A quote's memory is described by the address and length of each of these arrays. OBJECTS holds, for each kind of
 # record, its number of rows, the rows that had no room, each row's dict and each row's id; then two rows of working.
 PROGRAM, REGISTERS, NEEDED, MARKS, FORM, OBJECTS = range(0, 12, 2)
 
@@ -207,4 +207,6 @@ def quote(memory: int, policy: int, result: int, resume: int) -> int:
             py.release(objects[U(start + row)])
             py.release(objects[U(start + stride + row)])
         objects[U(start - 2)] = objects[U(start - 1)] = 0
+    if ended == UNUSUAL and py.error_is_set():
+        py.raise_error()
     return ended
