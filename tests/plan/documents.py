@@ -121,6 +121,7 @@ def newest_document():
             "inputs[4]": {"name": "cover", "type": "text", "optional": True, "id_of": "drivers"},
             "inputs[6].min_items": 1,
             "inputs[6].max_items": 9,
+            "inputs[6].reference": "none",
             "tables[0].columns[0].shares": [2],
             "tables[0].columns[0].share_of": "density",
             "tables[1].keys[0]": {
