@@ -59,6 +59,7 @@ class Quoter:
     def _quote_in_kernel(self) -> Callable[[Policy], Quote]:
         """All that the usual quote reads is held locally, since each attribute would cost as much as a term."""
         idle, run, remarks, messages = self._idle, self._run, self._remarks, self._plan.messages
+        spare = 2 if self._plan.loops else 1  # a link takes rows for the items on both of its sides
 
         def quote(policy: Any) -> Quote:
             try:
@@ -70,7 +71,7 @@ class Quoter:
                 idle.append(kept)
                 return result
             while ended == TOO_LONG and registers.values[at.WANTED] <= MAX_INNER_ITEMS:
-                registers = QuoteMemory(self.program, int(registers.values[at.WANTED]), self._form)
+                registers = QuoteMemory(self.program, spare * int(registers.values[at.WANTED]), self._form)
                 ended = run(registers.address, id(policy), id(result), 0)
             marks = registers.marks.tobytes()
             idle.append(registers if registers.stride <= _KEPT_ROWS else kept)

@@ -40,6 +40,7 @@ class Part:
     stop: int
     arrays: dict[str, pa.Array]  # by input path
     lengths: dict[tuple[str, str], Reals] = field(default_factory=dict)  # by list and view
+    starts: dict[str, Words] = field(default_factory=dict)  # by list: where each holder's items start
     columns: dict[str, Columns] = field(default_factory=dict)  # by list, or "" for the policy: as sent, strays too
 
 
@@ -86,10 +87,10 @@ class Book:
             for row, refusal in misplaced(depth, part.columns[at.holder], part.columns[at.path], counts):
                 policy, place = self.place(at.holder, holders[row])
                 self._refuse(part, policy, at, refusal._replace(field=place + refusal.field))
-        counts = np.concatenate(
-            [[0], *(part.lengths[at.path, "count"] for part in self.parts)], dtype=np.int64, casting="unsafe"
-        )
-        self.starts[at.path] = starts = counts.cumsum()
+        first, *rest = [part.starts[at.path] for part in self.parts] or [np.zeros(1, np.int64)]
+        before = accumulate(int(own[-1]) for own in (first, *rest))
+        shifted = [own[1:] + earlier for own, earlier in zip(rest, before, strict=False)]
+        self.starts[at.path] = starts = np.concatenate([first, *shifted]) if rest else first
         self.bounds[at.path] = starts[self.bounds[at.holder]] if at.parent else starts
 
     def _refuse_stray(self, stray: Stray) -> None:
@@ -128,6 +129,10 @@ class Book:
         return [part.arrays[where.path] for part in self.parts]
 
 
+def _starts(counts: Reals) -> Words:
+    return np.concatenate([[0], counts], dtype=np.int64, casting="unsafe").cumsum()
+
+
 def _open_list(part: Part, slot: Slot, runs: Words | None) -> list[int]:
     """A list that is refused gives up its items, so that it cannot hold up the others.
 
@@ -138,17 +143,27 @@ def _open_list(part: Part, slot: Slot, runs: Words | None) -> list[int]:
     if pa.types.is_null(array.type) or (is_list and not len(array.values)):  # all empty, so of no particular type
         array = pa.LargeListArray.from_arrays(np.zeros(len(array) + 1, np.int64), _NO_ITEMS, mask=array.is_null())
         is_list = True
-    if is_list and pa.types.is_struct(array.type.value_type) and not array.values.null_count:
+    of_records, starts = is_list and pa.types.is_struct(array.type.value_type) and not array.values.null_count, None
+    if of_records and isinstance(array, pa.ListArray | pa.LargeListArray) and not array.null_count:
+        offsets = np.asarray(array.offsets, np.int64)
+        starts = offsets - offsets[0]
+        lengths = np.subtract(starts[1:], starts[:-1], dtype=np.float64)
+    elif of_records:
         lengths = pc.list_value_length(array).cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
         if array.null_count:
             lengths[np.isnan(lengths)] = MISSING
     else:
         values = python_values(array)
         lengths = np.fromiter(map(slot.read, values), np.float64, len(values))
-    counts, crowded = np.where(lengths <= slot.most_items, lengths, 0.0), np.empty(0, bool)
-    if runs is not None and counts.sum() > MAX_INNER_ITEMS:
-        crowded = np.diff(np.append(0, counts.cumsum())[runs]) > MAX_INNER_ITEMS
+    if starts is not None and lengths.max(initial=0) <= slot.most_items:
+        counts = lengths.copy()
+    else:
+        starts = _starts(counts := np.where(lengths <= slot.most_items, lengths, 0.0))
+    crowded = np.empty(0, bool)
+    if runs is not None and starts[-1] > MAX_INNER_ITEMS and (crowded := np.diff(starts[runs]) > MAX_INNER_ITEMS).any():
         counts[np.repeat(crowded, np.diff(runs))] = 0
+        starts = _starts(counts)
+    part.starts[slot.at.path] = starts
     if values is not None:
         items = from_objects([value if count else [] for value, count in zip(values, counts, strict=True)])
         items = items.flatten() if len(items) else _NO_ITEMS

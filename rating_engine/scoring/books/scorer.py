@@ -116,7 +116,8 @@ class BookScorer:
             return _NO_LISTS, self._block
         counts = {items: np.diff(bounds) for items, bounds in book.bounds.items()}
         rows = reduce(np.maximum, self.program.layout.most_rows(counts, np.minimum).values())
-        return np.append(0, np.cumsum(rows)), max(self._block, int(rows.max(initial=1)))
+        np.cumsum(rows, out=(reach := np.zeros(len(rows) + 1, np.int64))[1:])
+        return reach, max(self._block, int(rows.max(initial=1)))
 
     def _describe(self, book: Book, part: Part) -> Description:
         words: list[int] = []

@@ -162,7 +162,11 @@ class _Lowering:
         return self.graph.gather(op.Gather("max"), node, self.graph.constant(1), node.scope, ()) if node.scope else node
 
     def _after(self, nodes: list[Node], result: Node) -> Node:
-        return reduce(lambda later, node: self.graph.add(op.AFTER, self._on_policy(node), later), nodes, result)
+        by_scope: dict[Scope, Node] = {(): result}  # so that each list's items are gathered only once
+        for node in nodes:
+            later = by_scope.get(node.scope)
+            by_scope[node.scope] = self.graph.add(op.AFTER, node, later) if later else node
+        return reduce(lambda later, node: self.graph.add(op.AFTER, self._on_policy(node), later), by_scope.values())
 
     def verdict(self, outputs: list[Node]) -> Node:
         graph, rules = self.graph, self.analysis.plan.rules

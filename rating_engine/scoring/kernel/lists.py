@@ -9,8 +9,7 @@ from collections.abc import Callable
 
 from rating_engine.scoring.kernel.arithmetic import common_multiple, kept_from_zero
 from rating_engine.scoring.kernel.instructions import STRIDE, WANTED
-from rating_engine.scoring.kernel.jit import U, inline, signed
-from rating_engine.scoring.kernel.machine import as_real, as_word
+from rating_engine.scoring.kernel.jit import U, inline
 from rating_engine.scoring.kernel.routines import NO_ROOM, routine
 from rating_engine.scoring.numbers import Reals
 
@@ -71,12 +70,11 @@ def _folding(empty: float, step: Callable[[float, float], float]) -> Callable[..
     def fold_items(r: Reals, n: int, m: int, out: int, a: int, b: int, c: int) -> None:
         for i in range(n):
             r[U(out + i)] = empty
-        held, owner = as_word(empty), -1
+        held, owner = empty, -1.0
         for i in range(m):
             x = r[U(a + i)] if r[U(b + i)] == 1 else empty if r[U(b + i)] == 0 else math.nan
-            is_same, owner = -signed(int(r[U(c + i)]) == owner), int(r[U(c + i)])
-            held = as_word(fold(as_real(held & is_same | as_word(empty) & ~is_same), x))
-            r[U(out + owner)] = as_real(held)
+            held, owner = fold(held if r[U(c + i)] == owner else empty, x), r[U(c + i)]
+            r[U(out + int(owner))] = held
 
     return fold_items
 

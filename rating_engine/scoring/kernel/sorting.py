@@ -6,7 +6,7 @@ A group is a run of rows with the same second operand. NaN sorts last, and equal
 import math
 
 from rating_engine.scoring.kernel.arithmetic import common_multiple
-from rating_engine.scoring.kernel.jit import U, inline, inner
+from rating_engine.scoring.kernel.jit import U, inline, inner, signed
 from rating_engine.scoring.kernel.machine import as_real
 from rating_engine.scoring.kernel.routines import UNDECIDED, routine
 from rating_engine.scoring.numbers import Reals, Words
@@ -19,7 +19,7 @@ _SHIFT = 2.0**26  # a cell holds a row's number below this and a result above it
 def _is_after(r: Reals, keys: int, sign: float, one: float, other: float) -> bool:
     x, y = sign * r[U(keys + int(one))], sign * r[U(keys + int(other))]
     x, y = x if x == x else math.inf, y if y == y else math.inf
-    return bool(x > y or (x == y and one > other))
+    return bool((x > y) | ((x == y) & (one > other)))
 
 
 @inner
@@ -41,8 +41,8 @@ def _sort(r: Reals, out: int, keys: int, sign: float, start: int, stop: int) -> 
         row, at = r[U(base + top)], top
         while 2 * at + 1 < size:
             child = 2 * at + 1
-            if child + 1 < size and _is_after(r, keys, sign, r[U(base + child + 1)], r[U(base + child)]):
-                child += 1
+            # No branch, since which child is the later cannot be predicted.
+            child += _is_after(r, keys, sign, r[U(base + min(child + 1, size - 1))], r[U(base + child)])
             if not _is_after(r, keys, sign, r[U(base + child)], row):
                 break
             r[U(base + at)], at = r[U(base + child)], child
@@ -74,11 +74,11 @@ def sorted_rows(r: Reals, n: int, out: int, a: int, b: int) -> None:
 @routine(choices=("below", "at_most"))
 def locate(r: Reals, n: int, out: int, a: int, b: int, c: int, d: int, size: int) -> None:
     for i in range(n):
-        key, low, high = r[U(a + i)], int(r[U(c + i)]), int(r[U(c + i)] + r[U(d + i)])
-        while low < high:
-            middle = (low + high) >> 1
-            is_before = r[U(b + middle)] < key or (size == 1 and r[U(b + middle)] == key)
-            low, high = (middle + 1, high) if is_before else (low, middle)
+        key, low, span = r[U(a + i)], int(r[U(c + i)]), int(r[U(d + i)])
+        while span > 0:  # the same steps for every key, so that they can be predicted
+            half = (span + 1) >> 1
+            found = r[U(b + low + half - 1)]
+            low, span = low + (half & -signed((found < key) | ((size == 1) & (found == key)))), span >> 1
         r[U(out + i)] = low
 
 
