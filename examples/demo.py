@@ -97,7 +97,7 @@ def main(work: Path) -> None:
     heading("The server has stopped. To carry on by hand:")
     if sys.prefix != sys.base_prefix:
         announced("source", os.path.relpath(Path(sysconfig.get_path("scripts"), "activate")))
-    announced("rating-engine", "quote", plan, manual / "policy.json", "--explain")
+    announced("rating-engine", "quote", plan, manual / "policy.json", "--detail")
     announced("rating-engine", "serve", plan, "--port", "50051", "--http-port", "8080")
 
 

@@ -1,11 +1,13 @@
-"""The working behind one quote, as data and as a table."""
+"""The working behind one quote, as data."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from rating_engine.results import Quote, as_data
 
-LineKind = Literal["lookup", "intercept", "offset", "term", "model", "rounding", "step", "rule"]
+LineKind = Literal["input", "lookup", "intercept", "offset", "term", "model", "rounding", "step", "rule"]
+
+_LINES_ON_A_SCREEN = 30
 
 
 @dataclass
@@ -23,6 +25,9 @@ class Line:
     relativity: float | None = None  # exp(effect), under a log link
     value: str = ""  # the result, as text so that amounts keep their digits
     note: str = ""
+    label: str = ""  # the manual's description of the step, the table or the term's variable
+    base: str = ""  # what a term is compared with, such as "age = 45"
+    base_effect: float | None = None  # the term's effect there
 
 
 @dataclass(frozen=True)
@@ -38,34 +43,24 @@ class Worksheet:
     def to_dict(self) -> dict[str, Any]:
         return dict(as_data(self.result_fields()))
 
+    @property
+    def is_short(self) -> bool:
+        """Whether the working fits a screen, and so is printed without being asked for."""
+        return len(self.lines) <= _LINES_ON_A_SCREEN
+
+    def summary(self) -> str:
+        """The status and the outputs, by item, cut to fit a screen."""
+        from rating_engine.worksheet_text import summary
+
+        return summary(self.quote, self.lines)
+
+    def detail(self) -> str:
+        """The summary, and beneath it all the working."""
+        from rating_engine.worksheet_text import working
+
+        return f"{self.summary()}\n\n{working(self.lines)}"
+
     def __str__(self) -> str:
-        from rich.console import Console
-        from rich.table import Table
-        from rich.text import Text
-
-        table = Table("", "Name", "Working", "Matched", "Effect", "Relativity", "Value", box=None, pad_edge=False)
-        for index, column in enumerate(table.columns):
-            column.overflow = "fold"
-            column.justify = "right" if index > 3 else "left"
-        for line in self.lines:
-            cells = (
-                line.kind,
-                " ".join(filter(None, (line.item, f"{line.model}.{line.name}" if line.model else line.name))),
-                ", ".join(f"{name} = {value}" for name, value in line.inputs.items()) or line.formula,
-                "; ".join(filter(None, (line.matched, line.note))),
-                "" if line.effect is None else f"{line.effect:+.6f}",
-                "" if line.relativity is None else f"{line.relativity:.4f}",
-                line.value,
-            )
-            table.add_row(*(Text(_printable(cell)) for cell in cells))
-        console = Console(color_system=None)
-        if not console.is_terminal:
-            console.width = 160
-        with console.capture() as capture:
-            console.print(table)
-        return "\n".join(row.rstrip() for row in capture.get().splitlines())
-
-
-def _printable(text: str) -> str:
-    """Keeps a policy's text from steering the terminal."""
-    return "".join(letter if letter.isprintable() else " " for letter in text)
+        if self.is_short:
+            return self.detail()
+        return f"{self.summary()}\n\nFor the {len(self.lines):,} lines of working, print detail()."

@@ -18,10 +18,11 @@ MAX_POLICY_BYTES = 16 * 2**20
 @click.command()
 @click.argument("plan")
 @click.argument("policy", type=click.File("rb"))
-@click.option("--explain", is_flag=True, help="Print the worksheet, as a table.")
+@click.option("--explain", is_flag=True, help="Print the worksheet's summary, and its working if that is short.")
+@click.option("--detail", is_flag=True, help="Print the worksheet with all its working.")
 @click.option("--json", "as_json", is_flag=True, help="With --explain, add the worksheet to the JSON instead.")
 @short_lived()
-def quote(plan: str, policy: BinaryIO, explain: bool, as_json: bool) -> None:
+def quote(plan: str, policy: BinaryIO, explain: bool, detail: bool, as_json: bool) -> None:
     """Price one policy.
 
     POLICY is a JSON file, or - for standard input. The answer is JSON, with amounts as decimal strings. The exit
@@ -29,7 +30,7 @@ def quote(plan: str, policy: BinaryIO, explain: bool, as_json: bool) -> None:
     """
     from rating_engine.scoring.engine import load
 
-    fields = read_policy(policy)
+    fields, explain = read_policy(policy), explain or detail
     engine = load(plan)
     priced_by = PlanId(engine.plan.name, engine.plan.version, engine.content_hash)
     try:
@@ -39,7 +40,11 @@ def quote(plan: str, policy: BinaryIO, explain: bool, as_json: bool) -> None:
     if as_json or not explain:
         click.echo(json.dumps(as_data(result_fields(answer)) | priced_by._asdict(), indent=2, default=json_value))
     elif isinstance(answer, Worksheet):
-        click.echo(printable(f"Plan {priced_by} {priced_by.content_hash}\n\n{answer}\n\n{outcome(answer.quote)}"))
+        if detail or answer.is_short:
+            text = in_full(answer)
+        else:
+            text = f"{answer.summary()}\n\nFor the {len(answer.lines):,} lines of working, add --detail."
+        click.echo(printable(f"Plan {priced_by} {priced_by.content_hash}\n\n{text}"))
     if isinstance(answer, PolicyError):
         click.echo(printable("\n".join(f"Invalid policy: {refusal}" for refusal in answer.refusals)), err=True)
         raise SystemExit(SOME_FAILED)
@@ -57,7 +62,11 @@ def read_policy(file: BinaryIO) -> dict[str, Any]:
         raise CouldNotRun(printable(f"{getattr(file, 'name', 'the policy')} {error}")) from None
 
 
-def outcome(answer: Quote) -> str:
+def in_full(worksheet: Worksheet) -> str:
+    return f"{worksheet.detail()}\n\n{_outcome(worksheet.quote)}"
+
+
+def _outcome(answer: Quote) -> str:
     lines = [f"Status: {answer.status}"]
     for name, value in answer.items():
         lines += _output_lines(name, value)

@@ -55,7 +55,7 @@ def _replay_all(journal: Path, replayer: "Replayer") -> bool:
 
 
 def _replay_one(journal: Path, replayer: "Replayer", quote_id: str, row: int) -> bool:
-    from rating_engine.cli.quote import outcome
+    from rating_engine.cli.quote import in_full
     from rating_engine.journal import files_of, read_entries
     from rating_engine.worksheet import Worksheet
 
@@ -74,7 +74,7 @@ def _replay_one(journal: Path, replayer: "Replayer", quote_id: str, row: int) ->
     differences = replayer.differences(entry)
     try:
         answer = replayer.answer(entry, explain=True, row=row)
-        parts.append(f"{answer}\n\n{outcome(answer.quote)}" if isinstance(answer, Worksheet) else f"Invalid: {answer}")
+        parts.append(in_full(answer) if isinstance(answer, Worksheet) else f"Invalid: {answer}")
     except (RatingError, ValueError):
         if not differences:
             raise

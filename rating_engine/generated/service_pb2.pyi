@@ -348,8 +348,11 @@ class WorksheetLine(_message.Message):
     RELATIVITY_FIELD_NUMBER: _builtins.int
     VALUE_FIELD_NUMBER: _builtins.int
     NOTE_FIELD_NUMBER: _builtins.int
+    LABEL_FIELD_NUMBER: _builtins.int
+    BASE_FIELD_NUMBER: _builtins.int
+    BASE_EFFECT_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
-    """"lookup", "intercept", "offset", "term", "model", "rounding", "step" or "rule"."""
+    """"input", "lookup", "intercept", "offset", "term", "model", "rounding", "step" or "rule"."""
     name: _builtins.str
     model: _builtins.str
     """The model that an intercept, offset or term belongs to."""
@@ -365,6 +368,12 @@ class WorksheetLine(_message.Message):
     value: _builtins.str
     """The result, as text so that amounts keep their digits."""
     note: _builtins.str
+    label: _builtins.str
+    """The manual's description of the step, the table or the term's variable."""
+    base: _builtins.str
+    """What a term is compared with, such as "age = 45"."""
+    base_effect: _builtins.float
+    """The term's effect there. Under a log link, its relativity to the base is exp(effect - base_effect)."""
     @_builtins.property
     def inputs(self) -> _containers.RepeatedCompositeFieldContainer[Global___WorksheetInput]:
         """Each expression read, with its value."""
@@ -383,15 +392,22 @@ class WorksheetLine(_message.Message):
         relativity: _builtins.float | None = ...,
         value: _builtins.str = ...,
         note: _builtins.str = ...,
+        label: _builtins.str = ...,
+        base: _builtins.str = ...,
+        base_effect: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_effect", b"_effect", "_relativity", b"_relativity", "effect", b"effect", "relativity", b"relativity"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_base_effect", b"_base_effect", "_effect", b"_effect", "_relativity", b"_relativity", "base_effect", b"base_effect", "effect", b"effect", "relativity", b"relativity"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_effect", b"_effect", "_relativity", b"_relativity", "effect", b"effect", "formula", b"formula", "inputs", b"inputs", "item", b"item", "kind", b"kind", "matched", b"matched", "model", b"model", "name", b"name", "note", b"note", "relativity", b"relativity", "value", b"value"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_base_effect", b"_base_effect", "_effect", b"_effect", "_relativity", b"_relativity", "base", b"base", "base_effect", b"base_effect", "effect", b"effect", "formula", b"formula", "inputs", b"inputs", "item", b"item", "kind", b"kind", "label", b"label", "matched", b"matched", "model", b"model", "name", b"name", "note", b"note", "relativity", b"relativity", "value", b"value"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__base_effect: _TypeAlias = _typing.Literal["base_effect"]  # noqa: Y015
+    _WhichOneofArgType__base_effect: _TypeAlias = _typing.Literal["_base_effect", b"_base_effect"]  # noqa: Y015
     _WhichOneofReturnType__effect: _TypeAlias = _typing.Literal["effect"]  # noqa: Y015
     _WhichOneofArgType__effect: _TypeAlias = _typing.Literal["_effect", b"_effect"]  # noqa: Y015
     _WhichOneofReturnType__relativity: _TypeAlias = _typing.Literal["relativity"]  # noqa: Y015
     _WhichOneofArgType__relativity: _TypeAlias = _typing.Literal["_relativity", b"_relativity"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__base_effect) -> _WhichOneofReturnType__base_effect | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__effect) -> _WhichOneofReturnType__effect | None: ...
     @_typing.overload

@@ -3,14 +3,20 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from rating_engine.errors import PolicyError
+from rating_engine.errors import PolicyError, RatingError
+from rating_engine.plan.expressions.formula import InputAt
+from rating_engine.plan.schema import REFERENCE_CASE
+from rating_engine.plan.values import is_missing
+from rating_engine.scoring.breakdowns.references import at_reference
 from rating_engine.scoring.compiler.context import Read, Show, Shown
 from rating_engine.scoring.compiler.graph import Node, Scope
 from rating_engine.scoring.layout import Layout, Registers
 from rating_engine.scoring.quoting import Policy, Quoter
 from rating_engine.scoring.records import SentPolicy
-from rating_engine.scoring.refusals import speller
+from rating_engine.scoring.refusals import SHOWN_LENGTH, sent_text, speller
 from rating_engine.worksheet import Line, Worksheet
+
+_MOST_IN_A_BASE = 3  # a term that reads more values than this does not list them again
 
 
 class Explainer:
@@ -30,6 +36,26 @@ class Explainer:
                 reads[node] = register[layout.shown[node]], len(layout.shown[node].scope)
             self._writers.append((layout.scopes[anchor.scope], register[anchor], working.write))
         self._spellers = _Spellers(layout)
+        self._inputs: dict[str, list[tuple[str, InputAt]]] = {}  # by list
+        for at in self._space.inputs.values():
+            if at.input.type != "list":
+                self._inputs.setdefault(at.holder, []).append((at.input.label, at))
+        self._bases: dict[tuple[str, str], tuple[str, float | None]] = {}  # by model and term
+        with suppress(RatingError):  # with no reference policy that can be priced, each term keeps its own base
+            self._bases = self._reference_bases()
+
+    def _reference_bases(self) -> dict[tuple[str, str], tuple[str, float | None]]:
+        """Each term at the reference values. The author's first priced case gives the inputs that have none."""
+        plan = self._plan.analysis.plan
+        cases = (case for case in plan.cases if case.origin == "author" or case.name == REFERENCE_CASE)
+        sample = next((case.policy for case in cases if case.status == "priced"), {})
+        bases: dict[tuple[str, str], tuple[str, float | None]] = {}
+        for line in self.explain(at_reference(plan, sample)).lines:
+            if line.kind == "term":
+                read = [f"{name} = {value}" for name, value in line.inputs.items()]
+                base = ", ".join(read) if len(read) <= _MOST_IN_A_BASE else "the reference values"
+                bases.setdefault((line.model, line.name), (base, line.effect))
+        return bases
 
     def warm(self) -> None:
         with suppress(PolicyError):
@@ -50,13 +76,36 @@ class Explainer:
             rows[self._layout.scopes[scope]] = [
                 self._row(sent, registers, labels, scope, row) for row in range(registers.rows(scope))
             ]
-        lines, needed, stride = [], registers.needed[registers.program.base :].data, registers.stride
+        lines, bases = self._input_lines(sent, labels), self._bases
+        needed, stride = registers.needed[registers.program.base :].data, registers.stride
         for number, anchor, write in self._writers:
             for row, item, read, show in rows[number]:
                 if needed[anchor * stride + row]:
                     lines.append(line := write(read, show))
                     line.item = item
+                    if line.kind == "term" and (base := bases.get((line.model, line.name))):
+                        line.base, line.base_effect = base
         return tuple(lines)
+
+    def _input_lines(self, sent: SentPolicy, labels: dict[str, list[str]]) -> list[Line]:
+        """A line for the policy and for each item, with its inputs as they were sent."""
+        lines = []
+        for items, inputs in self._inputs.items():
+            for item, record in zip(labels[items] if items else [""], sent.records[items], strict=True):
+                given = {}
+                for label, at in inputs:
+                    value = record.get(label)
+                    # The commonest types first, for speed.
+                    if type(value) is str and value.strip():
+                        given[label] = value[:SHOWN_LENGTH] if value.isascii() else sent_text(value)
+                    elif type(value) is int and -1e15 < value < 1e15:
+                        given[label] = str(value)
+                    elif is_missing(value):
+                        given[label] = "missing" if at.input.default is None else f"{at.input.default} (default)"
+                    else:
+                        given[label] = sent_text(value)
+                lines.append(Line("input", "inputs", item=item, inputs=given))
+        return lines
 
     def _row(
         self, sent: SentPolicy, registers: Registers, labels: dict[str, list[str]], scope: Scope, row: int

@@ -36,7 +36,7 @@ class WorksheetSize:
                 if is_records(items := holder.get(at.input.label, ()))
                 for item in items
             ]
-            size += max(self._lines[at.path], 1) * sum(_LINE_BYTES + length for _, length in records[at.path])
+            size += (1 + self._lines[at.path]) * sum(_LINE_BYTES + length for _, length in records[at.path])
         if size > MAX_REPLY_BYTES:
             raise ReplyTooLargeError(
                 f"the worksheet would be larger than the limit of {MAX_REPLY_BYTES // 2**20} MiB; "

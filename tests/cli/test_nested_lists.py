@@ -61,7 +61,7 @@ def buildings_of(policies):
 def test_quote_as_json_and_as_a_worksheet():
     sent = json.dumps(policy())
     assert outputs_of(json.loads(run("quote", "-", input=sent).stdout)["outputs"]) == expected(policy())
-    lines = run("quote", "-", "--explain", input=sent).stdout.splitlines()
+    lines = run("quote", "-", "--detail", input=sent).stdout.splitlines()
     assert {"saving[S1][B1][2] = 15.50", f"premium = {expected(policy())['premium']}"} <= set(lines)
     assert any("sites[S1].buildings[B1].credits[2] saving" in line for line in lines)
 

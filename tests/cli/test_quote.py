@@ -67,7 +67,7 @@ def test_the_worksheet_as_a_table_and_as_data(quote):
     ]
     assert table.endswith("Status: priced\npremium = 66.50\n")
     lines = json.loads(quote(POLICY, "--explain", "--json").stdout)["worksheet"]
-    assert (lines[0]["kind"], lines[-1]["value"]) == ("lookup", "66.50")
+    assert (lines[0]["kind"], lines[1]["kind"], lines[-1]["value"]) == ("input", "lookup", "66.50")
 
 
 def test_a_policy_cannot_steer_the_terminal(quote):

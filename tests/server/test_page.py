@@ -242,6 +242,29 @@ def test_the_summary_fits_a_screen_and_labels_are_the_manuals(page):
         expect(card).to_be_in_viewport(ratio=0.99)
     page.locator(".worksheet summary", has_text="Vehicle V2").first.click()
     expect(page.locator(".steps")).to_contain_text(re.compile(r"178\.144\d"))
+    young = page.locator(".waterfall tr", has_text="age = 21")
+    expect(young).to_contain_text("age = 45")
+    expect(young.locator(".figure.up")).to_have_count(1)
+
+
+def test_a_misspelt_optional_input_is_refused_as_the_api_refuses_it(page):
+    open_plan(page, "motor")
+    policy = json.loads((EXAMPLE / "policy.json").read_text())
+    first, second = policy["drivers"]
+    monthly = {name.replace("payment", "paymnet"): value for name, value in policy.items()}
+    for stray, sent in (("Paymnet", monthly), ("Violatons", policy | {"drivers": [first | {"violatons": []}, second]})):
+        paste(page, sent)
+        quote(page, postcode="01001")
+        page.reload()
+        expect(control(page, "postcode")).to_have_value("01001")
+        quote(page)
+        expect(page.locator("#result [role=alert]")).to_contain_text(re.compile(f"{stray}.*no such field"))
+    page.locator(".unused:visible button").click()
+    quote(page)
+    expect_premium(page, "867.93")
+    paste(page, policy | {"drivers": [first | {"colour": "red", "violations": None}, second]})
+    quote(page, postcode="01001")
+    expect(page.locator(".summary")).to_contain_text("Not used by this version: colour")
 
 
 def test_a_refusal_is_at_its_field_in_plain_words(page):

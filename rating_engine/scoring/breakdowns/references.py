@@ -1,17 +1,19 @@
 """The policy that a price is explained against, when the caller gives none."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rating_engine.errors import RatingError
 from rating_engine.plan.expressions.formula import inputs_at
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import NO_ITEMS, REFERENCE_CASE, Input
 from rating_engine.plan.values import is_missing
-from rating_engine.scoring.breakdowns.differences import Record
+
+if TYPE_CHECKING:
+    from rating_engine.scoring.breakdowns.differences import Record
 
 
-def at_reference(plan: Plan, policy: Record) -> dict[str, Any]:
+def at_reference(plan: Plan, policy: "Record") -> dict[str, Any]:
     """The policy, with each input that has a reference value set to it."""
     typical = next((case.policy for case in plan.cases if case.name == REFERENCE_CASE), {})
     if not typical and all(at.input.reference is None for at in inputs_at(plan.inputs)):
@@ -23,7 +25,7 @@ def at_reference(plan: Plan, policy: Record) -> dict[str, Any]:
     return _record(plan.inputs, {**policy, **typical})
 
 
-def _record(inputs: Sequence[Input], sent: Record) -> dict[str, Any]:
+def _record(inputs: Sequence[Input], sent: "Record") -> dict[str, Any]:
     record = {declared.label: sent.get(declared.label) for declared in inputs}
     for declared in inputs:
         if declared.type != "list" and declared.reference is not None:

@@ -16,6 +16,7 @@ from rating_engine.scoring.compiler import pieces
 from rating_engine.scoring.compiler.formulas import Formulas
 from rating_engine.scoring.compiler.graph import LARGEST, Node
 from rating_engine.scoring.compiler.pieces import Pieces
+from rating_engine.scoring.compiler.units import Units, units_of
 
 _TAILS = {
     "constant": "held constant",
@@ -35,6 +36,11 @@ class Cut:
     x: Node
     describe: Callable[[int], str]
     notes: list[tuple[Note, Node, float, float]] = field(default_factory=list)  # made where the node is out of range
+
+
+def axis_units(formula: Formula, basis: object) -> Units:
+    """Levels are those of the expression itself."""
+    return Units(formula) if isinstance(basis, Levels) else units_of(formula)
 
 
 def lower_smooth(formulas: Formulas, formula: Formula) -> Node:
@@ -102,10 +108,11 @@ def _ranged(formulas: Formulas, formula: Formula, term: Term, basis: Bins | BSpl
     cut = cut.without_ends(skip, drop)
 
     def describe(piece: int) -> str:
-        index = piece + skip - 1
-        if not 0 <= index < len(written) - 1:
-            return f"below {spell(written[0])}" if index < 0 else f"above {spell(written[-1])}"
-        return _interval(basis, written, index, index + 1).spell().replace(",", ", ")
+        index, units = piece + skip - 1, axis_units(formula, basis)
+        edges = np.array([units.of_variable(edge) for edge in written]) if units.changes else written
+        if not 0 <= index < len(edges) - 1:
+            return f"below {spell(edges[0])}" if index < 0 else f"above {spell(edges[-1])}"
+        return _interval(basis, edges, index, index + 1).spell().replace(",", ", ")
 
     lowered = Cut(formula, value, cut, graph.add(op.Search(cut.edges), x), x, describe)
     tails = [("below", basis.below, low, math.inf), ("above", basis.above, -math.inf, high)]

@@ -9,6 +9,7 @@ from rating_engine.errors import RefusalCode
 from rating_engine.plan.expressions.analysis import Analysis
 from rating_engine.plan.expressions.formula import Formula, Item, lists_to
 from rating_engine.plan.limits import MAX_AMOUNT_DIGITS
+from rating_engine.plan.schema import Step
 from rating_engine.scoring.compiler.graph import Graph, Node, Scope
 from rating_engine.scoring.refusals import Site, Wording
 from rating_engine.worksheet import Line
@@ -74,6 +75,13 @@ class Context:
             held = [texts for texts in sources if texts]
             self._texts[formula] = held[0] if len(held) == 1 else tuple(dict.fromkeys(chain(*held)))
         return self._texts[formula]
+
+    def label(self, formula: Formula) -> str:
+        """The manual's description of an input or a step, if the formula is only that."""
+        if formula.op == "input":
+            return self.analysis.space.inputs[formula.value].input.description
+        part = self.analysis.space.definitions.get(formula.value) if formula.op == "named" else None
+        return part.description if isinstance(part, Step) else ""
 
     def field_of(self, formula: Formula) -> str:
         """The input to blame: the first that the formula depends on."""

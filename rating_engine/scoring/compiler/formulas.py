@@ -2,6 +2,8 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
+from decimal import Context as DecimalContext
+from decimal import Decimal
 from functools import cached_property, reduce
 from typing import cast
 
@@ -21,6 +23,17 @@ from rating_engine.worksheet import Line
 
 _IN_DOUBLES = {"+": op.ADD, "-": op.SUBTRACT, "*": op.MULTIPLY, "/": op.DIVIDE}
 _COMPARISONS: dict[str, op.Sign] = {"<": "<", ">": "<", "<=": "<=", ">=": "<=", "==": "==", "!=": "=="}
+
+_EVERY_DIGIT = DecimalContext(prec=400, traps=[])
+
+
+def _hidden_digits(amount: str, rounded: str, places: int, mode: str) -> str:
+    """Says so where an amount, as it is shown, would round the other way."""
+    shown, result = _EVERY_DIGIT.create_decimal(amount), _EVERY_DIGIT.create_decimal(rounded)
+    seeming = shown.quantize(Decimal(f"1e{-places}"), f"ROUND_{mode.upper()}", _EVERY_DIGIT)
+    if seeming == result or seeming.is_nan() or result.is_nan():
+        return ""
+    return f"the amount is just {'under' if result < seeming else 'over'} {amount}"
 
 
 @dataclass
@@ -147,8 +160,11 @@ class Formulas:
         before, after = self.context.shown(formula.args[0], x), self.context.shown(formula, result)
 
         def write(read: Read, show: Show) -> Line:
-            given = {before.formula.text: show(before)}
-            return Line("rounding", name, formula=formula.text, inputs=given, matched=how, value=show(after))
+            amount, value = show(before), show(after)
+            given = {before.formula.text: amount}
+            is_near_a_tie = len(amount.partition(".")[2]) <= places + 1
+            note = _hidden_digits(amount, value, places, mode) if is_near_a_tie else ""
+            return Line("rounding", name, formula=formula.text, inputs=given, matched=how, value=value, note=note)
 
         self.context.record("round", result, before.nodes, write)
         return result

@@ -10,7 +10,7 @@ import numpy as np
 from rating_engine.plan.schema import Check, Model
 from rating_engine.plan.values import Interval, spell
 from rating_engine.scoring.compiler import operations as op
-from rating_engine.scoring.compiler.axes import cut_axis, lower_smooth
+from rating_engine.scoring.compiler.axes import axis_units, cut_axis, lower_smooth
 from rating_engine.scoring.compiler.context import Read, Show
 from rating_engine.scoring.compiler.formulas import Formulas
 from rating_engine.scoring.compiler.graph import LARGEST, Graph, Node
@@ -32,10 +32,19 @@ def lower_model(formulas: Formulas, model: Model) -> tuple[Node, dict[str, Node]
     for term in model.terms:
         cuts = [cut_axis(formulas, term, axis) for axis in term.axes]
         effect = term_effect(formulas, model, term, cuts)
-        values = [context.shown(cut.formula, cut.value) for cut in cuts]
+        units = [axis_units(cut.formula, axis.basis) for cut, axis in zip(cuts, term.axes, strict=True)]
+        values = [
+            context.shown(own.variable, formulas.lower(own.variable) if own.changes else cut.value)
+            for cut, own in zip(cuts, units, strict=True)
+        ]
+        labels = [context.label(own.variable) for own in units]
         reads = [node for cut in cuts for node in (cut.piece, *(note[1] for note in cut.notes))]
         reads += [node for value in values for node in value.nodes]
-        parts.append(_Part(effect, reads, term_writer(model, term, cuts, values)))
+        parts.append(
+            _Part(
+                effect, reads, term_writer(model, term, cuts, units, values, " × ".join(labels) if all(labels) else "")
+            )
+        )
     parts += [_Part(*lower_feature_term(formulas, model, term)) for term in model.feature_terms.values()]
     shown = {
         name: graph.add(op.EXP, part.effect) if model.link == "log" else part.effect

@@ -124,7 +124,7 @@ class _Lowering:
 
         def write(read: Read, show: Show) -> Line:
             if type(part) is Step:
-                return Line("step", part.name, formula=part.formula, value=show(shown))
+                return Line("step", part.name, formula=part.formula, value=show(shown), label=part.description)
             assert type(part) is Rule
             note = f"{part.action}: {part.message}" if read(node) == 1 else ""
             return Line("rule", part.name, formula=part.when, value=show(shown), note=note)

@@ -139,7 +139,14 @@ class Tables:
                 note = "extrapolated"
             given = {key: show(one) for key, one in keyed}
             return Line(
-                "lookup", name, formula=formula.text, inputs=given, matched=matched, value=show(result), note=note
+                "lookup",
+                name,
+                formula=formula.text,
+                inputs=given,
+                matched=matched,
+                value=show(result),
+                note=note,
+                label=table.description,
             )
 
         reads = (

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import lru_cache, reduce
+from functools import cache, lru_cache, partial, reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,12 +10,14 @@ from numpy.typing import NDArray
 from rating_engine.errors import Fault, PlanError
 from rating_engine.plan.expressions.formula import Formula
 from rating_engine.plan.schema import Model, Term
+from rating_engine.plan.values import spell
 from rating_engine.results import Note
 from rating_engine.scoring.compiler import operations as op
 from rating_engine.scoring.compiler.axes import Cut
 from rating_engine.scoring.compiler.context import Context, Read, Show, Shown
 from rating_engine.scoring.compiler.formulas import Formulas
 from rating_engine.scoring.compiler.graph import Graph, Node
+from rating_engine.scoring.compiler.units import Units
 from rating_engine.scoring.numbers import Reals
 from rating_engine.scoring.refusals import Site
 from rating_engine.worksheet import Line
@@ -106,7 +108,34 @@ def _horner(graph: Graph, powers: Reals, cuts: Sequence[Cut], curves: Sequence[i
     return highest
 
 
-def term_writer(model: Model, term: Term, cuts: Sequence[Cut], values: Sequence[Shown]) -> Callable[[Read, Show], Line]:
+def _own_base(term: Term, cuts: Sequence[Cut], units: Sequence[Units]) -> tuple[str, float]:
+    """A point of the term and its effect there: the middle of each curve, and the level or bin with least effect."""
+    effects, points = _powers(np.array(term.coefficients).reshape(term.shape), cuts), {}
+    usable = np.ones(effects.shape[: len(cuts)], bool)
+    if term.blanks:
+        usable = ~_cells_meeting(term.blanks, term, cuts).reshape(usable.shape)
+    for axis, (cut, own) in enumerate(zip(cuts, units, strict=True)):
+        offset, (edges, origins, _, weights) = 0.0, cut.pieces
+        if weights.shape[2] > 1:
+            piece = (len(edges) + 1) // 2
+            points[axis] = own.of_variable(origins[piece], 2)
+            if np.searchsorted(edges, own.on_axis(points[axis]), "right") != piece:
+                points[axis] = own.of_variable(origins[piece])
+            offset = np.nan_to_num(own.on_axis(points[axis]) - origins[piece], posinf=0.0, neginf=0.0)
+            effects, usable = effects.take([piece], axis), usable.take([piece], axis)
+        effects = np.tensordot(effects, offset ** np.arange(weights.shape[2]), (len(cuts), 0))
+    cell = np.unravel_index(np.where(usable, abs(effects), math.inf).argmin(), effects.shape)
+    stated = []
+    for axis, (cut, own) in enumerate(zip(cuts, units, strict=True)):
+        value = spell(points[axis]) if axis in points else cut.describe(int(cell[axis])) or "any"
+        stated.append(f"{own.variable.text} = {value}")
+    return ", ".join(stated), float(effects[cell])
+
+
+def term_writer(
+    model: Model, term: Term, cuts: Sequence[Cut], units: Sequence[Units], values: Sequence[Shown], label: str
+) -> Callable[[Read, Show], Line]:
+    own_base = cache(partial(_own_base, term, cuts, units))
     pieces, notes = [cut.piece for cut in cuts], [note for cut in cuts for note in cut.notes]
     named = [(value.formula.text, value) for value in values]
 
@@ -124,6 +153,8 @@ def term_writer(model: Model, term: Term, cuts: Sequence[Cut], values: Sequence[
         if notes and (made := [one.message for one, x, low, high in notes if read(x) < low or read(x) > high]):
             note = "; ".join(filter(None, (*made, note)))
         given = {text: show(value) for text, value in named}
-        return Line("term", term.name, model.name, inputs=given, matched=matched, note=note)
+        line = Line("term", term.name, model.name, inputs=given, matched=matched, note=note, label=label)
+        line.base, line.base_effect = own_base()
+        return line
 
     return write

@@ -10,16 +10,19 @@ const HAS_DECIMAL_COMMA = (1.5).toLocaleString(navigator.language).includes(",")
 let suggestionLists = 0;
 
 const isBlank = (value) => value === null || value === undefined || value === "";
+const isEmpty = (value) => isBlank(value) || value.length === 0;
 const isRequired = (input) => !input.optional && !("default" in input);
 const fits = (input, value) => (input.fields ? Array.isArray(value) && value.every(isRecord) : typeof value !== "object");
 const edited = (node) => node.dispatchEvent(new Event("input", { bubbles: true }));
 
-// `read` gives the record to send. `draft` gives it as typed, with the values that these inputs have no place for,
-// which `unused` names. `refresh` brings links and paths up to date.
+// `read` gives the record's inputs. `read(true)` adds the values that they have no place for, which `unused` names, so
+// that the server judges them as it would any caller's. `draft` gives it all as typed. `refresh` brings links and paths
+// up to date.
 // `outerIds` gives the ids in a list that belongs to a record which holds this one.
 export function recordForm(inputs, levels, prefix = "", values = {}, outerIds = () => []) {
   const idsOf = (path) => parts.find((part) => part.path === path)?.ids() ?? outerIds(path);
-  const spare = new Map(Object.entries(values).filter(([, value]) => !isBlank(value)));
+  const given = new Map(Object.entries(values));
+  const spare = new Map([...given].filter(([key, value]) => !isBlank(value) || !inputs.some((input) => keyOf(input) === key)));
   const parts = inputs.map((input) => {
     const field = { input, key: keyOf(input), path: prefix + input.name, levels, idsOf };
     const value = fits(input, spare.get(field.key)) ? spare.get(field.key) : undefined;
@@ -27,6 +30,12 @@ export function recordForm(inputs, levels, prefix = "", values = {}, outerIds = 
     const build = input.fields ? listForm : input.id_of ? linkForm : scalarForm;
     return { ...field, ...build(field, value) };
   });
+  // An input that was given as null or as an empty list is not absent.
+  const isAbsent = ({ input, key, draft }) =>
+    !isRequired(input) && isEmpty(draft()) && !(given.has(key) && isEmpty(given.get(key)));
+  const present = () => parts.filter((part) => !isAbsent(part));
+  // A value that did not fit its input gives way to one that is typed there.
+  const untyped = () => [...spare].filter(([key]) => !parts.some((part) => part.key === key && !isEmpty(part.draft())));
   const discard = button("Discard", () => {
     spare.clear();
     edited(warning);
@@ -36,8 +45,14 @@ export function recordForm(inputs, levels, prefix = "", values = {}, outerIds = 
   const warning = element("p", { className: "unused noted" }, `Kept, but not used by this version: ${names}. `, discard);
   return {
     nodes: [warning, ...parts.map((part) => part.node)],
-    read: () => Object.fromEntries(parts.map((part) => [part.key, part.read()])),
-    draft: () => Object.fromEntries([...spare, ...parts.map((part) => [part.key, part.draft()]).filter(([, value]) => !isBlank(value))]),
+    read(withSpare = false) {
+      const extra = withSpare ? untyped() : [];
+      return Object.fromEntries([...(extra.length ? present() : parts).map((part) => [part.key, part.read(withSpare)]), ...extra]);
+    },
+    draft() {
+      const typed = present().filter((part) => !isRequired(part.input) || !isBlank(part.draft()));
+      return Object.fromEntries([...typed.map((part) => [part.key, part.draft() || null]), ...untyped()]);
+    },
     unused: () => [...spare.keys(), ...parts.flatMap((part) => part.unused?.() ?? [])],
     refresh(place = "") {
       warning.hidden = spare.size === 0;
@@ -165,7 +180,7 @@ function listForm({ input, path, levels, idsOf }, values) {
     draft: () => each((form) => form.draft()),
     unused: () => each((form) => form.unused()).flat(),
     // It may be left out, but not be empty.
-    read: () => (!items.size && input.optional && input.min_items ? null : each((form) => form.read())),
+    read: (withSpare) => (!items.size && input.optional && input.min_items ? null : each((form) => form.read(withSpare))),
     refresh(place) {
       add.hidden = items.size >= input.max_items;
       [...items].forEach(([form, { item, title, remove }], index) => {

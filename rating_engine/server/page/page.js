@@ -146,7 +146,7 @@ async function quote() {
   if (options.effective_date === "") {
     return refuseDate(dateControl() === find("date-from") ? "say which date chooses the rates" : "enter this date, since it chooses the rates");
   }
-  reply = await call(`${planPath()}/quote`, { ...options, policy, explain: true });
+  reply = await call(`${planPath()}/quote`, { ...options, policy: form.read(true), explain: true });
   if (mine !== turn) return;
   if (reply.error?.refusals) return showRefusals(reply, reply.error.refusals, policy);
   if (isAboutDate(reply.error)) return refuseDate(reply.error.message.replace("effective_date: ", "").replace("new_business", "new business"));

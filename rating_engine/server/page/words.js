@@ -53,6 +53,7 @@ const REWORDINGS = [
   [/is not the id of any of (.*)/, "is not among the $1 on this policy"],
   [/^has (\d+) items, and needs at least (\d+)$/, "enter at least $2"],
   [/^has (\d+) items, and the limit is (\d+)$/, "enter at most $2"],
+  [/^is not an input, while the optional (.*) is absent: .*/, "this version has no such field, and $1 is blank: enter the value where it belongs, or discard it"],
   [/^(is|has|makes) /, "this $1 "],
 ];
 
