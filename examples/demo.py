@@ -23,7 +23,7 @@ QUOTE = """import json
 from rating_engine.client import Client
 with Client({address!r}) as client, open({policy!r}) as file:
     policy = json.load(file)
-    print(client.explain(policy))"""
+    print(client.explain(policy).detail())"""
 # The server's settings can come from the environment, and the demo's must stay on loopback.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("RATING_")}
 

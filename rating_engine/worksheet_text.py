@@ -32,13 +32,13 @@ def summary(quote: Quote, lines: Sequence["Line"]) -> str:
     totals = []
     for name, value in quote.items():
         if not isinstance(value, dict):
-            totals.append((name, _figure(value)))
+            totals.append(_printable(f"{name} = {_figure(value)}"))
         elif figures := list(_figures(value)):
             by_items[tuple(items[name])][name] = figures
     remarks = _cut([f"Reason: {reason}" for reason in quote.reasons]) + _cut([f"Note: {note}" for note in quote.notes])
     parts = ["\n".join(map(_printable, [f"Status: {quote.status}", *remarks]))]
     parts += [_item_table(names, outputs) for names, outputs in by_items.items()]
-    return "\n\n".join([*parts, _table(("Whole policy", ""), totals, 1)] if totals else parts)
+    return "\n\n".join([*parts, "\n".join(totals)] if totals else parts)
 
 
 def _item_table(items: Sequence[str], outputs: dict[str, list[str]]) -> str:

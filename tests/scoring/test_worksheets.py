@@ -32,7 +32,7 @@ def test_a_long_worksheet_is_a_summary_until_the_detail_is_asked_for(motor, tmp_
         rows = [row.split() for row in text.splitlines()]
         assert len(rows) <= 24
         assert ["vehicles[V2]", "178.14", "148.67"] in rows
-        assert ["premium", "867.93"] in rows
+        assert ["premium", "=", "867.93"] in rows
     assert full.startswith(motor.explain(POLICY).summary(), full.index("Status"))
     assert (full.count("178.144"), "\nrounding" in full) == (1, False)
     fleet = POLICY | {"vehicles": [POLICY["vehicles"][0] | {"id": f"V{number}"} for number in range(40)]}
@@ -82,7 +82,7 @@ def test_a_term_is_in_its_variables_own_units_and_words():
     bins = {"edges": [math.log(edge) for edge in (1, 5, 20)], "closed": "left"}
     term = {"name": "t", "axes": [{"of": "log(x / 1000)", "bins": bins}], "coefficients": [0, 0.2]}
     line = engine_of(models=[{"name": "m", "link": "log", "terms": [term]}]).explain({"x": 6500, "zone": "A"}).lines[2]
-    assert (line.label, line.inputs, line.matched) == ("Miles a year", {"x": "6500"}, "[5000, 20000)")
+    assert (line.label, line.inputs, line.matched) == ("Miles a year", {"x": "6500"}, "[5000, 20000]")
     assert line.base == "x = [1000, 5000)"
 
 
