@@ -1,12 +1,14 @@
 """Times one worker of `rating-engine serve`, with its metrics and call log on, beside its peers.
 
-`python -m benchmarks.serving [motor] [empty] [mlserver] [bulk] [journal] [neighbours] [memory]`. h2load makes the
-calls, since a Python client would hide the cost. It sends one request again and again; no server keeps a price.
+`python -m benchmarks.serving [motor] [empty] [mlserver] [bulk] [journal] [neighbours] [memory] [table] [start]`.
+h2load makes the calls, since a Python client would hide the cost. It sends one request again and again; no server keeps
+a price.
 """
 
 import json
 import math
 import re
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -304,8 +306,30 @@ class Bench:
                 print(f"{url.rpartition('/')[2]:20}{priced:11,.0f} policies; peak {server.peak_bytes / 2**20:,.0f} MiB")
             return [judge("peak memory / the manifest's", server.peak_bytes / MANIFEST_BYTES, most=1)]
 
+    def table(self) -> list[bool]:
+        """What all of a server's processes hold, once settled, for a table of a million rows."""
+        with serve(write(self.folder / "table" / "postcodes.pb", postcodes(1_000_000))) as server:
+            assert server.http("/v1/quote", {"policy": {"postcode": "P0999999"}})[1]["outputs"] == {"premium": "150.00"}
+            time.sleep(2)
+            held = server.held_bytes
+        print(f"\nA table of a million rows: {held / 1e6:,.0f} MB")
+        return [judge("memory / 500 MB", held / 500e6, most=1)]
 
-PARTS = ("motor", "empty", "mlserver", "bulk", "journal", "neighbours", "memory")
+    def start(self) -> list[bool]:
+        """From starting a server to its first quote, with the kernel compiled ahead as in the Dockerfile."""
+        kernel, body = self.folder / "kernel", {"policy": json.loads((MOTOR / "policy.json").read_bytes())}
+        subprocess.run([sys.executable, "-m", "rating_engine.server.precompiled", kernel], check=True)
+        exporter.build(MOTOR).save(path := self.folder / "motor.json")
+        settings = {"RATING_PRECOMPILED": str(kernel), "NUMBA_CACHE_DIR": str(self.folder / "empty-cache")}
+        start = time.perf_counter()
+        with serve(path, env=settings) as server:
+            assert server.http("/v1/quote", body)[1]["outputs"]["premium"] == "867.93"
+            seconds = time.perf_counter() - start
+        print(f"\nA new server's first quote: {seconds:.2f} s")
+        return [judge("time / 3 s", seconds / 3, most=1)]
+
+
+PARTS = ("motor", "empty", "mlserver", "bulk", "journal", "neighbours", "memory", "table", "start")
 
 
 @click.command(help=__doc__)

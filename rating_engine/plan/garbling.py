@@ -3,10 +3,11 @@
 import html
 import re
 import unicodedata
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
 
+from rating_engine.plan.packed import PackedDict
 from rating_engine.plan.schema import Input
 from rating_engine.plan.values import SPACES, WILDCARD, fold
 
@@ -34,11 +35,14 @@ class Garbling:
         self._nulls = {null for null in nulls - {declared.default} if fold(null) not in self._prefixes}
 
     @cached_property
-    def _outlines(self) -> dict[str, str]:
+    def _outlines(self) -> Mapping[str, str]:
         lossy = ((level.encode("ascii", "replace").decode(), level) for level in self._levels if not level.isascii())
         found = {_outline(text): level for text, level in lossy} | {_outline(level): level for level in self._levels}
         found.pop("", None)
         return found
+
+    def pack(self) -> None:
+        self._outlines = PackedDict(tuple(self._outlines), tuple(self._outlines.values()))
 
     def is_null(self, text: str) -> bool:
         """Whether it is what a program prints for a missing value, or has nothing to be seen."""

@@ -23,6 +23,7 @@ from rating_engine.worksheet import Worksheet
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from rating_engine.scoring.books.dictionaries import Dictionaries
     from rating_engine.scoring.books.results import ScoredBook
     from rating_engine.scoring.books.scorer import BookScorer
     from rating_engine.scoring.breakdowns.splitting import Side
@@ -43,6 +44,7 @@ class Engine:
         self._layout = Layout(compile_plan(analysis))
         self.quote = Quoter(self._layout).quote
         self._scorers: dict[tuple[bool, str], BookScorer] = {}
+        self._dictionaries: Dictionaries | None = None  # the scorers share them
 
     def __repr__(self) -> str:
         return f"<Engine for {self.plan.name} {self.plan.version}".rstrip() + ">"
@@ -129,13 +131,17 @@ class Engine:
         for node in self._layout.plan.graph.nodes:
             if node.site:
                 node.site.warm()
+        for slot in self._layout.slots.values():
+            slot.pack()
 
     def _scorer(self, explain: bool, only: str = "") -> "BookScorer":
         refuse_if_forked()
         if (explain, only) not in self._scorers:
+            from rating_engine.scoring.books.dictionaries import Dictionaries
             from rating_engine.scoring.books.scorer import BookScorer
 
-            self._scorers[explain, only] = BookScorer(self._layout, explain, only)
+            self._dictionaries = self._dictionaries or Dictionaries(self._layout.slots.values())
+            self._scorers[explain, only] = BookScorer(self._layout, self._dictionaries, explain, only)
         return self._scorers[explain, only]
 
 

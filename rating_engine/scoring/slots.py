@@ -1,7 +1,9 @@
 """A slot is a register that an input is loaded into. This is how any Python value becomes its number."""
 
 import struct
+from array import array
 from collections import Counter
+from collections.abc import Mapping
 from datetime import date
 from functools import cached_property
 from typing import Any
@@ -13,6 +15,7 @@ from rating_engine.plan.expressions.analysis import Analysis
 from rating_engine.plan.expressions.formula import InputAt
 from rating_engine.plan.garbling import Garbling
 from rating_engine.plan.limits import MAX_ITEMS
+from rating_engine.plan.packed import WORTH_PACKING, PackedDict
 from rating_engine.plan.values import (
     fold,
     is_missing,
@@ -61,7 +64,7 @@ class Slot(dict[Any, float]):
         return Garbling(self.at.input, self.spellings.levels, self.spellings.prefixes)
 
     @cached_property
-    def folded(self) -> dict[str, int]:
+    def folded(self) -> Mapping[str, int]:
         """The folded texts that stand for exactly one of the slot's."""
         if self.view == "value" and self.at.input.verbatim:
             return {}
@@ -71,6 +74,12 @@ class Slot(dict[Any, float]):
             found = {text: found[text] for text, count in Counter(folds).items() if count == 1}
         found.pop("", None)
         return found
+
+    def pack(self) -> None:
+        """Shrinks the large indexes that only text which is not listed as it stands is looked up in."""
+        if self.view == "value" and len(self.texts) >= WORTH_PACKING and isinstance(self.folded, dict):
+            self.folded = PackedDict(tuple(self.folded), array("I", self.folded.values()))
+            self.garbling.pack()
 
     @cached_property
     def _longest(self) -> int:

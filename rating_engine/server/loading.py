@@ -101,6 +101,8 @@ class LoadedPlans(Generic[T]):
                     break
             except Exception as error:  # no file may stop the plans that are already served
                 fault = load_fault(path, error)
+        if loaded and loaded.file_bytes > LARGE_FILE_BYTES:
+            give_back_memory()
         with self._lock:
             del self._loading[key]
             earlier = self._failed.pop(key, None)

@@ -39,11 +39,11 @@ class ServedPlan:
     """A warmed engine that counts what it answers."""
 
     def __init__(self, plan: Plan) -> None:
+        self._levels = check_plan(plan).levels  # first, while the check made on reading it is still remembered
         self.engine = load(plan)
         self.engine.warm()
         self._widths: dict[bool, int] = {}
         self._width(explain=False)  # PyArrow imports more of itself on first use, which no caller should wait for
-        self._levels = check_plan(plan).levels
         self._metrics = PlanMetrics(plan)
         self._misplaced = term_starts.misplaced_options(plan)
         self._worksheet_size = WorksheetSize(plan)

@@ -17,6 +17,7 @@ from rating_engine.server.logs import log
 from rating_engine.server.memory import LARGE_FILE_BYTES, give_back_memory
 from rating_engine.server.metrics import SupervisorState
 from rating_engine.server.plan_files import valid_text
+from rating_engine.server.precompiled import precompiled_kernel
 from rating_engine.server.processes import WorkerProcess, stop_all
 from rating_engine.server.security import Security
 from rating_engine.server.settings import Settings
@@ -51,6 +52,7 @@ def serve(settings: Settings) -> None:
             holder.close()  # the worker binds the port alone, or fails to start
         # Workers inherit this. gRPC's own lines are not JSON, and it writes one for each failed handshake.
         os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+        stack.enter_context(precompiled_kernel())
         logs.start()
         stack.callback(logs.finish)
         Supervisor(settings, http, probe).run()

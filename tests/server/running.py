@@ -47,6 +47,14 @@ class Server:
         """The most memory that the first worker has held, as Linux reports it."""
         return 1024 * int(Path(f"/proc/{self.workers[0]}/status").read_text().partition("VmHWM:")[2].split()[0])
 
+    @property
+    def held_bytes(self):
+        """What the supervisor and its children hold now, with a page that several share divided among them (PSS)."""
+        pid = self.process.pid
+        pids = [pid, *Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+        reports = [Path(f"/proc/{each}/smaps_rollup").read_text() for each in pids]
+        return 1024 * sum(int(report.partition("Pss:")[2].split()[0]) for report in reports)
+
     def events(self, name):
         whole_lines = self.log.split("\n")[:-1]
         return [json.loads(line) for line in whole_lines if f'"event":"{name}"' in line]

@@ -23,6 +23,7 @@ class Dictionaries:
             if slot.at.input.type == "text":
                 self.starts[id(slot)] = self._dictionary(slot)
         self.words = np.concatenate(self._parts)
+        self._parts.clear()
 
     def _add(self, part: Words) -> int:
         self._parts.append(part)

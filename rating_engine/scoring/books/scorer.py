@@ -42,7 +42,7 @@ class _Memory(Registers):
 
 
 class BookScorer:
-    def __init__(self, layout: Layout, explain: bool, only: str = "") -> None:
+    def __init__(self, layout: Layout, dictionaries: Dictionaries, explain: bool, only: str = "") -> None:
         """With `only`, it gives nothing but the `figures` of that output."""
         self.results = [*layout.plan.outputs, *(layout.plan.details if explain else ())]
         self.results = [one for one in self.results if only in ("", one.output.name)]
@@ -52,7 +52,7 @@ class BookScorer:
         self.program = Program(layout, [one.node for one in self.results])
         self._slots = list(layout.slots.values())
         self._inputs = [slot.at.input for slot in self._slots if slot.view == "value" and not slot.at.parent]
-        self._dictionaries = Dictionaries(self._slots)
+        self._dictionaries = dictionaries
         self._fixed = [
             (self._dictionaries.starts.get(id(slot), 0), _VIEWS[slot.view], len(slot.texts), register)
             for register, slot in enumerate(self._slots, 1)
