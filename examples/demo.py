@@ -23,7 +23,7 @@ QUOTE = """import json
 from rating_engine.client import Client
 with Client({address!r}) as client, open({policy!r}) as file:
     policy = json.load(file)
-    print(client.explain(policy))"""
+    print(client.explain(policy).detail())"""
 # The server's settings can come from the environment, and the demo's must stay on loopback.
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("RATING_")}
 
@@ -97,7 +97,7 @@ def main(work: Path) -> None:
     heading("The server has stopped. To carry on by hand:")
     if sys.prefix != sys.base_prefix:
         announced("source", os.path.relpath(Path(sysconfig.get_path("scripts"), "activate")))
-    announced("rating-engine", "quote", plan, manual / "policy.json", "--explain")
+    announced("rating-engine", "quote", plan, manual / "policy.json", "--detail")
     announced("rating-engine", "serve", plan, "--port", "50051", "--http-port", "8080")
 
 
