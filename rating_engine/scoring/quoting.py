@@ -26,7 +26,8 @@ from rating_engine.scoring.quote_form import Form, QuoteMemory, converter
 from rating_engine.scoring.records import PolicyReader, SentPolicy
 from rating_engine.scoring.refusals import UNEXPLAINED
 
-_KEPT_ROWS = 64  # registers for a longer policy are made for that call alone
+_USUAL_ROWS = 64
+_KEPT_BYTES = 16 * 2**20  # one set of registers for longer policies is kept, up to this size
 
 
 Policy = Mapping[str, Any]
@@ -36,6 +37,7 @@ class Quoter:
     def __init__(self, layout: Layout, also: Iterable[Node] = ()) -> None:
         self._layout, self._plan = layout, layout.plan
         self._idle: list[QuoteMemory] = []  # not one for each thread, since a signal handler can quote inside a quote
+        self._idle_long: list[QuoteMemory] = []
         self._space, self._reader = layout.plan.analysis.space, PolicyReader(layout)
         self.program = Program(layout, [*(one.node for one in self._plan.outputs), *also])
         self._outputs = [(one.output, self.program.register[one.node], converter(one)) for one in self._plan.outputs]
@@ -48,13 +50,15 @@ class Quoter:
 
     def _take(self, rows: int) -> QuoteMemory:
         with suppress(IndexError):
-            if (registers := self._idle.pop()).stride >= rows:
+            if (registers := (self._idle if rows <= _USUAL_ROWS else self._idle_long).pop()).stride >= rows:
                 return registers
         return QuoteMemory(self.program, rows, self._form)
 
     def give_back(self, registers: QuoteMemory) -> None:
-        if registers.stride <= _KEPT_ROWS:
+        if registers.stride <= _USUAL_ROWS:
             self._idle.append(registers)
+        elif registers.values.nbytes <= _KEPT_BYTES:
+            self._idle_long[:] = [registers]
 
     def _quote_in_kernel(self) -> Callable[[Policy], Quote]:
         """All that the usual quote reads is held locally, since each attribute would cost as much as a term."""
@@ -63,18 +67,20 @@ class Quoter:
 
         def quote(policy: Any) -> Quote:
             try:
-                kept = idle.pop()
+                registers = idle.pop()
             except IndexError:
-                kept = self._take(1)
-            registers, result = kept, Quote()
+                registers = self._take(1)
+            result = Quote()
             if not (ended := run(registers.address, id(policy), id(result), 0)):
-                idle.append(kept)
+                idle.append(registers)
                 return result
-            while ended == TOO_LONG and registers.values[at.WANTED] <= MAX_INNER_ITEMS:
-                registers = QuoteMemory(self.program, spare * int(registers.values[at.WANTED]), self._form)
+            while ended == TOO_LONG and (wanted := int(registers.values[at.WANTED])) <= MAX_INNER_ITEMS:
+                if spare * wanted > _USUAL_ROWS >= registers.stride:
+                    idle.append(registers)
+                registers = self._take(spare * wanted)
                 ended = run(registers.address, id(policy), id(result), 0)
             marks = registers.marks.tobytes()
-            idle.append(registers if registers.stride <= _KEPT_ROWS else kept)
+            self.give_back(registers)
             if ended in (kernel.REMARKED, kernel.DECLINED):
                 notes, reasons = remarks(marks)
                 if not (reasons and any(reason.rule in messages for reason in reasons)):
