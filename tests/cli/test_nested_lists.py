@@ -158,13 +158,19 @@ def test_parity_with_a_book_and_with_the_reference_evaluator():
     assert (result := run("parity")).exit_code == 0, result.output
 
 
+def arrow_in_pandas(policies):
+    """Not by `to_pandas`, whose cast in PyArrow 17 damages an inner list's field of nulls."""
+    table = as_table(policies)
+    return pd.DataFrame({name: pd.arrays.ArrowExtensionArray(table[name]) for name in table.column_names})
+
+
 @pytest.mark.parametrize(
     "frame",
     [
         as_table,
         pd.DataFrame,
         lambda policies: as_table(policies).to_pandas(),
-        lambda policies: as_table(policies).to_pandas(types_mapper=pd.ArrowDtype),
+        arrow_in_pandas,
         lambda policies: pl.DataFrame(as_table(policies)),
         lambda policies: pl.LazyFrame(as_table(policies)),
     ],
