@@ -2,6 +2,7 @@ import itertools
 import random
 import re
 import time
+import timeit
 
 import pytest
 
@@ -190,9 +191,9 @@ def test_checking_time_grows_in_proportion_to_the_rows(shape):
     seconds = []
     for size in (10_000, 100_000):
         document = table_plan(kinds, rows(size))
-        start = time.process_time()
-        table_gaps(parse_plan(document))
-        seconds.append(time.process_time() - start)
+        # timeit holds off the garbage collector, whose pauses depend on what other tests left in memory.
+        timer = timeit.Timer(lambda document=document: table_gaps(parse_plan(document)), timer=time.process_time)
+        seconds.append(min(timer.repeat(2, 1)))
     assert seconds[1] < 30 * seconds[0]
 
 
