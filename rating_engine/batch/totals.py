@@ -12,10 +12,11 @@ from rating_engine.batch.sources.text_search import cells_like, holds_text
 from rating_engine.errors import Refusal
 from rating_engine.plan.values import SPACES
 
-_WORDS = ("total", "grand", "sub", "sum", "gesamt", "all")
+_WORDS = ("total", "grand", "sub", "sum", "gesamt", "all", "average", "mean")
 _TOTAL = r"(?:(?:grand|sub)[ -]?)?(?:totals?|totaal|totale|total g[ée]n[ée]ral|summe|gesamt(?:summe|ergebnis)?)|sum"
 _ALONE = f"(?i:^(?:{_TOTAL}) ?:?$)"
 _MARGIN = "^All$"  # as pandas labels one. It is often a value too, so the row must add up
+_AVERAGE = "(?i:^(?:average|mean) ?:?$)"  # often a value too, so the row must have no other text
 _AFTER_NAME = " [Tt]otal$"  # as in Excel's subtotals
 _BEFORE_NAME = f"(?i:^(?:{_TOTAL})[ :])"
 _MAX_LABEL_COLUMNS = 3
@@ -100,7 +101,7 @@ class Totals:
         found = cells_like(cells.columns[field], _WORDS, ending)
         if not found.is_empty():
             texts = found["text"].unique()
-            texts = texts.filter(texts.str.contains(f"{_ALONE}|{_AFTER_NAME}|{_BEFORE_NAME}|{_MARGIN}"))
+            texts = texts.filter(texts.str.contains(f"{_ALONE}|{_AFTER_NAME}|{_BEFORE_NAME}|{_MARGIN}|{_AVERAGE}"))
             found = found.filter(pl.col("text").is_in([text for text in texts if not field.is_value(text)]))
         if found.is_empty():
             return found
@@ -109,7 +110,7 @@ class Totals:
         is_alone = pl.col("text").str.contains(_ALONE)
         return found.select(
             "at",
-            sure=is_alone & (is_bare | field.has_levels),
+            sure=is_alone & (is_bare | field.has_levels) | pl.col("text").str.contains(_AVERAGE) & is_bare,
             fewest_rows=pl.when(is_alone | pl.col("text").str.contains(_AFTER_NAME)).then(1).otherwise(2),
         )
 

@@ -252,14 +252,16 @@ def test_a_second_spelling_late_in_json_lines_refuses_its_record(folder):
 
 
 @pytest.mark.parametrize("format", FORMATS)
-@pytest.mark.parametrize("label", ["Total", "TOTAL:", "Grand Total", " Subtotal", "Total of 2", "Summe", "All Total"])
+@pytest.mark.parametrize(
+    "label", ["Total", "TOTAL:", "Grand Total", " Subtotal", "Total of 2", "Summe", "All Total", "Mean"]
+)
 def test_a_totals_row_is_refused(any_blocks, format, label):
     first, second, total = prices(write(f"book.{format}", HEADER, NORTH, SOUTH, [None, 300000, 40000, label, None]))
     assert (first, second, total.endswith("holds totals")) == ("300.00", "800.00", True)
 
 
 @pytest.mark.parametrize("format", FORMATS)
-@pytest.mark.parametrize("last", [["Total", 300], ["Total", 150], [None, 300]])
+@pytest.mark.parametrize("last", [["Total", 300], ["Total", 150], ["Average", 150], [None, 300]])
 def test_a_totals_row_is_known_by_a_column_that_is_no_input(any_blocks, format, last):
     *priced, total = prices(write(f"book.{format}", ["id", "x"], ["A", 100], ["B", 200], last), plan=AMOUNT)
     assert (priced, total.endswith("holds totals")) == (["100.00", "200.00"], True)
