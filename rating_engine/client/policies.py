@@ -11,7 +11,7 @@ from typing import Any
 from rating_engine.client.errors import ServiceError
 from rating_engine.errors import PolicyError, Refusal
 from rating_engine.plan.limits import MAX_INTEGER
-from rating_engine.plan.values import is_missing, is_records, read_date, read_number, read_text
+from rating_engine.plan.values import has_lost_digits, is_missing, is_records, read_date, read_number, read_text
 
 VERSION_OPTIONS = ("renewal", "version", "content_hash")  # a server refuses these inside a policy
 MAX_DEPTH = 16  # of objects and lists, the policy itself included
@@ -67,6 +67,8 @@ def _value(item: Any, depth: int) -> bytes:
     if kind is not dict and kind is not list:
         if kind.__name__ == "bool":
             return _TRUE if item else _FALSE
+        if has_lost_digits(item):
+            return b""  # unset, since as a double it could pass for a code that it is not
         if isinstance(item, Real | Decimal):
             with suppress(TypeError, ValueError):
                 if isinstance(item, Integral) and MAX_INTEGER < abs(int(item)) < 10**40:

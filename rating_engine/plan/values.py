@@ -94,6 +94,12 @@ def read_integer(value: Any) -> int:
     return int(number)
 
 
+def has_lost_digits(value: Any) -> bool:
+    """Whether it is a narrow float so large that it may not be the whole number that was meant."""
+    exact = _NARROW.get(type(value).__name__)
+    return exact is not None and abs(float(value)) >= exact
+
+
 def read_text(value: Any) -> str:
     """Text as it stands, or the digits of a whole number."""
     if isinstance(value, str):
@@ -102,7 +108,7 @@ def read_text(value: Any) -> str:
         return str(int(value))
     if type(value).__name__ == "Interval":  # a band from `pd.cut` is a level, named as pandas prints it
         return str(value)
-    if (exact := _NARROW.get(type(value).__name__)) and abs(float(value)) >= exact:
+    if has_lost_digits(value):
         raise ValueError("is a float too narrow to have kept its digits")
     return str(read_integer(value))
 

@@ -5,6 +5,7 @@ from datetime import date
 from decimal import Decimal
 from random import Random
 
+import numpy as np
 import pytest
 from google.protobuf.message import DecodeError
 from google.protobuf.struct_pb2 import Struct
@@ -58,6 +59,11 @@ def test_a_policy_is_written_and_read_as_protobuf_does(codec):
         theirs = pb.QuoteRequest(policy=policy).policy
         assert Struct.FromString(write_policy(policy)) == theirs
         assert exactly(codec.read_policy(theirs.SerializeToString(), "")) == exactly(policy)
+
+
+def test_a_float_that_may_have_lost_digits_is_sent_unset():
+    fields = Struct.FromString(write_policy({"code": np.float32(123456789), "rate": np.float32(0.1)})).fields
+    assert (fields["code"].WhichOneof("kind"), fields["rate"].number_value) == (None, 0.1)
 
 
 def test_damaged_bytes_are_read_or_refused_as_protobuf_does(codec):
