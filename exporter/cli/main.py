@@ -12,7 +12,8 @@ COMMANDS = {
     "build": "exporter.cli.build",
     **dict.fromkeys(("smooth", "band", "credibility", "group", "override", "cap", "rebase"), "exporter.cli.shaping"),
     **dict.fromkeys(("rebalance", "minimum-bias", "sequential-analysis"), "exporter.cli.shaping"),
-    **dict.fromkeys(("report", "manual", "diff", "impact"), "exporter.cli.review"),
+    **dict.fromkeys(("report", "manual", "diff"), "exporter.cli.review"),
+    "impact": "exporter.cli.impact",
 }
 
 
