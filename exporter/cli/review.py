@@ -60,16 +60,6 @@ def report(
 
 
 @click.command()
-@plan_argument
-@click.option("-o", "--output", type=FILE, required=True, help="The .xlsx file to write.")
-def manual(plan: Path, output: Path) -> None:
-    """Write a plan as an Excel rate manual."""
-    protect_sources(output, plan)
-    exporter.manual(plan, output)
-    click.echo(printable(f"Wrote {output}"))
-
-
-@click.command()
 @click.argument("old", type=FILE)
 @click.argument("new", type=FILE)
 @click.option("--rows", type=click.IntRange(1), default=12, show_default=True, help="For each term or table.")

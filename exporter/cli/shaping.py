@@ -136,26 +136,6 @@ def rebase(plan: Path, output: Path, book: str | None, reading: BookOptions, **g
     _write(exporter.rebase(plan, data=book_file(book, reading), **given), output, plan, book)
 
 
-@click.command()
-@plan_argument
-@click.argument("book")
-@plan_output
-@click.option("--target", type=float, help="The total to reach.")
-@click.option("--match", type=FILE, metavar="PLAN", help="Reach this plan's total on the same book.")
-@click.option("--price", metavar="OUTPUT", help="The output to total.  [default: premium, or the final one]")
-@click.option("--adjust", metavar="NAME", multiple=True, help="A model or table column to move.  [default: the model]")
-@click.option("--exposure", metavar="COLUMN", help="Weights for the total.")
-@book_options
-def rebalance(
-    plan: Path, book: str, output: Path, target: float | None, match: Path | None, reading: BookOptions, **given: Any
-) -> None:
-    """Move the base rate until the book's total meets a target."""
-    if (goal := match or target) is None or (match and target is not None):
-        raise click.UsageError("give either --target or --match")
-    shaped = exporter.rebalance(plan, book_file(book, reading), goal, output=given.pop("price"), **given)
-    _write(shaped, output, plan, book, match)
-
-
 def _command(method: str, summary: str) -> click.Command:
     @click.command(method.replace("_", "-"), help=summary)
     @click.argument("book")
