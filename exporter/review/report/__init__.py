@@ -6,8 +6,6 @@ from contextlib import suppress
 from os import PathLike
 from typing import Any, NamedTuple
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 import rating_engine
 from exporter.analysis.books import Data
 from exporter.analysis.plans import PlanOrPath, as_plan
@@ -15,10 +13,10 @@ from exporter.analysis.terms import find_term
 from exporter.errors import ExportError
 from exporter.review import listings
 from exporter.review.listings import Listing
+from exporter.review.pages import write_page
 from exporter.review.report.flags import Flag, Thresholds
 from exporter.review.report.observations import Columns, Exposures, observe
 from exporter.review.report.sections import section_for
-from rating_engine.atomic import atomic_path
 from rating_engine.errors import PolicyError
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.checks.table_gaps import table_gaps
@@ -64,14 +62,10 @@ def report(
     sections = [section_for(analysis, part, seen.get(part.name), limits) for part in parts]
     flags = [flag for section in sections for term in section.terms for flag in term.flags]
 
-    pages = Environment(
-        loader=PackageLoader(__package__),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    html = pages.get_template("report.html").render(
+    write_page(
+        path,
+        __name__,
+        "report.html",
         plan=plan,
         sections=sections,
         flags=flags,
@@ -85,8 +79,6 @@ def report(
         tables=[(t, listings.describe_table(t), listings.table_listing(t, TABLE_ROWS)) for t in plan.tables],
         gaps=table_gaps(plan),
     )
-    with atomic_path(path) as temporary:
-        temporary.write_text(html, encoding="utf-8")
     return flags
 
 

@@ -1,134 +1,47 @@
-"""The report's charts, drawn by Matplotlib as inline SVG."""
+"""The report's charts."""
 
-import io
-import re
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
-
-import matplotlib
 import numpy as np
-from markupsafe import Markup
 from matplotlib.axes import Axes
-from matplotlib.colors import CenteredNorm
-from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator, PercentFormatter
+from matplotlib.ticker import PercentFormatter
 
 from exporter.analysis.bases import Floats, knots_of
-from exporter.analysis.terms import MISSING, PlacedTerm, scale_name, shown
+from exporter.analysis.terms import PlacedTerm, scale_name, shown
+from exporter.review.pages.drawing import (
+    ACTUAL,
+    MODEL,
+    MUTED,
+    SHADE,
+    Z_95,
+    Chart,
+    drawing,
+    name_ticks,
+    short_label,
+    volume_bars,
+)
 from exporter.review.report.performance import Performance, Totals
 from exporter.review.report.profiles import Profile
 from rating_engine.plan.schema import Model
 
-MODEL, ACTUAL, VOLUME, MUTED, SHADE = "#1f5f99", "#d1651b", "#d5dde5", "#5c6773", "#f6e7c8"
-Z_95 = 1.959964
-WIDTH, HEIGHT = 6.0, 3.5
-STYLE: dict[Any, Any] = {
-    "svg.fonttype": "none",
-    "svg.hashsalt": "report",
-    "text.parse_math": False,
-    "font.family": "sans-serif",
-    "font.sans-serif": ["DejaVu Sans", "Verdana"],
-    "font.size": 8.5,
-    "axes.edgecolor": "#b8c1ca",
-    "axes.labelcolor": MUTED,
-    "axes.spines.top": False,
-    "axes.formatter.useoffset": False,
-    "xtick.color": MUTED,
-    "ytick.color": MUTED,
-    "legend.frameon": False,
-    "legend.fontsize": 8,
-    "lines.markersize": 4,
-    "lines.linewidth": 1.6,
-}
-
-
-@dataclass
-class Chart:
-    title: str
-    note: str = ""
-    wide: bool = False
-    svg: Markup = Markup()  # noqa: RUF009
-
-
-@contextmanager
-def _drawing(chart: Chart, height: float = HEIGHT) -> Iterator[Axes]:
-    with matplotlib.rc_context(STYLE), warnings.catch_warnings(), np.errstate(all="ignore"):
-        # The browser draws the text, so it does not matter which letters Matplotlib's own font lacks.
-        warnings.filterwarnings("ignore", "Glyph")
-        figure = Figure((WIDTH * (1 + chart.wide), height), layout="constrained")
-        yield figure.add_subplot()
-        handles = [handle for axes in figure.axes for handle in axes.get_legend_handles_labels()[0]]
-        if handles:
-            figure.legend(
-                handles=handles,
-                loc="outside upper left",
-                ncols=6,
-                columnspacing=1.1,
-                handlelength=1.3,
-                handletextpad=0.5,
-            )
-        text = io.StringIO()
-        figure.savefig(text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
-    svg = text.getvalue()
-    chart.svg = Markup(svg[svg.index("<svg") :])
-
-
-def _short(label: str, most: int = 22) -> str:
-    label = re.sub(r"\d+\.\d{7,}", lambda number: f"{float(number[0]):.5g}", label)
-    label = "".join(letter if letter.isprintable() else " " for letter in label)
-    return label if len(label) <= most else f"{label[: most - 1]}…"
-
-
-def _name_ticks(axes: Axes, labels: Sequence[str], most: int = 40) -> None:
-    step = -(-len(labels) // most)
-    first = (len(labels) - 1) % step if labels[-1] == MISSING else 0
-    kept = [_short(label) for label in labels[first::step]]
-    slanted = len(kept) * (max(map(len, kept)) + 1) > 11 * axes.figure.bbox.width / axes.figure.dpi
-    style: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
-    if slanted:  # the figure grows, so that long labels do not squeeze the plot
-        figure = axes.figure.figure  # the whole, of which the axes may be in a part
-        figure.set_figheight(figure.get_figheight() + 0.05 * max(map(len, kept)))
-    axes.set_xticks(range(first, len(labels), step), kept, fontsize=7 if len(kept) > 24 else None, **style)
-
-
-def _volume_bars(axes: Axes, positions: Floats, volume: Floats, name: str) -> None:
-    """Bars on their own scale, kept to the foot of the chart and behind its lines."""
-    bars = axes.twinx()
-    widths = np.gradient(positions) if len(positions) > 1 else 1.0
-    bars.bar(positions, volume, 0.75 * widths, color=VOLUME, label=_short(name))
-    top = float(volume.max()) or 1.0
-    bars.set_ylim(0, top * 3.8)
-    bars.set_yticks([tick for tick in MaxNLocator(3).tick_values(0, top) if tick <= top * 1.2])
-    bars.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
-    axes.set_zorder(1)
-    axes.patch.set_visible(False)
-    low, high = axes.get_ylim()
-    axes.set_yticks([tick for tick in axes.get_yticks() if tick >= 0 or low < 0 > axes.dataLim.y0])
-    axes.set_ylim(low - (high - low) * 0.33, high)
-
 
 def across_name(placed: PlacedTerm, profile: Profile) -> str:
     grouped = "" if profile.level_counts is None else f", grouped by {scale_name(placed.model)}"
-    return _short(placed.variables[0], 50) + grouped
+    return short_label(placed.variables[0], 50) + grouped
 
 
 def _across(axes: Axes, name: str, profile: Profile, exposure_name: str) -> None:
-    axes.set_xlabel(_short(name, 80))
+    axes.set_xlabel(short_label(name, 80))
     if profile.curve and profile.curve.extent.logarithmic:
         axes.set_xscale("log")
         ticks = profile.curve.extent.round_points(*profile.curve.extent.widened(), 11)
         axes.set_xticks(ticks, [f"{tick:,.10g}" for tick in ticks])
         axes.minorticks_off()
     if profile.curve is None:
-        _name_ticks(axes, profile.labels, 24 if profile.ordered else 40)
+        name_ticks(axes, profile.labels, 24 if profile.ordered else 40)
         axes.set_xlim(-0.6, len(profile.labels) - 0.4)
     if profile.totals:
-        _volume_bars(axes, profile.positions, profile.totals.exposure, exposure_name)
+        volume_bars(axes, profile.positions, profile.totals.exposure, exposure_name)
     elif profile.level_counts is not None:
-        _volume_bars(axes, profile.positions, profile.level_counts, "levels")
+        volume_bars(axes, profile.positions, profile.level_counts, "levels")
 
 
 def _series(axes: Axes, profile: Profile, values: Floats, color: str, label: str, marker: str = "o") -> None:
@@ -160,7 +73,7 @@ def one_way(profile: Profile) -> Floats | None:
 def relativity_chart(placed: PlacedTerm, profile: Profile, exposure_name: str) -> Chart:
     model, curve = placed.model, profile.curve
     chart = Chart(scale_name(model).capitalize())
-    with _drawing(chart) as axes:
+    with drawing(chart) as axes:
         axes.axhline(float(shown(model, 0.0)), color=MUTED, linewidth=0.6, linestyle=":")
         drawn = curve or profile
         anchors = values = shown(model, drawn.effects)
@@ -210,10 +123,10 @@ def _curve(axes: Axes, placed: PlacedTerm, profile: Profile) -> None:
 
 def importance_chart(labels: list[str], shares: Floats) -> Chart:
     chart = Chart("Importance", "Each variable's share of the change that shuffling one of them makes.")
-    with _drawing(chart, 0.7 + 0.26 * len(labels)) as axes:
+    with drawing(chart, 0.7 + 0.26 * len(labels)) as axes:
         bars = axes.barh(range(len(labels)), shares, 0.65, color=MODEL)
         axes.bar_label(bars, [f"{share:.1%}" for share in shares], padding=3, color=MUTED)
-        axes.set_yticks(range(len(labels)), [_short(label, 30) for label in labels])
+        axes.set_yticks(range(len(labels)), [short_label(label, 30) for label in labels])
         axes.invert_yaxis()
         axes.margins(x=0.12)
         axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
@@ -226,7 +139,7 @@ def dependence_chart(model: Model, across: str, profile: Profile, exposure_name:
         "Partial dependence",
         f"The term's {scale_name(model)} if every policy had this value, against the book as it is.",
     )
-    with _drawing(chart) as axes:
+    with drawing(chart) as axes:
         unity, values, loose = float(shown(model, 0.0)), shown(model, profile.effects), slice(profile.ordered, None)
         axes.axhline(unity, color=MUTED, linewidth=0.6, linestyle=":")
         axes.bar(profile.positions[loose], values[loose] - unity, 0.4, unity, color=MODEL, alpha=0.25)
@@ -249,7 +162,7 @@ def _rates(axes: Axes, profile: Profile, name: str) -> None:
 
 def experience_chart(across: str, profile: Profile, rate_name: str, exposure_name: str) -> Chart:
     chart = Chart("Actual against expected")
-    with _drawing(chart) as axes:
+    with drawing(chart) as axes:
         _rates(axes, profile, rate_name)
         _across(axes, across, profile, exposure_name)
     return chart
@@ -260,52 +173,17 @@ def groups_chart(
 ) -> Chart:
     """Actual against expected for ordered groups of rows, such as years or tenths of the book."""
     chart, positions = Chart(title), np.arange(float(len(labels)))
-    with _drawing(chart) as axes:
+    with drawing(chart) as axes:
         _rates(axes, Profile(labels, positions, positions, totals=totals, ordered=len(labels)), rate_name)
-        _name_ticks(axes, labels)
+        name_ticks(axes, labels)
         axes.set_xlabel(across)
-        _volume_bars(axes, positions, totals.exposure, exposure_name)
-    return chart
-
-
-def heat_map(
-    title: str,
-    names: tuple[str, str],
-    rows: list[str],
-    columns: list[str],
-    values: Floats,
-    *,
-    ratios: bool,
-    full: float = 1.3,
-    wide: bool = False,
-) -> Chart:
-    """Ratios are coloured by their logarithm, and none nearer to 1 than `full` gets the full colour."""
-    chart = Chart(title, wide=wide)
-    with _drawing(chart, min(0.9 + 0.2 * len(rows) + 0.9 * (not wide), 7.5)) as axes:
-        shades = np.log(np.maximum(values, 1e-9)) if ratios else values
-        finite = np.abs(shades[np.isfinite(shades) & (values != 0)])
-        norm = CenteredNorm(
-            0, max(float(np.quantile(finite, 0.95)) if len(finite) else 0.0, np.log(full) if ratios else 1e-9)
-        )
-        image = axes.imshow(shades, cmap="RdBu_r", norm=norm, aspect="auto", interpolation="none", alpha=0.7)
-        _name_ticks(axes, columns)
-        axes.set_yticks(range(len(rows)), [_short(row) for row in rows])
-        axes.set(ylabel=_short(names[0]), xlabel=_short(names[1], 80))
-        axes.spines[:].set_visible(False)
-        if len(columns) <= (26 if wide else 12) and values.size <= 240:
-            for row, column in np.argwhere(np.isfinite(values)):
-                color = "white" if abs(norm(shades[row, column]) - 0.5) > 0.47 else "black"
-                text = f"{values[row, column]:{'.2f' if ratios else '.3g'}}"
-                axes.text(column, row, text, ha="center", va="center", fontsize=7.5, color=color)
-        else:
-            ticks = FuncFormatter(lambda value, _: f"{np.exp(value) if ratios else value:.3g}")
-            axes.figure.colorbar(image, format=ticks, aspect=30).outline.set_visible(False)
+        volume_bars(axes, positions, totals.exposure, exposure_name)
     return chart
 
 
 def lorenz_chart(performance: Performance) -> Chart:
     chart = Chart("Lorenz curve", "Policies in order of predicted rate. Gini is twice the shaded area.")
-    with _drawing(chart) as axes:
+    with drawing(chart) as axes:
         exposure = np.linspace(0, 1, 201)
         actual = np.interp(exposure, *performance.lorenz)
         axes.plot([0, 1], [0, 1], ":", color=MUTED, linewidth=1, label="one rate for all")
@@ -320,7 +198,7 @@ def lorenz_chart(performance: Performance) -> Chart:
 
 def residual_chart(performance: Performance, rate_name: str) -> Chart:
     chart = Chart("Residuals", "Each point is a group of policies with like predictions. Look for a trend or a fan.")
-    with _drawing(chart) as axes:
+    with drawing(chart) as axes:
         axes.axhspan(-Z_95, Z_95, color=MODEL, alpha=0.08, linewidth=0, label="95% of groups should fall here")
         axes.axhline(0, color=MUTED, linewidth=0.6)
         axes.plot(*performance.residuals(), "o", color=MODEL, markersize=3, alpha=0.75)

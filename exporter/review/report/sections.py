@@ -10,8 +10,8 @@ from exporter.analysis.plans import listed
 from exporter.analysis.terms import PlacedTerm, placed_terms, scale_name, shown
 from exporter.review.grids import Extent, cell_errors, describe_term, extents_of, ordered_cells
 from exporter.review.listings import Listing
+from exporter.review.pages.drawing import Z_95, Chart, heat_map
 from exporter.review.report import charts
-from exporter.review.report.charts import Z_95, Chart
 from exporter.review.report.dependence import Repricing, split_counts
 from exporter.review.report.flags import Flag, Thresholds, flags_for
 from exporter.review.report.observations import Observed
@@ -153,7 +153,7 @@ def _add_experience(section: Section, across: str, profile: Profile, seen: Obser
             np.where(profile.codes < 0, -1, seen.year_codes * size + profile.codes), size * len(seen.years)
         )
         ratios = _ratios_with_enough_claims(totals).reshape(-1, size)
-        chart = charts.heat_map(
+        chart = heat_map(
             "Actual / expected by year",
             ("year", across),
             seen.years,
@@ -172,10 +172,10 @@ def _add_interaction(section: Section, placed: PlacedTerm, extents: dict[int, Ex
     *others, last = placed.variables
     layout = ((", ".join(others), last), cross.rows, cross.columns)
     title = scale_name(model).capitalize()
-    section.charts.append(charts.heat_map(title, *layout, shown(model, cross.effects), ratios=model.link == "log"))
+    section.charts.append(heat_map(title, *layout, shown(model, cross.effects), ratios=model.link == "log"))
     if cross.totals and cross.totals.actual is not None:
         section.charts.append(
-            charts.heat_map("Actual / expected", *layout, _ratios_with_enough_claims(cross.totals), ratios=True, full=2)
+            heat_map("Actual / expected", *layout, _ratios_with_enough_claims(cross.totals), ratios=True, full=2)
         )
     if cross.cut:
         section.remarks.append(

@@ -15,7 +15,7 @@ import exporter
 import rating_engine
 from examples.synthetic import motor_book
 from exporter import ExportError
-from exporter.review.report import charts
+from exporter.review.pages import drawing
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import Feature, Forest, Layer, Network, Tree
 from tests.exporter.review.test_reporting import cells, written
@@ -27,7 +27,7 @@ COLUMNS = ["age", "mileage", "region"]
 @pytest.fixture(autouse=True)
 def undrawn(monkeypatch):
     """Laying out and writing the charts takes most of a report's time, and these tests read its figures."""
-    monkeypatch.setattr(charts.Figure, "savefig", lambda _, text, **__: text.write("<svg/>"))
+    monkeypatch.setattr(drawing.Figure, "savefig", lambda _, text, **__: text.write("<svg/>"))
 
 
 @cache
