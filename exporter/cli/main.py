@@ -10,9 +10,10 @@ from rating_engine.cli.group import CommandGroup, CouldNotRun
 COMMANDS = {
     "convert": "exporter.cli.convert",
     "build": "exporter.cli.build",
+    **dict.fromkeys(("rebalance", "manual"), "exporter.cli.filing"),
     **dict.fromkeys(("smooth", "band", "credibility", "group", "override", "cap", "rebase"), "exporter.cli.shaping"),
-    **dict.fromkeys(("rebalance", "minimum-bias", "sequential-analysis"), "exporter.cli.shaping"),
-    **dict.fromkeys(("report", "manual", "diff"), "exporter.cli.review"),
+    **dict.fromkeys(("minimum-bias", "sequential-analysis"), "exporter.cli.shaping"),
+    **dict.fromkeys(("report", "diff"), "exporter.cli.review"),
     "impact": "exporter.cli.impact",
 }
 

@@ -1,4 +1,4 @@
-"""`rating-export report`, `manual` and `diff`."""
+"""`rating-export report` and `diff`."""
 
 from pathlib import Path
 from typing import Any
