@@ -1,13 +1,18 @@
 """A plan as a whole: opening it, finding its parts and its price, and trimming it to what some outputs need."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from os import PathLike
 from typing import Any
 
+import numpy as np
 import polars as pl
+import pyarrow as pa
 
+import rating_engine
 from exporter.analysis.bases import Floats
 from exporter.errors import ExportError
+from rating_engine.errors import PlanError
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.expressions.analysis import Analysis, behind
 from rating_engine.plan.expressions.formula import inputs_at
@@ -89,6 +94,21 @@ def price_output(plan: Plan, name: str | None) -> str:
 def prices(scored: pl.DataFrame, output: str) -> Floats:
     """NaN for a policy without a price. An output per item is summed over the policy's items."""
     return scored.select(_total(pl.col(output), scored.schema[output])).to_series().cast(pl.Float64).to_numpy()
+
+
+class Pricer:
+    """Prices one output of a plan that was altered to answer a question. If it no longer holds together, as when a
+    term loses the optional input that it has a rule for, it prices nothing."""
+
+    def __init__(self, plan: Plan, output: str) -> None:
+        self.output, self.engine = output, None
+        with suppress(PlanError):
+            self.engine = rating_engine.load(plan.replace(cases=(), rules=(), outputs=(output,)))
+
+    def __call__(self, policies: pa.Table) -> Floats:
+        if self.engine is None:
+            return np.full(policies.num_rows, np.nan)
+        return prices(self.engine.score_book(policies).frame, self.output)
 
 
 def _total(values: pl.Expr, dtype: Any) -> pl.Expr:
