@@ -1,0 +1,213 @@
+"""The rows that a model is refitted on: each one's response, weight and offset, and its place on every axis."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any, TypedDict, Unpack
+
+import numpy as np
+import polars as pl
+
+from exporter.analysis.bases import Codes, Floats
+from exporter.analysis.books import Data, Names, whole_book
+from exporter.analysis.experience import CHANCE, Experience
+from exporter.analysis.families import Family, is_whole, link_of
+from exporter.analysis.plans import PlanOrPath, as_plan, find_model
+from exporter.analysis.terms import PlacedTerm, placed_terms, require_coefficients
+from exporter.analysis.values import ValueReader
+from exporter.errors import ExportError
+from rating_engine.plan.checks.plans import check_plan
+from rating_engine.plan.expressions.analysis import Analysis
+from rating_engine.plan.schema import Axis, Model
+
+FAR_OFF = 4  # times the model's total, or that fraction of it: the column then holds something else
+BALANCED = 2e-3  # standard errors within which a fit leaves the equation of its intercept
+
+
+class Settings(TypedDict, total=False):
+    """How a model was fitted, where the plan does not say."""
+
+    model: str | None
+    exposure: str | int | None
+    exposure_as: str | None  # `offset` or `weight`
+    weights: str | None
+    family: str | None
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The variance of `response` is the family's over `weights`. `predictor` is the plan's, on the link scale."""
+
+    analysis: Analysis
+    model: Model
+    family: Family
+    response: Floats
+    weights: Floats
+    predictor: Floats
+    exposure: Floats
+    volume: Floats  # a response or a mean times this is the row's total
+    positions: dict[Axis, Floats]
+    rows: Codes  # where each is in the data
+    size: int  # of the data
+    columns: pl.DataFrame  # the data's other columns that were asked for, with all its rows
+
+    @property
+    def terms(self) -> list[PlacedTerm]:
+        return placed_terms(self.analysis, self.model)
+
+    @property
+    def link(self) -> Any:
+        return link_of(self.model)
+
+    def take(self, kept: Any) -> "Sample":
+        arrays = ("response", "weights", "predictor", "exposure", "volume", "rows")
+        positions = {axis: at[kept] for axis, at in self.positions.items()}
+        return replace(self, positions=positions, **{name: getattr(self, name)[kept] for name in arrays})
+
+
+def read_sample(
+    plan: PlanOrPath, data: Data, actual: str, *, labels: Names = (), strict: bool = True, **settings: Unpack[Settings]
+) -> Sample:
+    """The rows that have exposure and the model's cover. One that the plan refuses is an error, if `strict`.
+
+    `actual` is each row's total. With `weights` it is the response as it was fitted, such as a rate.
+    """
+    if unknown := sorted(settings.keys() - Settings.__annotations__.keys()):
+        raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
+    analysis = check_plan(plan := as_plan(plan))
+    model = find_model(plan, settings.get("model"))
+    require_coefficients(model, "a refit", "judge it on held-out data, or name a model that has only coefficients")
+    family, weighted_by = Family.of(model, settings.get("family")), settings.get("weights")
+    exposure_as = settings.get("exposure_as")
+    if exposure_as not in (None, "offset", "weight"):
+        raise ExportError(f"the exposure is an offset or a weight, not {exposure_as!r}")
+    named = settings.get("exposure") or (1 if weighted_by and not model.offset else None)
+    experience = Experience(analysis, model, named)
+    assert isinstance(experience.part, Model)
+    linear = experience.part.replace(link="identity", power=None)
+    axes = [axis for term in model.terms for axis in term.axes]
+    reader = ValueReader(experience.plan, [linear], axes, cover=experience.cover)
+    book = whole_book(data, reader.plans, [actual, experience.column, weighted_by], labels)
+
+    exposure, prior = book.weights(experience.column), book.weights(weighted_by)
+    rows = np.flatnonzero(exposure * prior)
+    read = reader.read(book.policies if len(rows) == len(book) else book.policies.take(rows))
+    refusal = re.sub(r"^row (\d+)", lambda row: f"row {rows[int(row[1]) - 1] + 1}", read.first_refusal)
+    if strict or not len(read.rows):
+        read._replace(first_refusal=refusal).complete()
+    if not len(rows := rows[read.rows]):
+        raise ExportError(f"no row of the data has exposure and the cover that {model.name!r} prices")
+    totals = book.columns[actual].cast(pl.Float64, strict=False).to_numpy()[rows]
+    if not (finite := np.isfinite(totals)).all():
+        row = int(rows[finite.argmin()])
+        raise ExportError(f"column {actual!r}, row {row + 1}: {book.columns[actual][row]!r} is not a number")
+    exposure, prior, predictor = exposure[rows], prior[rows], read.results[0]
+
+    volume = exposure if experience.per_unit else np.ones(len(rows))
+    arrays = totals / volume, prior * volume, predictor, exposure, volume
+    sample = Sample(analysis, model, family, *arrays, read.positions, rows, len(book), book.columns)
+    _check_range(sample, actual)
+    mean = sample.link.inverse(predictor)
+    if not weighted_by:
+        experience.expected(mean, exposure, totals)
+    if weighted_by and not experience.column:
+        sample = replace(sample, exposure=prior, volume=prior)
+    _check_totals(sample, mean * sample.volume, actual, experience.column, weighted_by)
+    if experience.column and model.link == "log":
+        as_weight = experience.per_unit and experience.part.offset == model.offset
+        sample = _with_exposure_as(sample, prior, exposure_as, as_weight)
+    elif exposure_as not in (None, "weight" if experience.per_unit else "offset"):
+        raise ExportError("to choose between an offset and a weight takes a log link and a column of exposures")
+    return replace(sample, family=_family_for(sample))
+
+
+def _check_range(sample: Sample, actual: str) -> None:
+    y, family = sample.response, sample.family
+    if family.kind == "binomial":
+        wrong, wanted = (y < 0) | (y > 1), "between 0 and the row's number of trials, which is its exposure"
+    elif (family.power or 0) >= 2:
+        wrong, wanted = y <= 0, "above 0: name the column of claim counts as the exposure, and leave out nil claims"
+    else:
+        wrong, wanted = (y < 0) & (family.power != 0), "0 or more"
+    if wrong.any():
+        row = sample.rows[wrong.argmax()] + 1
+        raise ExportError(f"column {actual!r}, row {row}: the actual of a {family.name} model must be {wanted}")
+    if not y.any():
+        raise ExportError(f"column {actual!r} is 0 in every row that has exposure")
+
+
+def _check_totals(sample: Sample, expected: Floats, actual: str, column: str | None, weights: str | None) -> None:
+    """Refuses a column that holds rates where totals are wanted, or the reverse, or another quantity altogether."""
+    totals, exposure, source = sample.response * sample.volume, sample.exposure, sample.model.source
+    fitted = bool(source and source.family) and sample.family.power != 0
+    of_rates = bool(weights and not column)
+    other = sample.response if of_rates else totals * exposure
+    if (other != totals).any():
+        if sample.family.of_counts and is_whole(other) != is_whole(totals):
+            mistaken = is_whole(other)
+        elif source and source.response == actual and not sample.model.offset:
+            mistaken = not of_rates
+        elif sample.family.of_counts and is_whole(totals) and not of_rates:
+            mistaken = False
+        else:
+            rival = replace(sample, response=other / sample.volume)
+            with np.errstate(all="ignore"):
+                miss, rival_miss = (abs(np.log(each.sum() / expected.sum())) for each in (totals, other))
+            mistaken = _imbalance(rival) < min(BALANCED, _imbalance(sample) / 10)
+            mistaken |= fitted and miss > max(0.25, 3 * rival_miss) and _imbalance(sample) > BALANCED
+        if mistaken and of_rates:
+            raise ExportError(
+                f"column {actual!r} holds totals, not rates: name {weights!r} as the exposure, not weights"
+            )
+        if mistaken:
+            advice = "" if sample.model.offset else f", or name {column!r} as the weights, not the exposure"
+            raise ExportError(
+                f"column {actual!r} holds rates per unit of {column!r}, and the actual is each row's total: give the "
+                f"rate times {column!r}{advice}"
+            )
+    misses = totals - expected
+    far_off = not 1 / FAR_OFF < totals.sum() / expected.sum() < FAR_OFF
+    if fitted and far_off and abs(misses.sum()) > CHANCE * np.linalg.norm(misses):
+        raise ExportError(
+            f"{sample.model.name!r} expects {expected.sum():,.0f} where column {actual!r} has {totals.sum():,.0f}, so "
+            "that is not what it predicts: name the column that it was fitted to, as each row's total"
+        )
+
+
+def _imbalance(sample: Sample) -> float:
+    """How far the plan's intercept is from the best one, in standard errors. A penalty does not move this from 0."""
+    mean, slope = sample.link.inverse(sample.predictor), sample.link.inverse_derivative(sample.predictor)
+    with np.errstate(all="ignore"):
+        scores = sample.weights * (sample.response - mean) * slope / sample.family.variance(mean)
+        return float(abs(scores.sum()) / np.linalg.norm(scores))
+
+
+def _with_exposure_as(sample: Sample, prior: Floats, stated: str | None, as_weight: bool) -> Sample:
+    """The model as one of totals with an offset, or of rates with weights. Only a Poisson fit is the same either way.
+
+    A model of rates is often exported with an offset, so the plan's form gives way to one that the data bears out.
+    """
+
+    def per(volume: Floats) -> Sample:
+        change = sample.volume / volume
+        predictor = sample.predictor + np.log(change)
+        return replace(
+            sample, response=sample.response * change, weights=prior * volume, predictor=predictor, volume=volume
+        )
+
+    if sample.family.power == 1:
+        return per(np.ones(len(prior)))
+    forms = [per(np.ones(len(prior))), per(sample.exposure)]
+    if stated:
+        return forms[stated == "weight"]
+    if sample.model.source and sample.model.source.library == "scikit-learn":  # which takes no offset
+        return forms[True]
+    usual, other = forms[as_weight], forms[not as_weight]
+    return other if sample.family.power and _imbalance(other) < min(BALANCED, _imbalance(usual) / 10) else usual
+
+
+def _family_for(sample: Sample) -> Family:
+    """With a theta where the plan has none, and with a dispersion where a Poisson model is not of counts."""
+    family, y = sample.family, sample.response
+    if family.kind == "negative binomial" and not family.theta:
+        return family.with_theta_from(y, sample.link.inverse(sample.predictor), sample.weights)
+    return replace(family, quasi=True) if family.power == 1 and not is_whole(y * sample.volume) else family
