@@ -1,10 +1,13 @@
 """The policies behind an operation, from a frame or a file, with the other columns that it reads."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import closing
-from dataclasses import dataclass, field
-from itertools import chain
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
+from itertools import chain, count
+from numbers import Real
 from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -12,16 +15,19 @@ import polars as pl
 import pyarrow as pa
 
 from exporter.analysis.bases import Codes, Floats
+from exporter.analysis.items import Items, flat_plan, holders_of, items_in, list_labels, with_fields
 from exporter.errors import ExportError
-from rating_engine.batch.errors import nearest_hint
+from rating_engine.batch.errors import BookError, nearest_hint
 from rating_engine.batch.files import ahead
+from rating_engine.batch.locations import book_files, book_paths
 from rating_engine.batch.options import BookOptions
-from rating_engine.batch.reading import read_book, read_whole_book
+from rating_engine.batch.reading import read_book, read_whole_book, source_of
+from rating_engine.batch.sources.journal import is_journal
 from rating_engine.frames import column_names, to_arrow
 from rating_engine.plan.expressions.syntax import identifier
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import Input
-from rating_engine.plan.strays import item_labels
+from rating_engine.plan.strays import header_key, item_labels
 from rating_engine.plan.values import READERS, fold, is_missing, spell
 
 Data = Any  # a pandas, Polars or Arrow frame, a path, or a BookFile
@@ -39,18 +45,40 @@ class BookFile:
 
 @dataclass(frozen=True)
 class Book:
+    """A book that was read for the items of a list has an item in each row of `columns`, however they were given."""
+
     policies: pa.Table
     columns: pl.DataFrame
+    nesting: Sequence[Items] = ()  # if the items are inside `policies`
+    shared: Collection[str] = ()  # the columns that items took from whatever holds them
 
     def __len__(self) -> int:
-        return max(int(self.policies.num_rows), self.columns.height)
+        return len(self.nesting[-1].holders) if self.nesting else max(int(self.policies.num_rows), self.columns.height)
+
+    def place(self, row: int) -> str:
+        """Where a row of `columns` is in the data."""
+        inner = []
+        for items in reversed(self.nesting):
+            inner.append(items.place(row))
+            row = int(items.holders[row])
+        return f"row {row + 1}" + (f", {'.'.join(reversed(inner))}" if inner else "")
+
+    def actuals(self, name: str) -> Floats:
+        """A column of each row's total claims or losses."""
+        if name in self.shared:
+            label = self.nesting[-1].label
+            raise ExportError(
+                f"{name!r} is not a field of {label}, so it cannot be set against what is expected of each one: give "
+                f"each of {label} its own, or name a step that adds them up"
+            )
+        return self.numbers(name, signed=True)
 
     def numbers(self, name: str, *, signed: bool = False) -> Floats:
         values = self.columns[name].cast(pl.Float64, strict=False).to_numpy()
         bad = ~np.isfinite(values) | ((values < 0) & (not signed))
         if bad.any():
             row, wanted = int(bad.argmax()), "a number" if signed else "a number of 0 or more"
-            raise ExportError(f"column {name!r}, row {row + 1}: {self.columns[name][row]!r} is not {wanted}")
+            raise ExportError(f"column {name!r}, {self.place(row)}: {self.columns[name][row]!r} is not {wanted}")
         return values
 
     def weights(self, name: str | None) -> Floats:
@@ -76,7 +104,11 @@ def chunks(data: Data, plans: Sequence[Plan], numbers: Names = (), labels: Names
         )
 
 
-def whole_book(data: Data, plans: Sequence[Plan], numbers: Names = (), labels: Names = ()) -> Book:
+def whole_book(data: Data, plans: Sequence[Plan], numbers: Names = (), labels: Names = (), each: str = "") -> Book:
+    """With `each`, the rows are the items of that list, and the plans are those of `ValueReader`s for it."""
+    if each:
+        with rereadable(data) as data:
+            return _book_of_items(data, plans, numbers, labels, each)
     if file := _as_file(data):
         chunk = read_whole_book(file.path, plans, file.options, extra=_kinds(numbers, labels))
         book = Book(chunk.policies, chunk.extra)
@@ -85,6 +117,79 @@ def whole_book(data: Data, plans: Sequence[Plan], numbers: Names = (), labels: N
     if not len(book):
         raise ExportError("the data has no rows")
     return book
+
+
+@contextmanager
+def rereadable(data: Data) -> Iterator[Data]:
+    """The same data, with standard input or a pipe copied to a file."""
+    file = _as_file(data)
+    if not file or ((paths := book_paths(file.path)) and paths[0].is_file()):
+        yield data
+        return
+    with TemporaryDirectory(prefix="rating-engine-") as folder:
+        (copy,) = book_files(file.path, file.options.format, lambda: Path(folder, "book"))
+        yield BookFile(copy.path, replace(file.options, format=copy.format))
+
+
+def _book_of_items(data: Data, plans: Sequence[Plan], numbers: Names, labels: Names, each: str) -> Book:
+    """An item takes a column from its own fields, or else from the nearest item that holds it, or from the policy."""
+    lists, kinds = list_labels(plans[0], each), _kinds(numbers, labels)
+    present = _columns_present(data, [lists[0], *kinds])
+    if lists[0] not in present:
+        try:
+            return whole_book(data, [flat_plan(plan, each) for plan in plans], numbers, labels)
+        except (BookError, ExportError) as error:
+            cause = f"the data has no list {lists[0]!r}, so each row is read as one of {lists[-1]}, but {error}"
+            raise type(error)(cause) from None
+    if _as_file(data):
+        plans = [with_fields(plan, each, kinds) for plan in plans]
+    numbers, labels = ([name for name in names if name in present] for names in (numbers, labels))
+    book = whole_book(data, plans, numbers, labels)
+    nesting = items_in(book.policies, lists)
+    if not len(nesting[-1].holders):
+        raise ExportError(f"no row of the data has any {lists[-1]}")
+    columns, shared = [], []
+    for name in kinds:
+        depth, column = 0, book.columns.get_column(name, default=None)
+        for own_depth, items in enumerate(nesting, 1):
+            if (cells := items.fields.get(name)) is not None and cells.null_count < len(cells):
+                depth, column = own_depth, _field_column(name, cells)
+        if column is None:
+            hint = nearest_hint(name, list(nesting[-1].fields.keys() - {name}))
+            raise ExportError(f"the data has no column {name!r}, and no such field in {lists[-1]}{hint}")
+        columns.append(column.gather(holders_of(nesting, depth)))
+        shared += [name] * (depth < len(nesting))
+    return Book(book.policies, pl.DataFrame(columns), nesting, shared)
+
+
+def _columns_present(data: Data, names: list[str]) -> list[str]:
+    """Those of the names that a book with lists has as columns. A spreadsheet has no lists."""
+    if not (file := _as_file(data)):
+        return [name for name in names if name in column_names(data)]
+    options = file.options
+    with TemporaryDirectory(prefix="rating-engine-") as folder:
+        scratch = (Path(folder, str(number)) for number in count())
+        first = book_files(file.path, options.format, scratch.__next__)[0]
+        if first.format in ("csv", "excel"):
+            return []
+        if is_journal(first):
+            return names
+        headers = [*source_of(first, options, names).headers, *dict(first.partition)]
+    keys = set(map(header_key, chain(headers, options.constants, *options.renames.items())))
+    return [name for name in names if header_key(name) in keys]
+
+
+def _field_column(name: str, cells: pa.Array) -> pl.Series:
+    """Records in a pandas frame keep each value's own type, so a field of amounts may hold 0 beside 12.5."""
+    if pa.types.is_union(cells.type) and all(isinstance(one, Real | None) for one in cells.to_pylist()):
+        return pl.Series(name, cells.to_pylist(), pl.Float64, strict=False)
+    _refuse_mixed_types(name, cells)
+    return pl.Series(name, cells)
+
+
+def _refuse_mixed_types(name: str, cells: pa.Array | pa.ChunkedArray) -> None:
+    if pa.types.is_union(cells.type):
+        raise ExportError(f"column {name!r} mixes types, such as text and numbers")
 
 
 def _kinds(numbers: Names, labels: Names) -> dict[str, Any]:
@@ -105,8 +210,7 @@ def _from_frame(frame: Any, plans: Sequence[Plan], extra: list[str]) -> Book:
     inputs += [name for name in strays if present.count(name) == 1 and name not in (*inputs, *extra)]
     table = to_arrow(frame, [*inputs, *extra])
     for name in extra:
-        if pa.types.is_union(table[name].type):
-            raise ExportError(f"column {name!r} mixes types, such as text and numbers")
+        _refuse_mixed_types(name, table[name])
     return Book(table.select(inputs), pl.DataFrame(table.select(extra)) if extra else pl.DataFrame())
 
 

@@ -4,34 +4,38 @@ The answer is a condition read from the plan's formulas, so that a book needs on
 """
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from copy import deepcopy
+from functools import reduce
 
+from exporter.analysis.items import WORKING
 from exporter.analysis.plans import unused_prefix
 from exporter.analysis.values import ValueReader
 from rating_engine.plan.expressions.analysis import Analysis
-from rating_engine.plan.expressions.formula import Formula
+from rating_engine.plan.expressions.formula import Formula, lists_to
+from rating_engine.plan.expressions.syntax import parse
 from rating_engine.plan.schema import Column, Step, Table
 
 ALWAYS, NEVER = "True", "False"
 
 
 def cover_reader(analysis: Analysis, name: str) -> ValueReader | None:
-    """Reads whether a model or step counts towards each policy's price; None if it always does."""
-    plan = analysis.plan
+    """Reads whether a model or step counts towards the price, for each policy or item; None if it always does."""
+    plan, own = analysis.plan, analysis.space.definitions[name].each
     users = {each: needed for each in plan.output_names if name in (needed := analysis.parts_behind(each) - {each})}
     final = (
         ["premium"] if "premium" in users else [each for each in users if not any(each in n for n in users.values())]
     )
     conditions = _Conditions(analysis, name)
     condition = _either(
-        f"any({each}.{used})" if each and used != ALWAYS else used
+        f"any({each}.{used})" if each and not own and used != ALWAYS else used
         for used, each in ((conditions.used[output], analysis.space.definitions[output].each) for output in final)
         if used != NEVER
     )
     if condition in (ALWAYS, NEVER):  # a model that no price uses is reviewed on every row
         return None
     plan = plan.replace(steps=(*plan.steps, *conditions.steps), tables=(*plan.tables, *conditions.tables.values()))
-    return ValueReader(plan, [Step(name="cover", formula=condition)])
+    return ValueReader(plan, [Step(name="cover", formula=condition, each=own)])
 
 
 def _either(conditions: Iterable[str]) -> str:
@@ -45,6 +49,16 @@ def _both(first: str, second: str) -> str:
     return second if first == ALWAYS else first if second == ALWAYS else f"({first} and {second})"
 
 
+def _rewritten(tree: ast.expr, spelled: Callable[[ast.AST], str | None]) -> str:
+    """The expression, with new text for each node that is given one."""
+
+    class Rewriter(ast.NodeTransformer):
+        def visit(self, node: ast.AST) -> ast.AST:
+            return parse(text) if (text := spelled(node)) else self.generic_visit(node)
+
+    return ast.unparse(Rewriter().visit(deepcopy(tree)))
+
+
 def _first_layer(formula: Formula) -> Formula | None:
     """If this is the sum over a table's layers, the lookup of the first. Its parts have no text of their own."""
     if not formula.of_table or formula.op not in ("+", "*"):
@@ -55,21 +69,31 @@ def _first_layer(formula: Formula) -> Formula | None:
 
 
 class _Conditions:
-    """For each model and step in the order of working: when it uses the target, and whether it can be zero."""
+    """For each model and step in the order of working: when it uses the target, and whether it can be zero.
+
+    If the target is per item, so is every condition: it says whether that one item's result is used.
+    """
 
     def __init__(self, analysis: Analysis, target: str) -> None:
         self.space, prefix = analysis.space, unused_prefix(analysis.plan)
         self._prefix = prefix
+        self._each = self.space.definitions[target].each
+        self._lists = lists_to(self._each)
+        self._scope = ""  # the list of the model or step at hand
         self.tables: dict[tuple[str, str], Table] = {}  # for a column with shares, one that says which rows they are
         self.used: dict[str, str] = {}
         self.may_be_zero: set[str] = set()
         self.steps: list[Step] = []
         for name, formula in self.space.results.items():
             assert formula
+            self._scope = self.space.definitions[name].each
             self.used[name] = ALWAYS if name == target else self._uses(formula)
+            if self._each and self._scope not in ("", *self._lists) and self.used[name] != NEVER:
+                self.used[name] = ALWAYS  # an item of another list may use any item of this one
             if self.used[name] not in (ALWAYS, NEVER):
+                text = self._for_own_item(self.used[name]) if self._each else self.used[name]
                 self.steps.append(
-                    Step(name=prefix + name, formula=self.used[name], each=self.space.definitions[name].each)
+                    Step(name=prefix + name, formula=text, each=self._each or self._scope, description=WORKING)
                 )
                 self.used[name] = prefix + name
             if self._not_zero(formula) != ALWAYS:
@@ -83,7 +107,7 @@ class _Conditions:
     def _uses_directly(self, formula: Formula) -> str:
         if formula.op == "named":
             used = self.used[formula.value]
-            if isinstance(formula.syntax, ast.Attribute) and used not in (ALWAYS, NEVER):
+            if isinstance(formula.syntax, ast.Attribute) and not self._each and used not in (ALWAYS, NEVER):
                 return f"{ast.unparse(formula.syntax.value)}.{used}"
             return used
         used_by = [self._uses(arg) for arg in formula.args]
@@ -95,10 +119,37 @@ class _Conditions:
             case "over", _ if (inner := _either(used_by)) != NEVER:
                 assert formula.loop
                 clause = formula.loop.item.variable
+                if (items := formula.loop.item.items) in self._lists[len(lists_to(self._scope)) :]:
+                    return self._without_loop(inner, clause, items)
                 if not isinstance(clause, ast.comprehension):
                     return inner if inner == ALWAYS else f"any({inner})"
                 return inner if inner == ALWAYS and not clause.ifs else f"any({inner}{ast.unparse(clause)})"
         return _either(used_by)
+
+    def _without_loop(self, condition: str, clause: ast.AST | None, items: str) -> str:
+        """A loop's condition for one item, whose variable gets a name that `_for_own_item` knows."""
+        if not isinstance(clause, ast.comprehension):
+            return condition
+        tree = parse(reduce(_both, [*(f"({ast.unparse(test)})" for test in clause.ifs), condition]))
+        variable, own = ast.unparse(clause.target), f"{self._prefix}{self._lists.index(items)}"
+        return f"({_rewritten(tree, lambda node: own if ast.unparse(node) == variable else None)})"
+
+    def _for_own_item(self, condition: str) -> str:
+        """A condition from a step of the policy or of an outer item, as a step of the target's item would say it."""
+        variables = {f"{self._prefix}{depth}": items for depth, items in enumerate(self._lists)}
+
+        def spelled(node: ast.AST) -> str | None:
+            if isinstance(node, ast.Attribute) and ast.unparse(node.value) in variables:
+                items, name = variables[ast.unparse(node.value)], node.attr
+            elif isinstance(node, ast.Name):
+                items, name = self._scope, node.id
+            else:
+                return None
+            inner = self._lists[len(lists_to(items)) :]
+            is_hidden = items and any(f"{each}.{name}" in self.space.inputs for each in inner)
+            return f"{items.rpartition('.')[2]}.{name}" if is_hidden else name
+
+        return _rewritten(parse(condition), spelled)
 
     def _choice(self, test: Formula, then: str, otherwise: str) -> str:
         if then == otherwise:

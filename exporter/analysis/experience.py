@@ -5,6 +5,8 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.stats import linregress
 
 from exporter.analysis.bases import Floats
 from exporter.analysis.cover import cover_reader
@@ -12,6 +14,7 @@ from exporter.analysis.plans import parts_by_name
 from exporter.errors import ExportError
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.expressions.analysis import Analysis
+from rating_engine.plan.expressions.formula import inputs_at, lists_to
 from rating_engine.plan.expressions.syntax import names, parse
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import Model, Source, Step
@@ -26,7 +29,8 @@ def exposure_column(plan: Plan, model: Model | Step) -> str | None:
     addends = (model.offset if isinstance(model, Model) else "").split(" + ")
     logged = [match[1] for addend in addends if (match := re.fullmatch(r"log\((\w+)\)", addend))]
     below = [each for each in plan.models if each.name in logged and each.link == "log"]
-    columns = [each.label for each in plan.inputs if each.name in logged]
+    in_reach = (at.input for at in inputs_at(plan.inputs) if at.holder in ("", *lists_to(model.each)))
+    columns = list({each.name: each.label for each in in_reach if each.name in logged}.values())
     columns += filter(None, (exposure_column(plan, each) for each in below))
     return columns[0] if len(columns) == 1 and len(addends) <= len(below) + 1 else None
 
@@ -74,7 +78,7 @@ def weight_column(plans: Sequence[Plan], output: str, exposure: str | None) -> s
 
 def _reads(analysis: Analysis, part: Model | Step, column: str) -> bool:
     read = analysis.inputs_of(part.name, part.each)
-    return any(each.label == column and each.name in read for each in analysis.plan.inputs)
+    return any(analysis.space.inputs[path].input.label == column for path in read)
 
 
 def variance_power(model: Model) -> float | None:
@@ -88,12 +92,11 @@ class Experience:
     """How a model's or step's predictions are set against each row's actual total: on which rows, and what exposure.
 
     A manual quotes a model for a fixed term, such as one year. `plan` and `part` are without that stand-in for the
-    exposure, so that each row's own can take its place.
+    exposure, so that each row's own can take its place. For a part that is per item, a row is an item: read the book
+    with `ValueReader.book`, and its totals with `Book.actuals`.
     """
 
     def __init__(self, analysis: Analysis, part: Model | Step, exposure: str | int | None) -> None:
-        if part.each:
-            raise ExportError(f"{part.name!r} is per item of {part.each}, but experience is per row of the data")
         plan, name, behind = analysis.plan, part.name, analysis.parts_behind(part.name)
         self.plan, self.part = plan, part
         offsets = {m.name: _without_stand_in(analysis, m) for m in plan.models if m.name in behind}
@@ -116,7 +119,7 @@ class Experience:
         self.may_be_rate &= not any(_has_offset(plan, m) for m in models_behind)
         self.column = column_named(named)
         self.per_unit = predicts_rate(analysis, part, named and str(named))
-        if isinstance(part, Model) and fixed == [part] and not analysis.inputs_of(part.offset):
+        if isinstance(part, Model) and fixed == [part] and not analysis.inputs_of(part.offset, part.each):
             self.per_unit = True  # even if a term reads the exposure
         if self.per_unit and fixed:
             models = {m.name: m.replace(offset=offsets.get(m.name, m.offset)) for m in plan.models}
@@ -138,6 +141,11 @@ class Experience:
             per_claim &= actual.sum() < expected.sum() / 2
             if self.severity or (self.may_be_severity and per_claim):
                 raise self._needs_counts()
+        if _are_rates(actual, exposure, expected):
+            raise ExportError(
+                f"the actual column for {self.part.name!r} holds rates, not totals: it has been divided by "
+                f"{self.column!r}. Name the column of each row's total claims or losses"
+            )
         residuals = actual - expected
         if self.may_be_rate and not self.is_stated and abs(residuals.sum()) > CHANCE * np.linalg.norm(residuals):
             raise ExportError(
@@ -152,6 +160,35 @@ class Experience:
             f"{self.part.name!r} predicts the size of a claim, so its exposure is each row's number of claims: name "
             "that column as its exposure, or give 1 if every row is one claim"
         )
+
+
+def _are_rates(actual: Floats, exposure: Floats, expected: Floats) -> bool:
+    """Whether the actuals were divided by the exposures. Being far from what is expected is no proof by itself."""
+    claims = (actual > 0) & (exposure > 0)
+    if len(np.unique(exposure[claims])) < 2:
+        return False
+    rates, volume = actual[claims], exposure[claims]
+    totals = rates * volume
+    with np.errstate(all="ignore"):
+        as_totals, as_rates = np.abs(np.log(np.array([actual.sum(), actual @ exposure]) / expected.sum()))
+        per_unit = np.log(totals / expected[claims])
+    # Frequencies turn back into whole numbers of claims.
+    if _are_whole(totals).all() and not _are_whole(rates).all():
+        fractions = np.unique(volume[~_are_whole(rates) & ~_are_whole(volume)])
+        if len(fractions) >= 3 or as_rates < as_totals / 2:
+            return True
+    if not (as_rates < as_totals / 2 and len(rates) >= 10 and np.isfinite(per_unit).all()):
+        return False
+    # A row's total grows with its exposure to the power 1 if every row has claims, and 0 if few do. For a rate the
+    # power is one less.
+    growth = linregress(np.log(volume), per_unit)
+    of_totals = float(claims.sum() > 0.9 * np.count_nonzero(exposure))
+    return bool(growth.slope < of_totals - max(0.5, CHANCE * growth.stderr))
+
+
+def _are_whole(values: Floats) -> NDArray[np.bool_]:
+    """To within what a file's rounding of a rate would leave."""
+    return np.asarray(np.abs(values - values.round()) <= np.minimum(1e-3 * values, 0.01))
 
 
 def _without_stand_in(analysis: Analysis, model: Model) -> str:

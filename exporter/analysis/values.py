@@ -13,6 +13,8 @@ import pyarrow as pa
 
 import rating_engine
 from exporter.analysis.bases import Codes, Floats, is_curve, variable_of
+from exporter.analysis.books import Book, Data, Names, whole_book
+from exporter.analysis.items import flat_plan, holders_of, items_in, list_labels
 from exporter.analysis.plans import parts_by_name, trimmed_plan, unused_prefix
 from exporter.errors import ExportError
 from rating_engine.plan.plans import Plan
@@ -24,7 +26,7 @@ class Values(NamedTuple):
 
     results: list[Floats]
     positions: dict[Axis, Floats]
-    rows: Codes  # the policy behind each entry
+    rows: Codes  # the row of `ValueReader.book` behind each entry: a policy, or an item
     refused: int
     first_refusal: str
     uncovered: int
@@ -50,8 +52,9 @@ class ValueReader:
         cover: "ValueReader | None" = None,
     ) -> None:
         self.count, self.axes, self.cover = len(parts), list(dict.fromkeys(axes)), cover
+        self.each = each or next((part.each for part in parts), "")
         models = [
-            Model(name="position", link="identity", each=each, terms=(term,))
+            Model(name="position", link="identity", each=self.each, terms=(term,))
             for axis in self.axes
             for term in _position_terms(axis)
         ]
@@ -62,33 +65,49 @@ class ValueReader:
         self._unread = {each.label for each in plan.inputs} - {each.label for each in self.plan.inputs}
         self.plans: list[Plan] = [self.plan, *(cover.plans if cover else ())]
 
-    def _score(self, policies: pa.Table) -> pl.DataFrame:
-        # An input that was trimmed away could pass for a list's field of the same name, sent at the wrong depth.
-        read = policies.select([name for name in policies.column_names if name not in self._unread])
-        return rating_engine.load(self.plan, verify=False).score_book(read).frame
+    def book(self, data: Data, numbers: Names = (), labels: Names = ()) -> Book:
+        """The data with some more of its columns, by policy or by item, as `Values.rows` counts them."""
+        return whole_book(data, self.plans, numbers, labels, self.each)
+
+    def _score(self, policies: pa.Table, is_flat: bool) -> tuple[pl.Series, pl.DataFrame]:
+        """Each policy's error, and the outputs for the policies or items that have none."""
+        if is_flat:
+            plan, read = flat_plan(self.plan, self.each), policies
+        else:
+            # An input that was trimmed away could pass for a list's field of the same name, sent at the wrong depth.
+            plan, read = self.plan, policies.select([n for n in policies.column_names if n not in self._unread])
+        scored = rating_engine.load(plan, verify=False).score_book(read).frame
+        kept = scored.filter(pl.col("error").is_null()).select(plan.outputs)
+        while isinstance(kept.dtypes[0], pl.List):
+            kept = kept.filter(pl.nth(0).list.len() > 0).explode(plan.outputs)
+            kept = kept.with_columns(pl.col(name).struct["value"].alias(name) for name in plan.outputs)
+        return scored["error"], kept
 
     def read(self, policies: pa.Table) -> Values:
-        scored = self._score(policies)
-        errors, covered = scored["error"], pl.repeat(True, scored.height, eager=True)
+        lists = list_labels(self.plan, self.each)
+        is_flat = bool(lists) and lists[0] not in policies.column_names
+        errors, outputs = self._score(policies, is_flat)
+        holders = holders_of(items_in(policies, lists)) if lists and not is_flat else np.arange(len(errors))
+        scored, covered = errors.is_null().to_numpy()[holders], np.ones(len(holders), bool)
         if self.cover:
-            cover = self.cover._score(policies)
-            covered = cover[self.cover.plan.outputs[0]].fill_null(True)
-            errors = cover["error"].fill_null(errors)
-        refused = errors.is_not_null() & covered
-        kept = scored.select(self.plan.outputs).with_row_index().filter(covered & ~refused)
-        while isinstance(kept.dtypes[1], pl.List):
-            kept = kept.filter(pl.nth(1).list.len() > 0).explode(self.plan.outputs)
-            kept = kept.with_columns(pl.col(name).struct["value"].alias(name) for name in self.plan.outputs)
-        rows, *columns = (column.cast(pl.Float64).to_numpy() for column in kept.get_columns())
+            cover_errors, cover = self.cover._score(policies, is_flat)
+            covered[cover_errors.is_null().to_numpy()[holders]] = cover.to_series().fill_null(True).to_numpy()
+            errors = cover_errors.fill_null(errors)
+        # A policy's error does not count if nothing of it has the cover.
+        is_spared = np.bincount(holders, ~covered, len(errors)) >= np.bincount(holders, None, len(errors)).clip(1)
+        refused = errors.is_not_null().to_numpy() & ~is_spared
+        kept = covered & ~refused[holders]
+        rows = np.flatnonzero(kept)
+        columns = [column.cast(pl.Float64).to_numpy()[kept[scored]] for column in outputs]
         readings, positions = iter(columns[self.count :]), {}
         for axis in self.axes:
             positions[axis] = next(readings) - (not is_curve(axis))
             if is_curve(axis) and axis.missing == "coefficient":
                 positions[axis][next(readings) > 0] = np.nan
-        first = int(refused.arg_max() or 0)
+        first = int(refused.argmax()) if refused.any() else 0
         refusal = f"row {first + 1}: {errors[first]}" if refused.any() else ""
         counts = int(refused.sum()), refusal, int((~covered).sum())
-        return Values(columns[: self.count], positions, rows.astype(np.intp), *counts)
+        return Values(columns[: self.count], positions, rows, *counts)
 
 
 def line_in(axis: Axis) -> Axis:

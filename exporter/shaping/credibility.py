@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from exporter.analysis.bases import Codes, Floats
-from exporter.analysis.books import Data, input_for, split_levels, whole_book
+from exporter.analysis.books import Data, input_for, split_levels
 from exporter.analysis.experience import Experience
 from exporter.analysis.plans import PlanOrPath, as_plan, find_model, listed, parts_by_name, plan_if_path
 from exporter.analysis.terms import placed_terms, require_coefficients, require_log_link
@@ -71,10 +71,10 @@ def credibility(
     exposed = draft.replace(models=experience.plan.models)
     reader = ValueReader(exposed, versions, (p.term.axes[0] for p in replaced), cover=experience.cover)
     columns = [source.label if (source := _declared(draft, name)) else name for name in (variable, parent or "")]
-    book = whole_book(data, reader.plans, [actual, experience.column], columns)
+    book = reader.book(data, [actual, experience.column], columns)
     read = reader.read(book.policies).complete()
     priced = np.isfinite(sum((p.effects_at(read.positions) for p in replaced), np.zeros(len(read.rows))))
-    weights, totals = book.weights(experience.column)[read.rows], book.numbers(actual, signed=True)[read.rows]
+    weights, totals = book.weights(experience.column)[read.rows], book.actuals(actual)[read.rows]
     if len(unexposed := read.rows[(weights == 0) & (totals != 0)]):
         raise ExportError(f"row {unexposed[0] + 1} has claims but no exposure")
     before, net = (

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from exporter.analysis.bases import Floats, design_matrix
-from exporter.analysis.books import Data, whole_book
+from exporter.analysis.books import Data
 from exporter.analysis.experience import Experience, column_named, exposure_column, predicts_rate
 from exporter.analysis.plans import PlanOrPath, listed
 from exporter.analysis.terms import MARKS, PlacedTerm, change_text, find_term, require_log_link, shown
@@ -64,7 +64,7 @@ def _volume(placed: PlacedTerm, data: Data, exposure: str | int | None) -> Float
         assert isinstance(experience.part, Model)
         plan, others = experience.plan, experience.part.replace(terms=others.terms)
     reader = ValueReader(plan, [others], placed.term.axes, model.each, cover)
-    book = whole_book(data, reader.plans, [column])
+    book = reader.book(data, [column])
     read = reader.read(book.policies).complete()
     weights = read.results[0] * (book.weights(column)[read.rows] if per_unit else 1.0)
     return np.asarray(design_matrix(placed.term, read.positions).T @ weights)
@@ -177,6 +177,6 @@ def _largest_level(placed: PlacedTerm, data: Data, exposure: str | None) -> tupl
         raise ExportError(f"term {placed.name!r} is a curve, so give the value to use as its base")
     exposure = exposure or exposure_column(placed.analysis.plan, placed.model)
     reader = ValueReader(placed.analysis.plan, axes=placed.term.axes, each=placed.model.each)
-    book = whole_book(data, reader.plans, [exposure])
+    book = reader.book(data, [exposure])
     read = reader.read(book.policies).complete()
     return placed.base_level(read.positions, book.weights(exposure)[read.rows])

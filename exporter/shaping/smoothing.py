@@ -6,7 +6,7 @@ from numbers import Integral
 import numpy as np
 
 from exporter.analysis.bases import Floats, basis_matrix, curves, rising, variable_of
-from exporter.analysis.books import Data, whole_book
+from exporter.analysis.books import Data
 from exporter.analysis.plans import PlanOrPath, listed
 from exporter.analysis.terms import MARKS, PlacedTerm, change_text, find_term, scale_name, shown
 from exporter.analysis.values import ValueReader, line_in
@@ -39,7 +39,7 @@ def smooth(
     placed = find_term(plan, term)
     plan, model, axis = placed.analysis.plan, placed.model, _ordered_axis(placed)
     reader = ValueReader(plan, axes=[line := line_in(axis), axis], each=model.each)
-    book = whole_book(data, reader.plans, [exposure])
+    book = reader.book(data, [exposure])
     read = reader.read(book.policies).complete()
     weights, at = book.weights(exposure)[read.rows], read.positions
     values = variable_of(line).on_basis(at[line])  # bins of a logarithm give a curve in that logarithm

@@ -160,6 +160,13 @@ def _with_text_spelled(chunk: Chunk, inputs: Sequence[Field], place: str) -> pl.
     return frame
 
 
+def source_of(file: BookFile, options: BookOptions, columns: Collection[str]) -> Source:
+    module, _, name = SOURCES[file.format].partition(".")
+    opener = getattr(import_module(f"rating_engine.batch.sources.{module}"), name)
+    source: Source = opener(file, options, set(columns) - {name for name, _ in file.partition})
+    return source
+
+
 def _cells(
     files: Sequence[BookFile],
     wanted: Mapping[Field, str],
@@ -168,10 +175,7 @@ def _cells(
     options: BookOptions,
 ) -> Iterator[tuple[BookFile, Cells]]:
     def open_source(file: BookFile) -> Source:
-        module, _, name = SOURCES[file.format].partition(".")
-        opener = getattr(import_module(f"rating_engine.batch.sources.{module}"), name)
-        source: Source = opener(file, options, set(wanted.values()) - {name for name, _ in file.partition})
-        return source
+        return source_of(file, options, wanted.values())
 
     def reader(file: BookFile) -> _FileReader:
         return _FileReader(file, open_source(file), wanted, mapped, options, currency)

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from exporter.analysis.bases import Codes, Floats
-from exporter.analysis.books import Book, Data, split_levels, whole_book
+from exporter.analysis.books import Book, Data, rereadable, split_levels, whole_book
 from exporter.analysis.experience import Experience, column_named, exposure_column
 from exporter.analysis.plans import listed, main_models
 from exporter.analysis.values import ValueReader
@@ -64,11 +64,17 @@ def observe(
         elif isinstance(part, Model):
             readers[name] = ValueReader(plan, [part, *variables], axes, part.each)
             columns[name] = column_named(exposures.get(name) or exposure_column(plan, part))
-    plans = [each for reader in readers.values() for each in reader.plans]
-    book = whole_book(data, plans, [*actual.values(), *columns.values()], [year])
-    years, year_codes = _years(book, year) if year else ([], None)
+    books = {}
+    with rereadable(data) as data:
+        for each in dict.fromkeys(reader.each for reader in readers.values()):
+            names = [name for name, reader in readers.items() if reader.each == each]
+            plans = [one for name in names for one in readers[name].plans]
+            numbers = [column for name in names for column in (actual.get(name), columns[name])]
+            books[each] = whole_book(data, plans, numbers, [year] if actual.keys() & names else [], each)
 
     def observed(name: str) -> Observed:
+        book, noun = books[parts[name].each], parts[name].each or "rows"
+        years, year_codes = _years(book, year) if year and name in actual else ([], None)
         read, column = readers[name].read(book.policies), columns[name]
         volume = book.weights(column)[read.rows]
         used = volume > 0
@@ -76,14 +82,14 @@ def observe(
             cause = f"{name!r} can score no row of the data that has exposure and the cover"
             raise ExportError(f"{cause}. {read.first_refusal}")
         causes = {
-            f"are refused (the first is {read.first_refusal})": read.refused,
-            "do not have the cover": read.uncovered,
-            f"have no {column}": np.count_nonzero(~used),
+            f"rows are refused (the first is {read.first_refusal})": read.refused,
+            f"{noun} do not have the cover": read.uncovered,
+            f"{noun} have no {column}": np.count_nonzero(~used),
         }
-        left_out = [f"{count:,} rows {cause}" for cause, count in causes.items() if count]
+        left_out = [f"{count:,} {cause}" for cause, count in causes.items() if count]
         rows, outcomes = read.rows[used], Outcomes(volume[used])
         if experience := experiences.get(name):
-            totals = book.numbers(actual[name], signed=True)[rows]
+            totals = book.actuals(actual[name])[rows]
             expected = experience.expected(read.results[0][used], volume[used], totals)
             outcomes = Performance(volume[used], totals, expected, Family.of(parts[name]), per_unit=experience.per_unit)
         positions = {axis: at[used] for axis, at in read.positions.items()}

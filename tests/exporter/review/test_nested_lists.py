@@ -121,7 +121,7 @@ def test_a_model_for_each_building_is_read_and_reported(tmp_path):
     [model] = plan.models
     read = ValueReader(plan, [model], model.terms[0].axes, model.each).read(BOOK).complete()
     walls = [(row, b["walls"]) for row, one in enumerate(POLICIES) for s in one["sites"] for b in s["buildings"]]
-    assert read.rows.tolist() == [row for row, _ in walls]
+    assert read.rows.tolist() == list(range(len(walls)))
     assert read.results[0] == pytest.approx([math.exp(1.5 if own == "Timber" else 1) for _, own in walls])
     assert exporter.relativity(plan, "hazard.walls", "Timber", "Brick") == pytest.approx(math.exp(0.5))
     exporter.report(plan, tmp_path / "report.html", BOOK)

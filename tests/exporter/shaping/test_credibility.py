@@ -139,8 +139,8 @@ def test_refusals(changes, options, message):
         exporter.credibility(flat_plan(), "zone", ZONES.assign(**changes), actual="n", **options)
 
 
-def test_a_model_per_item_is_refused():
-    with pytest.raises(ExportError, match="per item of cars"):
+def test_a_model_per_item_needs_each_items_claims():
+    with pytest.raises(ExportError, match="no such field in cars"):
         exporter.credibility(fleet_plan(), "zone", fleet_book(), actual="n")
 
 
