@@ -1,7 +1,7 @@
 """What can go wrong with a plan or a policy."""
 
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 RefusalCode = Literal[
     "missing",
@@ -68,11 +68,25 @@ class Refusal(NamedTuple):
     def __str__(self) -> str:
         return f"{self.field}: {self.message}"
 
+    @property
+    def particulars(self) -> dict[str, str]:
+        """What the message says, as data, for a form that has words of its own. See docs/api.md."""
+        return dict(getattr(self, "_particulars", {}))
 
-class AddedRefusal(Refusal):
+
+class ValueRefusal(Refusal):
+    """A refusal with particulars. They are no part of the tuple, so it equals the same refusal without them."""
+
+    def about(self, particulars: dict[str, str]) -> Self:
+        self._particulars = {name: text for name, text in particulars.items() if text}
+        return self
+
+    def _replace(self, **changes: Any) -> Self:
+        return super()._replace(**changes).about(self.particulars)
+
+
+class AddedRefusal(ValueRefusal):
     """A refusal of what the first release priced, and so of what a stored plan's own cases may hold."""
-
-    __slots__ = ()
 
 
 class PolicyError(RatingError):

@@ -28,6 +28,7 @@ class Line:
     label: str = ""  # the manual's description of the step, the table or the term's variable
     base: str = ""  # what a term is compared with, such as "age = 45"
     base_effect: float | None = None  # the term's effect there
+    labels: dict[str, str] = field(default_factory=dict)  # on a line of inputs, the manual's descriptions of them
 
 
 @dataclass(frozen=True)

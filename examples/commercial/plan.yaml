@@ -10,22 +10,23 @@ sets:
 
 inputs:
   for peril in perils if peril.optional:
-    covers_<peril>: {type: boolean, default: no}
+    covers_<peril>: {type: boolean, default: no, reference: no}
   sites:
     id: id
     min: 1
     fields:
       id: text
-      zone: {type: text, values: [Inland, Coastal]}
+      zone: {type: text, values: [Inland, Coastal], reference: Inland}
       buildings:
         id: id
         min: 1
         fields:
           id: text
-          construction: {type: text, values: [Frame, Masonry]}
-          value: {type: integer, min: 1000}
+          construction: {type: text, values: [Frame, Masonry], reference: Masonry}
+          value: {type: integer, min: 1000, description: Rebuilding cost}
           protections:
             optional: yes
+            reference: none
             id: kind
             fields:
               kind: {type: text, values: [Sprinklers, Alarm]}

@@ -17,7 +17,7 @@ inputs:
     fields:
       id: text
       birth_date: {type: date, min: 1900-01-01, reference: 1982-01-01}
-      points: {type: integer, min: 0, reference: 0, description: Penalty points besides those for the violations listed}
+      points: {type: integer, min: 0, reference: 0, description: Other points. Besides those for the violations listed}
       violations:
         optional: yes
         reference: none
@@ -29,7 +29,7 @@ inputs:
     min: 1
     fields:
       id: text
-      driver: {id_of: drivers, optional: yes, description: Its main driver. Without one it is assigned a driver}
+      driver: {id_of: drivers, optional: yes, description: Main driver. Without one it is assigned a driver}
       vehicle_group: {type: text, reference: C}
       fuel: {type: text, reference: Petrol}
       model_year: {type: integer, min: 1980, reference: 2021}

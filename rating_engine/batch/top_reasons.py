@@ -7,6 +7,7 @@ import polars as pl
 import pyarrow as pa
 
 from rating_engine.batch.errors import BookError
+from rating_engine.breakdown import Breakdown
 from rating_engine.errors import RatingError
 
 if TYPE_CHECKING:
@@ -17,10 +18,9 @@ _NOTE = "top_reasons_note"
 
 class TopReasons:
     def __init__(self, engine: "Engine", count: int) -> None:
-        from rating_engine.scoring.breakdowns.references import at_reference
         from rating_engine.scoring.breakdowns.splitting import chosen_output
 
-        at_reference(engine.plan, {})  # refuses a plan without reference values before any row is read
+        engine.references.apply({})  # refuses a plan without reference values before any row is read
         output = chosen_output(engine.outputs, None)
         self._engine, self._count = engine, count
         self._number = Decimal if output.type == "amount" else float
@@ -40,19 +40,15 @@ class TopReasons:
 
         labels = [one.label for one in self._engine.plan.inputs if one.label in policies.column_names]
         columns = {one: [value for chunk in policies[one].chunks for value in python_values(chunk)] for one in labels}
-        rows = [
-            self._cells({label: values[row] for label, values in columns.items()})
-            if status in ("priced", "referred")
-            else {}
-            for row, status in enumerate(statuses)
-        ]
+        priced = [row for row, status in enumerate(statuses) if status in ("priced", "referred")]
+        found = self._engine.breakdowns({label: values[row] for label, values in columns.items()} for row in priced)
+        cells = dict(zip(priced, map(self._cells, found), strict=True))
+        rows = [cells.get(row, {}) for row in range(len(statuses))]
         return pl.DataFrame({name: [row.get(name) for row in rows] for name in self._schema}, self._schema)
 
-    def _cells(self, policy: dict[str, Any]) -> dict[str, Any]:
-        try:
-            found = self._engine.breakdown(policy)
-        except RatingError as error:
-            return {_NOTE: f"no breakdown: {error}"}
+    def _cells(self, found: Breakdown | RatingError) -> dict[str, Any]:
+        if isinstance(found, RatingError):
+            return {_NOTE: f"no breakdown: {found}"}
         largest = [(path, amount) for path, amount in found.parts.items() if amount][: self._count]
         cells = (cell for path, amount in largest for cell in (path, found.changes[path], self._number(amount)))
         note = f"estimates, each within about {found.error:f}" if found.error else None

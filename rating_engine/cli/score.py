@@ -16,7 +16,7 @@ from rating_engine.cli.options import book_options
 @click.argument("book")
 @click.option("-o", "--output", metavar="FILE", default="-", help="The results. By default, standard output.")
 @click.option("--keep", metavar="COLUMN", multiple=True, help="Copy a column of the book to the results.")
-@click.option("--explain", is_flag=True, help="Add each term's relativity and each step as columns.")
+@click.option("--explain", is_flag=True, help="Add columns for each term's relativity, as fitted, and each step.")
 @click.option(
     "--top-reasons",
     metavar="N",

@@ -351,6 +351,7 @@ class WorksheetLine(_message.Message):
     LABEL_FIELD_NUMBER: _builtins.int
     BASE_FIELD_NUMBER: _builtins.int
     BASE_EFFECT_FIELD_NUMBER: _builtins.int
+    LABELS_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
     """"input", "lookup", "intercept", "offset", "term", "model", "rounding", "step" or "rule"."""
     name: _builtins.str
@@ -378,6 +379,10 @@ class WorksheetLine(_message.Message):
     def inputs(self) -> _containers.RepeatedCompositeFieldContainer[Global___WorksheetInput]:
         """Each expression read, with its value."""
 
+    @_builtins.property
+    def labels(self) -> _containers.RepeatedCompositeFieldContainer[Global___WorksheetInput]:
+        """On a line of inputs, the manual's description of each that has one."""
+
     def __init__(
         self,
         *,
@@ -395,10 +400,11 @@ class WorksheetLine(_message.Message):
         label: _builtins.str = ...,
         base: _builtins.str = ...,
         base_effect: _builtins.float | None = ...,
+        labels: _abc.Iterable[Global___WorksheetInput] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_base_effect", b"_base_effect", "_effect", b"_effect", "_relativity", b"_relativity", "base_effect", b"base_effect", "effect", b"effect", "relativity", b"relativity"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_base_effect", b"_base_effect", "_effect", b"_effect", "_relativity", b"_relativity", "base", b"base", "base_effect", b"base_effect", "effect", b"effect", "formula", b"formula", "inputs", b"inputs", "item", b"item", "kind", b"kind", "label", b"label", "matched", b"matched", "model", b"model", "name", b"name", "note", b"note", "relativity", b"relativity", "value", b"value"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_base_effect", b"_base_effect", "_effect", b"_effect", "_relativity", b"_relativity", "base", b"base", "base_effect", b"base_effect", "effect", b"effect", "formula", b"formula", "inputs", b"inputs", "item", b"item", "kind", b"kind", "label", b"label", "labels", b"labels", "matched", b"matched", "model", b"model", "name", b"name", "note", b"note", "relativity", b"relativity", "value", b"value"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__base_effect: _TypeAlias = _typing.Literal["base_effect"]  # noqa: Y015
     _WhichOneofArgType__base_effect: _TypeAlias = _typing.Literal["_base_effect", b"_base_effect"]  # noqa: Y015
@@ -613,6 +619,8 @@ class BreakdownRequest(_message.Message):
     AGAINST_FIELD_NUMBER: _builtins.int
     AGAINST_VERSION_FIELD_NUMBER: _builtins.int
     OUTPUT_FIELD_NUMBER: _builtins.int
+    AGAINST_CONTENT_HASH_FIELD_NUMBER: _builtins.int
+    AGAINST_RENEWAL_FIELD_NUMBER: _builtins.int
     plan: _builtins.str
     effective_date: _builtins.str
     renewal: _builtins.bool
@@ -622,12 +630,16 @@ class BreakdownRequest(_message.Message):
     """Pins the version that prices `against`, by its label."""
     output: _builtins.str
     """By default `premium`, or else the last figure for the whole policy."""
+    against_content_hash: _builtins.str
+    """Pins the version that prices `against`, by its content."""
+    against_renewal: _builtins.bool
+    """Whether `against` was a renewal, where its term start chooses its version. By default, the same as `renewal`."""
     @_builtins.property
     def policy(self) -> _struct_pb2.Struct: ...
     @_builtins.property
     def against(self) -> _struct_pb2.Struct:
         """The policy to compare with. Its own term start chooses its version, unless the request has a pin. If it is left
-        out, it is the same policy under `against_version`, or else the plan's reference values.
+        out, it is the same policy under the version that is pinned for it, or else the plan's reference values.
         """
 
     def __init__(
@@ -642,12 +654,16 @@ class BreakdownRequest(_message.Message):
         against: _struct_pb2.Struct | None = ...,
         against_version: _builtins.str = ...,
         output: _builtins.str = ...,
+        against_content_hash: _builtins.str = ...,
+        against_renewal: _builtins.bool | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["against", b"against", "policy", b"policy"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_against_renewal", b"_against_renewal", "against", b"against", "against_renewal", b"against_renewal", "policy", b"policy"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["against", b"against", "against_version", b"against_version", "content_hash", b"content_hash", "effective_date", b"effective_date", "output", b"output", "plan", b"plan", "policy", b"policy", "renewal", b"renewal", "version", b"version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_against_renewal", b"_against_renewal", "against", b"against", "against_content_hash", b"against_content_hash", "against_renewal", b"against_renewal", "against_version", b"against_version", "content_hash", b"content_hash", "effective_date", b"effective_date", "output", b"output", "plan", b"plan", "policy", b"policy", "renewal", b"renewal", "version", b"version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__against_renewal: _TypeAlias = _typing.Literal["against_renewal"]  # noqa: Y015
+    _WhichOneofArgType__against_renewal: _TypeAlias = _typing.Literal["_against_renewal", b"_against_renewal"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__against_renewal) -> _WhichOneofReturnType__against_renewal | None: ...
 
 Global___BreakdownRequest: _TypeAlias = BreakdownRequest  # noqa: Y015
 

@@ -1,18 +1,19 @@
 """The engine: one plan, compiled, for quotes, worksheets and books."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from rating_engine.breakdown import Breakdown
-from rating_engine.errors import DeclinedError, Fault, PlanError, PolicyError
+from rating_engine.errors import DeclinedError, Fault, PlanError, PolicyError, RatingError
 from rating_engine.forks import refuse_if_forked
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.plans import Plan, read_plan
 from rating_engine.plan.strays import item_labels
 from rating_engine.results import Quote
+from rating_engine.scoring.breakdowns.references import References
 from rating_engine.scoring.cases import replay
 from rating_engine.scoring.compiler.plans import compile_plan
 from rating_engine.scoring.explaining import Explainer
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
     from rating_engine.scoring.books.dictionaries import Dictionaries
     from rating_engine.scoring.books.results import ScoredBook
     from rating_engine.scoring.books.scorer import BookScorer
-    from rating_engine.scoring.breakdowns.splitting import Side
+    from rating_engine.scoring.breakdowns.splitting import Rates
 
 Frame = TypeVar("Frame")
 _CASES_REPORTED = 20
@@ -78,28 +79,60 @@ class Engine:
         `earlier` is the version that prices `against`, which is then by default the same policy. With neither, the
         comparison is with the plan's reference values. `pause` is called as the work goes on, and may raise to end it.
         """
-        from rating_engine.scoring.breakdowns.references import at_reference
-        from rating_engine.scoring.breakdowns.splitting import split
+        [found] = self._breakdowns([policy], against, earlier, output, pause)
+        if isinstance(found, RatingError):
+            raise found
+        return found
 
-        new = self._side(policy, output)
+    def breakdowns(self, policies: Iterable[Policy], *, output: str | None = None) -> list[Breakdown | RatingError]:
+        """Each policy's `breakdown` against the reference values, or the error in its place. Faster than one by one."""
+        return self._breakdowns(policies, None, None, output, lambda: None)
+
+    def _breakdowns(
+        self,
+        policies: Iterable[Policy],
+        against: Policy | None,
+        earlier: "Engine | None",
+        output: str | None,
+        pause: Callable[[], None],
+    ) -> list[Breakdown | RatingError]:
+        from rating_engine.scoring.breakdowns.splitting import Side, split
+
+        versions = [self._rates(output)]
+        output = versions[0].output.name
+        if earlier and earlier.content_hash != self.content_hash:
+            versions.insert(0, earlier._rates(output))
         name = "against" if against is not None else "the earlier version" if earlier else "the reference values"
-        if against is None:
-            against = policy if earlier else at_reference(self.plan, policy)
-        earlier = earlier if earlier and earlier.content_hash != self.content_hash else self
-        try:
-            old = earlier._side(against, new.output.name)
-        except PolicyError as error:
-            raise error.within(name) from None
-        except DeclinedError as error:
-            raise DeclinedError(f"{name}: {error}") from None
-        return split(old, new, pause)
 
-    def _side(self, policy: Policy, name: str | None) -> "Side":
-        from rating_engine.scoring.breakdowns.splitting import Side, chosen_output
+        def old_side(policy: Policy) -> Side:
+            old = against if against is not None else policy if earlier else self.references.apply(policy)
+            try:
+                return Side(old, Decimal((earlier or self).quote(old)[output]))
+            except PolicyError as error:
+                raise error.within(name) from None
+            except DeclinedError as error:
+                raise DeclinedError(f"{name}: {error}") from None
+
+        pairs: list[tuple[Side, Side] | RatingError] = []
+        for policy in policies:
+            try:
+                new = Side(policy, Decimal(self.quote(policy)[output]))
+                pairs.append((old_side(policy), new))
+            except (PolicyError, DeclinedError) as error:
+                pairs.append(error)
+        found = iter(split(versions, [pair for pair in pairs if isinstance(pair, tuple)], pause))
+        return [next(found) if isinstance(pair, tuple) else pair for pair in pairs]
+
+    def _rates(self, name: str | None) -> "Rates":
+        from rating_engine.scoring.breakdowns.splitting import Rates, chosen_output
 
         output = chosen_output(self.outputs, name)
-        value, price = Decimal(self.quote(policy)[output.name]), self._scorer(False, output.name).figures
-        return Side(policy, self.plan.inputs, output, price, value, self.plan.version or self.content_hash[:12])
+        price = self._scorer(False, output.name).figures
+        return Rates(self.plan.inputs, output, price, self.plan.version or self.content_hash[:12])
+
+    @cached_property
+    def references(self) -> References:
+        return References(self.plan)
 
     @cached_property
     def _labels(self) -> list[str]:

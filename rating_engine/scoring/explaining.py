@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from contextlib import suppress
 
-from rating_engine.errors import PolicyError, RatingError
+from rating_engine.errors import PolicyError
 from rating_engine.plan.expressions.formula import InputAt
+from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import REFERENCE_CASE
 from rating_engine.plan.values import is_missing
-from rating_engine.scoring.breakdowns.references import at_reference
+from rating_engine.scoring.breakdowns.references import References
 from rating_engine.scoring.compiler.context import Read, Show, Shown
 from rating_engine.scoring.compiler.graph import Node, Scope
 from rating_engine.scoring.layout import Layout, Registers
@@ -16,7 +17,9 @@ from rating_engine.scoring.records import SentPolicy
 from rating_engine.scoring.refusals import SHOWN_LENGTH, sent_text, speller
 from rating_engine.worksheet import Line, Worksheet
 
-_MOST_IN_A_BASE = 3  # a term that reads more values than this does not list them again
+_CASES_TRIED = 10
+
+Bases = dict[tuple[str, str], tuple[str, float | None]]  # by model and term: the base in words, and the effect there
 
 
 class Explainer:
@@ -40,21 +43,36 @@ class Explainer:
         for at in self._space.inputs.values():
             if at.input.type != "list":
                 self._inputs.setdefault(at.holder, []).append((at.input.label, at))
-        self._bases: dict[tuple[str, str], tuple[str, float | None]] = {}  # by model and term
-        with suppress(RatingError):  # with no reference policy that can be priced, each term keeps its own base
-            self._bases = self._reference_bases()
-
-    def _reference_bases(self) -> dict[tuple[str, str], tuple[str, float | None]]:
-        """Each term at the reference values. The author's first priced case gives the inputs that have none."""
+        self._descriptions = {
+            items: {label: at.input.description for label, at in inputs if at.input.description}
+            for items, inputs in self._inputs.items()
+        }
         plan = self._plan.analysis.plan
-        cases = (case for case in plan.cases if case.origin == "author" or case.name == REFERENCE_CASE)
-        sample = next((case.policy for case in cases if case.status == "priced"), {})
-        bases: dict[tuple[str, str], tuple[str, float | None]] = {}
-        for line in self.explain(at_reference(plan, sample)).lines:
-            if line.kind == "term":
-                read = [f"{name} = {value}" for name, value in line.inputs.items()]
-                base = ", ".join(read) if len(read) <= _MOST_IN_A_BASE else "the reference values"
-                bases.setdefault((line.model, line.name), (base, line.effect))
+        self._references = References(plan)
+        self._baseless = {(model.name, term.name) for model in plan.models for term in model.feature_terms.values()}
+        self._bases = self._fixed_bases(plan) if plan.models else {}
+        self._baseless -= self._bases.keys()
+
+    def _fixed_bases(self, plan: Plan) -> Bases:
+        """Each term at the reference values. The author's first priced case gives the inputs that have none.
+
+        Trees and networks have no base of their own to fall back on, so they take that of the first case to reach them.
+        """
+        priced = [case for case in plan.cases if case.status == "priced"]
+        sample = next((case.policy for case in priced if case.origin == "author" or case.name == REFERENCE_CASE), {})
+        bases = self._bases_at(self._references.apply(sample)) if self._references else {}
+        for case in priced[:_CASES_TRIED]:
+            if case.origin != "source" and (wanted := self._baseless - bases.keys()):  # a source's may be a real policy
+                bases |= {term: base for term, base in self._bases_at(case.policy).items() if term in wanted}
+        return bases
+
+    def _bases_at(self, policy: Policy) -> Bases:
+        bases: Bases = {}
+        with suppress(PolicyError):
+            for line in self._worksheet(policy, {}).lines:
+                if line.kind == "term":
+                    base = ", ".join(f"{name} = {value}" for name, value in line.inputs.items())
+                    bases.setdefault((line.model, line.name), (base, line.effect))
         return bases
 
     def warm(self) -> None:
@@ -62,21 +80,30 @@ class Explainer:
             self.explain({})
 
     def explain(self, given: Policy) -> Worksheet:
+        worksheet = self._worksheet(given, self._bases)
+        if self._baseless and self._references:  # no case gave a whole policy, so this one fills the gaps
+            bases = self._bases_at(self._references.apply(given))
+            for line in worksheet.lines:
+                if line.kind == "term" and not line.base:
+                    line.base, line.base_effect = bases.get((line.model, line.name), ("", None))
+        return worksheet
+
+    def _worksheet(self, given: Policy, bases: Bases) -> Worksheet:
         sent, registers, ended = self._quoter.begin(given)
         try:
             quote = self._quoter.conclude(sent, registers, ended, trace=True)
-            return Worksheet(quote, self._lines(sent, registers))
+            return Worksheet(quote, self._lines(sent, registers, bases))
         finally:
             self._quoter.give_back(registers)
 
-    def _lines(self, sent: SentPolicy, registers: Registers) -> tuple[Line, ...]:
+    def _lines(self, sent: SentPolicy, registers: Registers, bases: Bases) -> tuple[Line, ...]:
         labels = self._labels(sent)
         rows: list[list[tuple[int, str, Read, Show]]] = [[] for _ in self._layout.scopes]
         for scope in self._reads:
             rows[self._layout.scopes[scope]] = [
                 self._row(sent, registers, labels, scope, row) for row in range(registers.rows(scope))
             ]
-        lines, bases = self._input_lines(sent, labels), self._bases
+        lines = self._input_lines(sent, labels)
         needed, stride = registers.needed[registers.program.base :].data, registers.stride
         for number, anchor, write in self._writers:
             for row, item, read, show in rows[number]:
@@ -104,7 +131,7 @@ class Explainer:
                         given[label] = "missing" if at.input.default is None else f"{at.input.default} (default)"
                     else:
                         given[label] = sent_text(value)
-                lines.append(Line("input", "inputs", item=item, inputs=given))
+                lines.append(Line("input", "inputs", item=item, inputs=given, labels=self._descriptions[items].copy()))
         return lines
 
     def _row(

@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rating_engine.errors import AddedRefusal, PolicyError, Refusal, RefusalCode
+from rating_engine.errors import AddedRefusal, PolicyError, Refusal, RefusalCode, ValueRefusal
 from rating_engine.plan.damage import Spellings
 from rating_engine.plan.expressions.formula import Formula, InputAt
 from rating_engine.plan.expressions.namespace import suggestion
+from rating_engine.plan.expressions.units import Units
 from rating_engine.plan.garbling import Garbling
 from rating_engine.plan.limits import MAX_INNER_ITEMS, MAX_INTEGER
 from rating_engine.plan.schema import Input
@@ -62,6 +63,9 @@ class Site:
     bounds: tuple[float, float] | None = None  # of an input's own check, which has a wording for each cause
     spellings: Spellings | None = None  # of a text input's own check
     about: Formula | None = None  # whose text starts the message; it is slow to spell, and seldom needed
+    of: tuple[Formula, ...] = ()  # what has no rate, unless that is just the input
+    limits: dict[str, float] | None = None  # the `min` and `max` that have rates
+    units: Units | None = None  # in which people know the value and its limits
 
     @property
     def identity(self) -> Hashable:
@@ -91,12 +95,17 @@ class Site:
         """`place` is the item to blame, such as `drivers[1].`, if it is known."""
         wording = self.wording(int(self.causes(np.array([value]))[0]) if self.bounds else 0)
         field = place + self.at.input.label if place and self.at else self.field
+        particulars = {"of": "\n".join(formula.text for formula in self.of)}
         if wording.after is None:
-            return Refusal(wording.code, field, wording.before)
+            return ValueRefusal(wording.code, field, wording.before).about(particulars)
         shown = sent_text(sent) if self.shows_sent(wording) else spell_value(value, self.type, self.texts)
         quoted = f"'{shown}'" if self.shows_sent(wording) or self.type == "text" else shown
-        kind = AddedRefusal if wording.added else Refusal
-        return kind(wording.code, field, f"{wording.before}{quoted}{wording.after}{self.hint(wording, shown)}")
+        nearest = self._likeliest(wording, shown)
+        particulars |= {"value": shown, "nearest": nearest}
+        for name, number in {"value": value, **self.limits}.items() if self.limits else ():
+            particulars[name] = spell_value(self.units.of_variable(number) if self.units else number, self.type)
+        message = f"{wording.before}{quoted}{wording.after}{self._hint(wording, nearest)}"
+        return (AddedRefusal if wording.added else ValueRefusal)(wording.code, field, message).about(particulars)
 
     @cached_property
     def _nearest(self) -> NearestText | NearestNumber:
@@ -118,14 +127,23 @@ class Site:
         return bool(self.known) and wording.code in ("unseen_level", "no_row") and self.type not in ("boolean", "date")
 
     def hint(self, wording: Wording, shown: str) -> str:
+        return self._hint(wording, self._likeliest(wording, shown))
+
+    def _likeliest(self, wording: Wording, shown: str) -> str:
+        """The listed value that was probably meant."""
         if not self.has_hint(wording):
             return ""
         if wording is _DAMAGED or wording is _GARBLED:
             assert self.spellings
-            original = self.spellings.original(fold(shown)) or self._garbling.original(shown)
-            return f"; the plan lists '{original}'" if original else ""
-        nearest = self._nearest.to(shown)
-        return f"; the nearest is '{nearest}'" if self.type == "text" else f"; the nearest is {nearest}"
+            return self.spellings.original(fold(shown)) or self._garbling.original(shown) or ""
+        return self._nearest.to(shown)
+
+    def _hint(self, wording: Wording, likeliest: str) -> str:
+        if not likeliest:
+            return ""
+        if wording is _DAMAGED or wording is _GARBLED:
+            return f"; the plan lists '{likeliest}'"
+        return f"; the nearest is '{likeliest}'" if self.type == "text" else f"; the nearest is {likeliest}"
 
 
 def sent_text(sent: Any) -> str:
@@ -200,7 +218,7 @@ def too_many_items(at: InputAt) -> Refusal:
 def misspelling(stray: str, absent: list[str], record: str = "") -> Refusal:
     """An undeclared field beside optional inputs that are absent."""
     advice = f"is not an input, while the optional {', '.join(absent)} is absent: correct it, or send that as null"
-    return Refusal("unknown_field", f"{record}{sent_text(stray)}", advice)
+    return ValueRefusal("unknown_field", f"{record}{sent_text(stray)}", advice).about({"absent": "\n".join(absent)})
 
 
 def likeliest_stray(strays: list[Any], absent: list[str]) -> str:

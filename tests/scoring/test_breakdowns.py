@@ -6,11 +6,14 @@ from decimal import Decimal
 from fractions import Fraction
 from functools import cache
 from math import factorial
+from pathlib import Path
 from random import Random
 
 import pytest
 
+import exporter
 import rating_engine
+from benchmarks import motor_policies
 from rating_engine import DeclinedError, Plan, PolicyError, RatingError
 from rating_engine.parity import Reference
 from tests.parity.agreement import answer
@@ -83,6 +86,39 @@ def test_parts_add_up_between_random_nested_policies():
             assert float(sum(breakdown.parts.values())) == pytest.approx(expected, rel=1e-9, abs=1e-6), seed
             compared += 1
     assert compared >= 8
+
+
+def one_by_one(engine, policy, output=None):
+    try:
+        return engine.breakdown(policy, output=output)
+    except RatingError as error:
+        return str(error)
+
+
+def assert_as_one_by_one(engine, policies, output=None):
+    found = engine.breakdowns(policies, output=output)
+    together = [str(one) if isinstance(one, RatingError) else one for one in found]
+    assert together == [one_by_one(engine, policy, output) for policy in policies]
+    return [one for one in found if not isinstance(one, RatingError)]
+
+
+def test_many_breakdowns_at_once_are_those_made_one_by_one():
+    split = []
+    for seed in range(15):
+        plan, chance = random_plan(seed), Random(seed)
+        engine, policies = rating_engine.load(plan), [random_policy(chance, plan.inputs, index) for index in range(12)]
+        if (output := figure(engine)) and (usable := priced(engine, policies)):
+            typical = {label: value for label, value in usable[0].items() if isinstance(value, int | float | str)}
+            cases = [{"name": "reference", "policy": dict(list(typical.items())[:7])}]
+            engine = rating_engine.load(plan.replace(cases=cases), verify=False)
+            split += assert_as_one_by_one(engine, policies, output.name)
+    assert sum(len(one.parts) > 1 for one in split) >= 20
+
+
+def test_many_policies_with_lists_at_once():
+    engine = rating_engine.load(exporter.build(Path(__file__).parents[2] / "examples" / "motor"))
+    split = assert_as_one_by_one(engine, [{}, *motor_policies.policies(60).to_dicts()])
+    assert {one.error is None for one in split} == {True, False}
 
 
 STEPS = {

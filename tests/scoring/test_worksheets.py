@@ -1,5 +1,6 @@
 import json
 import math
+import re
 from pathlib import Path
 
 import pytest
@@ -54,6 +55,35 @@ def test_each_input_is_shown(motor):
     shown = {line.item: line.inputs for line in motor.explain(sent).lines if line.kind == "input"}
     assert shown[""] == {"start_date": "2027-03-01", "postcode": "01001", "payment": "annual (default)"}
     assert shown["vehicles[V2]"] == {name: str(value) for name, value in POLICY["vehicles"][1].items()}
+
+
+def test_the_working_is_by_item_with_the_manuals_labels_and_units(motor):
+    sections = {part.partition("\n")[0]: part for part in motor.explain(POLICY).detail().split("\n\n")}
+    assert list(sections)[-5:] == ["drivers[D1]", "drivers[D2]", "vehicles[V1]", "vehicles[V2]", "The whole policy"]
+    assert re.search(r"input +points \(Other points\..*\) +3\n", sections["drivers[D2]"])
+    line = [one for one in motor.explain(POLICY).lines if one.name == "mileage"][1]
+    assert (line.inputs, line.matched) == ({"annual_mileage": "6500"}, "[500, 40000]")
+    assert line.base == "annual_mileage = 10000"
+
+
+def test_a_lone_output_is_summarised_by_what_it_is_made_of():
+    steps = {"fire": "round(x, 2)", "theft": "round(x / 2, 2)", "total": "fire + theft", "premium": "max(total, 5.00)"}
+    engine = engine_of(steps=[{"name": name, "formula": one} for name, one in steps.items()], outputs=["premium"])
+    summary = engine.explain({"x": 10, "zone": "A"}).summary()
+    assert summary.splitlines()[2:] == ["  fire = 10.00", "  theft = 5.00", "premium = 15.00"]
+
+
+@pytest.mark.parametrize("stated", ["case", "reference"])
+def test_trees_state_their_base(stated):
+    tree = {"features": [0], "thresholds": [5], "left": [1], "right": [2], "leaves": [0.25, 1.0]}
+    model = {"name": "m", "link": "log", "forests": [{"name": "trees", "features": [{"of": "x"}], "trees": [tree]}]}
+    inputs = [{"name": "x", "type": "number", "reference": "3" if stated == "reference" else None}]
+    cases = [{"policy": {"x": 3, "y": 0}, "origin": "reference"}] if stated == "case" else []
+    plan = Plan(
+        format_version=2, name="t", inputs=[*inputs, {"name": "y", "type": "number"}], models=[model], cases=cases
+    )
+    [line] = [one for one in rating_engine.load(plan).explain({"x": 9, "y": 1}).lines if one.kind == "term"]
+    assert (line.effect, line.base, line.base_effect) == (1.0, "x = 3", 0.25)
 
 
 ZONE = {"of": "zone", "levels": {"values": ["A", "B"]}}

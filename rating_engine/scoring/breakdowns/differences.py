@@ -1,7 +1,8 @@
-"""Finds what differs between two policies, and makes a book of policies that mix the two."""
+"""Finds what differs within pairs of policies, and makes a book of policies that each mix one pair."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +32,24 @@ class _Field:
     values: list[Any]
     chosen_by: list[int]
 
+    @cached_property
+    def _stored(self) -> tuple[NDArray[Any], pa.Array | None]:
+        """Numbers as they are, and anything else as indices into its distinct values."""
+        values = self.values
+        if all(type(value) in (int, float) for value in values):
+            return np.array(values, float), None
+        if len({type(value) for value in values if value is not None}) > 1:  # the versions declare different types
+            values = [value if value is None else spell(value) for value in values]
+        distinct: dict[Any, int] = {}
+        indices = [distinct.setdefault(value, len(distinct)) for value in values]
+        return np.array(indices, np.int32), pa.array(list(distinct))
+
+    def column(self, sides: Words) -> pa.Array:
+        stored, distinct = self._stored
+        if distinct is None:
+            return pa.array(stored[sides])
+        return pa.DictionaryArray.from_arrays(stored[sides], distinct, safe=False)
+
 
 @dataclass
 class _List:
@@ -41,9 +60,36 @@ class _List:
     chosen_by: list[int]
     is_sent: list[bool]  # in the old policy and the new, for each record
 
+    @cached_property
+    def _stored(self) -> tuple[Words, Words, Words, NDArray[np.bool_]]:
+        """The orders end to end, and for each its start, its length and whether it is missing while it has no items."""
+        lengths = np.array(list(map(len, self.orders)), np.int64)
+        by_side = np.array(self.is_sent, bool).reshape(-1, 2)
+        has_items = lengths.reshape(-1, 2).any(axis=1, keepdims=True)
+        is_sent = np.where(has_items, by_side.all(axis=1, keepdims=True), by_side).ravel()
+        flat = np.array([item for order in self.orders for item in order], np.int64)
+        return flat, np.cumsum(lengths) - lengths, lengths, ~is_sent
+
+    @cached_property
+    def _presence(self) -> Words:
+        return np.array(self.items.presence, np.int64).reshape(-1, 2).T
+
+    def column(self, inputs: Sequence[Input], mixes: Mixes, policies: Words, sides: Words) -> pa.Array:
+        (flat, starts, lengths, is_unsent), (numbers, wanted) = self._stored, self._presence
+        holders = np.repeat(np.arange(len(sides)), counts := lengths[sides])
+        items = flat[(starts[sides] - (np.cumsum(counts) - counts))[holders] + np.arange(len(holders))]
+        if numbers.any():
+            is_there = mixes[policies[holders], numbers[items]] == wanted[items]
+            holders, items = holders[is_there], items[is_there]
+            counts = np.bincount(holders, minlength=len(sides))
+        fields = self.items.columns(inputs, mixes, policies[holders], items)
+        absent = pa.array(is_unsent[sides] & (counts == 0)) if is_unsent.any() else None
+        records = pa.StructArray.from_arrays(list(fields.values()), list(fields))
+        return pa.LargeListArray.from_arrays(np.append(0, np.cumsum(counts)), records, mask=absent)
+
 
 class _Records:
-    """The policy, or all the items of one list in both policies, with those that have the same id made one."""
+    """The policies, or all the items of one list. The two sides' items that have the same id are made one."""
 
     def __init__(self, inputs: Sequence[Input], found: list[Difference]) -> None:
         self._inputs, self._found = inputs, found
@@ -53,16 +99,18 @@ class _Records:
 
     def add(self, old: Record, new: Record, within: tuple[str, ...], presence: tuple[int, bool]) -> int:
         self.presence.append(presence)
+        holder = f"{within[-1]}." if within else ""
         for declared in self._inputs:
-            path = f"{within[-1]}.{declared.label}" if within else declared.label
-            sides = old.get(declared.label), new.get(declared.label)
+            label = declared.label
+            sides = old.get(label), new.get(label)
             if declared.type == "list":
-                self._add_list(declared, sides, (*within, path))
+                self._add_list(declared, sides, (*within, holder + label))
                 continue
-            before, after = _read(declared, sides[0]), _read(declared, sides[1])
+            after = _read(declared, sides[1])
+            before = after if sides[0] is sides[1] else _read(declared, sides[0])
             change = "" if before == after else f"{_shown(before)} → {_shown(after)}"
-            self._fields[declared.label].values += before, after
-            self._fields[declared.label].chosen_by.append(self._number(path, change, within))
+            self._fields[label].values += before, after
+            self._fields[label].chosen_by.append(self._number(holder + label, change, within))
         return len(self.presence) - 1
 
     def _add_list(self, declared: Input, sides: tuple[Any, Any], within: tuple[str, ...]) -> None:
@@ -92,48 +140,24 @@ class _Records:
     def size(self) -> int:
         return len(self.presence) * len(self._inputs) + sum(one.items.size for one in self._lists.values())
 
+    @cached_property
+    def _choosers(self) -> dict[str, Words]:
+        """Of the inputs that differ in some record."""
+        held: dict[str, _Field | _List] = {**self._fields, **self._lists}
+        return {label: np.array(own.chosen_by) for label, own in held.items() if any(own.chosen_by)}
+
     def columns(self, inputs: Sequence[Input], mixes: Mixes, policies: Words, records: Words) -> dict[str, pa.Array]:
         """These inputs of some records, each as one of the mixed policies has it."""
-        columns = {}
+        columns, old_sides, rows = {}, 2 * records, policies * mixes.shape[1]
         for declared in inputs:
-            own = (self._lists if declared.fields else self._fields)[declared.label]
-            sides = 2 * records
-            if any(own.chosen_by):
-                sides += mixes.ravel()[policies * mixes.shape[1] + np.array(own.chosen_by)[records]]
-            if isinstance(own, _List):
-                columns[declared.label] = _list_column(own, declared, mixes, policies, sides)
+            label, sides = declared.label, old_sides
+            if label in self._choosers:
+                sides = old_sides + mixes.ravel()[rows + self._choosers[label][records]]
+            if declared.fields:
+                columns[label] = self._lists[label].column(declared.fields, mixes, policies, sides)
             else:
-                columns[declared.label] = _column(own.values, sides)
+                columns[label] = self._fields[label].column(sides)
         return columns
-
-
-def _list_column(own: _List, declared: Input, mixes: Mixes, policies: Words, sides: Words) -> pa.Array:
-    lengths = np.array(list(map(len, own.orders)), np.int64)
-    counts, flat = lengths[sides], np.array([item for order in own.orders for item in order], np.int64)
-    holders = np.repeat(np.arange(len(sides)), counts)
-    firsts = (np.cumsum(lengths) - lengths)[sides] - (np.cumsum(counts) - counts)
-    items = flat[firsts[holders] + np.arange(len(holders))]
-    if any(number for number, _ in own.items.presence):
-        numbers, wanted = np.array(own.items.presence).T
-        is_there = mixes[policies[holders], numbers[items]] == wanted[items]
-        holders, items = holders[is_there], items[is_there]
-        counts = np.bincount(holders, minlength=len(sides))
-    fields = own.items.columns(declared.fields, mixes, policies[holders], items)
-    # A list that one side leaves out is missing for as long as it has no items.
-    by_side = np.array(own.is_sent, bool).reshape(-1, 2)
-    has_items = lengths.reshape(-1, 2).any(axis=1, keepdims=True)
-    is_sent = np.where(has_items, by_side.all(axis=1, keepdims=True), by_side).ravel()
-    absent = None if is_sent.all() else pa.array(~is_sent[sides] & (counts == 0))
-    records = pa.StructArray.from_arrays(list(fields.values()), list(fields))
-    return pa.LargeListArray.from_arrays(np.append(0, np.cumsum(counts)), records, mask=absent)
-
-
-def _column(values: list[Any], chosen: Words) -> pa.Array:
-    if all(type(value) in (int, float) for value in values):
-        return pa.array(np.array(values, float)[chosen])
-    if len({type(value) for value in values if value is not None}) > 1:  # the versions declare different types
-        values = [value if value is None else spell(value) for value in values]
-    return pa.DictionaryArray.from_arrays(chosen.astype(np.int32), pa.array(values), safe=False)
 
 
 def _read(declared: Input, value: Any) -> Any:
@@ -171,18 +195,25 @@ def _merged(order: list[str], other: list[str]) -> list[str]:
     return [one for key, rest in following.items() for one in (key, *rest) if one is not None]
 
 
+class Pair(NamedTuple):
+    found: list[Difference]  # `found[i]` is column `i + 1` of its mixes
+    size: int  # the values in one mixed policy, at most
+
+
 class Differences:
-    """`found[i]` is column `i + 1` of the mixes."""
+    def __init__(self, inputs: Sequence[Input], pairs: Iterable[tuple[Record, Record]]) -> None:
+        """Each pair is an old policy and a new one."""
+        found: list[Difference] = []
+        self._policies, self.pairs = _Records(inputs, found), list[Pair]()
+        for old, new in pairs:
+            before = self._policies.size
+            self._policies.add(old, new, (), (SAME, False))
+            self.pairs.append(Pair(found.copy(), self._policies.size - before))
+            found.clear()
 
-    def __init__(self, inputs: Sequence[Input], old: Record, new: Record) -> None:
-        self.found: list[Difference] = []
-        self._policy = _Records(inputs, self.found)
-        self._policy.add(old, new, (), (SAME, False))
-        self.values_per_policy = self._policy.size
-
-    def book(self, inputs: Sequence[Input], mixes: Mixes) -> pa.Table:
-        rows = len(mixes)
-        return pa.table(self._policy.columns(inputs, mixes, np.arange(rows), np.zeros(rows, np.int64)))
+    def book(self, inputs: Sequence[Input], mixes: Mixes, pairs: Words) -> pa.Table:
+        """`pairs` says which pair each row mixes."""
+        return pa.table(self._policies.columns(inputs, mixes, np.arange(len(mixes)), pairs))
 
 
 def joined(old: Sequence[Input], new: Sequence[Input]) -> list[Input]:

@@ -13,16 +13,25 @@ if TYPE_CHECKING:
     from rating_engine.scoring.breakdowns.differences import Record
 
 
-def at_reference(plan: Plan, policy: "Record") -> dict[str, Any]:
-    """The policy, with each input that has a reference value set to it."""
-    typical = next((case.policy for case in plan.cases if case.name == REFERENCE_CASE), {})
-    if not typical and all(at.input.reference is None for at in inputs_at(plan.inputs)):
-        raise RatingError(
-            f"{plan.name} has no reference values, so give a policy to compare with; or state `reference` for the "
-            "manual's inputs, or export the model again"
-        )
-    typical = {label: value for label, value in typical.items() if not isinstance(value, list)}
-    return _record(plan.inputs, {**policy, **typical})
+class References:
+    """A plan's reference values. It is false if there are none."""
+
+    def __init__(self, plan: Plan) -> None:
+        typical = next((case.policy for case in plan.cases if case.name == REFERENCE_CASE), {})
+        self._plan, self._typical = plan, {label: one for label, one in typical.items() if not isinstance(one, list)}
+        self._exist = bool(typical) or any(at.input.reference is not None for at in inputs_at(plan.inputs))
+
+    def __bool__(self) -> bool:
+        return self._exist
+
+    def apply(self, policy: "Record") -> dict[str, Any]:
+        """The policy, with each input that has a reference value set to it."""
+        if not self._exist:
+            raise RatingError(
+                f"{self._plan.name} has no reference values, so give a policy to compare with; or state `reference` "
+                "for the manual's inputs, or export the model again"
+            )
+        return _record(self._plan.inputs, {**policy, **self._typical})
 
 
 def _record(inputs: Sequence[Input], sent: "Record") -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """Shapley values of a game in whole units: exact for a few players, and sampled for more."""
 
-from collections.abc import Callable
 from functools import cache
 from math import factorial
 from typing import NamedTuple
@@ -14,7 +13,6 @@ MOST_EXACT = 12
 _SAMPLED_POLICIES, _FEWEST_PAIRS = 2_000, 16
 
 Coalitions = NDArray[np.bool_]  # a row for each, with a column for each player
-Game = Callable[[Coalitions], Words]
 
 
 class Shares(NamedTuple):
@@ -22,8 +20,13 @@ class Shares(NamedTuple):
     error: float | None
 
 
-def shares(game: Game, players: int) -> Shares:
-    return _exact(game, players) if players <= MOST_EXACT else _sampled(game, players)
+def coalitions_of(players: int) -> Coalitions:
+    """Those whose values `shares` needs."""
+    return (_all_coalitions if players <= MOST_EXACT else _orders)(players)[0]
+
+
+def shares(values: Words, players: int) -> Shares:
+    return (_exact if players <= MOST_EXACT else _sampled)(values, players)
 
 
 @cache
@@ -34,9 +37,8 @@ def _all_coalitions(players: int) -> tuple[Coalitions, Words]:
     return members[order].astype(bool), np.searchsorted(sizes[order], np.arange(players + 1))
 
 
-def _exact(game: Game, players: int) -> Shares:
+def _exact(values: Words, players: int) -> Shares:
     coalitions, starts = _all_coalitions(players)
-    values = game(coalitions)
     values = values - values[0]  # under 2**53, and no size has more than 924 coalitions, so the sums fit
     totals = np.add.reduceat(values, starts).tolist()
     with_player = np.add.reduceat(coalitions.T * values, starts, axis=1).tolist()
@@ -50,18 +52,23 @@ def _exact(game: Game, players: int) -> Shares:
 
 
 @cache
-def _orders(players: int) -> tuple[Coalitions, Words]:
-    """The coalitions along random orders, each followed by its reverse; and each player's place in each order."""
+def _orders(players: int) -> tuple[Coalitions, Words, Words]:
+    """Random orders, each followed by its reverse.
+
+    Gives the distinct coalitions along them, which of those each order passes through, and each player's place in each.
+    """
     pairs = max(_FEWEST_PAIRS, _SAMPLED_POLICIES // (2 * players))
     chance = np.random.RandomState(0)  # unlike a Generator's, its numbers are the same in every release
     forwards = np.array([chance.permutation(players) for _ in range(pairs)])
     places = np.stack((forwards, players - 1 - forwards), axis=1).reshape(-1, players)
-    return (places[:, None] < np.arange(players + 1)[:, None]).reshape(-1, players), places
+    along, numbers = (places[:, None] < np.arange(players + 1)[:, None]).reshape(-1, players), dict[bytes, int]()
+    passed = np.array([numbers.setdefault(members.tobytes(), len(numbers)) for members in along])
+    return along[np.unique(passed, return_index=True)[1]], passed.reshape(-1, players + 1), places
 
 
-def _sampled(game: Game, players: int) -> Shares:
-    coalitions, places = _orders(players)
-    gains = np.take_along_axis(np.diff(game(coalitions).reshape(-1, players + 1)), places, axis=1)
+def _sampled(values: Words, players: int) -> Shares:
+    _, passed, places = _orders(players)
+    gains = np.take_along_axis(np.diff(values[passed]), places, axis=1)
     means = gains.reshape(-1, 2, players).mean(axis=1)
     error = 3 * means.std(axis=0, ddof=1).max() / len(means) ** 0.5
     return Shares(_rounded(gains.sum(axis=0).tolist(), len(gains)), float(error))

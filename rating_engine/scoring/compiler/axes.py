@@ -8,15 +8,16 @@ from functools import reduce
 import numpy as np
 
 from rating_engine.plan.expressions.formula import Formula
+from rating_engine.plan.expressions.units import Units, units_of
 from rating_engine.plan.schema import Axis, Bins, BSpline, Hinges, Levels, Polynomial, Term
 from rating_engine.plan.values import Interval, spell
 from rating_engine.results import Note
 from rating_engine.scoring.compiler import operations as op
 from rating_engine.scoring.compiler import pieces
+from rating_engine.scoring.compiler.context import Context
 from rating_engine.scoring.compiler.formulas import Formulas
 from rating_engine.scoring.compiler.graph import LARGEST, Node
 from rating_engine.scoring.compiler.pieces import Pieces
-from rating_engine.scoring.compiler.units import Units, units_of
 
 _TAILS = {
     "constant": "held constant",
@@ -38,9 +39,18 @@ class Cut:
     notes: list[tuple[Note, Node, float, float]] = field(default_factory=list)  # made where the node is out of range
 
 
-def axis_units(formula: Formula, basis: object) -> Units:
+def axis_units(context: Context, formula: Formula, basis: object) -> Units:
     """Levels are those of the expression itself."""
-    return Units(formula) if isinstance(basis, Levels) else units_of(formula)
+    if isinstance(basis, Levels):
+        return Units(context.as_written(formula))
+    outer = units_of(formula)
+    inner = units_of(context.model_input(outer.variable))
+    is_rescaled = inner.changes and inner.variable.op in ("input", "named")
+    return (
+        Units(inner.variable, outer.changes + inner.changes)
+        if is_rescaled
+        else outer._replace(variable=context.as_written(outer.variable))
+    )
 
 
 def lower_smooth(formulas: Formulas, formula: Formula) -> Node:
@@ -87,10 +97,14 @@ def _ranged(formulas: Formulas, formula: Formula, term: Term, basis: Bins | BSpl
     written = np.array(basis.edges) if isinstance(basis, Bins) else np.unique(np.clip(basis.knots, *basis.domain))
     cut = pieces.bin_pieces(basis) if isinstance(basis, Bins) else pieces.spline_pieces(basis)
     x = given = graph.add(op.Beside(written), value)
-    low, high = pieces.limits(basis)
+    (low, high), units = pieces.limits(basis), axis_units(context, formula, basis)
     if "error" in (basis.below, basis.above):
         allowed = _interval(basis, written, 0, len(written) - 1).spell().replace(",", ", ")
         site = context.site(formula, "out_of_range", f"is outside {allowed}, the range of term {term.name}")
+        site.limits = {"min": written[0]} if basis.below == "error" else {}
+        site.limits |= {"max": written[-1]} if basis.above == "error" else {}
+        site.units = units if units.changes else None
+        site.of = () if units.variable.op == "input" else (units.variable,)
         x = graph.check(
             x, site, low if basis.below == "error" else -LARGEST, high if basis.above == "error" else LARGEST
         )
@@ -108,7 +122,7 @@ def _ranged(formulas: Formulas, formula: Formula, term: Term, basis: Bins | BSpl
     cut = cut.without_ends(skip, drop)
 
     def describe(piece: int) -> str:
-        index, units = piece + skip - 1, axis_units(formula, basis)
+        index = piece + skip - 1
         edges = np.array([units.of_variable(edge) for edge in written]) if units.changes else written
         if not 0 <= index < len(edges) - 1:
             return f"below {spell(edges[0])}" if index < 0 else f"above {spell(edges[-1])}"

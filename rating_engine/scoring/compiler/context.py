@@ -1,7 +1,7 @@
 """What the parts of the compiler share."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from rating_engine.plan.expressions.formula import Formula, Item, lists_to
 from rating_engine.plan.limits import MAX_AMOUNT_DIGITS
 from rating_engine.plan.schema import Step
 from rating_engine.scoring.compiler.graph import Graph, Node, Scope
-from rating_engine.scoring.refusals import Site, Wording
+from rating_engine.scoring.refusals import SHOWN_LENGTH, Site, Wording
 from rating_engine.worksheet import Line
 
 Read = Callable[[Node], float]
@@ -83,6 +83,22 @@ class Context:
         part = self.analysis.space.definitions.get(formula.value) if formula.op == "named" else None
         return part.description if isinstance(part, Step) else ""
 
+    def model_input(self, formula: Formula) -> Formula:
+        """A manual works out a model's input in a step named after the model. For such a step, its formula."""
+        step = self.analysis.space.definitions.get(formula.value) if formula.op == "named" else None
+        if isinstance(step, Step) and step.each == self.each and step.name.startswith(f"{self.subject}_"):
+            return self.analysis.formula(step.formula, step.each)
+        return formula
+
+    def as_written(self, formula: Formula) -> Formula:
+        """The same, but spelt as its `model_input` if that is short enough to read."""
+        written = self.model_input(formula)
+        return (
+            formula
+            if written is formula or len(written.text) > SHOWN_LENGTH
+            else replace(formula, syntax=written.syntax)
+        )
+
     def field_of(self, formula: Formula) -> str:
         """The input to blame: the first that the formula depends on."""
         return self.analysis.space.inputs[formula.inputs[0]].label if formula.inputs else self.subject
@@ -92,12 +108,14 @@ class Context:
         direct = formula.op == "input"
         site = self._site(formula, Wording(code, "" if direct else f"{formula.text} = ", f" {cause}"))
         site.type, site.path, site.known = formula.type, formula.value if direct else "", known
-        site.texts = self.texts(formula)
+        site.texts, site.of = self.texts(formula), () if direct else (self.as_written(formula),)
         return site
 
     def plain_site(self, formula: Formula, code: RefusalCode, message: str, shared: bool = False) -> Site:
         """A refusal that shows no value. Equal operations with `shared` sites are made only once."""
-        return self._site(formula, Wording(code, message, None), shared)
+        site = self._site(formula, Wording(code, message, None), shared)
+        site.of = formula.args if code in ("no_row", "unseen_level") else ()
+        return site
 
     def undefined(self, formula: Formula, cause: str = "has no finite value", shared: bool = True) -> Site:
         message = f" {cause}, in {self.subject}"

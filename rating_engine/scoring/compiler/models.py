@@ -32,7 +32,7 @@ def lower_model(formulas: Formulas, model: Model) -> tuple[Node, dict[str, Node]
     for term in model.terms:
         cuts = [cut_axis(formulas, term, axis) for axis in term.axes]
         effect = term_effect(formulas, model, term, cuts)
-        units = [axis_units(cut.formula, axis.basis) for cut, axis in zip(cuts, term.axes, strict=True)]
+        units = [axis_units(context, cut.formula, axis.basis) for cut, axis in zip(cuts, term.axes, strict=True)]
         values = [
             context.shown(own.variable, formulas.lower(own.variable) if own.changes else cut.value)
             for cut, own in zip(cuts, units, strict=True)
@@ -85,7 +85,9 @@ def _lower_check(formulas: Formulas, check: Check) -> Node:
         allowed = Interval(low, high, check.min is not None, check.max is not None).spell(formula.type)
         cause = f"is outside {allowed.replace(',', ', ')}, the range allowed for {check.name}"
         x = graph.add(op.Beside(np.unique(check.ends)), value)
-        inside = graph.check(x, context.site(formula, "out_of_range", cause), max(low, -LARGEST), min(high, LARGEST))
+        site = context.site(formula, "out_of_range", cause)
+        site.limits = {name: end for name, end in (("min", check.min), ("max", check.max)) if end is not None}
+        inside = graph.check(x, site, max(low, -LARGEST), min(high, LARGEST))
         passed = graph.add(op.AFTER, inside, passed)
     for optional in reversed([*context.analysis.optional_inputs(formula)]) if check.optional else ():
         passed = graph.select(formulas.absent(optional), graph.constant(0), passed)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from rating_engine.errors import Fault, PlanError
 from rating_engine.plan.expressions.formula import Formula
+from rating_engine.plan.expressions.units import Units
 from rating_engine.plan.schema import Model, Term
 from rating_engine.plan.values import spell
 from rating_engine.results import Note
@@ -17,7 +18,6 @@ from rating_engine.scoring.compiler.axes import Cut
 from rating_engine.scoring.compiler.context import Context, Read, Show, Shown
 from rating_engine.scoring.compiler.formulas import Formulas
 from rating_engine.scoring.compiler.graph import Graph, Node
-from rating_engine.scoring.compiler.units import Units
 from rating_engine.scoring.numbers import Reals
 from rating_engine.scoring.refusals import Site
 from rating_engine.worksheet import Line

@@ -23,7 +23,7 @@ class _Feature:
         context, self.graph, self.levels = formulas.context, formulas.context.graph, len(feature.levels)
         self.formula = context.analysis.formula(feature.of, formulas.each)
         self.value = formulas.lower(self.formula)
-        self.shown = context.shown(self.formula, self.value)
+        self.shown = context.shown(context.as_written(self.formula), self.value)
         optional = context.analysis.optional_inputs(self.formula) if feature.optional else ()
         message = f"missing, so the rule for missing values of term {term} was used"
         self.notes = {
@@ -63,7 +63,8 @@ def lower_feature_term(
 
     def write(read: Read, show: Show) -> Line:
         inputs = {
-            one.formula.text: "missing" if one.absent and read(one.absent) else show(one.shown) for one in features
+            one.shown.formula.text: "missing" if one.absent and read(one.absent) else show(one.shown)
+            for one in features
         }
         made = dict.fromkeys(note.message for absent, note in notes.items() if read(absent))
         return Line("term", term.name, model.name, inputs=inputs, matched=shape, note="; ".join(made))

@@ -1,4 +1,4 @@
-"""Finds the variable behind an axis such as `log(mileage / 1000)`, so that a worksheet can speak in its units."""
+"""Finds the variable behind an axis such as `log(mileage / 1000)`, so as to speak in its units."""
 
 from collections.abc import Callable
 from functools import partial
