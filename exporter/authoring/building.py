@@ -17,6 +17,7 @@ from exporter.authoring.messages import read_message
 from exporter.authoring.mistakes import Line, ManualWarning, Mistakes
 from exporter.authoring.models import Models
 from exporter.authoring.quotes import QuoteTest
+from exporter.authoring.references import with_inherited_references
 from exporter.authoring.rows import add_rows, as_stored
 from rating_engine import load
 from rating_engine.errors import Fault, PlanError
@@ -103,7 +104,7 @@ def build_manual(folder: str | os.PathLike[str]) -> Built:
     if mistakes:
         raise mistakes.error()
     return Built(
-        plan.model_copy(update={"cases": cases}),
+        with_inherited_references(plan.model_copy(update={"cases": cases}), models.bindings, analysis, engine),
         warnings_of(analysis, findings, unused, manual),
         {name: count for name, count in repeated_rows.items() if count},
         frozenset(files.read),

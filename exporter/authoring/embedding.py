@@ -10,7 +10,7 @@ from exporter.authoring.document import Node
 from exporter.authoring.manual import INSIDE, Manual, Part, Placed, lists_named
 from exporter.authoring.messages import with_expressions
 from exporter.authoring.mistakes import Line
-from exporter.authoring.models import Binding, input_checks
+from exporter.authoring.models import Binding, input_checks, with_typical_value
 from exporter.authoring.rebinding import rebound
 from exporter.authoring.translation import Bound, Translation
 from exporter.errors import ExportError
@@ -204,6 +204,7 @@ class _Embedded:
             self.bound[at.path] = Bound(alias, None, missing, (*texts, source.default or "") if texts else ())
             if keeps_default or not own:
                 expression, own = alias, None
+        source = source if at.parent else with_typical_value(source, self.analysis.plan)
         self.bindings.append(Binding(self.name, source, expression, own, each, line, stated is not None))
 
     def _adopt(self, at: InputAt, source: Input) -> bool:

@@ -15,6 +15,7 @@ from exporter.authoring.rebinding import rebound
 from exporter.errors import ExportError
 from rating_engine import load
 from rating_engine.errors import PlanError
+from rating_engine.parity.cases import typical_values
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.checks.strict.readings import readings
 from rating_engine.plan.expressions.analysis import Analysis
@@ -23,6 +24,7 @@ from rating_engine.plan.expressions.namespace import AlreadyReported, NotYetChec
 from rating_engine.plan.expressions.syntax import ExpressionError, names, parse, rename
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import Change, Check, Input, Model, Source, Step, Table
+from rating_engine.plan.values import is_missing, spell
 
 
 class Binding(NamedTuple):
@@ -110,7 +112,7 @@ class Models:
                 hint = suggestion(spelling, spellings) or f"; it has {', '.join(item.name for item in source.inputs)}"
                 cause = f"gives {spelling} twice" if spelling in spellings else f"has no input {spelling}{hint}"
                 self.manual.mistakes.add(entry.node.at("inputs", spelling).line, f"{entry.name} {cause}")
-        for item in (item for item in source.inputs if item.name in used):
+        for item in (with_typical_value(item, source) for item in source.inputs if item.name in used):
             is_stated = item.name in stated
             node = entry.node.at("inputs", stated[item.name]) if is_stated else entry.node
             expression = settings.inputs[stated[item.name]] if is_stated else item.name
@@ -172,6 +174,12 @@ class Models:
             if problem:
                 self.manual.mistakes.add(line, f"{model}.{item.name}: {self.manual.as_written(problem)}")
         return faulty
+
+
+def with_typical_value(item: Input, plan: Plan) -> Input:
+    """An input of the policy, stating the reference value that an export keeps in a case."""
+    value = typical_values(plan).get(item.label)
+    return item if item.reference is not None or is_missing(value) else item.replace(reference=spell(value))
 
 
 def _is_plain(expression: str) -> bool:
