@@ -109,11 +109,19 @@ class Client:
         *,
         against: Policy | None = None,
         against_version: str = "",
+        against_content_hash: str = "",
+        against_renewal: bool | None = None,
         output: str = "",
         **options: Unpack[Options],
     ) -> ServedBreakdown:
-        """As `Engine.breakdown`, with `against_version` as the label of the earlier version."""
-        request = pb.BreakdownRequest(against_version=against_version, output=output, **_choice(plan, options))
+        """As `Engine.breakdown`, with the `against_` options to choose the earlier version."""
+        request = pb.BreakdownRequest(
+            against_version=against_version,
+            against_content_hash=against_content_hash,
+            against_renewal=against_renewal,
+            output=output,
+            **_choice(plan, options),
+        )
         request.MergeFromString(delimited(request.POLICY_FIELD_NUMBER, write_policy(policy)))
         if against is not None:
             request.MergeFromString(delimited(request.AGAINST_FIELD_NUMBER, write_policy(against)))

@@ -100,7 +100,8 @@ class GrpcMethods:
         )
         if policy is None:
             raise bad_request("policy", "is missing")
-        breakdown = self._service.breakdown(call, request, policy, against)
+        renewal = request.against_renewal if request.HasField("against_renewal") else None
+        breakdown = self._service.breakdown(call, request, policy, against, renewal)
         return pb.BreakdownResponse(**call.reply_fields, **breakdown.to_dict()).SerializeToString()
 
     def describe(self, call: Call, data: bytes) -> bytes:

@@ -35,10 +35,13 @@ class Options:
 @dataclass(slots=True)
 class BreakdownOptions(Options):
     against_version: str = ""
+    against_content_hash: str = ""
+    against_renewal: bool | None = None
     output: str = ""
 
 
 _OPTIONS = {kind: get_type_hints(kind) for kind in (Options, BreakdownOptions)}
+_OPTIONS[BreakdownOptions]["against_renewal"] = bool  # null is taken as absent before a type is checked
 T = TypeVar("T", bound=Options)
 
 
@@ -101,6 +104,8 @@ def error_fields(error: PolicyError | ServiceError) -> dict[str, Any]:
     fields: dict[str, Any] = {"code": status_name(error), "message": str(error)}
     if isinstance(error, PolicyError):
         fields["refusals"] = error.refusals
+        if any(particulars := [refusal.particulars for refusal in error.refusals]):
+            fields["particulars"] = particulars
     elif error.field:
         fields["field"] = error.field
     return {"error": fields}
@@ -135,7 +140,7 @@ def _breakdown(service: Service, call: Call, request: Request) -> bytes:
     if (against := body.pop("against", None)) is not None:
         _check_depth(_typed("against", against, dict))
     options = _read_options(BreakdownOptions, request.plan, request.query, body)
-    breakdown = service.breakdown(call, options, policy, against)
+    breakdown = service.breakdown(call, options, policy, against, options.against_renewal)
     return encode(call.reply_fields | breakdown.to_dict())
 
 

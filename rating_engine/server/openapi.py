@@ -85,13 +85,16 @@ _BREAKDOWN = {
 _COMPARISON = {
     "against": _ANY_OBJECT | {"description": "The policy to compare with. By default, the plan's reference values."},
     "against_version": _TEXT | {"description": "Pins the version that prices `against`, or else the same policy."},
+    "against_content_hash": _TEXT | {"description": "Pins it by its content."},
+    "against_renewal": _BOOLEAN | {"description": "Whether `against` was a renewal. By default, `renewal`."},
     "output": _TEXT | {"description": "By default `premium`, or else the last figure for the whole policy."},
+}
+_ERROR = {"code": _TEXT, "message": _TEXT, "field": _TEXT, "refusals": _RESULT["refusals"]} | {
+    "particulars": _array(_ANY_OBJECT) | {"description": "For each refusal, what its message says, as data."}
 }
 _SCHEMAS = _RECORDS | {
     "Failure": _object(
-        _PLAN_ID
-        | _QUOTE_ID
-        | {"error": _object({"code": _TEXT, "message": _TEXT, "field": _TEXT, "refusals": _RESULT["refusals"]})},
+        _PLAN_ID | _QUOTE_ID | {"error": _object(_ERROR)},
         "error",
     ),
     "Breakdown": _object(_PLAN_ID | _STATE | _BREAKDOWN, *_PLAN_ID, "output", "premium", "against", "parts"),
@@ -99,7 +102,7 @@ _SCHEMAS = _RECORDS | {
     "PlanDescription": _object(
         _VERSION
         | dict.fromkeys(("inputs", "outputs", "levels"), _array(_ANY_OBJECT))
-        | {"description": _TEXT, "limits": _ANY_OBJECT, "sample": _ANY_OBJECT},
+        | {"description": _TEXT, "limits": _ANY_OBJECT, "sample": _ANY_OBJECT, "has_reference_values": _BOOLEAN},
         *_PLAN_ID,
     ),
 }

@@ -16,7 +16,7 @@ from rating_engine.errors import PolicyError, RatingError
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.expressions.formula import inputs_at
 from rating_engine.plan.plans import Plan
-from rating_engine.plan.schema import REFERENCE_CASE, Input, Step
+from rating_engine.plan.schema import Input, Step
 from rating_engine.result_schema import Answer
 from rating_engine.results import Quote
 from rating_engine.scoring.engine import load
@@ -26,6 +26,7 @@ from rating_engine.server.calls import Call, check_reply_size
 from rating_engine.server.catalogue import Choice, Version
 from rating_engine.server.journal import Journal
 from rating_engine.server.metrics import PlanMetrics, SupervisorState
+from rating_engine.server.samples import sample_policy
 from rating_engine.server.settings import MAX_ARROW_ROWS, Settings
 from rating_engine.server.term_starts import Checks, Sent
 from rating_engine.server.versions import ServedVersions
@@ -129,11 +130,9 @@ class ServedPlan:
         }
 
     @cached_property
-    def sample(self) -> dict[str, Any]:
-        """A policy to start from. An export's other cases are no use: they probe edges, or come from its data."""
-        priced = [case for case in self.engine.plan.cases if case.status == "priced"]
-        cases = [case for case in priced if case.origin == "author" or case.name == REFERENCE_CASE]
-        return {"sample": cases[0].policy} if cases else {}
+    def for_the_page(self) -> dict[str, Any]:
+        sample = {"sample": policy} if (policy := sample_policy(self.engine)) else {}
+        return sample | {"has_reference_values": bool(self.engine.references)}
 
 
 class Chosen(NamedTuple):
@@ -146,6 +145,8 @@ class Chosen(NamedTuple):
 class BreakdownChoice(Choice, Protocol):
     @property
     def against_version(self) -> str: ...
+    @property
+    def against_content_hash(self) -> str: ...
     @property
     def output(self) -> str: ...
 
@@ -219,13 +220,19 @@ class Service:
         return map(answer, policies)
 
     def breakdown(
-        self, call: Call, choice: BreakdownChoice, policy: Mapping[str, Any], against: Mapping[str, Any] | None
+        self,
+        call: Call,
+        choice: BreakdownChoice,
+        policy: Mapping[str, Any],
+        against: Mapping[str, Any] | None,
+        against_renewal: bool | None,
     ) -> Breakdown:
         catalogue, call.policies = self.versions.catalogue, 1
         version, checks = term_starts.choose_alone(catalogue, choice, policy)
         plan = self._plan(call, version)
         plan.check(policy, checks)
-        other, checks = term_starts.choose_against(catalogue, choice, version, choice.against_version, against)
+        wanted = term_starts.Against(choice.against_version, choice.against_content_hash, against_renewal)
+        other, checks = term_starts.choose_against(catalogue, choice, version, wanted, against)
         earlier = self.versions.plans.get(other)
         if against is not None:
             try:
@@ -237,7 +244,7 @@ class Service:
             call.check_deadline()
             call.give_way()
 
-        engine = earlier.engine if choice.against_version or against is not None else None
+        engine = earlier.engine if wanted.is_pinned or against is not None else None
         try:
             return plan.engine.breakdown(policy, against, earlier=engine, output=choice.output, pause=pause)
         except (PolicyError, ServiceError):
@@ -249,7 +256,7 @@ class Service:
         call.check_deadline()
         version = self.versions.catalogue.choose(choice, pricing=False)
         call.plan = version.id
-        return self.description(version) | (self.versions.plans.get(version).sample if with_sample else {})
+        return self.description(version) | (self.versions.plans.get(version).for_the_page if with_sample else {})
 
     def latest_descriptions(self) -> list[dict[str, Any]]:
         """Of each plan's latest active version that is in memory."""

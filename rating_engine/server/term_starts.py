@@ -27,6 +27,18 @@ _MISPLACED = (
 )
 
 
+class Against(NamedTuple):
+    """How a breakdown's request chooses the version of its other side."""
+
+    version: str
+    content_hash: str
+    renewal: bool | None
+
+    @property
+    def is_pinned(self) -> bool:
+        return bool(self.version or self.content_hash)
+
+
 class _Choice(NamedTuple):
     """A request's choice, without the policy that it came with."""
 
@@ -50,11 +62,12 @@ def choose_alone(catalogue: Catalogue, choice: Choice, policy: Mapping[str, Any]
 
 
 def choose_against(
-    catalogue: Catalogue, choice: Choice, chosen: Version, pin: str, against: Mapping[str, Any] | None
+    catalogue: Catalogue, choice: Choice, chosen: Version, other: Against, against: Mapping[str, Any] | None
 ) -> tuple[Version, Checks]:
     """For the other side of a breakdown: the pinned version, or else that of its own term start, or else `chosen`."""
-    own = _Choice(chosen.id.plan, pin, "", "", choice.renewal)
-    if pin:
+    renewal = choice.renewal if other.renewal is None else other.renewal
+    own = _Choice(chosen.id.plan, other.version, other.content_hash, "", renewal)
+    if other.is_pinned:
         return catalogue.choose(own), {}
     label = catalogue.term_start_of(chosen)
     if against is None or choice.version or choice.content_hash or not label or is_missing(against.get(label)):

@@ -7,6 +7,7 @@ from jsonschema import Draft202012Validator
 
 from rating_engine.client import ServiceError
 from rating_engine.errors import PolicyError
+from rating_engine.plan.plans import parse_plan
 from tests.server.plans import motor, write
 from tests.server.running import serve
 from tests.server.test_result_schema import closed
@@ -21,11 +22,15 @@ def dated(version, month, rate):
         "format_version": 2,
         "name": "dated",
         "version": version,
-        "effective": {"new_business": f"2027-{month}-01"},
+        "effective": {"new_business": f"2027-{month}-01", "renewal": f"2027-{month}-15"},
         "term_start": "start",
         "inputs": [{"name": "start", "type": "date"}, {"name": "cars", "type": "integer", "reference": "1"}],
         "steps": [{"name": "premium", "formula": f"round({rate} * cars, 2)"}],
     }
+
+
+JULY = SEPTEMBER | {"start": "2027-07-10"}  # under July's rates for new business, and January's for a renewal
+JANUARY_HASH = parse_plan(dated("jan", "01", 100)).content_hash
 
 
 @pytest.fixture(scope="module")
@@ -70,6 +75,10 @@ def client(server):
         ("dated", SEPTEMBER, {"against": MARCH, "against_version": "jul"}, {"cars": "120.00", "start": "0.00"}),
         ("dated", SEPTEMBER, {"against_version": "jan"}, {"(rates)": "40.00"}),
         ("dated", SEPTEMBER, {"against_version": "jul"}, {}),
+        ("dated", SEPTEMBER, {"against_content_hash": JANUARY_HASH}, {"(rates)": "40.00"}),
+        ("dated", SEPTEMBER, {"against": JULY, "renewal": True}, {"(rates)": "40.00", "start": "0.00"}),
+        ("dated", SEPTEMBER, {"against": JULY, "renewal": True, "against_renewal": False}, {"start": "0.00"}),
+        ("dated", SEPTEMBER, {"against": JULY, "against_renewal": True}, {"(rates)": "40.00", "start": "0.00"}),
     ],
 )
 def test_both_protocols_give_the_parts(server, client, folder, plan, policy, options, parts):

@@ -25,6 +25,29 @@ PHONE = {"width": 360, "height": 640}
 JANUARY, JULY = ("2027-01-01", "2027-02-01"), ("2027-07-01", "2027-08-01")
 
 
+def shop():
+    """It has no cases and no reference values, and its one output is the sum of two coverages."""
+    bins = {"edges": [0.05, 1, 4], "closed": "left"}
+    term = {"name": "size", "axes": [{"of": "risk_size", "bins": bins}], "coefficients": [0, 0]}
+    keys = [("trade", ["Baker", "Florist"]), ("town", ["Bree", "Dale"])]
+    keys = [{"name": name, "type": "text", "cells": cells} for name, cells in keys]
+    steps = {"risk_size": "area / 1000", "fire": "round(rate * risk, 2)", "theft": "round(area / 10, 2)"}
+    return {
+        "name": "shop",
+        "version": "1",
+        "inputs": [
+            {"name": "area", "type": "number", "description": "m²"},
+            *({"name": one["name"], "type": "text"} for one in keys),
+        ],
+        "tables": [{"name": "rate", "keys": keys, "columns": [{"name": "rate", "numbers": [70, 30]}]}],
+        "models": [{"name": "risk", "link": "log", "terms": [term]}],
+        "steps": [
+            {"name": name, "formula": formula} for name, formula in (steps | {"premium": "fire + theft"}).items()
+        ],
+        "outputs": ["premium"],
+    }
+
+
 def documents():
     age, region, fee = motor()["inputs"]
     start = {"name": "start", "type": "date", "optional": True}
@@ -38,6 +61,8 @@ def documents():
     marked = motor(name="markup", description=MARKUP, inputs=[age | {"description": MARKUP}, region, fee])
     marked["models"][0]["terms"][0]["name"] = marked["rules"][0]["message"] = MARKUP
     yield marked
+    yield shop()
+    yield motor("", 100, name="unlabelled")
     rule = {"name": "costly", "each": "vehicles", "when": "value > 80000", "action": "refer", "message": "Ask first"}
     yield household() | {"rules": [rule, rule | {"name": "vast", "when": "value > 1e6", "action": "decline"}]}
 
@@ -190,7 +215,6 @@ def test_the_policy_outlasts_a_reload_back_and_another_plan_or_version(page):
 
 def test_json_goes_in_and_out_and_a_link_stays_out_of_the_logs(page, server):
     open_plan(page, "household")
-    expect(page.locator("#sample")).to_be_hidden()
     paste(page, "{oops")
     expect(page.locator("#exchange-note")).to_contain_text("not a policy in JSON")
     paste(page, HOUSEHOLD | {"start": "1 March", "colour": "red"})
@@ -219,7 +243,6 @@ def test_json_goes_in_and_out_and_a_link_stays_out_of_the_logs(page, server):
 
 def test_the_sample_is_an_authors_case_and_grpc_does_without(server):
     assert server.http("/v1/plans/simple", headers=BEARER)[1]["sample"] == POLICY
-    assert "sample" not in server.http("/v1/plans/household", headers=BEARER)[1]
     with server.client(token=TOKEN) as client:
         assert [each.name for each in client.describe(plan="simple").inputs] == ["age", "region", "fee"]
 
@@ -227,7 +250,7 @@ def test_the_sample_is_an_authors_case_and_grpc_does_without(server):
 def test_the_summary_fits_a_screen_and_labels_are_the_manuals(page):
     open_plan(page, "motor")
     page.click("#sample")
-    points = "Penalty points besides those for the violations listed"
+    points = "Other points"
     expect(control(page, "drivers.points")).to_have_accessible_name(points)
     expect(control(page, "vehicles.annual_mileage")).to_have_accessible_name("Annual mileage")
     expect(page.locator("#policy > .field .required")).to_have_text(["Start date", "Postcode"])
@@ -242,9 +265,11 @@ def test_the_summary_fits_a_screen_and_labels_are_the_manuals(page):
         expect(card).to_be_in_viewport(ratio=0.99)
     page.locator(".worksheet summary", has_text="Vehicle V2").first.click()
     expect(page.locator(".steps")).to_contain_text(re.compile(r"178\.144\d"))
-    young = page.locator(".waterfall tr", has_text="age = 21")
-    expect(young).to_contain_text("age = 45")
+    young = page.locator(".waterfall tr", has_text="Driver age: 21")
+    expect(young).to_contain_text("Base: 45")
     expect(young.locator(".figure.up")).to_have_count(1)
+    expect(page.locator(".waterfall").first).to_contain_text("Annual mileage: 6500")
+    expect(page.locator(".inputs div", has_text="Main driver")).to_have_text("Main driverD2")
 
 
 def test_a_misspelt_optional_input_is_refused_as_the_api_refuses_it(page):
@@ -282,7 +307,38 @@ def test_a_refusal_is_at_its_field_in_plain_words(page):
     quote(page, postcode="")
     expect_problem(page, control(page, "postcode"), "This is required.")
     quote(page, postcode="01001", start_date="2020-01-01")
-    expect_problem(page, control(page, "start_date"), re.compile("^No version of motor covers 2020-01-01 for new bus"))
+    expect_problem(page, control(page, "start_date"), "This plan has no rates for new business before 2027-01-01.")
+
+
+def test_a_range_is_in_the_fields_own_units_and_a_missing_row_names_its_keys(page):
+    open_plan(page, "shop")
+    expect(control(page, "area")).to_have_accessible_name("Area")
+    quote(page, area="5,000", trade="Baker", town="Bree")
+    message = "5000 is outside the range that this plan has rates for, 50 to 4000."
+    expect_problem(page, control(page, "area"), message)
+    quote(page, area="500", town="Dale")
+    expect_problem(page, control(page, "trade"), "The plan has no rate for this trade and town.")
+    quote(page, town="Bree")
+    expect_premium(page, "120.00")
+    expect(page.locator(".summary .inputs div")).to_have_text(["Fire70.00", "Theft50.00"])
+    expect(page.locator(".breakdowns")).to_contain_text("no reference values")
+
+
+def test_a_plan_without_cases_has_a_made_up_sample(page):
+    open_plan(page, "household")
+    page.click("#sample")
+    quote(page)
+    expect(page.locator(".status")).to_have_text("priced")
+
+
+def test_an_unlabelled_version_can_be_compared_with(page, server, folder):
+    open_plan(page, "unlabelled")
+    quote(page, age="40", region="South")
+    expect_premium(page, "225.00")
+    write(folder / "unlabelled-2.json", motor("2", 110, name="unlabelled"))
+    wait_until(lambda: server.http("/v1/plans/unlabelled", headers=BEARER)[1]["version"] == "2")
+    quote(page)
+    expect_parts(page, "change", [("Change of rates", "+20.00")])
 
 
 def test_thousands_are_read_and_a_rule_names_its_item(page):
@@ -354,6 +410,7 @@ def test_lists_in_lists_and_links(page):
     expect(marked).to_have_count(2)
     fields = [one.get_attribute("data-field") for one in marked.all()]
     assert fields == ["sites[0].buildings[0].credits[1].factor", "sites[1].manager"]
+    expect(marked.last).to_have_accessible_description("'Ann' is not among the managers on this policy.")
 
 
 def test_the_versions_refresh_and_a_withdrawn_one_is_marked(page, server, folder):

@@ -25,7 +25,7 @@ SCENARIOS_PER_GROUP = 6
 
 def base_policy(reference: Reference) -> Policy:
     """The first priced case with no empty list, or else the best that a search finds, which may not be priced."""
-    guess = _first_guess(reference)
+    guess = first_guess(reference)
     outline = reference.outline
     for case in reference.plan.cases[:REPAIRS]:
         if not _obstacles(reference, case.policy) and all(
@@ -62,7 +62,7 @@ def made_up_id(declared: Input, index: int) -> Any:
     return as_sent((declared.min or 1) + index, declared.type)
 
 
-def _first_guess(reference: Reference) -> Policy:
+def first_guess(reference: Reference) -> Policy:
     outline = reference.outline
     middles: Change = {}
     for group in scenario_groups(reference):

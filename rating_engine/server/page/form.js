@@ -1,7 +1,7 @@
 // The policy form, built from a plan's inputs.
 import { button, element, offer, option } from "./dom.js";
 import { isRecord } from "./keeping.js";
-import { hintOf, idField, itemNoun, keyOf, labelOf } from "./words.js";
+import { hintOf, idField, itemNoun, keyOf, labelOf, yesOrNo } from "./words.js";
 
 const DAY = 86_400_000;
 const LONG_LABEL = 28;
@@ -75,7 +75,8 @@ function sent(type, typed) {
   return Number.isFinite(Number(text)) && String(Number(text)) === text ? Number(text) : text;
 }
 
-const blankText = (input) => ("default" in input ? `default: ${input.default}` : input.optional ? "optional" : "");
+const defaultOf = (input) => (input.type === "boolean" ? yesOrNo(input.default) : input.default);
+const blankText = (input) => ("default" in input ? `default: ${defaultOf(input)}` : input.optional ? "optional" : "");
 
 function labelled({ input, path }, control, ...more) {
   Object.assign(control, { name: path, required: isRequired(input) });

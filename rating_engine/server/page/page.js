@@ -5,9 +5,9 @@ import { closeExchange, setUpExchange } from "./exchange.js";
 import { recordForm } from "./form.js";
 import { draft, followLink, keep, kept } from "./keeping.js";
 import { clearProblems, markProblems } from "./problems.js";
-import { changeCard, difference, reasonsCard } from "./reasons.js";
+import { changeCard, difference, noReasons, reasonsCard } from "./reasons.js";
 import { heading, mainOutput, remarks, summary } from "./summary.js";
-import { choice, dateControl, onChoice, ownDate, policyChoosesVersion, showChoice, takeInputs, takeVersions } from "./versions.js";
+import { choice, dateControl, dateProblem, onChoice, ownDate, policyChoosesVersion, showChoice, takeInputs, takeVersions } from "./versions.js";
 import { capital } from "./words.js";
 import { worksheet } from "./working.js";
 
@@ -28,7 +28,8 @@ function show(...nodes) {
 
 const prompt = (text) => show(element("p", { className: "card quiet empty" }, text));
 const invite = () => prompt("Enter a policy and get a quote, to see its premium and the reasons for it.");
-const bringIntoView = () => find("result").firstChild.firstChild.scrollIntoView({ block: innerWidth <= 900 ? "start" : "nearest" });
+// Beside the form, the answer is always in view.
+const bringIntoView = () => innerWidth <= 900 && find("result").scrollIntoView();
 
 function outdate() {
   turn++;
@@ -108,7 +109,7 @@ async function loadForm() {
   const path = () => `${planPath()}?${new URLSearchParams(choice())}`;
   const asked = path();
   let reply = await call(asked);
-  if (isAboutDate(reply.error)) reply = described ?? (await call(planPath()));
+  if (dateProblem(reply.error)) reply = described ?? (await call(planPath()));
   if (asked !== path()) return loadForm();
   if (reply.error) return reply;
   const shape = (description) => JSON.stringify([description?.inputs, description?.levels]);
@@ -121,8 +122,6 @@ async function loadForm() {
   showChoice(quoted);
   return isFirst && asked !== path() ? loadForm() : reply;
 }
-
-const isAboutDate = (error) => error?.field === "effective_date" || /^no version of .* covers /.test(error?.message);
 
 function buildForm() {
   const focused = document.activeElement.dataset.field;
@@ -148,8 +147,9 @@ async function quote() {
   }
   reply = await call(`${planPath()}/quote`, { ...options, policy: form.read(true), explain: true });
   if (mine !== turn) return;
-  if (reply.error?.refusals) return showRefusals(reply, reply.error.refusals, policy);
-  if (isAboutDate(reply.error)) return refuseDate(reply.error.message.replace("effective_date: ", "").replace("new_business", "new business"));
+  const { refusals, particulars } = reply.error ?? {};
+  if (refusals) return showRefusals(reply, refusals.map((each, index) => ({ ...each, particulars: particulars?.[index] })), policy);
+  if (dateProblem(reply.error)) return refuseDate(dateProblem(reply.error));
   if (reply.error) return showError(reply, quote);
   await showQuote({ reply, policy, inputs: described.inputs, output: mainOutput(described.outputs), unused: form.unused() });
 }
@@ -170,7 +170,7 @@ async function showQuote(quote) {
   show(summary(quote, described.outputs, earlier && difference(quote, earlier)), breakdowns, worksheet(quote));
   showChoice((quoted = quote.reply.content_hash));
   bringIntoView();
-  const cards = await Promise.all([earlier && changeCard(quote, earlier), hasFigure && reasonsCard(quote)]);
+  const cards = await Promise.all([earlier && changeCard(quote, earlier), hasFigure && (described.has_reference_values ? reasonsCard(quote) : !earlier && noReasons())]);
   breakdowns.append(...cards.filter(Boolean));
   breakdowns.ariaBusy = false;
 }

@@ -1,6 +1,7 @@
 // Puts each refusal at its field.
 import { button, element } from "./dom.js";
-import { placeName, plainRefusal } from "./words.js";
+import { plainRefusal } from "./refusals.js";
+import { placeName } from "./words.js";
 
 let messages = 0;
 
@@ -27,8 +28,9 @@ function moveTo(control) {
 // Gives a line for each refusal, and a function that moves to the first field, if any refusal has one.
 export function markProblems(refusals, inputs, policy) {
   const controls = [...document.querySelectorAll("[data-field]")];
-  const lines = refusals.map(({ field, message, control = controls.find((each) => each.dataset.field === field) }) => {
-    const [name, text] = [placeName(field, inputs, policy), plainRefusal(message)];
+  const lines = refusals.map((refusal) => {
+    const control = refusal.control ?? controls.find((each) => each.dataset.field === refusal.field);
+    const [name, text] = [placeName(refusal.field, inputs, policy), plainRefusal(refusal, inputs, control)];
     if (control) mark(control, text);
     return [control ? button(name, () => moveTo(control)) : name, text];
   });

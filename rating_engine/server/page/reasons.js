@@ -1,10 +1,9 @@
 // Why a premium is what it is, and why it changed: the server's breakdowns, largest part first.
 import { call } from "./calls.js";
 import { element, onRequest, table } from "./dom.js";
-import { placeName, plain, shortened, shown } from "./words.js";
+import { inputAt, placeName, plain, shortened, shown, yesOrNo } from "./words.js";
 
 const LEADING = 5;
-const withoutReference = new Set(); // content hashes
 
 const direction = (amount) => (amount > 0 ? "up" : amount < 0 ? "down" : "level");
 const signed = (amount) => (amount < 0 ? "−" : amount > 0 ? "+" : "") + shortened(String(amount).replace("-", ""));
@@ -27,21 +26,17 @@ const breakdown = ({ reply, policy, output }, more) =>
   call("v1/breakdown", { plan: reply.plan, content_hash: reply.content_hash, policy, output, ...more });
 
 export async function changeCard(quote, earlier) {
-  const isSameVersion = earlier.reply.content_hash === quote.reply.content_hash;
-  const version = isSameVersion ? {} : { against_version: earlier.reply.version || earlier.reply.content_hash };
-  const reply = await breakdown(quote, { against: earlier.policy, ...version });
+  const reply = await breakdown(quote, { against: earlier.policy, against_content_hash: earlier.reply.content_hash });
   return card("change", "Why it changed", "From the last quote", reply, [...quote.inputs, ...earlier.inputs]);
 }
 
 export async function reasonsCard(quote) {
-  if (withoutReference.has(quote.reply.content_hash)) return null;
   const reply = await breakdown(quote);
-  if (reply.error?.message?.includes("has no reference values")) {
-    withoutReference.add(quote.reply.content_hash);
-    return null;
-  }
   return card("reasons", `Reasons for this ${plain(quote.output).toLowerCase()}`, "From the plan’s reference values", reply, quote.inputs);
 }
+
+export const noReasons = () => element("p", { className: "card quiet" },
+  "This plan has no reference values to compare a policy with. Change something and quote again to see what it is worth.");
 
 function card(className, title, start, reply, inputs) {
   const made = (...content) => element("article", { className: `card ${className}` }, element("h2", {}, title), content);
@@ -49,12 +44,13 @@ function card(className, title, start, reply, inputs) {
   const parts = reply.parts.filter((part) => Number(part.amount));
   const largest = Math.max(...parts.map((part) => Math.abs(part.amount)));
   const rows = (some) => table("parts", null, some.map((part) => row(part, largest, inputs)));
-  const rest = parts.slice(LEADING);
+  const leading = parts.length === LEADING + 1 ? parts.length : LEADING; // one more takes no more room than its link
+  const rest = parts.slice(leading);
   const restTotal = rest.length > 0 && rest.reduce((sum, part) => sum + Number(part.amount), 0).toFixed(places(rest[0].amount));
   const estimate = Number(reply.error) ? ` Each part is an estimate, within about ${shortened(reply.error)}.` : "";
   return made(
     element("small", {}, `${start}, ${shortened(reply.against)}, to ${shortened(reply.premium)}.${estimate}`),
-    parts.length ? rows(parts.slice(0, LEADING)) : element("p", { className: "quiet" }, "Nothing that differs moves it."),
+    parts.length ? rows(parts.slice(0, leading)) : element("p", { className: "quiet" }, "Nothing that differs moves it."),
     restTotal && onRequest(`${rest.length} more, ${signed(restTotal)} in all`, () => rows(rest)));
 }
 
@@ -63,7 +59,7 @@ function row({ path, amount, change }, largest, inputs) {
   const bar = element("div", { className: `bar ${direction(amount)}` });
   bar.style.width = `${(Math.abs(amount) / largest) * 100}%`;
   return element("tr", {},
-    element("th", { scope: "row" }, name, element("small", {}, change)),
+    element("th", { scope: "row" }, name, element("small", {}, inputAt(path, inputs)?.type === "boolean" ? yesOrNo(change) : change)),
     element("td", { className: "chart" }, element("div", { className: "track" }, bar)),
     element("td", { className: `figure ${direction(amount)}` }, signed(amount)));
 }

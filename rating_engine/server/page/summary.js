@@ -1,8 +1,9 @@
 // The head of an answer: its status, its figures for the policy and for each item, and the rules and notes that apply.
 import { element, onRequest, table } from "./dom.js";
-import { itemNoun, placeName, plain, shown } from "./words.js";
+import { capital, itemNoun, placeName, plain, shortened, shown, titleOf } from "./words.js";
 
 const LEADING = 8;
+const MOST_PARTS = 12;
 
 export const stateOf = (version) => (version.withdrawn ? "withdrawn" : version.candidate ? "candidate" : "");
 
@@ -23,21 +24,40 @@ export function mainOutput(described) {
   return (figures.find((each) => each.name === "premium") ?? figures.findLast((each) => each.type === "amount") ?? figures.at(-1))?.name;
 }
 
+const NOTES = {
+  fallback: "the plan has no rate of its own for this, so a stand-in was used",
+  extrapolation: "this is beyond the range that the plan has rates for",
+};
+const noteText = ({ kind, message }) => (kind in NOTES ? [NOTES[kind], element("small", {}, capital(message))] : message);
+
+// The steps that a figure is made of, such as its coverages, past any that only rounds or limits another.
+function partsOf(name, worksheet) {
+  const steps = new Map(worksheet.filter((line) => line.kind === "step" && !line.item).map((line) => [line.name, line]));
+  const readBy = (step) => [...new Set(step?.formula.match(/(?<![\w."'])\w+/g))].filter((each) => each !== step.name && steps.has(each));
+  let parts = readBy(steps.get(name));
+  for (let left = steps.size; parts.length === 1 && left; left--) parts = readBy(steps.get(parts[0]));
+  return parts.map((each) => steps.get(each));
+}
+
 export function summary({ reply, inputs, output, unused }, described, change) {
   const outputs = reply.outputs ?? {};
+  const title = (name) => titleOf(reply.worksheet.find((line) => line.kind === "step" && line.name === name) ?? { name });
   const names = Object.keys(outputs).filter((name) => name !== output && typeof outputs[name] !== "object");
   const tile = (name) => element("div", { className: name === output ? "headline" : "" },
-    element("dt", {}, plain(name)), element("dd", { title: String(outputs[name]) }, shown(outputs[name])));
+    element("dt", {}, title(name)), element("dd", { title: String(outputs[name]) }, shown(outputs[name])));
   const leading = [...(output in outputs ? [output] : []), ...names.slice(0, LEADING)];
-  const notes = reply.notes.map((each) => [placeName(each.field, inputs), each.message]);
+  const parts = Object.keys(outputs).length === 1 ? partsOf(output, reply.worksheet) : [];
+  const notes = reply.notes.map((each) => [placeName(each.field, inputs), noteText(each)]);
   const leftOut = unused.length ? [["Not used by this version", [...new Set(unused)].join(", ")]] : [];
   return element("article", { className: "card summary" },
     heading(reply.status, reply),
     leading.length > 0 && element("dl", {}, leading.map(tile)),
     change,
+    parts.length > 0 && element("dl", { className: "inputs" }, parts.slice(0, MOST_PARTS).map((line) =>
+      element("div", {}, element("dt", {}, titleOf(line)), element("dd", {}, shortened(line.value))))),
     remarks([...rules(reply, inputs), ...leftOut, ...notes]),
     names.length > LEADING && onRequest(`${names.length - LEADING} more figures`, () => element("dl", {}, names.slice(LEADING).map(tile))),
-    itemTables(outputs, described, inputs));
+    itemTables(outputs, described, inputs, title));
 }
 
 // A reason does not say which item it concerns, but the worksheet has a line for each item that a rule applied to.
@@ -59,7 +79,7 @@ function nouns([name, ...rest], inputs) {
 }
 
 // A table for each list, outer ones first, with a row for each item and a column for each output.
-function itemTables(outputs, described, inputs) {
+function itemTables(outputs, described, inputs, title) {
   const listOf = (name) => described.find((each) => each.name === name)?.each || name;
   const lists = Map.groupBy(Object.keys(outputs).filter((name) => typeof outputs[name] === "object"), listOf);
   return [...lists.keys()].sort().map((list) => {
@@ -68,6 +88,6 @@ function itemTables(outputs, described, inputs) {
       element("tr", {},
         element("th", { scope: "row" }, ids.join(" › ")),
         columns.map((column) => element("td", { className: "figure" }, shown(column[row][1])))));
-    return rows.length > 0 && table("items", [nouns(list.split("."), inputs).join(" › "), ...lists.get(list).map(plain)], rows);
+    return rows.length > 0 && table("items", [nouns(list.split("."), inputs).join(" › "), ...lists.get(list).map(title)], rows);
   });
 }

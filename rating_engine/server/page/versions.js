@@ -41,6 +41,15 @@ export function choice() {
   return { effective_date: typeof day === "string" ? day : "", renewal: Boolean(draft().renewal) };
 }
 
+// What is wrong with the date that chooses the rates, if that is why a call failed.
+export function dateProblem(error) {
+  if (error?.field === "effective_date") return "enter a whole date, since it chooses the rates";
+  if (error?.code !== "NOT_FOUND" || !isDated()) return "";
+  const { effective_date: day, renewal } = choice();
+  const [first] = ofPlan().filter((each) => !stateOf(each)).map((each) => each.effective[renewal ? "renewal" : "new_business"]).sort();
+  return day < first ? `this plan has no rates for ${renewal ? "renewals" : "new business"} before ${first}` : "";
+}
+
 export const policyChoosesVersion = () => Boolean(latest()?.term_start);
 
 export function takeVersions(listed) {

@@ -1,11 +1,14 @@
-// The engine's names, paths, figures and refusals, as an underwriter would say them.
+// The engine's names, paths and figures, as an underwriter would say them.
 
+const LONGEST_LABEL = 60;
 const figure = new Intl.NumberFormat("en", { maximumSignificantDigits: 6 });
+
+export const yesOrNo = (text) => text.replace("true", "Yes").replace("false", "No");
 
 // Floats are shortened for the eye. Amounts and other text are shown as they came.
 export function shown(value) {
   if (typeof value === "number") return Number.isInteger(value) ? value.toLocaleString("en") : figure.format(value);
-  return String(value);
+  return typeof value === "boolean" ? yesOrNo(String(value)) : String(value);
 }
 
 export const shortened = (text) => text.replace(/\d+\.\d{10,}(e[-+]?\d+)?/g, (digits) => figure.format(digits));
@@ -13,14 +16,32 @@ export const shortened = (text) => text.replace(/\d+\.\d{10,}(e[-+]?\d+)?/g, (di
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 
 export const plain = (name) =>
-  capital(name.replace(/([a-z])([A-Z])(?=[a-z])/g, (_, end, start) => `${end} ${start.toLowerCase()}`).replaceAll("_", " ").trim());
+  capital(name.replace(/([a-z])([A-Z])(?=[a-z])/g, (_, end, start) => `${end} ${start.toLowerCase()}`).replace(/_+/g, " ").trim());
+
+// A name of the plan's in plain words. A longer formula stays as it is written.
+export const plainFormula = (formula) => (/^[\w.]+$/.test(formula) ? plain(formula.replaceAll(".", " ")) : formula);
 
 export const keyOf = (input) => input.column || input.name;
 
-// A description's first sentence is the label, and the rest a hint.
-const sentences = (input) => (input.description ?? "").trim().split(/(?<=\p{Ll}{3})\.(?:\s+(?=\p{Lu})|$)/u);
-export const labelOf = (input) => sentences(input)[0] || plain(keyOf(input));
-export const hintOf = (input) => sentences(input).slice(1).filter(Boolean).join(". ");
+// A description's first sentence is the label, and the rest a hint. One such as "metres", or a long one, is all hint.
+function described(input) {
+  const [first, ...rest] = (input.description ?? "").trim().split(/(?<=\p{Ll}{3})\.(?:\s+(?=\p{Lu})|$)/u);
+  const isLabel = first && first.length <= LONGEST_LABEL && !/^\p{Ll}/u.test(first);
+  return isLabel ? [first, ...rest] : [plain(keyOf(input)), first, ...rest];
+}
+export const labelOf = (input) => described(input)[0];
+export const hintOf = (input) => described(input).slice(1).filter(Boolean).join(". ");
+
+// Of a line of the worksheet.
+export const titleOf = (line) => labelOf({ name: line.name, description: line.label });
+
+// The input at a path such as `vehicles[1].value`, if there is one.
+export function inputAt(path, inputs) {
+  const exact = inputs.find((input) => keyOf(input) === path);
+  const [, list, rest] = path.match(/^(.*?)(?:\[.*?\])?\.(.*)$/s) ?? [];
+  const fields = inputs.find((input) => keyOf(input) === list)?.fields;
+  return exact ?? (fields && inputAt(rest, fields));
+}
 
 export const idField = (list) => list.fields.find((field) => field.name === list.id);
 
@@ -40,24 +61,4 @@ export function placeName(path, inputs, policy) {
     return joint === "." ? `${name} › ${placeName(rest, list.fields, item)}` : `${name}, ${placeName(rest, inputs)}`;
   }
   return plain(path);
-}
-
-const REWORDINGS = [
-  [/^is missing$/, "this is required"],
-  [/^'an unfinished date'.*/, "finish this date, or clear it"],
-  [/^must be a date .*, since it chooses the version$/, "enter this date, since it chooses the rates"],
-  [/is not a level of term [^;]*|has no row in table [^;]*/, "is not one that this plan has a rate for"],
-  [/is not a value allowed for [^;]*|is not among the values allowed/, "is not one of the choices"],
-  [/^table .* (?:has no row|gives no .*) for this /, "the plan has no rate for this "],
-  [/, the range of term .*/, ", the range that this plan has rates for"],
-  [/is not the id of any of (.*)/, "is not among the $1 on this policy"],
-  [/^has (\d+) items, and needs at least (\d+)$/, "enter at least $2"],
-  [/^has (\d+) items, and the limit is (\d+)$/, "enter at most $2"],
-  [/^is not an input, while the optional (.*) is absent: .*/, "this version has no such field, and $1 is blank: enter the value where it belongs, or discard it"],
-  [/^(is|has|makes) /, "this $1 "],
-];
-
-export function plainRefusal(message) {
-  const text = REWORDINGS.reduce((said, [pattern, words]) => said.replace(pattern, words), message);
-  return capital(text.replace(/\.?$/, "."));
 }
