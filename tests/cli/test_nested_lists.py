@@ -4,6 +4,7 @@ import csv
 import io
 import json
 from decimal import Decimal
+from itertools import takewhile
 
 import pandas as pd
 import polars as pl
@@ -63,7 +64,8 @@ def test_quote_as_json_and_as_a_worksheet():
     assert outputs_of(json.loads(run("quote", "-", input=sent).stdout)["outputs"]) == expected(policy())
     lines = run("quote", "-", "--detail", input=sent).stdout.splitlines()
     assert {"saving[S1][B1][2] = 15.50", f"premium = {expected(policy())['premium']}"} <= set(lines)
-    assert any("sites[S1].buildings[B1].credits[2] saving" in line for line in lines)
+    credit = takewhile(bool, lines[lines.index("sites[S1].buildings[B1].credits[2]") :])
+    assert ["step", "saving"] in [line.split()[:2] for line in credit]
 
 
 @pytest.mark.parametrize("format", FORMATS)
