@@ -35,8 +35,8 @@ def _columns(ctx: click.Context, param: click.Parameter, given: tuple[str, ...])
 @click.option("--year", metavar="COLUMN", help="Years or dates, to show stability.")
 @click.option("--increasing", metavar="TERM", multiple=True, help="Flag this term where it falls.")
 @click.option("--decreasing", metavar="TERM", multiple=True, help="Flag this term where it rises.")
-@click.option("--jump", type=float, help="Flag a larger change at a bin edge.  [default: 0.25]")
-@click.option("--thin", type=int, help="Flag a level with fewer policies with claims.  [default: 30]")
+@click.option("--jump", type=float, help="Flag a larger change at a bin edge or a thin end.  [default: 0.25]")
+@click.option("--thin", type=int, help="Flag a level or end with fewer policies with claims.  [default: 30]")
 @click.option("--tail", type=float, help="Flag a larger change beyond the data.  [default: 0.5]")
 @book_options
 def report(

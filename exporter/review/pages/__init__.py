@@ -5,6 +5,7 @@ from typing import Any
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 
+from exporter.review.pages.tables import column_blocks
 from rating_engine.atomic import atomic_path
 
 
@@ -17,6 +18,7 @@ def write_page(path: str | PathLike[str], package: str, template: str, /, **valu
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    templates.globals["column_blocks"] = column_blocks
     html = templates.get_template(template).render(values)
     with atomic_path(path) as temporary:
         temporary.write_text(html, encoding="utf-8")

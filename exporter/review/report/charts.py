@@ -1,26 +1,33 @@
 """The report's charts."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
+from numpy.typing import NDArray
 
 from exporter.analysis.bases import Floats, knots_of
 from exporter.analysis.terms import PlacedTerm, scale_name, shown
 from exporter.review.pages.drawing import (
     ACTUAL,
+    ACTUAL_POINTS,
     MODEL,
     MUTED,
     SHADE,
     Z_95,
     Chart,
     drawing,
+    limit_height,
     name_ticks,
     short_label,
     volume_bars,
 )
-from exporter.review.report.performance import Performance, Totals
-from exporter.review.report.profiles import Profile
+from exporter.review.performance import Performance, Totals
+from exporter.review.report.profiles import Profile, nearest
 from rating_engine.plan.schema import Model
+
+FAR = 1e12  # an interval is drawn no further than this, since an infinite one would not be drawn at all
 
 
 def across_name(placed: PlacedTerm, profile: Profile) -> str:
@@ -28,7 +35,7 @@ def across_name(placed: PlacedTerm, profile: Profile) -> str:
     return short_label(placed.variables[0], 50) + grouped
 
 
-def _across(axes: Axes, name: str, profile: Profile, exposure_name: str) -> None:
+def _across(axes: Axes, name: str, profile: Profile) -> None:
     axes.set_xlabel(short_label(name, 80))
     if profile.curve and profile.curve.extent.logarithmic:
         axes.set_xscale("log")
@@ -38,26 +45,29 @@ def _across(axes: Axes, name: str, profile: Profile, exposure_name: str) -> None
     if profile.curve is None:
         name_ticks(axes, profile.labels, 24 if profile.ordered else 40)
         axes.set_xlim(-0.6, len(profile.labels) - 0.4)
+
+
+def _exposure(axes: Axes, profile: Profile, exposure_name: str) -> None:
     if profile.totals:
         volume_bars(axes, profile.positions, profile.totals.exposure, exposure_name)
     elif profile.level_counts is not None:
         volume_bars(axes, profile.positions, profile.level_counts, "levels")
 
 
-def _series(axes: Axes, profile: Profile, values: Floats, color: str, label: str, marker: str = "o") -> None:
-    """Joins the points only where their order means something."""
-    size = 3 if len(values) > 30 else 4.5
+def _series(axes: Axes, profile: Profile, values: Floats, color: str, label: str) -> None:
+    """Joins the points only where their order means something. Actual is hollow, so that it hides no equal point."""
+    style: dict[str, Any] = ACTUAL_POINTS if color == ACTUAL else {"marker": "o", "markersize": 4.5}
+    scale = 0.7 if len(values) > 30 else 1.0
     axes.plot(profile.positions[: profile.ordered], values[: profile.ordered], color=color, linewidth=1.1)
-    axes.plot(profile.positions, values, marker, color=color, label=label, markersize=size)
+    style = style | {"color": color, "linestyle": "none", "markersize": scale * style["markersize"]}
+    axes.plot(profile.positions, values, label=label, **style)
 
 
-def _limit_height(axes: Axes, profile: Profile, anchors: Floats, observed: Floats) -> None:
-    """Fits the vertical axis to the anchors and well-exposed results, so that a thin outlier cannot flatten them."""
-    assert profile.totals
-    solid = observed[profile.totals.exposure >= 0.1 * profile.totals.exposure.mean()]
-    values = np.concatenate([anchors, solid])
-    if len(values := values[np.isfinite(values)]) and (spread := np.ptp(values)):
-        axes.set_ylim(values.min() - 0.08 * spread, values.max() + 0.08 * spread)
+def _well_exposed(profile: Profile, share: float = 0.1) -> NDArray[np.bool_]:
+    """The buckets that set a chart's scale: those with this share of the average one's exposure."""
+    if not profile.totals:
+        return np.ones(len(profile.positions), bool)
+    return np.asarray(profile.totals.exposure >= share * profile.totals.exposure.mean())
 
 
 def one_way(profile: Profile) -> Floats | None:
@@ -76,15 +86,20 @@ def relativity_chart(placed: PlacedTerm, profile: Profile, exposure_name: str) -
     with drawing(chart) as axes:
         axes.axhline(float(shown(model, 0.0)), color=MUTED, linewidth=0.6, linestyle=":")
         drawn = curve or profile
-        anchors = values = shown(model, drawn.effects)
+        values = shown(model, drawn.effects)
+        inside, solid = np.ones(len(values), bool), _well_exposed(profile, 0.03)
+        if curve:
+            inside = (curve.points >= curve.extent.low) & (curve.points <= curve.extent.high)
+            solid = inside & solid[nearest(profile.positions, curve.points, -1)]
+        anchors, wanted = [values[solid], shown(model, [0.0])], [values[inside]]
         if drawn.errors is not None:
             low, high = (shown(model, drawn.effects + side * Z_95 * drawn.errors) for side in (-1, 1))
+            wanted += [low[solid], high[solid]]
+            low, high = low.clip(-FAR), high.clip(None, FAR)
             if curve:
                 axes.fill_between(curve.points, low, high, color=MODEL, alpha=0.16, linewidth=0, label="95% interval")
             else:
                 axes.vlines(profile.positions, low, high, color=MODEL, alpha=0.55, linewidth=1.4, label="95% interval")
-            reach = np.ptp(values[np.isfinite(values)]) + 0.25 * np.nanmax(np.abs(values))
-            anchors = np.concatenate([values, np.maximum(low, values - reach), np.minimum(high, values + reach)])
         if curve:
             _curve(axes, placed, profile)
             chart.note = (
@@ -92,18 +107,15 @@ def relativity_chart(placed: PlacedTerm, profile: Profile, exposure_name: str) -
                 f"{float(shown(model, curve.base_effect)):.4f}."
             ) + ("" if curve.extent.known else " The plan does not record this variable's range.")
         else:
-            unity, loose = float(shown(model, 0.0)), slice(profile.ordered, None)
-            axes.bar(profile.positions[loose], values[loose] - unity, 0.4, unity, color=MODEL, alpha=0.25)
-            axes.use_sticky_edges = False
-            anchors = np.append(anchors, unity)
             _series(axes, profile, values, MODEL, "model")
         if model.link == "log" and (observed := one_way(profile)) is not None:
-            axes.plot(
-                profile.positions, observed, "D", color=ACTUAL, markerfacecolor="white", label="one-way", zorder=1.9
-            )
-            _limit_height(axes, profile, anchors, observed)
+            axes.plot(profile.positions, observed, label="one-way", **ACTUAL_POINTS)[0].set_markersize(4.5)
+            anchors.append(observed[_well_exposed(profile)])
+            wanted.append(observed)
         axes.set_ylabel(scale_name(model))
-        _across(axes, across_name(placed, profile), profile, exposure_name)
+        _across(axes, across_name(placed, profile), profile)
+        limit_height(axes, np.concatenate(anchors), np.concatenate(wanted))
+        _exposure(axes, profile, exposure_name)
     return chart
 
 
@@ -118,7 +130,7 @@ def _curve(axes: Axes, placed: PlacedTerm, profile: Profile) -> None:
         axes.axvspan(start, stop, color=SHADE, alpha=0.55, linewidth=0, zorder=0, label="_" * index + "extrapolated")
     knots = [knot for knot in knots_of(placed.term.axes[0]) if priced[0] <= knot <= priced[-1]]
     if 0 < len(knots) <= 60:
-        axes.plot(knots, np.interp(knots, curve.points, values), "s", color=MODEL, label="knot")
+        axes.scatter(knots, np.interp(knots, curve.points, values), 16, MODEL, marker="s", label="knot", zorder=2)
 
 
 def importance_chart(labels: list[str], shares: Floats) -> Chart:
@@ -140,13 +152,13 @@ def dependence_chart(model: Model, across: str, profile: Profile, exposure_name:
         f"The term's {scale_name(model)} if every policy had this value, against the book as it is.",
     )
     with drawing(chart) as axes:
-        unity, values, loose = float(shown(model, 0.0)), shown(model, profile.effects), slice(profile.ordered, None)
+        unity, values = float(shown(model, 0.0)), shown(model, profile.effects)
         axes.axhline(unity, color=MUTED, linewidth=0.6, linestyle=":")
-        axes.bar(profile.positions[loose], values[loose] - unity, 0.4, unity, color=MODEL, alpha=0.25)
-        axes.use_sticky_edges = False
         _series(axes, profile, values, MODEL, "model")
         axes.set_ylabel(scale_name(model))
-        _across(axes, across, profile, exposure_name)
+        _across(axes, across, profile)
+        limit_height(axes, np.append(values[_well_exposed(profile, 0.03)], unity), values)
+        _exposure(axes, profile, exposure_name)
     return chart
 
 
@@ -154,17 +166,19 @@ def _rates(axes: Axes, profile: Profile, name: str) -> None:
     totals = profile.totals
     assert totals and totals.actual is not None and totals.expected is not None
     actual, expected = totals.actual / totals.exposure, totals.expected / totals.exposure
-    _series(axes, profile, actual, ACTUAL, "actual", "D")
+    _series(axes, profile, actual, ACTUAL, "actual")
     _series(axes, profile, expected, MODEL, "expected")
-    _limit_height(axes, profile, expected, actual)
+    solid = np.append(expected[_well_exposed(profile, 0.03)], actual[_well_exposed(profile)])
+    limit_height(axes, solid, np.append(expected, actual))
     axes.set_ylabel(name)
 
 
 def experience_chart(across: str, profile: Profile, rate_name: str, exposure_name: str) -> Chart:
     chart = Chart("Actual against expected")
     with drawing(chart) as axes:
+        _across(axes, across, profile)
         _rates(axes, profile, rate_name)
-        _across(axes, across, profile, exposure_name)
+        _exposure(axes, profile, exposure_name)
     return chart
 
 

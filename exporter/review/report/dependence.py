@@ -9,7 +9,7 @@ import polars as pl
 from exporter.analysis.bases import Codes, Floats
 from exporter.analysis.terms import MISSING
 from exporter.review.grids import Extent
-from exporter.review.report.performance import Outcomes
+from exporter.review.performance import Outcomes
 from exporter.review.report.profiles import MOST_LEVELS, Profile, nearest
 from exporter.review.report.variables import LoneTerm, Variable
 from rating_engine.plan.schema import Forest

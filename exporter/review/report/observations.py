@@ -12,7 +12,7 @@ from exporter.analysis.experience import Experience, column_named, exposure_colu
 from exporter.analysis.plans import listed, main_models
 from exporter.analysis.values import ValueReader
 from exporter.errors import ExportError
-from exporter.review.report.performance import Family, Outcomes, Performance
+from exporter.review.performance import Family, Outcomes, Performance
 from exporter.review.report.variables import LoneTerm
 from rating_engine.plan.expressions.analysis import Analysis
 from rating_engine.plan.schema import Axis, Model, Step

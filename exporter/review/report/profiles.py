@@ -7,8 +7,8 @@ import numpy as np
 from exporter.analysis.bases import Codes, Floats, curves, knots_of
 from exporter.analysis.terms import PlacedTerm, flat_cells, shown
 from exporter.review.grids import Extent, cell_errors, curve_errors, ordered_cells, tabulate
+from exporter.review.performance import Totals
 from exporter.review.report.observations import Observed
-from exporter.review.report.performance import Totals
 
 MOST_LEVELS = 40  # beyond this, levels are drawn in groups of like relativity
 MOST_ORDERED_LEVELS = 150

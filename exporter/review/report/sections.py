@@ -11,11 +11,11 @@ from exporter.analysis.terms import PlacedTerm, placed_terms, scale_name, shown
 from exporter.review.grids import Extent, cell_errors, describe_term, extents_of, ordered_cells
 from exporter.review.listings import Listing
 from exporter.review.pages.drawing import Z_95, Chart, heat_map
+from exporter.review.performance import Performance, Totals
 from exporter.review.report import charts
 from exporter.review.report.dependence import Repricing, split_counts
 from exporter.review.report.flags import Flag, Thresholds, flags_for
 from exporter.review.report.observations import Observed
-from exporter.review.report.performance import Performance, Totals
 from exporter.review.report.profiles import Profile, cross_profile, curve_profile, level_totals, table_profile
 from exporter.review.report.variables import LoneTerm, Variable
 from rating_engine.plan.expressions.analysis import Analysis
@@ -153,12 +153,15 @@ def _add_experience(section: Section, across: str, profile: Profile, seen: Obser
             np.where(profile.codes < 0, -1, seen.year_codes * size + profile.codes), size * len(seen.years)
         )
         ratios = _ratios_with_enough_claims(totals).reshape(-1, size)
+        if not len(filled := np.flatnonzero(np.isfinite(ratios).any(axis=0))):
+            return
+        kept = slice(filled[0], filled[-1] + 1) if profile.curve else slice(None)
         chart = heat_map(
             "Actual / expected by year",
             ("year", across),
             seen.years,
-            profile.labels,
-            ratios,
+            profile.labels[kept],
+            ratios[:, kept],
             ratios=True,
             full=2,
             wide=True,

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import d2_tweedie_score, log_loss, mean_tweedie_deviance, roc_auc_score
 
-from exporter.review.report.performance import Family, Performance
+from exporter.review.performance import Family, Performance
 
 RANDOM = np.random.default_rng(0)
 EXPOSURE = RANDOM.uniform(0.2, 1, 5000)
