@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from exporter.combining import combine
     from exporter.exporting import export
     from exporter.reading import read
+    from exporter.review.compare import compare
     from exporter.review.diff import diff
     from exporter.review.impact import impact
     from exporter.review.manual import manual
@@ -30,6 +31,7 @@ __all__ = [
     "build",
     "cap",
     "combine",
+    "compare",
     "credibility",
     "credibility_weight",
     "diff",
@@ -68,6 +70,7 @@ __getattr__ = lazy_names(
         "minimum_bias": "shaping.classical",
         "sequential_analysis": "shaping.classical",
         "report": "review.report",
+        "compare": "review.compare",
         "manual": "review.manual",
         "relativity": "review.relativities",
         "diff": "review.diff",

@@ -71,6 +71,12 @@ def main_models(plan: Plan) -> list[Model]:
     return [model for model in plan.models if model.name not in feeding]
 
 
+def predictions_of(analysis: Analysis) -> dict[str, Model | Step]:
+    """The models and numeric steps, any of which can be set against experience."""
+    steps = [step for step in analysis.plan.steps if analysis.type_of(step.name, step.each) in ("number", "integer")]
+    return {model.name: model for model in analysis.plan.models} | {step.name: step for step in steps}
+
+
 def find_model(plan: Plan, name: str | None) -> Model:
     found = main_models(plan) if name is None else [model for model in plan.models if model.name == name]
     if len(found) != 1:

@@ -13,7 +13,7 @@ COMMANDS = {
     **dict.fromkeys(("rebalance", "manual"), "exporter.cli.filing"),
     **dict.fromkeys(("smooth", "band", "credibility", "group", "override", "cap", "rebase"), "exporter.cli.shaping"),
     **dict.fromkeys(("minimum-bias", "sequential-analysis"), "exporter.cli.shaping"),
-    **dict.fromkeys(("report", "diff"), "exporter.cli.review"),
+    **dict.fromkeys(("report", "compare", "diff"), "exporter.cli.review"),
     "impact": "exporter.cli.impact",
 }
 

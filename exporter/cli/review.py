@@ -1,5 +1,7 @@
-"""`rating-export report` and `diff`."""
+"""`rating-export report`, `compare` and `diff`."""
 
+import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,7 @@ from rating_engine.cli.options import book_options
 def _columns(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> str | dict[str, str] | None:
     if len(given) == 1 and "=" not in given[0]:
         return given[0]
-    return dict(split_pair(text, "MODEL=COLUMN") for text in given) or None
+    return dict(split_pair(text, re.sub(r"[][]", "", str(param.metavar))) for text in given) or None
 
 
 @click.command()
@@ -57,6 +59,55 @@ def report(
     for flag in exporter.report(plan, output, book_file(book, reading), directions=directions, **settings):
         click.echo(printable(f"{flag.kind} in {flag.term}. {flag.message}"))
     click.echo(printable(f"Wrote {output}"))
+
+
+@click.command()
+@click.argument("plans", metavar="[NAME=]PLAN...", nargs=-1, required=True)
+@click.option("--training", metavar="BOOK", help="The data that the plans were fitted on.")
+@click.option("--holdout", metavar="BOOK", help="Data that none of them was fitted on, which decides.")
+@click.option("--actual", metavar="COLUMN", required=True, help="Each row's total claims or losses.")
+@click.option(
+    "--exposure",
+    metavar="[NAME=]COLUMN",
+    multiple=True,
+    callback=_columns,
+    help="[default: the column in the models' offsets]",
+)
+@click.option(
+    "--model",
+    metavar="[NAME=]MODEL",
+    multiple=True,
+    callback=_columns,
+    help="The model or step that predicts the actual.  [default: each plan's only model]",
+)
+@click.option("--family", help="Of every deviance, such as poisson or 'tweedie(1.5)'.  [default: the plans' own]")
+@click.option("--by", metavar="COLUMN", multiple=True, help="Look for disagreement in this column too.")
+@click.option("-o", "--output", "page", type=FILE, help="The HTML file to write.")
+@click.option("--json", "as_json", is_flag=True, help="Print every figure as JSON.")
+@book_options
+def compare(
+    plans: tuple[str, ...],
+    training: str | None,
+    holdout: str | None,
+    model: str | dict[str, str] | None,
+    page: Path | None,
+    as_json: bool,
+    reading: BookOptions,
+    **given: Any,
+) -> None:
+    """Show which of two or more plans predicts best, and where they disagree."""
+    pairs = [text.split("=", 1) if "=" in text and not Path(text).exists() else ["", text] for text in plans]
+    paths = [path for _, path in pairs]
+    named = {name or Path(path).stem: path for name, path in pairs}
+    if (has_names := any(name for name, _ in pairs)) and len(named) < len(pairs):
+        raise click.UsageError("give each plan a name of its own")
+    if page:
+        protect_sources(page, *paths, training, holdout)
+    books = book_file(training, reading), book_file(holdout, reading)
+    result = exporter.compare(named if has_names else paths, *books, output=model, page=page, **given)
+    click.echo(json.dumps(result.to_dict(), indent=2) if as_json else printable(str(result)))
+    if page:
+        click.echo(printable(f"Wrote {page}"), err=as_json)
 
 
 @click.command()

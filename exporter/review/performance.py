@@ -1,5 +1,6 @@
 """How well predictions match experience: lift, Gini, deviance and residuals."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -9,7 +10,8 @@ from scipy.integrate import trapezoid
 from scipy.special import xlogy
 
 from exporter.analysis.bases import Codes, Floats
-from exporter.analysis.experience import variance_power
+from exporter.analysis.experience import POWERS, variance_power
+from exporter.errors import ExportError
 from rating_engine.plan.schema import Model, Step
 
 
@@ -37,7 +39,21 @@ class Family(NamedTuple):
         link, power = (part.link, variance_power(part)) if isinstance(part, Model) else ("log", None)
         if link not in ("log", "identity", "power"):
             return cls("Binomial", None)
-        power = float(link == "log") if power is None else power
+        return cls._of_power(float(link == "log") if power is None else power)
+
+    @classmethod
+    def named(cls, name: str) -> "Family":
+        word = re.sub(r"[\s_]", "", name.lower())
+        tweedie = re.fullmatch(r"tweedie\((0|[1-9](\.\d*)?)\)", word)
+        if word == "binomial":
+            return cls("Binomial", None)
+        if not tweedie and word not in POWERS:
+            choices = "poisson, gamma, tweedie(POWER), gaussian, inverse_gaussian or binomial"
+            raise ExportError(f"the family is {choices}, with a power of 0 or from 1, not {name!r}")
+        return cls._of_power(float(tweedie[1]) if tweedie else POWERS[word])
+
+    @classmethod
+    def _of_power(cls, power: float) -> "Family":
         return cls({0.0: "Normal", 1.0: "Poisson", 2.0: "Gamma"}.get(power, f"Tweedie ({power:g})"), power)
 
     def variance(self, mean: Floats) -> Floats:
@@ -89,11 +105,16 @@ class Performance(Outcomes):
         # Single precision makes equal rates tie in every ranking, though their divisions differ in the last bits.
         self.ranks = np.unique((expected / exposure).astype(np.float32), return_inverse=True)[1]
 
-    def deviance(self, expected: Floats | None = None) -> float:
-        """NaN where the family cannot give the data, such as a Gamma loss of 0."""
+    def deviances(self, expected: Floats | None = None) -> Floats:
+        """Each row's part of the deviance."""
         mean = (self.expected if expected is None else expected) / self.weights
         with np.errstate(all="ignore"):
-            total = float(self.weights @ self.family.unit_deviance(self.actual / self.weights, mean))
+            parts = self.weights * self.family.unit_deviance(self.actual / self.weights, mean)
+        return np.where((mean < 0) & (self.family.power != 0), np.nan, parts)
+
+    def deviance(self, expected: Floats | None = None) -> float:
+        """NaN where the family cannot give the data, such as a Gamma loss of 0."""
+        total = float(self.deviances(expected).sum())
         return total if np.isfinite(total) else np.nan
 
     def deviance_explained(self) -> float:
@@ -111,19 +132,20 @@ class Performance(Outcomes):
         exposure, actual = self.lorenz
         return float(1 - 2 * trapezoid(actual, exposure))
 
-    def _groups(self, count: int) -> Codes:
+    def groups(self, count: int) -> Codes:
+        """Each row's group, of about equal exposure and in order of predicted rate. Equal rates stay together."""
         shares = self.lorenz[0]
         groups = np.minimum((shares[1:] + shares[:-1]) / 2 * count, count - 1).astype(np.intp)
         return np.unique(groups, return_inverse=True)[1][self.ranks]
 
     def lift(self, count: int = 10) -> Totals:
         """Totals for groups of about equal exposure, in order of predicted rate."""
-        groups = self._groups(count)
+        groups = self.groups(count)
         return self.totals(groups, int(groups.max()) + 1)
 
     def residuals(self, count: int = 200) -> tuple[Floats, Floats]:
         """Each group's predicted rate and standardized residual. Single policies' residuals show only stripes."""
-        groups = self._groups(count)
+        groups = self.groups(count)
         with np.errstate(all="ignore"):
             variance = self.weights * self.family.variance(self.expected / self.weights)
             misses = self.actual - self.expected

@@ -9,13 +9,13 @@ import polars as pl
 from exporter.analysis.bases import Codes, Floats
 from exporter.analysis.books import Book, Data, rereadable, split_levels, whole_book
 from exporter.analysis.experience import Experience, column_named, exposure_column
-from exporter.analysis.plans import listed, main_models
+from exporter.analysis.plans import listed, main_models, predictions_of
 from exporter.analysis.values import ValueReader
 from exporter.errors import ExportError
 from exporter.review.performance import Family, Outcomes, Performance
 from exporter.review.report.variables import LoneTerm
 from rating_engine.plan.expressions.analysis import Analysis
-from rating_engine.plan.schema import Axis, Model, Step
+from rating_engine.plan.schema import Axis, Model
 
 Columns = str | Mapping[str, str] | None
 Exposures = str | int | Mapping[str, str | int] | None
@@ -40,9 +40,7 @@ def observe(
     analysis: Analysis, data: Data, actual: Columns, exposure: Exposures, year: str | None
 ) -> dict[str, Observed]:
     """Every model, and each step that is given an actual column."""
-    plan = analysis.plan
-    steps = [step for step in plan.steps if analysis.type_of(step.name, step.each) in ("number", "integer")]
-    parts: dict[str, Model | Step] = {m.name: m for m in plan.models} | {step.name: step for step in steps}
+    plan, parts = analysis.plan, predictions_of(analysis)
     if isinstance(actual, str):
         if len(main := main_models(plan)) != 1:
             raise ExportError(f"say which of {listed(list(parts))} predicts {actual!r}, as NAME={actual}")
