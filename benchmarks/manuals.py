@@ -58,12 +58,21 @@ def scores(engine: rating_engine.Engine, book: pl.DataFrame, write: Callable[[An
     return peer >= 6 * ours
 
 
+def breakdowns(engine: rating_engine.Engine, book: pl.DataFrame) -> bool:
+    sample, policies = engine.plan.cases[0].policy, book.head(300).to_dicts()
+    times = race({"one": lambda: engine.breakdown(sample), "many": lambda: engine.breakdowns(policies)})
+    print(f"  breakdown {duration(times['one'])}; the target of 5 ms is {verdict(times['one'] < 0.005)}")
+    print(f"  breakdowns of a book: {duration(times['many'] / len(policies))} a row")
+    return times["one"] < 0.005
+
+
 def main() -> list[bool]:
     plan = exporter.build(Path(__file__).parents[1] / "examples" / "motor")
     engine, book = rating_engine.load(plan), motor_policies.policies(ROWS)
     engine.warm()
     met = quotes(engine, book, 2, motor_peers.zen_forms(plan))
     met.append(scores(engine, book, lambda connection: motor_peers.duckdb_queries(connection, plan)))
+    met.append(breakdowns(engine, book))
 
     engine, book = rating_engine.load(homeowners.plan()), homeowners.policies(ROWS)
     met += quotes(engine, book, 3, {"zen-engine": homeowners.zen_quoter()})

@@ -32,12 +32,15 @@ class Explainer:
         # For the lines of each scope: the nodes that they read, with their registers and the depth of their own rows.
         self._reads: dict[Scope, dict[Node, tuple[int, int]]] = {}
         self._writers = []
+        rules = {rule.name for rule in self._plan.analysis.plan.rules}
         for working in self._plan.workings:
             anchor = layout.shown[working.anchor]
             reads = self._reads.setdefault(anchor.scope, {})
             for node in (working.anchor, *working.reads):
                 reads[node] = register[layout.shown[node]], len(layout.shown[node].scope)
-            self._writers.append((layout.scopes[anchor.scope], register[anchor], working.write))
+            # A referral is a reason even beside a decline, which has no need of it.
+            rule = working.anchor if working.anchor.tag in rules else None
+            self._writers.append((layout.scopes[anchor.scope], register[anchor], working.write, rule))
         self._spellers = _Spellers(layout)
         self._inputs: dict[str, list[tuple[str, InputAt]]] = {}  # by list
         for at in self._space.inputs.values():
@@ -105,9 +108,9 @@ class Explainer:
             ]
         lines = self._input_lines(sent, labels)
         needed, stride = registers.needed[registers.program.base :].data, registers.stride
-        for number, anchor, write in self._writers:
+        for number, anchor, write, rule in self._writers:
             for row, item, read, show in rows[number]:
-                if needed[anchor * stride + row]:
+                if needed[anchor * stride + row] or (rule and read(rule) == 1):
                     lines.append(line := write(read, show))
                     line.item = item
                     if line.kind == "term" and (base := bases.get((line.model, line.name))):

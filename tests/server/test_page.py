@@ -355,7 +355,7 @@ def test_thousands_are_read_and_a_rule_names_its_item(page):
     value.fill("$2,000,000")
     quote(page)
     expect(page.locator(".status")).to_have_text("declined")
-    expect(page.locator(".summary li").last).to_have_text("Vehicle V1: Ask first")
+    expect(page.locator(".summary li")).to_have_text(2 * ["Vehicle V1: Ask first"])
     expect(page.locator(".headline")).to_have_count(0)
 
 

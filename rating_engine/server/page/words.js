@@ -32,8 +32,12 @@ function described(input) {
 export const labelOf = (input) => described(input)[0];
 export const hintOf = (input) => described(input).slice(1).filter(Boolean).join(". ");
 
-// Of a line of the worksheet.
-export const titleOf = (line) => labelOf({ name: line.name, description: line.label });
+// Of a line of the worksheet. A lookup is named `table.column`.
+export function titleOf({ kind, name, label }) {
+  const [own, column] = kind === "lookup" ? name.split(".") : [name];
+  const title = labelOf({ name: own, description: label });
+  return column && ![own, "value"].includes(column) ? `${title}: ${column.replaceAll("_", " ")}` : title;
+}
 
 // The input at a path such as `vehicles[1].value`, if there is one.
 export function inputAt(path, inputs) {
