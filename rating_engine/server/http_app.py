@@ -13,7 +13,7 @@ from rating_engine.client.errors import ServiceError, bad_request, status_name
 from rating_engine.result_schema import PlanId
 from rating_engine.server.calls import INLINE_BYTES, MAX_REQUEST_ID, Call, CallTracker
 from rating_engine.server.http_methods import JSON, Method, Request, encode, error_fields, route
-from rating_engine.server.http_server import ABORT
+from rating_engine.server.http_server import ABORT, ARRIVED
 from rating_engine.server.lanes import Lane, OverloadError
 from rating_engine.server.loading import StillLoading
 from rating_engine.server.service import Service
@@ -99,7 +99,8 @@ class HttpApp(ProbeApp):
         try:
             method = self._admit(call, method, scope["method"], headers)
             await asyncio.sleep(0)  # lets calls that arrived together all count against the limit before any runs
-            request = Request(plan, scope["query_string"], await self._read_body(call.lane, headers, receive))
+            reading = self._read_body(call.lane, headers, receive)
+            request = Request(plan, scope["query_string"], await (reading if ARRIVED in scope else _in_time(reading)))
             body = await self._answer(method, call, request)
         except Exception as error:
             shown = self._tracker.fail(call, error)
@@ -142,23 +143,29 @@ class HttpApp(ProbeApp):
         limit = self._service.settings.max_message_bytes
         parts, size, declared = [], 0, int(headers.get(b"content-length", 0))
         try:
-            async with asyncio.timeout(SLOW_REQUEST_SECONDS):
-                while max(size, declared) <= limit:
-                    message = await receive()
-                    if message["type"] == "http.disconnect":
-                        raise ServiceError("CANCELLED", "the caller went away")
-                    parts.append(message["body"])
-                    size += len(parts[-1])
-                    lane.hold(len(parts[-1]))
-                    if size > INLINE_BYTES:
-                        lane.check_room()
-                    if size <= limit and not message["more_body"]:
-                        return b"".join(parts)
-        except TimeoutError:
-            raise ServiceError("DEADLINE_EXCEEDED", "the request took too long to arrive") from None
+            while max(size, declared) <= limit:
+                message = await receive()
+                if message["type"] == "http.disconnect":
+                    raise ServiceError("CANCELLED", "the caller went away")
+                parts.append(message["body"])
+                size += len(parts[-1])
+                lane.hold(len(parts[-1]))
+                if size > INLINE_BYTES:
+                    lane.check_room()
+                if size <= limit and not message["more_body"]:
+                    return b"".join(parts)
         finally:
             lane.hold(-size)
         raise ServiceError("RESOURCE_EXHAUSTED", f"the request is larger than the limit of {limit:,} bytes")
+
+
+async def _in_time(reading: Awaitable[bytes]) -> bytes:
+    """A timer costs as much as a quote, so only a request that is still on its way gets one."""
+    try:
+        async with asyncio.timeout(SLOW_REQUEST_SECONDS):
+            return await reading
+    except TimeoutError:
+        raise ServiceError("DEADLINE_EXCEEDED", "the request took too long to arrive") from None
 
 
 @lru_cache(16)

@@ -17,6 +17,7 @@ from rating_engine.errors import RatingError
 from rating_engine.server.settings import MAX_HEADER_BYTES, SLOW_REQUEST_SECONDS, Settings
 
 ABORT = "rating.abort"  # in a request's scope, the function that drops its connection
+ARRIVED = "rating.arrived"  # in the scope once the whole request is here
 _H2C_OFFER = re.compile(rb"\r\nupgrade: *h2c(?=\r\n|$)", re.I)
 
 
@@ -54,6 +55,26 @@ class HttpServer:
         self._thread.join()
 
 
+class _HeadWithBody:
+    """The transport of one reply. Uvicorn would send its head as a packet of its own, and wake the caller twice."""
+
+    __slots__ = ("_head", "_transport")
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport = transport
+        self._head: bytes | None = None
+
+    def write(self, data: bytes) -> None:
+        if self._head is None:
+            self._head = data
+        else:
+            self._transport.writelines((self._head, data))
+            self._head = b""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+
 class _Protocol(HttpToolsProtocol):
     """Uvicorn limits neither the size of a request's headers nor the time that they take."""
 
@@ -89,10 +110,16 @@ class _Protocol(HttpToolsProtocol):
         self._stop_timer()
         self.scope[ABORT] = self.transport.abort  # type: ignore[literal-required]
         super().on_headers_complete()
+        if self.scope["method"] != "HEAD" and not self.expect_100_continue:  # a head that goes with no body
+            self.cycle.transport = _HeadWithBody(self.transport)  # type: ignore[assignment]
 
     def on_body(self, body: bytes) -> None:
         self._header_bytes = 0
         super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self.scope[ARRIVED] = True  # type: ignore[literal-required]
+        super().on_message_complete()
 
     def _expect_headers(self) -> None:
         if self._timer is None:

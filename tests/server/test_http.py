@@ -1,4 +1,6 @@
 import json
+import re
+import socket
 
 import pyarrow as pa
 import pytest
@@ -163,3 +165,16 @@ def test_logs_and_metrics_hold_nothing_that_a_caller_chose_but_its_request_id(se
 def test_a_request_that_is_not_text_gets_no_advice_about_plan_files(server):
     status, reply, _ = server.http(QUOTE, '{"policy": {"region": "Évry"}}'.encode("cp1252"))
     assert (status, reply["error"]["message"]) == (400, "the request is not JSON text in UTF-8 (at byte 23)")
+
+
+def test_one_connection_takes_a_head_request_a_wait_to_continue_and_requests_end_to_end(server):
+    body = json.dumps({"plan": "motor", "policy": POLICY}).encode()
+    post = b"POST /v1/quote HTTP/1.1\r\nhost: localhost\r\ncontent-length: %d\r\n" % len(body)
+    with socket.create_connection(("127.0.0.1", server.http_port), timeout=10) as connection:
+        connection.sendall(b"HEAD /healthz HTTP/1.1\r\n\r\n")
+        assert re.fullmatch(rb"HTTP/1.1 200 .*\r\n\r\n", connection.recv(1_000), re.S)
+        connection.sendall(post + b"expect: 100-continue\r\n\r\n")
+        assert connection.recv(1_000) == b"HTTP/1.1 100 Continue\r\n\r\n"
+        connection.sendall(body + post + b"\r\n" + body + post + b"connection: close\r\n\r\n" + body)
+        replies = b"".join(iter(lambda: connection.recv(10_000), b"")).split(b"HTTP/1.1 200 OK")[1:]
+    assert [json.loads(each.partition(b"\r\n\r\n")[2])["outputs"]["premium"] for each in replies] == ["225.00"] * 3
