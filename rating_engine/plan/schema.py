@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, FailFast, Field, StrictBool, StrictStr
 
 from rating_engine.plan.limits import MAX_CASE_DEPTH, MAX_INTEGER
+from rating_engine.plan.packed import share_repeats
 
 FORMAT_VERSION = 2  # the newest that this release reads
 NO_TERM_START = "none"
@@ -36,6 +37,7 @@ Count = Annotated[int, Field(strict=True, ge=0, lt=2**31)]
 Numbers = Annotated[tuple[Number, ...], FailFast()]
 Texts = Annotated[tuple[StrictStr, ...], FailFast()]
 Counts = Annotated[tuple[Count, ...], FailFast()]
+_SHARED = AfterValidator(share_repeats)
 Struct = Annotated[dict[str, Any], AfterValidator(_as_struct)]
 
 ScalarType = Literal["number", "integer", "text", "boolean", "date"]
@@ -292,7 +294,7 @@ class Key(Part):
     type: ScalarType
     match: Literal["exact", "range", "prefix", "interpolate"] = "exact"
     of: StrictStr = ""
-    cells: Texts
+    cells: Annotated[Texts, _SHARED]
     below: TableTail = "error"
     above: TableTail = "error"
     layered: Annotated[StrictBool, SINCE_2] = False
@@ -300,8 +302,8 @@ class Key(Part):
 
 class Column(Part):
     name: StrictStr
-    numbers: Numbers = ()
-    texts: Texts = ()
+    numbers: Annotated[Numbers, _SHARED] = ()
+    texts: Annotated[Texts, _SHARED] = ()
     blanks: Counts = ()
     fallback: StrictStr | None = None
     shares: Annotated[Counts, SINCE_2] = ()

@@ -48,7 +48,7 @@ class Slot(dict[Any, float]):
         self.last_dictionary: tuple[Any, Any] | None = None  # a categorical column's values, and their numbers
         if view == "value":
             self.update({True: 1.0, False: 0.0} if at.input.type == "boolean" else self.exact())
-        self[None] = self[""] = 0.0 if view == "count" else MISSING
+        self[None] = self[""] = self._missing = 0.0 if view == "count" else MISSING
 
     def exact(self) -> dict[str, int]:
         """The position of each text that can be sent as it stands."""
@@ -76,10 +76,13 @@ class Slot(dict[Any, float]):
         return found
 
     def pack(self) -> None:
-        """Shrinks the large indexes that only text which is not listed as it stands is looked up in."""
+        """Shrinks the indexes of a great many levels. A level that was not met lately then takes a few µs to find."""
         if self.view == "value" and len(self.texts) >= WORTH_PACKING and isinstance(self.folded, dict):
             self.folded = PackedDict(tuple(self.folded), array("I", self.folded.values()))
             self.garbling.pack()
+            if len(self.folded) == len(self.texts):  # folding finds every one
+                self.clear()
+                self[None] = self[""] = self._missing
 
     @cached_property
     def _longest(self) -> int:
@@ -113,7 +116,7 @@ class Slot(dict[Any, float]):
     def _read(self, value: Any) -> float:
         kind = self.at.input.type
         if is_missing(value):
-            return self[None]
+            return self._missing
         if kind == "list":
             return self._length(value)
         try:

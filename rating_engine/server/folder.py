@@ -7,6 +7,7 @@ a price into an error.
 
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -46,9 +47,8 @@ class PlanFolder:
     With `only`, a file is passed over if it starts with the name of another plan.
     """
 
-    def __init__(self, root: Path, only: str = "") -> None:
-        self.root, self._only = root, only
-        self.bytes_read = 0
+    def __init__(self, root: Path, only: str = "", read: Callable[[Path], Content] = read_content) -> None:
+        self.root, self._only, self._read_content = root, only, read
         self.ledger = Ledger((), {}, exists=False, lost=False)
         self.files: dict[Path, PlanFile] = {}
         self.versions: dict[str, Version] = {}  # by content hash
@@ -145,9 +145,8 @@ class PlanFolder:
         return PlanFile((), Content(fault="is still being written")) if wait else None
 
     def _read(self, path: Path, stamp: Stamp, key: tuple[str, str]) -> None:
-        content = read_content(path)
+        content = self._read_content(path)
         with suppress(OSError):
-            self.bytes_read += path.stat().st_size
             if stamp_of(path) == stamp:
                 self._contents[key] = content
 

@@ -14,11 +14,10 @@ from rating_engine.server.counts import Block
 from rating_engine.server.folder import PlanFolder
 from rating_engine.server.journal import check_folder
 from rating_engine.server.logs import log
-from rating_engine.server.memory import LARGE_FILE_BYTES, give_back_memory
 from rating_engine.server.metrics import SupervisorState
 from rating_engine.server.plan_files import valid_text
 from rating_engine.server.precompiled import precompiled_kernel
-from rating_engine.server.processes import WorkerProcess, stop_all
+from rating_engine.server.processes import WorkerProcess, read_apart, stop_all
 from rating_engine.server.security import Security
 from rating_engine.server.settings import Settings
 
@@ -96,9 +95,9 @@ def _can_hold_ports(settings: Settings) -> bool:
 class Supervisor:
     def __init__(self, settings: Settings, http: socket.socket | None, probe: socket.socket | None) -> None:
         self._settings, self._sockets = settings, (http, probe)
-        self._folder = PlanFolder(settings.plans)
+        self._folder = PlanFolder(settings.plans, read=read_apart)
         self._workers: list[WorkerProcess] = []
-        self._restarts = self._bytes_given_back = 0
+        self._restarts = 0
         self._counts = [Block.allocate() for _ in range(settings.workers)]
         self._scanned = time.monotonic()
         self._stopping = False
@@ -130,7 +129,6 @@ class Supervisor:
         for index in range(settings.workers):
             self._workers.append(WorkerProcess(settings, (self._counts, index), *self._sockets))
         folder.scan()
-        self._tidy()
         # Which of two conflicting files came first is not known now, and a guess could serve the wrong rates.
         if faults := folder.conflicts or (not folder.versions and folder.rejected):
             raise RatingError("\n".join(f"{path}: {fault}" for path, fault in faults.items()))
@@ -158,14 +156,8 @@ class Supervisor:
             if self._folder.scan(wait=False):
                 self._report()
                 self._send()
-                self._tidy()
             self._scanned = time.monotonic()
         self._send()
-
-    def _tidy(self) -> None:
-        if self._folder.bytes_read - self._bytes_given_back > LARGE_FILE_BYTES:
-            self._bytes_given_back = self._folder.bytes_read
-            give_back_memory()
 
     def _replace_dead(self) -> None:
         for index, dead in enumerate(self._workers):

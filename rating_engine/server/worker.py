@@ -18,6 +18,7 @@ from rating_engine.server.counts import Block, Counts
 from rating_engine.server.grpc_server import GrpcServer
 from rating_engine.server.http_app import HttpApp, ProbeApp
 from rating_engine.server.http_server import HttpServer
+from rating_engine.server.memory import leave_out_unused_libraries, reuse_message_memory
 from rating_engine.server.security import Security
 from rating_engine.server.service import Service, warm_libraries
 from rating_engine.server.settings import Settings
@@ -41,6 +42,8 @@ def work(
     signal.signal(signal.SIGTERM, lambda *_: stopping.set())
     # A quote that waits for the GIL behind a batch or a reload gets it after this long, instead of 5 ms.
     sys.setswitchinterval(0.00005)
+    leave_out_unused_libraries()
+    reuse_message_memory()
     status = 0
     try:
         _serve(settings, supervisor, http, probe, stopping)

@@ -215,12 +215,12 @@ def test_line_endings_changed_by_a_checkout_do_no_harm(published):
     assert all(len(each.paths) == 2 for each in published.versions.values())
 
 
-def test_a_slow_file_delays_no_rollback_and_leaves_no_gap(folder, monkeypatch):
+def test_a_slow_file_delays_no_rollback_and_leaves_no_gap(folder):
     write(folder.root / "motor-2.json", motor("2"))
     write(folder.root / "home-a.json", motor("a", name="home"))
-    folder.scan()
-    go = threading.Event()
-    monkeypatch.setattr("rating_engine.server.folder.read_content", lambda path: go.wait(30) and read_content(path))
+    (go := threading.Event()).set()
+    (folder := PlanFolder(folder.root, read=lambda path: go.wait(30) and read_content(path))).scan()
+    go.clear()
     (folder.root / "home-a.json").unlink()
     write(folder.root / "home-b.json", motor("b", name="home"))
     (folder.root / "motor-2.json").unlink()

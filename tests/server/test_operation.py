@@ -9,6 +9,7 @@ import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
+from pathlib import Path
 
 import grpc
 import pyarrow as pa
@@ -20,7 +21,7 @@ from rating_engine.generated import service_pb2 as pb
 from rating_engine.generated.service_pb2_grpc import RatingServiceStub
 from rating_engine.server.publishing import publish, withdraw
 from tests.server.load import batches, books, busy, grpc_frame, h2load, http_quotes, quotes
-from tests.server.plans import POLICY, failing_its_case, motor, premium, write
+from tests.server.plans import POLICY, failing_its_case, motor, postcodes, premium, write
 from tests.server.running import COMMAND, serve, wait_until
 
 pytestmark = pytest.mark.system
@@ -252,3 +253,15 @@ def test_it_will_not_start_on_files_that_conflict_or_on_nothing_but_bad_ones(liv
 
 def test_the_installed_grpcio_takes_the_short_way(server):
     assert not server.events("slower_grpc")
+
+
+def test_a_large_plan_is_checked_apart_and_a_damaged_one_is_rejected(tmp_path):
+    path = write(tmp_path / "postcodes.pb", postcodes(120_000))
+    with serve(tmp_path) as server:
+        assert server.http("/v1/quote", {"policy": {"postcode": "P0119999"}})[1]["outputs"] == {"premium": "150.00"}
+        assert "llvmlite" not in Path(f"/proc/{server.process.pid}/maps").read_text()
+        assert "pandas" not in Path(f"/proc/{server.workers[0]}/maps").read_text()
+        (tmp_path / ".cut").write_bytes(path.read_bytes()[:-9])
+        (tmp_path / ".cut").rename(tmp_path / "cut.pb")
+        [rejected] = wait_until(lambda: server.events("plan_rejected"))
+        assert "is cut off" in rejected["reason"]

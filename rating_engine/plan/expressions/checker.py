@@ -16,6 +16,7 @@ from rating_engine.plan.expressions.namespace import (
     suggestion,
 )
 from rating_engine.plan.expressions.syntax import OPERATORS, ExpressionError, parse
+from rating_engine.plan.packed import distinct
 from rating_engine.plan.schema import Key, Rule, Table
 from rating_engine.plan.values import WILDCARD
 
@@ -352,7 +353,7 @@ class Checker:
                 raise ExpressionError(f"{place} matches by prefix, so it must be a text input, not {value.text}")
             self.space.prefixed[value.value][place] = key.cells
         elif any(place not in self.space.matched[path] for path in value.text_inputs):
-            self.space.match(value, place, [cell for cell in dict.fromkeys(key.cells) if cell != WILDCARD])
+            self.space.match(value, place, distinct(key.cells, without=WILDCARD))
         return value
 
     def _own(self, table: Table, expression: str, place: str) -> Formula:

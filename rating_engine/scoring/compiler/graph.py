@@ -1,5 +1,6 @@
 """The graph of operations. Equal operations are made once, and each runs in the widest scope that it can."""
 
+import hashlib
 import math
 import sys
 from collections.abc import Hashable, Iterable, Sequence
@@ -10,9 +11,11 @@ from numpy.typing import ArrayLike
 
 from rating_engine.errors import too_large
 from rating_engine.plan.limits import MAX_OPERATIONS, MAX_PLAN_CELLS
+from rating_engine.plan.packed import WORTH_PACKING
 from rating_engine.results import Note, Reason
 from rating_engine.scoring.compiler import operations as op
 from rating_engine.scoring.compiler.operations import Operation, Role
+from rating_engine.scoring.numbers import Reals
 from rating_engine.scoring.refusals import Site
 
 LARGEST = sys.float_info.max
@@ -45,6 +48,7 @@ class Graph:
         self.owners: dict[Scope, Node] = {}  # each row's row in the scope above
         self.anchors: set[Node] = set()  # a note or a worksheet line hangs on these being needed, so none is bypassed
         self._made: dict[Hashable, Node] = {}
+        self._large_tables: dict[bytes, Reals] = {}  # by their digests
         self._cells = 0
 
     def add(
@@ -184,6 +188,8 @@ class Graph:
         if steps is not None and index not in self.anchors and not (site and index.site):
             table, site, shown = np.append(table, math.nan)[steps], site or index.site, shown or index.shown
             index = index.args[0]
+        if table.size >= WORTH_PACKING:  # the steps to a table's row are mostly alike
+            table = self._large_tables.setdefault(hashlib.sha256(table.tobytes()).digest(), table)
         return self.add(op.Pick(table), index, site=site, shown=shown)
 
     def cell(self, indices: Sequence[Node], sizes: Sequence[int]) -> Node:

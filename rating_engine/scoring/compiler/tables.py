@@ -7,6 +7,7 @@ from functools import lru_cache, reduce
 import numpy as np
 
 from rating_engine.plan.expressions.formula import Formula
+from rating_engine.plan.packed import distinct
 from rating_engine.plan.schema import Column, Key, Table
 from rating_engine.plan.values import read_ordinal
 from rating_engine.results import Note
@@ -64,7 +65,7 @@ class Tables:
                 continue
             node = prefixes[key.name] if key.match == "prefix" else self._code(arg, codes, value)
             if strict and np.isnan(matched := codes.matched()).any():
-                known = tuple(dict.fromkeys(key.cells)) if key.match == "exact" else ()
+                known = distinct(key.cells) if key.match == "exact" else ()
                 site = self.context.site(arg, "no_row", f"has no row in table {table.name}", known)
                 node = self.graph.pick(node, matched, site, value)
             keys.append(codes)
