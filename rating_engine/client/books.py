@@ -10,6 +10,9 @@ import pyarrow as pa
 
 from rating_engine import frames
 from rating_engine.client.errors import ReplyTooLargeError, ServiceError
+from rating_engine.client.policies import VERSION_OPTIONS, field_head
+from rating_engine.client.replies import read_description
+from rating_engine.generated import service_pb2 as pb
 from rating_engine.plan.schema import Input
 from rating_engine.plan.strays import item_labels, twins
 from rating_engine.results import STATUSES
@@ -19,12 +22,29 @@ _STATUS = pl.Enum(STATUSES)
 _FILL = 0.8  # of a message, since rows differ in size
 
 
-def to_ipc(table: pa.Table, compression: str | None = None) -> bytes:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema, options=pa.ipc.IpcWriteOptions(compression=compression)) as writer:
+class _Parts(list[Any]):
+    """A file that keeps Arrow's buffers as they are, so that a message is copied only once, when they are joined."""
+
+    closed = False
+    write = list.append
+
+
+def _ipc_parts(table: pa.Table, compression: str | None = None) -> _Parts:
+    parts = _Parts()
+    with pa.ipc.new_stream(parts, table.schema, options=pa.ipc.IpcWriteOptions(compression=compression)) as writer:
         writer.write_table(table)
-    data: bytes = sink.getvalue().to_pybytes()
-    return data
+    return parts
+
+
+def to_ipc(table: pa.Table, compression: str | None = None) -> bytes:
+    return b"".join(_ipc_parts(table, compression))
+
+
+def with_arrow(message: pb.ScoreRequest | pb.ScoreResponse, table: pa.Table) -> bytes:
+    """The message's bytes with the table as its `arrow`, which protobuf would copy three more times."""
+    parts = _ipc_parts(table)
+    head = field_head(message.ARROW_FIELD_NUMBER, sum(map(len, parts)))
+    return b"".join([message.SerializeToString(), head, *parts])
 
 
 def from_ipc(data: bytes) -> pa.Table:
@@ -38,22 +58,22 @@ def column_values(frame: Any, label: str) -> Iterator[Any]:
                 yield cell.as_py()
 
 
-def score_remotely(
-    frame: Any, inputs: Sequence[Input], watched: Sequence[str], max_bytes: int, max_rows: int, exchange: Exchange
-) -> Any:
-    """`watched` are the columns, other than inputs, that the server must know to be filled."""
+def score_remotely(frame: Any, described: pb.DescribePlanResponse, request: pb.ScoreRequest, exchange: Exchange) -> Any:
+    """`exchange` takes the bytes of each ScoreRequest, and gives each reply's `arrow`."""
+    max_bytes, max_rows = described.limits.max_message_bytes, described.limits.max_arrow_rows
+    watched = VERSION_OPTIONS if described.HasField("effective") else ()
     failures: list[Exception] = []
 
     def messages(rest: pa.Table, rows: int, sent: list[int]) -> Iterator[bytes]:
         # grpcio reads these on a thread of its own, and would only log what they raise.
         try:
-            for count, message in _cut(rest, max_bytes, rows, book.num_rows - rest.num_rows):
+            for count, message in _cut(rest, request, max_bytes, rows, book.num_rows - rest.num_rows):
                 sent.append(count)
                 yield message
         except Exception as error:
             failures.append(error)
 
-    book, parts = _columns_to_send(frame, inputs, watched), list[pl.DataFrame]()
+    book, parts = _columns_to_send(frame, read_description(described).inputs, watched), list[pl.DataFrame]()
     while True:
         sent, before = list[int](), len(parts)
         try:
@@ -69,7 +89,10 @@ def score_remotely(
 
 
 def _columns_to_send(frame: Any, inputs: Sequence[Input], watched: Sequence[str]) -> pa.Table:
-    """Other columns' values stay here. The server gets only what it needs to see a slip in a name or a depth."""
+    """Other columns' values stay here. The server gets only what it needs to see a slip in a name or a depth.
+
+    `watched` are the columns, other than inputs, that the server must know to be filled.
+    """
     names, labels = frames.column_names(frame), [each.label for each in inputs]
     if repeated := [label for label in labels if names.count(label) > 1]:
         raise ServiceError("INVALID_ARGUMENT", "is the name of more than one column", repeated[0])
@@ -87,13 +110,15 @@ def _columns_to_send(frame: Any, inputs: Sequence[Input], watched: Sequence[str]
     return book
 
 
-def _cut(book: pa.Table, max_bytes: int, max_rows: int, rows_before: int) -> Iterator[tuple[int, bytes]]:
+def _cut(
+    book: pa.Table, request: pb.ScoreRequest, max_bytes: int, max_rows: int, rows_before: int
+) -> Iterator[tuple[int, bytes]]:
     """Each message, after its count of rows. Its size says how many the next can hold. An empty book is one message."""
     start, rows = 0, 4096
     while True:
         part = book.slice(start, min(rows, max_rows, book.num_rows - start))
         columns = [pa.chunked_array(map(_compact, column.chunks)) if len(part) else column for column in part]
-        message = to_ipc(pa.table(columns, part.column_names) if columns else part)
+        message = with_arrow(request, pa.table(columns, part.column_names) if columns else part)
         rows = max(int(len(part) * _FILL * max_bytes / len(message)), 1)
         if len(message) <= max_bytes:
             yield len(part), message

@@ -13,7 +13,7 @@ from typing import Any, Literal, Self, TypedDict, Unpack, overload
 import grpc
 
 from rating_engine.client.errors import ReplyTooLargeError, ServiceError, from_rpc_error
-from rating_engine.client.policies import VERSION_OPTIONS, delimited, write_policy
+from rating_engine.client.policies import delimited, write_policy
 from rating_engine.client.replies import (
     PlanDescription,
     PlanVersion,
@@ -34,6 +34,7 @@ from rating_engine.worksheet import Worksheet
 
 Policy = Mapping[str, Any]
 File = str | os.PathLike[str] | None
+_SCORE = "/rating.v1.RatingService/Score"  # called without the stub, since its requests are bytes already
 _ENVELOPE_BYTES = 1024  # room in a message for all but its policies
 _WORKSHEETS_PER_CALL = 500  # a whole batch of them could outlast the call's deadline
 
@@ -83,6 +84,7 @@ class Client:
         self.target, self.timeout = target, timeout
         self._channel = _open_channel(target, bool(token), tls, ca, cert, key)
         self._stub = RatingServiceStub(self._channel)
+        self._score: Any = self._channel.stream_stream(_SCORE, response_deserializer=pb.ScoreResponse.FromString)
         self._authorization = (("authorization", f"Bearer {token.strip()}"),) if token else ()
 
     def __enter__(self) -> Self:
@@ -177,16 +179,12 @@ class Client:
 
         described, choice = self._pin(plan, options, lambda label: column_values(frame, label))
 
-        def exchange(chunks: Iterator[bytes]) -> Iterator[bytes]:
-            requests = (pb.ScoreRequest(arrow=chunk, explain=explain, **choice) for chunk in chunks)
+        def exchange(requests: Iterator[bytes]) -> Iterator[bytes]:
             with self._translating():
-                for reply in self._stub.Score(requests, timeout=timeout, metadata=self._metadata(options)):
+                for reply in self._score(requests, timeout=timeout, metadata=self._metadata(options)):
                     yield reply.arrow
 
-        inputs = read_description(described).inputs
-        size = described.limits.max_message_bytes - _ENVELOPE_BYTES
-        watched = VERSION_OPTIONS if described.HasField("effective") else ()
-        return score_remotely(frame, inputs, watched, size, described.limits.max_arrow_rows, exchange)
+        return score_remotely(frame, described, pb.ScoreRequest(explain=explain, **choice), exchange)
 
     def describe(self, plan: str = "", **options: Unpack[Options]) -> PlanDescription:
         return read_description(self._pin(plan, options)[0])

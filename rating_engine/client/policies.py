@@ -27,7 +27,8 @@ def too_deep() -> ServiceError:
 
 
 @lru_cache(4096)
-def _head(number: int, size: int) -> bytes:
+def field_head(number: int, size: int) -> bytes:
+    """The tag and length of a field, numbered below 16, that holds text, bytes or a message."""
     head = bytearray([number << 3 | 2])
     while size >= 0x80:
         head.append(size & 0x7F | 0x80)
@@ -36,14 +37,13 @@ def _head(number: int, size: int) -> bytes:
 
 
 def delimited(number: int, content: bytes) -> bytes:
-    """A field, numbered below 16, that holds text or a message."""
-    return _head(number, len(content)) + content
+    return field_head(number, len(content)) + content
 
 
 @lru_cache(4096)
 def _entry_head(name: str, size: int) -> bytes:
-    start = delimited(_KEY, name.encode()) + _head(_VALUE, size)
-    return _head(_MEMBER, len(start) + size) + start
+    start = delimited(_KEY, name.encode()) + field_head(_VALUE, size)
+    return field_head(_MEMBER, len(start) + size) + start
 
 
 def write_policy(policy: Mapping[str, Any], depth: int = 1) -> bytes:

@@ -40,6 +40,10 @@ def reply_fields(plan: PlanId, state: str) -> dict[str, Any]:
     return plan._asdict() | {state: True} if state else plan._asdict()
 
 
+def id_field(quote_id: str) -> dict[str, Any]:
+    return {"quote_id": quote_id} if quote_id else {}
+
+
 @dataclass(slots=True, eq=False)
 class Call:
     protocol: str
@@ -57,6 +61,7 @@ class Call:
     caller: str | None = None  # the name of its token
     status: str | None = None  # of a single quote
     quote_id: str = ""  # in the journal, of the latest answer
+    unwritten: list[bytes] | None = None  # if set, it takes a quote's journal entry, to be written before the reply
 
     def check_deadline(self) -> None:
         if time.time() > self.deadline:
@@ -73,13 +78,9 @@ class Call:
         return reply_fields(self.plan, self.state) if self.plan else {}
 
     @property
-    def id_field(self) -> dict[str, Any]:
-        return {"quote_id": self.quote_id} if self.quote_id else {}
-
-    @property
     def error_fields(self) -> dict[str, Any]:
         """An invalid policy is an answer, and so has an id."""
-        return self.plan_fields | (self.id_field if self.status == "invalid" else {})
+        return self.plan_fields | (id_field(self.quote_id) if self.status == "invalid" else {})
 
 
 class CallTracker:

@@ -1,6 +1,8 @@
 """Reads gRPC's requests and writes its answers."""
 
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
@@ -8,15 +10,20 @@ from google.protobuf.message import DecodeError, Message
 from google.protobuf.struct_pb2 import Struct
 
 from rating_engine.client.errors import ServiceError, bad_request
-from rating_engine.client.policies import MAX_DEPTH, too_deep
+from rating_engine.client.policies import MAX_DEPTH, delimited, too_deep
 from rating_engine.client.replies import write_fields
 from rating_engine.generated import service_pb2 as pb
 from rating_engine.result_schema import Answer, result_fields
-from rating_engine.results import Quote
+from rating_engine.results import QUOTE_FIELDS, Quote
 from rating_engine.scoring.kernel.jit import compiled
 from rating_engine.server import wire
 
 M = TypeVar("M", bound=Message)
+Result = tuple[bytes, Mapping[str, Any]]  # the other fields of a QuoteResponse, and its outputs
+
+_RESULTS_TAG = delimited(pb.QuoteBatchResponse.RESULTS_FIELD_NUMBER, b"")[0]
+_QUOTE_ID = pb.QuoteResponse.QUOTE_ID_FIELD_NUMBER
+_quote_fields = attrgetter(*QUOTE_FIELDS)
 
 
 def _with_policies_as_bytes(kind: type[Message]) -> Any:
@@ -49,12 +56,12 @@ def _invalid(name: str) -> ServiceError:
 
 class Codec:
     def __init__(self) -> None:
-        self._read, self._write = compiled(wire.read_struct, 0, 0, 0, 0), compiled(wire.write_outputs, 0, 0, 0)
-        self._objects = id(wire.OBJECTS)
+        self._read, self._write = compiled(wire.read_struct, 0, 0, 0, 0, 0), compiled(wire.write_results, 0, 0, 0, 0)
+        self._objects, self._names = id(wire.OBJECTS), [""] * wire.NAMES
 
     def read_policy(self, data: bytes, request: str) -> dict[str, Any]:
         policy: dict[str, Any] = {}
-        ended = self._read(id(data), id(policy), self._objects, MAX_DEPTH)
+        ended = self._read(id(data), id(policy), self._objects, id(self._names), MAX_DEPTH)
         if ended == wire.IRREGULAR:
             try:
                 struct = Struct.FromString(data)
@@ -62,27 +69,43 @@ class Codec:
                 raise _invalid(request) from None
             struct.DiscardUnknownFields()
             data, policy = struct.SerializeToString(), {}
-            ended = self._read(id(data), id(policy), self._objects, MAX_DEPTH)
+            ended = self._read(id(data), id(policy), self._objects, id(self._names), MAX_DEPTH)
         if ended != wire.DONE:
             raise too_deep() if ended == wire.TOO_DEEP else _invalid(request)
         return policy
 
-    def write_answer(self, answer: Answer) -> bytes:
-        """A QuoteResponse without its version and id. Protobuf messages that are joined are read as one."""
-        fields, buffer = result_fields(answer), bytearray(1024)
-        outputs = fields.pop("outputs", {})
-        while (used := self._write(id(outputs), id(buffer), self._objects)) == wire.NO_ROOM:
+    def write_answer(self, answer: Answer, quote_id: str = "") -> bytes:
+        """A QuoteResponse without its version. Protobuf messages that are joined are read as one."""
+        return self._joined([_result(answer, quote_id)], 0)
+
+    def write_answers(self, answers: Iterable[Answer], quote_ids: Iterable[str]) -> bytes:
+        """The same for a QuoteBatchResponse."""
+        return self._joined(list(map(_result, answers, quote_ids)), _RESULTS_TAG)
+
+    def _joined(self, results: list[Result], tag: int) -> bytes:
+        buffer = bytearray(448 * len(results))
+        while (used := self._write(id(results), tag, id(buffer), self._objects)) == wire.NO_ROOM:
             buffer = bytearray(8 * len(buffer))
         if used < 0:
             raise ValueError("an output is not valid Unicode")
-        del buffer[used:]
-        is_common = isinstance(answer, Quote) and not answer.reasons  # a rule may give a reason for each item
-        return (_remembered if is_common else _written)(*fields.items()) + buffer
+        return bytes(buffer[:used])
 
 
-def _written(*fields: tuple[str, Any]) -> bytes:
-    write_fields(dict(fields), reply := pb.QuoteResponse())
+def _result(answer: Answer, quote_id: str) -> Result:
+    if isinstance(answer, Quote) and not answer.reasons:  # a rule may give a reason for each item
+        written, outputs = _remembered(_quote_fields(answer)), answer
+    else:
+        outputs = (fields := result_fields(answer)).pop("outputs", {})
+        written = _written(fields)
+    return written + delimited(_QUOTE_ID, quote_id.encode()) if quote_id else written, outputs
+
+
+def _written(fields: dict[str, Any]) -> bytes:
+    write_fields(fields, reply := pb.QuoteResponse())
     return reply.SerializeToString()
 
 
-_remembered = lru_cache(256)(_written)  # many quotes have the same status and notes
+@lru_cache(256)
+def _remembered(values: tuple[Any, ...]) -> bytes:
+    """Many quotes have the same status and notes."""
+    return _written(dict(zip(QUOTE_FIELDS, values, strict=True)))

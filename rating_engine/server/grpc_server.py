@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache, partial
-from itertools import repeat
+from itertools import repeat, starmap
 from typing import Any, TypeVar
 
 import grpc
@@ -13,11 +13,11 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection_pb2
 from grpc_status import rpc_status
 
+from rating_engine.client.books import with_arrow
 from rating_engine.client.errors import bad_request, to_status
-from rating_engine.client.policies import delimited
 from rating_engine.errors import RatingError
 from rating_engine.generated import service_pb2 as pb
-from rating_engine.result_schema import Answer, PlanId
+from rating_engine.result_schema import PlanId
 from rating_engine.server import answering, reflection
 from rating_engine.server.calls import BULK_METHODS, INLINE_BYTES, Call, CallTracker, collect_reply, reply_fields
 from rating_engine.server.grpc_messages import BreakdownRequest, Codec, QuoteBatchRequest, QuoteRequest, parse
@@ -30,7 +30,6 @@ from rating_engine.server.service import Chosen, Service
 SERVICE = pb.DESCRIPTOR.services_by_name["RatingService"].full_name
 _SPARE_THREADS = 8  # never taken by a stream, so that health checks are answered under any load
 
-_RESULTS = pb.QuoteBatchResponse.RESULTS_FIELD_NUMBER
 T = TypeVar("T")
 Stream = Callable[[Call, Iterator[bytes]], Iterator[bytes]]
 
@@ -52,21 +51,13 @@ class GrpcMethods:
             raise bad_request("policy", "is missing")
         policy = self._codec.read_policy(parts[0] if len(parts) == 1 else b"".join(parts), "QuoteRequest")
         answer = answering.quote(self._service, call, request, policy, request.explain)
-        return _heading(call.plan, call.state) + self._result(call, answer)
-
-    def _result(self, call: Call, answer: Answer) -> bytes:
-        result = self._codec.write_answer(answer)
-        return result + pb.QuoteResponse(quote_id=call.quote_id).SerializeToString() if call.quote_id else result
+        return _heading(call.plan, call.state) + self._codec.write_answer(answer, call.quote_id)
 
     def quote_batch(self, call: Call, data: bytes) -> bytes:
         request = parse(QuoteBatchRequest, data)
         policies = map(self._codec.read_policy, request.policies, repeat("QuoteBatchRequest"))
-        answers = answering.quote_batch(self._service, call, request, policies, len(request.policies), request.explain)
-
-        def encode(answer: Answer) -> bytes:
-            return delimited(_RESULTS, self._result(call, answer))
-
-        results = collect_reply(map(encode, answers))
+        stints = answering.quote_batch(self._service, call, request, policies, len(request.policies), request.explain)
+        results = collect_reply(starmap(self._codec.write_answers, stints))
         # Protobuf messages that are joined are read as one.
         return b"".join([pb.QuoteBatchResponse(**call.reply_fields).SerializeToString(), *results])
 
@@ -90,7 +81,7 @@ class GrpcMethods:
 
     def _score_message(self, call: Call, choice: pb.ScoreRequest, plan: Chosen, arrow: bytes) -> bytes:
         scored = answering.score(self._service, call, choice, plan, arrow, choice.explain)
-        return pb.ScoreResponse(arrow=scored, quote_id=call.quote_id, **call.reply_fields).SerializeToString()
+        return with_arrow(pb.ScoreResponse(quote_id=call.quote_id, **call.reply_fields), scored)
 
     def breakdown(self, call: Call, data: bytes) -> bytes:
         request = parse(BreakdownRequest, data)
@@ -177,7 +168,7 @@ class GrpcServer:
             "DescribePlan": methods.describe,
             "ListPlans": methods.list_plans,
         }
-        self._unary = UnaryLoop(self._server, SERVICE, unary, tracker, settings) if has_loop else None
+        self._unary = UnaryLoop(self._server, SERVICE, unary, tracker, settings, service.journal) if has_loop else None
         if not has_loop:
             log("warning", "slower_grpc", reason=f"quotes take the longer way through grpcio {grpc.__version__}")
             for name, handler in unary.items():

@@ -18,6 +18,7 @@ import grpc
 
 from rating_engine.client.errors import DETAILS_KEY, ServiceError, bad_request, to_status
 from rating_engine.server.calls import BULK_METHODS, INLINE_BYTES, Call, CallTracker
+from rating_engine.server.journal import Journal
 from rating_engine.server.lanes import Cancel, Lane
 from rating_engine.server.loading import StillLoading
 from rating_engine.server.settings import SLOW_REQUEST_SECONDS, Settings
@@ -26,6 +27,7 @@ cygrpc: Any = sys.modules.get("grpc._cython.cygrpc")
 
 Handler = Callable[[Call, bytes], bytes]
 _SWEEP_SECONDS = 0.25
+_HOLD_SECONDS = 0.001  # the longest that a reply waits for others to share its write to the journal
 _TRIAL_SECONDS = 5
 
 
@@ -58,10 +60,11 @@ class UnaryLoop:
         handlers: Mapping[str, Handler],
         tracker: CallTracker,
         settings: Settings,
+        journal: Journal | None = None,
     ) -> None:
         """Call this before the server starts."""
         self._server = server._cy_server  # type: ignore[attr-defined]
-        self._tracker = tracker
+        self._tracker, self._journal = tracker, journal
         self._queue = cygrpc.CompletionQueue()
         self._server.register_completion_queue(self._queue)
         self._methods = [_Method(f"/{service}/{name}", name, handler) for name, handler in handlers.items()]
@@ -71,6 +74,8 @@ class UnaryLoop:
         # at once, instead of leaving it in gRPC's queue.
         self._backlog = 2 * settings.max_calls + 64
         self._arriving: dict[Call, Any] = {}
+        self._held: list[tuple[_Arriving, bytes]] = []  # replies, until these entries are in the journal
+        self._unwritten: list[bytes] = []
         self._accepting = threading.Lock()
         self._open = True
 
@@ -106,6 +111,31 @@ class UnaryLoop:
                 self._cancel_stalled(now)
                 next_sweep = now + _SWEEP_SECONDS
             self._dispatch(self._queue.poll(now + _SWEEP_SECONDS))
+            if self._held:
+                self._take_arrived(time.time() + _HOLD_SECONDS)
+                self._release()
+
+    def _take_arrived(self, until: float) -> None:
+        """Deals with the events that are ready, and waits for none."""
+        while self._arriving and time.time() < until:
+            event = self._queue.poll(0)
+            if event.completion_type == cygrpc.CompletionType.queue_timeout:
+                return
+            self._dispatch(event)
+
+    def _release(self) -> None:
+        """One write to the journal, and only then the replies."""
+        assert self._journal
+        held, lines, self._held, self._unwritten = self._held, self._unwritten, [], []
+        try:
+            self._journal.quotes.write(b"".join(lines))
+        except ServiceError as error:
+            for (rpc, call, _), _ in held:
+                call.status = None
+                self._refuse(rpc, call, error)
+        else:
+            for arrived, reply in held:
+                self._send_reply(arrived, reply)
 
     def _dispatch(self, event: Any) -> None:
         tag = event.tag
@@ -115,6 +145,7 @@ class UnaryLoop:
             if request and (len(request) > INLINE_BYTES or tag.call.method in BULK_METHODS):
                 self._submit(tag, request)
             else:
+                tag.call.unwritten = self._unwritten if self._journal and tag.call.method == "Quote" else None
                 self._reply(tag, request, partial(_answer, tag, request))
         elif type(tag) is _Leaving:
             tag.lane.stop_waiting(tag.cancel)
@@ -135,6 +166,7 @@ class UnaryLoop:
         event.call.start_server_batch(receive, _Arriving(event.call, call, method.handler))
 
     def _submit(self, arrived: _Arriving, request: bytes) -> None:
+        arrived.call.unwritten = None  # another thread writes its own entry
         try:
             future = arrived.call.lane.submit(arrived.call.method, len(request), partial(_answer, arrived, request))
         except ServiceError as error:
@@ -148,10 +180,16 @@ class UnaryLoop:
             reply = answer()
         except StillLoading as waiting:
             waiting.loaded.add_done_callback(lambda _: self._submit(arrived, request))
-            return
         except Exception as error:
             self._refuse(rpc, call, error)
-            return
+        else:
+            if call.unwritten is None:
+                self._send_reply(arrived, reply)
+            else:
+                self._held.append((arrived, reply))
+
+    def _send_reply(self, arrived: _Arriving, reply: bytes) -> None:
+        rpc, call, _ = arrived
         self._tracker.finish(call)
         tag = None
         if len(reply) > INLINE_BYTES:

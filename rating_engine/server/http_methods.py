@@ -7,13 +7,14 @@ from urllib.parse import parse_qsl
 
 import orjson
 
+from rating_engine.client.books import to_ipc
 from rating_engine.client.errors import ServiceError, bad_request, status_name
 from rating_engine.client.policies import MAX_DEPTH, too_deep
 from rating_engine.errors import PolicyError
 from rating_engine.plan.files.json_form import read_json
 from rating_engine.result_schema import json_value, result_fields
 from rating_engine.server import answering
-from rating_engine.server.calls import Call, collect_reply
+from rating_engine.server.calls import Call, collect_reply, id_field
 from rating_engine.server.metrics import exposition
 from rating_engine.server.openapi import ARROW, openapi
 from rating_engine.server.service import Service
@@ -124,13 +125,17 @@ class Request(NamedTuple):
 def _quote(service: Service, call: Call, request: Request) -> bytes:
     options, policy = _read_quote_request(*request)
     answer = answering.quote(service, call, options, policy, options.explain)
-    return encode(call.reply_fields | call.id_field | result_fields(answer))
+    return encode(call.reply_fields | id_field(call.quote_id) | result_fields(answer))
 
 
 def _quote_batch(service: Service, call: Call, request: Request) -> bytes:
     options, policies = _read_batch_request(call, *request)
-    answers = answering.quote_batch(service, call, options, policies, len(policies), options.explain)
-    results = collect_reply(encode(call.id_field | result_fields(answer)) for answer in answers)
+    stints = answering.quote_batch(service, call, options, policies, len(policies), options.explain)
+    results = collect_reply(
+        encode(id_field(quote_id) | result_fields(answer))
+        for stint in stints
+        for answer, quote_id in zip(*stint, strict=True)
+    )
     return encode(call.reply_fields | {"results": [orjson.Fragment(result) for result in results]})
 
 
@@ -147,7 +152,7 @@ def _breakdown(service: Service, call: Call, request: Request) -> bytes:
 def _score(service: Service, call: Call, request: Request) -> bytes:
     options = _read_options(Options, request.plan, request.query, {})
     chosen = service.choose_for_book(call, options, request.body)
-    return answering.score(service, call, options, chosen, request.body, options.explain)
+    return to_ipc(answering.score(service, call, options, chosen, request.body, options.explain))
 
 
 def _describe(service: Service, call: Call, request: Request) -> bytes:

@@ -3,13 +3,16 @@
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import islice
+from typing import TypeVar
 
 from rating_engine.client.errors import ServiceError
 from rating_engine.server.settings import SLOW_REQUEST_SECONDS
 
+T = TypeVar("T")
 Cancel = Callable[[], object]
 _NAP_SECONDS = _STINT_SECONDS = 0.0002
 _RECENT_SECONDS = 1
@@ -22,6 +25,15 @@ class OverloadError(ServiceError):
 
     def __init__(self, limit: str) -> None:
         super().__init__("RESOURCE_EXHAUSTED", f"the server is at its limit of {limit}")
+
+
+def in_stints(items: Iterable[T], most: int) -> Iterator[list[T]]:
+    """As many items at a time as are dealt with in a stint. While a batch gives way to quotes, that is one."""
+    items, size, start = iter(items), 1, time.monotonic()
+    while stint := list(islice(items, size)):
+        yield stint
+        before, start = start, time.monotonic()
+        size = min(size + 1, most) if start - before < _STINT_SECONDS else max(size // 2, 1)
 
 
 class GivingWay:

@@ -5,15 +5,19 @@ Label values come from the server and its plans, never from a request.
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate
 from typing import Any, NamedTuple
 
 from prometheus_client import CollectorRegistry, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
+from rating_engine.errors import PolicyError
 from rating_engine.plan.expressions.formula import inputs_at
 from rating_engine.plan.plans import Plan
+from rating_engine.result_schema import Answer
+from rating_engine.results import Note, Quote
 from rating_engine.server.catalogue import Version
 from rating_engine.server.counts import Counts
 
@@ -64,6 +68,21 @@ class PlanMetrics:
         self._fields = {part.name for parts in (plan.tables, plan.models, plan.steps, plan.rules) for part in parts}
         self._fields |= {at.label for at in inputs_at(plan.inputs)}
 
+    def count_answers(self, answers: Iterable[Answer]) -> None:
+        counts: dict[tuple[str, tuple[Note, ...]], int] = {}
+        for answer in answers:
+            if isinstance(answer, PolicyError):
+                self.count_status("invalid")
+                self.count_refusals(Counter((each.field, each.code) for each in answer.refusals))
+            else:
+                quote = answer if isinstance(answer, Quote) else answer.quote
+                kind = quote.status, quote.notes
+                counts[kind] = counts.get(kind, 0) + 1
+        for (status, notes), count in counts.items():
+            self.count_status(status, count)
+            for note in notes:
+                self.count_note(note.field, note.kind, count)
+
     def count_status(self, status: str, count: int = 1) -> None:
         _add("rating_policies", self._plan, self._version, status, amount=count)
 
@@ -75,7 +94,8 @@ class PlanMetrics:
         _add("rating_notes", self._plan, self._label(field), kind, amount=count)
 
     def _label(self, field: str) -> str:
-        return next((name for name in (field, _ITEM.sub("", field)) if name in self._fields), "(other)")
+        name = field if field in self._fields else _ITEM.sub("", field)
+        return name if name in self._fields else "(other)"
 
 
 def count_call(protocol: str, method: str, code: str, seconds: float) -> None:

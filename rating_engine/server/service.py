@@ -1,7 +1,7 @@
 """The rating service, with no transport. Each call is answered by the one version that it chose at its start."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import tee
 from typing import Any, NamedTuple, NoReturn, Protocol
@@ -18,13 +18,13 @@ from rating_engine.plan.expressions.formula import inputs_at
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import Input, Step
 from rating_engine.result_schema import Answer
-from rating_engine.results import Quote
 from rating_engine.scoring.engine import load
 from rating_engine.server import term_starts
 from rating_engine.server.arrow import read_book, slices
 from rating_engine.server.calls import Call, check_reply_size
 from rating_engine.server.catalogue import Choice, Version
 from rating_engine.server.journal import Journal
+from rating_engine.server.lanes import in_stints
 from rating_engine.server.metrics import PlanMetrics, SupervisorState
 from rating_engine.server.samples import sample_policy
 from rating_engine.server.settings import MAX_ARROW_ROWS, Settings
@@ -34,6 +34,7 @@ from rating_engine.server.worksheet_size import WorksheetSize
 from rating_engine.worksheet import Worksheet
 
 MAX_DESCRIBED_LEVELS = 1_000
+_MOST_AT_ONCE = 32  # of a batch's policies; a worksheet may be vast, and goes alone
 
 
 class ServedPlan:
@@ -49,25 +50,25 @@ class ServedPlan:
         self._misplaced = term_starts.misplaced_options(plan)
         self._worksheet_size = WorksheetSize(plan)
 
-    def quote(self, policy: Mapping[str, Any], explain: bool, checks: Checks) -> Quote | Worksheet:
-        if explain:
-            self._worksheet_size.check(policy)
-        try:
-            if not policy.keys().isdisjoint(self._misplaced):
-                checks = {**self._misplaced, **checks}
-            for label, check in checks.items():
-                if check(policy.get(label)):
-                    self._refuse(policy, checks)
-            answer = self.engine.explain(policy) if explain else self.engine.quote(policy)
-        except PolicyError as error:
-            self._metrics.count_status("invalid")
-            self._metrics.count_refusals(Counter((each.field, each.code) for each in error.refusals))
-            raise
-        quote = answer.quote if isinstance(answer, Worksheet) else answer
-        self._metrics.count_status(quote.status)
-        for note in quote.notes:
-            self._metrics.count_note(note.field, note.kind)
-        return answer
+    def quote(self, policies: Iterable[Mapping[str, Any]], explain: bool, checks: Checks) -> list[Answer]:
+        answers: list[Answer] = []
+        price = self._explain if explain else self.engine.quote
+        for policy in policies:
+            try:
+                if not policy.keys().isdisjoint(self._misplaced):
+                    self.check(policy, checks)
+                for label, check in checks.items():
+                    if check(policy.get(label)):
+                        self._refuse(policy, checks)
+                answers.append(price(policy))
+            except PolicyError as error:
+                answers.append(error.with_traceback(None))  # which would hold this frame in a cycle
+        self._metrics.count_answers(answers)
+        return answers
+
+    def _explain(self, policy: Mapping[str, Any]) -> Worksheet:
+        self._worksheet_size.check(policy)
+        return self.engine.explain(policy)
 
     def check(self, policy: Mapping[str, Any], checks: Checks) -> None:
         """Refuses a policy that this version should not price, and counts nothing."""
@@ -190,15 +191,15 @@ class Service:
     def choose_for_book(self, call: Call, choice: Choice, arrow: bytes) -> Chosen:
         return self._choose(call, choice, lambda label: term_starts.book_values(read_book(arrow), label))
 
-    def quote(self, call: Call, choice: Choice, policy: Mapping[str, Any], explain: bool) -> Quote | Worksheet:
+    def quote(self, call: Call, choice: Choice, policy: Mapping[str, Any], explain: bool) -> Answer:
         call.policies = 1
         version, checks = term_starts.choose_alone(self.versions.catalogue, choice, policy)
-        return self._plan(call, version).quote(policy, explain, checks)
+        return self._plan(call, version).quote((policy,), explain, checks)[0]
 
     def quote_batch(
         self, call: Call, choice: Choice, policies: Iterable[Mapping[str, Any]], count: int, explain: bool
-    ) -> Iterable[Answer]:
-        """Answers lazily, so that each answer can be encoded and freed before the next."""
+    ) -> Iterator[tuple[list[Mapping[str, Any]], list[Answer]]]:
+        """A few policies at a time with their answers, which can then be encoded and freed before the next."""
         if count > (limit := self.settings.max_batch_policies):
             raise ServiceError("RESOURCE_EXHAUSTED", f"the batch has {count:,} policies, and the limit is {limit:,}")
 
@@ -208,16 +209,10 @@ class Service:
             return (policy.get(label) for policy in ahead)
 
         plan, checks = self._choose(call, choice, sent)
-
-        def answer(policy: Mapping[str, Any]) -> Answer:
+        for stint in in_stints(policies, 1 if explain else _MOST_AT_ONCE):
             call.check_deadline()
-            call.policies += 1
-            try:
-                return plan.quote(policy, explain, checks)
-            except PolicyError as error:
-                return error
-
-        return map(answer, policies)
+            call.policies += len(stint)
+            yield stint, plan.quote(stint, explain, checks)
 
     def breakdown(
         self,

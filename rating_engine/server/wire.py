@@ -12,7 +12,7 @@ from numba.extending import intrinsic
 from numba.types import ExternalFunction, int32, int64
 
 from rating_engine.scoring.kernel import cpython as py
-from rating_engine.scoring.kernel.jit import U, entry, inline, signed
+from rating_engine.scoring.kernel.jit import U, entry, inline, inner, signed
 from rating_engine.scoring.kernel.machine import as_word, read_f64, read_i64, read_u8, words_at, write_u8
 
 DONE, IRREGULAR, TOO_DEEP, NO_ROOM = 0, -1, -2, -3
@@ -20,7 +20,10 @@ DONE, IRREGULAR, TOO_DEEP, NO_ROOM = 0, -1, -2, -3
 _MEMBER, _KEY, _VALUE, _OUTPUTS = 0x0A, 0x0A, 0x12, 0x2A
 _NULL, _NUMBER, _STRING, _BOOL, _STRUCT, _LIST = 0x08, 0x11, 0x1A, 0x20, 0x2A, 0x32  # of a Struct's Value
 _DOUBLE, _AMOUNT, _INTEGER, _BOOLEAN, _TEXT, _DATE, _EACH = 0x09, 0x12, 0x18, 0x20, 0x2A, 0x32, 0x3A  # OutputValue
+_NINE = ord("9")
 _STACK_WORDS = 128
+NAMES = 1024  # the places in a list of the field names that were read last
+_LONGEST_NAME = 64
 _SLACK = 128  # bytes for the tags and lengths around one value, and for those of its holders to grow
 
 _bytes_start = ExternalFunction("PyBytes_AsString", int64(int64))
@@ -31,9 +34,11 @@ _new_text = ExternalFunction("PyUnicode_DecodeUTF8", int64(int64, int64, int64))
 _text_bytes = ExternalFunction("PyUnicode_AsUTF8AndSize", int64(int64, int64))
 _new_list = ExternalFunction("PyList_New", int64(int64))
 _append = ExternalFunction("PyList_Append", int32(int64, int64))
+_set_item = ExternalFunction("PyList_SetItem", int32(int64, int64, int64))
 _next_entry = ExternalFunction("PyDict_Next", int32(int64, int64, int64, int64))
 _whole_value = ExternalFunction("PyLong_AsLongLong", int64(int64))
 _formatted = ExternalFunction("PyObject_Format", int64(int64, int64))
+_printed = ExternalFunction("PyObject_Str", int64(int64))
 _new_type = ExternalFunction("PyObject_Type", int64(int64))
 _tuple_item = ExternalFunction("PyTuple_GetItem", int64(int64, int64))
 
@@ -109,10 +114,34 @@ def _new_value(data: int, at: int, stop: int, objects: int) -> tuple[int, int]:
     return 0, stop
 
 
+@inline
+def _name(source: int, size: int, names: int, size_at: int) -> int:
+    """A field's name, or 0. Policies repeat their names, and a string that is used again is neither made nor hashed."""
+    if size > _LONGEST_NAME:
+        return int(_new_text(source, size, 0))
+    place = size
+    for at in range(size):
+        place = (33 * place + signed(read_u8(source, at))) & NAMES - 1
+    name = py.list_get(names, place)
+    held = _text_bytes(name, size_at)
+    same = 0 if read_i64(size_at, 0) == size else -1
+    while 0 <= same < size and read_u8(held, same) == read_u8(source, same):
+        same += 1
+    if same == size:
+        py.keep(name)
+        return int(name)
+    made = _new_text(source, size, 0)
+    if made:
+        py.keep(made)
+        _set_item(names, place, made)
+    return int(made)
+
+
 @entry()
-def read_struct(given: int, policy: int, objects: int, max_depth: int) -> int:
+def read_struct(given: int, policy: int, objects: int, names: int, max_depth: int) -> int:
     """Fills a dict from a Struct's bytes. It is IRREGULAR unless they are just as protobuf itself would write them."""
-    data, above = _bytes_start(given), words_at(_stack(), _STACK_WORDS)
+    data, own = _bytes_start(given), _stack()
+    above = words_at(own + 8, _STACK_WORDS - 1)  # three words for each holder
     holder, at, end, is_list, depth = policy, 0, _bytes_size(given), 0, 0
     while at < end or depth:
         if at == end:
@@ -129,7 +158,7 @@ def read_struct(given: int, policy: int, objects: int, max_depth: int) -> int:
             is_held = value != 0 and _append(holder, value) == 0
             py.release(value)
         else:
-            key = _new_text(data + name, name_end - name, 0) if value else 0
+            key = _name(data + name, name_end - name, names, own) if value else 0
             is_held = py.give(holder if key else 0, key, value)
             py.release(key)
         if not is_held:
@@ -172,6 +201,13 @@ def _close(data: int, start: int, at: int) -> int:
 
 
 @inline
+def _put_bytes(data: int, at: int, source: int, size: int) -> int:
+    for place in range(size):
+        write_u8(data, at + place, signed(read_u8(source, place)))
+    return at + size
+
+
+@inline
 def _put_text(data: int, at: int, room: int, tag: int, text: int, size_at: int) -> int:
     source = _text_bytes(text, size_at) if text else 0
     if not source:
@@ -181,10 +217,19 @@ def _put_text(data: int, at: int, room: int, tag: int, text: int, size_at: int) 
     if at + size > room:
         return NO_ROOM
     write_u8(data, at, tag)
-    at = _put_varint(data, at + 1, size)
-    for place in range(size):
-        write_u8(data, at + place, signed(read_u8(source, place)))
-    return int(at + size)
+    return _put_bytes(data, _put_varint(data, at + 1, size), source, size)
+
+
+@inline
+def _amount_text(value: int, objects: int, size_at: int) -> int:
+    """`str` is the quicker, and right unless it has an exponent."""
+    text = _printed(value)
+    source = _text_bytes(text, size_at) if text else 0
+    for place in range(read_i64(size_at, 0) if source else 0):
+        if read_u8(source, place) > _NINE:
+            py.release(text)
+            return int(_formatted(value, _tuple_item(objects, _FIXED_POINT)))
+    return int(text)
 
 
 @inline
@@ -203,18 +248,17 @@ def _put_value(data: int, at: int, room: int, value: int, kind: int, objects: in
             write_u8(data, at + 1 + place, word >> 8 * place)
         return at + 9
     tag = _AMOUNT if kind == _tuple_item(objects, _DECIMAL) else _TEXT if kind == _tuple_item(objects, _STR) else _DATE
-    text = _formatted(value, _tuple_item(objects, _FIXED_POINT) if tag == _AMOUNT else 0)
+    text = _amount_text(value, objects, size_at) if tag == _AMOUNT else _printed(value)
     at = _put_text(data, at, room, tag, text, size_at)
     py.release(text)
     return at
 
 
-@entry()
-def write_outputs(outputs: int, buffer: int, objects: int) -> int:
-    """Writes a dict into a bytearray as a QuoteResponse's `outputs`, and gives the bytes used."""
-    data, room, own = _buffer_start(buffer), _buffer_size(buffer) - _SLACK, _stack()
+@inner
+def _put_outputs(data: int, at: int, room: int, outputs: int, objects: int) -> int:
+    own = _stack()
     words = words_at(own, _STACK_WORDS)  # a place in the dict, a key, a value and a size; then five for each holder
-    holder, at, depth, words[0] = outputs, 0, 0, 0
+    holder, depth, words[0] = outputs, 0, 0
     while True:
         if _next_entry(holder, own, own + 8, own + 16):
             member = _open(data, at, _MEMBER if depth else _OUTPUTS)
@@ -238,3 +282,24 @@ def write_outputs(outputs: int, buffer: int, objects: int) -> int:
         else:
             return at
         at = _close(data, member, _close(data, value, at))
+
+
+@entry()
+def write_results(results: int, tag: int, buffer: int, objects: int) -> int:
+    """Writes QuoteResponses into a bytearray, each as a field if there is a `tag`, and gives the bytes used.
+
+    `results` is a list of pairs: the bytes of the other fields, and the dict of `outputs`.
+    """
+    data, at, room = _buffer_start(buffer), 0, _buffer_size(buffer) - _SLACK
+    for index in range(py.list_size(results)):
+        pair = py.list_get(results, index)
+        fields = _tuple_item(pair, 0)
+        if at + _bytes_size(fields) > room:
+            return NO_ROOM
+        start = _open(data, at, tag) if tag else at
+        at = _put_bytes(data, start, _bytes_start(fields), _bytes_size(fields))
+        at = _put_outputs(data, at, room, _tuple_item(pair, 1), objects)
+        if at < 0:
+            return at
+        at = _close(data, start, at) if tag else at
+    return at

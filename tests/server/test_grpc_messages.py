@@ -13,7 +13,9 @@ from google.protobuf.struct_pb2 import Struct
 from rating_engine import Quote
 from rating_engine.client.errors import ServiceError
 from rating_engine.client.policies import write_policy
+from rating_engine.errors import PolicyError, Refusal
 from rating_engine.generated import service_pb2 as pb
+from rating_engine.results import Note
 from rating_engine.server.grpc_messages import Codec, QuoteRequest
 
 TEXTS = ["", "a", "postcode", "Zürich", "€" * 50, "x" * 127, "x" * 128, "🚗" * 5000]
@@ -118,3 +120,30 @@ def test_outputs_are_the_bytes_that_protobuf_writes(codec):
         value, written = output(0)
         expected = pb.QuoteResponse(status="priced", outputs={"premium": written})
         assert codec.write_answer(Quote(premium=value)) == expected.SerializeToString()
+
+
+def test_names_that_share_a_place_or_a_start_are_kept_apart(codec):
+    chance = Random(4)
+    for _ in range(300):
+        names = ("".join(chance.choices("aAé\0", k=chance.choice([0, 1, 2, 5, 6, 64, 65]))) for _ in range(40))
+        policy = {name: float(number) for number, name in enumerate(names)}
+        assert codec.read_policy(pb.QuoteRequest(policy=policy).policy.SerializeToString(), "") == policy
+
+
+def test_a_batchs_results_are_what_protobuf_reads(codec):
+    chance = Random(5)
+    for _ in range(100):
+        answers, expected = [], pb.QuoteBatchResponse()
+        for _ in range(chance.randint(1, 32)):
+            text, quote_id = chance.choice(TEXTS), chance.choice(["", "9f0c"])
+            if chance.random() < 0.3:
+                answers.append(PolicyError([Refusal("missing", "age", text)]))
+                refusal = {"code": "missing", "field": "age", "message": text}
+                expected.results.add(status="invalid", refusals=[refusal], quote_id=quote_id)
+            else:
+                answers.append(quote := Quote(desk=text))
+                quote.notes = (Note("default", "fee", chance.choice(TEXTS)),) * chance.randrange(2)
+                notes = [note._asdict() for note in quote.notes]
+                expected.results.add(status="priced", outputs={"desk": {"text": text}}, notes=notes, quote_id=quote_id)
+        written = codec.write_answers(answers, [each.quote_id for each in expected.results])
+        assert pb.QuoteBatchResponse.FromString(written) == expected

@@ -285,3 +285,18 @@ def test_with_no_room_quotes_fail_none_is_lost_and_the_server_is_unready_until_t
     assert list(entries(journal)) == told
     assert run("replay", journal, "--plans", plans).exit_code == 0
     print(f"{len(told)} answered")
+
+
+@pytest.mark.system
+def test_quotes_that_share_a_write_are_all_in_the_journal_or_all_refused(tmp_path):
+    plan, journal, told, codes = write(tmp_path / "motor.json", motor()), tmp_path / "journal", {}, set()
+    with serve(plan, "--journal", journal, "--no-log-calls") as server, server.stub() as stub:
+        resource.prlimit(server.workers[0], resource.RLIMIT_FSIZE, (100_000, 100_000))
+        for start in range(0, 600, 50):
+            fees = range(start, start + 50)
+            calls = [stub.Quote.future(pb.QuoteRequest(policy=POLICY | {"fee": fee}), timeout=20) for fee in fees]
+            for fee, call in zip(fees, calls, strict=True):
+                codes.add(call.code())
+                told |= {} if call.exception() else {call.result().quote_id: f"{200 + fee}.00"}
+    assert codes == {grpc.StatusCode.OK, grpc.StatusCode.UNAVAILABLE}
+    assert {key: entry["outputs"]["premium"] for key, entry in entries(journal).items()} == told

@@ -50,7 +50,7 @@ def test_a_new_server_compiles_nothing(tmp_path):
     kernel, unused = tmp_path / "kernel", tmp_path / "cache"
     subprocess.run([sys.executable, "-m", "rating_engine.server.precompiled", kernel], check=True)
     compiled = {path.name.partition(".")[2].rpartition("_")[0] for path in kernel.rglob("*.nbi")}
-    assert compiled >= {"identity", "spread", "trace_quote", "read_struct", "write_outputs"}
+    assert compiled >= {"identity", "spread", "trace_quote", "read_struct", "write_results"}
     # Numba then prints what it loads and saves.
     settings = {"NUMBA_DEBUG_CACHE": "1", "PYTHONUNBUFFERED": "1", "NUMBA_CACHE_DIR": str(unused)}
     plan = write(tmp_path / "plan.json", postcodes(500))
