@@ -222,12 +222,10 @@ class Bench:
             assert client.score(frame).equals(self.engine.score(frame))
             remote = BULK_ROWS / _best_seconds(lambda: client.score(frame))
         local = BULK_ROWS / _best_seconds(lambda: score_file(self.engine, source, self.folder / "scored.parquet"))
-        print(f"\n{BULK_ROWS:,} rows, with client and server on this machine; either target is enough")
+        print(f"\n{BULK_ROWS:,} rows, with client and server on this machine")
         print(f"{'client.score':30}{remote / 1e6:11.2f}M rows/s")
         print(f"{'Parquet to Parquet in process':30}{local / 1e6:11.2f}M rows/s")
-        return [
-            judge("rate / 5M rows/s", remote / 5e6, least=1) | judge("rate / in process", remote / local, least=0.5)
-        ]
+        return [judge("rate / in process", remote / local, least=0.5)]
 
     def journal(self) -> list[bool]:
         with serve(self.folder / "plan.json", "--journal", self.folder / "journal") as server:
@@ -311,9 +309,9 @@ class Bench:
         with serve(write(self.folder / "table" / "postcodes.pb", postcodes(1_000_000))) as server:
             assert server.http("/v1/quote", {"policy": {"postcode": "P0999999"}})[1]["outputs"] == {"premium": "150.00"}
             time.sleep(2)
-            held = server.held_bytes
-        print(f"\nA table of a million rows: {held / 1e6:,.0f} MB")
-        return [judge("memory / 500 MB", held / 500e6, most=1)]
+            own, libraries = server.held_bytes
+        print(f"\nA table of a million rows: {own / 1e6:,.0f} MB, and {libraries / 1e6:,.0f} MB of the libraries' code")
+        return [judge("memory / 500 MB", (own + libraries) / 500e6, most=1)]
 
     def start(self) -> list[bool]:
         """From starting a server to its first quote, with the kernel compiled ahead as in the Dockerfile."""

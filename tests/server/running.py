@@ -3,10 +3,12 @@
 import http.client
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,6 +19,8 @@ from rating_engine.client import Client
 from rating_engine.generated.service_pb2_grpc import RatingServiceStub
 
 COMMAND = [sys.executable, "-c", "from rating_engine.cli.main import main; main()"]
+# A mapping's offset, device and inode, then its resident and its anonymous kB.
+_MAPPING = re.compile(r"^[0-9a-f]+-[0-9a-f]+ \S+ (\S+ \S+ \d+).*?^Rss: +(\d+).*?^Anonymous: +(\d+)", re.M | re.S)
 
 
 def wait_until(condition, seconds=30):
@@ -49,11 +53,19 @@ class Server:
 
     @property
     def held_bytes(self):
-        """What the supervisor and its children hold now, with a page that several share divided among them (PSS)."""
-        pid = self.process.pid
-        pids = [pid, *Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
-        reports = [Path(f"/proc/{each}/smaps_rollup").read_text() for each in pids]
-        return 1024 * sum(int(report.partition("Pss:")[2].split()[0]) for report in reports)
+        """What the supervisor and its children hold now, in bytes: their own memory, and their libraries' pages.
+
+        A library counts once, for the process that holds most of it. PSS would leave out the share of any other
+        program that has it loaded, such as this one.
+        """
+        pid, own, libraries = self.process.pid, 0, Counter()
+        for each in (pid, *" ".join(map(Path.read_text, Path(f"/proc/{pid}/task").glob("*/children"))).split()):
+            mapped = Counter()
+            for part, resident, anonymous in _MAPPING.findall(Path(f"/proc/{each}/smaps").read_text()):
+                own += int(anonymous)
+                mapped[part] += int(resident) - int(anonymous)
+            libraries |= mapped
+        return 1024 * own, 1024 * libraries.total()
 
     def events(self, name):
         whole_lines = self.log.split("\n")[:-1]
