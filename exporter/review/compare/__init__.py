@@ -14,6 +14,8 @@ from exporter.review.compare.results import Comparison, lift_frame, verdict
 from exporter.review.compare.scores import Scored, common_family
 from exporter.review.compare.trials import read_trial
 
+NO_EXPOSURE = "Every row counts as one whole unit, since no plan has an exposure and none was named."
+
 
 def compare(
     plans: Plans,
@@ -49,7 +51,7 @@ def compare(
     comparison = Comparison(
         best,
         common.name,
-        list(verdict(books[-1].scores, books[0].scores)),
+        [*verdict(books[-1].scores, books[0].scores), *[NO_EXPOSURE] * (not column and not exposure)],
         [f"{trial.name} data: {remark}" for trial in trials for remark in trial.left_out],
         pl.DataFrame([score for scored in books for score in scored.scores]),
         lift_frame([scored.double_lift(best, other) for other in others for scored in books]),

@@ -67,16 +67,16 @@ def verdict(judged: Sequence[Score], training: Sequence[Score]) -> Iterator[str]
             yield f"Its lead of {lead} over {other.plan} could be chance."
     if (sharpest := max(judged, key=lambda score: round(score.gini, 3))) is not best:
         yield f"By Gini, which looks only at the order of the risks, {sharpest.plan} is ahead."
-    for score in judged:
-        if abs(score.actual_to_expected - 1) > OFF_LEVEL:
-            yield f"The actual total is {score.actual_to_expected:.0%} of what {score.plan} expects."
+    if off := [score for score in judged if abs(score.actual_to_expected - 1) > OFF_LEVEL]:
+        shares = (f"{score.actual_to_expected:.0%} of what {score.plan} expects" for score in off)
+        yield f"The actual total is {', and '.join(shares)}."
     levelled = min(judged, key=lambda score: np.nan_to_num(score.levelled_deviance, nan=np.inf))
     if levelled.levelled_deviance < best.levelled_deviance * (1 - 1e-9):
         yield f"With every plan scaled to the actual total, {levelled.plan} has the lowest deviance."
     if best.data == "training":
         yield "The data that a plan was fitted on flatters the more flexible plan: judge them on holdout data."
     elif training and training[0].plan != best.plan:
-        yield f"{training[0].plan} leads on the training data only, which is a sign of overfitting."
+        yield f"{training[0].plan} leads on the training data only, which can be a sign of overfitting."
 
 
 def _places(scores: Sequence[Score]) -> int:

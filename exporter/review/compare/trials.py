@@ -43,7 +43,9 @@ def read_trial(
     kept, left_out = volume > 0, []
     if not kept.all():
         claims = np.count_nonzero(totals[~kept])
-        left_out.append(f"{(~kept).sum():,} {unit} have no {exposure}" + f", {claims:,} with claims" * bool(claims))
+        left_out.append(
+            f"{(~kept).sum():,} of the {unit}, with no {exposure}" + f" ({claims:,} with claims)" * bool(claims)
+        )
     predicted = {}
     for each in candidates:
         read = each.reader.read(books[each.name].policies)
@@ -51,11 +53,15 @@ def read_trial(
         predicted[each.name][read.rows] = read.results[0]
         kept &= np.isfinite(predicted[each.name])
         if read.refused:
-            left_out.append(f"{each.name} refuses {read.refused:,} rows (the first is {read.first_refusal})")
+            left_out.append(
+                f"{read.refused:,} of the rows, which {each.name} refuses (the first is {read.first_refusal})"
+            )
         if read.uncovered:
-            left_out.append(f"{read.uncovered:,} {unit} do not have the cover in {each.name}")
+            left_out.append(f"{read.uncovered:,} of the {unit}, without the cover in {each.name}")
     if not kept.any():
-        raise ExportError(f"no row of the {name} data has exposure and is priced by every plan: {'; '.join(left_out)}")
+        raise ExportError(
+            f"no row of the {name} data has exposure and is priced by every plan. Left out: {'; '.join(left_out)}"
+        )
     rows, volume, totals = np.flatnonzero(kept), volume[kept], totals[kept]
     if not totals.sum() > 0:
         raise ExportError(f"the {name} data has no {actual} to judge the plans by")

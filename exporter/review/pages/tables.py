@@ -9,6 +9,7 @@ PAGE_LETTERS = 125  # that fit across a printed page
 GAP_LETTERS = 2
 LONGEST_WORD = 24  # a longer one may be broken
 MOST_REPEATED = 3
+FORMULAS = ("Formula", "When")
 
 
 class Column(NamedTuple):
@@ -22,7 +23,7 @@ def column_blocks(listing: Listing) -> list[list[Column]]:
     """The columns in one block or, if they are too many, in several that each start with those that name the row."""
     texts = listing.texts()
     columns = [_column(listing, heading, [row[at] for row in texts]) for at, heading in enumerate(listing.headings)]
-    names = list(takewhile(lambda column: column.style != "number", columns[:MOST_REPEATED])) or columns[:1]
+    names = list(takewhile(lambda column: "number" not in column.style, columns[:MOST_REPEATED])) or columns[:1]
     blocks = [list(names)]
     for column in columns[len(names) :]:
         if sum(each.letters + GAP_LETTERS for each in (*blocks[-1], column)) > PAGE_LETTERS:
@@ -33,7 +34,6 @@ def column_blocks(listing: Listing) -> list[list[Column]]:
 
 def _column(listing: Listing, heading: str, cells: list[str]) -> Column:
     longest = max((len(word) for text in (heading, *cells) for word in text.split()), default=0)
-    if heading in listing.formats and longest <= LONGEST_WORD:
-        return Column(heading, cells, "number", max([longest, *map(len, cells)]))
-    styles = ["formula"] * (heading in ("Formula", "When")) + ["long"] * (longest > LONGEST_WORD)
-    return Column(heading, cells, " ".join(styles), min(longest, LONGEST_WORD))
+    applies = {"number": heading in listing.formats, "formula": heading in FORMULAS, "long": longest > LONGEST_WORD}
+    letters = max([min(longest, LONGEST_WORD), *(map(len, cells) if applies["number"] else ())])
+    return Column(heading, cells, " ".join(style for style in applies if applies[style]), letters)

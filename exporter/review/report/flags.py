@@ -1,6 +1,7 @@
 """What a reviewer should look at twice."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -233,7 +234,13 @@ def _thin_by_interval(placed: PlacedTerm, extents: dict[int, Extent], end: float
         return ""
     extent = extents[0]
     points = extent.round_points(extent.low, extent.high, 20)
-    base = points[len(points) // 2] if len(points) else (extent.low + extent.high) / 2
+    slopes = [curve_errors(placed, np.array([second]), first) for first, second in pairwise(points)]
+    if not slopes or slopes[0] is None:
+        return ""
+    # The data lies where the slope is best known. Along a straight line that is everywhere, so the middle is taken.
+    doubts = np.array(slopes).ravel()
+    surest = np.flatnonzero(~(doubts > 1.5 * doubts.min()))
+    base = points[surest[len(surest) // 2]]
     errors = curve_errors(placed, np.array([end]), base)
     if errors is None or not 1.96 * errors[0] > _too_far(placed, 1.0):
         return ""

@@ -75,7 +75,7 @@ def test_the_scores_of_glms_and_a_booster_equal_scikit_learns():
         glm("fuller")[0].deviance
     )
     assert result.best == "fuller"
-    assert "booster leads on the training data only, which is a sign of overfitting." in result.verdict
+    assert "booster leads on the training data only, which can be a sign of overfitting." in result.verdict
 
 
 def levels_plan(relativities, name="m", **parts):
@@ -112,8 +112,8 @@ def test_a_row_that_one_plan_refuses_is_left_out_for_all():
     result = exporter.compare([STEEP, levels_plan([1, 1, 1])], book, actual="claims", exposure="years")
     assert result.scores["rows"].to_list() == [3, 3]
     assert result.scores["deviance"][0] == pytest.approx(deviance(ZONES.claims[:3], ZONES.years[:3], [0.5, 0.5, 1]))
-    assert result.left_out[0] == "training data: 1 rows have no years, 1 with claims"
-    assert "m refuses 1 rows (the first is row 4: zone" in result.left_out[1]
+    assert result.left_out[0] == "training data: 1 of the rows, with no years (1 with claims)"
+    assert "1 of the rows, which m refuses (the first is row 4: zone" in result.left_out[1]
 
 
 def fitted_as(plan, family):
