@@ -75,7 +75,7 @@ def test_no_command_overwrites_what_it_reads(line):
 @pytest.mark.system
 def test_report_prints_its_flags():
     result = run("report plan.json book.csv -o report.html --decreasing age --jump 0.4")
-    assert "Reversal in m.age. Declared decreasing, but it rises from [50,60) to [70,86] (+22.14%)." in result.output
+    assert "Reversal in m.age. It should never rise as age rises, but age [70,86] is rated 22% higher" in result.output
     assert "-29.53% at 21" not in run("report plan.json -o report.html --jump 0.5").output
     assert Path("report.html").read_text().count("<svg") == 3
 
