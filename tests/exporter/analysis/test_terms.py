@@ -47,7 +47,7 @@ def test_the_design_matrix_gives_the_reference_evaluators_effects():
 def test_a_model_per_item_has_a_row_for_each_item():
     placed = find_term(fleet_plan(), "years")
     read = ValueReader(fleet_plan(), axes=placed.term.axes, each="cars").read(fleet_book().to_arrow())
-    assert read.rows.tolist() == [0, 1, 1, 2, 2, 3, 4, 4, 4, 5, 5]
+    assert read.rows.tolist() == list(range(11))
     assert design_matrix(placed.term, read.positions).sum(axis=0).tolist() == [2, 2, 4, 1, 1, 1]
     assert placed.base_level(read.positions, np.ones(11)) == ("2",)
     assert placed.base_level(read.positions, (read.rows == 3) * 1.0) == ("5",)
