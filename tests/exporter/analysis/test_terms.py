@@ -50,7 +50,7 @@ def test_a_model_per_item_has_a_row_for_each_item():
     assert read.rows.tolist() == list(range(11))
     assert design_matrix(placed.term, read.positions).sum(axis=0).tolist() == [2, 2, 4, 1, 1, 1]
     assert placed.base_level(read.positions, np.ones(11)) == ("2",)
-    assert placed.base_level(read.positions, (read.rows == 3) * 1.0) == ("5",)
+    assert placed.base_level(read.positions, (read.rows == 5) * 1.0) == ("5",)
 
 
 @pytest.mark.parametrize("seed", range(8))
