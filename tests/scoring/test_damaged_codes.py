@@ -96,6 +96,11 @@ def test_text_of_another_length_is_refused():
     ]
 
 
+def test_a_row_that_no_code_of_the_declared_length_can_match_does_not_shift_the_rows_after_it():
+    engine = load(code_plan(["A", "BBB", "CCCC", "DDD", "*"], length=3))
+    assert prices(engine, ["BBB", "DDD", "ddd", "EEE", "A"]) == ["2", "4", "4", "5", REFUSED]
+
+
 @pytest.mark.parametrize(
     ("declared", "fault"),
     [

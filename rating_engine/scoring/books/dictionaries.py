@@ -32,10 +32,13 @@ class Dictionaries:
 
     def _dictionary(self, slot: Slot) -> int:
         levels, spellings = slot.exact(), slot.spellings
-        exact, longest = self._table(tuple(levels), levels.values())
+        # The kernel takes a key's number for its code, so a level that cannot be sent keeps its place.
+        in_place = [one if levels.get(one) == code else "" for code, one in enumerate(slot.texts)]
+        exact, longest = self._table(in_place, range(len(in_place)))
         folded = exact
         if slot.folded != levels:
-            folded, longest = self._table(tuple(slot.folded), slot.folded.values())
+            folded, longest_folded = self._table(tuple(slot.folded), slot.folded.values())
+            longest = max(longest, longest_folded)
         damage = text.AS_NUMBERS * spellings.has_numbers + text.AS_DATES * spellings.has_dates
         damage += text.AS_SERIALS * spellings.has_serials
         wholes = spellings.whole_numbers()
@@ -47,7 +50,7 @@ class Dictionaries:
 
     def _table(self, texts: Sequence[str], codes: Iterable[int]) -> tuple[int, int]:
         # Empty text is missing, never a level, so it gets a key that no text has.
-        keys = [one.encode(errors="surrogatepass") or b"\xff" for one in texts]
+        keys = [one.encode(errors="surrogatepass") or b"\xff%d" % number for number, one in enumerate(texts)]
         offsets = np.zeros(len(keys) + 1, np.int64)
         np.cumsum(np.fromiter(map(len, keys), np.int64, len(keys)), out=offsets[1:])
         data = np.frombuffer(b"".join(keys) + bytes(text.PADDING), np.uint8)
