@@ -2,7 +2,9 @@
 
 import math
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -144,10 +146,22 @@ def _search(args: tuple[Node, ...], edges: Reals) -> Instruction:
     return Instruction("search", args, cells, (header, starts, _words(edges), _words([math.nan] * 2 * step)))
 
 
+def _written(table: Words, runs: list[list[int]], last_operand: int) -> Words:
+    """Runs of the table's instructions, as a quote follows them."""
+    numbers, counts = np.fromiter(chain.from_iterable(runs), np.int64), np.fromiter(map(len, runs), np.int64)
+    steps, starts = np.zeros((len(numbers), at.STEP_WIDTH), np.int32), np.cumsum(counts) - counts
+    steps[:, 0], steps[:, 1:7] = numbers, table[numbers][:, [at.A, at.B, at.C, last_operand, at.AT, at.SIZE]]
+    steps[starts + counts - 1, at.IS_LAST] = 1
+    heads = np.zeros((len(runs) + 1, at.STEP_WIDTH), np.int32)
+    heads[:-1, [at.RUN_OP, at.RUN_SCOPE, at.RUN_FROM]] = table[numbers[starts]][:, [at.OP, at.SCOPE, at.FROM]]
+    heads[:-1, at.RUN_STEPS] = counts
+    return np.insert(steps, np.append(starts, len(steps)), heads, axis=0).ravel().view(np.int64)
+
+
 class Program:
     """The instructions that a plan's verdict and some wanted nodes need. The slots take the registers from 1 on."""
 
-    def __init__(self, layout: Layout, wanted: Iterable[Node]) -> None:
+    def __init__(self, layout: Layout, wanted: Iterable[Node], for_quotes: bool = False) -> None:
         self.layout, plan = layout, layout.plan
         results = {plan.verdict, *wanted, *layout.remarking, *layout.in_messages.values(), *layout.policies.values()}
         kept = layout.behind({*results, layout.unknown}, for_ties=True)
@@ -164,9 +178,9 @@ class Program:
         self.fixed = np.array([layout.fixed_value(node) for node in self.nodes[: self.first]])
         needs = {None: at.NEVER, False: at.SOMETIMES, True: at.ALWAYS}
         self.needs = [at.NEVER, *(needs[layout.always.get(node)] for node in self.nodes[1:])]
-        self.words = self._assemble()
+        self.words = self._assemble(for_quotes)
 
-    def _assemble(self) -> Words:
+    def _assemble(self, for_quotes: bool) -> Words:
         layout, register = self.layout, self.register
         header = np.zeros(at.HEADER, np.int64)
         header[[at.FIRST, at.COUNT, at.REGISTERS]] = self.first, len(self.nodes), self.base
@@ -187,7 +201,40 @@ class Program:
             rows.append([OPCODES[routine], *scopes, *operands, end, size, *order, roles, need, shown, item, policy])
             tables += own
             end += sum(map(len, own))
-        return np.concatenate((header, np.array(rows, np.int64).ravel(), *tables))
+        table = np.array(rows, np.int64)
+        if for_quotes:
+            singly = [[number] for number in range(self.first, len(self.nodes))]
+            runs = _written(table, self._runs(), at.QUICK_D), _written(table, singly, at.D)
+            header[[at.QUICK_RUNS, at.EVERY_STEP]] = end, end + len(runs[0])
+            tables += runs
+        return np.concatenate((header, table.ravel(), *tables))
+
+    def _runs(self) -> list[list[int]]:
+        """The earliest instruction that is left, with every other of its kind that is ready, and so on."""
+        layout, owners = self.layout, self.layout.plan.graph.owners
+        kinds: dict[Node, Hashable] = {}
+        waiting: dict[Node, int] = {}
+        readers, ready = defaultdict[Node, list[Node]](list), defaultdict[Hashable, list[Node]](list)
+        for node in self.nodes[self.first :]:
+            if node not in self._for_ties:
+                own, scopes = layout.instruction(node), (node.scope, node.args[-1].scope)
+                read = {one for one in (*own.args, *own.columns, *map(owners.get, scopes)) if one in waiting}
+                kinds[node], waiting[node] = (own.routine, layout.scopes[node.scope], scopes[1]), len(read)
+                for one in filter(None, read):
+                    readers[one].append(node)
+                if not read:
+                    ready[kinds[node]].append(node)
+        runs = []
+        for earliest, kind in kinds.items():
+            if earliest in waiting:
+                runs.append([self.register[node] for node in ready[kind]])
+                for node in ready.pop(kind):
+                    del waiting[node]
+                    for reader in readers[node]:
+                        waiting[reader] -= 1
+                        if not waiting[reader]:
+                            ready[kinds[reader]].append(reader)
+        return runs
 
     def remarks_in(self, marks: Sequence[int]) -> tuple[tuple[Note, ...], tuple[Reason, ...]]:
         """The notes and reasons whose bits are set."""

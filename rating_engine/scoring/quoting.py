@@ -39,7 +39,7 @@ class Quoter:
         self._idle: list[QuoteMemory] = []  # not one for each thread, since a signal handler can quote inside a quote
         self._idle_long: list[QuoteMemory] = []
         self._space, self._reader = layout.plan.analysis.space, PolicyReader(layout)
-        self.program = Program(layout, [*(one.node for one in self._plan.outputs), *also])
+        self.program = Program(layout, [*(one.node for one in self._plan.outputs), *also], for_quotes=True)
         self._outputs = [(one.output, self.program.register[one.node], converter(one)) for one in self._plan.outputs]
         self._keyed = {items for one in self._plan.outputs for items in lists_to(one.output.each)}
         self._remarks = lru_cache(maxsize=1024)(self._read_marks)

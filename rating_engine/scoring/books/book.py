@@ -138,16 +138,22 @@ def _open_list(part: Part, slot: Slot, runs: Words | None) -> list[int]:
 
     For a list in a list, `runs` says where each policy's holders start. Gives the policies with too many items in all.
     """
-    declared, array, values = slot.at.input, part.arrays[slot.at.path], None
+    declared, array, values, items = slot.at.input, part.arrays[slot.at.path], None, None
     is_list = any(test(array.type) for test in _LISTS)
     if pa.types.is_null(array.type) or (is_list and not len(array.values)):  # all empty, so of no particular type
         array = pa.LargeListArray.from_arrays(np.zeros(len(array) + 1, np.int64), _NO_ITEMS, mask=array.is_null())
         is_list = True
     of_records, starts = is_list and pa.types.is_struct(array.type.value_type) and not array.values.null_count, None
-    if of_records and isinstance(array, pa.ListArray | pa.LargeListArray) and not array.null_count:
+    if of_records and isinstance(array, pa.ListArray | pa.LargeListArray):
         offsets = np.asarray(array.offsets, np.int64)
-        starts = offsets - offsets[0]
-        lengths = np.subtract(starts[1:], starts[:-1], dtype=np.float64)
+        lengths = np.subtract(offsets[1:], offsets[:-1], dtype=np.float64)
+        nulls = np.flatnonzero(np.asarray(array.is_null())) if array.null_count else slice(0)
+        if (
+            not lengths[nulls].any() and lengths.max(initial=0) <= slot.most_items
+        ):  # so the items can stay where they are
+            starts, counts = offsets - offsets[0], lengths.copy()
+            items = array.values[offsets[0] : offsets[-1]]
+        lengths[nulls] = MISSING
     elif of_records:
         lengths = pc.list_value_length(array).cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
         if array.null_count:
@@ -155,9 +161,7 @@ def _open_list(part: Part, slot: Slot, runs: Words | None) -> list[int]:
     else:
         values = python_values(array)
         lengths = np.fromiter(map(slot.read, values), np.float64, len(values))
-    if starts is not None and lengths.max(initial=0) <= slot.most_items:
-        counts = lengths.copy()
-    else:
+    if starts is None:
         starts = _starts(counts := np.where(lengths <= slot.most_items, lengths, 0.0))
     crowded = np.empty(0, bool)
     if runs is not None and starts[-1] > MAX_INNER_ITEMS and (crowded := np.diff(starts[runs]) > MAX_INNER_ITEMS).any():
@@ -170,7 +174,7 @@ def _open_list(part: Part, slot: Slot, runs: Words | None) -> list[int]:
     elif len(dropped := np.flatnonzero(lengths > counts)):
         kept = zip((0, *(dropped + 1)), (*dropped, len(array)), strict=True)
         items = pa.concat_arrays([array[int(start) : int(stop)].flatten() for start, stop in kept])
-    else:
+    elif items is None:
         items = array.flatten()
     part.lengths[slot.at.path, "value"], part.lengths[slot.at.path, "count"] = lengths, counts
     names = [field.name for field in items.type]

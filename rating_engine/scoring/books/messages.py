@@ -90,8 +90,8 @@ def _messages(
 
 def word_reasons(
     book: Book, message: Message, values: Mapping[Node, Reals], inputs: Mapping[str, InputAt]
-) -> pl.Series:
-    """For each policy, a rule's different messages joined, or null. `values` has each of the message's nodes."""
+) -> pl.DataFrame:
+    """Each `policy` that a rule applies to, with a `text` each time. `values` has each of the message's nodes."""
     rows = np.flatnonzero(values[message.applies] == 1)
     policies = book.policies(message.rule.each, rows)
 
@@ -109,9 +109,7 @@ def word_reasons(
         return text.scatter(unlisted, sent_at(book, at, own))
 
     parts = [pl.lit(part) if isinstance(part, str) else spelled(part) for part in message.parts]
-    found = pl.DataFrame({"policy": policies}).with_columns(pl.concat_str(parts).alias("text"))
-    joined = found.group_by("policy").agg(pl.col("text").unique(maintain_order=True).str.join("; ")).sort("policy")
-    return pl.Series([None], dtype=pl.String).new_from_index(0, book.rows).scatter(joined["policy"], joined["text"])
+    return pl.DataFrame({"policy": policies}).with_columns(pl.concat_str(parts).alias("text"))
 
 
 def spell_values(values: Reals, kind: str, texts: tuple[str, ...] = ()) -> pl.Series:

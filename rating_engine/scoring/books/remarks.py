@@ -20,7 +20,7 @@ _WORK_PER_ROW = 2
 
 class Remarks:
     def __init__(self, program: Program, sets: Words, chosen: Codes) -> None:
-        self._chosen, self._size = chosen, len(sets)
+        self._chosen, self._size, self._remarks = chosen, len(sets), program.layout.remarks
         used = np.flatnonzero(sets[:, 0] != kernel.VACANT)
         entries = dict(zip(used.tolist(), sets[used].tolist(), strict=True))
         self._sets: dict[int, tuple[tuple[Note, ...], tuple[Reason, ...]]] = {}
@@ -33,9 +33,9 @@ class Remarks:
             notes, reasons = program.remarks_in(marks)
             self._sets[number] = () if any(one.action == "decline" for one in reasons) else notes, reasons
 
-    def columns(self, coded: bool) -> dict[str, pl.Series]:
+    def columns(self, coded: bool, with_reasons: bool) -> dict[str, pl.Series]:
         columns = {}
-        for index, name in enumerate(("notes", "reasons")):
+        for index, name in enumerate(("notes", "reasons") if with_reasons else ("notes",)):
             texts = {number: "; ".join(map(str, own[index])) for number, own in self._sets.items() if own[index]}
             if coded:
                 kind = pl.Enum(list(dict.fromkeys(texts.values())))
@@ -44,9 +44,14 @@ class Remarks:
                 columns[name] = spread_texts(self._by_set(name, texts), self._chosen)
         return columns
 
-    def column_of(self, reason: Reason) -> pl.Series:
-        texts = {number: reason.message for number, (_, reasons) in self._sets.items() if reason in reasons}
-        return spread_texts(self._by_set("reasons", texts), self._chosen)
+    def reasons_given(self) -> list[Reason]:
+        given = {reason for _, reasons in self._sets.values() for reason in reasons}
+        return sorted(given, key=self._remarks.__getitem__)
+
+    def policies_with(self, reason: Reason) -> Words:
+        has_it = np.zeros(self._size, bool)
+        has_it[[number for number, (_, reasons) in self._sets.items() if reason in reasons]] = True
+        return np.flatnonzero(has_it[self._chosen])
 
     def count_notes(self) -> Counter[Note]:
         counts, rows = Counter[Note](), np.bincount(self._chosen, minlength=self._size)
@@ -64,9 +69,10 @@ def spread_texts(texts: pl.Series, chosen: Codes) -> pl.Series:
     size = len(chosen)
     if size <= _FEW_ROWS or ARROW_RELEASE < 19:  # which cannot put string views together from their buffers
         return texts.gather(chosen)
-    source = texts.fill_null("").rechunk().to_arrow(compat_level=pl.CompatLevel.newest())
+    source = texts.rechunk().to_arrow(compat_level=pl.CompatLevel.newest())
     _, source_views, *data = source.buffers()
     given = np.frombuffer(source_views, np.int64, 2 * len(source), 16 * source.offset).copy()
+    given.reshape(-1, 2)[np.asarray(source.is_null())] = 0
     views, valid = np.zeros(2 * size, np.int64), np.empty(-(-size // 8), np.uint8)
     side_by_side(partial(kernel.spread, chosen, given, views, valid), runs_of(size, _WORK_PER_ROW))
     buffers = [pa.py_buffer(valid), pa.py_buffer(views), *data]

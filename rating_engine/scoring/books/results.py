@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from rating_engine.plan.expressions.formula import InputAt, lists_to
 from rating_engine.plan.values import READERS, spell
-from rating_engine.results import STATUSES, Note, Reason, Status
+from rating_engine.results import STATUSES, Note, Status
 from rating_engine.scoring.books.book import Book
 from rating_engine.scoring.books.columns import python_values
 from rating_engine.scoring.books.messages import as_sent, word_reasons, word_refusals
@@ -73,13 +73,11 @@ class ScoredBook:
         outcome.chosen[invalid := unpriced[outcome.statuses[unpriced] == at.INVALID]] = 0
         is_noted = bool(flags & kernel.SOME_NOTED)
         self._remarks = Remarks(outcome.program, outcome.sets, outcome.chosen) if is_noted or coded else None
-        texts = self._remarks.columns(coded) if self._remarks else {}
+        texts = self._remarks.columns(coded, with_reasons=not plan.messages) if self._remarks else {}
         if len(invalid):
             rows, messages, self.refusals = word_refusals(outcome.book, outcome.program, invalid, outcome.refusals)
-            chosen = np.zeros(self._rows, np.uint32)
-            chosen[rows] = np.arange(1, len(rows) + 1)
-            texts["error"] = spread_texts(pl.concat([_NO_TEXT["error"], messages.alias("error")]), chosen)
-        if plan.messages and self._remarks and "reasons" in texts:
+            texts["error"] = _placed("error", self._rows, rows, messages)
+        if plan.messages and self._remarks and self._remarks.reasons_given():
             texts["reasons"] = self._reasons(plan, self._remarks, invalid)
         names = ("error", "notes", "reasons") if plan.analysis.plan.rules else ("error", "notes")
         remarks = [texts[name] if name in texts else _NO_TEXT[name].new_from_index(0, self._rows) for name in names]
@@ -124,15 +122,23 @@ class ScoredBook:
         starts = zip(outcome.results, outcome.starts, outcome.sizes, strict=False)
         by_node = {result.node: outcome.values[start : start + size] for result, start, size in starts}
         values = {source: by_node[node] for source, node in outcome.program.layout.in_messages.items()}
-        columns = []
-        for remark in outcome.program.layout.remarks:
-            if isinstance(remark, Reason) and remark.rule in plan.messages:
-                columns.append(word_reasons(book, plan.messages[remark.rule], values, plan.analysis.space.inputs))
-            elif isinstance(remark, Reason):
-                columns.append(remarks.column_of(remark))
-        named = [column.alias(str(number)) for number, column in enumerate(columns)]
-        joined = pl.select(pl.concat_str(named, separator="; ", ignore_nulls=True).replace("", None)).to_series()
-        return joined.scatter(invalid, None).alias("reasons")
+        found = []
+        for reason in remarks.reasons_given():
+            if reason.rule in plan.messages:
+                found.append(word_reasons(book, plan.messages[reason.rule], values, plan.analysis.space.inputs))
+            else:
+                policies = remarks.policies_with(reason)
+                found.append(pl.DataFrame({"policy": policies}).with_columns(text=pl.lit(reason.message)))
+        distinct = pl.concat([one.unique(maintain_order=True) for one in found])
+        joined = distinct.group_by("policy").agg(pl.col("text").str.join("; "))
+        return _placed("reasons", self._rows, joined["policy"].to_numpy(), joined["text"], invalid)
+
+
+def _placed(name: str, size: int, rows: Words, texts: pl.Series, but: Words = _NO_ROWS) -> pl.Series:
+    """A column that is null except for these rows."""
+    chosen = np.zeros(size, np.uint32)
+    chosen[rows], chosen[but] = np.arange(1, len(rows) + 1), 0
+    return spread_texts(pl.concat([_NO_TEXT[name], texts.alias(name)]), chosen)
 
 
 def _typed(result: Result, numbers: Reals, has_blanks: bool) -> pl.Series:

@@ -21,12 +21,13 @@ from rating_engine.scoring.exact_rows import finish_exactly
 from rating_engine.scoring.kernel import book as kernel
 from rating_engine.scoring.kernel import instructions as at
 from rating_engine.scoring.kernel import loading, text
+from rating_engine.scoring.kernel.text_columns import RECALLED_WORDS
 from rating_engine.scoring.layout import Layout, Program, Registers
 from rating_engine.scoring.numbers import Reals, Words
 from rating_engine.scoring.refusals import check_labels
 
 BLOCK = 1024
-REGISTER_BYTES = 2**19  # a large plan takes shorter blocks, to stay near the processor's cache
+REGISTER_BYTES = 2**22  # a large plan takes shorter blocks, to stay within the processor's caches
 _LONGEST_FOLDED = 1024  # bytes of text; Python folds any longer
 _FIRST_SETS = 128  # room for sets of remarks on each thread, until a book needs more
 _VIEWS = {"value": text.LEVELS, "prefix": text.PREFIXES, "identity": text.IDENTITY, "count": 0}
@@ -38,7 +39,8 @@ class _Memory(Registers):
     def __init__(self, program: Program, stride: int) -> None:
         super().__init__(program, stride)
         self.stretch, marks = np.zeros(3, np.int64), np.zeros(stride, np.int64)
-        self.arrays = (self.values, self.needed, np.zeros(_LONGEST_FOLDED, np.uint8), marks, self.stretch)
+        room = np.zeros(2 * stride, np.int64), np.zeros(RECALLED_WORDS, np.int64), np.zeros(_LONGEST_FOLDED, np.uint8)
+        self.arrays = (self.values, self.needed, room, marks, self.stretch)
 
 
 class BookScorer:
@@ -173,6 +175,6 @@ def _column_words(
     """The kernel counts rows from the start of the book, so a part's offset is set back by the rows before it."""
     kind, data, valid, offset, extra, size = column.words
     if not slot.at.parent:
-        return (kind, data, valid, offset - part.start, extra, size, *fixed, 0, 0)
+        return (kind, data, valid, offset - part.start, extra, size, *fixed, 0, 0, 0, 0)
     bounds = book.bounds[slot.at.holder]
-    return (kind, data, valid, offset - int(bounds[part.start]), extra, size, *fixed, bounds.ctypes.data, 0)
+    return (kind, data, valid, offset - int(bounds[part.start]), extra, size, *fixed, bounds.ctypes.data, 0, 0, 0)

@@ -12,10 +12,11 @@ FIRST_DAY, LAST_DAY = read_ordinal("0001-01-01", "date"), read_ordinal("9999-12-
 def made(graph: Graph, args: list[Node], site: Site) -> Node:
     """`add_months(start, months)` or `date(year, month, day)`."""
     if len(args) == 2:
-        day = graph.library("add_months", args[0], graph.check(args[1], site, -120_000, 120_000))
+        day = graph.add(op.ADD_MONTHS, args[0], graph.check(args[1], site, -120_000, 120_000))
         return graph.check(day, site, FIRST_DAY, LAST_DAY)
     year, month, day = (graph.check(part, site, 1, most) for part, most in zip(args, (9999, 12, 31), strict=True))
-    return graph.library("date", graph.cell([year, month, day], [0, 100, 100]), site=site)
+    months = graph.add(op.SUBTRACT, graph.cell([year, month], [0, 12]), graph.constant(1))
+    return graph.add(op.DAY_OF_MONTH, months, day, site=site)
 
 
 def lower(graph: Graph, name: str, dates: list[Node]) -> Node:
@@ -25,7 +26,7 @@ def lower(graph: Graph, name: str, dates: list[Node]) -> Node:
     def less(x: Node, y: Node, times: int) -> Node:
         return graph.add(op.SUBTRACT, x, graph.add(op.MULTIPLY, y, graph.constant(times)))
 
-    digits = [graph.library("civil", date) for date in dates]
+    digits = [graph.add(op.DATE_DIGITS, date) for date in dates]
     if name == "year":
         return hundreds(digits[0], 2)
     if name in ("month", "day"):

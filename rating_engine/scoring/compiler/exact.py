@@ -47,7 +47,10 @@ def _whole(node: Node) -> Bounded:
 
 
 def _is_as_written(x: Bounded) -> bool:
-    """Whether it has no error in a row where its denominator is 1."""
+    """Whether it has no error in a row where its denominator is 1. Of a table of factors, it is not worth asking."""
+    parts = x.node.operation.values % 1 if isinstance(x.node.operation, op.Pick) else _ZERO
+    if x.roundings and (parts > 0).sum() > (parts == 0).sum():
+        return False
     return not x.roundings or (
         isinstance(x.denominator, Node)
         and x.denominator.operation is op.DENOMINATOR
@@ -273,7 +276,7 @@ class ExactnessPass:
             return self.graph.gather(op.Gather(kind), value, passes, scope, into, exact)
 
         kind, denominator = gather.kind, x.denominator
-        if kind == "sum" and x.node.constant == 1:
+        if kind == "refusal" or (kind == "sum" and x.node.constant == 1):
             return _whole(over(kind, x.node))
         node = over(kind, x.node, exact=x.node.exact or kind in ("sum", "product"))
         if kind == "product" and denominator == denominator and denominator != 1:

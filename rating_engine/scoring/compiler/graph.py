@@ -146,7 +146,8 @@ class Graph:
 
         Only rows within the same row of `above` are equal.
         """
-        order = self.add(op.SORTED_ROWS, keys, self.rows_in(above, keys.scope))
+        group = self.rows_in(above, keys.scope)
+        order = self.add(op.SORTED_ROWS, self.add(op.PLACES, keys, group), group)
         count = self.count(keys.scope, above)
         run = (self.lift(one, key.scope) for one in (self.add(op.STARTS, count), count))
         args = (key, self.take(keys, keys.scope, order), *run)

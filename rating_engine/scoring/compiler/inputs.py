@@ -69,7 +69,7 @@ class Inputs:
         wording = Wording("unseen_level", "", f" is not the id of any of {target.label}")
         site = self._site(at, Site(at, at.label, (wording,), at.input.type, at.path))
         # If one of the ids is refused itself, that is the fault, and not this.
-        sound = graph.gather(op.Gather("max"), self._key(ids), graph.constant(1), order.scope, order.scope[:-1])
+        sound = graph.gather(op.Gather("refusal"), self._key(ids), graph.constant(1), order.scope, order.scope[:-1])
         count = graph.add(op.AFTER, sound, graph.add(op.AFTER, key, count))
         found = graph.add(op.Check(1, LARGEST), count, site=site, shown=self.values[at.path])
         self.links[at.path] = graph.add(

@@ -60,7 +60,8 @@ class Lists:
         def after_first(value: Node) -> Node:
             return reduce(lambda later, needed: graph.add(op.AFTER, needed, later), run.first, value)
 
-        count = gather("sum", graph.constant(1))
+        is_whole_list = is_own_scope and passes.constant == 1
+        count = graph.whole(graph.count(run.scope, run.into)) if is_whole_list else gather("sum", graph.constant(1))
         if function in ("count", "any", "all"):
             hits = count if function == "count" else gather("sum", body)
             test = (op.LESS, graph.constant(0), hits) if function == "any" else (op.EQUAL, hits, count)
@@ -167,7 +168,7 @@ class Lists:
         # As in the whole loop, any item's key can refuse the policy, and so can the other key if there are items.
         zero, one = graph.constant(0), graph.constant(1)
         compared = graph.add(op.EQUAL, self.inputs.absent[optional.value], zero) if optional else one
-        every_key = graph.gather(op.Gather("max"), keys, compared, items, above)
+        every_key = graph.gather(op.Gather("refusal"), keys, compared, items, above)
         some = graph.add(op.LESS, zero, graph.gather(op.Gather("sum"), one, compared, items, above))
         return order, start, count, (every_key, graph.select(some, key, zero))
 
@@ -182,7 +183,7 @@ class Lists:
     def _ranks(self, key: Node, passes: Node, scope: Scope, into: Scope) -> Node:
         """Among the rows that pass. One of them that is refused refuses them all."""
         graph = self.graph
-        every_key = graph.gather(op.Gather("max"), key, passes, scope, into)
+        every_key = graph.gather(op.Gather("refusal"), key, passes, scope, into)
         ranked = key if passes.constant == 1 else graph.select(passes, key, graph.constant(math.nan))
         return graph.add(
             op.AFTER, every_key, graph.add(op.Rank(), graph.lift(ranked, scope), graph.rows_in(into, scope))

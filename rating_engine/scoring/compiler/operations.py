@@ -26,7 +26,7 @@ MAX_EXACT_POWER = 1_000
 MAX_FRACTION_BITS = 200_000
 # "value" is the input itself, or a list's length. "count" is the length again, but 0 for a list that is refused.
 View = Literal["value", "count", "prefix", "identity"]
-GatherKind = Literal["sum", "product", "min", "max", "common_multiple"]
+GatherKind = Literal["sum", "product", "min", "max", "common_multiple", "refusal"]
 Sign = Literal["+", "-", "*", "/", "**", "min", "max", "abs", "negative", "floor", "<", "<=", "=="]
 
 
@@ -104,14 +104,17 @@ SELECT = Plain("select", _last, (Role.SAME, Role.IF_TRUE, Role.IF_FALSE))
 AFTER = Plain("after", _last)  # the second operand, unless the first is refused
 DENOMINATOR = Plain("denominator")  # a power of ten that makes the number's shortest decimal whole, or NaN
 COMMON_MULTIPLE = Plain("common_multiple")
+DATE_DIGITS, ADD_MONTHS = Plain("date_digits"), Plain("add_months")  # the digits are yyyymmdd
+DAY_OF_MONTH = Plain("day_of_month")  # of the months since January of the year 0 and a day: that date, if there is one
 
 # Between a list's items and their owners.
 EXPAND = Plain("expand", structural=True)  # from each owner's count of items to each item's owner
 POSITION = Plain("position", structural=True)  # from 0, among the neighbouring rows that have the same operand
 STARTS = Plain("starts")  # the sum of the rows before
 TAKE = Plain("take", _last, (Role.INDEXED, Role.NONE))
-# Of a key and a group: the key, refused if an earlier row of its group has it; and each group's rows in order of key.
-REPEATED, SORTED_ROWS = Plain("repeated", roles=(Role.SAME, Role.NONE)), Plain("sorted_rows", structural=True)
+# Of a key and a group: the key, refused if an earlier row of its group has it; and the row's place in order of key.
+REPEATED, PLACES = Plain("repeated", roles=(Role.SAME, Role.NONE)), Plain("places", structural=True)
+SORTED_ROWS = Plain("sorted_rows", structural=True)  # of those places and the group: each group's rows in that order
 
 
 @dataclass(frozen=True)
@@ -253,7 +256,10 @@ class Dense(Operation):
 
 @dataclass(frozen=True)
 class Gather(Operation):
-    """Of a value, a filter and each item's owner: folds the items that pass into their owners."""
+    """Of a value, a filter and each item's owner: folds the items that pass into their owners.
+
+    A `refusal` is 0, unless one of them is refused.
+    """
 
     kind: GatherKind
     name, roles = "gather", (Role.PASSING, Role.ITEMS, Role.NONE)

@@ -157,21 +157,21 @@ class _Lowering:
             node = graph.add(op.AsDouble(shown_only=True), value)
         self.results[part.name] = Result(output, node, self.context.texts(formula), value)
 
-    def _on_policy(self, node: Node) -> Node:
-        """The greatest over a policy's items; NaN if any is."""
-        return self.graph.gather(op.Gather("max"), node, self.graph.constant(1), node.scope, ()) if node.scope else node
+    def _on_policy(self, kind: op.GatherKind, node: Node) -> Node:
+        return self.graph.gather(op.Gather(kind), node, self.graph.constant(1), node.scope, ()) if node.scope else node
 
     def _after(self, nodes: list[Node], result: Node) -> Node:
         by_scope: dict[Scope, Node] = {(): result}  # so that each list's items are gathered only once
         for node in nodes:
             later = by_scope.get(node.scope)
             by_scope[node.scope] = self.graph.add(op.AFTER, node, later) if later else node
-        return reduce(lambda later, node: self.graph.add(op.AFTER, self._on_policy(node), later), by_scope.values())
+        gathered = (self._on_policy("refusal", node) for node in by_scope.values())
+        return reduce(lambda later, node: self.graph.add(op.AFTER, node, later), gathered)
 
     def verdict(self, outputs: list[Node]) -> Node:
         graph, rules = self.graph, self.analysis.plan.rules
-        applies = {name: self._on_policy(graph.add(op.IS_TRUE, node)) for name, node in self.rules.items()}
-        applies = {name: graph.add(op.LESS, graph.constant(0), most) for name, most in applies.items()}  # if no items
+        applies = {name: self._on_policy("sum", graph.add(op.IS_TRUE, node)) for name, node in self.rules.items()}
+        applies = {name: graph.add(op.LESS, graph.constant(0), count) for name, count in applies.items()}
         verdict = graph.constant(STATUSES.index("priced"))
         for action, status in (("refer", STATUSES.index("referred")), ("decline", STATUSES.index("declined"))):
             if action == "decline":  # a policy that is declined needs no outputs

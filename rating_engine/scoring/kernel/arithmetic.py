@@ -16,7 +16,7 @@ _SMALLEST = 5e-324
 _LARGEST_UNITS = 1e15
 
 
-def _rowwise(name: str, scalar: Callable[[float, float], float]) -> None:
+def rowwise(name: str, scalar: Callable[[float, float], float]) -> None:
     """Makes a routine from a function of one row's operands. It must give NaN for NaN, to pass a refusal on."""
     one = inline(scalar)
 
@@ -54,25 +54,25 @@ def _common(x: float, y: float) -> float:
 
 
 common_multiple = inline(_common)
-_rowwise("copy", lambda x, _: x)
-_rowwise("add", lambda x, y: finite(x + y))
-_rowwise("subtract", lambda x, y: finite(x - y))
-_rowwise("multiply", lambda x, y: kept_from_zero(x * y, x, y))
-_rowwise("divide", lambda x, y: kept_from_zero(x / y, x, y))
-_rowwise("minimum", lambda x, y: _unless_refused(x if x < y else y, x, y))
-_rowwise("maximum", lambda x, y: _unless_refused(x if x > y else y, x, y))
-_rowwise("absolute", lambda x, _: abs(x))
-_rowwise("floor", lambda x, _: np.floor(x) + 0.0)
-_rowwise("nearest", lambda x, _: np.rint(x) + 0.0)
-_rowwise("less", lambda x, y: _unless_refused(1.0 if x < y else 0.0, x, y))
-_rowwise("at_most", lambda x, y: _unless_refused(1.0 if x <= y else 0.0, x, y))
-_rowwise("equal", lambda x, y: _unless_refused(1.0 if x == y else 0.0, x, y))
-_rowwise("after", lambda x, y: y + (x - x))
-_rowwise("is_missing", lambda x, _: 1.0 if as_word(x) == MISSING else 0.0)
-_rowwise("is_true", lambda x, _: 1.0 if x == 1 else 0.0)
-_rowwise("log", lambda x, _: elementary.log(x))
-_rowwise("denominator", _denominator)
-_rowwise("common_multiple", _common)
+rowwise("copy", lambda x, _: x)
+rowwise("add", lambda x, y: finite(x + y))
+rowwise("subtract", lambda x, y: finite(x - y))
+rowwise("multiply", lambda x, y: kept_from_zero(x * y, x, y))
+rowwise("divide", lambda x, y: kept_from_zero(x / y, x, y))
+rowwise("minimum", lambda x, y: _unless_refused(x if x < y else y, x, y))
+rowwise("maximum", lambda x, y: _unless_refused(x if x > y else y, x, y))
+rowwise("absolute", lambda x, _: abs(x))
+rowwise("floor", lambda x, _: np.floor(x) + 0.0)
+rowwise("nearest", lambda x, _: np.rint(x) + 0.0)
+rowwise("less", lambda x, y: _unless_refused(1.0 if x < y else 0.0, x, y))
+rowwise("at_most", lambda x, y: _unless_refused(1.0 if x <= y else 0.0, x, y))
+rowwise("equal", lambda x, y: _unless_refused(1.0 if x == y else 0.0, x, y))
+rowwise("after", lambda x, y: y + (x - x))
+rowwise("is_missing", lambda x, _: 1.0 if as_word(x) == MISSING else 0.0)
+rowwise("is_true", lambda x, _: 1.0 if x == 1 else 0.0)
+rowwise("log", lambda x, _: elementary.log(x))
+rowwise("denominator", _denominator)
+rowwise("common_multiple", _common)
 
 
 @routine(choices=elementary.LIBRARY, by_row=True)

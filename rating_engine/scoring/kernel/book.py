@@ -6,7 +6,7 @@ from rating_engine.scoring.kernel import instructions as at
 from rating_engine.scoring.kernel.elementary import small_word
 from rating_engine.scoring.kernel.interpreter import PLAIN, execute, field, policy_of, register
 from rating_engine.scoring.kernel.jit import U, entry, inner
-from rating_engine.scoring.kernel.loading import load
+from rating_engine.scoring.kernel.loading import Room, load
 from rating_engine.scoring.kernel.machine import as_real, as_word, read_i64
 from rating_engine.scoring.kernel.remarks import number_sets
 from rating_engine.scoring.kernel.trace import has_doubtful_remark, refuses, rows_that_may_refuse, sweep
@@ -85,7 +85,7 @@ def _record_statuses(program: Words, r: Reals, statuses: Bytes, start: int) -> i
 @entry(nogil=True)
 def score_rows(
     program: Words,
-    scratch: tuple[Reals, Bytes, Bytes, Words, Words],
+    scratch: tuple[Reals, Bytes, Room, Words, Words],
     book: tuple[Words, Words, Words, Words],
     outcome: tuple[Reals, Bytes, Words, Codes, Words],
     first: int,
@@ -93,7 +93,7 @@ def score_rows(
     resume: int,
 ) -> int:
     """With `resume`, scores one policy from that instruction on, pausing wherever fractions must decide."""
-    r, needed, spare, marks, stretch = scratch
+    r, needed, room, marks, stretch = scratch
     columns, words, reach, wanted = book
     results, statuses, sets, chosen, refusals = outcome
     stride, flags, start = int(r[at.STRIDE]), 0, first
@@ -108,10 +108,10 @@ def score_rows(
                 stop += 1
         r[at.ROWS] = stop - start
         if resume <= program[at.FIRST] and not load(
-            r, program[at.REGISTERS], stride, columns, words, spare, start, stop
+            r, program[at.REGISTERS], stride, columns, words, room, start, stop
         ):
             return -UNREAD
-        ended = execute(program, r, max(resume, program[at.FIRST]), resume > 0)
+        ended = execute(program, r, columns, max(resume, program[at.FIRST]), resume > 0)
         if ended > 0:
             return ended
         met = _record_statuses(program, r, statuses, start) if ended != PLAIN else 0

@@ -83,29 +83,11 @@ def log(x: float) -> float:
     return result if x > 0 else math.nan
 
 
-@inner
-def _civil(day: int) -> float:
-    """Days from 1970 as the number yyyymmdd. Counting years from March puts the leap day last."""
-    century, in_century = divmod(4 * (day + 719_468) + 3, 146_097)
-    year, in_year = divmod(in_century | 3, 1_461)
-    month, in_month = divmod(5 * (in_year // 4) + 2, 153)
-    year += 100 * century + (month >= 10)
-    return float(10_000 * year + 100 * ((month + 2) % 12 + 1) + in_month // 5 + 1)
-
-
-@inner
-def _first_day(months: int) -> int:
-    """The first day, counted from 1970, of the month that is so many after January of the year 0."""
-    year, month = divmod(months - 2, 12)
-    return 365 * year + year // 4 - year // 100 + year // 400 + (153 * month + 2) // 5 - 719_468
-
-
 LIBRARY = (
     *("sqrt", "exp", "expm1", "log", "log1p", "log2", "log10", "sin", "cos", "tanh"),
-    *("erfc", "atan2", "**", "//", "%", "civil", "date", "add_months"),
+    *("erfc", "atan2", "**", "//", "%"),
 )
-SQRT, EXP, EXPM1, LOG, LOG1P, LOG2, LOG10, SIN, COS, TANH = range(10)
-ERFC, ATAN2, POWER, QUOTIENT, REMAINDER, CIVIL, DATE, ADD_MONTHS = range(10, len(LIBRARY))
+SQRT, EXP, EXPM1, LOG, LOG1P, LOG2, LOG10, SIN, COS, TANH, ERFC, ATAN2, POWER, QUOTIENT, REMAINDER = range(len(LIBRARY))
 
 
 @inner
@@ -143,13 +125,4 @@ def library(function: int, x: float, y: float) -> float:
         return x // y
     if function == REMAINDER:
         return x % y
-    if function == CIVIL:
-        return _civil(int(x))
-    if function == DATE:
-        day = _first_day(12 * (int(x) // 10_000) + int(x) // 100 % 100 - 1) + int(x) % 100 - 1
-        return float(day) if _civil(day) == x else math.nan
-    if function == ADD_MONTHS:
-        digits = int(_civil(int(x)))
-        month = 12 * (digits // 10_000) + digits // 100 % 100 - 1 + int(y)
-        return float(min(_first_day(month) + digits % 100, _first_day(month + 1)) - 1)
     return math.nan

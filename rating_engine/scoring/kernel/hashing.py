@@ -10,10 +10,11 @@ four words per slot, which are the key, its number as a double, and a spare.
 import numpy as np
 
 from rating_engine.scoring.kernel.jit import U, entry, inline, signed
-from rating_engine.scoring.kernel.machine import as_real, high_product, low_product
+from rating_engine.scoring.kernel.machine import as_real, as_word, high_product, low_product
 from rating_engine.scoring.numbers import Words
 
 MAX_KEYS = 2**24
+MISSED = -1  # the bits of a NaN, and the only ones with a sign that a lookup gives
 _NUMBER_BITS = (MAX_KEYS - 1) << 8
 _VACANT = 0xFF
 _SPREAD = 0x2545_F491_4F6C_DD1D
@@ -44,20 +45,29 @@ def slot_of(table: Words, layout: tuple[int, int, int, int], first: int, second:
 
 
 @inline
-def number_at(table: Words, slot: int, first: int, second: int) -> int:
-    """The key's number if it is in that slot, or -1."""
+def unless(differences: int, number: int) -> float:
+    """The double with those bits, or MISSED if any bit differs. It has no branch to mispredict."""
+    return float(as_real(number | -signed(differences != 0)))
+
+
+@inline
+def number_at(table: Words, slot: int, first: int, second: int) -> float:
+    """The key's number if it is in that slot."""
     held = table[U(slot)] ^ first
-    return (
-        int(held >> 8) if table[U(slot + 1)] == second and not held & ~_NUMBER_BITS and not first & _NUMBER_BITS else -1
-    )
+    return unless(table[U(slot + 1)] ^ second | held & ~_NUMBER_BITS | first & _NUMBER_BITS, as_word(float(held >> 8)))
+
+
+@inline
+def roomy_slot(seed: int, shift: int, first: int, second: int) -> int:
+    folded = first + (second << _TURN | signed(U(second) >> U(64 - _TURN)))
+    return 4 * signed(U(low_product(folded, seed)) >> U(shift))
 
 
 @inline
 def probe_roomy(table: Words, layout: tuple[int, int, int, int], first: int, second: int) -> float:
     seed, _, shift, entries = layout
-    folded = first + (second << _TURN | signed(U(second) >> U(64 - _TURN)))
-    slot = entries + 4 * signed(U(low_product(folded, seed)) >> U(shift))
-    return float(as_real(table[U(slot + 2)])) if table[U(slot)] == first and table[U(slot + 1)] == second else -1.0
+    slot = entries + roomy_slot(seed, shift, first, second)
+    return unless(table[U(slot)] ^ first | table[U(slot + 1)] ^ second, table[U(slot + 2)])
 
 
 @inline
@@ -67,10 +77,10 @@ def is_roomy(layout: tuple[int, int, int, int]) -> bool:
 
 @inline
 def probe(table: Words, layout: tuple[int, int, int, int], first: int, second: int) -> float:
-    """The key's number, or -1."""
+    """The key's number, or MISSED."""
     if is_roomy(layout):
         return probe_roomy(table, layout, first, second)
-    return float(number_at(table, slot_of(table, layout, first, second), first, second))
+    return number_at(table, slot_of(table, layout, first, second), first, second)
 
 
 @entry()

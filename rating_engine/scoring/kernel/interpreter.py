@@ -2,15 +2,19 @@
 
 from typing import Any
 
-from rating_engine.scoring.kernel import arithmetic, lists, lookups, networks, sorting, trees  # noqa: F401 (routines)
+from rating_engine.scoring.kernel import arithmetic, dates, lists, lookups, networks, sorting, trees  # noqa: F401 (routines)
 from rating_engine.scoring.kernel import instructions as at
 from rating_engine.scoring.kernel.jit import U, inline, inner, pasted, signed
+from rating_engine.scoring.kernel.loading import fetch_ahead
+from rating_engine.scoring.kernel.machine import read_i32
 from rating_engine.scoring.kernel.routines import BY_ROW, NO_ROOM, UNDECIDED, caller, opcodes
 from rating_engine.scoring.numbers import Reals, Words
 
 OPCODES, _BY_ROW_COUNT = opcodes(), len(BY_ROW)
 _call_any = caller(lambda _: True)
-_call_by_row, _call_across = caller(lambda name: name in BY_ROW), caller(lambda name: name not in BY_ROW)
+_run_by_row = caller(lambda name: name in BY_ROW, in_runs=True)
+_run_across = caller(lambda name: name not in BY_ROW, in_runs=True)
+_STEP_BYTES = 4 * at.STEP_WIDTH
 # How a run ends, unless it pauses at an instruction: every policy is priced without a remark; some policy is not; or
 # the registers are too short.
 PLAIN, REMARKABLE, TOO_LONG = 0, -1, -2
@@ -60,12 +64,12 @@ def _following(program: Words, i: int, quick: int, reached: int) -> int:
 
 
 @pasted
-def execute(program: Words, r: Reals, start: int, pause: bool) -> int:
+def execute(program: Words, r: Reals, columns: Words, start: int, pause: bool) -> int:
     """At a row that only fractions can decide, it marks the policy or, with `pause`, gives back that instruction."""
-    base, stride, remarkable = program[at.REGISTERS], int(r[at.STRIDE]), 0
+    base, stride, remarkable, column = program[at.REGISTERS], int(r[at.STRIDE]), 0, signed(0)
     i, quick, reached = start, signed(start == program[at.FIRST]), 0
     while i < program[at.COUNT]:
-        n, m = rows_of(program, r, i, at.SCOPE), rows_of(program, r, i, at.FROM)
+        n, m, column = rows_of(program, r, i, at.SCOPE), rows_of(program, r, i, at.FROM), fetch_ahead(columns, column)
         answer = _call_any(field(program, i, at.OP), _parameters(program, r, i, base, stride, n, m, quick))
         if answer == NO_ROOM:
             raise RuntimeError("a block has more rows than its registers")
@@ -91,19 +95,22 @@ def execute(program: Words, r: Reals, start: int, pause: bool) -> int:
 def execute_policy(program: Words, r: Reals, start: int) -> int:
     """`execute` for a block of one policy, where a loop over rows costs more to start than to run. It always pauses."""
     base, stride, answers = program[at.REGISTERS], int(r[at.STRIDE]), 0
-    one = signed(1)  # a literal would compile each routine again
-    i, quick, reached = start, signed(start == program[at.FIRST]), 0
-    while i < program[at.COUNT]:
-        opcode, n = field(program, i, at.OP), rows_of(program, r, i, at.SCOPE)
+    one, is_quick = signed(1), start == program[at.FIRST]  # a literal 1 would compile each routine again
+    every_step = signed(program.ctypes.data) + 8 * program[at.EVERY_STEP]
+    run = every_step + 2 * _STEP_BYTES * (start - program[at.FIRST])
+    run = signed(program.ctypes.data) + 8 * program[at.QUICK_RUNS] if is_quick else run
+    while read_i32(run, 4 * at.RUN_STEPS):
+        opcode, rows = signed(read_i32(run, 4 * at.RUN_OP)), at.ROWS + read_i32(run, 4 * at.RUN_SCOPE)
+        n, steps, count = int(r[U(rows)]), run + _STEP_BYTES, signed(read_i32(run, 4 * at.RUN_STEPS))
         if opcode < _BY_ROW_COUNT:
             for row in range(base, base + n):
-                answers |= _call_by_row(opcode, _parameters(program, r, i, row, stride, one, one, quick))
+                answers |= _run_by_row(opcode, (r, program, one, one, row, stride, steps, one, one, one, one, rows))
         else:
-            m = rows_of(program, r, i, at.FROM)
-            answers |= _call_across(opcode, _parameters(program, r, i, base, stride, n, m, quick))
+            m = int(r[U(at.ROWS + read_i32(run, 4 * at.RUN_FROM))])
+            answers |= _run_across(opcode, (r, program, n, m, base, stride, steps, one, one, one, one, rows))
+        run = steps + _STEP_BYTES * count
         if answers >= UNDECIDED:
-            if answers & NO_ROOM or not quick:
-                return TOO_LONG if answers & NO_ROOM else i
-            i, quick, reached, answers = program[at.FIRST] - 1, 0, i, answers - UNDECIDED
-        i = _following(program, i, quick, reached)
+            if answers & NO_ROOM or not is_quick:
+                return TOO_LONG if answers & NO_ROOM else signed(read_i32(steps, 0))
+            run, is_quick, answers = every_step, False, 0
     return REMARKABLE if answers or r[U(base + program[at.VERDICT] * stride)] != at.PRICED else PLAIN

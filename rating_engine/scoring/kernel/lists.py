@@ -14,7 +14,7 @@ from rating_engine.scoring.kernel.routines import NO_ROOM, routine
 from rating_engine.scoring.numbers import Reals
 
 _LARGEST = sys.float_info.max
-SUM, LEAST, MOST, PRODUCT = range(4)
+SUM, LEAST, MOST, PRODUCT, REFUSAL = range(5)
 
 
 @routine()
@@ -92,7 +92,24 @@ _product = _folding(1.0, _times)
 _multiple = _folding(1.0, lambda held, x: common_multiple(x, held))
 
 
-@routine(choices=("sum", "min", "max", "product", "common_multiple"))
+@inline
+def _is_refused(x: float, passes: float) -> bool:
+    return (passes != 0) & ((x != x) | (passes != 1))
+
+
+@inline
+def _refusal(r: Reals, n: int, m: int, out: int, a: int, b: int, c: int) -> None:
+    refused = 0
+    for i in range(m):
+        refused += _is_refused(r[U(a + i)], r[U(b + i)])
+    for i in range(n):
+        r[U(out + i)] = 0.0
+    for i in range(m if refused else 0):
+        if _is_refused(r[U(a + i)], r[U(b + i)]):
+            r[U(out + int(r[U(c + i)]))] = math.nan
+
+
+@routine(choices=("sum", "min", "max", "product", "refusal", "common_multiple"))
 def gather(r: Reals, n: int, m: int, out: int, a: int, b: int, c: int, size: int) -> None:
     """Folds the items that pass into their owners, in order."""
     if size == SUM:
@@ -103,5 +120,7 @@ def gather(r: Reals, n: int, m: int, out: int, a: int, b: int, c: int, size: int
         _most(r, n, m, out, a, b, c)
     elif size == PRODUCT:
         _product(r, n, m, out, a, b, c)
+    elif size == REFUSAL:
+        _refusal(r, n, m, out, a, b, c)
     else:
         _multiple(r, n, m, out, a, b, c)

@@ -2,11 +2,15 @@
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any, cast
 
+from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
+from rating_engine.scoring.kernel.instructions import IS_LAST, STEP_WIDTH
 from rating_engine.scoring.kernel.jit import Function, inline
 
 # What a routine may ask for, by naming its parameters so:
@@ -45,27 +49,57 @@ def opcodes() -> dict[str, int]:
     return {name: number for number, name in enumerate(sorted(ROUTINES, key=lambda name: (name not in BY_ROW, name)))}
 
 
-def caller(chosen: Callable[[str], bool]) -> Callable[..., int]:
+def _once(builder: Any, given: list[Any], call: Callable[[list[Any]], Any]) -> Any:
+    return call(given)
+
+
+def _for_each_step(builder: Any, given: list[Any], call: Callable[[list[Any]], Any]) -> Any:
+    """In the place of `out`, `a` and `b` are given where the registers start, their stride and the steps' address.
+
+    The loop ends on a mark in its last step. With a count, LLVM would unroll it, which slows the many short runs.
+    """
+    (base, stride, steps), word, entered = given[4:7], given[4].type, builder.block
+    first, loop, done = builder.inttoptr(steps, ir.IntType(32).as_pointer()), *map(builder.append_basic_block, "ld")
+    builder.branch(loop)
+    builder.position_at_end(loop)
+    step, earlier = builder.phi(first.type), builder.phi(word)
+    fields = [builder.zext(builder.load(builder.gep(step, [word(index)])), word) for index in range(STEP_WIDTH)]
+    starts = [builder.add(base, builder.mul(register, stride)) for register in fields[:5]]
+    answers = builder.or_(earlier, call([*given[:4], *starts, *fields[5:7], given[-1]]))
+    for held, at_first, later in ((step, first, builder.gep(step, [word(STEP_WIDTH)])), (earlier, word(0), answers)):
+        held.add_incoming(at_first, entered)
+        held.add_incoming(later, builder.block)
+    builder.cbranch(builder.icmp_unsigned("==", fields[IS_LAST], word(0)), loop, done)
+    builder.position_at_end(done)
+    return answers
+
+
+def caller(chosen: Callable[[str], bool], in_runs: bool = False) -> Callable[..., int]:
     """A function of an opcode and a tuple of the PARAMETERS, which calls that routine if it is among those chosen."""
+    emit = _for_each_step if in_runs else _once
 
     @intrinsic  # type: ignore[untyped-decorator]
     def call_routine(typing: Any, opcode: Any, given: Any) -> Any:
+        def call(context: Any, builder: Any, name: str, values: list[Any]) -> Any:
+            wanted = [PARAMETERS.index(one) for one in inspect.signature(ROUTINES[name].py_func).parameters]
+            function = typing.resolve_value_type(ROUTINES[name])
+            signature = function.get_call_type(typing, tuple(given[index] for index in wanted), {})
+            answer = context.get_function(function, signature)(builder, [values[index] for index in wanted])
+            return ir.IntType(64)(0) if signature.return_type == types.none else answer
+
         def build(context: Any, builder: Any, _: Any, values: Any) -> Any:
             unknown, done = builder.append_basic_block(), builder.append_basic_block()
+            parameters = cgutils.unpack_tuple(builder, values[1])
             jump = builder.switch(values[0], unknown)
             with builder.goto_block(unknown):
                 context.call_conv.return_user_exc(builder, RuntimeError, ("the program holds an unknown operation",))
             builder.position_at_end(done)
             result = builder.phi(values[0].type)
             for name, number in ((name, number) for name, number in opcodes().items() if chosen(name)):
-                wanted = [PARAMETERS.index(one) for one in inspect.signature(ROUTINES[name].py_func).parameters]
-                function = typing.resolve_value_type(ROUTINES[name])
-                signature = function.get_call_type(typing, tuple(given[index] for index in wanted), {})
                 builder.position_at_end(builder.append_basic_block())
                 jump.add_case(number, builder.block)
-                arguments = [builder.extract_value(values[1], index) for index in wanted]
-                answer = context.get_function(function, signature)(builder, arguments)
-                result.add_incoming(result.type(0) if signature.return_type == types.none else answer, builder.block)
+                answer = emit(builder, parameters, partial(call, context, builder, name))
+                result.add_incoming(answer, builder.block)
                 builder.branch(done)
             builder.position_at_end(done)
             return result

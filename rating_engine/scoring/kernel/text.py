@@ -1,6 +1,6 @@
-"""Finds Arrow text among an input's levels, in place.
+"""Finds one piece of text among an input's levels, in place.
 
-A dictionary is: where its exact hash table starts, where its folded one starts, its longest level in bytes, the length
+A dictionary is: where its exact hash table starts, where its folded one starts, its longest text in bytes, the length
 that all text must have, the kinds of damage that its levels can suffer, where its table of whole numbers starts,
 the length of the longest of those that is not a level as it stands, and where its table of garbled text starts.
 Each hash table is preceded by the addresses of its keys' offsets, of their bytes and of their codes.
@@ -9,13 +9,14 @@ Each hash table is preceded by the addresses of its keys' offsets, of their byte
 import math
 
 from rating_engine.plan.damage import SERIAL_DIGITS
-from rating_engine.scoring.kernel.hashing import is_roomy, mix, number_at, probe, probe_roomy, shape, slot_of
+from rating_engine.scoring.kernel.hashing import mix, probe, shape
 from rating_engine.scoring.kernel.jit import U, entry, inline, inner, signed
-from rating_engine.scoring.kernel.machine import as_real, as_word, prefetch, read_f64, read_i32, read_i64, read_u8
-from rating_engine.scoring.numbers import MISSING, Bytes, Reals, Words
+from rating_engine.scoring.kernel.machine import as_real, read_f64, read_i64, read_u8
+from rating_engine.scoring.numbers import MISSING, Bytes, Words
 
 INLINE = 12  # the bytes that an Arrow string view holds itself
 PADDING = 16
+LONGEST = 2
 LEVELS, PREFIXES, IDENTITY = range(3)
 AS_NUMBERS, AS_DATES, AS_SERIALS = 1, 2, 4
 ASK_PYTHON = -math.inf
@@ -23,7 +24,7 @@ _SEED = 0x5851_F42D_4C95_7F2D
 
 
 @inline
-def short_key(address: int, length: int) -> tuple[int, int]:
+def _short_key(address: int, length: int) -> tuple[int, int]:
     """The two words that a string view of this text holds. It reads 12 bytes, however short the text."""
     head, tail = 8 * min(length, 4), 8 * max(length - 4, 0)
     tail_mask = ((1 << (tail >> 1)) << (tail >> 1)) - 1
@@ -31,9 +32,9 @@ def short_key(address: int, length: int) -> tuple[int, int]:
 
 
 @inline
-def _key(address: int, length: int) -> tuple[int, int]:
+def key_of(address: int, length: int) -> tuple[int, int]:
     if length <= INLINE:
-        return short_key(address, length)
+        return _short_key(address, length)
     # Sixteen bytes at a time, and no step waits on the one before.
     digest = mix(_SEED + length, read_i64(address, max(length - 16, 0)), read_i64(address, length - 8))
     for offset in range(0, length - 16, 16):
@@ -44,12 +45,12 @@ def _key(address: int, length: int) -> tuple[int, int]:
 @entry()
 def make_keys(address: int, offsets: Words, first: Words, second: Words) -> None:
     for key in range(len(first)):
-        first[key], second[key] = _key(address + offsets[key], offsets[key + 1] - offsets[key])
+        first[key], second[key] = key_of(address + offsets[key], offsets[key + 1] - offsets[key])
 
 
 @inner
 def _identity(address: int, length: int) -> float:
-    first, second = _key(address, length)
+    first, second = key_of(address, length)
     return float(mix(_SEED, mix(_SEED, first, second), first) & (2**53 - 1))
 
 
@@ -60,24 +61,31 @@ def identity(padded: Bytes) -> float:
 
 
 @inline
+def is_long_key(words: Words, table: int, key: int, address: int, length: int) -> bool:
+    """Long text is found by a digest, so it must then be compared whole."""
+    start = read_i64(words[U(table - 3)], 8 * key)
+    if read_i64(words[U(table - 3)], 8 * key + 8) - start != length:
+        return False
+    held = words[U(table - 2)] + start
+    for offset in range(0, length - 16, 16):
+        if _differences(held, address, offset, offset + 8):
+            return False
+    return not _differences(held, address, max(length - 16, 0), length - 8)
+
+
+@inline
+def _differences(one: int, other: int, first: int, second: int) -> int:
+    return int(read_i64(one, first) ^ read_i64(other, first) | read_i64(one, second) ^ read_i64(other, second))
+
+
+@inline
 def find_text(words: Words, table: int, address: int, length: int) -> float:
     """The code stored for this very text, or -1."""
-    first, second = _key(address, length)
-    key = int(probe(words, shape(words, table), first, second))
-    if key < 0:
+    first, second = key_of(address, length)
+    key = probe(words, shape(words, table), first, second)
+    if key != key or (length > INLINE and not is_long_key(words, table, int(key), address, length)):
         return -1.0
-    if length > INLINE:
-        start = read_i64(words[U(table - 3)], 8 * key)
-        if read_i64(words[U(table - 3)], 8 * key + 8) - start != length:
-            return -1.0
-        held = words[U(table - 2)] + start
-        differs = read_i64(held, length - 8) ^ read_i64(address, length - 8)
-        for offset in range(0, length - 8, 8):
-            if read_i64(held, offset) != read_i64(address, offset):
-                return -1.0
-        if differs:
-            return -1.0
-    return float(read_f64(words[U(table - 1)], 8 * key))
+    return float(read_f64(words[U(table - 1)], 8 * int(key)))
 
 
 @inner
@@ -162,7 +170,7 @@ def find_folded(words: Words, at: int, view: int, unseen: float, address: int, l
     folded = signed(spare.ctypes.data)
     if view == IDENTITY:
         return _identity(folded, length)
-    longest = min(length, words[U(at + 2)])
+    longest = min(length, words[U(at + LONGEST)])
     for size in range(longest, 0 if view == PREFIXES else length - 1, -1):
         code = find_text(words, words[U(at + 1)], folded, size)
         if code >= 0:
@@ -170,45 +178,3 @@ def find_folded(words: Words, at: int, view: int, unseen: float, address: int, l
     if view == LEVELS and (_may_be_damaged(words, at, folded, length) or _may_be_garbled(words, at, spare, length)):
         return ASK_PYTHON
     return unseen
-
-
-@inner
-def find_views(r: Reals, n: int, out: int, views: int, words: Words, table: int) -> bool:
-    """The fast way, for short text that is a level as it stands. Other rows get -1; true if there are any."""
-    layout = shape(words, table)
-    if is_roomy(layout):
-        for i in range(n):
-            r[U(out + i)] = probe_roomy(words, layout, read_i64(views, 16 * i), read_i64(views, 16 * i + 8))
-        return _any_missed(r, n, out)
-    for i in range(n):  # a large table misses the cache, and two short loops keep more rows in flight than one
-        slot = slot_of(words, layout, read_i64(views, 16 * i), read_i64(views, 16 * i + 8))
-        r[U(out + i)] = as_real(slot)
-        prefetch(signed(words.ctypes.data) + 8 * slot)
-    for i in range(n):
-        r[U(out + i)] = number_at(words, as_word(r[U(out + i)]), read_i64(views, 16 * i), read_i64(views, 16 * i + 8))
-    return _any_missed(r, n, out)
-
-
-@inline
-def _any_missed(r: Reals, n: int, out: int) -> bool:
-    signs = 0
-    for i in range(n):
-        signs |= as_word(r[U(out + i)])
-    return signs < 0
-
-
-@inline
-def bound(offsets: int, width: int, row: int) -> int:
-    return int(read_i64(offsets, 8 * row) if width == 8 else read_i32(offsets, 4 * row))
-
-
-@inner
-def find_strings(r: Reals, n: int, out: int, offsets: int, width: int, data: int, words: Words, table: int) -> bool:
-    """The same for text laid end to end. At least 12 bytes must follow the start of the last."""
-    layout = shape(words, table)
-    for i in range(n):
-        start = bound(offsets, width, i)
-        length = bound(offsets, width, i + 1) - start
-        first, second = short_key(data + start, length if length <= INLINE else 0)
-        r[U(out + i)] = probe(words, layout, first, second)  # no level is empty, so long text misses
-    return _any_missed(r, n, out)

@@ -91,6 +91,15 @@ def _weigh(builder: Any, sums: Any, weights: Any, inputs: Any, places: Any, coun
     builder.store(builder.load(held), _pointer(builder, sums, 0, units), align=1)
 
 
+def _fill_where_clear(builder: Any, rows: Any, bits: Any, word: Any) -> None:
+    """Writes the word in each of 32 rows whose bit is 0."""
+    words = ir.VectorType(_WORD, 32)
+    is_set = builder.bitcast(builder.trunc(bits, _HALF), ir.VectorType(ir.IntType(1), 32))
+    filled = builder.select(is_set, _load(builder, rows, 0, words), _repeated(builder, word, 32))
+    builder.store(filled, _pointer(builder, rows, 0, words), align=1)
+
+
+fill_where_clear = _of_words(3, _fill_where_clear)
 take_bytes = _of_words(3, _take_bytes)
 find_leaves = _of_words(5, partial(_find_leaves, False))
 find_symmetric_leaves = _of_words(5, partial(_find_leaves, True))

@@ -1,0 +1,60 @@
+"""Whole columns, over many blocks, against plain Python."""
+
+from random import Random
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from tests.scoring.plans import inputs, load, steps
+
+
+def numbered(name, levels):
+    key = {"name": name, "type": "text", "match": "exact", "cells": [*levels, "*"]}
+    return {"name": f"by_{name}", "keys": [key], "columns": [{"name": "v", "numbers": [*range(len(levels)), -1]}]}
+
+
+@pytest.mark.parametrize("kind", [pa.string(), pa.large_string(), pa.string_view()], ids=str)
+@pytest.mark.parametrize(("count", "longest"), [(5, 6), (300, 12), (5, 70), (3_000, 40)])
+def test_text_of_any_length_and_case_finds_its_own_inputs_level(kind, count, longest):
+    chance = Random(count + longest)
+    words = list(dict.fromkeys("".join(chance.choices("ab", k=chance.randint(2, longest))) for _ in range(3 * count)))
+    levels = {name: chance.sample(words, len(words) // 2) for name in "xy"}
+    declared = {name: {"type": "text", "default": own[0]} for name, own in levels.items()}
+    tables = [numbered(name, own) for name, own in levels.items()]
+    engine = load({"inputs": inputs(**declared), "tables": tables, "steps": steps(premium="by_x * 10000 + by_y")})
+    spellings = (str, str, str.upper, " {} ".format, lambda _: None)
+    places = {name: {None: 0} | {level: at for at, level in enumerate(own)} for name, own in levels.items()}
+    for skipped in (0, 3):
+        sent = {name: [chance.choice(spellings)(chance.choice(words)) for _ in range(3_000)] for name in "xy"}
+        book = pa.table({name: pa.array(column, kind) for name, column in sent.items()}).slice(skipped)
+        x, y = (np.array([places[n].get(one and one.strip().lower(), -1) for one in sent[n][skipped:]]) for n in "xy")
+        assert engine.score(book)["premium"].to_pylist() == (x * 10_000 + y).tolist()
+
+
+@pytest.mark.parametrize("skipped", [0, 1, 7, 8, 33])
+def test_booleans_and_nulls_are_read_from_any_bit(skipped):
+    sent = Random(skipped).choices([True, False, None], k=2_500)
+    declared = inputs(x={"type": "boolean", "default": "true"})
+    engine = load({"inputs": declared, "steps": steps(premium="2 if x else 1")})
+    scored = engine.score(pa.table({"x": sent}).slice(skipped))
+    assert scored["premium"].to_pylist() == [1 if one is False else 2 for one in sent[skipped:]]
+
+
+def test_every_day_of_the_calendar_agrees_with_numpy():
+    formulas = {
+        "digits": "year(x) * 10000 + month(x) * 100 + day(x)",
+        "again": "date(year(x), month(x), day(x))",
+        "moved": "add_months(x, n)",
+    }
+    plan = {"inputs": inputs(x="date", n="integer"), "steps": steps(**formulas), "outputs": list(formulas)}
+    engine = load(plan, format_version=2)
+    days = np.arange("1000-01-01", "9990-01-01", dtype="datetime64[D]")
+    more = np.random.default_rng(0).integers(-100, 100, len(days))
+    scored, months = engine.score(pa.table({"x": days, "n": more})), days.astype("datetime64[M]")
+    years, month = np.divmod(months.astype(int), 12)
+    digits = (years + 1970) * 10_000 + (month + 1) * 100 + (days - months).astype(int) + 1
+    first, following = ((months + more + one).astype("datetime64[D]") for one in (0, 1))
+    assert (scored["digits"].to_numpy() == digits).all()
+    assert (scored["again"].to_numpy() == days).all()
+    assert (scored["moved"].to_numpy() == np.minimum(first + (days - months), following - 1)).all()
