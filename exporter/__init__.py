@@ -6,6 +6,9 @@ from exporter.errors import ExportError
 from rating_engine.lazy import lazy_names
 
 if TYPE_CHECKING:
+    from exporter.analysis.geography.coordinates import Coordinates
+    from exporter.analysis.geography.neighbours import Neighbours
+    from exporter.analysis.zones import zones
     from exporter.authoring.building import build
     from exporter.combining import combine
     from exporter.exporting import export
@@ -14,30 +17,43 @@ if TYPE_CHECKING:
     from exporter.review.diff import diff
     from exporter.review.impact import impact
     from exporter.review.manual import manual
+    from exporter.review.map import territory_map
     from exporter.review.relativities import relativity
     from exporter.review.report import report
     from exporter.shaping.banding import band
     from exporter.shaping.buhlmann import buhlmann_straub, credibility_weight
     from exporter.shaping.classical import minimum_bias, sequential_analysis
-    from exporter.shaping.credibility import credibility
+    from exporter.shaping.clustering import cluster_levels
+    from exporter.shaping.couret_venter import couret_venter
+    from exporter.shaping.credibility import credibility, joint_credibility
+    from exporter.shaping.iteration import iterate_territory
+    from exporter.shaping.loss_ratios import loss_ratio_relativities, loss_ratios
     from exporter.shaping.rebalancing import rebalance
     from exporter.shaping.selections import cap, group_levels, override, rebase
     from exporter.shaping.smoothing import smooth
 
 __all__ = [
+    "Coordinates",
     "ExportError",
+    "Neighbours",
     "band",
     "buhlmann_straub",
     "build",
     "cap",
+    "cluster_levels",
     "combine",
     "compare",
+    "couret_venter",
     "credibility",
     "credibility_weight",
     "diff",
     "export",
     "group_levels",
     "impact",
+    "iterate_territory",
+    "joint_credibility",
+    "loss_ratio_relativities",
+    "loss_ratios",
     "manual",
     "minimum_bias",
     "override",
@@ -48,6 +64,8 @@ __all__ = [
     "report",
     "sequential_analysis",
     "smooth",
+    "territory_map",
+    "zones",
 ]
 
 __getattr__ = lazy_names(
@@ -62,6 +80,16 @@ __getattr__ = lazy_names(
         "credibility": "shaping.credibility",
         "credibility_weight": "shaping.buhlmann",
         "buhlmann_straub": "shaping.buhlmann",
+        "Coordinates": "analysis.geography.coordinates",
+        "Neighbours": "analysis.geography.neighbours",
+        "zones": "analysis.zones",
+        "territory_map": "review.map",
+        "cluster_levels": "shaping.clustering",
+        "couret_venter": "shaping.couret_venter",
+        "joint_credibility": "shaping.credibility",
+        "iterate_territory": "shaping.iteration",
+        "loss_ratios": "shaping.loss_ratios",
+        "loss_ratio_relativities": "shaping.loss_ratios",
         "group_levels": "shaping.selections",
         "override": "shaping.selections",
         "cap": "shaping.selections",

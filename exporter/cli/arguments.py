@@ -31,6 +31,13 @@ def split_pair(text: str, form: str) -> tuple[str, str]:
     return name, value
 
 
+def by_model(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> str | dict[str, str] | None:
+    """One column, or one for each model."""
+    if len(given) == 1 and "=" not in given[0]:
+        return given[0]
+    return dict(split_pair(text, "MODEL=COLUMN") for text in given) or None
+
+
 def protect_sources(output: Path, *sources: Path | str | None) -> None:
     for source in filter(None, sources):
         if output.exists() and Path(source).exists() and output.samefile(source):

@@ -11,9 +11,11 @@ COMMANDS = {
     "convert": "exporter.cli.convert",
     "build": "exporter.cli.build",
     **dict.fromkeys(("rebalance", "manual"), "exporter.cli.filing"),
-    **dict.fromkeys(("smooth", "band", "credibility", "group", "override", "cap", "rebase"), "exporter.cli.shaping"),
-    **dict.fromkeys(("minimum-bias", "sequential-analysis"), "exporter.cli.shaping"),
     **dict.fromkeys(("report", "compare", "diff"), "exporter.cli.review"),
+    **dict.fromkeys(("smooth", "band", "group", "override", "cap", "rebase"), "exporter.cli.shaping"),
+    **dict.fromkeys(("minimum-bias", "sequential-analysis", "loss-ratio"), "exporter.cli.shaping"),
+    **dict.fromkeys(("credibility", "joint-credibility", "iterate-territory", "cluster"), "exporter.cli.territory"),
+    "map": "exporter.cli.territory:territory_map",
     "impact": "exporter.cli.impact",
 }
 

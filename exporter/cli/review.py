@@ -1,23 +1,16 @@
 """`rating-export report`, `compare` and `diff`."""
 
 import json
-import re
 from pathlib import Path
 from typing import Any
 
 import click
 
 import exporter
-from exporter.cli.arguments import FILE, book_file, plan_argument, protect_sources, split_pair
+from exporter.cli.arguments import FILE, book_file, by_model, plan_argument, protect_sources
 from rating_engine.batch.options import BookOptions
 from rating_engine.cli.group import printable
 from rating_engine.cli.options import book_options
-
-
-def _columns(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> str | dict[str, str] | None:
-    if len(given) == 1 and "=" not in given[0]:
-        return given[0]
-    return dict(split_pair(text, re.sub(r"[][]", "", str(param.metavar))) for text in given) or None
 
 
 @click.command()
@@ -25,13 +18,13 @@ def _columns(ctx: click.Context, param: click.Parameter, given: tuple[str, ...])
 @click.argument("book", required=False)
 @click.option("-o", "--output", type=FILE, required=True, help="The HTML file to write.")
 @click.option(
-    "--actual", metavar="[MODEL=]COLUMN", multiple=True, callback=_columns, help="Each row's total claims or losses."
+    "--actual", metavar="[MODEL=]COLUMN", multiple=True, callback=by_model, help="Each row's total claims or losses."
 )
 @click.option(
     "--exposure",
     metavar="[MODEL=]COLUMN",
     multiple=True,
-    callback=_columns,
+    callback=by_model,
     help="[default: the column in each model's offset]",
 )
 @click.option("--year", metavar="COLUMN", help="Years or dates, to show stability.")
@@ -70,14 +63,14 @@ def report(
     "--exposure",
     metavar="[NAME=]COLUMN",
     multiple=True,
-    callback=_columns,
+    callback=by_model,
     help="[default: the column in the models' offsets]",
 )
 @click.option(
     "--model",
     metavar="[NAME=]MODEL",
     multiple=True,
-    callback=_columns,
+    callback=by_model,
     help="The model or step that predicts the actual.  [default: each plan's only model]",
 )
 @click.option("--family", help="Of every deviance, such as poisson or 'tweedie(1.5)'.  [default: the plans' own]")

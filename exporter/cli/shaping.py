@@ -1,5 +1,6 @@
 """The commands that shape a plan, or make one from a book."""
 
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,8 @@ from rating_engine.cli.group import printable
 from rating_engine.cli.options import book_options
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from rating_engine.plan.plans import Plan
 
 plan_output = click.option("-o", "--output", type=FILE, required=True, help="The plan to write, .json or .pb.")
@@ -19,6 +22,10 @@ actual_option = click.option(
     "--actual", metavar="COLUMN", required=True, help="Each row's total claims or losses: not a rate."
 )
 exposure_option = click.option("--exposure", metavar="COLUMN", help="[default: the column in the model's offset]")
+
+
+def table_option(content: str) -> Callable[..., Any]:
+    return click.option("--table", type=FILE, help=f"Also write {content} here, as .csv, .tsv, .parquet or .jsonl.")
 
 
 @click.command()
@@ -33,7 +40,7 @@ exposure_option = click.option("--exposure", metavar="COLUMN", help="[default: t
 def smooth(plan: Path, book: str, output: Path, knots: list[float] | None, reading: BookOptions, **given: Any) -> None:
     """Replace a numeric term's levels or bins by a least-squares spline."""
     chosen = int(knots[0]) if knots and len(knots) == 1 and knots[0].is_integer() else knots
-    _write(exporter.smooth(plan, data=book_file(book, reading), knots=chosen, **given), output, plan, book)
+    write_plan(exporter.smooth(plan, data=book_file(book, reading), knots=chosen, **given), output, plan, book)
 
 
 @click.command()
@@ -51,36 +58,7 @@ def band(plan: Path, output: Path, between: tuple[str, ...], **given: Any) -> No
     """Cut a curve into a table, within a stated error."""
     bare = len(between) == 1 and "=" not in between[0]
     ranges = Numbers()(between[0]) if bare else _numbers_by_name(between, "AXIS=LOW,HIGH")
-    _write(exporter.band(plan, between=ranges, **given), output, plan)
-
-
-@click.command()
-@plan_argument
-@click.argument("variable")
-@click.argument("book")
-@plan_output
-@actual_option
-@exposure_option
-@click.option("-k", "--k", type=float, help="K, in units of exposure.  [default: estimated by Bühlmann-Straub]")
-@click.option("--parent", metavar="COLUMN", help="The complement is each level's parent group.")
-@click.option("--characteristics", type=FILE, metavar="PLAN", help="The complement is this model's prediction.")
-@click.option("--model", metavar="NAME", help="The model to add to, if there are several.")
-@click.option("--replace-selections", is_flag=True, help="Replace a term even if it was grouped, overridden or capped.")
-@book_options
-def credibility(
-    plan: Path,
-    book: str,
-    output: Path,
-    parent: str | None,
-    characteristics: Path | None,
-    reading: BookOptions,
-    **given: Any,
-) -> None:
-    """Add a credibility-weighted term for a territory, vehicle or other column with many levels."""
-    if parent and characteristics:
-        raise click.UsageError("give --parent or --characteristics, not both")
-    shaped = exporter.credibility(plan, data=book_file(book, reading), complement=characteristics or parent, **given)
-    _write(shaped, output, plan, book, characteristics)
+    write_plan(exporter.band(plan, between=ranges, **given), output, plan)
 
 
 @click.command()
@@ -93,7 +71,7 @@ def credibility(
 @book_options
 def group(plan: Path, book: str, levels: tuple[str, ...], output: Path, reading: BookOptions, **given: Any) -> None:
     """Give several levels or bins one relativity, keeping their total on the book."""
-    _write(exporter.group_levels(plan, groups=[levels], data=book_file(book, reading), **given), output, plan, book)
+    write_plan(exporter.group_levels(plan, groups=[levels], data=book_file(book, reading), **given), output, plan, book)
 
 
 @click.command()
@@ -109,7 +87,7 @@ def override(plan: Path, term: str, relativities: tuple[str, ...], output: Path)
     chosen = {level: click.FLOAT(value) for level, value in (split_pair(x, "LEVEL=RELATIVITY") for x in relativities)}
     if len(chosen) < len(relativities):
         raise click.UsageError("a level is given twice")
-    _write(exporter.override(plan, term, chosen), output, plan)
+    write_plan(exporter.override(plan, term, chosen), output, plan)
 
 
 @click.command()
@@ -120,7 +98,7 @@ def override(plan: Path, term: str, relativities: tuple[str, ...], output: Path)
 @click.option("--high", type=float, help="The highest relativity.")
 def cap(plan: Path, output: Path, **given: Any) -> None:
     """Hold a term's relativities within limits."""
-    _write(exporter.cap(plan, **given), output, plan)
+    write_plan(exporter.cap(plan, **given), output, plan)
 
 
 @click.command()
@@ -133,7 +111,32 @@ def cap(plan: Path, output: Path, **given: Any) -> None:
 @book_options
 def rebase(plan: Path, output: Path, book: str | None, reading: BookOptions, **given: Any) -> None:
     """Choose a term's base level, without changing any price."""
-    _write(exporter.rebase(plan, data=book_file(book, reading), **given), output, plan, book)
+    write_plan(exporter.rebase(plan, data=book_file(book, reading), **given), output, plan, book)
+
+
+@click.command("loss-ratio")
+@plan_argument
+@click.argument("term")
+@click.argument("book")
+@plan_output
+@actual_option
+@click.option("--premium", metavar="COLUMN", help="Earned premium at the plan's rates.  [default: the plan's price]")
+@click.option("--price", metavar="OUTPUT", help="The price to work out.  [default: premium, or the final output]")
+@click.option("--exposure", metavar="COLUMN", help="What that price is earned over.")
+@click.option("-k", "--k", type=float, help="K, in units of premium.  [default: estimated by Bühlmann-Straub]")
+@click.option("--claims", metavar="COLUMN", help="Claim counts, for the square root rule in place of K.")
+@click.option("--full-credibility", type=float, metavar="CLAIMS", help="The number of claims at which Z is 1.")
+@table_option("each level's working")
+@book_options
+def loss_ratio(
+    plan: Path, term: str, book: str, output: Path, actual: str, table: Path | None, reading: BookOptions, **given: Any
+) -> None:
+    """Move the relativities of a term, or of a table's column, by each level's loss ratio."""
+    from exporter.shaping.loss_ratios import with_loss_ratios
+
+    options: Any = {"output": given.pop("price"), **given}
+    shaped, working = with_loss_ratios(plan, term, book_file(book, reading), actual, options)
+    write_plan(shaped, output, plan, book, tables={table: working} if table else {})
 
 
 def _command(method: str, summary: str) -> click.Command:
@@ -149,7 +152,7 @@ def _command(method: str, summary: str) -> click.Command:
     @book_options
     def run(book: str, output: Path, bins: tuple[str, ...], reading: BookOptions, **given: Any) -> None:
         edges = _numbers_by_name(bins, "VARIABLE=EDGES")
-        _write(getattr(exporter, method)(book_file(book, reading), bins=edges, **given), output, book)
+        write_plan(getattr(exporter, method)(book_file(book, reading), bins=edges, **given), output, book)
 
     return run
 
@@ -162,7 +165,15 @@ def _numbers_by_name(texts: tuple[str, ...], form: str) -> dict[str, list[float]
     return {name: Numbers()(numbers) for name, numbers in (split_pair(text, form) for text in texts)}
 
 
-def _write(plan: "Plan", output: Path, *sources: Path | str | None) -> None:
-    protect_sources(output, *sources)
+def write_plan(
+    plan: "Plan", output: Path, *sources: Path | str | None, tables: "Mapping[Path, pl.DataFrame] | None" = None
+) -> None:
+    from rating_engine.batch.writing import output_format, write_results
+
+    formats = {path: output_format(path) for path in tables or {}}
+    for path in (output, *formats):
+        protect_sources(path, *sources)
     plan.save(output)
-    click.echo(printable(f"{plan.history[-1].description}\nWrote {output}"))
+    for path, table in (tables or {}).items():
+        write_results(iter([table]), path, formats[path], {})
+    click.echo(printable(f"{plan.history[-1].description}\nWrote {' and '.join(map(str, (output, *formats)))}"))

@@ -10,6 +10,7 @@ from scipy.integrate import trapezoid
 from scipy.special import xlogy
 
 from exporter.analysis.bases import Codes, Floats
+from exporter.analysis.deviance import tweedie_deviance
 from exporter.analysis.experience import POWERS, variance_power
 from exporter.errors import ExportError
 from rating_engine.plan.schema import Model, Step
@@ -60,18 +61,9 @@ class Family(NamedTuple):
         return mean * (1 - mean) if self.power is None else mean**self.power
 
     def unit_deviance(self, y: Floats, mean: Floats) -> Floats:
-        p = self.power
-        if p is None:
-            half = xlogy(y, y / mean) + xlogy(1 - y, (1 - y) / (1 - mean))
-        elif p == 0:
-            half = np.square(y - mean) / 2
-        elif p == 1:
-            half = xlogy(y, y / mean) - y + mean
-        elif p == 2:
-            half = np.log(mean / y) + y / mean - 1
-        else:
-            half = y ** (2 - p) / ((1 - p) * (2 - p)) - y * mean ** (1 - p) / (1 - p) + mean ** (2 - p) / (2 - p)
-        return np.asarray(2 * half)
+        if self.power is None:
+            return np.asarray(2 * (xlogy(y, y / mean) + xlogy(1 - y, (1 - y) / (1 - mean))))
+        return tweedie_deviance(y, mean, self.power)
 
 
 @dataclass

@@ -28,7 +28,7 @@ def weight_of(exposure: Floats, k: float) -> Floats:
 
 def credibility_weight(indicated: ArrayLike, exposure: ArrayLike, k: float, complement: ArrayLike = 1.0) -> Floats:
     """Z * indicated + (1 - Z) * complement, where Z = E / (E + K). A level without exposure needs no indication."""
-    _refuse_misaligned(indicated=indicated, exposure=exposure, complement=complement)
+    refuse_misaligned(indicated=indicated, exposure=exposure, complement=complement)
     own, volume, rest = _arrays(indicated=indicated, exposure=exposure, complement=complement)
     if not (np.isfinite(volume) & (volume >= 0)).all():
         raise ExportError("every exposure must be a number of 0 or more")
@@ -41,7 +41,7 @@ def credibility_weight(indicated: ArrayLike, exposure: ArrayLike, k: float, comp
 
 def buhlmann_straub(ratios: ArrayLike, weights: ArrayLike, levels: ArrayLike) -> Structure:
     """The unbiased estimators, from one observation per entry: a ratio, its exposure and its level."""
-    _refuse_misaligned(ratios=ratios, weights=weights, levels=levels)
+    refuse_misaligned(ratios=ratios, weights=weights, levels=levels)
     x, w = _arrays(ratios=ratios, weights=weights)
     labels = np.asarray(levels)
     if labels.shape != x.shape or not (np.isfinite(w) & (w >= 0)).all() or not np.isfinite(x[w > 0]).all():
@@ -58,7 +58,7 @@ def buhlmann_straub(ratios: ArrayLike, weights: ArrayLike, levels: ArrayLike) ->
     return Structure(within / between if between else math.inf, within, between, grand_mean)
 
 
-def _refuse_misaligned(**named: ArrayLike) -> None:
+def refuse_misaligned(**named: ArrayLike) -> None:
     """Entries are paired by position, which would give one level another's exposure if pandas ordered them apart."""
     indexes: dict[str, Any] = {name: getattr(values, "index", None) for name, values in named.items()}
     labelled = [(name, index) for name, index in indexes.items() if hasattr(index, "equals")]

@@ -9,14 +9,14 @@ import numpy as np
 
 from exporter.analysis.bases import Floats, design_matrix
 from exporter.analysis.books import Data
-from exporter.analysis.experience import Experience, column_named, exposure_column, predicts_rate
+from exporter.analysis.experience import Experience, exposure_column
 from exporter.analysis.plans import PlanOrPath, listed
 from exporter.analysis.terms import MARKS, PlacedTerm, change_text, find_term, require_log_link, shown
 from exporter.analysis.values import ValueReader
 from exporter.errors import ExportError
 from exporter.shaping.revision import revise, revise_term, with_model, with_term
 from rating_engine.plan.plans import Plan
-from rating_engine.plan.schema import Axis, Model
+from rating_engine.plan.schema import Axis
 
 NEGLIGIBLE = 1e-3  # of a term's lowest supported relativity
 
@@ -25,7 +25,7 @@ def group_levels(
     plan: PlanOrPath, term: str, groups: Sequence[Sequence[Any]], data: Data, *, exposure: str | int | None = None
 ) -> Plan:
     """Gives the levels or bins of each group one relativity: the mean that keeps the group's total on the data."""
-    placed = _find_table(plan, term, "grouping")
+    placed = find_table_term(plan, term, "grouping")
     if isinstance(groups, Mapping):
         groups = list(groups.values())
     if not groups or any(isinstance(group, str) or not hasattr(group, "__len__") or len(group) < 2 for group in groups):
@@ -34,7 +34,7 @@ def group_levels(
     if len({cell for cells in members for cell in cells}) < sum(map(len, members)):
         raise ExportError(f"a level of {placed.name!r} is listed more than once")
 
-    volume = _volume(placed, data, exposure)
+    volume = volume_by_cell(placed, data, exposure)
     volume[list(placed.term.blanks)] = 0  # a placeholder has no part in a mean
 
     effects, remarks = placed.coefficients.ravel(), []
@@ -51,28 +51,25 @@ def group_levels(
     return revise_term(placed, grouped, "group", f"Grouped levels of {placed.name}: {'; '.join(remarks)}.")
 
 
-def _volume(placed: PlacedTerm, data: Data, exposure: str | int | None) -> Floats:
-    """What the model's other terms expect in each cell, over the policies that have the cover."""
-    plan, model = placed.analysis.plan, placed.model
-    others = model.replace(terms=tuple(each for each in model.terms if each is not placed.term))
-    if model.each:
-        column, cover = column_named(exposure) or exposure_column(plan, model), None
-        per_unit = predicts_rate(placed.analysis, model, column)
-    else:
-        experience = Experience(placed.analysis, model, exposure)
-        column, cover, per_unit = experience.column, experience.cover, experience.per_unit
-        assert isinstance(experience.part, Model)
-        plan, others = experience.plan, experience.part.replace(terms=others.terms)
-    reader = ValueReader(plan, [others], placed.term.axes, model.each, cover)
-    book = reader.book(data, [column])
+def other_terms_reader(placed: PlacedTerm, exposure: str | int | None) -> tuple[Experience, ValueReader]:
+    """Reads what the model's other terms predict, and the term's cell, for the policies or items with the cover."""
+    experience = Experience(placed.analysis, placed.model, exposure)
+    others = experience.part.replace(terms=tuple(each for each in placed.model.terms if each.name != placed.term.name))
+    return experience, ValueReader(experience.plan, [others], placed.term.axes, cover=experience.cover)
+
+
+def volume_by_cell(placed: PlacedTerm, data: Data, exposure: str | int | None) -> Floats:
+    """What the model's other terms expect in each cell."""
+    experience, reader = other_terms_reader(placed, exposure)
+    book = reader.book(data, [experience.column])
     read = reader.read(book.policies).complete()
-    weights = read.results[0] * (book.weights(column)[read.rows] if per_unit else 1.0)
+    weights = read.results[0] * (book.weights(experience.column)[read.rows] if experience.per_unit else 1.0)
     return np.asarray(design_matrix(placed.term, read.positions).T @ weights)
 
 
 def override(plan: PlanOrPath, term: str, relativities: Mapping[Any, float]) -> Plan:
     """Sets the relativities of some levels. A bin is named by its label or a value in it; a cross cell by a tuple."""
-    placed = _find_table(plan, term, "an override")
+    placed = find_table_term(plan, term, "an override")
     cells = placed.cells(placed.positions(list(relativities))).tolist()
     if not cells or len(set(cells)) < len(cells):
         raise ExportError(f"name one or more levels of {placed.name!r}, each once")
@@ -95,7 +92,7 @@ def override(plan: PlanOrPath, term: str, relativities: Mapping[Any, float]) -> 
 
 def cap(plan: PlanOrPath, term: str, *, low: float | None = None, high: float | None = None) -> Plan:
     """Holds a table's relativities between `low` and `high`."""
-    placed = _find_table(plan, term, "a cap")
+    placed = find_table_term(plan, term, "a cap")
     floor = -math.inf if low is None else _effect_of(low)
     ceiling = math.inf if high is None else _effect_of(high)
     if floor > ceiling or (low is None and high is None):
@@ -146,7 +143,7 @@ def rebase(plan: PlanOrPath, term: str, base: Any = None, *, data: Data = None, 
     return revise(plan, with_model(plan, revised, same_fit=True), "rebase", description)
 
 
-def _find_table(plan: PlanOrPath, term: str, purpose: str) -> PlacedTerm:
+def find_table_term(plan: PlanOrPath, term: str, purpose: str) -> PlacedTerm:
     placed = find_term(plan, term)
     require_log_link(placed.model, purpose)
     if not placed.is_table:

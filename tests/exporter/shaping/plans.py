@@ -1,8 +1,10 @@
 """Small plans written by hand, and a book for them."""
 
+import math
 from functools import cache
 
 import numpy as np
+import pandas as pd
 
 import rating_engine
 from examples.synthetic import motor_book
@@ -100,3 +102,41 @@ def predict(plan, frame, output="m"):
 
 def term_of(plan, name):
     return next(each for model in plan.models for each in model.terms if each.name == name)
+
+
+def flat_plan(rate=0.1):
+    return plan_of({"exposure": "number"}, intercept=math.log(rate), offset="log(exposure)")
+
+
+def relativities(plan, name):
+    found = term_of(plan, name)
+    return dict(zip([*found.axes[0].levels.values, "unseen"], np.exp(found.coefficients), strict=True))
+
+
+def grid_areas(side):
+    """Areas on a square grid in Massachusetts, whose true relativity is a smooth hill in the north-east."""
+    east, north = (each.ravel() for each in np.meshgrid(np.arange(side), np.arange(side)))
+    hill = np.exp(-((east / side - 0.7) ** 2 + (north / side - 0.7) ** 2) / 0.1)
+    return pd.DataFrame(
+        {
+            "zip": [f"{1001 + index:05d}" for index in range(side * side)],
+            "lat": (42 + north / side).round(5),
+            "lon": (-73 + 1.35 * east / side).round(5),
+            "truth": 0.6 + 1.4 * hill,
+        }
+    )
+
+
+def grid_neighbours(areas):
+    """The pairs that share a side, from one side each."""
+    side, codes = math.isqrt(len(areas)), areas["zip"].tolist()
+    pairs = [(at, at + 1) for at in range(len(codes)) if (at + 1) % side]
+    pairs += [(at, at + side) for at in range(len(codes) - side)]
+    return pd.DataFrame([(codes[one], codes[other]) for one, other in pairs], columns=["zip", "neighbour"])
+
+
+def area_book(areas, rows, seed=0, rate=0.2):
+    random = np.random.default_rng(seed)
+    data = areas.iloc[random.integers(len(areas), size=rows)].reset_index(drop=True)
+    data["exposure"] = random.uniform(0.5, 1, rows)
+    return data.assign(n=random.poisson(rate * data["exposure"] * data["truth"]))

@@ -7,35 +7,8 @@ import pytest
 import exporter
 import rating_engine
 from exporter import ExportError
-from tests.exporter.shaping.plans import book, fleet_book, fleet_plan, motor_plan, plan_of, predict, term, term_of
-
-# Hachemeister (1975): average bodily injury claims and claim counts, for five states over twelve quarters.
-AVERAGES = [
-    [1738, 1642, 1794, 2051, 2079, 2234, 2032, 2035, 2115, 2262, 2267, 2517],
-    [1364, 1408, 1597, 1444, 1342, 1675, 1470, 1448, 1464, 1831, 1612, 1471],
-    [1759, 1685, 1479, 1763, 1674, 2103, 1502, 1622, 1828, 2155, 2233, 2059],
-    [1223, 1146, 1010, 1257, 1426, 1532, 1953, 1123, 1343, 1243, 1762, 1306],
-    [1456, 1499, 1609, 1741, 1482, 1572, 1606, 1735, 1607, 1573, 1613, 1690],
-]
-COUNTS = [
-    [7861, 9251, 8706, 8575, 7917, 8263, 9456, 8003, 7365, 7832, 7849, 9077],
-    [1622, 1742, 1523, 1515, 1622, 1602, 1964, 1515, 1527, 1748, 1654, 1861],
-    [1147, 1357, 1329, 1204, 998, 1077, 1277, 1218, 896, 1003, 1108, 1121],
-    [407, 396, 348, 341, 315, 328, 352, 331, 287, 384, 321, 342],
-    [2902, 3172, 3046, 3068, 2693, 2910, 3275, 2697, 2663, 3017, 3242, 3425],
-]
-# What `cm` in the R package actuar gives for them.
-WITHIN, BETWEEN = 139_120_026, 89_638.73
-STATES = np.repeat([1, 2, 3, 4, 5], 12)
-
-
-def flat_plan(rate=0.1):
-    return plan_of({"exposure": "number"}, intercept=math.log(rate), offset="log(exposure)")
-
-
-def relativities(plan, name):
-    found = term_of(plan, name)
-    return dict(zip([*found.axes[0].levels.values, "unseen"], np.exp(found.coefficients), strict=True))
+from tests.exporter.shaping.plans import book, flat_plan, motor_plan, plan_of, predict, relativities, term, term_of
+from tests.exporter.sources.rscript import run_r
 
 
 def test_the_worked_example():
@@ -49,14 +22,47 @@ def test_the_blend_refuses_what_it_cannot_weigh(arguments):
         exporter.credibility_weight(*arguments)
 
 
-def test_k_equals_the_published_figures_for_hachemeisters_data():
-    structure = exporter.buhlmann_straub(np.ravel(AVERAGES), np.ravel(COUNTS), STATES)
-    assert structure.process_variance == pytest.approx(WITHIN, abs=0.5)
-    assert structure.variance_of_means == pytest.approx(BETWEEN, abs=0.005)
-    data = pd.DataFrame({"state": STATES, "claims": np.ravel(COUNTS), "paid": np.ravel(AVERAGES) * np.ravel(COUNTS)})
-    plan = exporter.credibility(plan_of({}, intercept=7.0), "state", data, actual="paid", exposure="claims")
-    claims = np.sum(COUNTS, axis=1)
-    np.testing.assert_allclose(term_of(plan, "state").credibility, [*(claims / (claims + WITHIN / BETWEEN)), 0])
+@pytest.mark.system
+def test_buhlmann_straub_equals_actuars(tmp_path):
+    """On Hachemeister's data as actuar ships it, and on a ragged book of 40 levels."""
+    random = np.random.default_rng(3)
+    ragged = pd.DataFrame([(level, period) for level in range(1, 41) for period in range(1, 7)], columns=["state", "t"])
+    ragged["claims"] = random.gamma(1, 50, len(ragged))
+    ragged["ratio"] = random.gamma(ragged["claims"], random.gamma(20, 5, 41)[ragged["state"]] / ragged["claims"])
+    code = """
+    library(actuar)
+    long <- function(wide, n) data.frame(state = wide[, 1], ratio = c(as.matrix(wide[, 1 + 1:n])),
+                                         claims = c(as.matrix(wide[, 1 + n + 1:n])))
+    report <- function(name, wide, fit, n) {
+      write.csv(na.omit(long(wide, n)), paste0(name, '.csv'), row.names = FALSE)
+      writeLines(sprintf('%.17g', c(fit$unbiased, fit$cred, predict(fit))), paste0(name, '.txt'))
+    }
+    fit <- cm(~state, hachemeister, ratios = ratio.1:ratio.12, weights = weight.1:weight.12)
+    report('hachemeister', hachemeister, fit, 12)
+    spread <- function(column) tapply(column, list(d$state, d$t), sum)
+    wide <- data.frame(state = 1:40, ratio = spread(d$ratio), weight = spread(d$claims))
+    report('ragged', wide, cm(~state, wide, ratios = ratio.1:ratio.6, weights = weight.1:weight.6), 6)
+    """
+    run_r(tmp_path, code, ragged[(ragged["t"] == 1) | (random.random(len(ragged)) < 0.7)])
+    for name in ("hachemeister", "ragged"):
+        data, printed = pd.read_csv(tmp_path / f"{name}.csv"), np.loadtxt(tmp_path / f"{name}.txt")
+        (between, within), (z, premiums) = printed[:2], printed[2:].reshape(2, -1)
+        print(name, "in actuar: between", between, "within", within)
+        structure = exporter.buhlmann_straub(data["ratio"], data["claims"], data["state"])
+        assert (structure.variance_of_means, structure.process_variance) == pytest.approx((between, within), rel=1e-10)
+        data["paid"] = data["ratio"] * data["claims"]
+        plan = exporter.credibility(plan_of({}, intercept=7.0), "state", data, actual="paid", exposure="claims")
+        np.testing.assert_allclose(term_of(plan, "state").credibility, [*z, 0], rtol=1e-10)
+        # actuar's complement is the mean of the levels weighted by Z.
+        totals = data.groupby("state")[["paid", "claims"]].sum()
+        own = totals["paid"] / totals["claims"]
+        blended = exporter.credibility_weight(own, totals["claims"], structure.k, np.average(own, weights=z))
+        np.testing.assert_allclose(blended, premiums, rtol=1e-10)
+
+
+def test_k_on_a_case_worked_by_hand():
+    # Means 2 and 6. Within: (1 + 1 + 1 + 1) / 2 = 2. Between: (2 * 4 + 2 * 4 - 2) / (4 - 8 / 4) = 7.
+    assert exporter.buhlmann_straub([1, 3, 5, 7], 1, list("aabb")) == pytest.approx((2 / 7, 2, 7, 4))
 
 
 def test_the_worked_example_as_a_plan_and_its_worksheet():
@@ -137,11 +143,6 @@ def test_spellings_of_one_level_are_pooled():
 def test_refusals(changes, options, message):
     with pytest.raises(ExportError, match=message):
         exporter.credibility(flat_plan(), "zone", ZONES.assign(**changes), actual="n", **options)
-
-
-def test_a_model_per_item_needs_each_items_claims():
-    with pytest.raises(ExportError, match="no such field in cars"):
-        exporter.credibility(fleet_plan(), "zone", fleet_book(), actual="n")
 
 
 @pytest.mark.shared_data

@@ -1,0 +1,1 @@
+"""Where a territory's areas lie, and which are next to each other, from a user's coordinates or list of neighbours."""
