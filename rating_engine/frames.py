@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -87,6 +87,23 @@ def to_arrow(frame: Any, labels: Sequence[str], read_texts: ReadTexts | None = N
         for one, is_foreign in zip(frame, foreign, strict=True)
     ]
     return pa.Table.from_arrays(columns, present)
+
+
+def coded_columns(fields: Iterable[pa.Field], holder: str = "") -> Iterator[tuple[str, str]]:
+    """The path of each column or item's field whose numbers are only a code, and why it cannot be read.
+
+    pandas stores the period January 2027 as 684, and names the type in a way that Arrow may not know.
+    """
+    for field in fields:
+        kind, name = field.type, (field.metadata or {}).get(b"ARROW:extension:name", b"").decode(errors="replace")
+        if isinstance(kind, pa.DictionaryType):
+            kind = kind.value_type
+        if isinstance(kind, pa.BaseExtensionType):
+            kind, name = kind.storage_type, kind.extension_name
+        if name and name != "arrow.bool8" and pa.types.is_primitive(kind):
+            yield holder + field.name, f"holds {name[:60]}, which is stored as a code; make it dates, text or numbers"
+        elif kind.num_fields == 1 and pa.types.is_struct(items := kind.field(0).type):
+            yield from coded_columns(items, f"{holder}{field.name}.")
 
 
 def _texts_by_arrow(values: np.ndarray) -> pa.Array | None:

@@ -12,6 +12,7 @@ from exporter.authoring.manual import Manual
 from exporter.authoring.mistakes import Line
 from exporter.authoring.tables import Read, read_entry
 from exporter.tables.sheets import currencies
+from rating_engine.batch.currencies import other_currency
 from rating_engine.plan.expressions.namespace import suggestion
 from rating_engine.plan.schema import Column, Key, Table
 from rating_engine.plan.strays import header_key
@@ -79,7 +80,11 @@ class _Units(NamedTuple):
         )
 
     def clash(self, other: "_Units") -> str:
-        if self.currencies and other.currencies and self.currencies.isdisjoint(other.currencies):
+        if (
+            self.currencies
+            and other.currencies
+            and all(other_currency(a, [b]) for a in self.currencies for b in other.currencies)
+        ):
             return f"{self.file} is in {min(self.currencies)}, but {other.file} is in {min(other.currencies)}"
         for name, largest in self.largest.items() if self.has_percentages and not other.has_percentages else ():
             if 0 < largest <= 1 <= other.largest.get(name, 0) > 3 * largest:

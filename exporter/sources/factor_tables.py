@@ -19,6 +19,7 @@ from exporter.tables.bands import BandRule, to_intervals, undecided
 from exporter.tables.cells import read_decimal
 from exporter.tables.labels import in_column, read_band
 from exporter.tables.sheets import currencies, hidden_zeros, made_dates, read_sheet, unclear
+from rating_engine.batch.currencies import other_currency
 from rating_engine.batch.errors import BookError
 from rating_engine.batch.sniffing import WORKBOOK_SUFFIXES
 from rating_engine.batch.workbooks.reading import worksheet_names
@@ -246,7 +247,7 @@ def _sheet_names(path: Path) -> list[str]:
 
 def _misread_cells(tables: Tables) -> Iterator[Fault]:
     """Cells that do not hold what a spreadsheet's reader would take them for."""
-    first_sign = ""
+    signs: dict[str, None] = {}
     for table in tables.values():
         dates = made_dates(level for levels in table for level in levels)
         for factor in table.values():
@@ -258,7 +259,8 @@ def _misread_cells(tables: Tables) -> Iterator[Fault]:
                     problems.append(f"{shown(level)} is a spreadsheet error")
                 problems.append(hidden_zeros(level, with_remedy=False))
             for sign in currencies(factor.text):
-                if sign != (first_sign := first_sign or sign):
+                signs[sign] = None
+                if first_sign := other_currency(sign, signs):
                     problems.append(f"is in {sign}, but an earlier value is in {first_sign}")
             if factor.column in factor.sheet.hidden_columns:
                 problems.append("has its value in a hidden column; unhide or delete that")

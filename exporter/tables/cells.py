@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Collection
 from datetime import date
 from decimal import Decimal, InvalidOperation
 
@@ -11,6 +12,12 @@ _PLAIN = {mark: re.compile(rf"-?[0-9]{{1,30}}(?:[{mark}][0-9]{{1,30}})?") for ma
 _POWERS = {"%": -2, "k": 3, "thousand": 3, "m": 6, "mm": 6, "mn": 6, "mil": 6, "million": 6, "bn": 9, "billion": 9}
 _SUFFIX = re.compile(rf"(.*?) ?({'|'.join(_POWERS)})(\)?)", re.S | re.I | re.A)
 _LONGEST = 100
+ONE_M = re.compile(r"([0-9]+)(?:[.,][0-9]+)* ?M\b")
+_TWO_MS = re.compile(r"[0-9] ?MM\b")
+_THOUSANDS = re.compile(
+    r"[0-9] ?(?:k|thousand|mn|mil|million)\b|[0-9]{5}|[0-9]{2}[,. ][0-9]{3}", re.I
+)  # or millions, in another way
+_HUNDREDS = re.compile(r"(?<![0-9.,])(?:2[5-9]|[3-9][0-9])[0-9](?![0-9.,]| ?M)")  # the step before a thousand
 
 
 class WrongKindError(ValueError):
@@ -40,6 +47,18 @@ def read_decimal(text: str, decimal: str = ".", scale: Decimal | None = None) ->
     if not math.isfinite(number):
         raise ValueError("is too large")
     return number
+
+
+def unclear_m(with_m: Collection[str], column: Collection[str]) -> str:
+    """Why the M of a column's cells may be the thousand of older manuals, if it may."""
+    if any(map(_TWO_MS.search, column)):
+        return "has an M beside cells with MM, so it may mean thousands; write K, or the number in full"
+    if any(map(_THOUSANDS.search, column)):
+        return ""
+    sizes = [float(size) for text in with_m for size in ONE_M.findall(text)]
+    if min(sizes) < 10 and max(sizes) < 100 and not any(map(_HUNDREDS.search, column)):
+        return ""  # limits such as 1M, 2M and 5M
+    return "has an M that may mean thousands or millions; give the column unit: M, with scale: 1000 or scale: 1000000"
 
 
 def split_suffix(text: str) -> tuple[str, str]:

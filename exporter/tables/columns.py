@@ -221,8 +221,11 @@ def _number(text: str, decimal: str) -> Decimal | None:
         return None
 
 
-def damaged_prefixes(cells: Sequence[str], digits: int | None) -> str:
-    """Why a column of prefixes may have lost leading zeros, as 010 does to become 10, or may gain too many."""
+def damaged_prefixes(cells: Sequence[str], digits: int | None, has_default: bool) -> str:
+    """Why a column of prefixes may have lost leading zeros, as 010 does to become 10, or may gain too many.
+
+    `has_default` says that a code which then misses its row would still be priced.
+    """
     codes = [cell for cell in cells if cell.isascii() and cell.isdecimal()]
     runs = (code for cell in set(cells) if not any(map(str.isalpha, cell)) for code in re.findall("[0-9]+", cell))
     width = max(map(len, runs), default=0)
@@ -238,6 +241,11 @@ def damaged_prefixes(cells: Sequence[str], digits: int | None) -> str:
                 f"the prefix {shown(code)} may be {shown(code.zfill(width))} without its leading zeros; give the key "
                 f"digits: {width} if every prefix has {width}, or digits: 0 if they are right as they stand"
             )
+    if has_default and codes and width < 3 and all(isinstance(code, NumberCell) for code in codes):
+        return (
+            f"the prefixes are held as numbers, so {shown(codes[0])} may be {shown(codes[0].zfill(3))} without its "
+            f"leading zeros; give the key their length, as digits: 3, or digits: 0 if they are right as they stand"
+        )
     return ""
 
 

@@ -1,7 +1,6 @@
 """Reads one declared table from its sheet, and reports every cell that cannot be read."""
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -11,7 +10,7 @@ from typing import Literal, NamedTuple, TypeVar
 
 from exporter.tables.bands import Band, between, to_intervals, undecided
 from exporter.tables.body import Body, find_body
-from exporter.tables.cells import read_decimal
+from exporter.tables.cells import ONE_M, read_decimal, unclear_m
 from exporter.tables.columns import (
     NOT_APPLICABLE,
     KeyCell,
@@ -37,6 +36,7 @@ from exporter.tables.sheets import (
     made_dates,
     unclear,
 )
+from rating_engine.batch.currencies import other_currency
 from rating_engine.batch.spellings import date_readings, proven
 from rating_engine.errors import Fault, PlanError
 from rating_engine.plan.expressions.syntax import identifier
@@ -47,7 +47,6 @@ from rating_engine.plan.wording import shown
 T = TypeVar("T")
 MAX_ROWS = 2_000_000  # counting each cell of a grid and each value of a split key
 _ADDITIONAL = "additional"  # stands among an interpolated key's points, which are all numbers
-_MILLIONS, _ONE_M = re.compile(r"[0-9] ?MM\b"), re.compile(r"[0-9] ?M\b")
 _BAND_RULES = "bands: up_to_next, from_previous or as_written"
 
 
@@ -114,6 +113,7 @@ class _Reader:
         self.across = [name for name, key in layout.keys.items() if key.across]
         self.key_columns = {name: list(map(body.column, key.headers(name))) for name, key in layout.keys.items()}
         self.values = self._value_columns()
+        self._has_fallback = any(value.fallback is not None for value, _ in self.values.values())
 
     def _value_columns(self) -> dict[str, tuple[ValueLayout, list[int]]]:
         """Each value's settings and column. A grid's one value has many columns."""
@@ -219,10 +219,15 @@ class _Reader:
         if self.kinds[name] == "text":
             if key.match in ("exact", "prefix") or (key.match == "range" and key.low is None and key.high is None):
                 self._check_levels(name, rows, columns)
-            if key.match == "prefix" and not key.literal and (problem := damaged_prefixes(cells, key.digits)):
+            has_default = self._has_fallback or WILDCARD in (key.replace.get(cell, cell) for cell in cells)
+            if (
+                key.match == "prefix"
+                and not key.literal
+                and (problem := damaged_prefixes(cells, key.digits, has_default))
+            ):
                 self.faults.append(Fault(self.body.place(self.body.header, columns[0]), problem))
             return
-        self._check_amounts(rows, columns)
+        self._check_amounts(key, rows, columns)
         if key.match != "exact" and any(map(currencies, set(cells))):
             cause = "is a percentage among amounts, so they are not on one scale; give them a table each"
             self._check_cells(rows, columns, lambda text: f"{shown(text)} {cause}" if "%" in text else "")
@@ -239,17 +244,22 @@ class _Reader:
                     self.faults.append(Fault(self.body.place(row, column), problem))
                     break
 
-    def _check_amounts(self, rows: Sequence[Row], columns: Sequence[int]) -> None:
-        seen: list[str] = []
+    def _check_amounts(self, layout: CellLayout, rows: Sequence[Row], columns: Sequence[int]) -> None:
+        seen: dict[str, None] = {}
 
-        def other_currency(text: str) -> str:
-            seen.extend(sign for sign in currencies(text) if sign not in seen)
-            return f"is in {seen.pop()}, but an earlier cell is in {seen[0]}; nothing is converted" if seen[1:] else ""
+        def second_currency(text: str) -> str:
+            for sign in currencies(text):
+                if other := other_currency(sign, seen):
+                    return f"is in {sign}, but an earlier cell is in {other}; nothing is converted"
+                seen[sign] = None
+            return ""
 
-        self._check_cells(rows, columns, other_currency)
-        if any(_MILLIONS.search(row.cells[column]) for row in rows for column in columns if "MM" in row.cells[column]):
-            cause = "has an M beside cells with MM, so it may mean thousands; write K, or the number in full"
-            self._check_cells(rows, columns, lambda text: f"{shown(text)} {cause}" if _ONE_M.search(text) else "")
+        self._check_cells(rows, columns, second_currency)
+        replaced = set(map(fold, layout.replace))
+        texts = {row.cells[column] for row in rows for column in columns}
+        with_m = {text for text in texts if "M" in text and ONE_M.search(text) and fold(text) not in replaced}
+        if with_m and "m" not in map(fold, layout.unit) and (cause := unclear_m(with_m, texts)):
+            self._check_cells(rows, columns, lambda text: f"{shown(text)} {cause}" if text in with_m else "")
 
     def _check_text(self, layout: CellLayout, rows: Sequence[Row], columns: Sequence[int]) -> None:
         """Finds text that a spreadsheet took for a number or a date."""
@@ -273,7 +283,7 @@ class _Reader:
             with suppress(ValueError):  # it is reported when the column is read
                 cells[text] = read(text)
         levels = {str(level) for found in cells.values() for level in found}
-        has_default = WILDCARD in levels or any(value.fallback is not None for value, _ in self.values.values())
+        has_default = WILDCARD in levels or self._has_fallback
         is_input = name in self.read_from_inputs
         if not (is_input or has_default or key.match == "prefix"):
             return  # another table may give this very text as the name of a group, and anything else is refused
@@ -290,7 +300,7 @@ class _Reader:
         texts = [row.cells[column] for column in columns for row in rows]
         read = value_reader(value, self.decimal, _plain_limit(texts, self.decimal) if value.scale is None else None)
         if value.type == "number":
-            self._check_amounts(rows, columns)
+            self._check_amounts(value, rows, columns)
         else:
             self._check_text(value, rows, columns)
             if value.digits is None:

@@ -12,9 +12,10 @@ from typing import NamedTuple
 
 from exporter.errors import ExportError
 from rating_engine.batch.cells import Cell, cell_text
+from rating_engine.batch.currencies import typed_currencies
 from rating_engine.batch.errors import BookError
 from rating_engine.batch.sniffing import WORKBOOK_SUFFIXES, codec_for, find_dialect, undecodable
-from rating_engine.batch.spellings import CURRENCY_SIGNS, number_readings, proven
+from rating_engine.batch.spellings import number_readings, proven
 from rating_engine.batch.workbooks.appearance import STRUCK_OUT, NumberFormat, UnclearCell, percentage
 from rating_engine.batch.workbooks.markup import LAST_COLUMN, cell_name
 from rating_engine.batch.workbooks.reading import Worksheet, read_worksheet
@@ -22,7 +23,7 @@ from rating_engine.plan.wording import shown
 
 _SHAPE = str.maketrans("23456789", "1" * 8)  # cells of one shape prove the same, and there are few shapes
 _STRUCK_BY_RULE = "may be struck out by a conditional format; remove that rule, and any rows that it withdraws"
-_SIGN = re.compile(f"[{CURRENCY_SIGNS}]")
+_ROUND_THOUSANDS = re.compile(r"(?<![0-9.,])[1-9][0-9]{1,2}\.000(?![0-9%])")
 _DAY_AND_MONTH = re.compile(r"[0-9]{1,2}-(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)")
 _MONTH_AND_YEAR = re.compile(r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)-[0-9]{2}")
 
@@ -142,12 +143,16 @@ def tidy(text: str) -> str:
 
 
 def _decimal_mark(rows: Iterable[Iterable[Cell]], delimiter: str) -> str:
-    """A point is taken for granted only in a comma-separated file or a workbook that has no bare `1,250`."""
+    """A point is taken for granted only in a comma-separated file or a workbook with no bare `1,250` or `200.000`."""
     texts = {one.strip() for row in rows for one in row if isinstance(one, str) and not isinstance(one, UnclearCell)}
     marked = {text.rstrip("%kKM ").translate(_SHAPE) for text in texts if "," in text or "." in text}
     if delimiter not in (",", ""):
         return proven(map(number_readings, marked))
-    if not any("," in text for text in marked) or any(text.startswith(("$", "£")) for text in marked):
+    if any(text.startswith(("$", "£")) for text in marked):
+        return "."
+    if any(_ROUND_THOUSANDS.search(text) for text in texts if ".000" in text):
+        return proven(map(number_readings, marked))
+    if not any("," in text for text in marked):
         return "."
     doubtful = any(len(number_readings(text)) > 1 for text in marked if "," in text)
     return proven(map(number_readings, marked)) or ("" if doubtful else ".")
@@ -218,4 +223,4 @@ def currencies(text: str) -> list[str]:
     """Those typed in the cell, or shown by its format."""
     if isinstance(text, FormattedCell):
         return [text.number_format.currency] if text.number_format.currency else []
-    return _SIGN.findall(text)
+    return typed_currencies(text)

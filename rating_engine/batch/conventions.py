@@ -9,10 +9,12 @@ from typing import NamedTuple
 
 import polars as pl
 
+from rating_engine.batch.currencies import other_currency
 from rating_engine.batch.errors import BookError
 from rating_engine.batch.fields import Field
+from rating_engine.batch.locations import BookFile
 from rating_engine.batch.options import BookOptions
-from rating_engine.batch.sources.nulls import NULL_MARKERS, without_markers
+from rating_engine.batch.sources.nulls import without_markers
 from rating_engine.batch.sources.source import Cells, Column, Source, to_arrow, to_polars
 from rating_engine.batch.sources.text_search import holds_text
 from rating_engine.batch.spellings import (
@@ -23,12 +25,14 @@ from rating_engine.batch.spellings import (
     number_readings,
 )
 from rating_engine.errors import Refusal
+from rating_engine.plan.garbling import NULL_MARKERS
 from rating_engine.plan.values import SPACES, spell
 
 _EITHER = "either"
 _MISSING = ["", *NULL_MARKERS]
 _FLOAT_BOOLEANS = {"1.0": "1", "0.0": "0"}  # as pandas writes a column of flags that has a gap
 _COMMA_OR_TWO_POINTS = r",|\.[0-9]{3}\."
+_ROUND_THOUSANDS = r"(?:^|[^0-9.])[1-9][0-9]{0,2}\.[0-9]{2}0(?:$|[^0-9eE])"
 _ISO_DATE = "^[0-9]{4}-[0-9]{2}-[0-9]{2}$"
 
 Masks = dict[str, pl.Series]  # the cells that prove each choice, and those that either choice reads in its own way
@@ -79,14 +83,14 @@ class OneCurrency:
     """Refuses a second currency in any column or file of a book, since signs are dropped and nothing is converted."""
 
     def __init__(self) -> None:
-        self.first: tuple[str, str] | None = None
+        self.seen: dict[str, str] = {}  # where each first was
 
     def see(self, sign: str, place: str, row: int, column: str) -> None:
         where = f"{place}: row {row}, {column}"
-        first_sign, first_where = self.first = self.first or (sign, where)
-        if sign != first_sign:
+        self.seen.setdefault(sign, where)
+        if first_sign := other_currency(sign, self.seen):
             raise BookError(
-                f"{where} is in {sign}, but {first_where.removeprefix(f'{place}: ')} is in {first_sign}. "
+                f"{where} is in {sign}, but {self.seen[first_sign].removeprefix(f'{place}: ')} is in {first_sign}. "
                 "Convert the amounts to the plan's currency, or remove the signs if it expects several"
             )
 
@@ -95,10 +99,16 @@ class Conventions:
     """Reads a source, giving its numbers, dates, booleans and missing values as the engine takes them."""
 
     def __init__(
-        self, place: str, source: Source, positions: Mapping[Field, int], options: BookOptions, currency: OneCurrency
+        self,
+        file: BookFile,
+        source: Source,
+        positions: Mapping[Field, int],
+        options: BookOptions,
+        currency: OneCurrency,
     ) -> None:
         self.currency = currency
-        self.place, self.source, self.positions = place, source, positions
+        self.place, self.source, self.positions = file.place, source, positions
+        self.is_typed_by_people = file.format == "csv"
         self.numeric = [field for field in positions if field.is_numeric]
         self.dated = [field for field in positions if field.kind == "date"]
         self.marks = dict.fromkeys(self.numeric, options.decimal) if options.decimal else None
@@ -152,7 +162,7 @@ class Conventions:
         if any(mask.any() for text in unusual for mask in _mark_masks(text).values()):
             return True
         if self.trusts_points:
-            return False
+            return self.is_typed_by_people and any(_looks_like_thousands(*one) for one in numbers.items())
         found = {choice for text in numbers.values() for choice, mask in _mark_masks(text).items() if mask.any()}
         self.trusts_points = "." in found
         return bool(found) and not self.trusts_points
@@ -225,6 +235,17 @@ class Conventions:
                 readings = " or ".join(map(spell, question.readings(doubt.text).values()))
                 raise BookError(f"{self.place}, column {field.name}: {doubt} could be {readings}. Give {remedy}")
         return settled
+
+
+def _looks_like_thousands(field: Field, texts: pl.Series) -> bool:
+    """`200.000` and `12.500` may well be round amounts. `1.250` is a factor, unless its column also has `500`."""
+    if not (found := texts.filter(texts.str.contains(_ROUND_THOUSANDS))).len():
+        return False
+    if any(declared.max is not None and declared.max < 1000 for _, _, declared in field.uses):
+        return False
+    return field.kind == "integer" or bool(
+        found.str.contains(r"[0-9]{2}\.").any() or texts.str.contains("^[0-9]{3}$").any()
+    )
 
 
 def _as_numbers(texts: pl.Series) -> pl.Series | None:

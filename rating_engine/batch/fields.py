@@ -7,6 +7,7 @@ from itertools import chain
 from typing import Literal
 
 from rating_engine.batch.errors import BookError, nearest_hint
+from rating_engine.batch.spellings import date_readings, number_readings
 from rating_engine.plan.expressions.analysis import Analysis
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import Input, ScalarType
@@ -45,6 +46,17 @@ class Field:
         return any(Analysis(plan).has_leading_zeros(path) for plan, path, _ in self.uses)
 
     @cached_property
+    def zero_led_prefixes(self) -> set[str]:
+        """Those of a stored plan that does not give the input's length, as a new one must."""
+        keys = (
+            Analysis(plan).space.prefixed.get(path, {})
+            for plan, path, one in self.uses
+            if one.type == "text" and not (one.length or one.values)
+        )
+        prefixes = {fold(cell) for own in keys for cell in chain(*own.values())}
+        return {prefix for prefix in prefixes if prefix.startswith("0") and prefix.isdigit()}
+
+    @cached_property
     def _levels(self) -> list[set[str]]:
         """The folded levels and prefixes of each plan that reads it as text."""
         listed = []
@@ -54,6 +66,10 @@ class Field:
                 prefixes = chain(*analysis.space.prefixed.get(path, {}).values())
                 listed.append(set(map(fold, chain(analysis.levels.get(path, ()), prefixes))))
         return listed
+
+    @cached_property
+    def levels(self) -> set[str]:
+        return set(chain(*self._levels))
 
     @property
     def has_levels(self) -> bool:
@@ -72,6 +88,17 @@ class Field:
         except ValueError:
             return False
         return True
+
+    def is_spelled(self, text: str) -> bool:
+        """As `is_value`, in any spelling that a book's file may use."""
+        if self.is_numeric or self.kind == "date":
+            return bool(number_readings(text) if self.is_numeric else date_readings(text))
+        return self.is_value(text)
+
+    def only_begins_level(self, text: str) -> bool:
+        """Whether this text is the start of a level or prefix, and is not one itself."""
+        start = fold(text)
+        return bool(start) and start not in self.levels and any(level.startswith(start) for level in self.levels)
 
 
 def input_fields(plans: Iterable[Plan]) -> tuple[Field, ...]:

@@ -107,7 +107,10 @@ def book_files(source: str | os.PathLike[str], format: str | None, scratch: Scra
             plain = scratch()
             with path.open("rb") as raw, plain.open("wb") as file:
                 codec = _COMPRESSIONS.get(suffix)
-                shutil.copyfileobj(pa.CompressedInputStream(raw, codec) if codec else raw, file)
+                try:
+                    shutil.copyfileobj(pa.CompressedInputStream(raw, codec) if codec else raw, file)
+                except (OSError, pa.ArrowException) as error:
+                    raise BookError(f"{path} cannot be read to its end: {error}") from None
             suffix = Path(path.stem).suffix.lower() if codec else suffix
         folders = [part.split("=", 1) for part in path.parent.parts if "=" in part]
         partition = tuple((unquote(name), None if text == _NO_PARTITION else unquote(text)) for name, text in folders)

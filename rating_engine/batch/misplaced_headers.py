@@ -1,34 +1,45 @@
 """Headers that are out of place: below some policies, or repeated where files were joined end to end."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
+from itertools import permutations
 
 import polars as pl
 
 from rating_engine.batch.cells import Cell, cell_text
 from rating_engine.batch.errors import BookError
 from rating_engine.batch.fields import Field
+from rating_engine.batch.locations import BookFile
 from rating_engine.batch.sniffing import is_blank
-from rating_engine.batch.sources.source import Cells, to_polars
+from rating_engine.batch.sources.source import Cells, Source, to_polars
 from rating_engine.batch.sources.text_search import PADDING, cells_like, holds_text
-from rating_engine.batch.spellings import date_readings, number_readings
 from rating_engine.errors import Refusal
 from rating_engine.plan.strays import header_key
 
 _NAME = r"^\p{L}{2}"
+_MOST_SEARCHED = 4
 
 
 class SecondHeaders:
     """A repeat of the header is a row to refuse. Any other stops the run, since the columns below it have moved."""
 
-    def __init__(self, place: str, headers: Sequence[str], positions: Mapping[Field, int]) -> None:
-        self.place, self.headers = place, headers
+    def __init__(self, file: BookFile, source: Source, positions: Mapping[Field, int]) -> None:
+        self.place, self.source, self.headers = file.place, source, source.headers
+        self.has_header_row = file.format in ("csv", "excel")
         self.positions = {field: at for field, at in positions.items() if field.kind != "list"}
-        names = (name.strip(PADDING) for name in (*headers, *(field.name for field in positions if field.uses)))
+        names = (name.strip(PADDING) for name in (*self.headers, *(field.name for field in positions if field.uses)))
         # A column may be called `2027`, but a cell that says so is a value.
         self.names = {name for name in names if any(map(str.isalpha, name))}
         self.keys = set(map(header_key, self.names))
         self.typed = [field for field in self.positions if field.kind != "kept"]
         self.not_text = [field for field in self.typed if field.kind != "text"]
+        self._foreign: dict[tuple[Field, Field], set[str]] = {}  # the second input's levels that the first lacks
+
+    @cached_property
+    def with_levels(self) -> list[Field]:
+        """A few are enough to show that columns have moved, and each pair costs a search."""
+        listed = (field for field in self.typed if field.kind == "text" and field.has_levels)
+        return sorted(listed, key=lambda field: len(field.levels))[:_MOST_SEARCHED]
 
     def check(self, cells: Cells) -> None:
         # A header leaves words in every column, so one column of numbers rules it out.
@@ -48,22 +59,59 @@ class SecondHeaders:
             self._judge(row, {field: column[row] for field, column in columns.items()}, cells)
 
     def _refuse_other_names(self, cells: Cells) -> None:
-        """A header in another language, say: each input holds a word of its own, and none of them is a value."""
-        if len(self.not_text) < 2 or not all(holds_text(cells.columns[field]) for field in self.typed):
+        """A header in another language, say: each input holds a word of its own, and none of them is a value.
+
+        With fewer than two inputs that are not text, a bad policy can look like that, so more must show it.
+        """
+        can_tell = len(self.not_text) > 1 or (self.has_header_row and (self.not_text or len(self.with_levels) > 1))
+        if not can_tell or not all(holds_text(cells.columns[field]) for field in self.typed):
             return
-        rows = pl.int_range(len(cells.rows), eager=True)
-        for field in sorted(self.typed, key=lambda field: not field.is_numeric):
-            own = to_polars(cells.columns[field]).gather(rows).cast(pl.String)
+        columns = {field: to_polars(cells.columns[field]).cast(pl.String) for field in self.typed}
+        rows = pl.int_range(len(cells.rows), eager=True) if self.not_text else self._above_moved_levels(cells)
+        for field in sorted(self.typed, key=lambda field: field.kind == "text"):
+            own = columns[field].gather(rows)
             found = own.filter(own.str.contains(_NAME)).unique()
             rows = rows.filter(own.is_in([word for word in found if not field.is_value(word)]))
-        columns = [to_polars(cells.columns[field]).gather(rows) for field in self.typed]
-        for row, *words in zip(rows, *columns, strict=True):
-            if (
-                row not in cells.faults
-                and len(set(words)) == len(words)
-                and len(self.keys & set(map(header_key, words))) < 2
-            ):
+        moved = set(self._above_moved_levels(cells)) if len(rows) and len(self.not_text) < 2 else set()
+        for row, *words in zip(rows, *(column.gather(rows) for column in columns.values()), strict=True):
+            if row in cells.faults or len(set(words)) < len(words) or len(self.keys & set(map(header_key, words))) > 1:
+                continue
+            if len(self.not_text) > 1 or row in moved or cells.rows[row] in self._rows_of_words:
                 raise self._second_header(cells.rows[row], self.typed[0], words[0])
+
+    def _above_moved_levels(self, cells: Cells) -> pl.Series:
+        """The rows that are followed by one in which a text input holds another's level, and that other holds none."""
+        found = [pl.Series(dtype=pl.Int64)]
+        for field, other in permutations(self.with_levels, 2):
+            if (key := (field, other)) not in self._foreign:
+                self._foreign[key] = other.levels - field.levels
+            like = cells_like(cells.columns[field], self._foreign[key])
+            at = like.filter(pl.col("text").str.to_lowercase().is_in(self._foreign[key]), pl.col("at") > 0)["at"]
+            theirs = to_polars(cells.columns[other]).gather(at).cast(pl.String).str.strip_chars().str.to_lowercase()
+            found.append(at.filter(~theirs.is_in(other.levels)) - 1)
+        return pl.concat(found).unique().sort()
+
+    @cached_property
+    def _rows_of_words(self) -> set[int]:
+        """The file's rows of words alone in which two columns, used or not, had digits in the row above."""
+        named = {Field(str(at), "kept"): at for at, name in enumerate(self.headers) if name.strip()}
+        found: set[int] = set()
+        last: list[pl.DataFrame] = []
+        for cells in self.source.read(named, ()):
+            texts = {
+                field.name: to_polars(one).cast(pl.String) for field, one in cells.columns.items() if holds_text(one)
+            }
+            if len(texts) < len(named):
+                last = []
+                continue
+            frame, digits = pl.concat([*last, pl.DataFrame(texts)]), pl.all().str.contains("[0-9]")
+            is_header = pl.all_horizontal(pl.all().str.contains(r"^\s*\p{L}")) & (
+                pl.sum_horizontal(digits.shift() & ~digits) > 1
+            )
+            above = frame.height - len(cells.rows)
+            found.update(cells.rows[at - above] for at in frame.select(is_header).to_series().arg_true())
+            last = [frame.tail(1)]
+        return found
 
     def _second_header(self, row: int, field: Field, name: object) -> BookError:
         return BookError(
@@ -114,9 +162,5 @@ def refuse_policies_above(place: str, titles: Sequence[Sequence[Cell]], position
 def _is_policy(cells: Mapping[Field, Cell]) -> bool:
     """It fills every required input, and has a number or a date wherever one belongs."""
     given = {field: cell_text(cell) for field, cell in cells.items() if not is_blank(cell)}
-    readings = [
-        number_readings(text) if field.is_numeric else date_readings(text)
-        for field, text in given.items()
-        if field.is_numeric or field.kind == "date"
-    ]
+    readings = [field.is_spelled(text) for field, text in given.items() if field.is_numeric or field.kind == "date"]
     return bool(readings) and all(readings) and all(field in given or field.is_optional for field in cells)

@@ -26,6 +26,7 @@ from rating_engine.batch.fields import Field, columns_named, find_columns, input
 from rating_engine.batch.locations import BookFile, book_files
 from rating_engine.batch.misplaced_headers import SecondHeaders, refuse_policies_above
 from rating_engine.batch.options import BookOptions
+from rating_engine.batch.short_codes import refuse_short_codes
 from rating_engine.batch.sources.journal import is_journal, policies_of
 from rating_engine.batch.sources.misplaced_inputs import MisplacedInputs
 from rating_engine.batch.sources.mixed_cells import input_column
@@ -247,7 +248,7 @@ class _FileReader:
         options: BookOptions,
         currency: OneCurrency,
     ) -> None:
-        self.file, self.headers = file, source.headers
+        self.file, self.source, self.headers = file, source, source.headers
         if file.partition:
             source = PartitionedSource(source, file)
         positions = find_columns(file.place, source.headers, wanted, mapped=mapped)
@@ -263,12 +264,12 @@ class _FileReader:
         is_columnar = file.format in ("parquet", "arrow")
         self.watched = self.misplaced.columns_to_watch(self.headers, inputs) if is_columnar else {}
         self.new_conventions = partial(
-            Conventions, file.place, source, positions | self.labels | self.watched, options, currency
+            Conventions, file, source, positions | self.labels | self.watched, options, currency
         )
         self.conventions = self.new_conventions()
 
     def read(self) -> Iterator[Cells]:
-        second_headers = SecondHeaders(self.file.place, self.headers, self.own)
+        second_headers = SecondHeaders(self.file, self.source, self.own)
         totals = Totals(self.own, lambda: self.new_conventions().read())
         headers = {field: self.headers[at] for field, at in self.own.items()}
         labels = {field.name for field in self.labels}
@@ -279,5 +280,6 @@ class _FileReader:
                 self.misplaced.in_columns(cells, self.watched)
             second_headers.check(cells)
             totals.check(cells)
+            refuse_short_codes(cells)
             refuse_contradictions(self.file, headers, cells)
             yield cells

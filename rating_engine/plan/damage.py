@@ -55,8 +55,11 @@ def is_spreadsheet_error(folded: str) -> bool:
 class Spellings:
     """What a text input's levels and prefixes become when they are damaged."""
 
-    def __init__(self, levels: Iterable[str], prefixes: Iterable[str] = (), length: int = 0) -> None:
-        self.levels, self._length = levels, length
+    def __init__(
+        self, levels: Iterable[str], prefixes: Iterable[str] = (), length: int = 0, is_compared: bool = False
+    ) -> None:
+        """`is_compared` says that the input is compared with another, whose text the plan does not know either."""
+        self.levels, self._length, self.is_compared = levels, length, is_compared
         self.prefixes = {fold(prefix) for prefix in prefixes} - {WILDCARD}
         codes = sorted(filter(_is_digits, self.prefixes))
         self.has_digit_prefixes = bool(codes)
@@ -82,7 +85,7 @@ class Spellings:
 
     @property
     def has_numbers(self) -> bool:
-        return self.has_digit_prefixes or bool(self._numbers)
+        return self.is_compared or self.has_digit_prefixes or bool(self._numbers)
 
     @property
     def has_dates(self) -> bool:
@@ -107,6 +110,8 @@ class Spellings:
                 found = self._prefix_of(folded, number)
             if found is not None:
                 return found
+        if self.is_compared and _POINT_ZERO.fullmatch(folded):
+            return ""
         if not self._days:
             return None
         return next((self._days[day] for day in self._printed_days(folded) if day in self._days), None)

@@ -3,15 +3,17 @@
 import html
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from functools import cached_property
 
+from rating_engine.plan.damage import Spellings
 from rating_engine.plan.packed import PackedDict
 from rating_engine.plan.schema import Input
-from rating_engine.plan.values import SPACES, WILDCARD, fold
+from rating_engine.plan.values import SPACES, fold
 
-PRINTED_NULLS = ("nan", "NaN", "NaT", "<NA>", "null")
+NULL_MARKERS = ("NA", "NULL", "\\N")  # as R and databases write them
+PRINTED_NULLS = (*NULL_MARKERS, "nan", "NaN", "NaT", "<NA>", "null")
 WORDS_FOR_NOTHING = ("None", "N/A", "n/a")  # which may also be real answers, as to "which alarm?"
 
 _EXCEL_ESCAPE = re.compile("_x(00[01][0-9a-f])_", re.I)
@@ -26,10 +28,10 @@ _NOT_ALPHANUMERIC = re.compile("[^0-9a-z]+")
 class Garbling:
     """Tells the unlisted text of one input that was garbled from that which was meant."""
 
-    def __init__(self, declared: Input, levels: Iterable[str], prefixes: Iterable[str]) -> None:
+    def __init__(self, declared: Input, spellings: Spellings) -> None:
         self._applies = not (declared.verbatim or declared.values)
-        self._levels = levels if self._applies else ()
-        self._prefixes = {fold(prefix) for prefix in prefixes} - {WILDCARD}
+        self._levels = spellings.levels if self._applies else ()
+        self._prefixes, self._is_compared = spellings.prefixes, spellings.is_compared
         self._longest = max(map(len, self._prefixes), default=0)
         nulls = {*PRINTED_NULLS, *(() if declared.required else WORDS_FOR_NOTHING)}
         self._nulls = {null for null in nulls - {declared.default} if fold(null) not in self._prefixes}
@@ -49,7 +51,7 @@ class Garbling:
         return self._applies and (text.strip(SPACES) in self._nulls or not _repaired(text))
 
     def original(self, text: str) -> str | None:
-        """The level or prefix that it was."""
+        """The level or prefix that it was, or "" for text that no other input could equal."""
         if not self._applies:
             return None
         if self._prefixes and (repaired := _repaired(text)) != (folded := fold(text)):
@@ -57,6 +59,8 @@ class Garbling:
             if len(prefix) > len(self._prefix_of(folded)):
                 return prefix
         level = self._outlines.get(_outline(text)) if self._outlines else None
+        if level is None and self._is_compared and _seen(text) != text:
+            return ""
         # Where the plan lists both `AB` and `ab`, letter case tells codes apart, and `Ab` is a third.
         return None if level is None or fold(level) == fold(text) else level
 
@@ -74,6 +78,12 @@ def _is_plain(text: str) -> bool:
     return text.isalnum() and text.isascii()
 
 
+def _seen(text: str) -> str:
+    if text.isprintable():
+        return text
+    return "".join(one for one in text if one.isspace() or unicodedata.category(one) not in ("Cc", "Cf"))
+
+
 def _repaired(text: str) -> str:
     """Folded, decoded rightly, and without escapes, unseen characters or the quotation marks around it."""
     if _is_plain(text):
@@ -87,9 +97,7 @@ def _repaired(text: str) -> str:
             with suppress(UnicodeError):
                 text = text.encode(wrong).decode()
         text = unicodedata.normalize("NFKC", text).translate(_PLAIN_MARKS)
-    if not text.isprintable():
-        text = "".join(one for one in text if one.isspace() or unicodedata.category(one) not in ("Cc", "Cf"))
-    text = fold(" ".join(text.split()))
+    text = fold(" ".join(_seen(text).split()))
     return (quoted[2] or quoted[3] or "").strip() if (quoted := _QUOTED.fullmatch(text)) else text
 
 

@@ -15,6 +15,8 @@ SPACES = " \t\r\n\f\v\u00a0\u202f"
 WILDCARD = "*"
 EPOCH = date(1970, 1, 1).toordinal()
 EARLIEST_DAY = date(1000, 1, 1).toordinal() - EPOCH  # an earlier date in a policy is a year that lacks digits
+# A spreadsheet's day 0, which is one of these two depending on the program that converts it.
+ZERO_DAYS = (date(1899, 12, 30).toordinal() - EPOCH, date(1899, 12, 31).toordinal() - EPOCH)
 TYPE_NAMES = {
     "number": "a number",
     "integer": "a whole number",

@@ -7,7 +7,7 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from rating_engine.breakdown import Breakdown
-from rating_engine.errors import DeclinedError, Fault, PlanError, PolicyError, RatingError
+from rating_engine.errors import DeclinedError, Fault, PlanError, PolicyError, RatingError, Refusal
 from rating_engine.forks import refuse_if_forked
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.plans import Plan, read_plan
@@ -150,12 +150,25 @@ class Engine:
 
         labels, scorer = self._labels, self._scorer(explain)
         quick = texts_of if READS_OBJECTS else None
-        return cast(Frame, transform(frame, labels, scorer.check_columns, lambda book: scorer.score(book).frame, quick))
+        return cast(
+            Frame,
+            transform(
+                frame, labels, scorer.check_columns, lambda book: scorer.score(self._readable(book)).frame, quick
+            ),
+        )
 
     def score_book(self, table: "pa.Table", explain: bool = False, coded: bool = False) -> "ScoredBook":
         """`score` for an Arrow table, with counts of its statuses, refusals and notes. See ScoredBook for `coded`."""
         self._scorer(explain).check_columns(table.column_names)
-        return self._scorer(explain).score(table, coded)
+        return self._scorer(explain).score(self._readable(table), coded)
+
+    def _readable(self, table: "pa.Table") -> "pa.Table":
+        from rating_engine.frames import coded_columns
+
+        for label, cause in coded_columns(table.schema):
+            if any(at.label == label for at in self._layout.plan.analysis.space.inputs.values()):
+                raise PolicyError([Refusal("wrong_type", label, cause)])
+        return table
 
     def warm(self) -> None:
         """Readies everything that is otherwise compiled or indexed on first use."""

@@ -119,7 +119,7 @@ class Site:
     @cached_property
     def _garbling(self) -> Garbling:
         assert self.at and self.spellings
-        return Garbling(self.at.input, self.spellings.levels, self.spellings.prefixes)
+        return Garbling(self.at.input, self.spellings)
 
     def has_hint(self, wording: Wording) -> bool:
         if wording is _DAMAGED or wording is _GARBLED:

@@ -61,7 +61,7 @@ class Slot(dict[Any, float]):
 
     @cached_property
     def garbling(self) -> Garbling:
-        return Garbling(self.at.input, self.spellings.levels, self.spellings.prefixes)
+        return Garbling(self.at.input, self.spellings)
 
     @cached_property
     def folded(self) -> Mapping[str, int]:

@@ -176,7 +176,8 @@ def test_points_that_were_trusted_in_an_earlier_block_or_another_file_stop_the_r
     write("parts/2.csv", ["x"], ["200.000"], ["0.5"])
     assert prices("parts", plan=AMOUNT) == ["1200000.00", "200.00", "0.50"]
     monkeypatch.setattr("rating_engine.batch.sources.text.BLOCK_BYTES", 1)
-    assert "could be" in stop(write("book.csv", ["x"], ["200.000"], ["1.200.000"]), plan=AMOUNT)
+    assert "could be" in stop(write("book.csv", ["x"], ["200.001"], ["1.200.000"]), plan=AMOUNT)
+    assert prices(write("book.csv", ["x"], ["200.000"], ["1.200.000"]), plan=AMOUNT) == ["200000.00", "1200000.00"]
 
 
 @pytest.mark.parametrize("format", FORMATS)

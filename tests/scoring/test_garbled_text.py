@@ -50,10 +50,10 @@ def test_garbled_text_takes_no_shorter_prefix():
 
 
 def test_a_printed_null_is_no_value():
-    printed, words = ["nan", "NaN", "<NA>", "NaT", "null", "\u200b", "\0", '""'], ["None", "N/A"]
+    printed, words = ["nan", "NaN", "<NA>", "NaT", "null", "NA", "NULL", "\\N", "\u200b", "\0", '""'], ["None", "N/A"]
     prior = {"inputs": inputs(x={"type": "text", "optional": True})}
     engine = load(prior | {"steps": steps(premium="round(100 if missing(x) else 85, 0)")})
-    expected = {None: "100", "Nan": "85", "NAT": "85"} | dict.fromkeys(printed + words, REFUSED)
+    expected = {None: "100", "Nan": "85", "Na": "85", "N": "85", "NAT": "85"} | dict.fromkeys(printed + words, REFUSED)
     assert prices(engine, list(expected)) == expected
     expected = dict.fromkeys(printed, REFUSED) | dict.fromkeys(words, "2")
     assert prices(load(code_plan(["Siren", "*"])), list(expected)) == expected

@@ -94,3 +94,22 @@ def test_a_date_before_the_year_1000_is_refused():
     days = [date(9, 5, 1), date(999, 12, 31), date(1000, 1, 1)]
     for values in (days, [day.isoformat() for day in days]):
         assert everywhere(engine, [{"x": day} for day in values]) == ["out_of_range x", "out_of_range x", "1027"]
+
+
+def test_a_spreadsheets_zero_is_no_date():
+    engine = load({"inputs": inputs(built="date"), "steps": steps(premium="round(year(built), 0)")})
+    days = ["1899-12-29", "1899-12-30", "1899-12-31", "1900-01-00", "1900-01-01"]
+    expected = ["1899", "out_of_range built", "out_of_range built", "wrong_type built", "1900"]
+    assert everywhere(engine, [{"built": day} for day in days]) == expected
+
+
+@pytest.mark.parametrize(
+    ("total", "share"), [("1e3", "334"), ("1000.", "334"), ("1.0000e3", "333.4"), ("1000.00", "333.34")]
+)
+def test_a_total_is_shared_in_the_places_that_it_is_written_with(total, share):
+    sites = inputs(sites={"type": "list", "fields": inputs(size="number")})
+    engine = load(
+        {"inputs": sites, "steps": [{"name": "fee", "each": "sites", "formula": f"allocate({total}, size)"}]},
+        format_version=2,
+    )
+    assert str(engine.quote({"sites": [{"size": 1}] * 3})["fee"]["1"]) == share

@@ -16,11 +16,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rating_engine.batch.errors import BookError
-from rating_engine.batch.fields import Field
+from rating_engine.batch.fields import Field, fields_within
 from rating_engine.batch.locations import BookFile
 from rating_engine.batch.options import BookOptions
 from rating_engine.batch.sources.source import Cells, Column, to_arrow, to_polars
-from rating_engine.frames import IS_POLARS_1
+from rating_engine.frames import IS_POLARS_1, coded_columns
 
 RUN_ROWS = 2**18
 RUN_VALUES = 2**22
@@ -63,6 +63,13 @@ class _ColumnarSource(ABC):
 
     def read(self, positions: Mapping[Field, int], plain: Collection[Field]) -> Iterator[Cells]:
         file, schema, row = self.file, self.schema, 1
+        for field, at in positions.items():
+            read = {
+                ".".join(names) for names, one in fields_within([field]) if one.kind != "kept" and not one.is_row_label
+            }
+            for path, cause in coded_columns([schema.field(at).with_name(field.name)]):
+                if path in read:
+                    raise BookError(f"{file.place}: column {path} {cause}")
         for batch, progress in self._batches(sorted(set(positions.values()))):
             columns = {field: _column(file, field, batch.column(schema.names[at])) for field, at in positions.items()}
             yield Cells(columns, range(row, row + batch.num_rows), {}, progress)

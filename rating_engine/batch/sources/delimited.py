@@ -17,8 +17,10 @@ from rating_engine.batch.fields import Field
 from rating_engine.batch.locations import BookFile
 from rating_engine.batch.options import BookOptions
 from rating_engine.batch.sniffing import filled, find_dialect, find_header, sample_rows
+from rating_engine.batch.sources.quoted_rows import hides_rows, may_hide_rows
 from rating_engine.batch.sources.source import Cells, to_arrow
 from rating_engine.batch.sources.text import TextFile
+from rating_engine.batch.spellings import number_readings
 from rating_engine.errors import Refusal
 
 _MAX_LINES_IN_CELL = 1_000  # sought past the end of a block before the row-by-row reader takes over
@@ -44,16 +46,24 @@ class DelimitedSource:
         list(islice(self.dialect.reader(lines), title_rows + 1))
         self.start = self.text.start + len(self.text.sample[: lines.tell()].encode())
         self.last_is_filled = all(row[-1] for row in body)
+        self.first_rows = [row for row in body if len(row) == self.width]
+        self.doubts_points = self.points_are_decimal and not options.decimal
 
     def read(self, positions: Mapping[Field, int], plain: Collection[Field]) -> Iterator[Cells]:
         wanted = set(positions.values())
+        inputs = {field: position for field, position in positions.items() if field.uses}
         row = self.first_row
+        numerals = {cells[at] for field, at in positions.items() if field.is_numeric for cells in self.first_rows}
+        doubts_points = self.doubts_points and not any(
+            number_readings(one).keys() == {"."} for one in numerals if "." in one
+        )
 
         def numbers() -> set[int]:
             return wanted - {position for field, position in positions.items() if field not in plain}
 
         def parse(block: bytes) -> tuple[bytes, set[int], Future[pl.DataFrame | None]]:
-            return block, numbers(), pool.submit(self._regular_table, block, wanted, numbers())
+            as_numbers = set() if doubts_points and _may_part_thousands(block) else numbers()
+            return block, numbers(), pool.submit(self._regular_table, block, wanted, as_numbers)
 
         with self.text.open(self.start) as stream, ThreadPoolExecutor(2) as pool:
             coming = None
@@ -68,16 +78,27 @@ class DelimitedSource:
                 frame = parsing.result()
                 faults: dict[int, Refusal] = {}
                 if frame is None:
-                    frame, rows, faults, count = self._row_by_row(block, stream, wanted, row)
+                    frame, rows, faults, count = self._row_by_row(block, stream, wanted, inputs, row)
                 else:
                     count = frame.height
                     frame, rows = _without_empty_rows(frame, row)
                 columns = {field: to_arrow(frame[str(position)]) for field, position in positions.items()}
                 progress = progress if coming else self.text.progress(stream)
+                if progress == 1 and rows and rows[-1] == row + count - 1 and block[-1:] not in b'\r\n"':
+                    faults = self._cut_short(frame, inputs) | faults
                 yield Cells(columns, rows, faults, progress)
                 if progress == 1:
                     return
                 row += count
+
+    def _cut_short(self, frame: pl.DataFrame, inputs: Mapping[Field, int]) -> dict[int, Refusal]:
+        """For a file whose last line has no end, which is also how a failed copy leaves it."""
+        cause = "is only the start of a level, and the file ends there as if cut short. If it is whole, end the line"
+        for field, at in inputs.items():
+            text = frame[str(at)][-1] if at == self.width - 1 and field.kind == "text" else None
+            if text and field.only_begins_level(text):
+                return {frame.height - 1: Refusal("wrong_type", field.name, f"{text!r:.60} {cause}")}
+        return {}
 
     def _whole_records(self, stream: BinaryIO) -> bytes:
         """A block that does not end inside a quoted cell, unless its quotation marks are out of place."""
@@ -92,7 +113,11 @@ class DelimitedSource:
         if not self._suits_polars(block):
             return None
         frame = self._table(block, wanted, numbers)
-        return self._table(block, wanted, set()) if frame is None and numbers else frame
+        frame = self._table(block, wanted, set()) if frame is None and numbers else frame
+        has_breaks = (
+            frame is not None and b'"' in block and _count_of(block, "\n") - block.endswith(b"\n") >= frame.height
+        )
+        return None if has_breaks and may_hide_rows(block, self.dialect.delimiter, self.width) else frame
 
     def _suits_polars(self, block: bytes) -> bool:
         """Whether Polars will see the same cells as the csv module, so that a row reads the same in any block."""
@@ -152,7 +177,7 @@ class DelimitedSource:
         return delimiters == full_rows * (self.width - 1)
 
     def _row_by_row(
-        self, block: bytes, stream: BinaryIO, wanted: set[int], first_row: int
+        self, block: bytes, stream: BinaryIO, wanted: set[int], inputs: Mapping[Field, int], first_row: int
     ) -> tuple[pl.DataFrame, Sequence[int], dict[int, Refusal], int]:
         """The block's columns, their row numbers and faults, and the number of rows with the empty ones."""
         lines = io.StringIO(self.text.decode(block, first_row), newline="").readlines()
@@ -166,6 +191,11 @@ class DelimitedSource:
                 cells = next(reader)
                 if not "".join(cells).strip():
                     continue
+                if reader.line_num > line + 1 and hides_rows(cells, self.dialect.delimiter, self.width, inputs):
+                    raise BookError(
+                        f"{self.text.place}, row {row}: a quotation mark opens a cell that runs over "
+                        f"{reader.line_num - line} lines, which look like policies. Remove the stray marks"
+                    )
                 fault = self._shape_fault(cells)
             except csv.Error as error:
                 if reader.line_num > line + 1:
@@ -199,6 +229,20 @@ def _width(header: Sequence[str], body: Sequence[Sequence[str]]) -> int:
     if len(body) > 1 and len(widths) == 1 and len(body[0]) >= named and not any(filled(row[named:]) for row in body):
         return len(body[0])
     return len(header)
+
+
+def _may_part_thousands(block: bytes) -> bool:
+    """Whether a cell may end as `200.000` does. Only its text can show that, so it must not be parsed as a number."""
+    if b"." not in block:
+        return False
+    codes = np.frombuffer(block, np.uint8)
+    for start in range(0, len(codes), _CACHED_BYTES):
+        part = codes[start : start + _CACHED_BYTES + 3]
+        points = start + np.flatnonzero((part[:-3] == ord(".")) & (part[3:] == ord("0")))
+        first, second, after = (codes.take(points + step, mode="wrap") - np.uint8(ord("0")) < 10 for step in (1, 2, 4))
+        if (first & second & (~after | (points + 4 == len(codes)))).any():
+            return True
+    return False
 
 
 def _empty_rows(frame: pl.DataFrame) -> pl.Series:

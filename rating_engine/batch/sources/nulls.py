@@ -8,16 +8,14 @@ from rating_engine.batch.fields import Field
 from rating_engine.batch.sources.list_columns import Fields, holds_records, in_one_piece, with_fields
 from rating_engine.batch.sources.source import Column, to_arrow, to_polars
 from rating_engine.batch.sources.text_search import cells_like
-from rating_engine.plan.garbling import PRINTED_NULLS, WORDS_FOR_NOTHING
-
-NULL_MARKERS = ("NA", "NULL", "\\N")
+from rating_engine.plan.garbling import NULL_MARKERS, PRINTED_NULLS, WORDS_FOR_NOTHING
 
 
 def _markers(field: Field) -> tuple[str, ...]:
     """A number's `NaN` is left to be refused. `None` is missing only where no level could be meant by it."""
     if field.kind != "text":
         return NULL_MARKERS
-    return (*NULL_MARKERS, *PRINTED_NULLS, *(WORDS_FOR_NOTHING if field.is_optional and not field.has_levels else ()))
+    return (*PRINTED_NULLS, *(WORDS_FOR_NOTHING if field.is_optional and not field.has_levels else ()))
 
 
 def is_marker(cell: object, field: Field, place: str) -> bool:

@@ -6,7 +6,7 @@ from decimal import Decimal
 from itertools import groupby
 from typing import NamedTuple
 
-from rating_engine.batch.spellings import CURRENCY_SIGNS
+from rating_engine.batch.currencies import format_currency
 from rating_engine.batch.workbooks.markup import Font, Run
 
 STRUCK_OUT = "is struck out"
@@ -21,8 +21,6 @@ _SPELLING = re.compile(
 _OPEN_ENDED = re.compile(r"(?:(?:^|[x×*] ?)10|(?<![^\W\d])[^\W\d]{1,2})$")
 _LITERAL = re.compile(r'"[^"]*"|\\.|[_*].|\[[^]]*]')
 _BAND = re.compile(r"[0#l] ?\+|[<>≤≥]|\b(?:over|under|up to|or more|or less)\b", re.I)
-_CODES = {"USD": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
-_CURRENCY = re.compile(rf"\[\$([^]-]+)|([{CURRENCY_SIGNS}]|\b(?:{'|'.join(_CODES)}|CHF|CAD|AUD)\b)")
 
 
 class UnclearCell(str):
@@ -75,12 +73,9 @@ class NumberFormat(NamedTuple):
     @classmethod
     def read(cls, code: str) -> "NumberFormat":
         bare = _LITERAL.sub("", code).partition(";")[0]
-        # `[$-409]` names a language, and `_€` is a space as wide as that sign.
-        sign = _CURRENCY.search(re.sub(r"\[\$-[^]]*]|[_*].|\\", "", code))
-        currency = (sign[1] or sign[2]).strip() if sign else ""
         digits = len(bare) if re.fullmatch("00+", bare) else 0
         band = bool(_BAND.search(re.sub(r'\[[^]]*]|[_*].|["\\]', "", code)))
-        return cls("%" in bare, digits, _CODES.get(currency, currency), band)
+        return cls("%" in bare, digits, format_currency(code), band)
 
 
 def percentage(number: float) -> float:

@@ -55,6 +55,7 @@ class Outline:
     def __init__(self, analysis: Analysis) -> None:
         plan = analysis.plan
         self.parse, self.typed = cache(parse), cache(analysis.formula)
+        self.compared = analysis.open_comparisons
         self.tables = {table.name: table for table in plan.tables}
         self.inputs = dict(_named(plan.inputs))
         self.lists = {name.path: name for name, declared in self.inputs.items() if declared.type == "list"}

@@ -75,7 +75,7 @@ def _refuse(code: RefusalCode, place: str, message: str) -> PolicyError:
 
 
 class _ScalarReader:
-    def __init__(self, declared: Input, levels: Sequence[str], prefixes: Sequence[str]) -> None:
+    def __init__(self, declared: Input, levels: Sequence[str], prefixes: Sequence[str], is_compared: bool) -> None:
         self.declared = declared
         self.allowed = {READERS[declared.type](value) for value in declared.values}
         self.levels = set(levels if declared.type == "text" else ())
@@ -84,8 +84,8 @@ class _ScalarReader:
         self.folded = defaultdict(list)
         for level in () if declared.verbatim else self.levels:
             self.folded[fold(level)].append(level)
-        self.spellings = Spellings(self.levels, prefixes, declared.length)
-        self.garbling = Garbling(declared, self.levels, prefixes)
+        self.spellings = Spellings(self.levels, prefixes, declared.length, is_compared)
+        self.garbling = Garbling(declared, self.spellings)
 
     def read(self, given: Any, place: str, is_default: bool) -> Any:
         declared = self.declared
@@ -108,6 +108,12 @@ class _ScalarReader:
                 self._check_text(value, place)
         elif declared.type == "date" and value.year < 1000 and not is_default:
             raise _refuse("out_of_range", place, "is before the year 1000")
+        elif (
+            declared.type == "date"
+            and spell(value) in ("1899-12-30", "1899-12-31")
+            and not (is_default or self.allowed)
+        ):
+            raise _refuse("out_of_range", place, "is a spreadsheet's zero")
         else:
             self._check_bounds(read_ordinal(value, declared.type), place)
         if self.allowed and value not in self.allowed:
@@ -134,12 +140,17 @@ class PolicyReader:
 
     def __init__(self, plan: PlanFields, outline: Outline, levels: Texts) -> None:
         self._outline, self._strays = outline, distant_strays(plan.inputs, plan.ignores)
-        self._records = _RecordReader(plan.inputs, levels, outline.prefixes, plan.ignores)
+        self._records = _RecordReader(plan.inputs, levels, outline, plan.ignores)
+        self._levels = levels
         self._links = {name: declared for name, declared in outline.inputs.items() if declared.id_of}
 
     def read(self, given: Any) -> Record:
         policy = self._records.read(given)
-        if refusals := list(self._too_many(policy)) or [*self._lost(policy), *self._unmatched(policy)]:
+        if refusals := list(self._too_many(policy)) or [
+            *self._lost(policy),
+            *self._unmatched(policy),
+            *self._unpadded(policy),
+        ]:
             raise PolicyError(refusals)
         return policy
 
@@ -155,6 +166,22 @@ class PolicyReader:
             if senders and any(declared.name in one.missing for one in policy.items(stray.at.holder)):
                 yield stray.refusal(senders[0].place)
 
+    def _unpadded(self, policy: Record) -> Iterator[Refusal]:
+        def sent(path: str) -> list[tuple[Record, str]]:
+            each, _, name = path.rpartition(".")
+            return [(one, fold(one.values[name])) for one in policy.items(each) if name not in one.missing]
+
+        for path, other in self._outline.compared:
+            each, _, name = path.rpartition(".")
+            declared = self._outline.inputs[Name(each, name)]
+            if declared.length or declared.values or (self._levels[path] and self._levels[other]):
+                continue
+            padded = [re.match("0[0-9]{2}|0[1-9]", text) for _, text in sent(other)]
+            for record, text in sent(path):
+                number = re.match("[1-9][0-9]?(?![ -~])", text)
+                if number and any(one and len(one[0]) > len(number[0]) for one in padded):
+                    yield Refusal("wrong_type", record.place + declared.label, "may have lost leading zeros")
+
     def _unmatched(self, policy: Record) -> Iterator[Refusal]:
         for name, link in self._links.items():
             for record in policy.items(name.each):
@@ -169,20 +196,22 @@ class _RecordReader:
     """Reads the policy or, given `each`, the items of that list."""
 
     def __init__(
-        self, inputs: Sequence[Input], levels: Texts, prefixes: Texts, ignores: Sequence[str], each: str = ""
+        self, inputs: Sequence[Input], levels: Texts, outline: Outline, ignores: Sequence[str], each: str = ""
     ) -> None:
         self.inputs, self.each, self._depths = inputs, each, depths(inputs)
         self._labels = {declared.label for declared in inputs}
         self._ignores = set(ignores)
         self._lists = {
-            one.name: _RecordReader(one.fields, levels, prefixes, one.ignores, Name(each, one.name).path)
+            one.name: _RecordReader(one.fields, levels, outline, one.ignores, Name(each, one.name).path)
             for one in inputs
             if one.type == "list"
         }
         self._scalars = {
-            one.name: _ScalarReader(one, *(texts.get(Name(each, one.name).path, ()) for texts in (levels, prefixes)))
+            one.name: _ScalarReader(
+                one, levels.get(path, ()), outline.prefixes.get(path, ()), path in dict(outline.compared)
+            )
             for one in inputs
-            if one.type != "list"
+            if one.type != "list" and (path := Name(each, one.name).path)
         }
 
     def read(self, given: Any, prefix: str = "", holder: Record | None = None) -> Record:

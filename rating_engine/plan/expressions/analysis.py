@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple, cast
 from rating_engine.errors import Fault
 from rating_engine.plan.damage import Spellings
 from rating_engine.plan.expressions.checker import Checker
-from rating_engine.plan.expressions.formula import Formula, type_name
+from rating_engine.plan.expressions.formula import Formula, InputAt, type_name
 from rating_engine.plan.expressions.functions import FUNCTIONS_OF_1
 from rating_engine.plan.expressions.namespace import AlreadyReported, Definition, Namespace, NotYetChecked, suggestion
 from rating_engine.plan.expressions.syntax import ExpressionError, is_identifier
@@ -57,9 +57,21 @@ class Analysis:
         """For telling a damaged code from an unlisted one. An input that lists its values refuses both alike."""
         if path not in self._spellings:
             declared, prefixes = self.space.inputs[path].input, chain(*self.space.prefixed.get(path, {}).values())
-            levels = self.levels.get(path, ())
-            self._spellings[path] = Spellings(()) if declared.values else Spellings(levels, prefixes, declared.length)
+            is_compared = any(path in pair for pair in self.open_comparisons)
+            found = Spellings(self.levels.get(path, ()), prefixes, declared.length, is_compared)
+            self._spellings[path] = Spellings(()) if declared.values else found
         return self._spellings[path]
+
+    @cached_property
+    def open_comparisons(self) -> list[tuple[str, str]]:
+        """The pairs of text inputs, both ways round, that a damaged spelling would quietly make unequal."""
+
+        def is_open(*pair: InputAt) -> bool:
+            lists = {at.input.id_of or (at.parent and self.space.id_of(at.holder) is at and at.holder) for at in pair}
+            is_linked = len(lists) == 1 and all(lists) and any(at.input.id_of for at in pair)
+            return not (is_linked or all(at.input.values for at in pair) or any(at.input.verbatim for at in pair))
+
+        return [(a, b) for a, b in self.space.compared if is_open(self.space.inputs[a], self.space.inputs[b])]
 
     @cached_property
     def reads(self) -> dict[str, set[str]]:

@@ -208,6 +208,7 @@ class Checker:
         if left.text_inputs and right.text_inputs:
             if not left.op == right.op == "input":
                 raise ExpressionError("text that comes from two inputs can only be compared directly, as a == b")
+            self.space.compared |= dict.fromkeys([(left.value, right.value), (right.value, left.value)])
             same = Formula("same_text", "boolean", (left, right))
             return same if result.op == "==" else Formula("not", "boolean", (same,))
         for text, other in ((left, right), (right, left)):

@@ -37,6 +37,7 @@ class Namespace:
         self.matched: dict[str, dict[str, Sequence[str]]] = defaultdict(dict)  # text input -> user -> its levels
         self.prefixed: dict[str, dict[str, Sequence[str]]] = defaultdict(dict)  # text input -> key -> its prefixes
         self.literals: set[tuple[str, str]] = set()  # the inputs and users in `matched` that are typed-out text
+        self.compared: dict[tuple[str, str], None] = {}  # text inputs that are compared with each other, both ways
         self.open_tables: list[str] = []
         self._shapes: dict[Hashable, tuple[int]] = {}
         self._places: dict[int, int | None] = {}

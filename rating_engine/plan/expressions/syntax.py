@@ -40,7 +40,6 @@ _PERCENT = re.compile(
     |%\s*(?:\+|-\s|-[^\W\d])  # load% + fee, but not x % -3""",
     re.VERBOSE,
 )
-_ENDS_IN_ZERO = re.compile(r"[0-9_]*\.[0-9]+0")
 _HINTS: dict[type[ast.AST], str] = {
     ast.BitXor: "^ is not an operator here; a power is **",
     ast.BitAnd: "& is not an operator here; use and",
@@ -60,8 +59,8 @@ class ExpressionError(RatingError):
         self.unknown = unknown
 
 
-class _WithZeros(float):
-    """A number such as 100.00, which is spelled as it was written, since `allocate` goes by its places."""
+class _AsWritten(float):
+    """A number such as 100.00 or 1e3, which is spelled as it was written, since `allocate` goes by its places."""
 
     def __init__(self, written: str) -> None:
         self.written = written
@@ -105,12 +104,17 @@ def _parse(text: str) -> ast.expr:
             _check_literal(node.value)
             if isinstance(node.value, float):
                 written = lines[node.lineno - 1][node.col_offset : node.end_col_offset].decode()
-                node.value = _WithZeros(written) if _ENDS_IN_ZERO.fullmatch(written) else node.value
+                node.value = node.value if _places(written) == _places(repr(node.value)) else _AsWritten(written)
         pending.extend((child, depth + 1) for child in ast.iter_child_nodes(node))
     return tree
 
 
 _parse_once = lru_cache(maxsize=4096)(_parse)
+
+
+def _places(number: str) -> int:
+    digits, _, power = number.replace("_", "").lower().partition("e")
+    return max(0, len(digits.partition(".")[2]) - int(power or 0))
 
 
 def percent_slip(text: str) -> str:

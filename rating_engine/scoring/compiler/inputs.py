@@ -7,7 +7,7 @@ import numpy as np
 from rating_engine.plan.expressions.formula import InputAt, lists_to
 from rating_engine.plan.limits import MAX_INTEGER, MAX_ITEMS
 from rating_engine.plan.schema import Input
-from rating_engine.plan.values import EARLIEST_DAY, read_ordinal, spell
+from rating_engine.plan.values import EARLIEST_DAY, ZERO_DAYS, read_ordinal, spell
 from rating_engine.results import Note
 from rating_engine.scoring.compiler import operations as op
 from rating_engine.scoring.compiler.context import Context
@@ -29,6 +29,7 @@ class Inputs:
         self.values: dict[str, Node] = {}
         self.absent: dict[str, Node] = {}
         self.checks: list[Node] = []  # NaN where an input breaks its own declaration
+        self._declared: dict[str, Node] = {}  # the first of those for each input
         self.links: dict[str, Node] = {}  # by input: the row of the item that it is the id of
         inputs = context.analysis.space.inputs.values()
         for at in inputs:
@@ -43,18 +44,19 @@ class Inputs:
     def _slot(self, at: InputAt, view: op.View, texts: tuple[str, ...] = ()) -> Node:
         return self.graph.add(op.Load(at, view, texts), scope=lists_to(at.holder))
 
-    def _site(self, at: InputAt, site: Site) -> Site:
+    def site(self, at: InputAt, site: Site) -> Site:
         site.item = self.graph.ordinal(lists_to(at.holder)) if at.parent else None
         return site
 
     def _require(self, at: InputAt, slot: Node, checked: Node) -> None:
         absent = self.absent[at.path] = self.graph.add(op.IS_MISSING, slot)
         unless_absent = self.graph.select(absent, self.graph.constant(0), checked, "declaration")
-        self.checks.append(checked if at.input.required else unless_absent)
+        self._declared[at.path] = checked if at.input.required else unless_absent
+        self.checks.append(self._declared[at.path])
 
     def _list(self, at: InputAt) -> None:
         length, least, most = self._slot(at, "value"), at.input.min_items, at.input.max_items or MAX_ITEMS
-        self._require(at, length, self.graph.check(length, self._site(at, input_site(at, least, most)), least, most))
+        self._require(at, length, self.graph.check(length, self.site(at, input_site(at, least, most)), least, most))
         self.graph.open_scope(lists_to(at.path), self._slot(at, "count"))
 
     def _key(self, at: InputAt) -> Node:
@@ -67,9 +69,10 @@ class Inputs:
         assert ids
         order, start, count = graph.match(graph.lift(key, lists_to(at.holder)), self._key(ids), lists_to(target.holder))
         wording = Wording("unseen_level", "", f" is not the id of any of {target.label}")
-        site = self._site(at, Site(at, at.label, (wording,), at.input.type, at.path))
-        # If one of the ids is refused itself, that is the fault, and not this.
+        site = self.site(at, Site(at, at.label, (wording,), at.input.type, at.path))
+        # If the list or one of its ids is refused itself, that is the fault, and not this.
         sound = graph.gather(op.Gather("refusal"), self._key(ids), graph.constant(1), order.scope, order.scope[:-1])
+        sound = graph.add(op.AFTER, self._declared[target.path], sound)
         count = graph.add(op.AFTER, sound, graph.add(op.AFTER, key, count))
         found = graph.add(op.Check(1, LARGEST), count, site=site, shown=self.values[at.path])
         self.links[at.path] = graph.add(
@@ -83,10 +86,12 @@ class Inputs:
         levels = self.context.analysis.levels.get(at.path, ())
         slot = self._slot(at, "value", levels)
         low, high = _range(declared, len(levels))
-        site = self._site(at, input_site(at, low, high, self.context.analysis.spellings(at.path)))
+        site = self.site(at, input_site(at, low, high, self.context.analysis.spellings(at.path)))
         checked = graph.check(slot, site, low, high, whole=declared.type in ("integer", "boolean"))
         if declared.values and declared.type != "text":
             checked = self._among_values(at, checked)
+        elif declared.type == "date" and low <= max(ZERO_DAYS):
+            checked = self._not_zero(at, checked)
         self._require(at, slot, checked)
         value = graph.add(op.Written(None if declared.type == "number" else 0), checked)
         if declared.default is not None:
@@ -96,7 +101,7 @@ class Inputs:
         self.values[at.path] = value
         if at.parent and at.parent.input.id == declared.name:
             wording = Wording("wrong_type", "", " is the id of an earlier item; each needs its own")
-            site = self._site(at, Site(at, at.label, (wording,), declared.type, at.path))
+            site = self.site(at, Site(at, at.label, (wording,), declared.type, at.path))
             self.checks.append(graph.add(op.REPEATED, self._key(at), graph.owners[slot.scope], site=site))
 
     def _among_values(self, at: InputAt, checked: Node) -> Node:
@@ -104,7 +109,15 @@ class Inputs:
         wording = Wording("unseen_level", "", " is not among the values allowed")
         site = Site(at, at.label, (wording,), at.input.type, at.path, tuple(map(spell, at.input.values)))
         return self.graph.pick(
-            self.graph.add(op.Find(allowed), checked), [*allowed, math.nan], self._site(at, site), checked
+            self.graph.add(op.Find(allowed), checked), [*allowed, math.nan], self.site(at, site), checked
+        )
+
+    def _not_zero(self, at: InputAt, checked: Node) -> Node:
+        graph, cause = self.graph, " is what a spreadsheet makes of an empty date or 0; send the real date, or none"
+        site = Site(at, at.label, (Wording("out_of_range", "", cause, as_sent=True, added=True),), "date", at.path)
+        away = graph.add(op.ABSOLUTE, graph.add(op.SUBTRACT, checked, graph.constant(sum(ZERO_DAYS) / 2)))
+        return graph.add(
+            op.AFTER, graph.add(op.Check(1, LARGEST), away, site=self.site(at, site), shown=checked), checked
         )
 
     def _default(self, at: InputAt, slot: Node) -> Node:

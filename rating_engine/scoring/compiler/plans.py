@@ -17,6 +17,7 @@ from rating_engine.scoring.compiler.context import Context, LoopScope, Read, Sho
 from rating_engine.scoring.compiler.exact import ExactnessPass
 from rating_engine.scoring.compiler.formulas import Formulas
 from rating_engine.scoring.compiler.graph import Graph, Node, Scope
+from rating_engine.scoring.compiler.ids import padding_checks
 from rating_engine.scoring.compiler.inputs import Inputs
 from rating_engine.scoring.compiler.models import lower_model
 from rating_engine.scoring.compiler.tables import Tables
@@ -95,6 +96,7 @@ class _Lowering:
     def __init__(self, analysis: Analysis) -> None:
         self.analysis, self.context = analysis, Context(analysis)
         self.graph, self.inputs = self.context.graph, Inputs(self.context)
+        self.inputs.checks += padding_checks(self.inputs)
         self.results: dict[str, Result] = {}
         self.terms: list[Result] = []
         self.rules: dict[str, Node] = {}

@@ -52,7 +52,7 @@ def struck(*cells):
         (
             [["a", Styled(1, '"$"0')], ["b", Styled(1, "[$¥-411]0")]],
             "",
-            "cell B3: is in ¥, but an earlier cell is in $",
+            "cell B3: is in ¥ (JP), but an earlier cell is in $",
         ),
         ([["a", Styled(1, "[$USD] 0")], ["b", "$2"]], "", [("a", 1), ("b", 2)]),
     ],
@@ -191,3 +191,42 @@ def test_factor_tables_follow_the_same_rules(path, row, hidden, message):
     save(path, {"Base": [[100]], "region": [["Region", "Factor"], ["North", 1], row]}, **hidden)
     with pytest.raises(exporter.ExportError, match=message):
         exporter.read(path, name="premium", scale="multipliers", quiet=True)
+
+
+@pytest.mark.parametrize(
+    ("cells", "settings", "expected"),
+    [
+        ("25M 50M", "", "may mean thousands or millions; give the column unit: M"),
+        ("$5M $100M", "", "may mean thousands or millions"),
+        ("500 1M", "", "may mean thousands or millions"),
+        ("25M 50M", "unit: M, scale: 1000", [25e3, 50e3]),
+        ("25M 50M", "unit: M, scale: 1000000", [25e6, 50e6]),
+        ("1M 2.5M 25M", "", [1e6, 2.5e6, 25e6]),
+        ("500K 100M", "", [5e5, 1e8]),
+        ("250000 100M", "", [25e4, 1e8]),
+        ("950 200.000", "", "could be 200.000 or 200000"),
+        ("0.950 200.000", "", [0.95, 200]),
+        ("US$5 C$6", "unit: [US, C]", "is in CA$, but an earlier cell is in US$"),
+    ],
+)
+def test_amounts_in_doubtful_units(tmp_path, cells, settings, expected):
+    (path := tmp_path / "t.csv").write_text("k,v\n" + "".join(f"{cell},1\n" for cell in cells.split()))
+    found = outcome(path, f"keys: {{k: {{type: number, {settings}}}}}")
+    check(found if isinstance(found, str) else [float(key) for key, _ in found], expected)
+
+
+@pytest.mark.parametrize(
+    ("cells", "settings", "expected"),
+    [
+        ([10, 27, "*"], "", "'10' may be '010' without its leading zeros"),
+        ([10, 27, "*"], "digits: 3", ["010", "027", "*"]),
+        ([10, 27, "*"], "digits: 0", ["10", "27", "*"]),
+        (["10", "27", "*"], "", ["10", "27", "*"]),
+        ([10, 27], "", ["10", "27"]),
+        ([900, 901, "*"], "", ["900", "901", "*"]),
+    ],
+)
+def test_prefixes_that_may_all_have_lost_their_zeros(path, cells, settings, expected):
+    save(path, {"Rates": [["k", "v"], *([cell, 1] for cell in cells)]})
+    found = outcome(path, f"keys: {{k: {{match: prefix, {settings}}}}}")
+    check(found if isinstance(found, str) else [key for key, _ in found], expected)

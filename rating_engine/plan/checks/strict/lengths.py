@@ -16,12 +16,28 @@ def length_findings(matches: Matches) -> Iterator[Fault]:
         if listing.kind == "text":
             yield from _listed(matches, listing)
     for value, other, reading in matches.comparisons:
+        if reading.formula.op == "same_text":
+            for code, loose in ((value.value, other.value), (other.value, value.value)):
+                if _needs_length(matches, code, loose):
+                    cause = (
+                        f"{loose} is compared with {code}, which has leading zeros, so a code that has lost its own "
+                        f"would not equal it; give the input {loose} its length, as in length: 5, or its values"
+                    )
+                    yield Fault(reading.written.path, cause, "length")
         if other.op == "literal" and other.type == "text":
             for path in value.text_inputs:
                 length = matches.declared(path).length
                 if length and _size(other.value) != length and other.value not in value.text_values:
                     cause = f"{value.text} is never {shown(other.value)}: {_has(path, length)}"
                     yield Fault(reading.written.path, cause, "length", other.value)
+
+
+def _needs_length(matches: Matches, code: str, loose: str) -> bool:
+    """Whether only one of two compared inputs can tell that it has lost its zeros."""
+    analysis, declared = matches.analysis, matches.declared(loose)
+    if (code, loose) not in analysis.open_comparisons or declared.length or declared.values:
+        return False
+    return analysis.has_leading_zeros(code) and not analysis.has_leading_zeros(loose)
 
 
 def _listed(matches: Matches, listing: Listing) -> Iterator[Fault]:
