@@ -2,7 +2,7 @@
 
 import ast
 import math
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Sequence
 from numbers import Real
 from typing import Any, NamedTuple, Self
 
@@ -119,6 +119,13 @@ def clip(subject: str, lower: Operand | None = None, upper: Operand | None = Non
 def standardized(subject: str, centre: float, spread: float) -> Expression:
     centred = build("-", subject, centre) if centre else build("identity", subject)
     return centred if spread == 1 else build("/", centred, spread)
+
+
+def summed(parts: Sequence[str]) -> Expression:
+    """In halves, since an expression's depth is limited."""
+    if len(parts) <= 8:
+        return build("sum", *parts) if parts else literal(0.0)
+    return build("+", summed(parts[: len(parts) // 2]), summed(parts[len(parts) // 2 :]))
 
 
 def total(*formulas: str) -> str:

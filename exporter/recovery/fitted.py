@@ -57,8 +57,8 @@ class Fitted:
     # rate under a log link can still be given one; or may remember it, as the training rows with each one's offset
     # (None if it was fitted without).
     outside_offset: OffsetUse | tuple[pd.DataFrame, ArrayLike | None] = "forgotten"
-    # Given each row's outside offset, raises if the fit shows that it had no such offset.
-    check_offset: Callable[[NDArray[np.float64]], None] | None = None
+    # Given each row's outside offset and whether it is only an exposure, raises if the fit shows that it had none.
+    check_offset: Callable[[NDArray[np.float64], bool], None] | None = None
     # The library's own names for terms, which `extrapolate=` accepts too.
     aliases: Mapping[str, str] = field(default_factory=dict)
     # Whether the library fails on a few boundary values that the plan is right to price.

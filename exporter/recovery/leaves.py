@@ -13,7 +13,7 @@ import pandas as pd
 
 import rating_engine
 from exporter.errors import ExportError
-from exporter.recovery.inputs import Inputs
+from exporter.recovery.inputs import Inputs, narrow_type
 from exporter.recovery.terms import Floats
 from exporter.recovery.trees import FittedForest
 from rating_engine.plan.checks.plans import check_plan
@@ -24,6 +24,7 @@ from rating_engine.plan.wording import counted
 Policy = dict[str, Any]
 MAX_SPLITS_TRIED = 300_000  # beyond this, each tree has an equal share of them
 _LEVELS_TRIED = 32  # on each side of a split
+_ROUNDED_SPLITS_TRIED = 2_000
 _TREES_AT_ONCE = 100
 _LEAVES_AT_ONCE = 10_000_000
 
@@ -51,6 +52,10 @@ def prove_leaves(plan: Plan, fitted: FittedForest, inputs: Inputs, library: str)
         if policies:
             frame = inputs.for_library(policies)
             made += int(_Tagged(plan, fitted, inputs, some).compare(frame, library, "a made-up policy").sum())
+    if fitted.rounded and len(frame := _beside_splits(plan, fitted, inputs, data[priced], chance)):
+        made += int(
+            _Tagged(plan, fitted, inputs, range(len(forest.trees))).compare(frame, library, "a made-up policy").sum()
+        )
     return f"{counted(int(priced.sum()), 'row')} of the data and {made:,} made up at the splits"
 
 
@@ -179,3 +184,59 @@ def _at_splits(tree: Tree, dials: list[_Dial], start: Policy, most: int, chance:
             yield from moved
             if child < len(tree.features):
                 waiting.append((child, moved[0] if moved else policy, barred | {dial.label: earlier | set(others)}))
+
+
+def _beside_splits(
+    plan: Plan, fitted: FittedForest, inputs: Inputs, data: pd.DataFrame, chance: random.Random
+) -> pd.DataFrame:
+    """Rows just clear of each side of the splits on sums, such as components, that no one input can be set for.
+
+    Each lies on the line between two rows of the data that the split parts.
+    """
+    forest, data = fitted.forest, data.iloc[:: len(data) // 5_000 + 1]
+    numbers = {one.label for one in plan.inputs if one.type == "number" and not one.values}
+    moving = [name for name in data.columns if str(name) in numbers and not narrow_type(inputs.data[name])]
+    pairs = _parted_rows(fitted, data, chance)
+    engines = {index: _engine(plan, offset=forest.features[index].of) for index in fitted.rounded}
+    made = []
+    for index, own in pairs.groupby("feature") if moving else ():
+        rows = data.iloc[np.tile(own["left"], 2)].reset_index(drop=True)
+        start, end = (
+            data[moving].iloc[np.tile(own[side], 2)].to_numpy(float, na_value=np.nan) for side in ("left", "right")
+        )
+        wanted = np.concatenate([own["threshold"] + side * 2 * fitted.rounded[index] for side in (-1, 1)])
+        book, low, high = inputs.for_engine(rows), np.zeros(len(rows)), np.ones(len(rows))
+        for _ in range(36):
+            middle = (low + high) / 2
+            values = start + middle[:, None] * (end - start)
+            book[list(map(str, moving))] = values
+            is_below = _scores(engines[index], book) <= wanted
+            low, high = np.where(is_below, middle, low), np.where(is_below, high, middle)
+        rows[moving] = values
+        made.append(rows[(low > 0) & (high < 1)])
+    if not made:
+        return data.iloc[:0]
+    frame = pd.concat(made, ignore_index=True)
+    book, thresholds, is_clear = inputs.for_engine(frame), _thresholds(forest), np.ones(len(frame), bool)
+    for index, margin in fitted.rounded.items():
+        at = _scores(engines[index], book)
+        is_clear &= np.searchsorted(thresholds[index], at - margin) == np.searchsorted(thresholds[index], at + margin)
+    return frame[is_clear]
+
+
+def _parted_rows(fitted: FittedForest, data: pd.DataFrame, chance: random.Random) -> pd.DataFrame:
+    """For some of the splits on rounded features, a row that the library sends left and one that it sends right."""
+    found: list[tuple[int, float, int, int]] = []
+    trees = fitted.forest.trees
+    for number in chance.sample(range(len(trees)), len(trees)):
+        tree = trees[number]
+        leaves = fitted.leaves(data, range(number, number + 1))[:, 0]
+        reaching = {leaf + len(tree.features): row for row, leaf in enumerate(leaves.tolist())}
+        for split in reversed(range(len(tree.features))):  # children come after their parent
+            if rows := [reaching[child] for child in (tree.left[split], tree.right[split]) if child in reaching]:
+                reaching[split] = chance.choice(rows)
+            if len(rows) == 2 and tree.features[split] in fitted.rounded:
+                found.append((tree.features[split], tree.thresholds[split], rows[0], rows[1]))
+        if len(found) >= _ROUNDED_SPLITS_TRIED:
+            break
+    return pd.DataFrame(found[-_ROUNDED_SPLITS_TRIED:], columns=["feature", "threshold", "left", "right"])

@@ -38,7 +38,7 @@ def outside_offset(fitted: Fitted, exposure: str | EllipsisType | None, offset: 
         parts.append(_read_offset(offset, inputs))
     expression = total(*parts)
     if expression and fitted.check_offset:
-        fitted.check_offset(inputs.evaluate(expression, inputs.data))
+        fitted.check_offset(inputs.evaluate(expression, inputs.data), offset is None)
 
     if isinstance(fitted.outside_offset, tuple):
         _compare_with_remembered(expression, inputs, *fitted.outside_offset)

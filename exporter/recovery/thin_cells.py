@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, reduce
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -15,10 +16,12 @@ from scipy import interpolate, linalg, sparse, special
 import rating_engine
 from exporter.errors import ExportError
 from exporter.expressions import build, plain_literal, tidy
+from exporter.recovery.collinearity import MAX_CELLS, MainEffect, can_be_written, collinearity_note
 from exporter.recovery.fitted import PROBABILITY_LINKS, Fitted
 from exporter.recovery.inputs import Inputs
 from exporter.recovery.narrow_floats import as_decimals
 from exporter.recovery.terms import Floats, is_discrete, read_by, truth_axis
+from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import Axis, Levels, Model, Polynomial, Term
 from rating_engine.plan.values import spell
@@ -52,6 +55,8 @@ def with_thin_cells(plan: Plan, fitted: Fitted, response: str | None) -> tuple[T
         for position in flags:
             terms[position] = marked[position] if marked[position].without_claims else terms[position]
     survey.refuse_unmarked_runaways(terms)
+    if note := collinearity_note(survey.main_effects()):
+        terms.append(note)
     return tuple(terms)
 
 
@@ -152,6 +157,38 @@ class _Survey:
         if rows is not None and all(self.inputs.column(n) in rows for term in self.model.terms for n in read_by(term)):
             return as_decimals(rows), self.evidence.responses
         return self.data, self.responses
+
+    def main_effects(self) -> list[MainEffect]:
+        """Those whose columns are known on all the rows of the fit."""
+        rows, found = self._known_rows[0], []
+        if rows is self.data and not self._data_is_whole:
+            return []
+        mapped = self.model.terms[: len(self.evidence.mappings)]
+        chosen = [at for at, term in enumerate(mapped) if len(term.axes) == 1 and can_be_written(term.axes[0])]
+        chosen.sort(key=lambda at: mapped[at].shape)
+        chosen = [
+            at
+            for at, cells in zip(chosen, accumulate(mapped[at].shape[0] for at in chosen), strict=True)
+            if cells <= MAX_CELLS
+        ]
+        if len({frozenset(read_by(mapped[at])) for at in chosen}) < 2:
+            return []
+        # A column that is a sum over several terms, as a component is, cannot vary one of them alone.
+        shares = sum(np.asarray(abs(mapping).sum(axis=0)).ravel() > 0 for mapping in self.evidence.mappings)
+        analysis = check_plan(self.plan)
+        designs = {
+            at: self.designs[at]
+            if at in self.designs and (at in self.on_training_rows) == (rows is not self.data)
+            else _TermDesign(mapped[at], self.plan, self.inputs, rows)
+            for at in chosen
+        }
+        kept = np.logical_and.reduce([design.kept for design in designs.values()])
+        for at, design in designs.items() if kept.sum() > _FEW_ROWS else ():
+            axis, (units,) = design.term.axes[0], design.units
+            freedom = sparse.csc_array(_recast(axis, axis, units) @ self._mapping(at))[:, np.flatnonzero(shares == 1)]
+            matrix = design.matrix[np.flatnonzero(kept[design.kept])]
+            found.append(MainEffect(design.term, analysis.type_of(axis.of), matrix, freedom.toarray(), units))
+        return found
 
     def steep_flags(self) -> dict[int, Floats]:
         """The lines in a column of two values, such as 0 and 1, whose effects are far enough apart to have run away."""

@@ -43,7 +43,8 @@ class FittedTree:
 class FittedForest(NamedTuple):
     forest: Forest
     leaves: Callable[[pd.DataFrame, range], Numbers]  # the library's own, as the forest numbers them
-    rounded: Collection[int] = ()  # features whose last digits are not the library's, so no policy is put on a split
+    # For each feature whose last digits are not the library's: how far from a threshold both surely take one side.
+    rounded: Mapping[int, float] = {}
 
 
 def fitted_forest(

@@ -73,7 +73,9 @@ labelled_breaks <- function(labels, x, digits) {
   is_whole <- all(x %% 1 == 0, na.rm = TRUE) & edges %% 1 == 0
   # 9999, 10000 and 10001 are all labelled 1e+04. A row on the edge tells them apart.
   shows_units <- abs(edges) < 10^digits
-  if (all(ifelse(shows_units, is_round | is_whole, is_round & edges %in% x))) breaks
+  # So does one between 29.99 and 30, which for whole numbers decides the band of every policy at 30.
+  is_shown <- !is_whole | edges %in% c(x, range(breaks))
+  if (all(is_shown & ifelse(shows_units, is_round | is_whole, is_round & edges %in% x))) breaks
 }
 
 with_changed_calls <- function(fit, changes) {

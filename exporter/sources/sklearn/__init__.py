@@ -20,6 +20,7 @@ from exporter.recovery.fitted import Evidence, Fitted
 from exporter.recovery.inputs import Inputs, narrow_type
 from exporter.recovery.terms import Block
 from exporter.sources.designs import Transformer, plain_columns, read_matrix
+from exporter.sources.designs.units import refuse_wild_slopes
 from exporter.sources.formulas.products import Design, Product
 from exporter.sources.sklearn import arithmetic, encoders, functions, nonlinear, projections
 from exporter.sources.sklearn.tracing import Column, Trace, Value, as_terms
@@ -73,6 +74,9 @@ def read(
             f"the model has {len(coefficients)} coefficients for {len(values)} columns; a plan holds one response, "
             "and a transformer must be the one that made the model's columns"
         )
+    if link == "log" and design is None and not steps:
+        columns = getattr(model, "feature_names_in_", [getattr(value, "column", None) for value in values])
+        refuse_wild_slopes(data, dict(zip(columns, coefficients, strict=True)))
     constant, terms, mappings = as_terms(list(map(trace.weights, values)), coefficients)
     terms = trace.with_defaults(terms)
 

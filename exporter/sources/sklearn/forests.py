@@ -23,6 +23,7 @@ Matrix = Callable[[pd.DataFrame], Any]
 # A mixed column is a sum, such as a component or a spline. The library adds it up in an order of its own, which
 # changes it by less than this share of its size.
 _TIE = 2.0**-40
+_CLEAR = 2**10  # times that, for a distance which the library works out from squares that nearly cancel
 
 
 class _Reading(NamedTuple):
@@ -84,7 +85,7 @@ def forest_of(trace: Trace, ensemble: Ensemble, values: list[Value], matrix: Mat
             doubtful |= _any_within(edges, at - slack / 2, at + slack / 2)
         return doubtful
 
-    forest = forest._replace(rounded={reading.key for reading in mixed.values()})
+    forest = forest._replace(rounded={reading.key: reading.slack * _CLEAR for reading in mixed.values()})
     return PipelineForest(forest, as_fitted, in_doubt if mixed else None)
 
 

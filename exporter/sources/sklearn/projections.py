@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.cluster import KMeans, MiniBatchKMeans
 from sklearn.decomposition import PCA, FactorAnalysis
 
-from exporter.expressions import build
+from exporter.expressions import build, summed
 from exporter.sources.sklearn.encoders import standalone
 from exporter.sources.sklearn.tracing import ONE, Basis, Expansion, Formula, Lookup, Trace, Value, add
-from exporter.sources.sklearn.writing import as_table, summed, written
+from exporter.sources.sklearn.writing import as_table, written
 
 _FAR = 2.0**80  # so far from 0 that the step's constant costs its slopes no digits
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.interpolate import BSpline
 
 from exporter.errors import Inexact
-from exporter.expressions import Expression, among, build, choose, literal, standardized, tidy
+from exporter.expressions import Expression, among, build, choose, literal, standardized, summed, tidy
 from exporter.recovery.terms import Floats, is_discrete
 from exporter.sources.sklearn.tracing import Basis, Expansion, Lookup, Trace, Value, Weights
 from rating_engine.plan.schema import Feature
@@ -57,13 +57,6 @@ def written(trace: Trace, weights: Weights) -> Expression:
         elif weight:
             parts.append(literal(weight))
     return summed([*(_curve(trace, basis, own) for basis, own in singles.items()), *parts])
-
-
-def summed(parts: Sequence[str]) -> Expression:
-    """In halves, since an expression's depth is limited."""
-    if len(parts) <= 8:
-        return build("sum", *parts) if parts else literal(0.0)
-    return build("+", summed(parts[: len(parts) // 2]), summed(parts[len(parts) // 2 :]))
 
 
 def _times(weight: float, formula: str) -> str:

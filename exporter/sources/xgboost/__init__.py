@@ -16,7 +16,7 @@ from exporter.recovery.fitted import Fitted
 from exporter.recovery.inputs import Inputs
 from exporter.recovery.trees import fitted_forest
 from exporter.sources.boosters import BoosterFile, named_columns
-from exporter.sources.xgboost.columns import Columns, made_up_data
+from exporter.sources.xgboost.columns import MADE_UP, Columns, made_up_data
 from exporter.sources.xgboost.saved import SavedModel
 from rating_engine.plan.schema import Link, Source
 
@@ -51,7 +51,9 @@ def read(
         if callable(fitted.objective):
             raise ExportError("an objective of your own has no known link; refit with one of XGBoost's")
         booster, iterations = fitted.get_booster(), iterations or "best"
-        missing = fitted.missing if missing is None else missing
+        # A sparse matrix, whose zeros are missing whatever the estimator says, leaves it without names.
+        if missing is None and (booster.feature_names or not pd.isna(fitted.missing)):
+            missing = math.nan if fitted.missing is None else fitted.missing
         details = {"probability_of": str(fitted.classes_[-1])} if hasattr(fitted, "classes_") else {}
     if not isinstance(booster, xgboost.Booster):
         raise ExportError(f"a {type(fitted).__name__} cannot be exported: give one Booster or fitted estimator")
@@ -104,7 +106,10 @@ def _describe(
     if not math.isfinite(intercept):
         raise ExportError(f"the base_score {saved.base_score:g} is not a possible mean under the {link} link")
     inputs, marker, each = Inputs(data), math.nan if missing is None else float(missing), saved.trees_a_round
-    columns = Columns(saved, inputs, named_columns(saved.names, saved.width, data, features, offset_columns), marker)
+    names = named_columns(saved.names, saved.width, data, features, offset_columns)
+    if missing is None and not data.attrs.get(MADE_UP):
+        _refuse_forgotten_marker(data, [names[index] for index in saved.met_missing()])
+    columns = Columns(saved, inputs, names, marker)
     trees = [
         columns.tree(tree, weight) for tree, weight in zip(saved.trees[: rounds * each], saved.weights, strict=False)
     ]
@@ -142,16 +147,32 @@ def _describe(
         forests=(fitted,),
         predict=predict,
         source=source,
-        check_offset=partial(_refuse_unfitted_offset, saved) if link == "log" and saved.base_score_is_mean else None,
+        check_offset=partial(_refuse_unfitted_offset, saved) if link == "log" else None,
     )
 
 
-def _refuse_unfitted_offset(saved: SavedModel, offsets: Any) -> None:
+def _refuse_forgotten_marker(data: pd.DataFrame, with_gaps: Sequence[Hashable]) -> None:
+    if with_gaps and not data[list(with_gaps)].isna().any(axis=None):
+        raise ExportError(
+            f"the trees met missing values in column {with_gaps[0]!r}, but the data has none there, and XGBoost "
+            "does not remember which number stood for one. Give it, as in missing=-999 (--missing -999): it is 0 for "
+            "a sparse matrix, and otherwise nan unless the fit named another"
+        )
+
+
+def _refuse_unfitted_offset(saved: SavedModel, offsets: Any, is_exposure: bool) -> None:
     """An offset replaces the base score, so one that was not in the fit would put every price out by that factor.
 
-    A first tree with no step to take at its root began from the mean response, which is what the base score holds.
+    The base score holds the mean response. Trees that began from an offset far from that would have taken a long
+    first step towards it, where those that began from the base score take none but the noise of `subsample`.
     """
-    if abs(saved.trees[0].root_weight) < 1e-5 and not 0.5 < np.nanmean(np.exp(offsets)) / saved.base_score < 2:
+    # A base score of the user's own may lie unused beside another model's prediction, which needs no step either.
+    if not (saved.base_score_is_mean or (saved.base_score_is_chosen and is_exposure)):
+        return
+    ratio = saved.base_score / np.nanmean(np.exp(offsets))
+    # Newton's step is at least this long for each of these objectives, unless max_delta_step cuts it short.
+    step = min(abs(ratio - 1) / max(ratio, 1) / math.exp(saved.damping), saved.damping or math.inf)
+    if not 0.5 < ratio < 2 and abs(saved.trees[0].root_weight) < step / 3:
         raise ExportError(
             f"the trees start from the base_score {saved.base_score:g}, so the model was not fitted with this offset "
             "as its base_margin; for a model of rates, pass exposure=None and multiply by the exposure in a step"

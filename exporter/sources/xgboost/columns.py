@@ -15,6 +15,8 @@ from exporter.sources.boosters import as_float32, made_up_rows, spanning
 from exporter.sources.xgboost.saved import SavedCategories, SavedModel, SavedTree
 from rating_engine.plan.schema import Feature
 
+MADE_UP = "made up"  # among the attributes of rows that say nothing of the training data
+
 
 class Columns:
     """Declares each column when a tree first splits on it. `missing` is the number that stands for a missing value."""
@@ -96,7 +98,9 @@ def made_up_data(saved: SavedModel) -> pd.DataFrame:
             values[name] = pd.Categorical(levels, list(dict.fromkeys(levels)))
         else:
             raise ExportError(f"the file does not spell out the categories of {name!r}; give data= (--data)")
-    return made_up_rows(values)
+    rows = made_up_rows(values)
+    rows.attrs[MADE_UP] = True
+    return rows
 
 
 def _legible(saved: SavedCategories) -> list[Any] | None:

@@ -48,12 +48,19 @@ class SavedModel:
             model, trees = self._heading(document["learner"])
             estimated = document["learner"]["learner_model_param"].get("boost_from_average") == "1"
             self.base_score_is_mean = estimated and document["version"][0] >= 3
+            self.base_score_is_chosen = not estimated and self.base_score not in (0, 0.5, 1)
         with reading_part("XGBoost", "its categories"):
             self.categories = _categories(model.get("cats", {}), self.width)
         self.trees: list[SavedTree] = []
         for number, tree in enumerate(trees):
             with reading_part("XGBoost", f"tree {number}"):
                 self.trees.append(_tree(tree, number, self.width, self.categorical))
+
+    def met_missing(self) -> list[int]:
+        """The columns that had missing values in fitting. Any other's splits all send those the same way."""
+        on = np.concatenate([tree.columns[tree.splits] for tree in self.trees])
+        goes_left = np.concatenate([tree.missing_left[tree.splits] for tree in self.trees])
+        return sorted({*on[goes_left].tolist()} & {*on[~goes_left].tolist()} - self.categorical)
 
     def _heading(self, learner: dict[str, Any]) -> tuple[dict[str, Any], list[Any]]:
         sizes, booster = learner["learner_model_param"], learner["gradient_booster"]
@@ -64,6 +71,8 @@ class SavedModel:
         self.objective, self.width = str(learner["objective"]["name"]), int(sizes["num_feature"])
         power = learner["objective"].get("tweedie_regression_param", {}).get("tweedie_variance_power")
         self.variance_power = float(power) if power else None
+        # Poisson's steps are divided by the exponential of this.
+        self.damping = float(learner["objective"].get("poisson_regression_param", {}).get("max_delta_step", 0))
         self.base_score = float(np.float32(sizes["base_score"].strip("[]")))
         self.names = list(map(str, learner.get("feature_names", ())))
         types = learner.get("feature_types", ())

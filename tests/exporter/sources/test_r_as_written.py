@@ -305,3 +305,11 @@ def test_a_surface_has_no_tails_to_change_but_other_terms_do(folder):
         read(folder, "map", extrapolate="constant")
     plan = read(folder, "map", extrapolate={"age": "constant"})
     np.testing.assert_allclose(prices(plan, NEW.assign(age=99)), prices(plan, NEW.assign(age=80)), rtol=1e-14)
+
+
+def test_a_break_beside_a_whole_number_that_no_row_has_is_asked_for(tmp_path):
+    code = "near <- c(17, 29.99, 99); saveRDS(glm(n ~ cut(age, near), poisson, d), 'near.rds')"
+    run_r(tmp_path, code, TRAIN[TRAIN.age != 30])
+    with pytest.raises(ExportError, match=r"'near'.*--constant"):
+        read(tmp_path, "near")
+    assert term(read(tmp_path, "near", constants={"near": [17, 29.99, 99]}), "age").axes[0].bins.edges[1] == 29.99

@@ -149,3 +149,31 @@ def test_on_real_policies_that_it_was_not_fitted_on(shared_data):
     model = fitted(train[columns], train.ClaimNb, {"base_margin": np.log(train.Exposure)}, **settings)
     plan = exported(model, train, exposure="Exposure")
     assert_same_prices(plan, new, model.predict(new[columns], base_margin=np.log(new.Exposure)), 2e-5)
+
+
+def test_a_file_is_asked_for_the_number_that_stood_for_a_missing_value(tmp_path):
+    data = training_rows()[["age"]].astype(float)
+    data = data.assign(age=data.age.mask(training_rows().claim_amount.rank(method="first") % 5 < 1, -999))
+    model = fitted(data, missing=-999)
+    model.save_model(path := tmp_path / "model.json")
+    with pytest.raises(exporter.ExportError, match=r"met missing values in column 'age'.*--missing"):
+        exporter.read(path, exposure=None, data=data, quiet=True)
+    plan = exporter.read(path, exposure=None, data=data, missing=-999, quiet=True)
+    assert_same_prices(plan, data, model.predict(data), FLOAT32)
+
+
+@pytest.mark.parametrize(
+    "settings", [{"subsample": 0.5}, {"base_score": 0.1}, {"objective": "reg:tweedie", "subsample": 0.7}], ids=str
+)
+def test_an_exposure_is_taken_only_if_the_trees_began_from_it(settings):
+    chance = np.random.default_rng(0)
+    data = pd.DataFrame({"age": chance.uniform(18, 80, 4000), "years": chance.uniform(0.2, 1, 4000)})
+    claims, settings = chance.poisson(0.1 * data.years), {"objective": "count:poisson"} | settings
+    rates = fitted(data[["age"]], claims / data.years, {"sample_weight": data.years}, **settings)
+    with pytest.raises(exporter.ExportError, match="was not fitted with this offset"):
+        exported(rates, data, exposure="years")
+    margins = {"base_margin": np.log(data.years)}
+    counts = fitted(data[["age"]], claims, margins, **settings)
+    assert_same_prices(
+        exported(counts, data, exposure="years"), data, counts.predict(data[["age"]], **margins), FLOAT32
+    )

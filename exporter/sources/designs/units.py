@@ -1,0 +1,48 @@
+"""Signs that a column was rescaled under its old name before the fit, for libraries that keep no matrix."""
+
+import math
+from collections.abc import Hashable, Mapping
+
+import numpy as np
+import pandas as pd
+
+from exporter.errors import ExportError
+
+_ENOUGH_ROWS = 30
+_TIMES = 5  # no weights or sample move a mean by this factor, and a change of units usually does
+_SPREAD = math.log(1e4)  # of rates, between the 5th and 95th percentiles of a book
+_REMEDY = "If it was rescaled before the fit, pass the matrix as design=, or the rescaled columns as data"
+
+
+def refuse_other_means(data: pd.DataFrame, means: Mapping[Hashable, float]) -> None:
+    """`means` are those that the fit saw."""
+    for column, values in _measures(data, means).items():
+        mean, fitted = values.mean(), means[column]
+        if abs(mean) <= 6 * values.sem():
+            continue  # a column about zero has no size to compare
+        if fitted / mean < 1 / _TIMES or (fitted / mean > _TIMES and abs(fitted) > values.abs().max()):
+            raise ExportError(
+                f"column {column!r} has a mean of {mean:.4g} in the data, but had {fitted:.4g} in the fit. {_REMEDY}"
+            )
+
+
+def refuse_wild_slopes(data: pd.DataFrame, slopes: Mapping[Hashable, float]) -> None:
+    """For a model under a log link, whose coefficients make no sense in the data's units."""
+    effects = {column: values * slopes[column] for column, values in _measures(data, slopes).items()}
+    if effects and (spread := _spread(pd.DataFrame(effects).sum(axis=1, skipna=False))) > _SPREAD:
+        column = max(effects, key=lambda one: _spread(effects[one]))
+        raise ExportError(
+            f"on the data, the model's rates differ by a factor of 10^{spread / math.log(10):.0f}, mostly through "
+            f"column {column!r}. {_REMEDY}. If it was not, design= shows that"
+        )
+
+
+def _measures(data: pd.DataFrame, columns: Mapping[Hashable, float]) -> dict[Hashable, pd.Series]:
+    """The numeric columns that are not flags, if there are rows enough to judge them by."""
+    held = (column for column in columns if column in data.columns and pd.api.types.is_numeric_dtype(data[column]))
+    found = {column: pd.Series(data[column].to_numpy(float, na_value=np.nan)) for column in held}
+    return {column: own for column, own in found.items() if own.count() >= _ENOUGH_ROWS and own.nunique() > 2}
+
+
+def _spread(effects: pd.Series) -> float:
+    return float(effects.quantile(0.95) - effects.quantile(0.05))
