@@ -59,10 +59,12 @@ def collinearity_note(effects: Sequence[MainEffect]) -> Term | None:
     weights = basis @ (mixture / np.abs(mixture).max())
     weights[np.abs(weights) < _NEGLIGIBLE] = 0
     weights = np.array([float(f"{weight:.10g}") for weight in weights])
-    held = matrix @ weights
     parts = np.split(weights, np.cumsum([effect.matrix.shape[1] for effect in effects])[:-1])
+    for effect, own in zip(effects, parts, strict=True):
+        own[0] *= not effect.units  # a polynomial's constant only moves the middle
+    held = matrix @ np.concatenate(parts)
     formula = summed([part for effect, own in zip(effects, parts, strict=True) for part in _written(effect, own)])
-    middle, slack = float(f"{np.median(held):.10g}"), float(f"{max(1e-5, 10 * np.ptp(held)):.1g}")
+    middle, slack = round(float(np.median(held)), 9), float(f"{max(1e-5, 10 * np.ptp(held)):.1g}")
     if len(is_kept := build("<=", build("abs", build("-", formula, middle)), slack)) > MAX_EXPRESSION_LENGTH:
         return None
     name = f"{', '.join(sorted(names(is_kept)))} (collinear)"
@@ -84,8 +86,8 @@ def _written(effect: MainEffect, weights: Floats) -> list[str]:
     axis = effect.term.axes[0]
     if effect.units:
         x = standardized(axis.of, *effect.units)
-        powers = [literal(1), x, *(build("**", x, power) for power in range(2, len(weights)))]
-        return [build("*", weight, power) for weight, power in zip(weights, powers, strict=False) if weight]
+        powers = [x, *(build("**", x, power) for power in range(2, len(weights)))]
+        return [build("*", weight, power) for weight, power in zip(weights[1:], powers, strict=False) if weight]
     if axis.levels:
         alike, unseen = defaultdict(list), weights[-1] if axis.levels.unseen == "coefficient" else 0
         for level, weight in zip(axis.levels.values, weights, strict=False):
