@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from exporter.reading import read
     from exporter.review.compare import compare
     from exporter.review.diff import diff
+    from exporter.review.drift import drift
     from exporter.review.impact import impact
     from exporter.review.manual import manual
     from exporter.review.map import territory_map
@@ -47,6 +48,7 @@ __all__ = [
     "credibility",
     "credibility_weight",
     "diff",
+    "drift",
     "export",
     "group_levels",
     "impact",
@@ -102,6 +104,7 @@ __getattr__ = lazy_names(
         "manual": "review.manual",
         "relativity": "review.relativities",
         "diff": "review.diff",
+        "drift": "review.drift",
         "impact": "review.impact",
     },
     ExportError,

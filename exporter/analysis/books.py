@@ -1,6 +1,6 @@
 """The policies behind an operation, from a frame or a file, with the other columns that it reads."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import chain, count
@@ -21,7 +21,7 @@ from rating_engine.batch.errors import BookError, nearest_hint
 from rating_engine.batch.files import ahead
 from rating_engine.batch.locations import book_files, book_paths
 from rating_engine.batch.options import BookOptions
-from rating_engine.batch.reading import read_book, read_whole_book, source_of
+from rating_engine.batch.reading import read_book, read_numbers, read_whole_book, source_of
 from rating_engine.batch.sources.journal import is_journal
 from rating_engine.frames import column_names, to_arrow
 from rating_engine.plan.expressions.syntax import identifier
@@ -51,6 +51,9 @@ class Book:
     columns: pl.DataFrame
     nesting: Sequence[Items] = ()  # if the items are inside `policies`
     shared: Collection[str] = ()  # the columns that items took from whatever holds them
+    first_row: int = 0  # for a part of a book: the policies before it
+    remarks: Sequence[str] = ()  # what the reader has to say, as of hidden rows
+    malformed: Mapping[str, int] = field(default_factory=dict)  # a journal's policies that were left out, by code
 
     def __len__(self) -> int:
         return len(self.nesting[-1].holders) if self.nesting else max(int(self.policies.num_rows), self.columns.height)
@@ -61,7 +64,7 @@ class Book:
         for items in reversed(self.nesting):
             inner.append(items.place(row))
             row = int(items.holders[row])
-        return f"row {row + 1}" + (f", {'.'.join(reversed(inner))}" if inner else "")
+        return f"row {self.first_row + row + 1}" + (f", {'.'.join(reversed(inner))}" if inner else "")
 
     def actuals(self, name: str) -> Floats:
         """A column of each row's total claims or losses."""
@@ -81,6 +84,13 @@ class Book:
             raise ExportError(f"column {name!r}, {self.place(row)}: {self.columns[name][row]!r} is not {wanted}")
         return values
 
+    def amounts(self, name: str) -> Floats:
+        """A column of money, of any sign, with NaN for a blank."""
+        values = self.columns[name].to_numpy()
+        if (bad := np.isinf(values)).any():
+            raise ExportError(f"column {name!r}, {self.place(int(bad.argmax()))}: the amount is infinite")
+        return values
+
     def weights(self, name: str | None) -> Floats:
         """A column of exposures; without one, every row counts as 1."""
         weights = self.numbers(name) if name else np.ones(len(self))
@@ -89,19 +99,26 @@ class Book:
         return weights
 
 
-def chunks(data: Data, plans: Sequence[Plan], numbers: Names = (), labels: Names = ()) -> Iterator[Book]:
-    """The book in parts. `labels` are columns of levels: text from a file, and their own type from a frame."""
+def chunks(
+    data: Data, plans: Sequence[Plan], numbers: Names = (), labels: Names = (), amounts: Names = ()
+) -> Iterator[Book]:
+    """The book in parts. `labels` are columns of levels: text from a file, and their own type from a frame.
+
+    `amounts` are numbers that even a frame may hold as people type them, such as `$1,250.00`.
+    """
+    numbers = [*numbers, *amounts]
     if file := _as_file(data):
         with closing(read_book(file.path, plans, file.options, extra=_kinds(numbers, labels))) as parts:
             first = next(parts)  # on this thread, where Ctrl-C can end a wait for standard input
             with closing(ahead(chain([first], parts))) as ready:
-                yield from (Book(chunk.policies, chunk.extra) for chunk in ready)
+                for chunk in ready:
+                    yield Book(chunk.policies, chunk.extra, (), (), chunk.first_row, chunk.remarks, chunk.malformed)
         return
     book = _from_frame(data, plans, list(_kinds(numbers, labels)))
+    columns = book.columns.with_columns(read_numbers(book.columns[name]) for name in dict.fromkeys(amounts) if name)
     for start in range(0, max(len(book), 1), CHUNK_ROWS):
-        yield Book(
-            book.policies.slice(start, min(CHUNK_ROWS, len(book) - start)), book.columns.slice(start, CHUNK_ROWS)
-        )
+        policies = book.policies.slice(start, min(CHUNK_ROWS, len(book) - start))
+        yield Book(policies, columns.slice(start, CHUNK_ROWS), first_row=start)
 
 
 def whole_book(data: Data, plans: Sequence[Plan], numbers: Names = (), labels: Names = (), each: str = "") -> Book:
@@ -190,6 +207,11 @@ def _field_column(name: str, cells: pa.Array) -> pl.Series:
 def _refuse_mixed_types(name: str, cells: pa.Array | pa.ChunkedArray) -> None:
     if pa.types.is_union(cells.type):
         raise ExportError(f"column {name!r} mixes types, such as text and numbers")
+
+
+def book_name(data: Data) -> str:
+    """For a page: a file's name without its folders."""
+    return Path(file.path).name if (file := _as_file(data)) else "a data frame"
 
 
 def _kinds(numbers: Names, labels: Names) -> dict[str, Any]:

@@ -16,7 +16,7 @@ COMMANDS = {
     **dict.fromkeys(("minimum-bias", "sequential-analysis", "loss-ratio"), "exporter.cli.shaping"),
     **dict.fromkeys(("credibility", "joint-credibility", "iterate-territory", "cluster"), "exporter.cli.territory"),
     "map": "exporter.cli.territory:territory_map",
-    "impact": "exporter.cli.impact",
+    **dict.fromkeys(("impact", "drift"), "exporter.cli.impact"),
 }
 
 

@@ -1,7 +1,7 @@
 """A plan's parts as rows and columns, for the report, the manual and the terminal."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, is_dataclass
 from decimal import Decimal
 from typing import Any
 
@@ -10,6 +10,7 @@ from rating_engine.plan.expressions.formula import inputs_at
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import Column, Input, Table
 from rating_engine.plan.values import spell, spell_ordinal
+from rating_engine.results import record_fields
 
 
 @dataclass(frozen=True)
@@ -115,3 +116,27 @@ def describe_table(table: Table) -> str:
         if key.layered
     ]
     return " ".join(filter(None, (table.description, matching if keys else "", *layers)))
+
+
+def share_text(share: float) -> str:
+    """A percentage that is never rounded to none or to all."""
+    if 0 < share < 0.001:
+        return f"{share:.2%}" if share >= 0.0001 else "<0.01%"
+    return ">99.9%" if 0.999 < share < 1 else f"{share:.1%}"
+
+
+def plain(value: Any) -> Any:
+    """Records as dicts, for JSON. One that works out a `change` has that too."""
+    if is_dataclass(value) or hasattr(value, "_asdict"):
+        value = record_fields(value) | ({"change": value.change} if hasattr(value, "change") else {})
+    if isinstance(value, dict):
+        return {name: plain(item) for name, item in value.items()}
+    return [plain(item) for item in value] if isinstance(value, list | tuple) else value
+
+
+def plan_title(plan: Plan) -> str:
+    return " ".join(filter(None, (plan.name, plan.version, f"({plan.content_hash[:12]})")))
+
+
+def counted(policies: int) -> str:
+    return f"{policies:,} {'policy' if policies == 1 else 'policies'}"

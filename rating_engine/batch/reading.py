@@ -31,7 +31,7 @@ from rating_engine.batch.sources.journal import is_journal, policies_of
 from rating_engine.batch.sources.misplaced_inputs import MisplacedInputs
 from rating_engine.batch.sources.mixed_cells import input_column
 from rating_engine.batch.sources.partition import PartitionedSource, refuse_contradictions
-from rating_engine.batch.sources.source import Cells, Column, Source, to_polars
+from rating_engine.batch.sources.source import Cells, Column, Source, to_arrow, to_polars
 from rating_engine.batch.totals import Totals, row_labels
 from rating_engine.errors import Refusal
 from rating_engine.plan.plans import Plan
@@ -58,6 +58,7 @@ class Chunk(NamedTuple):
     faults: Mapping[int, Refusal]  # the rows that could not be read, by position; their cells must not be priced
     progress: float
     remarks: Sequence[str] = ()  # what the user may not expect of how the book was read
+    malformed: Mapping[str, int] = {}  # a journal's policies that were refused for their form and left out, by code
 
 
 def read_book(
@@ -92,8 +93,9 @@ def read_book(
 
         files = book_files(source, options.format, scratch)
         remarks: list[str] = []
+        malformed: Mapping[str, int] = {}
         if any(map(is_journal, files)):
-            book, remarks = policies_of(files, os.fspath(source), {plan.name for plan in plans}, wanted)
+            book, remarks, malformed = policies_of(files, os.fspath(source), {plan.name for plan in plans}, wanted)
             files = [book]
         for file, cells in _cells(files, wanted, renamed, [*inputs, *extras], options):
             if cells.faults and not carry_faults:
@@ -117,8 +119,9 @@ def read_book(
                 cells.faults,
                 cells.progress,
                 (*remarks, *cells.remarks),
+                malformed,
             )
-            remarks = []
+            remarks, malformed = [], {}
             first_row += count
 
 
@@ -144,6 +147,30 @@ def read_whole_book(
         policies = pl.concat(frames, how="vertical_relaxed").to_arrow()
     extras = pl.concat([chunk.extra for chunk in chunks])
     return Chunk(policies, extras, pl.concat([chunk.kept for chunk in chunks], how="vertical_relaxed"), 0, {}, 1)
+
+
+def read_numbers(cells: pl.Series) -> pl.Series:
+    """A frame's column as numbers, by the rules for a file's."""
+    field, place, rows = Field(cells.name, "number"), "the data", range(1, len(cells) + 1)
+    conventions = Conventions(place, _OneColumn(cells), {field: 0}, BookOptions(), OneCurrency())
+    (read,) = conventions.read()
+    if read.faults:
+        position, fault = min(read.faults.items())
+        raise BookError(f"{place}: row {rows[position]}, {fault}")
+    return _typed(read.columns[field], field, place, rows)
+
+
+class _OneColumn:
+    """A column in memory, as a source."""
+
+    points_are_decimal, titles = True, ()
+
+    def __init__(self, cells: pl.Series) -> None:
+        self.cells = cells
+        self.headers: Sequence[str] = [cells.name]
+
+    def read(self, positions: Mapping[Field, int], plain: Collection[Field]) -> Iterator[Cells]:
+        yield Cells(dict.fromkeys(positions, to_arrow(self.cells)), range(1, len(self.cells) + 1), {}, 1)
 
 
 def _with_text_spelled(chunk: Chunk, inputs: Sequence[Field], place: str) -> pl.DataFrame:

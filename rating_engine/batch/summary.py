@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from rating_engine.results import STATUSES, Note
 
 _MAX_LINES = 20
-_CAUSES = {
+CAUSES = {
     "missing": "missing",
     "wrong_type": "cannot be read",
     "not_finite": "not a finite number",
@@ -32,7 +32,7 @@ class Summary:
         lines = [
             f"Scored {total:,} {'policy' if total == 1 else 'policies'} with {self.priced_by}: {counts or 'none'}."
         ]
-        refusals = [(f"{name}: {_CAUSES[code]} ({code})", count) for (name, code), count in self.refusals.most_common()]
+        refusals = [(f"{name}: {CAUSES[code]} ({code})", count) for (name, code), count in self.refusals.most_common()]
         notes = [(str(note), count) for note, count in self.notes.most_common()]
         for title, counted in (("Refused:", refusals), ("Priced with a note:", notes)):
             if counted:

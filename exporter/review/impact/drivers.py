@@ -1,6 +1,7 @@
 """Which changes drove an impact: the old plan becomes the new one a part at a time, and is scored after each."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from exporter.analysis.plans import Named, parts_by_name, prices, trimmed_plan
 from rating_engine.errors import PlanError, PolicyError
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.plans import Plan
-from rating_engine.plan.schema import Input, Model
+from rating_engine.plan.schema import Input, Model, Term
 
 
 class Driver(NamedTuple):
@@ -27,7 +28,15 @@ def drivers_of(
     old: Plan, new: Plan, output: str, policies: list[pa.Table], before: Floats, after: Floats, weights: Floats
 ) -> list[Driver]:
     """The changes add up to the whole. Parts that cannot be scored apart are named together."""
-    stages = list(_stages(old, new, output))
+
+    def level(parts: dict[str, Named], model: Model) -> Floats:
+        """The model's results, by which to keep its level while a term is changed."""
+        try:
+            return _score(trimmed_plan((parts | {model.name: model}).values(), [model.name]), policies) * weights
+        except (PlanError, PolicyError):
+            return np.full(len(weights), np.nan)
+
+    stages = list(_stages(old, new, output, level))
     drivers, names, current = [], [], before
     for number, (name, parts) in enumerate(stages, 1):
         names.append(name)
@@ -49,7 +58,9 @@ def _score(plan: Plan, policies: list[pa.Table]) -> Floats:
     return np.concatenate([prices(engine.score_book(part.select(labels)).frame, plan.outputs[0]) for part in policies])
 
 
-def _stages(old: Plan, new: Plan, output: str) -> Iterator[tuple[str, dict[str, Named]]]:
+def _stages(
+    old: Plan, new: Plan, output: str, level: Callable[[dict[str, Named], Model], Floats]
+) -> Iterator[tuple[str, dict[str, Named]]]:
     """Each change's name, with all the parts once it is made. New parts are there throughout, unread until needed."""
     olds, news = parts_by_name(old), parts_by_name(new)
     shared = check_plan(old).parts_behind(output) & check_plan(new).parts_behind(output)
@@ -63,7 +74,7 @@ def _stages(old: Plan, new: Plan, output: str) -> Iterator[tuple[str, dict[str, 
             and isinstance(target, Model)
             and (start.link, start.each) == (target.link, target.each)
         ):
-            for label, model in _model_stages(start, target):
+            for label, model in _model_stages(start, target, partial(level, parts)):
                 parts = parts | {name: model}
                 yield label, parts
         else:
@@ -71,14 +82,25 @@ def _stages(old: Plan, new: Plan, output: str) -> Iterator[tuple[str, dict[str, 
             yield f"{'input' if isinstance(target, Input) else type(target).__name__.lower()} {name}", parts
 
 
-def _model_stages(model: Model, target: Model) -> Iterator[tuple[str, Model]]:
+def sets_level(term: Term | None) -> bool:
+    """A line or polynomial has no base level, so a refit trades it off with the intercept."""
+    return bool(term and any(axis.polynomial or axis.hinges for axis in term.axes))
+
+
+def _model_stages(model: Model, target: Model, level: Callable[[Model], Floats]) -> Iterator[tuple[str, Model]]:
+    is_refit = model.link == "log" and model.intercept != target.intercept
     terms, wanted = ({term.name: term for term in each.terms} for each in (model, target))
     for name in terms | wanted:
         a, b = terms.get(name), wanted.get(name)
         if a and b and (a.axes, a.coefficients, a.blanks) == (b.axes, b.coefficients, b.blanks):
             continue
         terms = terms | {name: b} if b else {other: term for other, term in terms.items() if other != name}
-        model = model.replace(terms=tuple(terms.values()))
+        earlier, model = model, model.replace(terms=tuple(terms.values()))
+        if is_refit and (sets_level(a) or sets_level(b)):
+            results = np.array([level(earlier), level(model)])
+            was, now = results[:, ~np.isnan(results).any(axis=0)].sum(axis=1)
+            if was > 0 and now > 0:
+                model = model.replace(intercept=model.intercept + float(np.log(was / now)))
         yield f"term {model.name}.{name}", model
     labels = {"forests": "trees", "networks": "networks", "offset": "offset", "power": "power"}
     for field, label in (labels | {"intercept": "base rate", "checks": "checks"}).items():

@@ -1,122 +1,209 @@
-"""What a change of plan does to a book, as data and as text."""
+"""An impact's figures as tables and sentences, for the terminal and the page."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections import Counter
+from collections.abc import Sequence
 
-from exporter.review.impact.drivers import Driver
-from exporter.review.listings import Listing
+from exporter.analysis.limits import LimitCost
+from exporter.review.impact.records import BaseMove, Figures, Group, LossRatio, Mover
+from exporter.review.listings import Listing, counted, share_text
 
-MONEY = ",.2f"
+NOTABLE = 0.0005  # a share of the old total that still shows as a tenth of a point
+OTHER, HELD, FIXED = "Other changes to the plan", "Held by caps and minimums", "Fees and other fixed amounts"
+REASONS = {
+    OTHER: "the other changes to the plan",
+    HELD: "caps and minimums, which keep prices from following",
+    FIXED: "fees and other amounts that do not rest on it",
+}
 
 
-class Group(NamedTuple):
-    """Policies that both plans price, and their totals under each."""
-
-    name: str
-    policies: int
-    old: float
-    new: float
-
+class Impact(Figures):
     @property
-    def change(self) -> float | None:
-        return (self.new - self.old) / abs(self.old) if self.old else None
-
-
-class Mover(NamedTuple):
-    """`row` counts policies from 1. `change` is None for a rise from nothing."""
-
-    row: int
-    id: str
-    old: float
-    new: float
-    change: float | None
-
-
-class Example(NamedTuple):
-    row: int
-    id: str
-    price: float
-    cause: str
-
-
-@dataclass
-class OneSided:
-    """Policies that one plan prices and the other declines or refuses, with the first few."""
-
-    policies: int
-    declined: int
-    total: float
-    examples: list[Example]
-
-
-@dataclass(frozen=True)
-class Impact:
-    output: str
-    policies: int
-    overall: Group
-    bands: list[Group]
-    segments: dict[str, list[Group]]
-    increases: list[Mover]
-    decreases: list[Mover]
-    drivers: list[Driver]
-    sampled: int  # the policies on which the drivers were measured
-    only_old: OneSided
-    only_new: OneSided
-    neither: int
-    invalid: int  # the policies that either plan refuses
-
-    def to_dict(self) -> dict[str, Any]:
-        return {name: _plain(value) for name, value in vars(self).items()}
+    def money(self) -> str:
+        """The format of an amount. A frequency needs more places."""
+        return ",.2f" if abs(self.overall.old) >= 10 * self.overall.policies else ",.4f"
 
     def text(self, most: int = 25) -> str:
         """`most` limits the levels shown for each segment, to those with the most policies."""
-        overall = self.overall
-        money = MONEY if abs(overall.old) >= 10 * overall.policies else ",.4f"
+        overall, money, ratios = self.overall, self.money, self.loss_ratios
         change = "" if overall.change is None else f" ({overall.change:+z.2%})"
-        parts = [
+        which = f"have a {self.premium} above 0 and that the plan prices" if self.premium else "both plans price"
+        heading = (
             f"{self.output}: {overall.old:{money}} → {overall.new:{money}}{change} on the {overall.policies:,} of "
-            f"{self.policies:,} policies that both plans price",
-            f"By band of change\n{self._groups([band for band in self.bands if band.policies], money)}",
+            f"{self.policies:,} policies that {which}"
+        )
+        parts = [
+            "\n".join([heading, *self.loss_findings(), *self.limit_findings(money), *self.column_remarks()]),
+            f"By band of change\n{self.group_listing(self.bands, ratios and ratios.bands, money)}",
         ]
         for name, groups in self.segments.items():
-            largest = set(sorted(groups, key=lambda group: -group.policies)[:most])
+            largest = sorted(sorted(range(len(groups)), key=lambda index: -groups[index].policies)[:most])
             note = f"and {len(groups) - most:,} smaller" if len(groups) > most else ""
-            parts.append(f"By {name}\n{self._groups([group for group in groups if group in largest], money, note)}")
+            own = ratios and [ratios.segments[name][index] for index in largest]
+            parts.append(f"By {name}\n{self.group_listing([groups[index] for index in largest], own, money, note)}")
         if self.drivers:
-            base = abs(overall.old) or float("nan")
-            rows = [(d.name, d.change, d.change / base, d.moved / base) for d in self.drivers]
-            formats = {"Change": f"+z{money}", "Of total": "+z.2%", "Up or down": ".2%"}
-            note = f"Estimated from a sample of {self.sampled:,} policies." if self.sampled < overall.policies else ""
-            parts.append(f"What drove it\n{Listing(['', *formats], rows, formats, note)}")
+            parts.append(f"What drove it\n{self.driver_listing(money)}")
+        if steps := self.base_steps():
+            listing = Listing(["", "Of total"], steps, {"Of total": "+z.2%"})
+            parts.append(f"From the rates to the total\n{listing}")
+        if self.limits and (self.limits.old or self.limits.new):
+            parts.append(f"Caps and minimums\n{self.limit_listing(money)}")
         for title, movers in (("Largest increases", self.increases), ("Largest decreases", self.decreases)):
-            formats = {"Row": "d", "Old": money, "New": money, "Change": "+.2%"}
             if movers:
-                listing = Listing(["Row", "Id", "Old", "New", "Change"], movers, formats)
-                parts.append(f"{title}\n{listing.without_empty_columns()}")
-        for side, other, only in (("old", "new", self.only_old), ("new", "old", self.only_new)):
+                parts.append(f"{title}\n{self.mover_listing(movers)}")
+        for sentence, only in zip(self.one_sided(money), (self.only_old, self.only_new), strict=True):
             if only.policies:
                 listing = Listing(["Row", "Id", "Price", "Cause"], only.examples, {"Row": "d", "Price": money})
-                parts.append(
-                    f"Priced only by the {side} plan: {only.policies:,} policies worth {only.total:{money}}. "
-                    f"The {other} plan declines {only.declined:,} and refuses {only.policies - only.declined:,}.\n"
-                    f"{listing.without_empty_columns()}"
-                )
-        return "\n\n".join(parts + [f"Priced by neither plan: {self.neither:,} policies"] * bool(self.neither))
-
-    def _groups(self, groups: list[Group], money: str, note: str = "") -> Listing:
-        formats = {"Policies": ",", "Share": ".1%", "Old": money, "New": money, "Change": "+z.2%"}
-        rows = [(g.name, g.policies, g.policies / self.overall.policies, g.old, g.new, g.change) for g in groups]
-        return Listing(["", *formats], rows, formats, note)
+                parts.append(f"{sentence}\n{listing.without_empty_columns()}")
+        return "\n\n".join(filter(None, (*parts, self.in_neither(), self.drift.text() if self.drift else "")))
 
     def __str__(self) -> str:
         return self.text()
 
+    def group_listing(
+        self, groups: Sequence[Group], ratios: Sequence[LossRatio] | None, money: str, note: str = ""
+    ) -> Listing:
+        formats = {"Policies": ",", "Share": ".1%", "Old": money, "New": money, "Change": "+z.2%"}
+        formats |= {"Old loss ratio": ".1%", "New loss ratio": ".1%"} if ratios else {}
+        rows = [
+            (
+                g.name,
+                g.policies,
+                g.policies / self.overall.policies,
+                g.old,
+                g.new,
+                g.change,
+                *(ratios[at][2:] if ratios else ()),
+            )
+            for at, g in enumerate(groups)
+            if g.policies
+        ]
+        return Listing(["", *formats], rows, formats, note)
 
-def _plain(value: Any) -> Any:
-    if isinstance(value, Group):
-        return {**value._asdict(), "change": value.change}
-    if isinstance(value, Mover | Example | Driver):
-        return value._asdict()
-    if isinstance(value, OneSided | dict):
-        return {name: _plain(item) for name, item in (value if isinstance(value, dict) else vars(value)).items()}
-    return [_plain(item) for item in value] if isinstance(value, list) else value
+    def driver_listing(self, money: str) -> Listing:
+        base = abs(self.overall.old) or float("nan")
+        rows = [(d.name, d.change, d.change / base, d.moved / base) for d in self.drivers]
+        formats = {"Change": f"+z{money}", "Of total": "+z.2%", "Up or down": ".2%"}
+        note = f"Estimated from a sample of {self.sampled:,} policies." if self.sampled < self.overall.policies else ""
+        return Listing(["", *formats], rows, formats, note)
+
+    def mover_listing(self, movers: list[Mover]) -> Listing:
+        formats = {"Row": "d", "Old": self.money, "New": self.money, "Change": "+.2%"}
+        return Listing(["Row", "Id", "Old", "New", "Change"], movers, formats).without_empty_columns()
+
+    def limit_rows(self) -> list[tuple[str, LimitCost, float]]:
+        """Each limit after its plan, and with that plan's total. The costliest come first, the old beside the new."""
+        assert self.limits
+        rows = [("old", cost, self.overall.old) for cost in self.limits.old]
+        rows += [("new", cost, self.overall.new) for cost in self.limits.new]
+        sizes = Counter[tuple[str, str]]()
+        for _, cost, _ in rows:
+            sizes[cost.limit.part, cost.limit.kind] += round(abs(cost.cost))
+        return sorted(rows, key=lambda row: (-sizes[(key := (row[1].limit.part, row[1].limit.kind))], key))
+
+    def limit_listing(self, money: str) -> Listing:
+        rows = [
+            (
+                cost.limit.name + (f", for each of {cost.limit.each}" if cost.limit.each else ""),
+                side,
+                cost.policies,
+                share_text(cost.policies / max(self.overall.policies, 1)),
+                *_known_cost(cost, total),
+                cost.unpriced or None,
+            )
+            for side, cost, total in self.limit_rows()
+        ]
+        formats = {"Policies": ",", "Share": "", "Adds": f"+z{money}", "Of total": "+z.2%", "Not costed": ","}
+        hit = {row[0] for row in rows if row[2]}
+        notes = ["Each is costed by repricing without it alone."] * bool(hit)
+        notes += ["A policy that has no price without it is not costed."] * any(row[-1] for row in rows)
+        if idle := dict.fromkeys(row[0] for row in rows if row[0] not in hit):
+            notes.append(f"No policy hits: {'; '.join(idle)}.")
+        rows = [row for row in rows if row[0] in hit]
+        return Listing(["", "Plan", *formats], rows, formats, " ".join(notes)).without_empty_columns()
+
+    def base_steps(self) -> list[tuple[str, float]]:
+        """From the move in the rates to the change in the total, where the two differ."""
+        if not self.limits or (change := self.overall.change) is None:
+            return []
+        if move := self.limits.base_move:
+            first = "Base rates, together" if len(move.moves) > 1 else _capital(move.moves[0].name), move.base
+            gaps = {OTHER: move.other, HELD: move.limits, FIXED: move.fixed}
+        else:
+            first = "Before caps and minimums", self.limits.unlimited.change or 0.0
+            gaps = {HELD: change - first[1]}
+        steps = [step for step in gaps.items() if abs(step[1]) >= NOTABLE]
+        return [first, *steps, (f"Change in {self.output}", change)] if steps else []
+
+    def limit_findings(self, money: str) -> list[str]:
+        if not (limits := self.limits) or not self.overall.policies:
+            return []
+        found, overall = [], self.overall
+        if steps := self.base_steps():
+            found.append(_why_it_differs(steps, limits.base_move))
+        hit = sorted((c for c in limits.new if c.policies and c.limit.on_price), key=lambda cost: -abs(cost.cost))
+        for cost in hit[:3]:
+            share = f", with {share_text(cost.total / overall.new)} of the total" if overall.new > 0 else ""
+            effect = f" It {'adds' if cost.cost > 0 else 'gives up'} {abs(cost.cost):{money}}." if cost.cost else ""
+            found.append(
+                f"Under the new plan, the {cost.limit.name} is hit by {counted(cost.policies)} "
+                f"({share_text(cost.policies / overall.policies)}){share}.{effect}"
+            )
+        return found
+
+    def loss_findings(self) -> list[str]:
+        if not self.loss_ratios or None in (overall := self.loss_ratios.overall):
+            return []
+        return [f"The loss ratio goes from {overall.old:.1%} to {overall.new:.1%}."]
+
+    def column_remarks(self) -> list[str]:
+        """What became of the cells of premiums and losses that are not plain amounts."""
+        found, money = [], self.money
+        for name, tally in self.unusable.items():
+            total = f", adding up to {tally.total:{money}}" if tally.total else ""
+            found.append(f"Not compared: {counted(tally.policies)} whose {self.premium} is {name}{total}.")
+        if losses := self.loss_ratios:
+            if losses.blank:
+                found.append(f"Counted as no loss: {counted(losses.blank)} whose {losses.column} is blank.")
+            if (own := losses.negative).policies:
+                which = f"{counted(own.policies)} whose {losses.column} is negative"
+                found.append(f"Counted: {which}, adding up to {own.total:{money}}.")
+            if (own := losses.left_out).policies:
+                which = f"{counted(own.policies)} not compared"
+                found.append(f"Not in the loss ratios: {own.total:{money}} of {losses.column}, on {which}.")
+        return found
+
+    def one_sided(self, money: str) -> list[str]:
+        """A sentence on the policies with only an old price, and one on those with only a new price."""
+        found = []
+        for side, other, only in (("old", "new", self.only_old), ("new", "old", self.only_new)):
+            by = f"in {self.premium}" if self.premium and side == "old" else f"by the {side} plan"
+            why = f"The {other} plan declines {only.declined:,} and refuses {only.policies - only.declined:,}."
+            why = f"Their {self.premium} is blank, zero or negative." if self.premium and side == "new" else why
+            found.append(f"Priced only {by}: {counted(only.policies)} worth {only.total:{money}}. {why}")
+        return found
+
+    def in_neither(self) -> str:
+        title = f"Priced neither in {self.premium} nor by the plan" if self.premium else "Priced by neither plan"
+        return f"{title}: {counted(self.neither)}" if self.neither else ""
+
+
+def _why_it_differs(steps: list[tuple[str, float]], move: BaseMove | None) -> str:
+    (_, first), *gaps, (_, last) = steps
+    if not move:
+        return f"Without caps and minimums the total would move by {first:+z.1%}. With them it moves by {last:+z.1%}."
+    subject = f"The {move.moves[0].name} moves"
+    if len(move.moves) > 1:
+        subject = f"Together, the base rates ({', '.join(f'{m.name} {m.change:+.1%}' for m in move.moves)}) move"
+    chief, *rest = (f"{REASONS[name]} ({x * 100:+.1f} points)" for name, x in sorted(gaps, key=lambda x: -abs(x[1])))
+    lesser = f" The rest is from {', and '.join(rest)}." if rest else ""
+    return f"{subject} by {first:+.1%}, but the total by {last:+z.1%}. The main reason is {chief}.{lesser}"
+
+
+def _known_cost(cost: LimitCost, total: float) -> tuple[float | None, float | None]:
+    if cost.policies and cost.unpriced == cost.policies:
+        return None, None
+    return cost.cost, cost.cost / abs(total) if total else None
+
+
+def _capital(text: str) -> str:
+    return text[0].upper() + text[1:]

@@ -12,7 +12,7 @@ from numba import njit
 from exporter.analysis.bases import Codes, Floats
 from exporter.analysis.terms import MISSING
 from exporter.errors import ExportError
-from exporter.review.impact.results import Group, Mover
+from exporter.review.impact.records import Group, LossRatio, LossRatios, Mover, Tally
 
 NOISE = 1e-12  # a relative change this close to 0 or to a band's edge differs from it only by rounding
 MOST_SEGMENTS = 100_000
@@ -71,7 +71,10 @@ class Segment:
         self.totals: list[pl.DataFrame] = []
 
     def add(self, levels: pl.Series, priced: pl.DataFrame) -> None:
-        """`priced` has the columns `old`, `new` and `policies`, which are 0 unless both plans price the row."""
+        """`priced` has the columns `old`, `new` and `policies`, which are 0 unless both plans price the row.
+
+        So is `losses`, if it is there.
+        """
         self.totals.append(priced.with_columns(level=levels).group_by("level").sum())
         if sum(part.height for part in self.totals) > MOST_SEGMENTS:
             self.totals = [self._summed()]
@@ -79,11 +82,12 @@ class Segment:
                 raise ExportError(f"column {self.name!r} has over {MOST_SEGMENTS:,} values, too many for a segment")
 
     def _summed(self) -> pl.DataFrame:
-        return (
-            pl.concat(self.totals).group_by("level").agg(pl.sum("old", "new"), pl.col("policies").cast(pl.Int64).sum())
-        )
+        return pl.concat(self.totals).group_by("level").sum()
 
     def groups(self) -> list[Group]:
+        return [Group(*row) for row in self.levels().select("level", "policies", "old", "new").iter_rows()]
+
+    def levels(self) -> pl.DataFrame:
         """Spellings that differ in case or outer spaces are one level, and numbers written as text sort as numbers."""
         text = pl.col("level").cast(pl.String).str.strip_chars().replace("", None)
         merged = (
@@ -93,10 +97,62 @@ class Segment:
             .sort("policies", "level", descending=True)
         )
         totals = merged.group_by(key=pl.col("level").str.to_lowercase()).agg(
-            pl.first("level"), pl.sum("policies", "old", "new")
+            pl.first("level"), pl.exclude("level").sum()
         )
         totals = totals.sort(pl.col("level").cast(pl.Float64, strict=False), "key", nulls_last=True)
-        return [Group(level or MISSING, *rest) for _, level, *rest in totals.iter_rows()]
+        return totals.with_columns(pl.col("level").fill_null(MISSING))
+
+
+class Losses:
+    """A blank is a policy without a loss, as a join with the claims leaves it. A recovery is negative, and counts."""
+
+    def __init__(self, column: str, bands: Bands) -> None:
+        self.column, self.bands, self.by_band = column, bands, np.zeros(len(bands.names))
+        self.blank, self.negative, self.left_out = 0, Tally(), Tally()
+
+    def add(self, losses: Floats, changes: Floats) -> Floats:
+        """Gives the losses that count, with 0 for any other row."""
+        both, blank = ~np.isnan(changes), np.isnan(losses)
+        self.blank += int((both & blank).sum())
+        self.negative.add(losses[both & (losses < 0)])
+        self.left_out.add(losses[~both & ~blank & (losses != 0)])
+        losses = np.where(both & ~blank, losses, 0.0)
+        rows = np.flatnonzero(losses)
+        self.by_band += np.bincount(np.searchsorted(self.bands.edges, changes[rows]), losses[rows], len(self.by_band))
+        return losses
+
+    def ratios(self, overall: Group, segments: Sequence[Segment]) -> LossRatios:
+        return LossRatios(
+            column=self.column,
+            overall=LossRatio.of(overall, float(self.by_band.sum())),
+            bands=list(map(LossRatio.of, self.bands.groups(), self.by_band.tolist())),
+            segments={each.name: list(map(LossRatio.of, each.groups(), each.levels()["losses"])) for each in segments},
+            blank=self.blank,
+            negative=self.negative,
+            left_out=self.left_out,
+        )
+
+
+class Spread:
+    """A fine histogram of the changes. Like a band, a cell holds its edge that is further from no change."""
+
+    CELLS_PER_UNIT, LARGEST = 1000, 10  # a change of over 1,000% is counted in the last cell
+
+    def __init__(self) -> None:
+        reach = self.CELLS_PER_UNIT * self.LARGEST
+        self.cells = np.arange(-reach, reach + 1)
+        self.counts = np.zeros(len(self.cells), np.int64)
+        self.lowest, self.highest = np.inf, -np.inf
+
+    def add(self, changes: Floats) -> None:
+        sizes = np.ceil((np.abs(changes).clip(max=self.LARGEST) - NOISE) * self.CELLS_PER_UNIT)
+        self.counts += np.bincount(np.copysign(sizes, changes).astype(np.intp) - self.cells[0], None, len(self.cells))
+        self.lowest, self.highest = changes.min(initial=self.lowest), changes.max(initial=self.highest)
+
+    def quantile(self, share: float) -> float:
+        """To within a cell."""
+        cell = self.cells[np.searchsorted(self.counts.cumsum(), share * self.counts.sum())]
+        return float(np.clip(cell / self.CELLS_PER_UNIT, self.lowest, self.highest))
 
 
 class Movers:

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing
+from pathlib import Path
 
 from rating_engine.batch.errors import BookError
 from rating_engine.batch.fields import Field
@@ -17,30 +18,37 @@ _MALFORMED = ("wrong_type", "not_finite", "unknown_field", "wrong_version")
 
 
 def is_journal(file: BookFile) -> bool:
-    if file.format != "jsonl":
-        return False
-    with file.path.open("rb") as stream:
+    return file.format == "jsonl" and holds_entries(file.path)
+
+
+def holds_entries(path: Path) -> bool:
+    with path.open("rb") as stream:
         if b'"content_hash"' not in stream.readline(4096):
             return False
-    with closing(read_entries(file.path)) as entries:
+    with closing(read_entries(path)) as entries:
         return isinstance(next(entries, (None, None))[1], dict)
 
 
 def policies_of(
     files: Sequence[BookFile], place: str, plans: Collection[str], wanted: Mapping[Field, str]
-) -> tuple[BookFile, list[str]]:
-    """The book, and remarks on what it leaves out. `wanted` gives each field's column."""
+) -> tuple[BookFile, list[str], Counter[str]]:
+    """The book, remarks on what it leaves out, and the plans' malformed policies by the code of their refusal.
+
+    `wanted` gives each field's column.
+    """
     inputs = {column for field, column in wanted.items() if field.uses}
     expected = inputs | {name for field in wanted for plan, _, _ in field.uses for name in plan.ignores}
     absent = {column: None for field, column in wanted.items() if field.is_optional}
     columns = set(wanted.values()) - inputs
     path, left_out, quoted = files[0].scratch(), Counter[str](), Counter[str]()
+    malformed = Counter[str]()
     with path.open("w", encoding="utf-8") as book:
         for entry in _entries(files):
             if "policy" not in entry["request"]:
                 left_out["Score messages"] += 1
-            elif any(refusal["code"] in _MALFORMED for refusal in entry.get("refusals", ())):
+            elif codes := [one["code"] for one in entry.get("refusals", ()) if one["code"] in _MALFORMED]:
                 left_out["malformed policies"] += 1
+                malformed[codes[0]] += entry["plan"] in plans
             else:
                 quoted[entry["plan"]] += 1
                 if entry["plan"] in plans:
@@ -56,7 +64,7 @@ def policies_of(
         held = f"; it has quotes of {', '.join(sorted(quoted))}" if quoted else ""
         raise BookError(f"{place} is a journal with no quote of {' or '.join(sorted(plans))}{held}")
     remarks = [f"{place}: left out {what}: {count:,}" for what, count in left_out.items()]
-    return BookFile(f"the policies in {place}", path, "jsonl", (), files[0].scratch), remarks
+    return BookFile(f"the policies in {place}", path, "jsonl", (), files[0].scratch), remarks, +malformed
 
 
 def _entries(files: Sequence[BookFile]) -> Iterator[Entry]:

@@ -2,6 +2,8 @@
 
 from collections import Counter
 from functools import partial
+from itertools import chain
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -16,6 +18,8 @@ from rating_engine.scoring.numbers import Codes, Words
 
 _FEW_ROWS = 20_000  # up to here, Polars' own gather is as quick
 _WORK_PER_ROW = 2
+
+Remark = TypeVar("Remark", Note, Reason)
 
 
 class Remarks:
@@ -53,11 +57,12 @@ class Remarks:
         has_it[[number for number, (_, reasons) in self._sets.items() if reason in reasons]] = True
         return np.flatnonzero(has_it[self._chosen])
 
-    def count_notes(self) -> Counter[Note]:
-        counts, rows = Counter[Note](), np.bincount(self._chosen, minlength=self._size)
-        for number, (notes, _) in self._sets.items():
-            for note in notes:
-                counts[note] += int(rows[number])
+    def count(self, kind: type[Remark]) -> Counter[Remark]:
+        counts, rows = Counter[Remark](), np.bincount(self._chosen, minlength=self._size)
+        for number, own in self._sets.items():
+            for remark in chain(*own):
+                if isinstance(remark, kind):
+                    counts[remark] += int(rows[number])
         return +counts
 
     def _by_set(self, name: str, texts: dict[int, str]) -> pl.Series:

@@ -54,7 +54,7 @@ class Outcome:
 
 
 class ScoredBook:
-    """A book's results as a Polars `frame`, with counts of its `statuses`, `refusals` and `notes`.
+    """A book's results as a Polars `frame`, with counts of its `statuses`, `refusals`, `notes` and `reasons`.
 
     If `coded`, the columns that repeat a few texts are Enums, which are quicker to write to a file.
     """
@@ -91,7 +91,16 @@ class ScoredBook:
 
     @cached_property
     def notes(self) -> Counter[Note]:
-        return self._remarks.count_notes() if self._remarks else Counter()
+        return self._remarks.count(Note) if self._remarks else Counter()
+
+    @cached_property
+    def reasons(self) -> Counter[Reason]:
+        return self._remarks.count(Reason) if self._remarks else Counter()
+
+    @property
+    def book(self) -> Book:
+        """The policies as they were sent, with their lists opened."""
+        return self._outcome.book
 
     def _output(self, plan: CompiledPlan, index: int, result: Result, unpriced: Words) -> pl.Series:
         outcome, each = self._outcome, result.output.each
