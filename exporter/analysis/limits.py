@@ -286,7 +286,7 @@ class _Reader:
             for node in ast.walk(self.tree(text))
             if isinstance(node, ast.expr)
             for site in self._sites_at(node, typed)
-            if typed(node).type in NUMERIC and typed(site.amount).op not in ("rank", "position")
+            if typed(site.amount).type in NUMERIC and typed(site.amount).op not in ("rank", "position")
         ]
 
     def _sites_at(self, node: ast.expr, typed: Callable[[ast.expr], Formula]) -> Iterator[_Site]:

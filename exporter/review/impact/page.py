@@ -46,7 +46,7 @@ def write_impact(path: str | PathLike[str], result: Impact, comparison: Comparis
     sections = []
     if overall.policies:
         sections = [
-            *_why(result, comparison, money),
+            *_why(result, money),
             _spread(result, comparison.spread, money),
             *(_segment(result, name, money) for name in result.segments),
             _limits(result, money),
@@ -63,7 +63,7 @@ def write_impact(path: str | PathLike[str], result: Impact, comparison: Comparis
         plan=new,
         sources=sources,
         figures=_figures(result, money),
-        findings=_findings(result, comparison.spread, money),
+        findings=[*_rebalancings(result, comparison), *_findings(result, comparison.spread, money)],
         sections=sections + _left_out(result, money),
         **values,
     )
@@ -104,8 +104,8 @@ def _findings(result: Impact, spread: Spread, money: str) -> list[str]:
     return found
 
 
-def _why(result: Impact, comparison: Comparison, money: str) -> list[Section]:
-    drawn, listings, remarks = [], {}, []
+def _why(result: Impact, money: str) -> list[Section]:
+    drawn, listings = [], {}
     if steps := result.base_steps():
         drawn.append(charts.bridge_chart("From the rates to the total", steps))
         if result.limits and result.limits.base_move:
@@ -119,9 +119,16 @@ def _why(result: Impact, comparison: Comparison, money: str) -> list[Section]:
         drawn.append(charts.bridge_chart("What each change to the plan adds", steps))
         drawn[-1].note = "Each is measured after caps, minimums and fees, making the changes one at a time."
         listings["Each change to the plan"] = result.driver_listing(money)
+    return [Section("What drove it", [], drawn, listings)] if drawn else []
+
+
+def _rebalancings(result: Impact, comparison: Comparison) -> list[str]:
+    """What the plan's history says of its base rate, where there is no old one to compare it with."""
+    if result.limits and result.limits.base_move:
+        return []
     earlier = comparison.old.history if comparison.old else ()
-    remarks += [c.description for c in comparison.new.history if c.operation == "rebalance" and c not in earlier]
-    return [Section("What drove it", remarks, drawn, listings)] if drawn or remarks else []
+    changes = [each for each in comparison.new.history if each.operation == "rebalance" and each not in earlier]
+    return [f"From the new plan's history: {change.description}" for change in changes[-1:]]
 
 
 def _spread(result: Impact, spread: Spread, money: str) -> Section:
@@ -208,4 +215,4 @@ def _left_out(result: Impact, money: str) -> list[Section]:
     remarks += [*result.column_remarks(), *result.remarks]
     rows = [(cause, side, count) for side in ("new", "old") for cause, count in result.causes[side].items()]
     listings = {"": Listing(["Cause", "Plan", "Policies"], rows, {"Policies": ","})} if rows else {}
-    return [Section("What is left out, and why", remarks, [], listings)] if remarks else []
+    return [Section("Notes on the data", remarks, [], listings)] if remarks else []

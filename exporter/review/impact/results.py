@@ -8,6 +8,7 @@ from exporter.review.impact.records import BaseMove, Figures, Group, LossRatio, 
 from exporter.review.listings import Listing, counted, share_text
 
 NOTABLE = 0.0005  # a share of the old total that still shows as a tenth of a point
+MUCH = 0.2  # a share of the total that is worth a warning if limits hold it
 OTHER, HELD, FIXED = "Other changes to the plan", "Held by caps and minimums", "Fees and other fixed amounts"
 REASONS = {
     OTHER: "the other changes to the plan",
@@ -26,7 +27,7 @@ class Impact(Figures):
         """`most` limits the levels shown for each segment, to those with the most policies."""
         overall, money, ratios = self.overall, self.money, self.loss_ratios
         change = "" if overall.change is None else f" ({overall.change:+z.2%})"
-        which = f"have a {self.premium} above 0 and that the plan prices" if self.premium else "both plans price"
+        which = "both the book and the plan price" if self.premium else "both plans price"
         heading = (
             f"{self.output}: {overall.old:{money}} → {overall.new:{money}}{change} on the {overall.policies:,} of "
             f"{self.policies:,} policies that {which}"
@@ -139,7 +140,7 @@ class Impact(Figures):
             return []
         found, overall = [], self.overall
         if steps := self.base_steps():
-            found.append(_why_it_differs(steps, limits.base_move))
+            found.append(_why_it_differs(steps, limits.base_move, bool(self.premium)))
         hit = sorted((c for c in limits.new if c.policies and c.limit.on_price), key=lambda cost: -abs(cost.cost))
         for cost in hit[:3]:
             share = f", with {share_text(cost.total / overall.new)} of the total" if overall.new > 0 else ""
@@ -148,6 +149,8 @@ class Impact(Figures):
                 f"Under the new plan, the {cost.limit.name} is hit by {counted(cost.policies)} "
                 f"({share_text(cost.policies / overall.policies)}){share}.{effect}"
             )
+        if not limits.base_move and limits.held_new.total > MUCH * overall.new > 0:
+            found.append("What a cap or minimum holds does not follow the base rate, so the rest must move by more.")
         return found
 
     def loss_findings(self) -> list[str]:
@@ -160,37 +163,38 @@ class Impact(Figures):
         found, money = [], self.money
         for name, tally in self.unusable.items():
             total = f", adding up to {tally.total:{money}}" if tally.total else ""
-            found.append(f"Not compared: {counted(tally.policies)} whose {self.premium} is {name}{total}.")
+            found.append(f"Not compared: {counted(tally.policies)} whose premium ({self.premium}) is {name}{total}.")
         if losses := self.loss_ratios:
             if losses.blank:
-                found.append(f"Counted as no loss: {counted(losses.blank)} whose {losses.column} is blank.")
+                found.append(f"Counted as no loss: {counted(losses.blank)} whose loss ({losses.column}) is blank.")
             if (own := losses.negative).policies:
-                which = f"{counted(own.policies)} whose {losses.column} is negative"
+                which = f"{counted(own.policies)} whose loss ({losses.column}) is negative"
                 found.append(f"Counted: {which}, adding up to {own.total:{money}}.")
             if (own := losses.left_out).policies:
                 which = f"{counted(own.policies)} not compared"
-                found.append(f"Not in the loss ratios: {own.total:{money}} of {losses.column}, on {which}.")
+                found.append(f"Not in the loss ratios: {own.total:{money}} of losses, on {which}.")
         return found
 
     def one_sided(self, money: str) -> list[str]:
         """A sentence on the policies with only an old price, and one on those with only a new price."""
         found = []
         for side, other, only in (("old", "new", self.only_old), ("new", "old", self.only_new)):
-            by = f"in {self.premium}" if self.premium and side == "old" else f"by the {side} plan"
+            by = "in the book" if self.premium and side == "old" else f"by the {side} plan"
             why = f"The {other} plan declines {only.declined:,} and refuses {only.policies - only.declined:,}."
-            why = f"Their {self.premium} is blank, zero or negative." if self.premium and side == "new" else why
+            why = "Their premium in the book is blank, zero or negative." if self.premium and side == "new" else why
             found.append(f"Priced only {by}: {counted(only.policies)} worth {only.total:{money}}. {why}")
         return found
 
     def in_neither(self) -> str:
-        title = f"Priced neither in {self.premium} nor by the plan" if self.premium else "Priced by neither plan"
+        title = "Priced neither in the book nor by the plan" if self.premium else "Priced by neither plan"
         return f"{title}: {counted(self.neither)}" if self.neither else ""
 
 
-def _why_it_differs(steps: list[tuple[str, float]], move: BaseMove | None) -> str:
+def _why_it_differs(steps: list[tuple[str, float]], move: BaseMove | None, one_plan: bool) -> str:
     (_, first), *gaps, (_, last) = steps
     if not move:
-        return f"Without caps and minimums the total would move by {first:+z.1%}. With them it moves by {last:+z.1%}."
+        whose = "the new plan's" if one_plan else "either plan's"
+        return f"The total moves by {last:+z.1%}. Without {whose} caps and minimums it would move by {first:+z.1%}."
     subject = f"The {move.moves[0].name} moves"
     if len(move.moves) > 1:
         subject = f"Together, the base rates ({', '.join(f'{m.name} {m.change:+.1%}' for m in move.moves)}) move"

@@ -58,6 +58,7 @@ def expected(kind, bound):
         ("rated + max(120 - rated, 0)", [("minimum", 120)]),
         ("rated + (120 - rated if rated < 120 else 0)", [("minimum", 120)]),
         ("rated + 15 * max(age - 2, 0) + max(x - 100, 0)", []),
+        ('rated + 9 * max(zone == "A", age > 3)', []),
         ("rated * (2 if rated < 120 else 1)", []),
     ],
 )

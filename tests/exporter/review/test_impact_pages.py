@@ -92,7 +92,7 @@ def test_untidy_premiums_and_losses_are_read_as_a_book_is_and_all_accounted_for(
     losses = found["loss_ratios"]
     assert (losses["overall"]["old"], losses["blank"]) == (pytest.approx(1000.5 / 1450), 1)
     assert losses["left_out"] == {"policies": 2, "total": 65}
-    assert "Not compared: 1 policy whose current is negative, adding up to -40.50." in str(result)
+    assert "Not compared: 1 policy whose premium (current) is negative, adding up to -40.50." in str(result)
 
 
 @pytest.mark.parametrize(
