@@ -168,7 +168,10 @@ def _lifted(node: ast.expr, changed: ast.expr, sites: list[_Site]) -> ast.expr:
 def _refusing(node: ast.expr, changed: ast.expr, sites: list[_Site]) -> ast.expr:
     """Divides by zero where the limit is hit. The engine then refuses just the policies that hit it on some item, in a
     branch that they take."""
-    within = ast.Compare(sites[0].amount, [ast.GtE() if sites[0].kind == "minimum" else ast.LtE()], [sites[0].bound])
+    (function, arguments), site = _call(node), sites[0]
+    after_minimum = function == "clip" and site.kind == "cap"
+    amount = ast.Call(ast.Name("max"), arguments[:2], []) if after_minimum else site.amount
+    within = ast.Compare(amount, [ast.GtE() if site.kind == "minimum" else ast.LtE()], [site.bound])
     return ast.BinOp(changed, ast.Mult(), ast.BinOp(ast.Constant(1), ast.FloorDiv(), within))
 
 

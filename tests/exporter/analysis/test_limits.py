@@ -1,11 +1,15 @@
+from random import Random
+
 import numpy as np
 import pyarrow as pa
 import pytest
 
 from exporter.analysis.limits import find_limits, limit_costs, without_limits
 from exporter.analysis.plans import Pricer
+from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.plans import parse_plan
 from tests.exporter.shaping.plans import plan_of, term
+from tests.parity.random_plans import random_plan, random_policy
 
 RANDOM = np.random.default_rng(3)
 X, PRIOR = RANDOM.uniform(10, 200, (2, 400)).round(2)
@@ -116,3 +120,20 @@ def test_a_minimum_for_each_item(steps):
     policies = pa.table({"cars": [[{"value": value} for value in fleet] for fleet in fleets]})
     cost = sum((50 - fleet).clip(0).sum() for fleet in fleets)
     assert figures(plan, policies) == [("minimum", sum(fleet.min() < 50 for fleet in fleets), pytest.approx(cost))]
+
+
+def test_in_random_plans_no_price_moves_unless_its_policy_hits_the_limit():
+    moved = 0
+    for seed in range(40):
+        plan, chance = random_plan(seed, ("table", "model", "step", "step", "step")), Random(seed)
+        policies = pa.Table.from_pylist([random_policy(chance, plan.inputs) for _ in range(60)])
+        for output in (each.name for each in check_plan(plan).outputs if each.type in ("number", "amount")):
+            for limit in find_limits(plan, output):
+                priced = Pricer(plan, output)(policies)
+                lifted = Pricer(without_limits(plan, output, [limit]), output)(policies)
+                (cost,) = (each for each in limit_costs(plan, output, policies) if each.limit == limit)
+                differ = np.abs(priced - lifted) > 1e-9 * np.abs(priced)
+                assert cost.policies >= differ.sum(), (seed, limit)
+                assert cost.cost == pytest.approx(np.nansum(priced - lifted)), (seed, limit)
+                moved += differ.any()
+    assert moved > 5
