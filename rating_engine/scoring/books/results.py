@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from rating_engine.plan.expressions.formula import InputAt, lists_to
 from rating_engine.plan.values import READERS, spell
-from rating_engine.results import STATUSES, Note, Status
+from rating_engine.results import STATUSES, Note, Reason, Status
 from rating_engine.scoring.books.book import Book
 from rating_engine.scoring.books.columns import python_values
 from rating_engine.scoring.books.messages import as_sent, word_reasons, word_refusals

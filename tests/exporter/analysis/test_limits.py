@@ -4,8 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+import rating_engine
 from exporter.analysis.limits import find_limits, limit_costs, without_limits
-from exporter.analysis.plans import Pricer
+from exporter.analysis.plans import Pricer, prices
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.plans import parse_plan
 from tests.exporter.shaping.plans import plan_of, term
@@ -129,7 +130,7 @@ def test_in_random_plans_no_price_moves_unless_its_policy_hits_the_limit():
         policies = pa.Table.from_pylist([random_policy(chance, plan.inputs) for _ in range(60)])
         for output in (each.name for each in check_plan(plan).outputs if each.type in ("number", "amount")):
             for limit in find_limits(plan, output):
-                priced = Pricer(plan, output)(policies)
+                priced = prices(rating_engine.load(plan).score_book(policies).frame, output)
                 lifted = Pricer(without_limits(plan, output, [limit]), output)(policies)
                 (cost,) = (each for each in limit_costs(plan, output, policies) if each.limit == limit)
                 differ = np.abs(priced - lifted) > 1e-9 * np.abs(priced)

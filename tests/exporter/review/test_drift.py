@@ -100,7 +100,13 @@ def test_a_real_journal_with_its_malformed_quotes(tmp_path):
     quotes = [POLICY, POLICY | {"age": 3}, POLICY | {"age": "old"}, POLICY | {"fee": 40}]
     with serve(plan.parent, "--journal", tmp_path / "journal") as server:
         server.http("/v1/plans/motor/quote-batch", {"policies": quotes})
-    line = ["drift", plan, tmp_path / "book.csv", tmp_path / "journal", *"--map Driver=age --set fee= --json".split()]
+    line = [
+        "drift",
+        plan,
+        tmp_path / "book.csv",
+        tmp_path / "journal",
+        *["--map", "Driver=age", "--set", "fee=", "--json"],
+    ]
     found = json.loads(CliRunner().invoke(main, list(map(str, line))).stdout)
     assert (found["policies"]["earlier"], found["policies"]["later"]) == (5, 4)
     assert found["averages"] == [225, (225 + 240) / 2]
