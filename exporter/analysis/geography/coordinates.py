@@ -25,6 +25,7 @@ HEADERS = {
 }
 REMOTE = 6  # times the distance from the middle of the map within which half of the areas lie
 ONE_AREA = 50 / 6371  # of the Earth's radius: two places within 50 km may be in one area, however small the map
+NEAREST_SLIP = 500 / 6371  # near Greenwich or the equator, a true point's mirror image is on the map too
 _SIGNS = {"longitude": (-1, 1), "latitude": (1, -1)}
 _ANGLE = re.compile(r"([NSEW]?) ?(.*?) ?°? ?([NSEW]?)", re.I | re.S)
 
@@ -166,7 +167,8 @@ def _checked(sheet: Sheet, rows: list[Row], area: int, places: Floats, in_degree
     radius = float(np.median(np.linalg.norm(distinct - middle, axis=1)))
     remote = (np.linalg.norm(space(places) - middle, axis=1) > REMOTE * radius) & (radius > 0)
     missing = zero & (remote | in_degrees & (KDTree(distinct).query(space(np.zeros((1, 2))))[0] > radius))
-    if (suspect := remote & ~missing).any():
+    beyond_doubt = np.linalg.norm(space(places) - middle, axis=1) > NEAREST_SLIP * in_degrees
+    if (suspect := remote & beyond_doubt & ~missing).any():
         mainland = KDTree(space(places[~remote]))
         slips = {"its two coordinates were swapped": places[:, ::-1]}
         slips |= {f"its {name} had the other sign": places * sign for name, sign in _SIGNS.items() if in_degrees}

@@ -137,6 +137,12 @@ def test_an_overseas_area_is_kept_and_has_little_pull():
     assert areas.closeness[overseas].max() < 0.02 < areas.closeness[~overseas].min()
 
 
+def test_a_town_across_the_meridian_from_a_city_is_no_slip():
+    city = AREAS.assign(lat=47.25 + AREAS["lat"] / 10, lon=6.9 + AREAS["lon"] / 10)
+    town = pd.DataFrame({"zip": ["02000"], "lat": 51.5, "lon": 0.35})
+    assert len(Coordinates(pd.concat([city, town])).points("zip", LEVELS).codes) == 26
+
+
 def test_the_date_line_parts_no_neighbours():
     def near(frame):
         areas = Coordinates(frame).areas("zip", LEVELS)
