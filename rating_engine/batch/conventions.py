@@ -12,7 +12,6 @@ import polars as pl
 from rating_engine.batch.currencies import other_currency
 from rating_engine.batch.errors import BookError
 from rating_engine.batch.fields import Field
-from rating_engine.batch.locations import BookFile
 from rating_engine.batch.options import BookOptions
 from rating_engine.batch.sources.nulls import without_markers
 from rating_engine.batch.sources.source import Cells, Column, Source, to_arrow, to_polars
@@ -100,15 +99,16 @@ class Conventions:
 
     def __init__(
         self,
-        file: BookFile,
+        place: str,
+        format: str,
         source: Source,
         positions: Mapping[Field, int],
         options: BookOptions,
         currency: OneCurrency,
     ) -> None:
         self.currency = currency
-        self.place, self.source, self.positions = file.place, source, positions
-        self.is_typed_by_people = file.format == "csv"
+        self.place, self.source, self.positions = place, source, positions
+        self.is_typed_by_people = format == "csv"
         self.numeric = [field for field in positions if field.is_numeric]
         self.dated = [field for field in positions if field.kind == "date"]
         self.marks = dict.fromkeys(self.numeric, options.decimal) if options.decimal else None
