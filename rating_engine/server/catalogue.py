@@ -80,16 +80,19 @@ class Version(NamedTuple):
         if held.id.plan != self.id.plan or held.id == self.id:
             return ""
         if held.id.version == self.id.version:
-            return f"{held.id} already exists with other content; give this plan a new version"
+            dates = " and its own effective dates" if self.new_business else ""
+            return f"{held.id} already exists with other content; give this plan a new version{dates}"
         if held.state != "active" or self.state != "active":
             return ""
-        if bool(held.new_business) != bool(self.new_business):
+        if held.new_business and not self.new_business:
+            return f"only one of {self.id} and {held.id} has effective dates; give this plan its own"
+        if self.new_business and not held.new_business:
             return f"only one of {self.id} and {held.id} has effective dates; withdraw {held.id} first"
         if not self.new_business:
             return f"{self.id} is neither higher nor lower than {held.id}" if self.rank == held.rank else ""
         for kind in ("new_business", "renewal"):
             if (start := getattr(self, kind)) == getattr(held, kind):
-                return f"{self.id} ties with {held.id}: both start on {start} for {kind}; withdraw {held.id} first"
+                return f"{self.id} ties with {held.id}: both start on {start} for {kind}; give it another date"
         return ""
 
 
