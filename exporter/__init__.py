@@ -12,12 +12,12 @@ if TYPE_CHECKING:
     from exporter.authoring.building import build
     from exporter.combining import combine
     from exporter.exporting import export
+    from exporter.filing import manual, rebalance, round_relativities
     from exporter.reading import read
     from exporter.review.compare import compare
     from exporter.review.diff import diff
     from exporter.review.drift import drift
     from exporter.review.impact import impact
-    from exporter.review.manual import manual
     from exporter.review.map import territory_map
     from exporter.review.relativities import relativity
     from exporter.review.report import report
@@ -29,7 +29,6 @@ if TYPE_CHECKING:
     from exporter.shaping.credibility import credibility, joint_credibility
     from exporter.shaping.iteration import iterate_territory
     from exporter.shaping.loss_ratios import loss_ratio_relativities, loss_ratios
-    from exporter.shaping.rebalancing import rebalance
     from exporter.shaping.selections import cap, group_levels, override, rebase
     from exporter.shaping.smoothing import smooth
 
@@ -64,6 +63,7 @@ __all__ = [
     "rebase",
     "relativity",
     "report",
+    "round_relativities",
     "sequential_analysis",
     "smooth",
     "territory_map",
@@ -96,12 +96,13 @@ __getattr__ = lazy_names(
         "override": "shaping.selections",
         "cap": "shaping.selections",
         "rebase": "shaping.selections",
-        "rebalance": "shaping.rebalancing",
+        "round_relativities": "filing",
+        "rebalance": "filing",
         "minimum_bias": "shaping.classical",
         "sequential_analysis": "shaping.classical",
         "report": "review.report",
         "compare": "review.compare",
-        "manual": "review.manual",
+        "manual": "filing",
         "relativity": "review.relativities",
         "diff": "review.diff",
         "drift": "review.drift",

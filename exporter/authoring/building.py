@@ -19,6 +19,7 @@ from exporter.authoring.models import Models
 from exporter.authoring.quotes import QuoteTest
 from exporter.authoring.references import with_inherited_references
 from exporter.authoring.rows import add_rows, as_stored
+from exporter.authoring.setting import with_rates_set
 from rating_engine import load
 from rating_engine.errors import Fault, PlanError
 from rating_engine.plan.checks.plans import check_plan
@@ -38,6 +39,9 @@ class Built:
     repeated_rows: dict[str, int]  # by table, the rows left out for repeating another exactly
     files: frozenset[Path]
     folder: Path
+    written: Written
+    heading: Heading
+    unset: Plan  # before its rounding and rate level
 
 
 def build(folder: str | os.PathLike[str]) -> Plan:
@@ -51,16 +55,23 @@ def build(folder: str | os.PathLike[str]) -> Plan:
     return built.plan
 
 
-def build_manual(folder: str | os.PathLike[str]) -> Built:
+def build_manual(
+    folder: str | os.PathLike[str],
+    *,
+    text: bytes | None = None,
+    stale_tests: bool = False,
+    fits: Mapping[str, Plan] | None = None,
+) -> Built:
+    """`text` stands in for the YAML file. `fits` stand in for exported models, and the rates are then not set."""
     files = Files(folder)
     mistakes = Mistakes(files.manual.name)
-    written = read_manual(files, mistakes)
+    written = read_manual(files, mistakes, text)
     manual = Manual(written.heading, files, mistakes)
     heading = declared(Heading, Entry("", manual.root), mistakes)
     calls = Calls(written.sections["plans"])
     sections = {title: [calls.renamed(title, entry) for entry in own] for title, own in written.sections.items()}
     outputs = {name: calls.formula(name, manual.root.at("outputs").line) for name in heading.outputs} if heading else {}
-    models = Models(manual)
+    models = Models(manual, fits or {})
 
     inputs = {entry.name: entry.node for entry in sections["inputs"]}
     for entry in sections["inputs"]:
@@ -94,13 +105,15 @@ def build_manual(folder: str | os.PathLike[str]) -> Built:
         plan = plan.model_copy(update={"tables": tables})
     if mistakes:
         raise mistakes.error()
+    assert heading
+    unset, plan = plan, plan if fits else with_rates_set(plan, heading, manual, models.typical)
     try:
         engine = load(plan)
     except PlanError as error:
         for fault in error.faults:
             manual.report(fault)
         raise mistakes.error() from None
-    cases = tuple(test.run(engine, files) for test in tests)
+    cases = () if fits else tuple(test.run(engine, files, stale_tests) for test in tests)
     if mistakes:
         raise mistakes.error()
     return Built(
@@ -109,6 +122,9 @@ def build_manual(folder: str | os.PathLike[str]) -> Built:
         {name: count for name, count in repeated_rows.items() if count},
         frozenset(files.read),
         files.folder,
+        written,
+        heading,
+        unset,
     )
 
 

@@ -8,7 +8,8 @@ from pydantic_core import ErrorDetails
 
 from exporter.authoring.document import EACH, Node
 from exporter.authoring.mistakes import Mistakes
-from exporter.tables.layout import Formula, KeyLayout, Number, Settings, TableLayout, ValueLayout, Words, by_name
+from exporter.shaping.rounding import Rounding
+from exporter.tables.layout import Formula, KeyLayout, Number, Settings, Size, TableLayout, ValueLayout, Words, by_name
 from rating_engine.plan.expressions.namespace import suggestion
 from rating_engine.plan.limits import MAX_EXPRESSION_LENGTH
 from rating_engine.plan.schema import ScalarType
@@ -41,6 +42,8 @@ class Heading(Settings):
     effective: Dates | None = None
     term_start: str = ""
     ignores: Words = ()
+    rounding: Rounding | None = None
+    rate_level: dict[str, Size] = Field(default_factory=dict)
     sets: Any = None
     inputs: Any = None
     tables: Any = None
@@ -195,6 +198,7 @@ _EXPECTED = {
     "bool_parsing": "true or false",
     "bool_type": "true or false",
     "int_parsing": "a whole number",
+    "float_parsing": "a number, such as 0.01",
     "decimal_type": "a number",
     "tuple_type": "a list",
     "dict_type": "`name: ...` entries",
@@ -204,6 +208,7 @@ _NESTED: Mapping[tuple[type[BaseModel], str], type[BaseModel]] = {
     (TableLayout, "keys"): KeyLayout,
     (TableLayout, "values"): ValueLayout,
     (Heading, "effective"): Dates,
+    (Heading, "rounding"): Rounding,
 }
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import yaml
 
+from exporter.authoring.editing import span_of
 from exporter.authoring.mistakes import Line, Mistakes
 from rating_engine.plan.wording import shown
 
@@ -78,9 +79,11 @@ def mapping(entries: Iterable[tuple[str, Node]], mistakes: Mistakes) -> dict[str
     return found
 
 
-def read_document(path: Path, mistakes: Mistakes) -> Node:
-    with path.open("rb") as file:
-        data = file.read(MAX_BYTES + 1)
+def read_document(path: Path, mistakes: Mistakes, data: bytes | None = None) -> Node:
+    """`data` stands in for what the file holds."""
+    if data is None:
+        with path.open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
     top = mistakes.line(1)
     try:
         if len(data) > MAX_BYTES:
@@ -109,6 +112,7 @@ def _convert(node: yaml.Node, line: Line, depth: int, budget: Budget) -> Node:
         mistakes.add(line, f"{shown(node.tag)} is a YAML tag, which a manual does not use; put the text in quotes")
     if isinstance(node, yaml.ScalarNode):
         node.value.encode()  # refuses an escape that is half of a character
+        line.span = span_of(node)
         return Node(line, node.value if node.value or node.style else None)
     if isinstance(node, yaml.SequenceNode):
         items = (_convert(item, mistakes.line(item.start_mark.line + 1), depth + 1, budget) for item in node.value)
@@ -121,7 +125,7 @@ def _convert(node: yaml.Node, line: Line, depth: int, budget: Budget) -> Node:
         elif child.value is None and isinstance(node, yaml.MappingNode) and node.flow_style:
             mistakes.add(child.line, f"{shown(key.value)} has no value; between braces, text with a comma needs quotes")
         else:
-            entries.append((str(_convert(key, child.line, depth, budget).value or ""), child))
+            entries.append((str(_convert(key, mistakes.line(child.line), depth, budget).value or ""), child))
     own = mapping(entries, mistakes)
     if merged := own.pop("<<", None):
         if isinstance(merged.value, dict):

@@ -39,8 +39,8 @@ class Written:
     added: list[Entry] = field(default_factory=list)  # its own entries that take the place of none of those
 
 
-def read_manual(files: Files, mistakes: Mistakes) -> Written:
-    roots = list(_documents(files, mistakes))[::-1]
+def read_manual(files: Files, mistakes: Mistakes, text: bytes | None = None) -> Written:
+    roots = list(_documents(files, mistakes, text))[::-1]
     sets: dict[str, Members] = {}
     sets_so_far = []
     for root in roots:
@@ -62,11 +62,11 @@ def read_manual(files: Files, mistakes: Mistakes) -> Written:
     return written
 
 
-def _documents(files: Files, mistakes: Mistakes) -> Iterator[Node]:
+def _documents(files: Files, mistakes: Mistakes, text: bytes | None) -> Iterator[Node]:
     """The manual, then the one that it extends, and so on."""
     path, seen = files.manual, {files.manual.resolve()}
     while True:
-        root = read_document(path, mistakes)
+        root, text = read_document(path, mistakes, text), None
         if not isinstance(root.value, dict):
             mistakes.add(root.line, "a manual is made of `name: ...` entries, such as name, inputs and steps")
             raise mistakes.error()
@@ -141,8 +141,22 @@ def _extended(base: Written, root: Node, own: Mapping[str, list[Entry]], mistake
     if (outputs := heading.get("outputs")) and isinstance(outputs.value, list):
         gone = removed - {entry.name for entry in added}
         heading["outputs"] = Node(outputs.line, [one for one in outputs.value if str(one.value) not in gone])
-    sections = base.sections | {"tests": own["tests"]}
-    return Written(Node(root.line, heading | root.settings), sections, base.sets, inherited, [*base.added, *added])
+    sections, heading = base.sections | {"tests": own["tests"]}, heading | root.settings
+    if levels := base.heading.settings.get("rate_level"):
+        replaced = {entry.name for title in ("tables", "models", "steps") for entry in own[title]}
+        heading["rate_level"] = _rate_level(levels, root, replaced, removed, mistakes)
+    return Written(Node(root.line, heading), sections, base.sets, inherited, [*base.added, *added])
+
+
+def _rate_level(inherited: Node, root: Node, replaced: set[str], removed: set[str], mistakes: Mistakes) -> Node:
+    """A factor that was solved for one manual's rates must not quietly multiply those that replace them."""
+    own = root.settings.get("rate_level", Node(root.line, {}))
+    kept = {name: node for name, node in inherited.settings.items() if name.partition(".")[0] not in removed}
+    for name, node in kept.items():
+        if name.partition(".")[0] in replaced and name not in own.settings:
+            cause = f"{node.line.place} multiplies it by {node.value}; give its own under rate_level, or 1 for none"
+            mistakes.add(own.line, f"{name} is replaced here, but {cause}")
+    return own if own.value and not own.settings else Node(own.line, kept | own.settings)
 
 
 def _remove(sections: dict[str, list[Entry]], removals: Node | None, mistakes: Mistakes) -> set[str]:

@@ -38,6 +38,7 @@ class Line(int):
     """A line's number. It knows its YAML file, since a manual may extend another."""
 
     file: str
+    span = (0, 0)  # where in that file's text the value stands, if it is a scalar
 
     def __new__(cls, number: int, file: str = "") -> Self:
         line = super().__new__(cls, number)

@@ -5,7 +5,7 @@ import copy
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from exporter.analysis.ranges import range_detail
 from exporter.authoring.declarations import Entry, ModelSettings, declared
@@ -53,8 +53,10 @@ Bindings = Mapping[str, Binding]
 
 
 class Models:
-    def __init__(self, manual: Manual) -> None:
-        self.manual = manual
+    def __init__(self, manual: Manual, fits: Mapping[str, Plan]) -> None:
+        """`fits` stand in for the files that hold models of their names."""
+        self.manual, self.fits = manual, fits
+        self.typical: dict[str, Any] = {}  # each bound expression's usual value in the data that was fitted
         self.bindings: list[Binding] = []
         self._exported: dict[Path, tuple[Plan, str]] = {}
 
@@ -64,6 +66,7 @@ class Models:
             return
         try:
             source, content_hash = self._verified(settings.file)
+            source = self.fits.get(_chosen_output(source, entry.name, settings.output), source)
             used = check_plan(source).parts_behind(output := _chosen_output(source, entry.name, settings.output))
             parts = _parts_named(source, output, used)
         except (ExportError, PlanError) as error:
@@ -79,6 +82,9 @@ class Models:
         bindings = {binding.source.name: binding for binding in self._bindings(entry, settings, source, used)}
         self.manual.imported |= set(renamed.values())
         self.bindings += bindings.values()
+        usual = typical_values(source)
+        for binding in (binding for binding in bindings.values() if binding.source.label in usual):
+            self.typical.setdefault(binding.expression, usual[binding.source.label])
         limits = tuple(input_checks(bindings.values()))
         for part in parts:
             if isinstance(part, Model):

@@ -35,7 +35,8 @@ class QuoteTest:
         self.entry, self.mistakes = entry, mistakes
         self.settings = declared(QuoteSettings, entry, mistakes)
 
-    def run(self, engine: Engine, files: Files) -> Case | None:
+    def run(self, engine: Engine, files: Files, is_stale: bool = False) -> Case | None:
+        """A test that `is_stale` is about to be given new prices, so only its status must hold."""
         if (settings := self.settings) is None:
             return None
         known = len(self.mistakes)
@@ -53,7 +54,7 @@ class QuoteTest:
         if self._has_status(quote, settings):
             if quote and not case.expected:
                 self._add((), f"expects nothing; the quote has {_listed(quote)}")
-            for mismatch in mismatches(case, quote):
+            for mismatch in () if is_stale else mismatches(case, quote):
                 path = ("expect", mismatch.output)
                 found = f"{mismatch.output} is {_listed(mismatch.actual)}, not {_listed(mismatch.expected)}"
                 hint = "; it is not rounded, so allow for that with within" if _is_close(mismatch, settings) else ""

@@ -10,7 +10,7 @@ from rating_engine.cli.group import CommandGroup, CouldNotRun
 COMMANDS = {
     "convert": "exporter.cli.convert",
     "build": "exporter.cli.build",
-    **dict.fromkeys(("rebalance", "manual"), "exporter.cli.filing"),
+    **dict.fromkeys(("round", "rebalance", "manual"), "exporter.cli.filing"),
     **dict.fromkeys(("report", "compare", "diff"), "exporter.cli.review"),
     **dict.fromkeys(("smooth", "band", "group", "override", "cap", "rebase"), "exporter.cli.shaping"),
     **dict.fromkeys(("minimum-bias", "sequential-analysis", "loss-ratio"), "exporter.cli.shaping"),

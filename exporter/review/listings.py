@@ -44,7 +44,7 @@ class Listing:
         return "\n".join(f"  {line}".rstrip() for line in (*padded, *[self.note] * bool(self.note)))
 
 
-def input_listing(plan: Plan) -> Listing:
+def input_listing(plan: Plan, most_values: int = 12) -> Listing:
     def ends(low: float | None, high: float | None, kind: str) -> str:
         spelled = [spell_ordinal(end, kind) for end in (low, high) if end is not None]
         return f"{'up to' if low is None else 'from'} {spelled[0]}" if len(spelled) == 1 else " to ".join(spelled)
@@ -53,7 +53,7 @@ def input_listing(plan: Plan) -> Listing:
         absent = "refused" if each.required else "allowed" if each.default is None else f"taken as {each.default}"
         items = ends(each.min_items or None, each.max_items or None, "integer")
         allowed = [
-            listed(list(each.values)) if each.values else ends(each.min, each.max, each.type),
+            listed(list(each.values), most_values) if each.values else ends(each.min, each.max, each.type),
             items and f"{items} items",
             each.id and f"each with its own {each.id}",
             each.id_of and f"an id of {each.id_of}",

@@ -179,7 +179,7 @@ class _Grid:
         edges, levels = [self.low], []
         start = 0
         while start < len(points):
-            stop = start + _run_within(values[start:], spreads)
+            stop = start + run_within(values[start:], spreads)
             if stop < len(points):
                 edges.append(self._roundest(edges[-1], points[stop]))
                 stop = int(np.searchsorted(points, edges[-1]))
@@ -213,7 +213,7 @@ class _Grid:
         )
 
 
-def _run_within(values: Floats, spread: Floats) -> int:
+def run_within(values: Floats, spread: Floats) -> int:
     """How many leading rows stay within `spread` of each other, in every column."""
     reach = 64
     while True:

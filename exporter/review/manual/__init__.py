@@ -1,113 +1,83 @@
-"""A plan as an Excel rate manual: the algorithm, then a sheet for each term and table."""
+"""A plan as a rate manual for filing: how a premium is worked out, the rates, and the exhibits that support them."""
 
-from collections.abc import Iterator
-from itertools import product
+from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
 from typing import Any
 
-import numpy as np
-
-from exporter.analysis.bases import Floats
-from exporter.analysis.plans import PlanOrPath, as_plan
-from exporter.analysis.terms import PlacedTerm, placed_terms, require_coefficients, scale_name, shown
+from exporter.analysis.factors import only_checks
+from exporter.analysis.plans import listed
+from exporter.analysis.terms import require_coefficients
 from exporter.review import listings
-from exporter.review.grids import cell_errors, describe_term, extents_of, tabulate
 from exporter.review.listings import Listing
-from exporter.review.manual.workbook import Sheet, write_workbook
+from exporter.review.manual.calculation import calculation_sheet, example_sheets, notation_sheet
+from exporter.review.manual.comparison import comparison_sheets
+from exporter.review.manual.coverages import coverage_sheets
+from exporter.review.manual.csv_files import csv_folder
+from exporter.review.manual.models import model_sheets, shown_models
+from exporter.review.manual.rate_pages import table_sheet
+from exporter.review.manual.sheets import Sheet, as_printed
+from exporter.review.manual.workbook import write_workbook
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.plans import Plan
-from rating_engine.plan.summary import allowed_by
+from rating_engine.plan.schema import Check
+from rating_engine.plan.values import spell
+
+File = str | PathLike[str]
 
 
-def manual(plan: PlanOrPath, path: str | PathLike[str]) -> None:
-    """Writes the workbook. Numbers keep their precision, whatever the cell shows."""
-    plan = as_plan(plan)
+def write_manual(
+    plan: Plan,
+    workbook: File | None,
+    folder: File | None,
+    current: Plan | None,
+    indicated: Sequence[Plan],
+    example: Mapping[str, Any] | None,
+) -> list[str]:
+    """Returns what keeps the manual from being fit to file, if anything does."""
     for model in plan.models:
         require_coefficients(model, "an Excel manual", "no table of relativities gives its prices, so use the report")
-    sheets = [sheet for sheet in _sheets(plan) if sheet.listing.rows]
-    dates = plan.effective
-    heading = [
-        f"Version {plan.version}." if plan.version else "Not yet versioned.",
-        f"New business from {dates.new_business}, renewals from {dates.renewal or dates.new_business}."
-        if dates
-        else "",
-        plan.description,
-        f"Content hash {plan.content_hash}",
+    sheets = [sheet for sheet in _sheets(plan, current, indicated, example) if sheet.listing.rows]
+    remarks = []
+    if fitted := [model.name for model in plan.models if not only_checks(model)]:
+        remarks.append(f"Not rounded for filing, and so printed with every digit: {listed(fitted)}.")
+    version = f"Version {plan.version}." if plan.version else "Not yet versioned."
+    if dates := plan.effective:
+        version += f" New business from {dates.new_business}, renewals from {dates.renewal or dates.new_business}."
+    lines = [version, plan.description, *remarks, f"Content hash {plan.content_hash}"]
+    cover = Sheet(f"{plan.name} rate manual", "\n".join(filter(None, lines)), Listing([], []))
+    with csv_folder(folder, cover, sheets):
+        if workbook is not None:
+            write_workbook(workbook, cover, sheets, f"{plan.name} rate manual. {version}")
+    return remarks
+
+
+def _sheets(
+    plan: Plan, current: Plan | None, indicated: Sequence[Plan], example: Mapping[str, Any] | None
+) -> Iterator[Sheet]:
+    analysis = check_plan(plan)
+    shown = shown_models(analysis)
+    yield Sheet("Inputs", "What a policy must give.", listings.input_listing(plan, most_values=200))
+    yield calculation_sheet(analysis, shown)
+    yield notation_sheet(analysis)
+    rows = [[rule.name, rule.each, as_printed(rule.when), rule.action, rule.message] for rule in plan.rules]
+    rules = Listing(["Rule", "For each of", "When", "Action", "Message"], rows).without_empty_columns()
+    yield Sheet("Rules", "When a policy is declined or referred.", rules)
+    rows = [[model.name, as_printed(check.of), _allowed(check)] for model in plan.models for check in model.checks]
+    yield Sheet("Checks", "A policy that fails one has no price.", Listing(["Step", "Value", "Must be"], rows))
+    yield from example_sheets(analysis, shown, example)
+    yield from model_sheets(analysis, shown)
+    of_models = {name for model in shown for name in analysis.reads[model] if name.startswith(f"{model}_")}
+    yield from map(table_sheet, sorted(plan.tables, key=lambda table: table.name not in of_models))
+    yield from coverage_sheets(analysis, shown)
+    yield from comparison_sheets(analysis, shown, current, indicated)
+    changes = [[number, each.operation, each.description] for number, each in enumerate(plan.history, 1)]
+    history = Listing(["No.", "Operation", "What was done"], changes)
+    yield Sheet("Selections", "Every selection and other change made since the models were fitted, in order.", history)
+
+
+def _allowed(check: Check) -> str:
+    parts = [f"one of {', '.join(check.values)}" if check.values[1:] else "".join(check.values)]
+    parts += [
+        f"{word} {spell(end)}" for word, end in (("at least", check.min), ("at most", check.max)) if end is not None
     ]
-    contents = Listing(["Sheet", "Rows", "About"], [[s.title, len(s.listing.rows), s.note] for s in sheets])
-    cover = Sheet(f"{plan.name} rate manual", " ".join(filter(None, heading)), contents)
-    write_workbook(path, cover, sheets)
-
-
-def _sheets(plan: Plan) -> Iterator[Sheet]:
-    yield Sheet("Inputs", "What a policy must give.", listings.input_listing(plan))
-    rates = [float(shown(m, m.intercept)) if m.link == "log" else None for m in plan.models]
-    rows = [
-        [m.name, m.link, m.power, m.intercept, r, m.offset, m.each] for m, r in zip(plan.models, rates, strict=True)
-    ]
-    models = Listing(["Model", "Link", "Power", "Intercept", "Base rate", "Offset", "For each of"], rows)
-    note = (
-        "Under a log link a model is its base rate × exp(offset) × each term's relativity. Under any link it is the "
-        "inverse link of its intercept + offset + each term's effect."
-    )
-    yield Sheet("Models", note, models.without_empty_columns())
-    rows = [[m.name, check.of, allowed_by(check)] for m in plan.models for check in m.checks]
-    yield Sheet("Checks", "A model refuses a policy that fails one.", Listing(["Model", "Value", "Must be"], rows))
-    yield Sheet("Steps", "The rating algorithm.", listings.step_listing(plan))
-    yield Sheet("Rules", "When a policy is declined or referred.", listings.rule_listing(plan))
-    terms = [placed for model in plan.models for placed in placed_terms(check_plan(plan), model)]
-    for placed in terms:
-        yield _term_sheet(placed)
-    for table in plan.tables:
-        yield Sheet(table.name, listings.describe_table(table), listings.table_listing(table))
-    definitions = [row for placed in terms if not placed.is_table for row in _definition(placed)]
-    note = "The exact curves. Coefficients are on the link scale, with the last axis varying fastest."
-    yield Sheet(
-        "Curves", note, Listing(["Term", "Item", "Number", "Value", "Note"], definitions).without_empty_columns()
-    )
-    yield Sheet("History", "What was done to the plan.", listings.history_listing(plan))
-
-
-def _term_sheet(placed: PlacedTerm) -> Sheet:
-    axes = placed.term.axes
-    points: list[Floats | None] = [None] * len(axes)
-    for index, extent in extents_of(placed).items():
-        points[index] = extent.round_points(*extent.widened(), 200 if len(axes) == 1 else 25)
-    labels, effects = tabulate(placed, points)
-    keys: list[list[Any]] = [
-        names if at is None else [*at.tolist(), *names[len(at) :]] for names, at in zip(labels, points, strict=True)
-    ]
-    columns: dict[str, Any] = {"Relativity": np.exp(effects)} if placed.model.link == "log" else {}
-    columns["Effect"] = effects
-    if placed.is_table and (errors := cell_errors(placed)) is not None:
-        columns["Standard error"] = errors
-    if placed.is_table and placed.term.credibility:
-        columns["Z"] = np.array(placed.term.credibility)
-    if placed.is_table and any((notes := placed.notes()).flat):
-        columns["Note"] = notes
-    values = zip(*(column.ravel().tolist() for column in columns.values()), strict=True)
-    rows = [
-        (*key, *numbers)
-        for key, numbers in zip(product(*keys), values, strict=True)
-        if placed.is_table or numbers[0] == numbers[0]
-    ]
-    note = f"The {scale_name(placed.model)} for {describe_term(placed)}."
-    note += "" if placed.is_table else " These are points on the curve, not bands: the Curves sheet defines it."
-    note += " The data could not estimate part of it, where a policy is refused." * bool(placed.term.blanks)
-    listing = Listing([*placed.variables, *columns], rows, dict.fromkeys(columns, "0.0000"))
-    return Sheet(placed.name, note, listing)
-
-
-def _definition(placed: PlacedTerm) -> Iterator[list[Any]]:
-    items: list[tuple[str, Any]] = []
-    for axis in placed.term.axes:
-        if axis.polynomial:
-            items.append((f"center of {axis.of}", [axis.polynomial.center]))
-        elif curve := axis.bspline or axis.hinges:
-            items.append((f"knot of {axis.of}", curve.knots))
-    for item, values in items:
-        yield from ([placed.name, item, number, value, ""] for number, value in enumerate(values, 1))
-    for number, cell in enumerate(
-        zip(placed.effects.ravel().tolist(), placed.notes().ravel().tolist(), strict=True), 1
-    ):
-        yield [placed.name, "coefficient", number, *cell]
+    return " and ".join(filter(None, parts)) + ", or missing" * check.optional

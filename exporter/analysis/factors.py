@@ -1,0 +1,281 @@
+"""A model as a base rate and a factor for each variable, whether it still has terms or was rounded into tables.
+
+The engine gives a factor's values, so tails, missing values and blanks are treated just as they are in a price.
+"""
+
+import ast
+import copy
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+import rating_engine
+from exporter.analysis.bases import Floats, is_curve, variable_of
+from exporter.analysis.ranges import known_range
+from exporter.analysis.terms import PlacedTerm, placed_terms
+from exporter.analysis.units import Unit, unit_of
+from rating_engine.parity.cases import typical_values
+from rating_engine.plan.expressions.analysis import Analysis
+from rating_engine.plan.expressions.formula import NUMERIC, Formula
+from rating_engine.plan.expressions.syntax import identifier, parse
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Axis, Input, Model, Polynomial, Step, Table
+from rating_engine.plan.values import READERS, WILDCARD, Interval
+from rating_engine.scoring.engine import Engine
+
+BASE_RATE, BY = "_base_rate", "_by_"  # a rounded model `m` reads the tables `m_base_rate`, `m_by_age` and so on
+UNBOUNDED = (-math.inf, math.inf)
+_ARROW = {"number": pa.float64(), "integer": pa.float64(), "text": pa.string(), "boolean": pa.bool_()}
+_CHOICES = ("group", "override", "cap", "rebase")
+
+
+@dataclass(frozen=True)
+class Variable:
+    """What a factor reads: either `levels`, or a number with `breaks` at which the factor may jump or bend."""
+
+    name: str  # an expression, in the model's scope
+    kind: Any
+    levels: tuple[str, ...] = ()
+    unseen: bool = False
+    missing: str = ""  # the condition under which it is missing, if that has a factor
+    breaks: tuple[float, ...] = ()
+    curved: bool = False
+    fitted: tuple[float, float] = UNBOUNDED
+    limits: tuple[float, float] = UNBOUNDED
+    typical: Any = None
+    floored: bool = False  # a number that is rated by its whole part
+
+    def joined(self, other: "Variable") -> "Variable":
+        return replace(
+            self,
+            levels=tuple(dict.fromkeys((*self.levels, *other.levels))),
+            unseen=self.unseen or other.unseen,
+            missing=self.missing or other.missing,
+            breaks=tuple(sorted({*self.breaks, *other.breaks})),
+            curved=self.curved or other.curved,
+            fitted=other.fitted if self.fitted == UNBOUNDED else self.fitted,
+        )
+
+
+@dataclass(frozen=True)
+class Factor:
+    """`plan` works it out as `value`, from the variables as the inputs `x0`, `x1` and so on."""
+
+    name: str
+    variables: tuple[Variable, ...]
+    plan: Plan
+    terms: tuple[PlacedTerm, ...] = ()  # none if it is a table
+
+    @cached_property
+    def _engine(self) -> Engine:
+        return rating_engine.load(self.plan, verify=False)
+
+    @property
+    def is_chosen(self) -> bool:
+        """Whether the actuary selected its relativities or its base."""
+        return any(
+            change.operation in _CHOICES and re.search(rf"\.{re.escape(placed.term.name)}[: ]", change.description)
+            for placed in self.terms
+            for change in placed.analysis.plan.history
+        )
+
+    def at(self, samples: Sequence[Sequence[Any]]) -> Floats:
+        """Its value for each combination of the variables' values, where None is missing; NaN if that is refused."""
+        shape = tuple(map(len, samples))
+        places = np.indices(shape).reshape(len(shape), -1)
+        columns = {
+            f"x{index}": pa.array(values, _ARROW.get(variable.kind)).take(places[index])
+            for index, (variable, values) in enumerate(zip(self.variables, samples, strict=True))
+        }
+        return np.asarray(self._engine.score_book(pa.table(columns)).frame["value"].to_numpy(), float).reshape(shape)
+
+    def numbered(self) -> "Factor":
+        """A factor of one term, with each coefficient's number from 1 in place of its value."""
+        (model,), (term,) = self.plan.models, self.plan.models[0].terms
+        term = term.replace(coefficients=list(map(float, range(1, len(term.coefficients) + 1))), blanks=())
+        return replace(self, plan=self.plan.replace(models=[model.replace(link="identity", terms=[term])]))
+
+
+class Rated(NamedTuple):
+    """The factors multiply the base, unless they are `added` to it. Any offset and inverse link come after."""
+
+    name: str
+    base: float
+    added: bool
+    factors: list[Factor]
+
+
+def rated_models(analysis: Analysis) -> dict[str, Rated]:
+    plan = analysis.plan
+    found = [rated(analysis, model) for model in plan.models if not only_checks(model) and not model.feature_terms]
+    for step in rounded_models(analysis):
+        tables = {table.name: table for table in plan.tables if table.name in analysis.reads[step.name]}
+        factors = [_table_factor(table) for name, table in tables.items() if name.startswith(step.name + BY)]
+        added = step.formula.startswith((f"{step.name}{BASE_RATE} +", f"({step.name}{BASE_RATE} +"))
+        found.append(Rated(step.name, tables[step.name + BASE_RATE].columns[0].numbers[0], added, factors))
+    return {each.name: each for each in found}
+
+
+def only_checks(model: Model) -> bool:
+    return model.link == "identity" and bool(model.checks) and not (model.term_names or model.offset)
+
+
+def rounded_models(analysis: Analysis) -> list[Step]:
+    """The steps that rounding has put in place of models."""
+    bases = {table.name for table in analysis.plan.tables if not table.keys and table.columns[0].name == "base_rate"}
+    return [step for step in analysis.plan.steps if step.name + BASE_RATE in bases & analysis.reads[step.name]]
+
+
+def rated(analysis: Analysis, model: Model, typical: Mapping[str, Any] | None = None) -> Rated:
+    """Terms over the same variables, such as `age` and `log(age)`, are one factor. `typical` is by expression."""
+    groups: dict[frozenset[tuple[str, bool]], list[tuple[PlacedTerm, list[tuple[Unit, Variable]]]]] = {}
+    for placed in placed_terms(analysis, model):
+        read = [_variable(placed, axis, typical or {}) for axis in placed.term.axes]
+        groups.setdefault(frozenset(_identity(variable) for _, variable in read), []).append((placed, read))
+    factors: dict[str, Factor] = {}
+    for group in groups.values():
+        variables: dict[tuple[str, bool], Variable] = {}
+        for _, variable in (one for _, read in group for one in read):
+            variables[_identity(variable)] = variables.get(_identity(variable), variable).joined(variable)
+        inputs, terms, steps = {key: f"x{index}" for index, key in enumerate(variables)}, [], dict[str, Step]()
+        for placed, read in group:
+            axes = []
+            for axis, (unit, variable) in zip(placed.term.axes, read, strict=True):
+                own = {variable.name: inputs[_identity(variable)]}
+                axes.append(axis.replace(of=replaced(axis.of, own)))
+                steps |= {step.name: Step(name=step.name, formula=replaced(step.formula, own)) for step in unit.steps}
+            terms.append(placed.term.replace(axes=axes, standard_errors=(), covariance=(), credibility=()))
+        alone = Model(name="value", link="log" if model.link == "log" else "identity", terms=tuple(terms))
+        plan = _plan_over(list(variables.values()), models=[alone], steps=list(steps.values()))
+        stem = model.name + BY + "_and_".join(map(short_name, variables.values()))
+        name = next(name for n in count(1) if (name := stem + f"_{n}" * (n > 1)) not in factors)
+        factors[name] = Factor(name, tuple(variables.values()), plan, tuple(placed for placed, _ in group))
+    base = math.exp(model.intercept) if model.link == "log" else model.intercept
+    return Rated(model.name, base, model.link != "log", list(factors.values()))
+
+
+def short_name(variable: Variable) -> str:
+    tree = parse(variable.name)
+    return tree.attr if isinstance(tree, ast.Attribute) else identifier(identifier(variable.name)[:40].strip("_"))
+
+
+def replaced(expression: str, parts: Mapping[str, str]) -> str:
+    """Puts text in place of some parts of an expression, but not within a loop, where a name may mean another thing."""
+
+    class Replace(ast.NodeTransformer):
+        def visit(self, node: ast.AST) -> Any:
+            if isinstance(node, ast.expr) and (text := ast.unparse(node)) in parts:
+                return ast.Name(parts[text])
+            if isinstance(node, ast.Call):  # a table's name is not its value
+                node.args = list(map(self.visit, node.args))
+                return node
+            return node if isinstance(node, ast.GeneratorExp | ast.Attribute) else self.generic_visit(node)
+
+    return ast.unparse(Replace().visit(copy.deepcopy(parse(expression))))
+
+
+def _identity(variable: Variable) -> tuple[str, bool]:
+    return variable.name, bool(variable.levels)
+
+
+def _plan_over(variables: Sequence[Variable], **parts: Any) -> Plan:
+    inputs = (Input(name=f"x{i}", type=each.kind, optional=bool(each.missing)) for i, each in enumerate(variables))
+    return Plan(format_version=1, name="factor", inputs=tuple(inputs), outputs=("value",), **parts)
+
+
+def _variable(placed: PlacedTerm, axis: Axis, typical: Mapping[str, Any]) -> tuple[Unit, Variable]:
+    analysis, each = placed.analysis, placed.model.each
+    unit = unit_of(analysis, placed.model, axis)
+    formula = analysis.formula(unit.name, each)
+    optional = analysis.optional_inputs(analysis.formula(axis.of, each)) if axis.missing == "coefficient" else ()
+    missing = " or ".join(dict.fromkeys(f"missing({one.text})" for one in optional))
+    declared = analysis.space.inputs[formula.value].input if formula.op == "input" else None
+    usual = typical.get(unit.name)
+    if declared:
+        usual = declared.reference or typical_values(analysis.plan).get(declared.label, usual)
+    if axis.levels:
+        allowed = {READERS[formula.type](value) for value in declared.values} if declared else set()
+        levels = tuple(level for level in axis.levels.values if not allowed or READERS[formula.type](level) in allowed)
+        unseen = axis.levels.unseen == "coefficient" and not (allowed and len(allowed) == len(levels))
+        return unit, Variable(unit.name, formula.type, levels or axis.levels.values, unseen, missing, typical=usual)
+    if formula.type == "boolean" or (declared and declared.values):
+        levels = declared.values if declared and declared.values else ("false", "true")
+        return unit, Variable(unit.name, formula.type, levels, False, missing, typical=usual)
+
+    inner, line = variable_of(axis), Axis(of=f"({unit.name})", polynomial=Polynomial(degree=1))
+    fitted = known_range(placed, line, fitted=True)
+    if not np.isfinite(fitted).all() and unit.inverses:
+        low, high = unit.at(inner.on_basis(known_range(placed, axis, fitted=True)))
+        fitted = (low, high) if math.isfinite(low + high) else fitted
+    if usual is None and inner.name in typical:
+        usual = next(iter(unit.at(inner.on_basis([typical[inner.name]]))), None)
+    places = axis.bins.edges if axis.bins else axis.bspline.domain if axis.bspline else ()
+    # The end of a logarithm's or a root's domain is a break too, since what lies beyond is refused.
+    breaks = [*unit.at([*places, *(axis.hinges.knots if axis.hinges else ()), -math.inf]), *unit.kinks]
+    return unit, Variable(
+        unit.name,
+        formula.type,
+        missing=missing,
+        breaks=tuple(sorted(set(filter(math.isfinite, breaks)))),
+        curved=is_curve(axis),
+        fitted=fitted,
+        limits=_column_range(analysis, formula) or known_range(placed, line, fitted=False),
+        typical=usual,
+    )
+
+
+def _column_range(analysis: Analysis, formula: Formula) -> tuple[float, float] | None:
+    """All that a lookup can give, such as the densities of a table of territories."""
+    if formula.op != "lookup":
+        return None
+    table = next(table for table in analysis.plan.tables if table.name == formula.value[0])
+    column = next(column for column in table.columns if column.name == formula.value[1])
+    if any("linear" in (key.below, key.above) for key in table.keys):
+        return None
+    numbers = [*np.delete(column.numbers, column.blanks), *([float(column.fallback)] if column.fallback else [])]
+    return float(min(numbers)), float(max(numbers))
+
+
+def _table_factor(table: Table) -> Factor:
+    variables, keys = list[Variable](), []
+    for key, name, missing in _variables_of(table):
+        own = f"x{len(variables)}"
+        if not name:
+            keys.append(key.replace(of=f"missing({own})"))
+            continue
+        keys.append(key.replace(of=replaced(key.of, {missing: f"missing({own})", name: own}) if key.of else own))
+        cells = [cell for cell in dict.fromkeys(key.cells) if cell != WILDCARD]
+        if key.match == "range" and key.type in NUMERIC:
+            ends = {end for cell in cells for end in Interval.read(cell, key.type)[:2] if math.isfinite(end)}
+            variables.append(Variable(name, key.type, missing=missing, breaks=tuple(sorted(ends))))
+        else:
+            unseen = table.columns[0].fallback is not None or WILDCARD in key.cells
+            variables.append(Variable(name, key.type, tuple(cells), unseen, missing))
+    step = Step(name="value", formula=f"{table.name}.{table.columns[0].name}")
+    return Factor(table.name, tuple(variables), _plan_over(variables, tables=[table.replace(keys=keys)], steps=[step]))
+
+
+def _variables_of(table: Table) -> Iterator[tuple[Any, str, str]]:
+    """Each key with its variable and the condition that this is missing. A key that is such a condition has neither."""
+    for key, following in zip(table.keys, (*table.keys[1:], None), strict=True):
+        tree = parse(key.of or key.name)
+        if following and key.name == f"{following.name}_is_missing":
+            yield key, "", ""
+        elif isinstance(tree, ast.IfExp) and any(other.name == f"{key.name}_is_missing" for other in table.keys):
+            yield key, _without_floor(tree.orelse), ast.unparse(tree.test)
+        else:
+            yield key, _without_floor(tree), ""
+
+
+def _without_floor(tree: ast.expr) -> str:
+    match tree:
+        case ast.Call(ast.Name("floor"), [inner]):
+            return ast.unparse(inner)
+    return ast.unparse(tree)

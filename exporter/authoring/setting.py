@@ -1,0 +1,43 @@
+"""A manual's `rounding` and `rate_level`, which are applied to its plan once that is sound."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from exporter.authoring.declarations import Heading
+from exporter.authoring.manual import Manual
+from exporter.errors import ExportError
+from exporter.shaping.rebalancing import levers, shifted
+from exporter.shaping.rounding import rounded
+from rating_engine.plan.expressions.namespace import suggestion
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Change
+
+
+def with_rates_set(plan: Plan, heading: Heading, manual: Manual, typical: Mapping[str, Any]) -> Plan:
+    history = list(plan.history)
+    if heading.rounding:
+        try:
+            plan, description = rounded(plan, heading.rounding, typical)
+        except ExportError as error:
+            manual.mistakes.add(manual.root.at("rounding").line, f"rounding: {error}")
+            raise manual.mistakes.error() from None
+        history.append(Change(operation="round", description=description))
+    if heading.rate_level:
+        usable, moved = levers(plan), set()
+        for name, factor in heading.rate_level.items():
+            line = manual.root.at("rate_level", name).line
+            if name not in usable:
+                cause = f"{name} is no model, table of numbers or step that is a number{suggestion(name, usable)}"
+                manual.mistakes.add(line, f"rate_level: {cause}")
+            elif usable[name] in moved:
+                manual.mistakes.add(line, f"rate_level: {name} is given twice, under two names")
+            elif any(model.name == name and model.link != "log" for model in plan.models):
+                cause = f"{name} has no log link, so no factor moves its base; move a table or a step that is a number"
+                manual.mistakes.add(line, f"rate_level: {cause}")
+            moved.add(usable.get(name))
+            history.append(Change(operation="rebalance", description=f"Multiplied the base of {name} by {factor}."))
+        if manual.mistakes:
+            raise manual.mistakes.error()
+        plan = shifted(plan, {name: math.log(factor) for name, factor in heading.rate_level.items()})
+    return plan.replace(history=history) if history[len(plan.history) :] else plan

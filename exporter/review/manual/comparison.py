@@ -1,0 +1,232 @@
+"""The current, indicated and selected rates side by side."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from exporter.analysis.bases import Floats
+from exporter.analysis.cells import Bases, Cell, Tabulated, cells_of
+from exporter.analysis.factors import BASE_RATE, Factor, Rated, Variable, rated_models
+from exporter.analysis.interactions import centred
+from exporter.analysis.plans import listed
+from exporter.analysis.units import unit_of
+from exporter.errors import ExportError
+from exporter.review.listings import Listing
+from exporter.review.manual.models import Shown, listed_cells, on_bases
+from exporter.review.manual.rate_pages import NO_RATE, column_values, key_labels
+from exporter.review.manual.sheets import Percent, Sheet, as_printed, figures
+from rating_engine.plan.checks.plans import check_plan
+from rating_engine.plan.expressions.analysis import Analysis
+from rating_engine.plan.expressions.formula import NUMERIC
+from rating_engine.plan.expressions.syntax import ExpressionError
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Table
+from rating_engine.plan.values import Interval
+
+NOT_USED = "Not used"
+CURRENT, REBASED, INDICATED, SELECTED = "Current", "Current, rebased", "Indicated", "Selected"
+HEADINGS = ["Table", "Level", CURRENT, REBASED, INDICATED, SELECTED, "Change"]
+Row = dict[str, Any]
+
+
+def comparison_sheets(
+    analysis: Analysis, shown: Mapping[str, Shown], current: Plan | None, indicated: Sequence[Plan]
+) -> Iterator[Sheet]:
+    old = rated_models(check_plan(current)) if current else {}
+    fits = _indicated(analysis, shown, indicated)
+    if not current and not fits:
+        return
+    rows: list[Row] = []
+    for name, own in shown.items():
+        others = {column: found[name] for column, found in ((CURRENT, old), (INDICATED, fits)) if name in found}
+        rows += _model_rows(own, others) if others else ()
+    if current:
+        compared = {row["Table"] for row in rows}
+        before, after = ({t.name: t for t in p.tables if t.name not in compared} for p in (current, analysis.plan))
+        for name in {**after, **before}:
+            rows += _table_rows(name, before.get(name), after.get(name))
+    if all(row.get(REBASED) in (None, row.get(CURRENT)) for row in rows):
+        rows = [row | {REBASED: None} for row in rows]
+    listing = Listing(HEADINGS, [[row.get(heading) for heading in HEADINGS] for row in rows]).without_empty_columns()
+    notes = ["The selected rates beside those that they are judged against."]
+    notes += [f"Current is {f'{current.name} {current.version}'.strip()}."] if current else []
+    notes += ["Rebased, it is on the selected bases, and the change is from that."] * (REBASED in listing.headings)
+    notes += ["Indicated is as fitted, on the selected bases."] * bool(fits)
+    notes.append("A curve is read at the middle of a band, or at its end if it is open.")
+    notes += ["Tables of the manual that have not changed are left out."] * bool(current)
+    firsts = frozenset(i for i, row in enumerate(rows) if not i or row["Table"] != rows[i - 1]["Table"])
+    yield Sheet("Comparison", " ".join(notes), listing, stressed=firsts)
+    if current:
+        was = _formulas(current, list(old.values()))
+        now = _formulas(analysis.plan, [own.model for own in shown.values()])
+        changed = [[name, was.get(name, NOT_USED), now.get(name, NOT_USED)] for name in {**now, **was}]
+        listing = Listing(["Step or rule", CURRENT, SELECTED], [row for row in changed if row[1] != row[2]])
+        yield Sheet("Changed steps", "The steps and rules that differ from the current plan's.", listing)
+
+
+def _formulas(plan: Plan, models: list[Rated]) -> dict[str, str]:
+    """Without the steps that stand for a model or only change a variable's units, as the tables show those."""
+    terms = (placed for model in models for factor in model.factors for placed in factor.terms)
+    units = (unit_of(placed.analysis, placed.model, axis) for placed in terms for axis in placed.term.axes)
+    hidden = {model.name for model in models} | {step.name for unit in units for step in unit.steps}
+    steps = {step.name: as_printed(step.formula) for step in plan.steps if step.name not in hidden}
+    return steps | {rule.name: f"{rule.action} if {as_printed(rule.when)}" for rule in plan.rules}
+
+
+def _indicated(analysis: Analysis, shown: Mapping[str, Shown], plans: Sequence[Plan]) -> dict[str, Rated]:
+    fits = {name: model for plan in plans for name, model in rated_models(check_plan(plan)).items()}
+    if len(fits) == len(shown) == 1:
+        fits = dict(zip(shown, fits.values(), strict=True))
+    if plans and not fits.keys() & shown.keys():
+        raise ExportError(f"the indicated plans have none of this plan's models, which are {listed(list(shown))}")
+    for name in fits.keys() & shown.keys():
+        for variable in (variable for factor in fits[name].factors for variable in factor.variables):
+            try:
+                analysis.formula(variable.name, analysis.space.definitions[name].each)
+            except ExpressionError:
+                raise ExportError(
+                    f"the indicated {name} reads {variable.name}, which this plan works out under another name: give "
+                    "the manual's folder in place of its built plan"
+                ) from None
+    return fits
+
+
+def _model_rows(own: Shown, others: Mapping[str, Rated]) -> list[Row]:
+    added, rows = own.model.added, list[Row]()
+    others = {column: model for column, model in others.items() if model.added == added}
+    if not any(factor.terms for factor in own.model.factors):  # it was rounded, and its interactions centred
+        one_way = ((table, _base_places(table, table.values, added)) for table in own.tables if not table.cells[1:])
+        bases = {t.factor.variables[0].name: t.cells[0][places[0][0]].sample for t, places in one_way if places}
+        others = {column: centred(model, bases) for column, model in others.items()}
+    left = {column: list(model.factors) for column, model in others.items()}
+    moved: dict[str, list[float]] = {column: [] for column in others}
+    for table, shift in zip(own.tables, own.moved, strict=True):
+        factors = {SELECTED: table.factor}
+        for column, unmatched in left.items():
+            if match := next((factor for factor in unmatched if is_alike(factor, table.factor)), None):
+                factors[column] = unmatched.pop([each is match for each in unmatched].index(True))
+        common, values = side_by_side(factors)
+        values[SELECTED] = _rebased(values[SELECTED], shift, added)
+        places = _base_places(common, values[SELECTED], added)
+        if CURRENT in values:  # where both are 1, the current table needs no rebasing
+            places.sort(key=lambda place: values[CURRENT][place] != float(not added))
+        columns = {SELECTED: figures(values[SELECTED].ravel().tolist())}
+        for column in factors.keys() - {SELECTED}:
+            at = float(values[column][places[0]]) if places else math.nan
+            moved[column].append(at := float(not added) if math.isnan(at) else at)
+            columns |= _columns(column, values[column], _rebased(values[column], at, added), not factors[column].terms)
+        rows += _rows(common, columns, others, added)
+    for column, unmatched in left.items():
+        dropped = on_bases(others[column]._replace(factors=unmatched), Bases())
+        moved[column] += dropped.moved
+        for table in dropped.tables:
+            columns = _columns(column, table.values, table.values, not table.factor.terms)
+            rows += [row | {SELECTED: NOT_USED} for row in _rows(table, columns, {}, added)]
+
+    base = figures([own.base], 2)[0]
+    assert base is not None
+    first: Row = {"Table": own.model.name + BASE_RATE, "Level": "Base rate", SELECTED: base}
+    places_of_base = min(-int(base.as_tuple().exponent), max(5 - base.adjusted(), 2))
+    for column, model in others.items():
+        rate = model.base + sum(moved[column]) if added else model.base * math.prod(moved[column])
+        is_filed = not any(factor.terms for factor in model.factors)
+        rates = _columns(column, np.array([model.base]), np.array([rate]), is_filed, places_of_base)
+        first |= {heading: cells[0] for heading, cells in rates.items()}
+    return [_with_change(first), *rows]
+
+
+def _base_places(table: Tabulated, values: Floats, added: bool) -> list[tuple[int, ...]]:
+    """The cells with a relativity of 1, and first the one that a rounded table names as its base."""
+    stated = "".join(own.description for own in table.factor.plan.tables)
+    places = map(tuple, np.argwhere(abs(values - float(not added)) < 1e-12))
+    return sorted(places, key=lambda place: not stated.endswith(f" is {table.label(place)}."))
+
+
+def _rebased(values: Floats, moved: float, added: bool) -> Floats:
+    return values - moved if added else values / moved
+
+
+def _columns(column: str, own: Floats, rebased: Floats, is_filed: bool, places: int = 4) -> dict[str, list[Any]]:
+    """Current rates that were filed are shown as they were, and any others only on the selected bases."""
+    shown = figures(rebased.round(places).ravel().tolist(), places)
+    if column == CURRENT and is_filed:
+        as_filed = figures(own.ravel().tolist())
+        return {CURRENT: as_filed, REBASED: as_filed if np.array_equal(own, rebased, equal_nan=True) else shown}
+    return {column: shown}
+
+
+def _rows(table: Tabulated, columns: Mapping[str, list[Any]], others: Mapping[str, Rated], added: bool) -> list[Row]:
+    rows = []
+    for index, place in enumerate(np.ndindex(*map(len, table.cells))):
+        if any(cells[index] is not None for cells in columns.values()):
+            row = dict.fromkeys(others, NOT_USED) | {"Table": table.factor.name, "Level": table.label(place)}
+            row |= {heading: NO_RATE if cells[index] is None else cells[index] for heading, cells in columns.items()}
+            rows.append(row if added else _with_change(row))
+    return rows
+
+
+def _with_change(row: Row) -> Row:
+    old, new = row.get(REBASED, row.get(CURRENT)), row.get(SELECTED)
+    if isinstance(old, Decimal) and isinstance(new, Decimal) and old:
+        return row | {"Change": Percent(round(new / old - 1, 3) + 0)}
+    return row
+
+
+def is_alike(one: Factor, other: Factor) -> bool:
+    def read(factor: Factor) -> list[tuple[str, str]]:
+        return sorted((each.name, "number" if each.kind in NUMERIC else each.kind) for each in factor.variables)
+
+    return read(one) == read(other) and len(set(read(one))) == len(one.variables)
+
+
+def side_by_side(factors: Mapping[str, Factor]) -> tuple[Tabulated, dict[str, Floats]]:
+    """Factors over the same variables, on the first one's cells, cut further wherever another's bands end."""
+    first = next(iter(factors.values()))
+    variables = [_common(variable, list(factors.values())) for variable in first.variables]
+
+    def read(factor: Factor, cells: list[list[Cell]]) -> Floats:
+        order = [[each.name for each in variables].index(variable.name) for variable in factor.variables]
+        order = order if len(set(order)) == len(order) else list(range(len(order)))
+        return np.transpose(factor.at([[cell.sample for cell in cells[axis]] for axis in order]), np.argsort(order))
+
+    cells = [listed_cells(first, variable) for variable in variables]
+    if not any(variable.curved for variable in variables):
+        tables = [read(each, cells) for each in factors.values() if not any(v.curved for v in each.variables)]
+        merged = Tabulated(first, cells, np.stack(tables, axis=-1)).merged().cells
+        bands = ([cell.key for cell in own if isinstance(cell.key, Interval)] for own in merged)
+        cells = [cells_of(variable, own) for variable, own in zip(variables, bands, strict=True)]
+    values = {column: read(factor, cells) for column, factor in factors.items()}
+    return Tabulated(replace(first, variables=tuple(variables)), cells, next(iter(values.values()))), values
+
+
+def _common(variable: Variable, factors: list[Factor]) -> Variable:
+    for other in (each for factor in factors[1:] for each in factor.variables if each.name == variable.name):
+        if other.levels and not variable.levels:  # each number that it lists is a band of its own
+            other = replace(other, levels=(), unseen=False, breaks=tuple(map(float, other.levels)))
+        variable = variable.joined(replace(other, curved=False, breaks=() if other.curved else other.breaks))
+    return variable
+
+
+def _table_rows(name: str, old: Table | None, new: Table | None) -> Iterator[Row]:
+    before, after = _cells(old), _cells(new)
+    if before != after:
+        for level in {**after, **before}:
+            row = {CURRENT: before.get(level, NOT_USED), SELECTED: after.get(level, NOT_USED)}
+            yield _with_change({"Table": name, "Level": level, **row})
+
+
+def _cells(table: Table | None) -> dict[str, Any]:
+    if table is None:
+        return {}
+    labels = [" × ".join(keys) for keys in zip(*map(key_labels, table.keys), strict=True)] or [""]
+    cells = {}
+    for column in table.columns:
+        for row, (label, value) in enumerate(zip([*labels, "Any other"], column_values(column), strict=True)):
+            parts = (label, column.name if table.columns[1:] or not label else "")
+            if value is not None or row < len(labels):
+                cells[": ".join(filter(None, parts))] = NO_RATE if value is None else value
+    return cells

@@ -1,0 +1,268 @@
+"""Rounding a plan's models to a filed precision.
+
+A model's result is a double, from a sum of logarithms. Tables and steps are exact decimals. So each model becomes a
+base rate, a table for each factor, and a step that multiplies them as a hand calculation would.
+"""
+
+import ast
+import math
+from collections.abc import Iterator, Mapping
+from decimal import Decimal
+from itertools import product
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from exporter.analysis.bases import Floats
+from exporter.analysis.books import Data
+from exporter.analysis.cells import Bases, Tabulated, in_words, plain
+from exporter.analysis.experience import exposure_column
+from exporter.analysis.factors import BASE_RATE, Rated, Variable, only_checks, rated, short_name
+from exporter.analysis.interactions import centred
+from exporter.analysis.plans import listed, parts_by_name
+from exporter.analysis.terms import require_coefficients
+from exporter.analysis.values import ValueReader
+from exporter.errors import ExportError
+from exporter.shaping.tabulating import tabulate
+from exporter.tables.layout import Settings, Words
+from rating_engine.plan.checks.plans import check_plan
+from rating_engine.plan.expressions.analysis import Analysis
+from rating_engine.plan.expressions.syntax import parse
+from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Axis, Check, Column, Key, Levels, Model, Polynomial, Step, Table
+from rating_engine.plan.values import WILDCARD, Interval, plain_numbers, spell
+
+MOST_CELLS = 500_000
+_STAND_INS = {"text": '"missing"', "boolean": "False", "date": 'date("2000-01-01")'}
+
+
+class Rounding(Settings):
+    """docs/filing.md says what each setting means. Variables are named as the rate manual's tables name them."""
+
+    places: Annotated[int, Field(ge=0, le=9)] = 3
+    error: Annotated[float, Field(gt=0, lt=1)] | None = None
+    base: dict[str, str] = Field(default_factory=dict)
+    between: dict[str, tuple[float, float]] = Field(default_factory=dict)
+    whole: Words = ()
+    beyond: Literal["refuse", "flat"] = "refuse"
+    models: Words = ()
+
+    _shorthand = model_validator(mode="before")(lambda value: {"places": value} if isinstance(value, str) else value)
+
+
+def rounded(plan: Plan, settings: Rounding, typical: Mapping[str, Any] | None = None) -> tuple[Plan, str]:
+    """The plan with tables in place of its models, and what was done. `typical` has usual values by expression."""
+    analysis = check_plan(plan)
+    models = {model.name: (model, rated(analysis, model, typical)) for model in _chosen(plan, settings)}
+    settings = _with_full_names(settings, analysis, [own for _, own in models.values()])
+    bases, remarks = Bases(settings.base), []
+    tables, steps, guards = list[Table](), list[Step](), list[Model]()
+    for model, own in models.values():
+        made, remark = _tables(model, own, settings, bases)
+        step, guard = _step(analysis, model, made)
+        tables += made
+        steps.append(step)
+        guards += guard
+        remarks.append(remark)
+    if taken := sorted({*(table.name for table in tables), *(m.name for m in guards)} & parts_by_name(plan).keys()):
+        raise ExportError(f"rounding needs the name {taken[0]}, which the plan already has: rename that")
+    draft = plan.replace(
+        tables=(*plan.tables, *tables),
+        models=(*(model for model in plan.models if model.name not in models), *guards),
+        steps=(*steps, *plan.steps),
+        outputs=plan.output_names,
+    )
+    # A step that only put a variable into a model's units has nothing left to do.
+    ends = (*plan.output_names, *(rule.name for rule in plan.rules))
+    idle = analysis.parts_behind(*ends) - check_plan(draft).parts_behind(*ends)
+    idle -= check_plan(draft).parts_behind(*(step.name for step in draft.steps if step.name not in idle))
+    draft = draft.replace(steps=[step for step in draft.steps if step.name not in idle])
+    return draft, f"Rounded to {settings.places} decimal places. {' '.join(remarks)}"
+
+
+def as_filed(values: Any, places: int) -> Floats:
+    """Half up. A relativity of 1.2345 that came back from its logarithm as 1.23449999… is still on the half."""
+    scaled = np.asarray(values, float) * 10.0**places
+    return np.asarray(np.copysign(np.floor(abs(scaled) * (1 + 1e-13) + 0.5), scaled) / 10.0**places + 0.0)
+
+
+def rate_places(rate: float) -> int:
+    """Cents for a rate of 10 or more, and five significant digits for a smaller one."""
+    return 2 if abs(rate) >= 10 else 4 - math.floor(math.log10(abs(rate) or 1))
+
+
+def _chosen(plan: Plan, settings: Rounding) -> list[Model]:
+    """A plan inside this one, such as last year's, keeps its prices unless its models are named."""
+    usable = {model.name: model for model in plan.models if not only_checks(model)}
+    if strangers := [name for name in settings.models if name not in usable]:
+        raise ExportError(f"the plan has no model {strangers[0]!r} to round; its models are {listed(list(usable))}")
+    chosen = [m for name, m in usable.items() if (name in settings.models if settings.models else "__" not in name)]
+    if not chosen:
+        raise ExportError(
+            "the plan has no model to round: its tables and steps are already charged as they are written"
+        )
+    for model in chosen:
+        require_coefficients(model, "rounding", "no table of relativities gives its prices")
+        if model.link not in ("log", "identity"):
+            raise ExportError(
+                f"model {model.name!r} has the {model.link} link, so it is no product or sum of factors: name the "
+                "`models` to round"
+            )
+    return chosen
+
+
+def _with_full_names(settings: Rounding, analysis: Analysis, models: list[Rated]) -> Rounding:
+    """`density` will do for `territory.density`, and a column's name for its input's."""
+    variables = [variable for model in models for factor in model.factors for variable in factor.variables]
+    names = {short_name(each): each.name for each in variables} | {each.name: each.name for each in variables}
+    names |= {each.label: each.name for each in analysis.plan.inputs if each.name in names}
+    if strangers := [name for name in (*settings.base, *settings.between, *settings.whole) if name not in names]:
+        known = listed(list(dict.fromkeys(each.name for each in variables)), 30)
+        raise ExportError(f"no model reads a variable {strangers[0]!r}; the variables are {known}")
+    for name, value in settings.base.items():
+        if not all(each.levels or plain_numbers([value], "number") for each in variables if each.name == names[name]):
+            raise ExportError(f"the base of {name} must be a number, not {value!r}")
+    for name, (low, high) in settings.between.items():
+        if not -math.inf < low < high < math.inf:
+            raise ExportError(f"the range of {name} must be a lower number, then a higher")
+    changes: dict[str, Any] = {
+        field: {names[name]: value for name, value in getattr(settings, field).items()} for field in ("base", "between")
+    }
+    return settings.model_copy(update=changes | {"whole": tuple(names[name] for name in settings.whole)})
+
+
+def _tables(model: Model, own: Rated, settings: Rounding, bases: Bases) -> tuple[list[Table], str]:
+    base, tables, worst, ranges = own.base, {}, (0.0, ""), list[str]()
+    scale = (abs(base) or 1.0) if own.added else None
+    for factor in sorted(centred(own, settings.base).factors, key=lambda factor: len(factor.variables)):
+        table, low, high = tabulate(
+            factor,
+            scale=scale,
+            error=settings.error,
+            between=settings.between,
+            whole=settings.whole,
+            flat=settings.beyond == "flat",
+        )
+        if np.isnan(table.values).all():
+            raise ExportError(f"{factor.name} refuses every value in its range")
+        table, moved = bases.rebased(table, own.added)
+        base = base + moved if own.added else base * moved
+        filed = as_filed(table.values, settings.places)
+        if not own.added and (unfit := np.argwhere((filed == 0) | (filed >= 1e6))).size:
+            raise ExportError(
+                f"{factor.name} is {table.values[tuple(unfit[0])]:.2g} for {table.label(unfit[0])}, which cannot be "
+                f"filed to {settings.places} places: select a relativity for it, or narrow a curve with `between`"
+            )
+        misses = [(filed + moved - end) / scale if scale else filed * moved / end - 1 for end in (low, high)]
+        worst = max(worst, (float(np.nanmax(np.abs(misses))), factor.name))
+        table = table._replace(values=filed).merged()
+        tables[factor.name] = _table(table, model, own.added, bases.base_of(table, own.added))
+        ranges += _refused_beyond(table)
+    rate = float(as_filed(base, rate_places(base)))
+    column = Column(name="base_rate", numbers=(rate,))
+    first = Table(name=model.name + BASE_RATE, description=f"The base rate of {model.name}.", columns=(column,))
+    remark = f"{model.name} is a base rate of {plain(rate, 'number')} with {len(tables)} tables"
+    remark += f"; the largest change to a factor is {worst[0]:.2%}, in {worst[1]}." if tables else "."
+    remark += f" It has rates only for {listed(list(dict.fromkeys(ranges)))}." if ranges else ""
+    return [first, *(tables[factor.name] for factor in own.factors)], remark
+
+
+def _refused_beyond(table: Tabulated) -> Iterator[str]:
+    for variable, cells in zip(table.factor.variables, table.cells, strict=True):
+        if variable.curved and (bands := [cell.key for cell in cells if isinstance(cell.key, Interval)]):
+            covered = bands[0]._replace(high=bands[-1].high, high_closed=bands[-1].high_closed)
+            if covered.low > variable.limits[0] or covered.high < variable.limits[1]:
+                yield f"{variable.name} {in_words(covered, variable.kind)}"
+
+
+def _table(table: Tabulated, model: Model, added: bool, base: str) -> Table:
+    """A table's key cannot be missing, so a variable that may be has a second key, which says whether it is."""
+    variables, name = table.factor.variables, table.factor.name
+    if table.values.size > MOST_CELLS:
+        raise ExportError(f"{name} would have {table.values.size:,} rows: allow a larger error")
+    if any(WILDCARD in variable.levels for variable in variables):
+        raise ExportError(f"{name} has a level {WILDCARD!r}, which in a table would match every value: rename it")
+    rows, values, fallback = list(product(*table.cells)), table.values.ravel().tolist(), None
+    if len(variables) == 1 and rows[-1][0].key == WILDCARD:  # unlike a `*` row, this is noted in a quote
+        rows, fallback = rows[:-1], spell(values.pop())
+    keys: list[Key] = []
+    for variable, cells in zip(variables, zip(*rows, strict=True), strict=True):
+        own = short_name(variable)
+        own += "_" * sum(key.name.rstrip("_") == own for key in keys)
+        texts = [cell.key.spell() if isinstance(cell.key, Interval) else cell.key or WILDCARD for cell in cells]
+        of = f"floor({variable.name})" if variable.floored else variable.name
+        if variable.missing:
+            is_missing = [spell(cell.key is None) for cell in cells]
+            keys.append(Key(name=f"{own}_is_missing", type="boolean", of=variable.missing, cells=tuple(is_missing)))
+            of = ast.unparse(parse(f"{_STAND_INS.get(variable.kind, 0)} if {variable.missing} else ({of})"))
+        match: Any = "exact" if variable.levels else "range"
+        keys.append(Key(name=own, type=variable.kind, match=match, of="" if of == own else of, cells=tuple(texts)))
+    column = Column(
+        name="amount" if added else "relativity",
+        numbers=tuple(np.nan_to_num(values).tolist()),
+        blanks=tuple(np.flatnonzero(np.isnan(values)).tolist()),
+        fallback=fallback,
+    )
+    description = f"{'Amounts' if added else 'Relativities'} of {model.name}.{f' The base is {base}.' * bool(base)}"
+    return Table(name=name, description=description, keys=tuple(keys), columns=(column,))
+
+
+def _step(analysis: Analysis, model: Model, tables: list[Table]) -> tuple[Step, list[Model]]:
+    """The step that takes a model's place. What the model refused, a model with no terms and a value of 1 refuses."""
+    parts, checks, added = [table.name for table in tables], list(model.checks), model.link != "log"
+    for addend in _addends(parse(model.offset)) if model.offset else ():
+        match addend:
+            case ast.Call(ast.Name("log"), [ast.Constant(1)]) if not added:
+                pass
+            case ast.Call(ast.Name("log"), [exposure]) if not added:
+                parts.append(text := ast.unparse(exposure))
+                if analysis.inputs_of(text, model.each):
+                    checks.append(Check(name=f"{text} above 0", of=f"({text}) > 0", values=("true",)))
+            case _:
+                parts.append(ast.unparse(addend) if added else f"exp({ast.unparse(addend)})")
+    formula = (" + " if added else " * ").join(f"({part})" for part in parts)
+    guard = Model(name=f"{model.name}_limits", link="identity", intercept=1.0, each=model.each, checks=tuple(checks))
+    formula = ast.unparse(parse(f"({formula}) * {guard.name}" if checks else formula))
+    return Step(name=model.name, formula=formula, each=model.each), [guard] * bool(checks)
+
+
+def _addends(tree: ast.expr) -> list[ast.expr]:
+    if isinstance(tree, ast.BinOp) and isinstance(tree.op, ast.Add):
+        return [*_addends(tree.left), *_addends(tree.right)]
+    return [tree]
+
+
+def settled_by(plan: Plan, settings: Rounding, data: Data, exposure: str | None) -> Rounding:
+    """Adds what a book shows and the settings leave open: each variable's base, and which are whole numbers."""
+    analysis = check_plan(plan)
+    models = [(model, rated(analysis, model)) for model in _chosen(plan, settings)]
+    settings = _with_full_names(settings, analysis, [own for _, own in models])
+    base, whole = dict(settings.base), list(settings.whole)
+    chosen = {each.name for _, own in models for factor in own.factors if factor.is_chosen for each in factor.variables}
+    for model, own in models:
+        axes = {variable: _axis_of(variable) for factor in own.factors for variable in factor.variables}
+        if not axes:
+            continue
+        reader = ValueReader(plan, axes=axes.values(), each=model.each)
+        column = exposure or exposure_column(plan, model)
+        book = reader.book(data, [column])
+        read = reader.read(book.policies).complete()
+        for variable, axis in axes.items():
+            known = read.positions[axis] < (len(variable.levels) or math.inf)
+            values, places = np.unique(read.positions[axis][known], return_inverse=True)
+            weights = np.bincount(places, book.weights(column)[read.rows][known])
+            if variable.curved and variable.kind == "number" and len(values) and not (values % 1).any():
+                whole.append(variable.name)
+            if len(values) and variable.name not in chosen:
+                median = values[np.searchsorted(weights.cumsum(), weights.sum() / 2)]
+                level = variable.levels[int(values[weights.argmax()])] if variable.levels else None
+                base.setdefault(variable.name, level or f"{Decimal(f'{median:.12g}'):f}")
+    return settings.model_copy(update={"base": base, "whole": tuple(dict.fromkeys(whole))})
+
+
+def _axis_of(variable: Variable) -> Axis:
+    missing: Any = "coefficient" if variable.missing else "error"
+    if variable.levels:
+        return Axis(of=variable.name, levels=Levels(values=variable.levels, unseen="coefficient"), missing=missing)
+    return Axis(of=variable.name, polynomial=Polynomial(degree=1), missing=missing)

@@ -1,0 +1,169 @@
+import math
+from decimal import Decimal
+from fractions import Fraction
+
+import numpy as np
+import polars as pl
+import pytest
+
+import exporter
+import rating_engine
+from exporter import ExportError
+from rating_engine.errors import PolicyError
+from tests.exporter.filing.by_hand import cents
+from tests.exporter.shaping.plans import book, fleet_book, fleet_plan, motor_plan, plan_of, predict, priced_plan, term
+
+LINE = {"polynomial": {"degree": 1}}
+
+
+def table(plan, name):
+    (found,) = (each for each in plan.tables if each.name == name)
+    return dict(zip(found.keys[-1].cells, found.columns[0].numbers, strict=True))
+
+
+def quote(plan, **policy):
+    return rating_engine.load(plan).quote(policy)["m"]
+
+
+def test_a_product_on_a_half_cent_rounds_as_by_hand():
+    factors = [Fraction(n, 100) for n in range(75, 135)]
+    levels = {"values": [f"L{index}" for index in range(len(factors))]}
+    terms = (term(name, np.log(np.array(factors, float)), levels=levels) for name in "ab")
+    steps = [{"name": "premium", "formula": "round(m, 2)"}]
+    plan = plan_of({"a": "text", "b": "text"}, *terms, intercept=math.log(250), steps=steps)
+    policies = pl.DataFrame({"a": levels["values"]}).join(pl.DataFrame({"b": levels["values"]}), how="cross")
+    exact = [250 * a * b for a in factors for b in factors]
+    assert sum(amount * 100 % 1 == Fraction(1, 2) for amount in exact) == 900
+
+    def charged(plan):
+        return list(map(Fraction, rating_engine.load(plan).score(policies)["premium"]))
+
+    assert charged(exporter.round_relativities(plan, 2)) == list(map(cents, exact)) != charged(plan)
+
+
+def test_a_relativity_on_a_half_goes_up():
+    plan = plan_of({"x": "text"}, term("x", np.log([1, 1.2345, 0.8765, 1.0005]), levels={"values": list("abcd")}))
+    assert table(exporter.round_relativities(plan), "m_by_x") == {"a": 1, "b": 1.235, "c": 0.877, "d": 1.001}
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_every_value_is_within_the_error_of_its_curve(seed):
+    random = np.random.default_rng(seed)
+    of, low, high = [("x", 0, 9.5), ("log(x / 1000)", 300, 250_000), ("(min(x, 40) - 20) / 7", -3.25, 61)][seed % 3]
+    ends = [(0, 9.5), (math.log(0.3), math.log(250)), (-23.25 / 7, 20 / 7)][seed % 3]
+    knots = [ends[0]] * 4 + sorted(random.uniform(*ends, 3).tolist()) + [ends[1]] * 4
+    curve = term("x", random.normal(0, 0.4, 7), of, bspline={"degree": 3, "knots": knots})
+    plan = plan_of({"x": {"type": "number", "min": low, "max": high}}, curve, intercept=5)
+    filed = exporter.round_relativities(plan, 4, error=0.02)
+    edges = [float(cell[1:].split(",")[0]) for cell in table(filed, "m_by_x")][1:]
+    points = pl.DataFrame({"x": np.r_[low, high, edges, np.nextafter(edges, -np.inf), random.uniform(low, high, 3000)]})
+    np.testing.assert_allclose(predict(filed, points), predict(plan, points), 0.0205)
+    assert (
+        filed.tables[1].keys[0].of == ""
+        and max(len(Decimal(repr(e)).normalize().as_tuple().digits) for e in edges) <= 4
+    )
+
+
+def test_terms_over_one_variable_are_one_table_with_a_row_for_each_whole_number():
+    age = {"type": "integer", "fitted_min": 18, "fitted_max": 90, "reference": "40"}
+    terms = term("a", [0, 0.3], "age", **LINE), term("b", [0, -14], "log(age)", **LINE)
+    plan = plan_of({"age": age}, *terms, intercept=37, format_version=2)
+    expected = {f"[{x},{x}]": round(math.exp(0.3 * (x - 40) - 14 * math.log(x / 40)), 3) for x in range(18, 91)}
+    assert table(exporter.round_relativities(plan), "m_by_age") == expected
+
+
+def test_a_curve_is_refused_beyond_its_range_unless_it_is_held_or_extended():
+    plan = plan_of({"x": {"type": "integer", "fitted_min": 0, "fitted_max": 10}}, term("x", [0, 0.1], **LINE))
+    filed = exporter.round_relativities(plan, base={"x": 0})
+    assert "It has rates only for x 0 to 10." in filed.history[-1].description
+    with pytest.raises(PolicyError, match="no row"):
+        quote(filed, x=11)
+    assert quote(exporter.round_relativities(plan, base={"x": 0}, beyond="flat"), x=99) == 2.718
+    assert quote(exporter.round_relativities(plan, base={"x": 0}, between={"x": (0, 20)}), x=20) == 7.389
+
+
+def test_missing_unlisted_and_blank_values_are_treated_as_before():
+    optional = {"type": "number", "optional": True}
+    bins = {"edges": [0, 10, 20], "closed": "right", "above": "zero"}
+    terms = [
+        term("x", np.log([1, 1.5, 2]), missing="coefficient", bins=bins),
+        term(
+            "t",
+            np.log([1, 1.1, 9, 1.3, 0.7]),
+            missing="coefficient",
+            extra={"blanks": [2]},
+            levels={"values": list("abc"), "unseen": "coefficient"},
+        ),
+        term("u", np.log([1, 1.25]), levels={"values": ["a"], "unseen": "coefficient"}),
+    ]
+    inputs = {"x": optional, "t": optional | {"type": "text"}, "u": "text", "e": "number"}
+    plan = plan_of(inputs, *terms, offset="log(e)", format_version=2)
+    policies = pl.DataFrame({"x": [-1, 0, 10, 10.001, 20, 21, None]}, strict=False)
+    for name, values in {"t": ["a", " B", "c", "z", None], "u": ["a", "z"], "e": [0.5, 0.0, -1.0]}.items():
+        policies = policies.join(pl.DataFrame({name: values}), how="cross")
+    filed = exporter.round_relativities(plan)
+    before, after = (
+        rating_engine.load(each).score_book(policies.to_arrow()).frame["m"].to_numpy() for each in (plan, filed)
+    )
+    np.testing.assert_allclose(after, before, 1e-14)
+    assert np.isfinite(before).sum() == 48
+    assert [note.kind for note in rating_engine.load(filed).quote({"x": 1, "t": "a", "u": "z", "e": 1}).notes] == [
+        "fallback"
+    ]
+
+
+def test_a_book_gives_the_bases_and_whole_number_bands():
+    age = {"type": "number", "fitted_min": 18, "fitted_max": 85}
+    groups = term("vehicle_group", [0, 0.1, 0.2, 0.3, 0.4], levels={"values": list("ABCDE")})
+    filed = exporter.round_relativities(
+        plan_of({"age": age, "vehicle_group": "text"}, term("age", [0, 0.05], **LINE), groups), data=book()
+    )
+    middle = int(book()["age"].median())
+    assert table(filed, "m_by_age")[f"[{middle},{middle}]"] == table(filed, "m_by_vehicle_group")["C"] == 1
+    assert list(table(filed, "m_by_age")) == [f"[{x},{x}]" for x in range(18, 86)]
+    assert quote(filed, age=18.9, vehicle_group="A") == quote(filed, age=18, vehicle_group="A")
+
+
+def test_two_curves_in_one_term_and_their_margins():
+    inputs = {name: {"type": "number", "min": 0, "max": 10} for name in "xy"}
+    both = {"name": "xy", "axes": [{"of": "x", **LINE}, {"of": "y", **LINE}], "coefficients": [0, 0.02, 0, 0.004]}
+    plan = plan_of(inputs, term("x", [0, 0.03], **LINE), term("y", [0, -0.05], **LINE), both)
+    points = pl.DataFrame(np.random.default_rng(0).uniform(0, 10, (2000, 2)), ["x", "y"], orient="row")
+    filed = exporter.round_relativities(plan, 4, base={"x": 5, "y": 5})
+    np.testing.assert_allclose(predict(filed, points), predict(plan, points), 0.031)
+
+
+def test_an_additive_model_and_one_for_each_item():
+    plan = plan_of(
+        {"x": "text"}, term("x", [0, 12.345, -7.1], levels={"values": list("abc")}), link="identity", intercept=100.004
+    )
+    assert [quote(exporter.round_relativities(plan, 2), x=x) for x in "abc"] == [100, 112.35, 92.9]
+    filed = exporter.round_relativities(fleet_plan(), 2)
+    assert predict(filed, fleet_book().head(2), "premium").tolist() == [400 + 30, 500 * 0.9 + 500 * 0.86 + 30]
+
+
+def test_a_rounded_plan_is_rebalanced_in_its_base_rate_and_compared_with_its_parent():
+    filed = exporter.round_relativities(priced_plan())
+    balanced = exporter.rebalance(filed, book(), change=0.05)
+    assert balanced.tables[1:] == filed.tables[1:]
+    assert len(Decimal(repr(balanced.tables[0].columns[0].numbers[0])).as_tuple().digits) <= 5
+    result = exporter.impact(priced_plan(), balanced, book())
+    assert result.overall.new / result.overall.old == pytest.approx(1.05, abs=0.003)
+
+
+@pytest.mark.parametrize(
+    ("plan", "options", "message"),
+    [
+        (motor_plan(), {"base": {"agee": 3}}, "no model reads a variable 'agee'; the variables are age, region"),
+        (motor_plan(), {"base": {"region": "Mars"}}, "'Mars' is not a rated value of region"),
+        (motor_plan(), {"base": {"mileage": "far"}}, "must be a number"),
+        (motor_plan(), {"places": 12}, "places: input should be less"),
+        (motor_plan(), {"between": {"mileage": (9, 3)}}, "a lower number, then a higher"),
+        (plan_of({"x": "number"}, term("x", [0, 1], **LINE)), {}, "the range of x is not known"),
+        (plan_of({"x": "text"}, term("x", [0, 0, -20], levels={"values": list("abc")})), {}, "2.1e-09 for c"),
+        (plan_of({"x": "text"}, term("x", [0], levels={"values": ["a"]}), link="logit"), {}, "logit link"),
+    ],
+)
+def test_refusals(plan, options, message):
+    with pytest.raises(ExportError, match=message):
+        exporter.round_relativities(plan, **options)
