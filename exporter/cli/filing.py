@@ -157,4 +157,5 @@ def manual(plan: Path, output: Path | None, example: Path | None, **given: Any) 
     except ValueError as error:
         raise CouldNotRun(printable(f"{example} {error}")) from None
     remarks = exporter.manual(plan, output, example=policy, **given)
+    remarks += ["To file it, run rating-export round first."] * bool(remarks)
     click.echo(printable("\n".join([*remarks, *(f"Wrote {path}" for path in (output, given["csv"]) if path)])))

@@ -27,6 +27,8 @@ _NOTATION = {
         "round(x, 2)",
         'To two places, with a half going away from zero; or "up", "down" or "half_even" if it says so',
     ),
+    "whole": ("round(x)", "To a whole number, with a half going away from zero"),
+    "boolean": ("alarm × 0.1", "In arithmetic, yes or true counts as 1, and no or false as 0"),
     "clip": ("clip(x, low, high)", "x, but no less than low and no more than high"),
     "if": ("a if test else b", "a where the test holds, and otherwise b. == is equal to, and != is not equal to"),
     "for": ("sum(d.points for d in drivers)", "Over each item d of a list, or those that pass the test after if"),
@@ -52,6 +54,9 @@ def notation_sheet(analysis: Analysis) -> Sheet:
     keys = (key.of for table in plan.tables for key in table.keys)
     formulas = " ".join((*(step.formula for step in plan.steps), *(rule.when for rule in plan.rules), *keys))
     used = set(re.findall(r"\w+(?=\()|\bif\b|\bfor\b", formulas))
+    trees = (node for step in plan.steps for node in ast.walk(parse(step.formula)) if isinstance(node, ast.Call))
+    used |= {"whole" for call in trees if ast.unparse(call.func) == "round" and not call.args[1:]}
+    used |= {at.input.type for at in analysis.space.inputs.values()} & {"boolean"}
     rows = [row for word, row in _NOTATION.items() if word in used]
     return Sheet("Notation", "How to read the formulas.", Listing(["Written", "Means"], rows))
 

@@ -103,6 +103,6 @@ def _how_to_read(table: Table, has_fallback: bool) -> str:
     if len(table.keys) > 1 and any(WILDCARD in key.cells for key in table.keys):
         order = ", then ".join(key.name for key in table.keys)
         notes.append(f"Of the rows that match, a listed value comes before “{ANY_OTHER}”: first for {order}.")
-    if table.keys and not has_fallback:
+    if table.keys and not has_fallback and all(k.match in ("exact", "range") and not k.layered for k in table.keys):
         notes.append("A value that is not listed has no rate.")
     return " ".join(notes)
