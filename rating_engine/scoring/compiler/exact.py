@@ -23,7 +23,8 @@ from rating_engine.scoring.numbers import Reals
 from rating_engine.scoring.refusals import Site
 
 UNIT = 2.0**-52
-SETTLED = 2.0**12  # the roundings that a divisor may be off by
+SETTLED = 2.0**12  # the roundings that a value may be off by, where it leaves exact arithmetic
+DIVISOR_MARGIN = 2.0**20  # the errors that a divisor must be from zero
 SMALL_DENOMINATOR = 1e5
 _ZERO = np.zeros(1)
 _COMPARISONS = {"<": op.LESS, "<=": op.AT_MOST, "==": op.EQUAL}
@@ -190,31 +191,46 @@ class ExactnessPass:
         return Bounded(node, denominator, max(a.roundings, b.roundings) + 1, size)
 
     def _multiply(self, a: Bounded, b: Bounded, site: Site | None) -> Bounded:
-        """The error is at most (ra sa |b| + rb sb |a| + |a b|) UNIT <= (ra + rb + 1) sa sb UNIT."""
-        node = self.graph.add(op.MULTIPLY, a.node, b.node, exact=True, site=site)
-        size = self._bound(op.MULTIPLY, self._size(a), self._size(b)) if a.size or b.size else None
+        """The error is at most (ra sa |b| + rb sb |a*| + |a b|) UNIT <= (ra + rb + 1) max(sa |b|, sb |a*|) UNIT.
+
+        The simpler size sa sb would grow with every factor that had cancelled, as each interpolated one has.
+        """
+        node, size = self.graph.add(op.MULTIPLY, a.node, b.node, exact=True, site=site), None
+        if a.size and b.size:
+            size = self.graph.add(op.ProductSize(a.roundings * UNIT), a.node, a.size, b.node, b.size)
+        elif a.size or b.size:
+            size = self._bound(op.MULTIPLY, self._size(a), self._size(b))
         return Bounded(node, self._join(op.MULTIPLY, a.denominator, b.denominator), a.roundings + b.roundings + 1, size)
 
     def _divide(self, a: Bounded, b: Bounded, site: Site | None) -> Bounded:
-        """Once b is settled its error is relative, so 1 / b has the same, and the product's bound holds for sa / |b|.
+        """The quotient q errs by at most ((ra sa + rb sb |q|) / |b*| + |q|) UNIT. A snap keeps b* very near to b.
 
-        With a* = m / p and b* = n / q, the quotient m q / (p n) has the denominator p |n|.
+        With a* = m / p and b* = n / d, the quotient m d / (p n) has the denominator p |n|.
         """
-        b = self._settle(b)
-        node = self.graph.add(op.DIVIDE, a.node, b.node, exact=True, site=site)
-        size = self._bound(op.DIVIDE, a.size, self._size(b)) if a.size else None
-        denominator = self._join(op.MULTIPLY, a.denominator, self._numerator(b))
-        return Bounded(node, denominator, a.roundings + b.roundings + 1, size)
+        graph, size, roundings = self.graph, a.size, a.roundings + b.roundings + 1
+        if b.size:
+            b = replace(b, node=self._snap(b, graph.constant(0), b.denominator, _ZERO, DIVISOR_MARGIN))
+        node = graph.add(op.DIVIDE, a.node, b.node, exact=True, site=site)
+        if b.size:
+            size = self._bound(op.MAXIMUM, self._size(a), self._bound(op.MULTIPLY, self._size(Bounded(node)), b.size))
+            roundings *= 1 + 2 / DIVISOR_MARGIN
+        size = size and self._bound(op.DIVIDE, size, self._size(Bounded(b.node)))
+        return Bounded(node, self._join(op.MULTIPLY, a.denominator, self._numerator(b)), roundings, size)
 
     def _numerator(self, x: Bounded) -> Node | float:
-        """|x| times its denominator errs by (rx + 1) UNIT of itself. While that is under 1/4, rounding recovers it."""
+        """|x| times its denominator d errs by (rx + 1) sx d UNIT. While that is under 1/4, rounding recovers it."""
         if x.denominator != x.denominator:
             return math.nan
         if x.node.constant is not None:
             numerator = abs(Fraction(repr(x.node.constant)).numerator)
             return float(numerator) if 0 < numerator < 1e15 else math.nan
-        units = self.graph.add(op.NEAREST, self._bound(op.MULTIPLY, self._size(x), self._node(x.denominator)))
-        return self.graph.add(op.Check(1, 0.25 / ((x.roundings + 1) * UNIT)), units)
+        graph, denominator = self.graph, self._node(x.denominator)
+        in_reach = op.Check(1, 0.25 / ((x.roundings + 1) * UNIT))
+        units = graph.add(op.NEAREST, self._bound(op.MULTIPLY, self._size(Bounded(x.node)), denominator))
+        if x.size:
+            reach = graph.add(replace(in_reach, low=0), self._bound(op.MULTIPLY, x.size, denominator))
+            units = graph.add(op.AFTER, reach, units)
+        return graph.add(in_reach, units)
 
     def _power(self, base: Bounded, exponent: Bounded, site: Site | None) -> Bounded:
         """A whole power n multiplies a settled base's relative error by |n|, and `pow` adds less than two more."""
@@ -269,7 +285,8 @@ class ExactnessPass:
     def _gather(self, gather: op.Gather, x: Bounded, passes: Node, scope: Scope, into: Scope) -> Bounded:
         """A sum of n items whose sizes add to s errs by at most (rx + n) s UNIT <= (rx + 1) (n s) UNIT.
 
-        A product of n items whose sizes multiply to s errs by at most n (rx + 1) s UNIT, which is the same bound.
+        In a product, each item's error is multiplied by the other items, and each of those is at most some m. So it
+        errs by at most (rx + 1) UNIT times the product of the m, times the sum of size / m, each taken as at least 1.
         """
 
         def over(kind: op.GatherKind, value: Node, exact: bool = False) -> Node:
@@ -285,11 +302,15 @@ class ExactnessPass:
             denominator = over("common_multiple", denominator)
         if kind in ("min", "max"):
             return Bounded(node, denominator, x.roundings, x.size and over("max", x.size))
+        sizes, count, one = self._size(x), self.graph.count(scope, into), self.graph.constant(1)
+        if kind == "product" and x.size:
+            error = self._bound(op.MULTIPLY, x.size, self.graph.constant(x.roundings * UNIT))
+            sizes = self._bound(op.ADD, self._size(Bounded(x.node)), error)
+            excess = self._bound(op.DIVIDE, x.size, self._bound(op.MAXIMUM, sizes, self.graph.constant(math.ulp(0))))
+            count = over("sum", self._bound(op.MAXIMUM, excess, one))
         # A product of no items is 1, and a size of 0 would claim that nothing it is multiplied by has an error.
-        count = self.graph.count(scope, into)
-        count = self._bound(op.MAXIMUM, count, self.graph.constant(1)) if kind == "product" else count
-        size = self._bound(op.MULTIPLY, over(kind, self._size(x)), count)
-        return Bounded(node, denominator, x.roundings + 1, size)
+        count = self._bound(op.MAXIMUM, count, one) if kind == "product" else count
+        return Bounded(node, denominator, x.roundings + 1, self._bound(op.MULTIPLY, over(kind, sizes), count))
 
     def _rank(self, x: Bounded, group: Node) -> Node:
         """Keys that are surely equal first become the same double, which adds one rounding at most."""

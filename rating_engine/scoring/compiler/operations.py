@@ -297,6 +297,14 @@ class RoundHalves(Operation):
 
 
 @dataclass(frozen=True)
+class ProductSize(Operation):
+    """Of two factors, each with its size: their product's size. The first errs by at most `relative` times its size."""
+
+    relative: float
+    name = "product_size"
+
+
+@dataclass(frozen=True)
 class Snap(Operation):
     """Of a value, a boundary, a size and a denominator: a double on the same side of the boundary as the exact value.
 

@@ -136,6 +136,16 @@ def round_halves(r: Reals, n: int, out: int, a: int, size: int) -> None:
 
 
 @routine(by_row=True)
+def product_size(r: Reals, n: int, out: int, a: int, b: int, c: int, d: int, program: Words, at: int) -> None:
+    relative = as_real(program[U(at)])
+    for i in range(n):
+        x, x_size, y, y_size = abs(r[U(a + i)]), r[U(b + i)], abs(r[U(c + i)]), r[U(d + i)]
+        one, other = x_size * y, y_size * (x + relative * x_size)
+        may_err = (x_size != 0) & ((y != 0) | (y_size != 0))  # even if both products underflow
+        r[U(out + i)] = _unless_refused(one if one > other else other, one, other) + (_SMALLEST if may_err else 0.0)
+
+
+@routine(by_row=True)
 def snap(r: Reals, n: int, out: int, a: int, b: int, c: int, d: int, program: Words, at: int) -> int:
     """Puts a computed value on the side of a boundary that its exact value is on, or leaves NaN if it cannot tell.
 
