@@ -14,6 +14,7 @@ PARTS = (
     "exporting",
     "files",
     "impact",
+    "term_tests",
     "serving",
 )
 

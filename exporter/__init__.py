@@ -15,6 +15,13 @@ if TYPE_CHECKING:
     from exporter.filing import manual, rebalance, round_relativities
     from exporter.reading import read
     from exporter.review.compare import compare
+    from exporter.review.diagnostics import (
+        actual_against_expected,
+        influence,
+        missing_interactions,
+        relativities_by,
+        term_tests,
+    )
     from exporter.review.diff import diff
     from exporter.review.drift import drift
     from exporter.review.impact import impact
@@ -36,6 +43,7 @@ __all__ = [
     "Coordinates",
     "ExportError",
     "Neighbours",
+    "actual_against_expected",
     "band",
     "buhlmann_straub",
     "build",
@@ -51,21 +59,25 @@ __all__ = [
     "export",
     "group_levels",
     "impact",
+    "influence",
     "iterate_territory",
     "joint_credibility",
     "loss_ratio_relativities",
     "loss_ratios",
     "manual",
     "minimum_bias",
+    "missing_interactions",
     "override",
     "read",
     "rebalance",
     "rebase",
+    "relativities_by",
     "relativity",
     "report",
     "round_relativities",
     "sequential_analysis",
     "smooth",
+    "term_tests",
     "territory_map",
     "zones",
 ]
@@ -106,6 +118,11 @@ __getattr__ = lazy_names(
         "relativity": "review.relativities",
         "diff": "review.diff",
         "drift": "review.drift",
+        "actual_against_expected": "review.diagnostics",
+        "influence": "review.diagnostics",
+        "missing_interactions": "review.diagnostics",
+        "relativities_by": "review.diagnostics",
+        "term_tests": "review.diagnostics",
         "impact": "review.impact",
     },
     ExportError,

@@ -55,12 +55,21 @@ class Block:
         basis = self.basis[:, np.flatnonzero(chosen)]
         if basis.shape[1] <= MOST_DENSE:
             return tabmat.DenseMatrix(basis.toarray()[self.codes])
-        return tabmat.SparseMatrix(sparse.csc_matrix(basis[self.codes]))
+        rows = basis[self.codes].tocsc()
+        # Made from its parts, a matrix takes the 32-bit indices that tabmat needs beside a table.
+        return tabmat.SparseMatrix(sparse.csc_matrix((rows.data, rows.indices, rows.indptr), rows.shape))
 
 
 def constant_block(rows: int) -> Block:
     one = sparse.csr_array(np.ones((1, 1)))
     return Block(np.zeros(rows, np.intp), one, np.zeros(1), one, np.zeros(1), False, np.zeros(1, np.intp))
+
+
+def factor_block(codes: Codes) -> Block:
+    """A factor that is not in the plan."""
+    size = int(codes.max()) + 1
+    same = sparse.eye_array(size, format="csr")
+    return Block(codes, same, np.zeros(size), same, np.zeros(size), True, np.full(size, 99))
 
 
 def term_block(placed: PlacedTerm, positions: Positions) -> Block:
@@ -127,11 +136,16 @@ def matrix_of(blocks: Sequence[Block], chosen: Mask) -> Any:
     return tabmat.SplitMatrix([block.matrix(own) for block, own in parts if own.any()])
 
 
-def independent(gram: Floats, rank: Codes) -> Mask:
-    """As many columns as do not explain each other, from the matrix of their products. Lower ranks are taken first."""
+def independent(gram: Floats, rank: Codes, apart: Mask | None = None) -> Mask:
+    """As many columns as do not explain each other, from the matrix of their products. Lower ranks are taken first.
+
+    Before those come the columns that are `apart`: they share no row, so they need no factoring.
+    """
     lengths = np.sqrt(gram.diagonal())
-    chosen, left = np.zeros(len(gram), bool), np.flatnonzero(lengths > 0)
-    rest = gram[np.ix_(left, left)] / lengths[left] / lengths[left, None]
+    chosen = (lengths > 0) & (False if apart is None else apart)
+    left = np.flatnonzero((lengths > 0) & ~chosen)
+    explained = gram[np.ix_(chosen, left)] / lengths[chosen, None]
+    rest = (gram[np.ix_(left, left)] - explained.T @ explained) / lengths[left] / lengths[left, None]
     while len(left):
         now = rank[left] == rank[left].min()
         own = rest[np.ix_(now, now)]
@@ -146,5 +160,31 @@ def independent(gram: Floats, rank: Codes) -> Mask:
     return chosen
 
 
+def quadratic_forms(blocks: Sequence[Block], middle: Floats) -> Floats:
+    """`x @ middle @ x` for each row `x`. A table's part is looked up, so that thousands of levels cost no more."""
+    places = split(np.arange(len(middle)), blocks)
+    curves = [block for block in blocks if not block.is_table]
+    of_curves = np.concatenate([at for block, at in zip(blocks, places, strict=True) if not block.is_table])
+    middle = np.pad(middle, (0, 1))  # for the rows that are in none of a table's columns
+    columns = [
+        np.append(-1, at)[block.columns_of_cells(np.ones(block.size, bool))][block.codes]
+        for block, at in zip(blocks, places, strict=True)
+        if block.is_table
+    ]
+    with_curves, total = middle[:, of_curves], np.zeros(len(blocks[0].codes))
+    for rows in np.array_split(np.arange(len(total)), 1 + len(total) * len(of_curves) // 2_000_000):
+        values = sparse.hstack([block.basis[block.codes[rows]] for block in curves], "csr")
+        halves = values @ with_curves[of_curves] + 2 * sum(with_curves[each[rows]] for each in columns)
+        total[rows] = values.multiply(halves).sum(axis=1).ravel()
+    for index, one in enumerate(columns):
+        total += middle[one, one] + 2 * sum(middle[one, other] for other in columns[:index])
+    return total
+
+
 def solve(gram: Floats, right: Floats) -> Floats:
     return np.asarray(linalg.cho_solve(linalg.cho_factor(gram, check_finite=False), right, check_finite=False))
+
+
+def inverse(gram: Floats) -> Floats:
+    """Takes a direction in which the data has next to no information, as where a curve runs away, to have a little."""
+    return solve(gram + np.diag(1e-14 * gram.diagonal()), np.eye(len(gram)))

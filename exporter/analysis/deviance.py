@@ -1,7 +1,7 @@
-"""The deviance of the Tweedie families, for judging predictions without a fitting library."""
+"""Each family's variance and deviance, for judging predictions without a fitting library."""
 
 import numpy as np
-from scipy.special import xlogy
+from scipy.special import rel_entr, xlogy
 
 from exporter.analysis.bases import Floats
 
@@ -17,3 +17,24 @@ def tweedie_deviance(y: Floats, mean: Floats, p: float) -> Floats:
     else:
         half = y ** (2 - p) / ((1 - p) * (2 - p)) - y * mean ** (1 - p) / (1 - p) + mean ** (2 - p) / (2 - p)
     return np.asarray(2 * half)
+
+
+def unit_deviance(y: Floats, mean: Floats, power: float | None, theta: float | None = None) -> Floats:
+    """For a Tweedie `power`, or a negative binomial's `theta`, or else the binomial.
+
+    It is 0 where the mean has reached the actual at the end of its range, as in a level without claims.
+    """
+    with np.errstate(all="ignore"):
+        if power is not None:
+            deviance = tweedie_deviance(y, mean, power)
+        elif theta:
+            deviance = 2 * (rel_entr(y, mean) - rel_entr(y + theta, mean + theta))
+        else:
+            deviance = 2 * (rel_entr(y, mean) + rel_entr(1 - y, 1 - mean))
+    return np.where(y == mean, 0.0, np.maximum(deviance, 0))
+
+
+def variance(mean: Floats, power: float | None, theta: float | None = None) -> Floats:
+    if power is not None:
+        return mean**power
+    return mean * (1 + mean / theta) if theta else mean * (1 - mean)

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import optimize, special, stats
 
 from exporter.analysis.bases import Floats
+from exporter.analysis.deviance import unit_deviance, variance
 from exporter.analysis.experience import POWERS, variance_power
 from exporter.errors import ExportError
 from rating_engine.plan.schema import Model
@@ -66,12 +67,12 @@ class Family:
     quasi: bool = False
 
     @classmethod
-    def of(cls, model: Model, named: str | None = None) -> "Family":
-        """The family named, or else the one that the model was fitted with."""
+    def of(cls, model: Model, named: str | None = None, *, are_counts: bool = False) -> "Family":
+        """The family named, or else the one that the model was fitted with, or else the one that is evident."""
         source = model.source
         text = named or (source.family if source else "")
-        if not text and model.link in ("logit", *_PROBABILITIES):
-            text = "binomial"
+        evident = {"log": "poisson" if are_counts else "", "identity": "gaussian", "power": ""}
+        text = text or evident.get(model.link, "binomial")
         if not text:
             raise ExportError(f"the plan does not say which family {model.name!r} was fitted with: name {CHOICES}")
         word = re.sub("[^a-z]", "", text.lower().partition("(")[0])
@@ -80,8 +81,9 @@ class Family:
         number, quasi = float(given[1]) if given else None, word.startswith("quasi")
         if word.removeprefix("quasi") == "binomial":
             return cls("binomial", quasi=quasi)
-        if word == "negativebinomial" and number != 0:
-            recorded = source.details.get("theta") if source and not (named and number) else None
+        details = source.details if source else {}
+        if word == "negativebinomial" and number != 0 and (named or details.get("variance") != "nb1"):
+            recorded = None if named and number else details.get("theta")
             return cls("negative binomial", theta=float(recorded) if recorded else number)
         power = number if word == "tweedie" else POWERS.get(word.removeprefix("quasi"))
         if not named and (recorded_power := variance_power(model)) is not None:
@@ -115,27 +117,10 @@ class Family:
         return own[self.power]() if self.power in own else glum.TweedieDistribution(self.power)
 
     def variance(self, mean: Floats) -> Floats:
-        if self.power is not None:
-            return mean**self.power
-        return mean * (1 + mean / self.theta) if self.theta else mean * (1 - mean)
+        return variance(mean, self.power, self.theta)
 
     def unit_deviance(self, y: Floats, mean: Floats) -> Floats:
-        """0 where the mean has reached the actual at the end of its range, as in a level without claims."""
-        p, theta = self.power, self.theta
-        with np.errstate(all="ignore"):
-            if theta:
-                half = special.rel_entr(y, mean) - special.rel_entr(y + theta, mean + theta)
-            elif p is None:
-                half = special.rel_entr(y, mean) + special.rel_entr(1 - y, 1 - mean)
-            elif p == 0:
-                half = np.square(y - mean) / 2
-            elif p == 1:
-                half = special.kl_div(y, mean)
-            elif p == 2:
-                half = np.log(mean / y) + y / mean - 1
-            else:
-                half = y ** (2 - p) / ((1 - p) * (2 - p)) - y * mean ** (1 - p) / (1 - p) + mean ** (2 - p) / (2 - p)
-        return np.where(y == mean, 0.0, 2 * np.maximum(half, 0))
+        return unit_deviance(y, mean, self.power, self.theta)
 
     def log_likelihood(self, y: Floats, mean: Floats, weights: Floats, dispersion: float) -> float:
         """Of means of `weights` observations each. NaN for a family that has no density to work it out from."""

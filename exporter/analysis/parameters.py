@@ -15,6 +15,7 @@ from rating_engine.plan.schema import BSpline, Model, Term
 
 NOISE = 1e-9  # what recovering a coefficient from a library can leave in place of 0, relative to the others
 ROUND_PLACES = 6
+MOST_KNOTS = 100
 
 
 def _along(values: Any, term: Term, index: int) -> Any:
@@ -48,19 +49,27 @@ def level_groups(model: Model, term: Term, index: int) -> Codes:
     return np.unique(np.where(tied, first[group], apart), return_inverse=True)[1]
 
 
+def is_opaque(term: Term) -> bool:
+    """Whether a smooth is written on so many knots, as a thin-plate spline is, that its own basis is lost."""
+    return not term.covariance and any(axis.bspline and axis.size > MOST_KNOTS for axis in term.axes)
+
+
 def curve_directions(term: Term, index: int) -> Floats:
     """A column of the axis's coefficients for each direction in which the fit could move them."""
     axis, values = term.axes[index], _along(term.coefficients, term, index)
-    if term.covariance and axis.bspline:
+    # The covariance of powers far from their centre is too nearly singular to tell.
+    if any(term.covariance) and (axis.bspline or (axis.polynomial and axis.polynomial.center and axis.size < 5)):
         both = np.moveaxis(np.reshape(term.covariance, term.shape * 2), (index, index + len(term.axes)), (0, 1))
         covariance = np.einsum("abii->ab", both.reshape(axis.size, axis.size, values.shape[1], -1))
-        if (directions := _range_of(covariance)).shape[1]:
-            return directions
+        return _range_of(covariance, 1e-22 if axis.bspline else 0)
     present = values[: axis.basis.size]
+    directions: Floats
     if not present.any():
         directions = np.eye(axis.basis.size)[:, bool(axis.polynomial) :]
     elif axis.bspline:
-        directions = _spline_directions(axis.bspline, present)
+        directions = (
+            linalg.orth(present, NOISE) if axis.size > MOST_KNOTS else _spline_directions(axis.bspline, present)
+        )
     elif axis.polynomial:
         directions = _powers(axis.polynomial.center, present)
     else:
@@ -68,9 +77,14 @@ def curve_directions(term: Term, index: int) -> Floats:
     return np.asarray(linalg.block_diag(directions, np.eye(axis.size - axis.basis.size)))
 
 
-def _range_of(covariance: Floats) -> Floats:
-    spread, directions = np.linalg.eigh(covariance)
-    return directions[:, spread > 1e-13 * spread[-1]]
+def _range_of(covariance: Floats, least_variance: float) -> Floats:
+    varies = covariance.diagonal() > least_variance * covariance.diagonal().max()
+    errors = np.sqrt(covariance.diagonal()[varies])
+    spread, directions = np.linalg.eigh(covariance[np.ix_(varies, varies)] / errors / errors[:, None])
+    own = np.eye(len(covariance))[:, varies]
+    if spread[0] > 1e-12 * spread[-1]:
+        return own
+    return np.asarray(own @ np.linalg.qr(errors[:, None] * directions[:, spread > 1e-12 * spread[-1]])[0])
 
 
 def _powers(center: float, values: Floats) -> Floats:

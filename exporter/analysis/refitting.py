@@ -9,7 +9,8 @@ It is given rows merged where the terms cannot tell them apart, no aliased colum
 """
 
 import warnings
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -23,7 +24,9 @@ from exporter.analysis.designs import (
     Mask,
     constant_block,
     distinct,
+    factor_block,
     independent,
+    inverse,
     matrix_of,
     solve,
     split,
@@ -61,26 +64,49 @@ class Design:
         self.sample, self.link, self.family = sample, sample.link, sample.family
         self.terms = [placed for name, placed in own.items() if terms is None or name in terms]
         self.blocks = [constant_block(len(sample.rows)), *(term_block(each, sample.positions) for each in self.terms)]
+        self.names = ["", *(placed.term.name for placed in self.terms)]  # of the blocks
+        effects = sample.model.intercept + _effects(self.blocks)
+        self.offset = sample.predictor - effects + (0 if offset is None else offset)
+        self._prepare(effects)
+
+    def _prepare(self, start: Floats) -> None:
         sizes = [block.size for block in self.blocks]
         if sum(sizes) > MOST_PARAMETERS:
             raise ExportError(
-                f"a refit can have {MOST_PARAMETERS:,} parameters, and {self.terms[np.argmax(sizes) - 1].name} alone "
-                f"has {max(sizes):,}: hold it at the plan's relativities, or group its levels"
+                f"a refit can have {MOST_PARAMETERS:,} parameters, and {self.names[np.argmax(sizes)]} alone has "
+                f"{max(sizes):,}: hold it at the plan's relativities, or group its levels"
             )
         self.owners = np.repeat(np.arange(len(sizes)), sizes)
         self.ranks = np.concatenate([block.rank for block in self.blocks])
-        effects = sample.model.intercept + _effects(self.blocks)
-        self.offset = sample.predictor - effects + (0 if offset is None else offset)
-        rows = Cells(self.blocks, sample.response, sample.weights, self.offset)
+        rows = Cells(self.blocks, self.sample.response, self.sample.weights, self.offset)
         self.cells, merged = self._merged(rows)
-        self._start = self._sane(sample.model.intercept + _effects(self.cells.blocks))
+        of_cells = np.empty(len(self.cells.response))
+        of_cells[merged] = start
+        self._start = self._sane(of_cells)
         self._weights = self.working_weights(self.cells.weights, self.cells.offset + self._start)
         self._within = self._deviance(rows, self._start[merged]) - self._deviance(self.cells, self._start)
         self._products: dict[bytes, tuple[Floats, Floats]] = {}
 
+    def with_factors(self, factors: Mapping[str, Codes], start: "Fit") -> "Design":
+        """With more factors, each given as its rows' codes from 0. Fits start from one of this design's."""
+        wider = copy(self)
+        wider.blocks, wider.names = [*self.blocks, *map(factor_block, factors.values())], [*self.names, *factors]
+        wider._prepare(start.predictor() - self.offset)
+        return wider
+
+    def on_rows(self, rows: Mask) -> "Design":
+        """The same columns over some of the sample's rows."""
+        part = copy(self)
+        part.sample, part.offset = self.sample.take(rows), self.offset[rows]
+        part.blocks = [block.take(rows) for block in self.blocks]
+        if not part.sample.response.any():
+            raise ExportError("it has no claims")
+        part._prepare(self.sample.model.intercept + _effects(part.blocks))
+        return part
+
     def fit(self, without: Collection[str] = (), precision: float = 1e-10) -> "Fit":
         """Fits the chosen terms, less some that are taken out of the model. `precision` is about that of an effect."""
-        kept = [0, *(index for index, each in enumerate(self.terms, 1) if each.term.name not in without)]
+        kept = [index for index, name in enumerate(self.names) if name not in without]
         blocks, columns = [self.cells.blocks[index] for index in kept], np.isin(self.owners, kept)
         limits = [self._limits(block) for block in blocks]
         live = _bounds(blocks, limits) == 0
@@ -103,7 +129,7 @@ class Design:
         step, effects = self._solved(cells, start, chosen[columns], gram.diagonal()[chosen], precision)
         changes[chosen] += step
         deviance = self._within + self._deviance(cells, effects)
-        return Fit(self, kept, changes, chosen, limits, int(everywhere.sum()), deviance)
+        return Fit(self, kept, changes, chosen, everywhere, limits, deviance)
 
     def working_weights(self, weights: Floats, predictor: Floats) -> Floats:
         slope, mean = self.link.inverse_derivative(predictor), self.link.inverse(predictor)
@@ -122,8 +148,12 @@ class Design:
         return self._products[key]
 
     def _independent(self, live: Mask, columns: Mask) -> Mask:
-        chosen = columns.copy()
-        chosen[columns] = independent(self.products(live)[0][np.ix_(columns, columns)], self.ranks[columns])
+        gram, chosen = self.products(live)[0], columns.copy()
+        # The levels of the largest main effect come first, but for the heaviest, whose place the intercept takes.
+        mains = [i for i, placed in enumerate(self.terms, 1) if placed.is_table and len(placed.term.axes) == 1]
+        apart = self.owners == max(mains, key=lambda index: self.blocks[index].size, default=-1)
+        apart[(gram.diagonal() * apart).argmax()] = False
+        chosen[columns] = independent(gram[np.ix_(columns, columns)], self.ranks[columns], apart[columns])
         return chosen
 
     def _merged(self, cells: Cells) -> tuple[Cells, Codes]:
@@ -225,15 +255,20 @@ def _bounds(blocks: Sequence[Block], limits: Sequence[Floats]) -> Floats:
 
 @dataclass(frozen=True)
 class Fit:
-    """`rank` is the number of parameters that the data can tell apart, with the intercept."""
+    """A design's estimates, and what follows from them for each of its rows."""
 
     design: Design
     kept: list[int]  # the design's blocks that are in the model
     changes: Floats  # for each of the design's columns, from the plan; the first is the intercept itself
     chosen: Mask  # the columns that were solved for
+    estimable: Mask  # as many columns as the data can tell apart, counting the rows of levels without claims
     limits: list[Floats]
-    rank: int
     deviance: float
+
+    @property
+    def rank(self) -> int:
+        """The number of parameters, with the intercept."""
+        return int(self.estimable.sum())
 
     @property
     def blocks(self) -> list[Block]:
@@ -259,6 +294,23 @@ class Fit:
         sample = self.design.sample
         variance = np.where(self.bounds == 0, sample.family.variance(self.mean), 1.0)
         return np.asarray((sample.response - self.mean) * np.sqrt(sample.weights / variance))
+
+    @cached_property
+    def working_weights(self) -> Floats:
+        """Each row's weight in the least squares that the fit ends with."""
+        weights = self.design.working_weights(self.design.sample.weights, self.predictor())
+        return np.where(self.bounds == 0, weights, 0.0)
+
+    @cached_property
+    def information(self) -> Floats:
+        """Fisher's, at a dispersion of 1, for all the design's columns."""
+        matrix = matrix_of(self.design.blocks, np.ones(len(self.chosen), bool))
+        return np.asarray(matrix.sandwich(self.working_weights))
+
+    @cached_property
+    def covariance(self) -> Floats:
+        """Of the chosen columns, at a dispersion of 1."""
+        return inverse(self.information[np.ix_(self.chosen, self.chosen)])
 
     @property
     def residual_df(self) -> int:

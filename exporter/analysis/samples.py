@@ -6,14 +6,15 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 import polars as pl
+from scipy.stats import linregress
 
 from exporter.analysis.bases import Codes, Floats
-from exporter.analysis.books import Data, Names, whole_book
-from exporter.analysis.experience import CHANCE, Experience
+from exporter.analysis.books import Book, Data, Names
+from exporter.analysis.experience import CHANCE, MOST_CLAIMS, Experience
 from exporter.analysis.families import Family, is_whole, link_of
 from exporter.analysis.plans import PlanOrPath, as_plan, find_model
-from exporter.analysis.terms import PlacedTerm, placed_terms, require_coefficients
-from exporter.analysis.values import ValueReader
+from exporter.analysis.terms import PlacedTerm, placed_terms
+from exporter.analysis.values import ValueReader, Values
 from exporter.errors import ExportError
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.expressions.analysis import Analysis
@@ -47,8 +48,7 @@ class Sample:
     volume: Floats  # a response or a mean times this is the row's total
     positions: dict[Axis, Floats]
     rows: Codes  # where each is in the data
-    size: int  # of the data
-    columns: pl.DataFrame  # the data's other columns that were asked for, with all its rows
+    book: Book  # with all its rows, and the other columns that were asked for
 
     @property
     def terms(self) -> list[PlacedTerm]:
@@ -75,9 +75,7 @@ def read_sample(
         raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
     analysis = check_plan(plan := as_plan(plan))
     model = find_model(plan, settings.get("model"))
-    require_coefficients(model, "a refit", "judge it on held-out data, or name a model that has only coefficients")
-    family, weighted_by = Family.of(model, settings.get("family")), settings.get("weights")
-    exposure_as = settings.get("exposure_as")
+    weighted_by, exposure_as = settings.get("weights"), settings.get("exposure_as")
     if exposure_as not in (None, "offset", "weight"):
         raise ExportError(f"the exposure is an offset or a weight, not {exposure_as!r}")
     named = settings.get("exposure") or (1 if weighted_by and not model.offset else None)
@@ -86,38 +84,57 @@ def read_sample(
     linear = experience.part.replace(link="identity", power=None)
     axes = [axis for term in model.terms for axis in term.axes]
     reader = ValueReader(experience.plan, [linear], axes, cover=experience.cover)
-    book = whole_book(data, reader.plans, [actual, experience.column, weighted_by], labels)
+    book = reader.book(data, [actual, experience.column, weighted_by], labels)
 
     exposure, prior = book.weights(experience.column), book.weights(weighted_by)
-    rows = np.flatnonzero(exposure * prior)
-    read = reader.read(book.policies if len(rows) == len(book) else book.policies.take(rows))
-    refusal = re.sub(r"^row (\d+)", lambda row: f"row {rows[int(row[1]) - 1] + 1}", read.first_refusal)
-    if strict or not len(read.rows):
-        read._replace(first_refusal=refusal).complete()
-    if not len(rows := rows[read.rows]):
+    rows, read = _read(reader, book, exposure * prior > 0, strict)
+    if not len(rows):
         raise ExportError(f"no row of the data has exposure and the cover that {model.name!r} prices")
-    totals = book.columns[actual].cast(pl.Float64, strict=False).to_numpy()[rows]
-    if not (finite := np.isfinite(totals)).all():
-        row = int(rows[finite.argmin()])
-        raise ExportError(f"column {actual!r}, row {row + 1}: {book.columns[actual][row]!r} is not a number")
+    # A row that is left out needs no actual, as one without claims has no average amount.
+    used = pl.Series(np.isin(np.arange(len(book)), rows, kind="table"))
+    blanked = book.columns.with_columns(pl.when(used).then(pl.col(actual)).otherwise(0).alias(actual))
+    totals = replace(book, columns=blanked).actuals(actual)[rows]
     exposure, prior, predictor = exposure[rows], prior[rows], read.results[0]
 
     volume = exposure if experience.per_unit else np.ones(len(rows))
+    are_counts = is_whole(totals) and totals.sum() <= MOST_CLAIMS * np.count_nonzero(totals)
+    family = Family.of(model, settings.get("family"), are_counts=are_counts)
     arrays = totals / volume, prior * volume, predictor, exposure, volume
-    sample = Sample(analysis, model, family, *arrays, read.positions, rows, len(book), book.columns)
+    sample = Sample(analysis, model, family, *arrays, read.positions, rows, book)
     _check_range(sample, actual)
     mean = sample.link.inverse(predictor)
-    if not weighted_by:
+    # A fit that balances with rows of one unit each was made that way, and needs no word on its exposure.
+    if not weighted_by and (experience.is_stated or not _imbalance(sample) < BALANCED / 4):
         experience.expected(mean, exposure, totals)
+        if not experience.is_stated:
+            _refuse_unweighted_rates(sample, actual)
     if weighted_by and not experience.column:
         sample = replace(sample, exposure=prior, volume=prior)
     _check_totals(sample, mean * sample.volume, actual, experience.column, weighted_by)
-    if experience.column and model.link == "log":
-        as_weight = experience.per_unit and experience.part.offset == model.offset
+    if experience.column and model.link == "log" and family.kind != "binomial":
+        # A negative binomial is a distribution of counts, and a manual's fixed term stands in for an offset.
+        as_weight = experience.per_unit and experience.part.offset == model.offset and family.power is not None
         sample = _with_exposure_as(sample, prior, exposure_as, as_weight)
     elif exposure_as not in (None, "weight" if experience.per_unit else "offset"):
         raise ExportError("to choose between an offset and a weight takes a log link and a column of exposures")
     return replace(sample, family=_family_for(sample))
+
+
+def _read(reader: ValueReader, book: Book, wanted: Any, strict: bool) -> tuple[Codes, Values]:
+    """The wanted rows that can be scored. The others are not scored at all, since an exposure of 0 has no logarithm."""
+    if book.nesting or wanted.all():
+        read = reader.read(book.policies)
+    else:
+        rows = np.flatnonzero(wanted)
+        read = reader.read(book.policies.take(rows))
+        refusal = re.sub(r"^row (\d+)", lambda row: book.place(rows[int(row[1]) - 1]), read.first_refusal)
+        read = read._replace(rows=rows[read.rows], first_refusal=refusal)
+    if strict or not len(read.rows):
+        read.complete()
+    if not (kept := wanted[read.rows]).all():
+        positions = {axis: at[kept] for axis, at in read.positions.items()}
+        read = read._replace(results=[read.results[0][kept]], positions=positions, rows=read.rows[kept])
+    return read.rows, read
 
 
 def _check_range(sample: Sample, actual: str) -> None:
@@ -129,10 +146,24 @@ def _check_range(sample: Sample, actual: str) -> None:
     else:
         wrong, wanted = (y < 0) & (family.power != 0), "0 or more"
     if wrong.any():
-        row = sample.rows[wrong.argmax()] + 1
-        raise ExportError(f"column {actual!r}, row {row}: the actual of a {family.name} model must be {wanted}")
+        place = sample.book.place(sample.rows[wrong.argmax()])
+        raise ExportError(f"column {actual!r}, {place}: the actual of a {family.name} model must be {wanted}")
     if not y.any():
         raise ExportError(f"column {actual!r} is 0 in every row that has exposure")
+
+
+def _refuse_unweighted_rates(sample: Sample, actual: str) -> None:
+    """A plan does not record weights, and a column of rates adds up to about what a model of them expects."""
+    family, source = sample.family, sample.model.source
+    if family.power == 0:
+        may_be_rates = bool(source and source.details.get("model") == "WLS")
+    else:
+        may_be_rates = not (sample.model.offset or (family.of_counts and is_whole(sample.response)))
+    if may_be_rates:
+        raise ExportError(
+            f"{sample.model.name!r} may have been fitted with weights. If column {actual!r} holds rates, name the "
+            "column of weights; if totals, name the column of exposures, or give 1 if every row is one whole unit"
+        )
 
 
 def _check_totals(sample: Sample, expected: Floats, actual: str, column: str | None, weights: str | None) -> None:
@@ -144,8 +175,6 @@ def _check_totals(sample: Sample, expected: Floats, actual: str, column: str | N
     if (other != totals).any():
         if sample.family.of_counts and is_whole(other) != is_whole(totals):
             mistaken = is_whole(other)
-        elif source and source.response == actual and not sample.model.offset:
-            mistaken = not of_rates
         elif sample.family.of_counts and is_whole(totals) and not of_rates:
             mistaken = False
         else:
@@ -154,6 +183,8 @@ def _check_totals(sample: Sample, expected: Floats, actual: str, column: str | N
                 miss, rival_miss = (abs(np.log(each.sum() / expected.sum())) for each in (totals, other))
             mistaken = _imbalance(rival) < min(BALANCED, _imbalance(sample) / 10)
             mistaken |= fitted and miss > max(0.25, 3 * rival_miss) and _imbalance(sample) > BALANCED
+            if (sample.family.power or 0) >= 2 and not of_rates and _imbalance(sample) > BALANCED:
+                mistaken |= _shrinks_with_count(totals / expected, exposure)
         if mistaken and of_rates:
             raise ExportError(
                 f"column {actual!r} holds totals, not rates: name {weights!r} as the exposure, not weights"
@@ -171,6 +202,14 @@ def _check_totals(sample: Sample, expected: Floats, actual: str, column: str | N
             f"{sample.model.name!r} expects {expected.sum():,.0f} where column {actual!r} has {totals.sum():,.0f}, so "
             "that is not what it predicts: name the column that it was fitted to, as each row's total"
         )
+
+
+def _shrinks_with_count(ratios: Floats, counts: Floats) -> bool:
+    """Whether actual over expected falls as it would if a severity's totals had been divided by their counts."""
+    if len(counts) < 10 or np.ptp(counts) == 0:
+        return False
+    line = linregress(np.log(counts), np.log(ratios))
+    return bool(line.slope < -max(0.25, 3 * line.stderr))
 
 
 def _imbalance(sample: Sample) -> float:
@@ -202,7 +241,7 @@ def _with_exposure_as(sample: Sample, prior: Floats, stated: str | None, as_weig
     if sample.model.source and sample.model.source.library == "scikit-learn":  # which takes no offset
         return forms[True]
     usual, other = forms[as_weight], forms[not as_weight]
-    return other if sample.family.power and _imbalance(other) < min(BALANCED, _imbalance(usual) / 10) else usual
+    return other if sample.family.power != 0 and _imbalance(other) < min(BALANCED, _imbalance(usual) / 10) else usual
 
 
 def _family_for(sample: Sample) -> Family:
@@ -210,4 +249,8 @@ def _family_for(sample: Sample) -> Family:
     family, y = sample.family, sample.response
     if family.kind == "negative binomial" and not family.theta:
         return family.with_theta_from(y, sample.link.inverse(sample.predictor), sample.weights)
-    return replace(family, quasi=True) if family.power == 1 and not is_whole(y * sample.volume) else family
+    if family.power != 1:
+        return family
+    totals, claims = y * sample.volume, np.count_nonzero(y)
+    are_amounts = not is_whole(totals) or (claims < len(y) / 2 and np.median(totals[y > 0]) > MOST_CLAIMS)
+    return replace(family, quasi=True) if are_amounts else family

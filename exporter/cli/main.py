@@ -17,6 +17,8 @@ COMMANDS = {
     **dict.fromkeys(("credibility", "joint-credibility", "iterate-territory", "cluster"), "exporter.cli.territory"),
     "map": "exporter.cli.territory:territory_map",
     **dict.fromkeys(("impact", "drift"), "exporter.cli.impact"),
+    **dict.fromkeys(("term-tests", "influence", "relativities-by"), "exporter.cli.diagnostics"),
+    **dict.fromkeys(("actual-against-expected", "missing-interactions"), "exporter.cli.diagnostics"),
 }
 
 

@@ -28,6 +28,10 @@ from rating_engine.cli.options import book_options
     help="[default: the column in each model's offset]",
 )
 @click.option("--year", metavar="COLUMN", help="Years or dates, to show stability.")
+@click.option("--by", metavar="COLUMN", multiple=True, help="Refit the relativities in each level of this column.")
+@click.option("--against", metavar="COLUMN", multiple=True, help="Show and test a variable that the model leaves out.")
+@click.option("--family", metavar="[MODEL=]NAME", multiple=True, callback=by_model, help="[default: each model's own]")
+@click.option("--diagnostics/--no-diagnostics", default=True, help="Refit each model to test it.  [default: yes]")
 @click.option("--increasing", metavar="TERM", multiple=True, help="Flag this term where it falls.")
 @click.option("--decreasing", metavar="TERM", multiple=True, help="Flag this term where it rises.")
 @click.option("--jump", type=float, help="Flag a larger change at a bin edge or a thin end.  [default: 0.25]")

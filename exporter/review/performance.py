@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.integrate import trapezoid
-from scipy.special import xlogy
 
 from exporter.analysis.bases import Codes, Floats
-from exporter.analysis.deviance import tweedie_deviance
+from exporter.analysis.deviance import unit_deviance, variance
 from exporter.analysis.experience import POWERS, variance_power
 from exporter.errors import ExportError
 from rating_engine.plan.schema import Model, Step
@@ -58,12 +57,10 @@ class Family(NamedTuple):
         return cls({0.0: "Normal", 1.0: "Poisson", 2.0: "Gamma"}.get(power, f"Tweedie ({power:g})"), power)
 
     def variance(self, mean: Floats) -> Floats:
-        return mean * (1 - mean) if self.power is None else mean**self.power
+        return variance(mean, self.power)
 
     def unit_deviance(self, y: Floats, mean: Floats) -> Floats:
-        if self.power is None:
-            return np.asarray(2 * (xlogy(y, y / mean) + xlogy(1 - y, (1 - y) / (1 - mean))))
-        return tweedie_deviance(y, mean, self.power)
+        return unit_deviance(y, mean, self.power)
 
 
 @dataclass

@@ -64,6 +64,8 @@ def read(
     coefficients = np.concatenate([[model.intercept_] * first, model.coef_])
 
     family = type(model.family_instance).__name__.removesuffix("Distribution")
+    # The theta of R and of a plan is the reciprocal of glum's.
+    theta = {"theta": repr(1 / float(model.family_instance.theta))} if family == "NegativeBinomial" else {}
     source = Source(
         library="glum",
         version=glum.__version__,
@@ -71,7 +73,7 @@ def read(
         family="Gaussian" if family == "Normal" else family,
         variance_power=float(model.family_instance.power) if family == "Tweedie" else _VARIANCE_POWERS.get(family),
         response=str(model.y_model_spec_.formula) if hasattr(model, "y_model_spec_") else "",
-        details={"model": type(model).__name__},
+        details={"model": type(model).__name__, **theta},
     )
 
     def predict(frame: pd.DataFrame, offsets: Any) -> Any:

@@ -1,19 +1,21 @@
 """One self-contained HTML file for a peer reviewer."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from os import PathLike
 from typing import Any, NamedTuple
 
 import rating_engine
-from exporter.analysis.books import Data
+from exporter.analysis.books import Data, rereadable
 from exporter.analysis.plans import PlanOrPath, as_plan
 from exporter.analysis.terms import find_term
 from exporter.errors import ExportError
 from exporter.review import listings
+from exporter.review.diagnostics import as_list
 from exporter.review.listings import Listing
 from exporter.review.pages import write_page
+from exporter.review.report.diagnostics import Questions, diagnostics_for
 from exporter.review.report.flags import Flag, Thresholds
 from exporter.review.report.observations import Columns, Exposures, observe
 from exporter.review.report.sections import section_for
@@ -41,11 +43,16 @@ def report(
     jump: float = DEFAULT_THRESHOLDS.jump,
     thin: int = DEFAULT_THRESHOLDS.thin,
     tail: float = DEFAULT_THRESHOLDS.tail,
+    by: str | Sequence[str] = (),
+    against: str | Sequence[str] = (),
+    family: Columns = None,
+    diagnostics: bool = True,
 ) -> list[Flag]:
     """Writes the report, and returns its flags.
 
     `actual` is a column of each policy's total claims or losses. In a plan with several models it is a mapping from
     model or step to column, as `exposure` may be. `directions` declares terms `increasing` or `decreasing`.
+    The diagnostics refit each model: in each level of the columns `by`, and with each of the columns `against`.
     """
     if data is None and (actual or exposure or year):
         raise ExportError("actual, exposure and year are columns of the data, and no data was given")
@@ -56,7 +63,12 @@ def report(
     analysis = check_plan(plan := as_plan(plan))
     if data is not None and not (plan.models or actual):
         raise ExportError("the plan has no models to draw the data under: name a step's actual column, as STEP=COLUMN")
-    seen = {} if data is None else observe(analysis, data, actual, exposure, year)
+    if (by or against or family) and not diagnostics:
+        raise ExportError("by, against and family are for the diagnostics, which are turned off")
+    with rereadable(data) as data:
+        seen = {} if data is None else observe(analysis, data, actual, exposure, year)
+        asked = Questions(year, as_list(by), as_list(against), family)
+        refits = diagnostics_for(plan, data, seen, exposure, asked) if diagnostics else {}
     parts: list[Model | Step] = [*_directed(plan, directions or {}), *(s for s in plan.steps if s.name in seen)]
     limits = Thresholds(jump, thin, tail)
     sections = [section_for(analysis, part, seen.get(part.name), limits) for part in parts]
@@ -68,6 +80,7 @@ def report(
         "report.html",
         plan=plan,
         sections=sections,
+        diagnostics=refits,
         flags=flags,
         limits=limits,
         has_data=data is not None,

@@ -155,6 +155,8 @@ class _Export:
         facts = {"written by": written_by, "model": model.tag, "algorithm": model.get("algorithmName", ""), **details}
         if regression.classes or (model.get("distribution") == "binomial" and not regression.then):
             facts["probability_of"] = regression.classes[0] if regression.classes else "1"
+        if model.get("distribution") == "negbin" and (spread := optional_number(model, "distParameter")):
+            facts["theta"] = repr(1 / spread)
         constants = [one.name for one in regression.parameters if not (one.powers or one.weights)]
         variance = sum(regression.covariances.get((one, other), 0.0) for one in constants for other in constants)
         is_tweedie = model.get("distribution") == "tweedie" and "distParameter" in model.attrib

@@ -330,8 +330,19 @@ def _source(results: Any) -> Source:
         response=response,
         deviance=_statistic(results, "ssr" if kind in ("OLS", "WLS", "GLS") else "deviance"),
         aic=_statistic(results, "aic"),
-        details={"model": kind, **details},
+        details={"model": kind, **details, **_negative_binomial(results, family)},
     )
+
+
+def _negative_binomial(results: Any, family: str) -> dict[str, str]:
+    """What a refit needs to know of the variance, which is mean + mean² / theta unless it is NB1's."""
+    if family != "NegativeBinomial":
+        return {}
+    method = getattr(results.model, "loglike_method", None)
+    if method == "nb1":
+        return {"variance": "nb1"}
+    alpha = {"geometric": 1, "nb2": np.asarray(results.params)[-1]}[method] if method else results.model.family.alpha
+    return {"theta": repr(1 / float(alpha))} if alpha > 0 else {}
 
 
 def _response(model: Any, family: str) -> tuple[str, dict[str, str]]:
