@@ -31,6 +31,7 @@ OPERATIONS = {
     "characteristics": lambda plan, data: exporter.credibility(plan, "postcode", data, complement=DENSITY, **ACTUAL),
     "spatial": lambda plan, data: exporter.credibility(plan, "postcode", data, complement=POINTS, **ACTUAL),
     "joint": lambda plan, data: exporter.joint_credibility(plan, "postcode", data, actual={"m": "claim_count"}),
+    "iterate": lambda plan, data: exporter.iterate_territory(plan, "postcode", data, k=100, **ACTUAL),
     "cluster": lambda plan, data: exporter.cluster_levels(plan, "age", [2, 3], data, holdout=data[:], **ACTUAL),
     "loss ratio": lambda plan, data: exporter.loss_ratio_relativities(plan, "age", data, output="m", k=20, **ACTUAL),
 }
