@@ -9,17 +9,22 @@ from rating_engine.plan.checks.plans import forget_last_plan
 
 LARGE_FILE_BYTES = 2**20  # a smaller plan is not worth the pause
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # glibc's names
+_left_out = {"pandas", "scipy.linalg"}
 
 
 class _Unused(MetaPathFinder):
     def find_spec(self, fullname: str, path: object, target: object = None) -> None:
-        if fullname in ("pandas", "scipy.linalg"):
+        if fullname in _left_out:
             raise ModuleNotFoundError(f"a worker does without {fullname}", name=fullname)
 
 
 def leave_out_unused_libraries() -> None:
-    """PyArrow imports pandas if it can, and Numba imports SciPy's linear algebra. No call needs either."""
+    """PyArrow imports pandas if it can, and Numba imports SciPy's linear algebra. No price needs either."""
     sys.meta_path.insert(0, _Unused())
+
+
+def allow_scipy() -> None:
+    _left_out.discard("scipy.linalg")
 
 
 def reuse_message_memory() -> None:

@@ -7,6 +7,7 @@ from rating_engine.errors import PolicyError
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import REFERENCE_CASE
 from rating_engine.scoring.engine import Engine
+from rating_engine.server.memory import allow_scipy
 
 MAX_SEARCHED = 5_000  # table rows and coefficients: making a policy up from more would hold up other calls
 
@@ -29,6 +30,7 @@ def _is_small(plan: Plan) -> bool:
 
 
 def _made_up(plan: Plan) -> dict[str, Any]:
+    allow_scipy()
     from rating_engine.parity import Reference
     from rating_engine.parity.boundary.base import first_guess
 
