@@ -40,7 +40,9 @@ class Explainer:
                 reads[node] = register[layout.shown[node]], len(layout.shown[node].scope)
             # A referral is a reason even beside a decline, which has no need of it.
             rule = working.anchor if working.anchor.tag in rules else None
-            self._writers.append((layout.scopes[anchor.scope], register[anchor], working.write, rule))
+            self._writers.append(
+                (layout.scopes[anchor.scope], self._quoter.program.needed_as[anchor], working.write, rule)
+            )
         self._spellers = _Spellers(layout)
         self._inputs: dict[str, list[tuple[str, InputAt]]] = {}  # by list
         for at in self._space.inputs.values():

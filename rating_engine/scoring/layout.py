@@ -1,10 +1,8 @@
-"""Lays a compiled plan out as the flat program that the kernel runs. Only this and tree_layout.py know both."""
+"""Lays a compiled plan out as the flat program that the kernel runs. Only the layouts know both."""
 
 import math
 from bisect import bisect_right
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +18,9 @@ from rating_engine.scoring.kernel import instructions as at
 from rating_engine.scoring.kernel.hashing import build_table
 from rating_engine.scoring.kernel.interpreter import OPCODES
 from rating_engine.scoring.kernel.routines import CHOICES
+from rating_engine.scoring.need_layout import needed_rows
 from rating_engine.scoring.numbers import Bytes, Reals, Words
+from rating_engine.scoring.run_layout import quote_runs
 from rating_engine.scoring.slots import Slot
 from rating_engine.scoring.tree_layout import encode
 
@@ -146,18 +146,6 @@ def _search(args: tuple[Node, ...], edges: Reals) -> Instruction:
     return Instruction("search", args, cells, (header, starts, _words(edges), _words([math.nan] * 2 * step)))
 
 
-def _written(table: Words, runs: list[list[int]], last_operand: int) -> Words:
-    """Runs of the table's instructions, as a quote follows them."""
-    numbers, counts = np.fromiter(chain.from_iterable(runs), np.int64), np.fromiter(map(len, runs), np.int64)
-    steps, starts = np.zeros((len(numbers), at.STEP_WIDTH), np.int32), np.cumsum(counts) - counts
-    steps[:, 0], steps[:, 1:7] = numbers, table[numbers][:, [at.A, at.B, at.C, last_operand, at.AT, at.SIZE]]
-    steps[starts + counts - 1, at.IS_LAST] = 1
-    heads = np.zeros((len(runs) + 1, at.STEP_WIDTH), np.int32)
-    heads[:-1, [at.RUN_OP, at.RUN_SCOPE, at.RUN_FROM]] = table[numbers[starts]][:, [at.OP, at.SCOPE, at.FROM]]
-    heads[:-1, at.RUN_STEPS] = counts
-    return np.insert(steps, np.append(starts, len(steps)), heads, axis=0).ravel().view(np.int64)
-
-
 class Program:
     """The instructions that a plan's verdict and some wanted nodes need. The slots take the registers from 1 on."""
 
@@ -178,13 +166,14 @@ class Program:
         self.fixed = np.array([layout.fixed_value(node) for node in self.nodes[: self.first]])
         needs = {None: at.NEVER, False: at.SOMETIMES, True: at.ALWAYS}
         self.needs = [at.NEVER, *(needs[layout.always.get(node)] for node in self.nodes[1:])]
-        self.words = self._assemble(for_quotes)
+        self.needed_as, edges = needed_rows(self.register, layout.always, plan.verdict)
+        self.words = self._assemble(edges, for_quotes)
 
-    def _assemble(self, for_quotes: bool) -> Words:
+    def _assemble(self, edges: Words, for_quotes: bool) -> Words:
         layout, register = self.layout, self.register
         header = np.zeros(at.HEADER, np.int64)
         header[[at.FIRST, at.COUNT, at.REGISTERS]] = self.first, len(self.nodes), self.base
-        header[[at.VERDICT, at.BRANCHES]] = register[layout.plan.verdict], at.SOMETIMES in self.needs
+        header[at.VERDICT] = register[layout.plan.verdict]
         header[[at.REMARKS, at.MARK_WORDS]] = len(self.nodes) - len(layout.remarking), self.mark_words
         rows, tables, end = [], list[Words](), at.HEADER + len(self.nodes) * at.WIDTH
         quick = [*(number for number, node in enumerate(self.nodes) if node not in self._for_ties), len(self.nodes)]
@@ -192,49 +181,24 @@ class Program:
             routine, args, size, own, columns, _ = layout.instruction(node)
             own = (np.array([register[column] for column in columns]), *own) if columns else own
             operands = [*(register[arg] for arg in args), 0, 0, 0, 0][:4]
-            roles = sum(getattr(at, role.name) << 8 * i for i, role in enumerate(node.operation.roles[: len(args)]))
             scopes = layout.scopes[node.scope], layout.scopes[args[-1].scope if args else ()]
             shown, item = register[node.shown] if node.shown else -1, register[node.item] if node.item else 0
             policy = register[layout.policies[node.scope]] if node.scope else 0
             operands.append(register[layout.unknown] if args[3:] and args[3] in self._for_ties else operands[3])
-            order = quick[bisect_right(quick, number)], node in self._for_ties
-            rows.append([OPCODES[routine], *scopes, *operands, end, size, *order, roles, need, shown, item, policy])
+            order = quick[bisect_right(quick, number)], node in self._for_ties, self.needed_as.get(node, 0)
+            rows.append([OPCODES[routine], *scopes, *operands, end, size, *order, need, shown, item, policy])
             tables += own
             end += sum(map(len, own))
         table = np.array(rows, np.int64)
+        header[[at.EDGES, at.EDGES_END]] = end, end + len(edges)
+        tables.append(edges)
         if for_quotes:
-            singly = [[number] for number in range(self.first, len(self.nodes))]
-            runs = _written(table, self._runs(), at.QUICK_D), _written(table, singly, at.D)
-            header[[at.QUICK_RUNS, at.EVERY_STEP]] = end, end + len(runs[0])
-            tables += runs
+            worked = {node: layout.instruction(node) for node in self.nodes[self.first :]}
+            reads = {node: (*own.args, *own.columns) for node, own in worked.items()}
+            streams = quote_runs(table, register, reads, layout.plan.graph.owners)
+            header[at.QUICK_RUNS : at.HEADER] = np.cumsum([end + len(edges), *map(len, streams[:-1])])
+            tables += streams
         return np.concatenate((header, table.ravel(), *tables))
-
-    def _runs(self) -> list[list[int]]:
-        """The earliest instruction that is left, with every other of its kind that is ready, and so on."""
-        layout, owners = self.layout, self.layout.plan.graph.owners
-        kinds: dict[Node, Hashable] = {}
-        waiting: dict[Node, int] = {}
-        readers, ready = defaultdict[Node, list[Node]](list), defaultdict[Hashable, list[Node]](list)
-        for node in self.nodes[self.first :]:
-            if node not in self._for_ties:
-                own, scopes = layout.instruction(node), (node.scope, node.args[-1].scope)
-                read = {one for one in (*own.args, *own.columns, *map(owners.get, scopes)) if one in waiting}
-                kinds[node], waiting[node] = (own.routine, layout.scopes[node.scope], scopes[1]), len(read)
-                for one in filter(None, read):
-                    readers[one].append(node)
-                if not read:
-                    ready[kinds[node]].append(node)
-        runs = []
-        for earliest, kind in kinds.items():
-            if earliest in waiting:
-                runs.append([self.register[node] for node in ready[kind]])
-                for node in ready.pop(kind):
-                    del waiting[node]
-                    for reader in readers[node]:
-                        waiting[reader] -= 1
-                        if not waiting[reader]:
-                            ready[kinds[reader]].append(reader)
-        return runs
 
     def remarks_in(self, marks: Sequence[int]) -> tuple[tuple[Note, ...], tuple[Reason, ...]]:
         """The notes and reasons whose bits are set."""

@@ -1,5 +1,6 @@
 """A slot is a register that an input is loaded into. This is how any Python value becomes its number."""
 
+import re
 import struct
 from array import array
 from collections import Counter
@@ -27,12 +28,13 @@ from rating_engine.plan.values import (
     text_length,
 )
 from rating_engine.scoring.compiler.operations import View
-from rating_engine.scoring.numbers import MARKS
+from rating_engine.scoring.numbers import MARKS, NOT_PADDED
 
 _MARKS: list[float] = [struct.unpack("d", struct.pack("q", mark))[0] for mark in MARKS]
 MISSING, UNREADABLE, LOST_ZEROS, DAMAGED, ERROR_TEXT, WRONG_LENGTH, GARBLED, PRINTED_NULL = _MARKS
 _KEYS = frozenset((str, bool, type(None), date))
 _REMEMBERED = 50_000
+_PADDED = re.compile("0+([1-9][0-9]*)")
 
 
 class Slot(dict[Any, float]):
@@ -135,6 +137,8 @@ class Slot(dict[Any, float]):
     def _code(self, text: str, typed_as_text: bool) -> float:
         if self.view == "identity":
             return _identity(fold(text))
+        if self.view == "unpadded":
+            return _identity(padded[1]) if (padded := _PADDED.fullmatch(fold(text))) else NOT_PADDED
         if self.view == "prefix":
             start = fold(text)[: self._longest]
             starts = (start[:length] for length in range(len(start), 0, -1))

@@ -69,3 +69,10 @@ def test_a_manual_of_many_interpolated_factors_seldom_needs_fractions(monkeypatc
         policy = {name: chance.uniform(101, 108) for name in names} | {"items": items}
         assert engine.quote(policy)["premium"] == reference.quote(policy)["premium"]
     assert len(redone) <= 1
+
+
+@pytest.mark.parametrize("limited", ["clip({}, 260, 900.5)", "max(min({}, 900.5), 260)", "min(900.5, max(260, {}))"])
+def test_a_premium_at_its_minimum_or_its_cap_needs_no_fractions(limited, monkeypatch):
+    engine = load({"inputs": inputs(x="number"), "steps": steps(premium=f"round({limited.format('exp(x) * 1.1')}, 2)")})
+    monkeypatch.delattr(exact_rows, "_exact_value")
+    assert [str(engine.quote({"x": x})["premium"]) for x in (1, 6, 9)] == ["260.00", "443.77", "900.50"]

@@ -49,8 +49,9 @@ def test_every_day_of_the_calendar_agrees_with_numpy():
     }
     plan = {"inputs": inputs(x="date", n="integer"), "steps": steps(**formulas), "outputs": list(formulas)}
     engine = load(plan, format_version=2)
-    days = np.arange("1000-01-01", "9990-01-01", dtype="datetime64[D]")
-    more = np.random.default_rng(0).integers(-100, 100, len(days))
+    days = np.arange("1000-01-01", "10000-01-01", dtype="datetime64[D]")
+    days = days[(days < np.datetime64("1899-12-30")) | (days > np.datetime64("1899-12-31"))]  # a spreadsheet's zero
+    more = np.random.default_rng(0).integers(-100, np.where(days < np.datetime64("9990"), 100, 1))
     scored, months = engine.score(pa.table({"x": days, "n": more})), days.astype("datetime64[M]")
     years, month = np.divmod(months.astype(int), 12)
     digits = (years + 1970) * 10_000 + (month + 1) * 100 + (days - months).astype(int) + 1

@@ -1,5 +1,6 @@
 """Text that is compared with another input's, so that the plan lists none of it."""
 
+from itertools import pairwise
 from random import Random
 
 import pytest
@@ -28,6 +29,7 @@ def policy(ids, driver):
 def test_a_damaged_spelling_is_not_merely_unequal():
     expected = {
         ("01", "1"): "wrong_type b", ("7", "0007"): "wrong_type a", ("42", "042"): "wrong_type a",
+        ("1001", "01001"): "wrong_type a", ("00123456789012345", "123456789012345"): "wrong_type b", ("042", "7"): "2",
         ("1.0", "1"): "wrong_type a", ("D1", "D1\u200b"): "wrong_type b", ("D1\0", "D1"): "wrong_type a",
         ("01", " 01"): "1", ("01", "10"): "2", ("01", "0"): "2", ("00", "1"): "2", ("012ABC", "7XYZ"): "2",
         ("1.5", "1"): "2", ("O\u2019Neil", "o\u2019neil"): "1", ("01001", "10012"): "2", ("1", None): "2",
@@ -46,14 +48,15 @@ def test_verbatim_text_is_compared_as_it_stands():
 
 def test_an_item_is_not_dropped_for_the_spelling_of_its_id():
     sent = [(["01", "02"], "2"), (["1", "2"], "02"), (["1"], "1.0"), (["01", "10"], "10"), (["1"], "none")]
-    refused = ["wrong_type incidents[0].driver", "wrong_type drivers[0].id", "wrong_type incidents[0].driver"]
+    refused = ["wrong_type incidents[0].driver", "wrong_type drivers[1].id", "wrong_type incidents[0].driver"]
     assert everywhere(load(JOINED), [policy(*one) for one in sent]) == [*refused, "3", "0"]
 
 
 def test_every_interface_agrees_on_random_ids():
     chance = Random(0)
-    texts = ["".join(chance.choices("000119.a é", k=chance.randint(1, 4))) for _ in range(400)]
-    found = everywhere(load(PAIR), [{"a": a, "b": b} for a, b in zip(texts[::2], texts[1::2], strict=True)])
+    texts = ["".join(chance.choices("000119.a é", k=chance.randint(1, 4))) for _ in range(200)]
+    pairs = [chance.sample([one, chance.choice([other, f"0{one}"])], 2) for one, other in pairwise(texts)]
+    found = everywhere(load(PAIR), [{"a": a, "b": b} for a, b in pairs])
     assert {"2", "wrong_type a", "wrong_type b"} <= set(found)
 
 

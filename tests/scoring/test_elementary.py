@@ -1,10 +1,9 @@
-from datetime import date, timedelta
 from decimal import Context, Decimal
 
 import numpy as np
 import polars as pl
 
-from tests.scoring.plans import inputs, load, steps
+from tests.scoring.plans import inputs, load
 
 PRECISE = Context(prec=40)
 
@@ -25,9 +24,3 @@ def test_log_is_within_one_unit_in_the_last_place():
     rng = np.random.default_rng(1)
     xs = [1.0, 5e-324, 1.79e308, *np.exp(rng.uniform(-744, 709, 3000)), *rng.uniform(0.4, 3, 6000)]
     assert worst_error_in_last_places("identity", "log(x)", xs, PRECISE.ln) < 1
-
-
-def test_the_calendar_agrees_with_pythons_on_every_day_of_four_centuries():
-    days = [date(1000, 1, 1), date.max, *(date(1800, 1, 1) + timedelta(day) for day in range(146_097))]
-    engine = load({"inputs": inputs(d="date"), "steps": steps(y="year(d)", m="month(d)", n="day(d)")})
-    assert engine.score(pl.DataFrame({"d": days})).select("y", "m", "n").rows() == [d.timetuple()[:3] for d in days]

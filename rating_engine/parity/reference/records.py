@@ -176,10 +176,9 @@ class PolicyReader:
             declared = self._outline.inputs[Name(each, name)]
             if declared.length or declared.values or (self._levels[path] and self._levels[other]):
                 continue
-            padded = [re.match("0[0-9]{2}|0[1-9]", text) for _, text in sent(other)]
+            numbers = {text.lstrip("0") for _, text in sent(other) if re.fullmatch("0[0-9]+", text)}
             for record, text in sent(path):
-                number = re.match("[1-9][0-9]?(?![ -~])", text)
-                if number and any(one and len(one[0]) > len(number[0]) for one in padded):
+                if text in numbers:
                     yield Refusal("wrong_type", record.place + declared.label, "may have lost leading zeros")
 
     def _unmatched(self, policy: Record) -> Iterator[Refusal]:

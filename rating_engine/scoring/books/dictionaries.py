@@ -34,7 +34,7 @@ class Dictionaries:
         levels, spellings = slot.exact(), slot.spellings
         # The kernel takes a key's number for its code, so a level that cannot be sent keeps its place.
         in_place = [one if levels.get(one) == code else "" for code, one in enumerate(slot.texts)]
-        exact, longest = self._table(in_place, range(len(in_place)))
+        exact, longest = self._table(in_place)
         folded = exact
         if slot.folded != levels:
             folded, longest_folded = self._table(tuple(slot.folded), slot.folded.values())
@@ -42,13 +42,14 @@ class Dictionaries:
         damage = text.AS_NUMBERS * spellings.has_numbers + text.AS_DATES * spellings.has_dates
         damage += text.AS_SERIALS * spellings.has_serials
         wholes = spellings.whole_numbers()
-        numbers, _ = self._table(wholes, range(len(wholes)))
+        numbers, _ = self._table(wholes)
         respelled = max((len(whole) for whole in wholes if whole not in slot.folded), default=0)
         suspects = slot.garbling.suspects(slot.folded)
-        garbled, _ = self._table(suspects, range(len(suspects)))
+        garbled, _ = self._table(suspects)
         return self._add(np.array([exact, folded, longest, slot.length, damage, numbers, respelled, garbled]))
 
-    def _table(self, texts: Sequence[str], codes: Iterable[int]) -> tuple[int, int]:
+    def _table(self, texts: Sequence[str], codes: Iterable[int] | None = None) -> tuple[int, int]:
+        """Where it starts, and the bytes of its longest text. Without `codes`, a text's code is its position."""
         # Empty text is missing, never a level, so it gets a key that no text has.
         keys = [one.encode(errors="surrogatepass") or b"\xff%d" % number for number, one in enumerate(texts)]
         offsets = np.zeros(len(keys) + 1, np.int64)
@@ -59,7 +60,9 @@ class Dictionaries:
         table = build_table(first, second) if len(keys) <= MAX_KEYS else None
         if table is None:
             raise too_large("an input's levels could not be indexed")
-        buffers = (offsets, data, np.fromiter(codes, np.float64, len(keys)))
+        longest = int(np.diff(offsets).max(initial=0))
+        whole_texts = (offsets, data) if longest > text.INLINE else (None, None)  # a short text is its own key
+        buffers = (*whole_texts, None if codes is None else np.fromiter(codes, np.float64, len(keys)))
         self._held.append(buffers)
-        self._add(np.array([buffer.ctypes.data for buffer in buffers]))
-        return self._add(table), int(np.diff(offsets).max(initial=0))
+        self._add(np.array([0 if buffer is None else buffer.ctypes.data for buffer in buffers]))
+        return self._add(table), longest

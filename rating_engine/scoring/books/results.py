@@ -36,7 +36,7 @@ class Outcome:
         self.starts, self.sizes, wanted = [0], list[int](), []
         for result in results:
             bounds = book.bounds.get(result.output.each)
-            mask = program.register[result.anchor] if result.anchor else 0
+            mask = program.needed_as[result.anchor] if result.anchor else 0
             address, decimal = 0 if bounds is None else bounds.ctypes.data, result.output.type == "amount"
             wanted += [program.register[result.node], self.starts[-1], address, mask, decimal]
             words = (1 + decimal) * (book.rows if bounds is None else int(bounds[-1]))

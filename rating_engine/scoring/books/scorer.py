@@ -30,7 +30,13 @@ BLOCK = 1024
 REGISTER_BYTES = 2**22  # a large plan takes shorter blocks, to stay within the processor's caches
 _LONGEST_FOLDED = 1024  # bytes of text; Python folds any longer
 _FIRST_SETS = 128  # room for sets of remarks on each thread, until a book needs more
-_VIEWS = {"value": text.LEVELS, "prefix": text.PREFIXES, "identity": text.IDENTITY, "count": 0}
+_VIEWS = {
+    "value": text.LEVELS,
+    "prefix": text.PREFIXES,
+    "identity": text.IDENTITY,
+    "unpadded": text.UNPADDED,
+    "count": 0,
+}
 _NO_LISTS = np.empty(0, np.int64)
 Description = tuple[Words, list[object]]  # of a part's columns, and whatever owns their memory
 

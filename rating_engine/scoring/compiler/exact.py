@@ -258,14 +258,14 @@ class ExactnessPass:
         roundings = max(a.roundings, b.roundings)
         widest = self._bound(op.MAXIMUM, self._size(a), self._size(b))
         denominator = self._join(op.COMMON_MULTIPLE, a.denominator, b.denominator)
-        if denominator != denominator and (a.denominator == a.denominator or b.denominator == b.denominator):
-            # A minimum premium over a model's result. Where the minimum leads by more than both errors and that of
-            # the subtraction, it is surely the one chosen, and its denominator holds.
-            known, other = (a, b) if a.denominator == a.denominator else (b, a)
-            lead = (known.node, other.node) if operation is op.MAXIMUM else (other.node, known.node)
-            doubt = self._bound(op.MULTIPLY, widest, graph.constant(3 * roundings * UNIT))
-            clear = graph.add(op.LESS, doubt, self._bound(op.SUBTRACT, *lead))
-            denominator = graph.select(clear, self._node(known.denominator), graph.constant(math.nan))
+        for known, other in () if self._fixed(denominator) == self._fixed(denominator) else ((a, b), (b, a)):
+            if known.denominator == known.denominator:
+                # A minimum premium or a cap on a model's result. Where it leads by more than both errors and that of
+                # the subtraction, it is surely the one chosen, and its denominator holds.
+                lead = (known.node, other.node) if operation is op.MAXIMUM else (other.node, known.node)
+                doubt = self._bound(op.MULTIPLY, widest, graph.constant(3 * roundings * UNIT))
+                clear = graph.add(op.LESS, doubt, self._bound(op.SUBTRACT, *lead))
+                denominator = graph.select(clear, self._node(known.denominator), self._node(denominator))
         return Bounded(node, denominator, roundings, widest if a.size or b.size else None)
 
     def _select(self, test: Node, a: Bounded, b: Bounded, tag: object) -> Bounded:

@@ -137,6 +137,10 @@ class Inputs:
     def identity(self, path: str) -> Node:
         return self._view(path, "identity", ())
 
+    def unpadded(self, path: str) -> Node:
+        """The identity of a number without the zeros that it was sent with. Other text gets one that no text has."""
+        return self._view(path, "unpadded", ())
+
     def prefix(self, path: str, prefixes: tuple[str, ...]) -> Node:
         """The position of the longest of the folded prefixes that starts the input, or how many there are."""
         return self._view(path, "prefix", prefixes)

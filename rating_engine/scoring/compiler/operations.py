@@ -25,7 +25,7 @@ from rating_engine.scoring.numbers import Reals, Words
 MAX_EXACT_POWER = 1_000
 MAX_FRACTION_BITS = 200_000
 # "value" is the input itself, or a list's length. "count" is the length again, but 0 for a list that is refused.
-View = Literal["value", "count", "prefix", "identity"]
+View = Literal["value", "count", "prefix", "identity", "unpadded"]
 GatherKind = Literal["sum", "product", "min", "max", "common_multiple", "refusal"]
 Sign = Literal["+", "-", "*", "/", "**", "min", "max", "abs", "negative", "floor", "<", "<=", "=="]
 

@@ -2,22 +2,26 @@
 
 # A program is one array of 64-bit words: this header, the instructions, then the tables that they read.
 # The instructions from FIRST up to COUNT are run. Those from REMARKS on make notes and give reasons.
-FIRST, REMARKS, COUNT, VERDICT, REGISTERS, BRANCHES, MARK_WORDS, QUICK_RUNS, EVERY_STEP, HEADER = range(10)
+FIRST, REMARKS, COUNT, VERDICT, REGISTERS, MARK_WORDS, EDGES, EDGES_END = range(8)
+QUICK_RUNS, FULL_RUNS, EVERY_STEP, HEADER = range(8, 12)
 
 # Instruction i writes register i, in its SCOPE. A to D are its operands' registers, and the last of them is in the
-# scope FROM. AT and SIZE describe its table. ROLES holds a byte for each operand. SHOWN and ITEM are the registers that
-# word its refusal, and POLICY holds each row's policy.
+# scope FROM. AT and SIZE describe its table. SHOWN and ITEM are the registers that word its refusal, and POLICY
+# holds each row's policy. Its rows are needed just when those of the register NEEDED_AS are.
 # An instruction FOR_TIES works out a denominator, and is left out until some row is near a boundary. Until then, each
 # instruction is followed by NEXT and reads QUICK_D for D.
-OP, SCOPE, FROM, A, B, C, D, QUICK_D, AT, SIZE, NEXT, FOR_TIES, ROLES, NEED, SHOWN, ITEM, POLICY, WIDTH = range(18)
+OP, SCOPE, FROM, A, B, C, D, QUICK_D, AT, SIZE, NEXT, FOR_TIES, NEEDED_AS, NEED, SHOWN, ITEM, POLICY, WIDTH = range(18)
 
 # A quote follows runs of instructions that share a routine and do not read one another. QUICK_RUNS has all but those
-# FOR_TIES, and EVERY_STEP has a run for each instruction in turn. Both end with a run of no steps. A run starts with
-# these fields, of 32 bits. Each step is as wide, and holds its instruction's number, A to D, AT, SIZE and IS_LAST.
+# FOR_TIES, FULL_RUNS has all, and EVERY_STEP has a run for each in turn. A row near a boundary moves it on to the next.
+# Each ends with a run of no steps. A run starts with these fields, of 32 bits. Each step is as wide, and holds its
+# instruction's number, A to D, AT, SIZE and IS_LAST.
 RUN_OP, RUN_SCOPE, RUN_FROM, RUN_STEPS = range(4)
 IS_LAST, STEP_WIDTH = 7, 8
 
-# ROLES: which rows of an operand a row of the result depends on. The compiler's `Role` says what each means.
+# An edge marks the rows of a register that the instruction READER needs, by the register's role among its operands.
+ROLE, MARKED, READER, EDGE_WIDTH = range(4)
+# The compiler's `Role` says what each role means. NONE clears the marks.
 NONE, SAME, IF_TRUE, IF_FALSE, INDEXED, ITEMS, PASSING = range(7)
 # NEED: whether a policy's result depends on the instruction. A remark is ALWAYS if no branch can make it moot.
 NEVER, SOMETIMES, ALWAYS = range(3)

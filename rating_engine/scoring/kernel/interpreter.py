@@ -95,10 +95,9 @@ def execute(program: Words, r: Reals, columns: Words, start: int, pause: bool) -
 def execute_policy(program: Words, r: Reals, start: int) -> int:
     """`execute` for a block of one policy, where a loop over rows costs more to start than to run. It always pauses."""
     base, stride, answers = program[at.REGISTERS], int(r[at.STRIDE]), 0
-    one, is_quick = signed(1), start == program[at.FIRST]  # a literal 1 would compile each routine again
-    every_step = signed(program.ctypes.data) + 8 * program[at.EVERY_STEP]
-    run = every_step + 2 * _STEP_BYTES * (start - program[at.FIRST])
-    run = signed(program.ctypes.data) + 8 * program[at.QUICK_RUNS] if is_quick else run
+    one, words = signed(1), signed(program.ctypes.data)  # a literal 1 would compile each routine again
+    stream = signed(at.QUICK_RUNS if start == program[at.FIRST] else at.EVERY_STEP)
+    run = words + 8 * program[U(stream)] + 2 * _STEP_BYTES * (start - program[at.FIRST])
     while read_i32(run, 4 * at.RUN_STEPS):
         opcode, rows = signed(read_i32(run, 4 * at.RUN_OP)), at.ROWS + read_i32(run, 4 * at.RUN_SCOPE)
         n, steps, count = int(r[U(rows)]), run + _STEP_BYTES, signed(read_i32(run, 4 * at.RUN_STEPS))
@@ -110,7 +109,7 @@ def execute_policy(program: Words, r: Reals, start: int) -> int:
             answers |= _run_across(opcode, (r, program, n, m, base, stride, steps, one, one, one, one, rows))
         run = steps + _STEP_BYTES * count
         if answers >= UNDECIDED:
-            if answers & NO_ROOM or not is_quick:
+            if answers & NO_ROOM or stream == at.EVERY_STEP:
                 return TOO_LONG if answers & NO_ROOM else signed(read_i32(steps, 0))
-            run, is_quick, answers = every_step, False, 0
+            run, stream, answers = words + 8 * program[U(stream + 1)], stream + 1, 0
     return REMARKABLE if answers or r[U(base + program[at.VERDICT] * stride)] != at.PRICED else PLAIN

@@ -3,7 +3,8 @@
 A dictionary is: where its exact hash table starts, where its folded one starts, its longest text in bytes, the length
 that all text must have, the kinds of damage that its levels can suffer, where its table of whole numbers starts,
 the length of the longest of those that is not a level as it stands, and where its table of garbled text starts.
-Each hash table is preceded by the addresses of its keys' offsets, of their bytes and of their codes.
+Each hash table is preceded by the addresses of its keys' offsets, of their bytes and of their codes, or 0 for
+those that it can do without.
 """
 
 import math
@@ -12,12 +13,12 @@ from rating_engine.plan.damage import SERIAL_DIGITS
 from rating_engine.scoring.kernel.hashing import mix, probe, shape
 from rating_engine.scoring.kernel.jit import U, entry, inline, inner, signed
 from rating_engine.scoring.kernel.machine import as_real, read_f64, read_i64, read_u8
-from rating_engine.scoring.numbers import MISSING, Bytes, Words
+from rating_engine.scoring.numbers import MISSING, NOT_PADDED, Bytes, Words
 
 INLINE = 12  # the bytes that an Arrow string view holds itself
 PADDING = 16
 LONGEST = 2
-LEVELS, PREFIXES, IDENTITY = range(3)
+LEVELS, PREFIXES, IDENTITY, UNPADDED = range(4)
 AS_NUMBERS, AS_DATES, AS_SERIALS = 1, 2, 4
 ASK_PYTHON = -math.inf
 _SEED = 0x5851_F42D_4C95_7F2D
@@ -85,7 +86,7 @@ def find_text(words: Words, table: int, address: int, length: int) -> float:
     key = probe(words, shape(words, table), first, second)
     if key != key or (length > INLINE and not is_long_key(words, table, int(key), address, length)):
         return -1.0
-    return float(read_f64(words[U(table - 1)], 8 * int(key)))
+    return float(read_f64(words[U(table - 1)], 8 * int(key)) if words[U(table - 1)] else key)
 
 
 @inner
@@ -170,6 +171,11 @@ def find_folded(words: Words, at: int, view: int, unseen: float, address: int, l
     folded = signed(spare.ctypes.data)
     if view == IDENTITY:
         return _identity(folded, length)
+    if view == UNPADDED:
+        zeros, digits = signed(0), 0
+        for i in range(length):
+            zeros, digits = zeros + (spare[U(i)] == 48 and zeros == i), digits + (48 <= spare[U(i)] <= 57)
+        return _identity(folded + zeros, length - zeros) if 0 < zeros < length == digits else NOT_PADDED
     longest = min(length, words[U(at + LONGEST)])
     for size in range(longest, 0 if view == PREFIXES else length - 1, -1):
         code = find_text(words, words[U(at + 1)], folded, size)

@@ -23,42 +23,38 @@ def has_doubtful_remark(program: Words, r: Reals) -> bool:
     return found
 
 
+@inline
+def marks_of(program: Words, r: Reals, instruction: int) -> int:
+    """Where an instruction's rows start in `needed`, which is laid out as the registers are."""
+    return register(program, r, field(program, instruction, at.NEEDED_AS))
+
+
 @inner
 def sweep(program: Words, r: Reals, needed: Bytes) -> None:
-    """Marks the rows of each register that a result depends on. `needed` is laid out as the registers are."""
-    if not program[at.BRANCHES]:
-        return
-    for i in range(program[at.COUNT]):
-        if field(program, i, at.NEED) == at.SOMETIMES:
-            out = register(program, r, i)
-            for row in range(_rows(program, r, i)):
-                needed[U(out + row)] = 0
-    for i in range(program[at.REMARKS] - 1, program[at.FIRST] - 1, -1):
-        n, out = _rows(program, r, i), register(program, r, i)
-        if field(program, i, at.NEED) == at.NEVER:
-            continue
+    """Marks the rows that a result depends on."""
+    for edge in range(program[at.EDGES], program[at.EDGES_END], at.EDGE_WIDTH):
+        role, marked, i = program[U(edge + at.ROLE)], program[U(edge + at.MARKED)], program[U(edge + at.READER)]
+        n, into, out = _rows(program, r, i), register(program, r, marked), marks_of(program, r, i)
         a, b = register(program, r, field(program, i, at.A)), register(program, r, field(program, i, at.B))
-        for operand in range(4):
-            source, role = field(program, i, at.A + operand), field(program, i, at.ROLES) >> 8 * operand & 0xFF
-            if role == at.NONE or field(program, source, at.NEED) != at.SOMETIMES:
-                continue
-            into = register(program, r, source)
-            if role == at.INDEXED:
-                for row in range(n):
-                    if r[U(b + row)] >= 0:
-                        needed[U(into + int(r[U(b + row)]))] |= needed[U(out + row)]
-            elif role in (at.ITEMS, at.PASSING):
-                owner = register(program, r, field(program, i, at.C))
-                for row in range(_rows(program, r, source)):
-                    if role == at.ITEMS or r[U(b + row)] == 1:
-                        needed[U(into + row)] |= needed[U(out + int(r[U(owner + row)]))]
-            elif role in (at.IF_TRUE, at.IF_FALSE):
-                taken = 1.0 if role == at.IF_TRUE else 0.0
-                for row in range(n):
-                    needed[U(into + row)] |= needed[U(out + row)] & (r[U(a + row)] == taken)
-            else:
-                for row in range(n):
-                    needed[U(into + row)] |= needed[U(out + row)]
+        if role == at.NONE:
+            for row in range(_rows(program, r, marked)):
+                needed[U(into + row)] = 0
+        elif role == at.INDEXED:
+            for row in range(n):
+                if r[U(b + row)] >= 0:
+                    needed[U(into + int(r[U(b + row)]))] |= needed[U(out + row)]
+        elif role in (at.ITEMS, at.PASSING):
+            owner = register(program, r, field(program, i, at.C))
+            for row in range(_rows(program, r, marked)):
+                passes = (role == at.ITEMS) | (r[U(b + row)] == 1)
+                needed[U(into + row)] |= needed[U(out + int(r[U(owner + row)]))] & passes
+        elif role in (at.IF_TRUE, at.IF_FALSE):
+            taken = 1.0 if role == at.IF_TRUE else 0.0
+            for row in range(n):
+                needed[U(into + row)] |= needed[U(out + row)] & (r[U(a + row)] == taken)
+        else:
+            for row in range(n):
+                needed[U(into + row)] |= needed[U(out + row)]
 
 
 @inner
@@ -72,7 +68,7 @@ def mark_word(program: Words, r: Reals, needed: Bytes, word: int, marks: Words, 
             continue
         table, bit, found = field(program, i, at.AT), 1 << field(program, i, at.SIZE) % at.NOTE_BITS, True
         low, high = as_real(program[U(table)]), as_real(program[U(table + 1)])
-        a, user = register(program, r, field(program, i, at.A)), register(program, r, field(program, i, at.B))
+        a, user = register(program, r, field(program, i, at.A)), marks_of(program, r, field(program, i, at.B))
         is_sure = field(program, i, at.NEED) == at.ALWAYS
         if is_sure and field(program, i, at.SCOPE) == 0:  # the usual case, in a loop that can be vectorized
             for row in range(_rows(program, r, i)):
@@ -88,7 +84,7 @@ def mark_word(program: Words, r: Reals, needed: Bytes, word: int, marks: Words, 
 def refuses(program: Words, r: Reals, needed: Bytes, instruction: int, row: int) -> bool:
     """Whether a refusal that matters starts here, rather than passing through."""
     out = register(program, r, instruction) + row
-    if r[U(out)] == r[U(out)] or not needed[U(out)]:
+    if r[U(out)] == r[U(out)] or not needed[U(marks_of(program, r, instruction) + row)]:
         return False
     for operand in range(at.A, at.D + 1):
         source = field(program, instruction, operand)
