@@ -57,6 +57,7 @@ LIBRARIES = {
     "pyspark": Library("pyspark", "3.5", "spark"),
     "sklearn": Library("scikit-learn", "1.5", "sklearn"),
     "statsmodels": Library("statsmodels", "0.14", "statsmodels"),
+    "threadpoolctl": Library("threadpoolctl", "3.5", "glum"),
     "xgboost": Library("xgboost-cpu", "3.1.1", "xgboost"),
 }
 

@@ -1,7 +1,7 @@
 """The columns of a design matrix, held as each row's code and a small matrix of the distinct rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 
@@ -36,6 +36,7 @@ class Block:
     means: Floats
     is_table: bool
     rank: Codes  # of columns that explain each other, those of the highest rank are left out
+    _tables: dict[bytes, Any] = field(default_factory=dict, init=False)  # by the columns chosen, for the next refit
 
     @property
     def size(self) -> int:
@@ -50,8 +51,10 @@ class Block:
 
     def matrix(self, chosen: Mask) -> Any:
         if self.is_table and chosen.sum() > 1:
-            codes = self.columns_of_cells(chosen).astype(np.int32)[self.codes]
-            return tabmat.CategoricalMatrix(pd.Categorical.from_codes(codes, range(chosen.sum() + 1)), drop_first=True)
+            if (key := chosen.tobytes()) not in self._tables:
+                levels = pd.Categorical.from_codes(self.columns_of_cells(chosen)[self.codes], range(chosen.sum() + 1))
+                self._tables[key] = tabmat.CategoricalMatrix(levels, drop_first=True)
+            return self._tables[key]
         basis = self.basis[:, np.flatnonzero(chosen)]
         if basis.shape[1] <= MOST_DENSE:
             return tabmat.DenseMatrix(basis.toarray()[self.codes])

@@ -114,6 +114,7 @@ class Family:
         if self.power is None:
             return glum.NegativeBinomialDistribution(1 / (self.theta or 1))
         own = {0.0: glum.NormalDistribution, 1.0: glum.PoissonDistribution, 2.0: glum.GammaDistribution}
+        own[3.0] = glum.InverseGaussianDistribution
         return own[self.power]() if self.power in own else glum.TweedieDistribution(self.power)
 
     def variance(self, mean: Floats) -> Floats:
@@ -148,7 +149,7 @@ class Family:
             best = precision * (np.log(precision) - 1) - special.gammaln(precision) - np.log(y)
         else:
             best = -np.log(2 * np.pi * y**p / precision) / 2
-        return float(best.sum() - precision @ self.unit_deviance(y, mean) / 2)
+        return float(best.sum() - (precision * self.unit_deviance(y, mean)).sum() / 2)
 
     def with_theta_from(self, y: Floats, mean: Floats, weights: Floats) -> "Family":
         """The negative binomial that is likeliest at these means."""

@@ -17,6 +17,7 @@ from typing import NamedTuple
 
 import glum
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from exporter.analysis.bases import Codes, Floats
 from exporter.analysis.designs import (
@@ -40,9 +41,13 @@ from rating_engine.plan.schema import Model
 __all__ = ["Design", "Fit", "Sample", "read_sample"]
 
 MOST_PARAMETERS = 8_000  # glum holds several square matrices of this size
+FEW_PARAMETERS, FEW_CELLS = 1_000, 50_000
 MOST_ITERATIONS = 100
 RIDGE = 1e-12  # on the step from the start, relative to the information: enough to keep glum's Hessian invertible
 FARTHEST_START = 7.0  # from the usual effect, on a logarithmic link's scale
+
+
+_THREADS = ThreadpoolController()
 
 
 class Cells(NamedTuple):
@@ -106,6 +111,13 @@ class Design:
 
     def fit(self, without: Collection[str] = (), precision: float = 1e-10) -> "Fit":
         """Fits the chosen terms, less some that are taken out of the model. `precision` is about that of an effect."""
+        if len(self.cells.response) < FEW_CELLS:  # digits are cheap here, and thin levels need them
+            precision = min(precision, 1e-7)
+        # Idle BLAS threads spin, and take the cores from tabmat's own. Only a large Hessian repays them.
+        with _THREADS.limit(limits=1 if len(self.owners) < FEW_PARAMETERS else None, user_api="blas"):
+            return self._fit(without, precision)
+
+    def _fit(self, without: Collection[str], precision: float) -> "Fit":
         kept = [index for index, name in enumerate(self.names) if name not in without]
         blocks, columns = [self.cells.blocks[index] for index in kept], np.isin(self.owners, kept)
         limits = [self._limits(block) for block in blocks]
@@ -193,9 +205,8 @@ class Design:
         return limits
 
     def _deviance(self, cells: Cells, effects: Floats) -> float:
-        return float(
-            cells.weights @ self.family.unit_deviance(cells.response, self.link.inverse(cells.offset + effects))
-        )
+        mean = self.link.inverse(cells.offset + effects)
+        return float((cells.weights * self.family.unit_deviance(cells.response, mean)).sum())
 
     def _solved(
         self, cells: Cells, start: Floats, chosen: Mask, information: Floats, precision: float
@@ -316,6 +327,10 @@ class Fit:
     def residual_df(self) -> int:
         return len(self.design.sample.rows) - self.rank
 
+    @cached_property
+    def pearson_chi_square(self) -> float:
+        return float(np.square(self.pearson).sum())
+
     @property
     def dispersion(self) -> float:
         """Pearson's estimate, or 1 for a family that has none."""
@@ -325,7 +340,7 @@ class Fit:
             raise ExportError(
                 f"the dispersion cannot be estimated: there are no more rows than the {self.rank} parameters"
             )
-        return float(self.pearson @ self.pearson) / self.residual_df
+        return self.pearson_chi_square / self.residual_df
 
     def model(self) -> Model:
         """The plan's model with the refitted coefficients, and without any terms that were taken out.

@@ -217,7 +217,7 @@ def _imbalance(sample: Sample) -> float:
     mean, slope = sample.link.inverse(sample.predictor), sample.link.inverse_derivative(sample.predictor)
     with np.errstate(all="ignore"):
         scores = sample.weights * (sample.response - mean) * slope / sample.family.variance(mean)
-        return float(abs(scores.sum()) / np.linalg.norm(scores))
+        return float(abs(scores.sum()) / np.sqrt(np.square(scores).sum()))
 
 
 def _with_exposure_as(sample: Sample, prior: Floats, stated: str | None, as_weight: bool) -> Sample:

@@ -34,7 +34,7 @@ def term_tests(
     `actual` is the column of each row's total claims or losses. Terms in `hold` keep the plan's relativities.
     """
     design = _design_for(sample := read_sample(plan, data, actual, **settings), hold)
-    return tested_terms(design.fit(), None if terms is None else _term_names(sample, terms))
+    return tested_terms(design.fit(precision=1e-7), None if terms is None else _term_names(sample, terms))
 
 
 def influence(

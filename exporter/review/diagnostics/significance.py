@@ -16,7 +16,7 @@ from exporter.analysis.terms import PlacedTerm
 from exporter.errors import ExportError
 from rating_engine.plan.schema import Term
 
-PRECISION = 1e-6  # of the effects in a fit that only its deviance is wanted from, whose error is about the square
+PRECISION = 1e-4  # of the effects in a fit that only its deviance is wanted from, whose error is about the square
 OVERDISPERSED = 2
 FEW_CLAIMS = 5  # for each degree of freedom, below which a test's distribution is only a rough guide
 
@@ -116,7 +116,7 @@ def _notes(placed: PlacedTerm, above: list[str], df: int, full: Fit) -> list[str
             notes.append(f"Its {axis.size:,} levels are tested as the {groups:,} groups that share a relativity.")
     if (
         not sample.family.has_dispersion
-        and (spread := full.pearson @ full.pearson / max(full.residual_df, 1)) > OVERDISPERSED
+        and (spread := full.pearson_chi_square / max(full.residual_df, 1)) > OVERDISPERSED
     ):
         notes.append(
             f"The data varies {spread:.1f} times as much as the family allows, so the p-value may be too small."

@@ -120,7 +120,9 @@ def test_a_term_has_the_degrees_of_freedom_that_it_was_fitted_with(shape):
     assert figures(tests, term) == deviance_test(full, glm("claims ~ region", book()))
 
 
-@pytest.mark.parametrize("shape", ["bs(age, df=5)", "cr(age, df=4, constraints='center')", "I(age ** 2)"])
+@pytest.mark.parametrize(
+    "shape", ["bs(age, df=5)", pytest.param(SHAPES[1], marks=pytest.mark.since("formulaic", "1.1")), "I(age ** 2)"]
+)
 def test_a_penalised_fit_in_glum_is_tested_without_its_penalty(shape):
     text, rows = f"claims ~ C(region) + C(fuel) + {shape}", book()
     fitted = glum.GeneralizedLinearRegressor(
