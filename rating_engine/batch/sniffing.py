@@ -42,13 +42,20 @@ def filled(row: Sequence[object]) -> int:
 
 
 def names_found(row: Sequence[object], names: Collection[str]) -> int:
-    return len({header_key(cell) for cell in row if isinstance(cell, str)} & set(map(header_key, names)))
+    return _keys_found(row, set(map(header_key, names)))
+
+
+def _keys_found(row: Sequence[object], keys: set[str]) -> int:
+    return len({header_key(cell) for cell in row if isinstance(cell, str)} & keys)
 
 
 def find_header(rows: Rows, names: Collection[str] = ()) -> int:
     """The index of the first row with the most of `names`, or failing that the first that is wider than a title."""
-    top = rows[:MAX_TITLE_ROWS]
-    scores = [(names_found(row, names), filled(row) > 1) for row in top]
+    top, keys, scores = rows[:MAX_TITLE_ROWS], set(map(header_key, names)), []
+    for row in top:
+        scores.append((_keys_found(row, keys), filled(row) > 1))
+        if keys and scores[-1] == (len(keys), True):
+            break
     if scores and (best := max(scores))[0]:
         return scores.index(best)
     widest = max(map(filled, top), default=0)

@@ -7,11 +7,10 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from rating_engine.breakdown import Breakdown
-from rating_engine.errors import DeclinedError, Fault, PlanError, PolicyError, RatingError, Refusal
+from rating_engine.errors import DeclinedError, Fault, PlanError, PolicyError, RatingError
 from rating_engine.forks import refuse_if_forked
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.plans import Plan, read_plan
-from rating_engine.plan.strays import item_labels
 from rating_engine.results import Quote
 from rating_engine.scoring.breakdowns.references import References
 from rating_engine.scoring.cases import replay
@@ -134,41 +133,18 @@ class Engine:
     def references(self) -> References:
         return References(self.plan)
 
-    @cached_property
-    def _labels(self) -> list[str]:
-        return [*(declared.label for declared in self.plan.inputs), *item_labels(self.plan.inputs)]
-
     def score(self, frame: Frame, explain: bool = False) -> Frame:
         """Prices a Polars, pandas or Arrow frame, and gives one of the same kind with its rows in order.
 
         The columns are the outputs, `status`, `error`, `notes` and, if the plan has rules, `reasons`. With `explain`,
         each term's relativity and each other model and step follow.
         """
-        from rating_engine.frames import transform
-        from rating_engine.scoring.books.objects import texts_of
-        from rating_engine.scoring.kernel.cpython import READS_OBJECTS
-
-        labels, scorer = self._labels, self._scorer(explain)
-        quick = texts_of if READS_OBJECTS else None
-        return cast(
-            Frame,
-            transform(
-                frame, labels, scorer.check_columns, lambda book: scorer.score(self._readable(book)).frame, quick
-            ),
-        )
+        return cast(Frame, self._scorer(explain).score_frame(frame))
 
     def score_book(self, table: "pa.Table", explain: bool = False, coded: bool = False) -> "ScoredBook":
         """`score` for an Arrow table, with counts of its statuses, refusals and notes. See ScoredBook for `coded`."""
         self._scorer(explain).check_columns(table.column_names)
-        return self._scorer(explain).score(self._readable(table), coded)
-
-    def _readable(self, table: "pa.Table") -> "pa.Table":
-        from rating_engine.frames import coded_columns
-
-        for label, cause in coded_columns(table.schema):
-            if any(at.label == label for at in self._layout.plan.analysis.space.inputs.values()):
-                raise PolicyError([Refusal("wrong_type", label, cause)])
-        return table
+        return self._scorer(explain).score(table, coded)
 
     def warm(self) -> None:
         """Readies everything that is otherwise compiled or indexed on first use."""

@@ -1,7 +1,6 @@
 """Lays a compiled plan out as the flat program that the kernel runs. Only the layouts know both."""
 
 import math
-from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -20,7 +19,7 @@ from rating_engine.scoring.kernel.interpreter import OPCODES
 from rating_engine.scoring.kernel.routines import CHOICES
 from rating_engine.scoring.need_layout import needed_rows
 from rating_engine.scoring.numbers import Bytes, Reals, Words
-from rating_engine.scoring.run_layout import quote_runs
+from rating_engine.scoring.run_layout import Steps
 from rating_engine.scoring.slots import Slot
 from rating_engine.scoring.tree_layout import encode
 
@@ -107,7 +106,9 @@ class Layout:
                     raise too_large("a lookup could not be indexed")
                 return Instruction("find", node.args, len(numbers), (table,))
             case op.Pick(values):  # a refused row reads the NaN that comes first
-                return Instruction("pick", node.args, 0, (_words(math.nan), _words(values)))
+                padding = -(1 + len(values)) % 8  # to whole vectors
+                tables = _words(math.nan), _words(values), _words([math.nan] * padding)
+                return Instruction("pick", node.args, 1 + len(values) + padding, tables)
             case op.Curve(pieces):
                 (x, piece), width = node.args, pieces.shape[1]
                 if width == 5 and (search := self.instruction(piece))[:2] == ("count_edges", (x,)):
@@ -166,39 +167,44 @@ class Program:
         self.fixed = np.array([layout.fixed_value(node) for node in self.nodes[: self.first]])
         needs = {None: at.NEVER, False: at.SOMETIMES, True: at.ALWAYS}
         self.needs = [at.NEVER, *(needs[layout.always.get(node)] for node in self.nodes[1:])]
-        self.needed_as, edges = needed_rows(self.register, layout.always, plan.verdict)
-        self.words = self._assemble(edges, for_quotes)
+        self.needed_as, edges, deciding = needed_rows(self.register, layout.always, plan.verdict)
+        self.words = self._assemble(edges, for_quotes, results | deciding)
 
-    def _assemble(self, edges: Words, for_quotes: bool) -> Words:
+    def _assemble(self, edges: Words, for_quotes: bool, read_after: set[Node]) -> Words:
         layout, register = self.layout, self.register
         header = np.zeros(at.HEADER, np.int64)
         header[[at.FIRST, at.COUNT, at.REGISTERS]] = self.first, len(self.nodes), self.base
         header[at.VERDICT] = register[layout.plan.verdict]
         header[[at.REMARKS, at.MARK_WORDS]] = len(self.nodes) - len(layout.remarking), self.mark_words
         rows, tables, end = [], list[Words](), at.HEADER + len(self.nodes) * at.WIDTH
-        quick = [*(number for number, node in enumerate(self.nodes) if node not in self._for_ties), len(self.nodes)]
-        for number, (node, need) in enumerate(zip(self.nodes, self.needs, strict=True)):
+        for node, need in zip(self.nodes, self.needs, strict=True):
             routine, args, size, own, columns, _ = layout.instruction(node)
             own = (np.array([register[column] for column in columns]), *own) if columns else own
             operands = [*(register[arg] for arg in args), 0, 0, 0, 0][:4]
             scopes = layout.scopes[node.scope], layout.scopes[args[-1].scope if args else ()]
             shown, item = register[node.shown] if node.shown else -1, register[node.item] if node.item else 0
             policy = register[layout.policies[node.scope]] if node.scope else 0
-            operands.append(register[layout.unknown] if args[3:] and args[3] in self._for_ties else operands[3])
-            order = quick[bisect_right(quick, number)], node in self._for_ties, self.needed_as.get(node, 0)
-            rows.append([OPCODES[routine], *scopes, *operands, end, size, *order, need, shown, item, policy])
+            need_of = self.needed_as.get(node, 0), need
+            rows.append([OPCODES[routine], *scopes, *operands, end, size, *need_of, shown, item, policy])
             tables += own
             end += sum(map(len, own))
         table = np.array(rows, np.int64)
         header[[at.EDGES, at.EDGES_END]] = end, end + len(edges)
         tables.append(edges)
+        schedules = self._schedules(table, for_quotes, read_after)
+        header[at.SCHEDULES : at.HEADER] = np.cumsum([end + len(edges), *map(len, schedules[:-1])])
+        return np.concatenate((header, table.ravel(), *tables, *schedules))
+
+    def _schedules(self, table: Words, for_quotes: bool, read_after: set[Node]) -> list[Words]:
+        layout, register, worked = self.layout, self.register, self.nodes[self.first :]
+        steps = Steps(table, self.first, {register[node] for node in self._for_ties}, register[layout.unknown])
+        columns = {register[node]: [register[one] for one in layout.instruction(node).columns] for node in worked}
         if for_quotes:
-            worked = {node: layout.instruction(node) for node in self.nodes[self.first :]}
-            reads = {node: (*own.args, *own.columns) for node, own in worked.items()}
-            streams = quote_runs(table, register, reads, layout.plan.graph.owners)
-            header[at.QUICK_RUNS : at.HEADER] = np.cumsum([end + len(edges), *map(len, streams[:-1])])
-            tables += streams
-        return np.concatenate((header, table.ravel(), *tables))
+            return steps.for_quotes(
+                columns, [0, *(register.get(node, 0) for node in layout.plan.graph.owners.values())]
+            )
+        remarked = (node.args[0] for node in layout.remarking)
+        return steps.for_books({register[node] for node in (*read_after, *remarked)}.union(*columns.values()))
 
     def remarks_in(self, marks: Sequence[int]) -> tuple[tuple[Note, ...], tuple[Reason, ...]]:
         """The notes and reasons whose bits are set."""

@@ -28,12 +28,13 @@ _DECIDING = {
 
 def needed_rows(
     register: Mapping[Node, int], always: Mapping[Node, bool], verdict: Node
-) -> tuple[dict[Node, int], Words]:
-    """The register that holds the marks of each node that can be needed, and the edges that set those marks."""
+) -> tuple[dict[Node, int], Words, set[Node]]:
+    """The register with each node's marks, the edges that set those marks, and the nodes that the edges read."""
     needed_as: dict[Node, int] = {}
     edges: list[tuple[int, int, int]] = []
     readers = defaultdict[Node, dict[Hashable, tuple[Role, Node]]](dict)  # one for each distinct way of being needed
     marked: dict[Hashable, int] = {}
+    deciding: set[Node] = set()
     for node in reversed([node for node in register if node in always and not isinstance(node.operation, op.Remark)]):
         ways = readers.pop(node, {})
         if always[node]:
@@ -44,9 +45,10 @@ def needed_rows(
             needed_as[node] = marked[key] = own = register[node]
             edges.append((at.NONE, own, own))
             edges += [(getattr(at, role.name), own, register[reader]) for role, reader in ways.values()]
+            deciding.update(*(reader.args[_DECIDING[role]] for role, reader in ways.values()))
         if not always[node]:
             marked[node.scope, frozenset([(needed_as[node], Role.SAME, ())])] = needed_as[node]
         for arg, role in zip(node.args, node.operation.roles, strict=False):
             if role is not Role.NONE:
                 readers[arg][needed_as[node], role, node.args[_DECIDING[role]]] = role, node
-    return needed_as, np.array(edges, np.int64).ravel()
+    return needed_as, np.array(edges, np.int64).ravel(), deciding

@@ -1,6 +1,6 @@
-"""Orders a program for quotes, as runs of instructions that share a routine and do not read one another.
+"""Lays out a program's four schedules, in the order of kernel/instructions.py.
 
-A run is dispatched once, and the processor overlaps its steps. kernel/instructions.py gives the layout.
+Instructions *for ties* work out denominators, and are left out until some row is near a boundary.
 """
 
 from collections import defaultdict
@@ -9,26 +9,68 @@ from itertools import chain
 
 import numpy as np
 
-from rating_engine.scoring.compiler.graph import Node, Scope
 from rating_engine.scoring.kernel import instructions as at
 from rating_engine.scoring.numbers import Words
 
 _KIND = [at.OP, at.SCOPE, at.FROM]
+_REGISTERS = slice(0, 5)  # of a step: the one that it writes, and its operands
 
 
-def quote_runs(
-    table: Words, register: Mapping[Node, int], reads: Mapping[Node, Sequence[Node]], owners: Mapping[Scope, Node]
-) -> list[Words]:
-    """The quick runs, the full runs and every step. `reads` has the operands of each node that is worked out."""
-    before = {}
-    for node, operands in reads.items():  # a scope's rows are counted as its owners are found
-        counted = [owners[scope] for scope in (node.scope, node.args[-1].scope) if scope]
-        before[register[node]] = {register[one] for one in (*operands, *counted) if one is not node}
-    kinds, for_ties = list(map(tuple, table[:, _KIND].tolist())), table[:, at.FOR_TIES].tolist()
-    quick = _runs({number: own for number, own in before.items() if not for_ties[number]}, kinds)
-    full = _runs(before, kinds) if any(for_ties) else quick
-    singly = [[number] for number in before]
-    return [_written(table, quick, at.QUICK_D), _written(table, full, at.D), _written(table, singly, at.D)]
+class Steps:
+    def __init__(self, table: Words, first: int, for_ties: set[int], unknown: int) -> None:
+        """`unknown` is a register of NaN, which stands for a denominator that was left out."""
+        self._kinds, self._all = table[:, _KIND], range(first, len(table))
+        self._steps = np.zeros((len(table), at.STEP_WIDTH), np.int32)
+        self._steps[:, 0], self._steps[:, 1 : at.IS_LAST] = np.arange(len(table)), table[:, at.A : at.SIZE + 1]
+        self._without_ties = [number for number in self._all if number not in for_ties]
+        self._quick_steps = self._steps.copy()
+        operands = self._quick_steps[:, _REGISTERS]
+        operands[np.isin(operands, list(for_ties))] = unknown
+
+    def for_quotes(self, columns: Mapping[int, Sequence[int]], owners: Sequence[int]) -> list[Words]:
+        """Like instructions that do not read one another make one run, whose steps the processor overlaps.
+
+        `columns` are each instruction's further operands, and `owners` the instruction that counts each scope's rows.
+        """
+        kinds, operands = list(map(tuple, self._kinds.tolist())), self._steps[:, _REGISTERS].tolist()
+        before = {i: {*operands[i], *columns[i], owners[kinds[i][1]], owners[kinds[i][2]]} for i in self._all}
+        quick = _runs({number: before[number] for number in self._without_ties}, kinds)
+        full = _runs(before, kinds) if len(self._without_ties) < len(before) else quick
+        unused = self._written(self._steps, [])  # a quote reuses no register, so it can always be traced
+        every_step = self._in_turn(self._steps, self._all)
+        return [self._written(self._quick_steps, quick), self._written(self._steps, full), unused, every_step]
+
+    def for_books(self, kept: set[int]) -> list[Words]:
+        """Unless it must be traced, a block reuses the registers that are not `kept`, and so stays in the cache."""
+        choices = (self._quick_steps, self._without_ties), (self._steps, self._all)
+        reusing = [self._in_turn(_reusing(steps, numbers, kept), numbers) for steps, numbers in choices]
+        return [*reusing, *(self._in_turn(steps, numbers) for steps, numbers in choices)]
+
+    def _in_turn(self, steps: Words, numbers: Sequence[int]) -> Words:
+        return self._written(steps, [[number] for number in numbers])
+
+    def _written(self, steps: Words, runs: list[list[int]]) -> Words:
+        numbers, counts = np.fromiter(chain.from_iterable(runs), np.int64), np.fromiter(map(len, runs), np.int64)
+        steps, starts = steps[numbers], np.cumsum(counts) - counts
+        steps[starts + counts - 1, at.IS_LAST] = 1
+        heads = np.zeros((len(runs) + 1, at.STEP_WIDTH), np.int32)
+        heads[:-1, [at.RUN_OP, at.RUN_SCOPE, at.RUN_FROM]] = self._kinds[numbers[starts]]
+        heads[:-1, at.RUN_STEPS] = counts
+        return np.insert(steps, np.append(starts, len(steps)), heads, axis=0).ravel().view(np.int64)
+
+
+def _reusing(steps: Words, numbers: Sequence[int], kept: set[int]) -> Words:
+    """Each of those steps writes over the latest register that no step has yet to read."""
+    rows, places, spare = steps[numbers, _REGISTERS].tolist(), list(range(len(steps))), list[int]()
+    last_reader = {operand: written for written, *operands in rows for operand in operands}
+    movable = {written for written, *_ in rows} - kept
+    for written, *operands in rows:
+        if spare and written in movable:
+            places[written] = spare.pop()
+        spare += [places[one] for one in dict.fromkeys(operands) if one in movable and last_reader[one] == written]
+    moved = steps.copy()
+    moved[:, _REGISTERS] = np.array(places)[steps[:, _REGISTERS]]
+    return moved
 
 
 def _runs(before: Mapping[int, set[int]], kinds: Sequence[tuple[int, ...]]) -> list[list[int]]:
@@ -53,14 +95,3 @@ def _runs(before: Mapping[int, set[int]], kinds: Sequence[tuple[int, ...]]) -> l
                     if not waiting[reader]:
                         ready[kinds[reader]].append(reader)
     return runs
-
-
-def _written(table: Words, runs: list[list[int]], last_operand: int) -> Words:
-    numbers, counts = np.fromiter(chain.from_iterable(runs), np.int64), np.fromiter(map(len, runs), np.int64)
-    steps, starts = np.zeros((len(numbers), at.STEP_WIDTH), np.int32), np.cumsum(counts) - counts
-    steps[:, 0], steps[:, 1 : at.IS_LAST] = numbers, table[numbers][:, [at.A, at.B, at.C, last_operand, at.AT, at.SIZE]]
-    steps[starts + counts - 1, at.IS_LAST] = 1
-    heads = np.zeros((len(runs) + 1, at.STEP_WIDTH), np.int32)
-    heads[:-1, [at.RUN_OP, at.RUN_SCOPE, at.RUN_FROM]] = table[numbers[starts]][:, _KIND]
-    heads[:-1, at.RUN_STEPS] = counts
-    return np.insert(steps, np.append(starts, len(steps)), heads, axis=0).ravel().view(np.int64)

@@ -59,3 +59,17 @@ def test_every_day_of_the_calendar_agrees_with_numpy():
     assert (scored["digits"].to_numpy() == digits).all()
     assert (scored["again"].to_numpy() == days).all()
     assert (scored["moved"].to_numpy() == np.minimum(first + (days - months), following - 1)).all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_stretches_of_ties_and_refusals_leave_the_blocks_around_them_right(seed):
+    chance, rows = np.random.default_rng(seed), 150_000
+    stretch = chance.integers(4, size=rows // 5_000).repeat(5_000)
+    mills = chance.integers(1, 10**6, rows) * 10 + np.where(stretch & 1, 5, 3)  # a half cent, or not
+    refused = (stretch & 2 > 0) & (chance.random(rows) < 0.01)
+    formulas = steps(total="(x + y) * 3 - 2 * (x + y)", premium="round(total / z, 2)")
+    engine = load({"inputs": inputs(x="number", y="number", z="number"), "steps": formulas, "outputs": ["premium"]})
+    scored = engine.score(pa.table({"x": (mills - 1) / 1000, "y": np.full(rows, 0.001), "z": 1.0 - refused}))
+    cents = [None if one is None else int(one * 100) for one in scored["premium"].to_pylist()]
+    assert cents == [None if bad else (own + 5) // 10 for own, bad in zip(mills.tolist(), refused, strict=True)]
+    assert set(scored["error"].drop_null().to_pylist()) <= {"premium: total / z has no finite value"}

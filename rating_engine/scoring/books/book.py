@@ -62,11 +62,11 @@ class Book:
         self.starts: dict[str, Words] = {}  # by list: where each holder's items start,
         self.bounds: dict[str, Words] = {}  # and each policy's
         for slot in self._slots:  # a list comes before its fields
-            at = slot.at
+            holder, label, path = slot.at.holder, slot.at.input.label, slot.at.path
             for part in self.parts:
-                array = part.columns[at.holder].get(at.input.label)
-                part.arrays[at.path] = pa.nulls(len(self._rows(part, at.holder))) if array is None else array
-            if at.path in self._lists:
+                array = part.columns[holder].get(label)
+                part.arrays[path] = pa.nulls(len(self._rows(part, holder))) if array is None else array
+            if path in self._lists:
                 self._open(slot)
         for stray in strays:
             self._refuse_stray(stray)
@@ -151,7 +151,7 @@ def _open_list(part: Part, slot: Slot, runs: Words | None) -> list[int]:
         if (
             not lengths[nulls].any() and lengths.max(initial=0) <= slot.most_items
         ):  # so the items can stay where they are
-            starts, counts = offsets - offsets[0], lengths.copy()
+            starts, counts = offsets - offsets[0] if offsets[0] else offsets, lengths.copy()
             items = array.values[offsets[0] : offsets[-1]]
         lengths[nulls] = MISSING
     elif of_records:

@@ -1,7 +1,7 @@
 """Describes an Arrow column to the kernel: in place where it can read the type, else decoded first."""
 
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -32,24 +32,18 @@ _IN_PLACE = {
 }
 
 
-class Described(NamedTuple):
-    """The first six words of a column's description, and whatever owns the memory that they point to."""
-
-    words: tuple[int, int, int, int, int, int]
-    owner: object
+# The first six words of a column's description, and whatever owns the memory that they point to.
+Described = tuple[tuple[int, int, int, int, int, int], object]
 
 
 def describe(array: pa.Array, slot: Slot) -> Described:
-    column = _describe(array, slot)
-    if slot.whole and column.words[0] == kinds.FLOAT64:
-        return column._replace(words=(kinds.NEARLY_WHOLE, *column.words[1:]))
-    return column
+    kind = _IN_PLACE[slot.at.input.type].get(array.type.id)
+    words, owner = _converted(array, slot) if kind is None else _in_place(array, kind)
+    return (kinds.NEARLY_WHOLE, *words[1:]) if slot.whole and words[0] == kinds.FLOAT64 else words, owner
 
 
-def _describe(array: pa.Array, slot: Slot) -> Described:
+def _converted(array: pa.Array, slot: Slot) -> Described:
     wanted, given = slot.at.input.type, array.type
-    if (kind := _IN_PLACE[wanted].get(given.id)) is not None:
-        return _in_place(array, kind)
     if wanted in ("number", "integer"):
         if pa.types.is_integer(given):
             return _in_place(array.cast(pa.float64(), safe=False), kinds.FLOAT64)
@@ -69,12 +63,12 @@ def _in_place(array: pa.Array, kind: int, codes: Reals | None = None) -> Describ
         extra, size = rest[0].address, rest[0].size
     if owner is not None:
         extra, size = owner.ctypes.data, len(owner) - 1
-    nulls = valid.address if array.null_count else 0
-    return Described((kind, data.address if data is not None else 0, nulls, array.offset, extra, size), (array, owner))
+    nulls = valid.address if valid is not None and array.null_count else 0
+    return (kind, data.address if data is not None else 0, nulls, array.offset, extra, size), (array, owner)
 
 
 def of_numbers(numbers: Reals) -> Described:
-    return Described((kinds.FLOAT64, numbers.ctypes.data, 0, 0, 0, 0), numbers)
+    return (kinds.FLOAT64, numbers.ctypes.data, 0, 0, 0, 0), numbers
 
 
 def _decimals(array: pa.Array) -> Described:

@@ -1,7 +1,7 @@
 """A book's `notes` and `reasons`, from the sets of remarks that the kernel has numbered."""
 
 from collections import Counter
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
 from typing import TypeVar
 
@@ -38,12 +38,12 @@ class Remarks:
             self._sets[number] = () if any(one.action == "decline" for one in reasons) else notes, reasons
 
     def columns(self, coded: bool, with_reasons: bool) -> dict[str, pl.Series]:
-        columns = {}
+        columns, chosen = {}, pl.Series(self._chosen)  # Polars gathers by its own indices twice as fast
         for index, name in enumerate(("notes", "reasons") if with_reasons else ("notes",)):
             texts = {number: "; ".join(map(str, own[index])) for number, own in self._sets.items() if own[index]}
             if coded:
-                kind = pl.Enum(list(dict.fromkeys(texts.values())))
-                columns[name] = self._by_set(name, texts).cast(kind).gather(self._chosen)
+                by_set = self._by_set(name, texts).cast(pl.Enum(list(dict.fromkeys(texts.values()))))
+                columns[name] = by_set.gather(chosen) if texts else by_set.new_from_index(0, len(chosen))
             elif texts:
                 columns[name] = spread_texts(self._by_set(name, texts), self._chosen)
         return columns
@@ -58,12 +58,16 @@ class Remarks:
         return np.flatnonzero(has_it[self._chosen])
 
     def count(self, kind: type[Remark]) -> Counter[Remark]:
-        counts, rows = Counter[Remark](), np.bincount(self._chosen, minlength=self._size)
+        counts = Counter[Remark]()
         for number, own in self._sets.items():
             for remark in chain(*own):
                 if isinstance(remark, kind):
-                    counts[remark] += int(rows[number])
+                    counts[remark] += self._rows[number]
         return +counts
+
+    @cached_property
+    def _rows(self) -> list[int]:
+        return list(np.bincount(self._chosen, minlength=self._size).tolist())
 
     def _by_set(self, name: str, texts: dict[int, str]) -> pl.Series:
         return pl.Series(name, list(map(texts.get, range(self._size))), pl.String)

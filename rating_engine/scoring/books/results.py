@@ -67,7 +67,7 @@ class ScoredBook:
         unpriced, status = _NO_ROWS, _STATUSES.new_from_index(0, self._rows)
         if flags & kernel.SOME_NOT_PRICED:
             unpriced = np.flatnonzero(outcome.statuses >= at.DECLINED)
-            status = _STATUSES.gather(outcome.statuses)
+            status = _STATUSES.gather(pl.Series(outcome.statuses).cast(pl.UInt32))
         shown = len(outcome.results) - len(outcome.program.layout.in_messages)
         values = [self._output(plan, index, result, unpriced) for index, result in enumerate(outcome.results[:shown])]
         outcome.chosen[invalid := unpriced[outcome.statuses[unpriced] == at.INVALID]] = 0

@@ -4,8 +4,8 @@ import math
 
 from rating_engine.scoring.kernel import instructions as at
 from rating_engine.scoring.kernel.elementary import small_word
-from rating_engine.scoring.kernel.interpreter import PLAIN, execute, field, policy_of, register
-from rating_engine.scoring.kernel.jit import U, entry, inner
+from rating_engine.scoring.kernel.interpreter import NEAR, PLAIN, UNTRACED, execute, field, policy_of, register, slower
+from rating_engine.scoring.kernel.jit import U, entry, inner, signed
 from rating_engine.scoring.kernel.loading import Room, load
 from rating_engine.scoring.kernel.machine import as_real, as_word, read_i64
 from rating_engine.scoring.kernel.remarks import number_sets
@@ -19,6 +19,7 @@ REGISTER, INTO, BOUNDS, MASK, DECIMAL, WANTED_WIDTH = range(6)
 INSTRUCTION, ITEM, SHOWN, REFUSAL_WIDTH = range(4)
 # `score_rows` gives the instruction at which a policy paused, or else these flags, negated.
 SOME_NOT_PRICED, SOME_NOTED, UNREAD, TOO_MANY_SETS = 1, 2, 4, 8
+_PATIENCE = 32  # blocks, after which the quickest schedule is tried again
 
 
 @inner
@@ -97,7 +98,7 @@ def score_rows(
     columns, words, reach, wanted = book
     results, statuses, sets, chosen, refusals = outcome
     stride, flags, start = int(r[at.STRIDE]), 0, first
-    masked = False
+    masked, schedule, in_a_row = False, signed(at.EVERY_STEP if resume else at.QUICKEST), 0
     for one in range(0, len(wanted), WANTED_WIDTH):
         masked |= wanted[U(one + MASK)] != 0
     while start < last:
@@ -111,9 +112,17 @@ def score_rows(
             r, program[at.REGISTERS], stride, columns, words, room, start, stop
         ):
             return -UNREAD
-        ended = execute(program, r, columns, max(resume, program[at.FIRST]), resume > 0)
+        while True:
+            ended = execute(program, r, columns, schedule, max(resume, program[at.FIRST]), resume > 0)
+            if ended not in (NEAR, UNTRACED):
+                break
+            schedule = slower(schedule, ended)
         if ended > 0:
             return ended
+        # Once two blocks running have had ties or refusals, the next start on the schedule that those needed.
+        in_a_row = in_a_row + 1 if schedule > at.QUICKEST else 0
+        if in_a_row % _PATIENCE < 2:
+            schedule = at.QUICKEST
         met = _record_statuses(program, r, statuses, start) if ended != PLAIN else 0
         if masked or met & 1 << at.INVALID or (ended != PLAIN and has_doubtful_remark(program, r)):
             sweep(program, r, needed)

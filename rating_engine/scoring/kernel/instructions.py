@@ -2,20 +2,19 @@
 
 # A program is one array of 64-bit words: this header, the instructions, then the tables that they read.
 # The instructions from FIRST up to COUNT are run. Those from REMARKS on make notes and give reasons.
-FIRST, REMARKS, COUNT, VERDICT, REGISTERS, MARK_WORDS, EDGES, EDGES_END = range(8)
-QUICK_RUNS, FULL_RUNS, EVERY_STEP, HEADER = range(8, 12)
+FIRST, REMARKS, COUNT, VERDICT, REGISTERS, MARK_WORDS, EDGES, EDGES_END, SCHEDULES = range(9)
+HEADER = SCHEDULES + 4
 
 # Instruction i writes register i, in its SCOPE. A to D are its operands' registers, and the last of them is in the
 # scope FROM. AT and SIZE describe its table. SHOWN and ITEM are the registers that word its refusal, and POLICY
 # holds each row's policy. Its rows are needed just when those of the register NEEDED_AS are.
-# An instruction FOR_TIES works out a denominator, and is left out until some row is near a boundary. Until then, each
-# instruction is followed by NEXT and reads QUICK_D for D.
-OP, SCOPE, FROM, A, B, C, D, QUICK_D, AT, SIZE, NEXT, FOR_TIES, NEEDED_AS, NEED, SHOWN, ITEM, POLICY, WIDTH = range(18)
+OP, SCOPE, FROM, A, B, C, D, AT, SIZE, NEEDED_AS, NEED, SHOWN, ITEM, POLICY, WIDTH = range(15)
 
-# A quote follows runs of instructions that share a routine and do not read one another. QUICK_RUNS has all but those
-# FOR_TIES, FULL_RUNS has all, and EVERY_STEP has a run for each in turn. A row near a boundary moves it on to the next.
-# Each ends with a run of no steps. A run starts with these fields, of 32 bits. Each step is as wide, and holds its
-# instruction's number, A to D, AT, SIZE and IS_LAST.
+# The interpreter follows one of four schedules: the QUICKEST, or one that also works out the denominators FOR_TIES, or
+# is TRACEABLE, as it leaves each instruction's result in its own register. EVERY_STEP is both, and runs them in turn.
+QUICKEST, FOR_TIES, TRACEABLE, EVERY_STEP = range(4)
+# A schedule is runs of steps that share a routine, and ends with a run of none. A run starts with these fields, of 32
+# bits. Each step is as wide, and holds the register to write, A to D, AT, SIZE and IS_LAST.
 RUN_OP, RUN_SCOPE, RUN_FROM, RUN_STEPS = range(4)
 IS_LAST, STEP_WIDTH = 7, 8
 

@@ -1,7 +1,5 @@
 """Runs a program's instructions in order over one block."""
 
-from typing import Any
-
 from rating_engine.scoring.kernel import arithmetic, dates, lists, lookups, networks, sorting, trees  # noqa: F401 (routines)
 from rating_engine.scoring.kernel import instructions as at
 from rating_engine.scoring.kernel.jit import U, inline, inner, pasted, signed
@@ -11,13 +9,12 @@ from rating_engine.scoring.kernel.routines import BY_ROW, NO_ROOM, UNDECIDED, ca
 from rating_engine.scoring.numbers import Reals, Words
 
 OPCODES, _BY_ROW_COUNT = opcodes(), len(BY_ROW)
-_call_any = caller(lambda _: True)
-_run_by_row = caller(lambda name: name in BY_ROW, in_runs=True)
-_run_across = caller(lambda name: name not in BY_ROW, in_runs=True)
+_run_any = caller(lambda _: True)
+_run_by_row, _run_across = caller(lambda name: name in BY_ROW), caller(lambda name: name not in BY_ROW)
 _STEP_BYTES = 4 * at.STEP_WIDTH
-# How a run ends, unless it pauses at an instruction: every policy is priced without a remark; some policy is not; or
-# the registers are too short.
-PLAIN, REMARKABLE, TOO_LONG = 0, -1, -2
+# How a schedule ends, unless it pauses at an instruction: every policy is priced without a remark; some policy is not;
+# the registers are too short; or a slower schedule is needed, for a row near a boundary or for one that is refused.
+PLAIN, REMARKABLE, TOO_LONG, NEAR, UNTRACED = 0, -1, -2, -3, -4
 
 
 @inline
@@ -38,56 +35,57 @@ def policy_of(program: Words, r: Reals, instruction: int, row: int) -> int:
 
 
 @inline
-def _parameters(
-    program: Words, r: Reals, i: int, base: int, stride: int, n: int, m: int, quick: int
-) -> tuple[Any, ...]:
-    a, b = base + field(program, i, at.A) * stride, base + field(program, i, at.B) * stride
-    c, d = base + field(program, i, at.C) * stride, base + field(program, i, at.D + quick) * stride
-    table, size, rows = field(program, i, at.AT), field(program, i, at.SIZE), at.ROWS + field(program, i, at.SCOPE)
-    return r, program, n, m, base + i * stride, a, b, c, d, table, size, rows
-
-
-@inline
 def rows_of(program: Words, r: Reals, instruction: int, scope: int) -> int:
     return int(r[U(at.ROWS + field(program, instruction, scope))])
 
 
 @inline
-def _following(program: Words, i: int, quick: int, reached: int) -> int:
-    """Before the instruction that a quick run `reached`, only those that it left out remain."""
-    if quick:
-        return field(program, i, at.NEXT)
-    i += 1
-    while i < reached and not field(program, i, at.FOR_TIES):
-        i += 1
-    return i
+def _first_run(program: Words, schedule: int, start: int) -> int:
+    """Only EVERY_STEP can start at a later instruction than the first."""
+    first = signed(program.ctypes.data) + 8 * program[U(at.SCHEDULES + schedule)]
+    return first + 2 * _STEP_BYTES * (start - program[at.FIRST])
+
+
+@inline
+def _of_run(run: int, name: int) -> int:
+    return signed(read_i32(run, 4 * name))
+
+
+@inline
+def slower(schedule: int, ended: int) -> int:
+    """The schedule to try after one that ended so."""
+    if ended == NEAR:
+        return at.EVERY_STEP if schedule & at.FOR_TIES else schedule | at.FOR_TIES
+    return schedule | at.TRACEABLE if ended == UNTRACED else schedule
 
 
 @pasted
-def execute(program: Words, r: Reals, columns: Words, start: int, pause: bool) -> int:
+def execute(program: Words, r: Reals, columns: Words, schedule: int, start: int, pause: bool) -> int:
     """At a row that only fractions can decide, it marks the policy or, with `pause`, gives back that instruction."""
     base, stride, remarkable, column = program[at.REGISTERS], int(r[at.STRIDE]), 0, signed(0)
-    i, quick, reached = start, signed(start == program[at.FIRST]), 0
-    while i < program[at.COUNT]:
-        n, m, column = rows_of(program, r, i, at.SCOPE), rows_of(program, r, i, at.FROM), fetch_ahead(columns, column)
-        answer = _call_any(field(program, i, at.OP), _parameters(program, r, i, base, stride, n, m, quick))
+    run = _first_run(program, schedule, start)
+    while _of_run(run, at.RUN_STEPS):
+        rows, steps, column = at.ROWS + _of_run(run, at.RUN_SCOPE), run + _STEP_BYTES, fetch_ahead(columns, column)
+        n, m = int(r[U(rows)]), int(r[U(at.ROWS + _of_run(run, at.RUN_FROM))])
+        answer = _run_any(_of_run(run, at.RUN_OP), (r, program, n, m, base, stride, steps, rows))
         if answer == NO_ROOM:
             raise RuntimeError("a block has more rows than its registers")
-        if answer == UNDECIDED and quick:
-            i, quick, reached = _following(program, program[at.FIRST] - 1, signed(0), i), 0, i
-            continue
         remarkable += answer
         if answer == UNDECIDED:
-            if pause:
-                return i
+            i = _of_run(steps, 0)
+            if pause or schedule != at.EVERY_STEP:
+                return i if schedule == at.EVERY_STEP else NEAR
             out, a = base + i * stride, base + field(program, i, at.A) * stride
             for row in range(n):
                 if r[U(out + row)] != r[U(out + row)] and r[U(a + row)] == r[U(a + row)]:
                     r[U(base + at.REDO * stride + policy_of(program, r, i, row))] = 1.0
-        i = _following(program, i, quick, reached)
-    verdict = base + program[at.VERDICT] * stride
+        run = steps + _STEP_BYTES * _of_run(run, at.RUN_STEPS)
+    verdict, refused = base + program[at.VERDICT] * stride, 0
     for row in range(int(r[at.ROWS])):
         remarkable += r[U(verdict + row)] != at.PRICED
+        refused += r[U(verdict + row)] != r[U(verdict + row)]
+    if refused and not schedule & at.TRACEABLE:
+        return UNTRACED
     return REMARKABLE if remarkable else PLAIN
 
 
@@ -95,21 +93,22 @@ def execute(program: Words, r: Reals, columns: Words, start: int, pause: bool) -
 def execute_policy(program: Words, r: Reals, start: int) -> int:
     """`execute` for a block of one policy, where a loop over rows costs more to start than to run. It always pauses."""
     base, stride, answers = program[at.REGISTERS], int(r[at.STRIDE]), 0
-    one, words = signed(1), signed(program.ctypes.data)  # a literal 1 would compile each routine again
-    stream = signed(at.QUICK_RUNS if start == program[at.FIRST] else at.EVERY_STEP)
-    run = words + 8 * program[U(stream)] + 2 * _STEP_BYTES * (start - program[at.FIRST])
-    while read_i32(run, 4 * at.RUN_STEPS):
-        opcode, rows = signed(read_i32(run, 4 * at.RUN_OP)), at.ROWS + read_i32(run, 4 * at.RUN_SCOPE)
-        n, steps, count = int(r[U(rows)]), run + _STEP_BYTES, signed(read_i32(run, 4 * at.RUN_STEPS))
+    one = signed(1)  # a literal would compile each routine again
+    schedule = signed(at.QUICKEST if start == program[at.FIRST] else at.EVERY_STEP)
+    run = _first_run(program, schedule, start)
+    while _of_run(run, at.RUN_STEPS):
+        opcode, rows, steps = _of_run(run, at.RUN_OP), at.ROWS + _of_run(run, at.RUN_SCOPE), run + _STEP_BYTES
+        n = int(r[U(rows)])
         if opcode < _BY_ROW_COUNT:
             for row in range(base, base + n):
-                answers |= _run_by_row(opcode, (r, program, one, one, row, stride, steps, one, one, one, one, rows))
+                answers |= _run_by_row(opcode, (r, program, one, one, row, stride, steps, rows))
         else:
-            m = int(r[U(at.ROWS + read_i32(run, 4 * at.RUN_FROM))])
-            answers |= _run_across(opcode, (r, program, n, m, base, stride, steps, one, one, one, one, rows))
-        run = steps + _STEP_BYTES * count
+            m = int(r[U(at.ROWS + _of_run(run, at.RUN_FROM))])
+            answers |= _run_across(opcode, (r, program, n, m, base, stride, steps, rows))
+        run = steps + _STEP_BYTES * _of_run(run, at.RUN_STEPS)
         if answers >= UNDECIDED:
-            if answers & NO_ROOM or stream == at.EVERY_STEP:
-                return TOO_LONG if answers & NO_ROOM else signed(read_i32(steps, 0))
-            run, stream, answers = words + 8 * program[U(stream + 1)], stream + 1, 0
+            if answers & NO_ROOM or schedule == at.EVERY_STEP:
+                return TOO_LONG if answers & NO_ROOM else _of_run(steps, 0)
+            schedule = slower(schedule, signed(NEAR))
+            run, answers = _first_run(program, schedule, start), 0
     return REMARKABLE if answers or r[U(base + program[at.VERDICT] * stride)] != at.PRICED else PLAIN

@@ -5,6 +5,7 @@ from rating_engine.scoring.kernel.hashing import probe, shape
 from rating_engine.scoring.kernel.jit import U, inline, signed
 from rating_engine.scoring.kernel.machine import as_real, as_word, fma, four_cubics
 from rating_engine.scoring.kernel.routines import routine
+from rating_engine.scoring.kernel.vectors import FEW, pick_from_few
 from rating_engine.scoring.numbers import Reals, Words
 
 
@@ -74,9 +75,12 @@ def find(r: Reals, n: int, out: int, a: int, program: Words, at: int, size: int)
 
 
 @routine(by_row=True)
-def pick(r: Reals, n: int, out: int, a: int, program: Words, at: int) -> None:
-    _entries(r, n, out, a, 1)
-    for i in range(n):
+def pick(r: Reals, n: int, out: int, a: int, program: Words, at: int, size: int) -> None:
+    done, rows = n & -8 if size <= FEW else 0, signed(r.ctypes.data)
+    if done:
+        pick_from_few(rows + 8 * out, rows + 8 * a, signed(program.ctypes.data) + 8 * at, size, done >> 3)
+    _entries(r, n - done, out + done, a + done, 1)
+    for i in range(done, n):
         r[U(out + i)] = as_real(program[U(at + as_word(r[U(out + i)]))])
 
 

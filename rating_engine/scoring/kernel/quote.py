@@ -35,7 +35,7 @@ NAME, SOURCE, EACH, MADE_AS, MAKER, OUTPUT_WIDTH = range(6)
 AS_FLOAT, AS_INT, AS_AMOUNT, BY_CALL = range(4)
 
 # What `quote` gives, beside the interpreter's own answers. With REMARKED the outputs are written and `marks` is set.
-REMARKED, DECLINED, UNUSUAL = -4, -5, -6
+REMARKED, DECLINED, UNUSUAL = -5, -6, -7
 
 
 @inline

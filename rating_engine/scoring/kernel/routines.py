@@ -49,15 +49,8 @@ def opcodes() -> dict[str, int]:
     return {name: number for number, name in enumerate(sorted(ROUTINES, key=lambda name: (name not in BY_ROW, name)))}
 
 
-def _once(builder: Any, given: list[Any], call: Callable[[list[Any]], Any]) -> Any:
-    return call(given)
-
-
 def _for_each_step(builder: Any, given: list[Any], call: Callable[[list[Any]], Any]) -> Any:
-    """In the place of `out`, `a` and `b` are given where the registers start, their stride and the steps' address.
-
-    The loop ends on a mark in its last step. With a count, LLVM would unroll it, which slows the many short runs.
-    """
+    """The loop ends on a mark in its last step. With a count, LLVM would unroll it, which slows the many short runs."""
     (base, stride, steps), word, entered = given[4:7], given[4].type, builder.block
     first, loop, done = builder.inttoptr(steps, ir.IntType(32).as_pointer()), *map(builder.append_basic_block, "ld")
     builder.branch(loop)
@@ -74,16 +67,20 @@ def _for_each_step(builder: Any, given: list[Any], call: Callable[[list[Any]], A
     return answers
 
 
-def caller(chosen: Callable[[str], bool], in_runs: bool = False) -> Callable[..., int]:
-    """A function of an opcode and a tuple of the PARAMETERS, which calls that routine if it is among those chosen."""
-    emit = _for_each_step if in_runs else _once
+def caller(chosen: Callable[[str], bool]) -> Callable[..., int]:
+    """A function that calls an opcode's routine, if it is among those chosen, for each step of a run.
+
+    It is given the opcode and a tuple: r, program, n, m, where the registers start, their stride, the steps' address
+    and rows.
+    """
 
     @intrinsic  # type: ignore[untyped-decorator]
     def call_routine(typing: Any, opcode: Any, given: Any) -> Any:
         def call(context: Any, builder: Any, name: str, values: list[Any]) -> Any:
             wanted = [PARAMETERS.index(one) for one in inspect.signature(ROUTINES[name].py_func).parameters]
             function = typing.resolve_value_type(ROUTINES[name])
-            signature = function.get_call_type(typing, tuple(given[index] for index in wanted), {})
+            kinds = tuple(given[index] if index < 2 else types.int64 for index in wanted)
+            signature = function.get_call_type(typing, kinds, {})
             answer = context.get_function(function, signature)(builder, [values[index] for index in wanted])
             return ir.IntType(64)(0) if signature.return_type == types.none else answer
 
@@ -98,7 +95,7 @@ def caller(chosen: Callable[[str], bool], in_runs: bool = False) -> Callable[...
             for name, number in ((name, number) for name, number in opcodes().items() if chosen(name)):
                 builder.position_at_end(builder.append_basic_block())
                 jump.add_case(number, builder.block)
-                answer = emit(builder, parameters, partial(call, context, builder, name))
+                answer = _for_each_step(builder, parameters, partial(call, context, builder, name))
                 result.add_incoming(answer, builder.block)
                 builder.branch(done)
             builder.position_at_end(done)

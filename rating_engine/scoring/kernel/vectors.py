@@ -13,6 +13,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 LANES = 256  # rows that go through a tree together, one byte each
+FEW = 16  # entries of a table that is picked from in registers
 UNITS = 32  # of a layer, summed together
 # A test is one word: four bytes, then where its column starts.
 MASK, ABOVE, FIRST_LEAF, LEAVES_PASSED, COLUMN = range(5)
@@ -99,6 +100,37 @@ def _fill_where_clear(builder: Any, rows: Any, bits: Any, word: Any) -> None:
     builder.store(filled, _pointer(builder, rows, 0, words), align=1)
 
 
+def _pick_from_few(builder: Any, into: Any, indices: Any, table: Any, size: Any, runs: Any) -> None:
+    """Picks for runs of 8 rows from a table of `size`, which is FEW or half that. A NaN picks the first entry.
+
+    The table stays in vector registers, and LLVM makes a permutation of the picks where the processor has one.
+    """
+    reals, words = ir.VectorType(_REAL, 8), ir.VectorType(_WORD, 8)
+    shift = 1.5 * 2.0**52  # adding it leaves a whole number in the low bits
+
+    def picked(entries: Any, places: Any) -> Any:
+        found, places = ir.Constant(reals, ir.Undefined), builder.and_(places, ir.Constant(words, 7))
+        for lane in map(_HALF, range(8)):
+            entry = builder.extract_element(entries, builder.extract_element(places, lane))
+            found = builder.insert_element(found, entry, lane)
+        return found
+
+    for eighths in (1, 2):
+        with builder.if_then(builder.icmp_signed("==", size, _WORD(8 * eighths))):
+            parts = [_load(builder, table, 64 * part, reals) for part in range(eighths)]
+            with cgutils.for_range(builder, runs) as loop:
+                offset = builder.shl(loop.index, _WORD(6))
+                given = _load(builder, indices, offset, reals)
+                shifted = builder.bitcast(builder.fadd(given, ir.Constant(reals, shift + 1)), words)
+                places = builder.select(builder.fcmp_ordered("==", given, given), shifted, ir.Constant(words, 0))
+                found = picked(parts[0], places)
+                if eighths == 2:
+                    is_later = builder.icmp_unsigned("!=", builder.and_(places, ir.Constant(words, 8)), words(0))
+                    found = builder.select(is_later, picked(parts[1], places), found)
+                builder.store(found, _pointer(builder, into, offset, reals), align=1)
+
+
+pick_from_few = _of_words(5, _pick_from_few)
 fill_where_clear = _of_words(3, _fill_where_clear)
 take_bytes = _of_words(3, _take_bytes)
 find_leaves = _of_words(5, partial(_find_leaves, False))
