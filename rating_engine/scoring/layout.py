@@ -106,9 +106,9 @@ class Layout:
                     raise too_large("a lookup could not be indexed")
                 return Instruction("find", node.args, len(numbers), (table,))
             case op.Pick(values):  # a refused row reads the NaN that comes first
-                padding = -(1 + len(values)) % 8  # to whole vectors
-                tables = _words(math.nan), _words(values), _words([math.nan] * padding)
-                return Instruction("pick", node.args, 1 + len(values) + padding, tables)
+                padding = [math.nan] * (-(1 + len(values)) % 8)  # to whole vectors
+                size = 1 + len(values) + len(padding)
+                return Instruction("pick", node.args, size, (_words(math.nan), _words(values), _words(padding)))
             case op.Curve(pieces):
                 (x, piece), width = node.args, pieces.shape[1]
                 if width == 5 and (search := self.instruction(piece))[:2] == ("count_edges", (x,)):

@@ -20,7 +20,7 @@ class Steps:
     def __init__(self, table: Words, first: int, for_ties: set[int], unknown: int) -> None:
         """`unknown` is a register of NaN, which stands for a denominator that was left out."""
         self._kinds, self._all = table[:, _KIND], range(first, len(table))
-        self._steps = np.zeros((len(table), at.STEP_WIDTH), np.int32)
+        self._steps = np.zeros((len(table), at.STEP_WIDTH), np.int64)
         self._steps[:, 0], self._steps[:, 1 : at.IS_LAST] = np.arange(len(table)), table[:, at.A : at.SIZE + 1]
         self._without_ties = [number for number in self._all if number not in for_ties]
         self._quick_steps = self._steps.copy()
@@ -51,12 +51,12 @@ class Steps:
 
     def _written(self, steps: Words, runs: list[list[int]]) -> Words:
         numbers, counts = np.fromiter(chain.from_iterable(runs), np.int64), np.fromiter(map(len, runs), np.int64)
-        steps, starts = steps[numbers], np.cumsum(counts) - counts
-        steps[starts + counts - 1, at.IS_LAST] = 1
+        halves, starts = steps[numbers].astype(np.int32), np.cumsum(counts) - counts
+        halves[starts + counts - 1, at.IS_LAST] = 1
         heads = np.zeros((len(runs) + 1, at.STEP_WIDTH), np.int32)
         heads[:-1, [at.RUN_OP, at.RUN_SCOPE, at.RUN_FROM]] = self._kinds[numbers[starts]]
         heads[:-1, at.RUN_STEPS] = counts
-        return np.insert(steps, np.append(starts, len(steps)), heads, axis=0).ravel().view(np.int64)
+        return np.insert(halves, np.append(starts, len(halves)), heads, axis=0).ravel().view(np.int64)
 
 
 def _reusing(steps: Words, numbers: Sequence[int], kept: set[int]) -> Words:

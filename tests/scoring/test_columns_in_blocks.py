@@ -72,4 +72,4 @@ def test_stretches_of_ties_and_refusals_leave_the_blocks_around_them_right(seed)
     scored = engine.score(pa.table({"x": (mills - 1) / 1000, "y": np.full(rows, 0.001), "z": 1.0 - refused}))
     cents = [None if one is None else int(one * 100) for one in scored["premium"].to_pylist()]
     assert cents == [None if bad else (own + 5) // 10 for own, bad in zip(mills.tolist(), refused, strict=True)]
-    assert set(scored["error"].drop_null().to_pylist()) <= {"premium: total / z has no finite value"}
+    assert ["total / z has no finite value" in (one or "") for one in scored["error"].to_pylist()] == refused.tolist()

@@ -43,7 +43,7 @@ def rows_of(program: Words, r: Reals, instruction: int, scope: int) -> int:
 def _first_run(program: Words, schedule: int, start: int) -> int:
     """Only EVERY_STEP can start at a later instruction than the first."""
     first = signed(program.ctypes.data) + 8 * program[U(at.SCHEDULES + schedule)]
-    return first + 2 * _STEP_BYTES * (start - program[at.FIRST])
+    return signed(first + 2 * _STEP_BYTES * (start - program[at.FIRST]))
 
 
 @inline
