@@ -148,9 +148,7 @@ def _open_list(part: Part, slot: Slot, runs: Words | None) -> list[int]:
         offsets = np.asarray(array.offsets, np.int64)
         lengths = np.subtract(offsets[1:], offsets[:-1], dtype=np.float64)
         nulls = np.flatnonzero(np.asarray(array.is_null())) if array.null_count else slice(0)
-        if (
-            not lengths[nulls].any() and lengths.max(initial=0) <= slot.most_items
-        ):  # so the items can stay where they are
+        if not lengths[nulls].any() and lengths.max(initial=0) <= slot.most_items:  # no items need be dropped
             starts, counts = offsets - offsets[0] if offsets[0] else offsets, lengths.copy()
             items = array.values[offsets[0] : offsets[-1]]
         lengths[nulls] = MISSING

@@ -11,6 +11,7 @@ import pytest
 
 import rating_engine
 from exporter.authoring.building import build_manual
+from rating_engine.scoring import exact_rows
 
 pytestmark = pytest.mark.shared_data
 
@@ -98,7 +99,8 @@ def flood_cases(folder):
             yield policy, Decimal(row["Full-Risk Premium"])
 
 
-def test_flood_manual_gives_its_sixty_premiums_within_a_cent(shared_data, tmp_path):
+def test_flood_manual_gives_its_sixty_premiums_within_a_cent(shared_data, tmp_path, monkeypatch):
+    monkeypatch.delattr(exact_rows, "_exact_value")  # fractions would take a hundred times as long
     folder = shared_data / "manuals" / "nfip_rr2"
     manual = built("flood", folder, tmp_path)
     assert {Path(table.file).name for table in manual.plan.tables} > {path.name for path in folder.glob("tables/*")}
