@@ -60,3 +60,14 @@ def motor_book(rows: int = 20_000, seed: int = 0) -> pd.DataFrame:
     book["claim_count"] = random.poisson(frequency * book["exposure"])
     book["claim_amount"] = random.gamma(2.0 * book["claim_count"], severity / 2.0).round(2)
     return book
+
+
+def coordinates() -> pd.DataFrame:
+    """Where each postcode lies. Each region surrounds a city, and its riskier postcodes tend to be the nearer ones."""
+    places = postcodes()
+    risk = 0.08 * np.log(places["density"]) + places["effect"] + np.random.default_rng(1).normal(0, 0.06, POSTCODES)
+    rank = risk.groupby(places["region"]).rank(ascending=False)
+    distance, bearing = 0.075 * np.sqrt(rank), 2.4 * rank  # a sunflower's spiral, which spreads them evenly
+    north = places["region"].map({"North": 0.9, "South": -0.9}).fillna(0) + distance * np.cos(bearing)
+    east = places["region"].map({"East": 0.9, "West": -0.9}).fillna(0) + distance * np.sin(bearing)
+    return places[["postcode"]].assign(latitude=40 + north, longitude=-100 + 1.3 * east).round(4)
