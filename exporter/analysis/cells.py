@@ -145,6 +145,13 @@ def place_of(value: Any, cells: Sequence[Cell], variable: Variable) -> int | Non
     return None
 
 
+def base_places(table: Tabulated, values: Floats, added: bool) -> list[tuple[int, ...]]:
+    """The cells with a relativity of 1, and first the one that a rounded table names as its base."""
+    stated = "".join(own.description for own in table.factor.plan.tables)
+    places = map(tuple, np.argwhere(abs(values - float(not added)) < 1e-12))
+    return sorted(places, key=lambda place: not stated.endswith(f" is {table.label(place)}."))
+
+
 class Bases:
     """Chooses a base for each table in turn, and keeps to the same one for a variable that comes again."""
 

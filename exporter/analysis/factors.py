@@ -33,7 +33,7 @@ from rating_engine.scoring.engine import Engine
 BASE_RATE, BY = "_base_rate", "_by_"  # a rounded model `m` reads the tables `m_base_rate`, `m_by_age` and so on
 UNBOUNDED = (-math.inf, math.inf)
 _ARROW = {"number": pa.float64(), "integer": pa.float64(), "text": pa.string(), "boolean": pa.bool_()}
-_CHOICES = ("group", "override", "cap", "rebase")
+_CHOICES = ("group", "cluster", "override", "cap", "rebase")
 
 
 @dataclass(frozen=True)
@@ -79,8 +79,8 @@ class Factor:
 
     @property
     def is_chosen(self) -> bool:
-        """Whether the actuary selected its relativities or its base."""
-        return any(
+        """Whether the actuary selected its relativities or its base, or credibility centred them on the whole book."""
+        return any(placed.term.credibility for placed in self.terms) or any(
             change.operation in _CHOICES and re.search(rf"\.{re.escape(placed.term.name)}[: ]", change.description)
             for placed in self.terms
             for change in placed.analysis.plan.history

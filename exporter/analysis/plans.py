@@ -1,6 +1,6 @@
 """A plan as a whole: opening it, finding its parts and its price, and trimming it to what some outputs need."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from os import PathLike
 from typing import Any
@@ -40,6 +40,15 @@ def parts_by_name(plan: Plan) -> dict[str, Named]:
     return {part.name: part for section in SECTIONS for part in getattr(plan, section)}
 
 
+def with_parts(plan: Plan, parts: Iterable[Named]) -> Plan:
+    """The plan with these parts in place of those of the same names, or else after them."""
+    return plan.replace(**_sections((parts_by_name(plan) | {part.name: part for part in parts}).values()))
+
+
+def _sections(parts: Collection[Named]) -> dict[str, Any]:
+    return {name: [part for part in parts if isinstance(part, kind)] for name, kind in SECTIONS.items()}
+
+
 def unused_prefix(plan: Plan) -> str:
     """A start that no name in the plan has."""
     taken = {*parts_by_name(plan), *(at.input.name for at in inputs_at(plan.inputs))}
@@ -53,8 +62,7 @@ def trimmed_plan(parts: Iterable[Named], outputs: Sequence[str]) -> Plan:
     """A plan of the outputs and only the parts that they read, so that a book need hold no other columns."""
 
     def plan_of(kept: list[Named]) -> Plan:
-        sections: dict[str, Any] = {name: [p for p in kept if isinstance(p, kind)] for name, kind in SECTIONS.items()}
-        return Plan(format_version=1, name="trimmed", outputs=tuple(outputs), **sections)
+        return Plan(format_version=1, name="trimmed", outputs=tuple(outputs), **_sections(kept))
 
     analysis = Analysis(plan_of(parts := list(parts)))
     links: dict[str, set[str]] = {}  # a link is checked against its list, whether or not a formula reads it

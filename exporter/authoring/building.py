@@ -16,7 +16,7 @@ from exporter.authoring.manual import Files, Manual
 from exporter.authoring.messages import read_message
 from exporter.authoring.mistakes import Line, ManualWarning, Mistakes
 from exporter.authoring.models import Models
-from exporter.authoring.quotes import QuoteTest
+from exporter.authoring.quotes import NEW_PRICES, QuoteTest
 from exporter.authoring.references import with_inherited_references
 from exporter.authoring.rows import add_rows, as_stored
 from exporter.authoring.setting import with_rates_set
@@ -115,7 +115,7 @@ def build_manual(
         raise mistakes.error() from None
     cases = () if fits else tuple(test.run(engine, files, stale_tests) for test in tests)
     if mistakes:
-        raise mistakes.error()
+        raise mistakes.error(NEW_PRICES * any(test.has_other_prices for test in tests))
     return Built(
         with_inherited_references(plan.model_copy(update={"cases": cases}), models.bindings, analysis, engine),
         warnings_of(analysis, findings, unused, manual),

@@ -15,9 +15,9 @@ SHOWN_PER_FILE = 50
 class BuildError(ExportError):
     """A manual cannot be built. Each of `faults` has a `path` such as `age.csv, cell B7`, and the file as `subject`."""
 
-    def __init__(self, faults: Iterable[Fault]) -> None:
-        self.faults = tuple(faults)
-        super().__init__(self.faults)
+    def __init__(self, faults: Iterable[Fault], advice: str = "") -> None:
+        self.faults, self.advice = tuple(faults), advice
+        super().__init__(self.faults, advice)
 
     def __str__(self) -> str:
         lines = [f"the manual has {counted(len(self.faults), 'mistake')}"]
@@ -27,7 +27,7 @@ class BuildError(ExportError):
             if seen[fault.subject] <= SHOWN_PER_FILE:
                 lines.append(str(fault))
         lines += [f"{file}: and {n - SHOWN_PER_FILE:,} more" for file, n in seen.items() if n > SHOWN_PER_FILE]
-        return "\n".join(lines)
+        return "\n".join([*lines, self.advice] if self.advice else lines)
 
 
 class ManualWarning(UserWarning):
@@ -79,5 +79,5 @@ class Mistakes:
     def add(self, line: Line, message: str, place: str = "", file: str = "") -> None:
         self._found.setdefault(Fault(place or line.place, message, subject=file or line.file), line.order)
 
-    def error(self) -> BuildError:
-        return BuildError(sorted(self._found, key=self._found.__getitem__))
+    def error(self, advice: str = "") -> BuildError:
+        return BuildError(sorted(self._found, key=self._found.__getitem__), advice)

@@ -26,6 +26,7 @@ from rating_engine.scoring.cases import Mismatch, mismatches
 from rating_engine.scoring.engine import Engine
 
 Path = tuple[str | int, ...]
+NEW_PRICES = "If the rates were meant to change, `rating-export build --update-tests` writes the new prices in."
 
 
 class QuoteTest:
@@ -34,6 +35,7 @@ class QuoteTest:
     def __init__(self, entry: Entry, mistakes: Mistakes) -> None:
         self.entry, self.mistakes = entry, mistakes
         self.settings = declared(QuoteSettings, entry, mistakes)
+        self.has_other_prices = False
 
     def run(self, engine: Engine, files: Files, is_stale: bool = False) -> Case | None:
         """A test that `is_stale` is about to be given new prices, so only its status must hold."""
@@ -59,6 +61,7 @@ class QuoteTest:
                 found = f"{mismatch.output} is {_listed(mismatch.actual)}, not {_listed(mismatch.expected)}"
                 hint = "; it is not rounded, so allow for that with within" if _is_close(mismatch, settings) else ""
                 self._add(path, found + hint)
+                self.has_other_prices |= not hint
         return case
 
     def _add(self, path: Path, message: str) -> None:

@@ -19,13 +19,13 @@ from rating_engine.plan.values import spell
 
 
 class Revision:
-    """The manual must build as it stands, so that no failing test quote is overwritten."""
+    """The manual must build as it stands, so that no failing test quote is overwritten unless `stale_tests` asks."""
 
-    def __init__(self, folder: str | os.PathLike[str]) -> None:
+    def __init__(self, folder: str | os.PathLike[str], stale_tests: bool = False) -> None:
         self.path = Files(folder).manual
         self._data = self.path.read_bytes()
         self._encoding = encoding_of(self._data)
-        self.built = build_manual(self.path, text=self._data)
+        self.built = build_manual(self.path, text=self._data, stale_tests=stale_tests)
         self.text = self._data.decode(self._encoding)
 
     def move(self, names: list[str], shift: float) -> None:

@@ -16,15 +16,21 @@ from rating_engine.cli.group import CouldNotRun, printable
     help="The plan to write, .json or .pb.  [default: FOLDER/build/NAME.json]",
 )
 @click.option("--strict", is_flag=True, help="Write nothing if there is a warning, such as a gap in a table.")
-def build(folder: Path, output: Path | None, strict: bool) -> None:
+@click.option(
+    "--update-tests", is_flag=True, help="Write the new prices into the test quotes, after a change of rates."
+)
+def build(folder: Path, output: Path | None, strict: bool, update_tests: bool) -> None:
     """Build one plan from a rate manual, and run its test quotes.
 
     FOLDER holds plan.yaml, with the tables and exported models that it names. It may also be the YAML file itself.
     """
     from exporter.authoring.building import build_manual
+    from exporter.authoring.revising import Revision
+    from exporter.shaping.reissuing import Release
     from rating_engine.plan.wording import counted
 
-    built = build_manual(folder)
+    revision = Revision(folder, stale_tests=True) if update_tests else None
+    built = revision.built if revision else build_manual(folder)
     plan = built.plan
     for table, count in built.repeated_rows.items():
         click.echo(f"{table}: left out {counted(count, 'row')} that an earlier row repeats exactly")
@@ -36,7 +42,12 @@ def build(folder: Path, output: Path | None, strict: bool) -> None:
     if output.resolve() in built.files:
         raise CouldNotRun(printable(f"{output} is one of the manual's own files; choose another with -o"))
     output.parent.mkdir(parents=True, exist_ok=True)
-    plan.save(output)
+    if revision:
+        result = revision.finish(Release(), lambda _: "", lambda updated: updated.save(output))
+        plan = result.plan
+        click.echo(printable("\n".join(result.changed_tests() or ["No test quote's price has changed"])))
+    else:
+        plan.save(output)
     parts = {"input": plan.inputs, "table": plan.tables, "model": plan.models, "step": plan.steps, "rule": plan.rules}
     contents = ", ".join(counted(len(found), noun) for noun, found in parts.items() if found)
     click.echo(f"Built {f'{plan.name} {plan.version}'.strip()}: {contents}")

@@ -129,9 +129,7 @@ def _report(result: "Reissued", source: Path, output: Path | None, release: "Rel
     from exporter.authoring.manual import manual_in
     from exporter.filing import is_manual
 
-    lines, plan = [result.description], result.plan
-    if result.repriced:
-        lines += ["The test quotes now expect the new prices:", *(f"  {each}" for each in result.repriced)]
+    lines, plan = [result.description, *result.changed_tests()], result.plan
     if plan.version and release.version is None:
         needs = "--version and --effective" if plan.effective else "--version"
         lines.append(f"It is still {plan.name} {plan.version}. If that is already published, give it {needs}.")

@@ -42,7 +42,7 @@ def credibility(
         f"{' '.join([*weighted.remarks, *outcome.remarks()])} "
         f"The model's total on the data moves by {weighting.off_balance(weighted)[0]:+z.2%}."
     )
-    return revise(plan, weighting.with_terms(weighted), "credibility", description)
+    return revise(plan, weighting.with_terms(weighted), "credibility", description, weighting.typical)
 
 
 def joint_credibility(
@@ -77,4 +77,4 @@ def joint_credibility(
         f"{variable}, against {weighting.against}. {' '.join([*weighted.remarks, *remarks])} "
         f"The totals on the data move by: {', '.join(moves)}."
     )
-    return revise(plan, weighting.with_terms(weighted), "joint credibility", description)
+    return revise(plan, weighting.with_terms(weighted), "joint credibility", description, weighting.typical)

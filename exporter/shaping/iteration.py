@@ -82,7 +82,7 @@ def iterate_territory(
         f"{weighting.against}, and {listed(refitted)} by a {sample.family.name} refit. {' '.join(remarks)} The class "
         f"plan moved most in {largest}, by up to {np.expm1(moves[largest]):.2%} between two policies."
     )
-    return revise(plan, weighting.with_terms(weighted, [revised]), "iterate territory", description)
+    return revise(plan, weighting.with_terms(weighted, [revised]), "iterate territory", description, weighting.typical)
 
 
 def _settle(turn: Callable[[Floats], tuple[Floats, State]], start: Floats, name: str) -> tuple[Floats, State, int]:

@@ -34,6 +34,10 @@ class Reissued(NamedTuple):
     description: str
     repriced: list[Repriced]
 
+    def changed_tests(self) -> list[str]:
+        changes = [f"  {each}" for each in self.repriced]
+        return ["The test quotes now expect the new prices:", *changes] if changes else []
+
 
 @dataclass(frozen=True)
 class Release:

@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Mapping
+from typing import Any
 
 import rating_engine
 from exporter.analysis.terms import PlacedTerm
@@ -14,14 +16,18 @@ SELECTED = "selected_by_hand"  # a key of Source.details
 SELECTIONS = ("group", "override", "cap")
 
 
-def revise(parent: Plan | None, draft: Plan, operation: str, description: str) -> Plan:
+def revise(
+    parent: Plan | None, draft: Plan, operation: str, description: str, typical: Mapping[str, Any] | None = None
+) -> Plan:
+    """`typical` has reference values for the inputs that the draft has gained."""
     change = Change(operation=operation, description=description, parent_hash=parent.content_hash if parent else "")
     plan = draft.replace(format_version=1, version="", effective=None, cases=(), history=(*draft.history, change))
     engine = rating_engine.load(plan)
     # Cases from the fitting library or the author still hold only if no price has moved.
     inherited = tuple(case for case in draft.cases if case.origin != "reference")
     kept = inherited if operation == "rebase" and not replay(engine, inherited) else ()
-    plan = with_typical_case(plan.replace(cases=(*kept, *reference_cases(plan))), typical_values(parent or draft))
+    typical = {**(typical or {}), **typical_values(parent or draft)}
+    plan = with_typical_case(plan.replace(cases=(*kept, *reference_cases(plan))), typical)
     rating_engine.load(plan)
     return plan
 

@@ -20,10 +20,12 @@ from exporter.analysis.values import ValueReader
 from exporter.errors import ExportError
 from exporter.shaping.blending import Alone, Method, Spatially, Totals
 from exporter.shaping.revision import selected_terms, with_model, with_selections
+from rating_engine.parity.cases import as_json
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.expressions.formula import InputAt, inputs_at, lists_to
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import Axis, Input, Levels, Model, Term
+from rating_engine.plan.values import READERS
 
 Complement = Mapping[Any, Any] | PlanOrPath | Coordinates | Neighbours | None
 
@@ -159,6 +161,7 @@ class Weighting:
         self.totals = Totals(*np.stack(totals, axis=-1)[:, self.rows])
 
         self.areas: Areas | None = None
+        self.typical: dict[str, Any] = {}  # of each new input, the level with the most exposure
         self._known = check_plan(plan).levels
         own = self._variable(book, columns[0], complement if isinstance(complement, Coordinates | Neighbours) else None)
         self._variables = [own]
@@ -227,6 +230,8 @@ class Weighting:
             levels += self.areas.other_levels(source, levels)
         if not declared:
             self.draft = _with_input(self.draft, source, _holder(book, column, self._each))
+            commonest = levels[np.bincount(codes, self.totals.exposure.sum(axis=1)).argmax()]
+            self.typical[source.label] = as_json(READERS[source.type](commonest))
         return _Variable(source.name, source, levels, codes, levels, np.arange(len(levels) + 1), is_parent)
 
     def _mapped_parent(self, own: _Variable, groups: Mapping[Any, Any]) -> _Variable:

@@ -17,6 +17,7 @@ from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import Input, Model, Part, Rule, Step, Table
 from rating_engine.plan.summary import describe_feature_term
 from rating_engine.plan.values import spell
+from rating_engine.plan.wording import counted
 
 NOISE = 1e-12
 Named = TypeVar("Named", Input, Table, Model, Step, Rule, PlacedTerm)
@@ -81,7 +82,7 @@ def diff(old: PlanOrPath, new: PlanOrPath) -> Diff:
         if a and b:
             found += _table(a, b)
         elif table := a or b:
-            found.append(Difference("table", name, f"{'added' if b else 'removed'}, with {table.size:,} rows"))
+            found.append(Difference("table", name, f"{'added' if b else 'removed'}, with {counted(table.size, 'row')}"))
     for kind, pairs in (("step", _pairs(old.steps, new.steps)), ("rule", _pairs(old.rules, new.rules))):
         found += (Difference(kind, name, _summary(a, b)) for name, a, b in pairs)
     return found

@@ -10,6 +10,7 @@ import pyarrow as pa
 import rating_engine
 from exporter.analysis.bases import Floats
 from exporter.analysis.plans import Named, parts_by_name, prices, trimmed_plan
+from exporter.review.impact.restating import restated
 from rating_engine.errors import PlanError, PolicyError
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.plans import Plan
@@ -36,7 +37,7 @@ def drivers_of(
         except (PlanError, PolicyError):
             return np.full(len(weights), np.nan)
 
-    stages = list(_stages(old, new, output, level))
+    stages = list(_stages(*restated(old, new), output, level))
     drivers, names, current = [], [], before
     for number, (name, parts) in enumerate(stages, 1):
         names.append(name)
@@ -59,7 +60,7 @@ def _score(plan: Plan, policies: list[pa.Table]) -> Floats:
 
 
 def _stages(
-    old: Plan, new: Plan, output: str, level: Callable[[dict[str, Named], Model], Floats]
+    old: Plan, new: Plan, labels: dict[str, str], output: str, level: Callable[[dict[str, Named], Model], Floats]
 ) -> Iterator[tuple[str, dict[str, Named]]]:
     """Each change's name, with all the parts once it is made. New parts are there throughout, unread until needed."""
     olds, news = parts_by_name(old), parts_by_name(new)
@@ -79,7 +80,8 @@ def _stages(
                 yield label, parts
         else:
             parts = parts | {name: target}
-            yield f"{'input' if isinstance(target, Input) else type(target).__name__.lower()} {name}", parts
+            kind = "input" if isinstance(target, Input) else type(target).__name__.lower()
+            yield labels.get(name, f"{kind} {name}"), parts
 
 
 def sets_level(term: Term | None) -> bool:

@@ -5,25 +5,27 @@ import pyarrow as pa
 
 from exporter.analysis.bases import Floats
 from exporter.analysis.limits import LimitCosts, find_limits, without_limits
-from exporter.analysis.plans import SECTIONS, Pricer
+from exporter.analysis.plans import Pricer, with_parts
 from exporter.review.impact.base_rates import rescaled_parts
 from exporter.review.impact.records import BaseMove, Group, Limits, Tally
+from exporter.review.impact.restating import restated
 from rating_engine.plan.plans import Plan
-from rating_engine.plan.schema import Model, Step, Table
 
 
 class LimitTotals:
     def __init__(self, old: Plan | None, new: Plan, output: str) -> None:
         self.sides = LimitCosts(old, output) if old else None, LimitCosts(new, output)
         self.held, self.unlimited = (Tally(), Tally()), [0.0, 0.0]
+        if old:
+            old, new, _ = restated(old, new)
         rescaled = rescaled_parts(old, new, _unlimited(new, output), output) if old else []
         self.moves = [move for part in rescaled for move in part.moves]
         self.variants: dict[str, Pricer] = {}  # of the new plan
         if rescaled:
-            undone = _with_parts(new, [part.undone for part in rescaled])
+            undone = with_parts(new, [part.undone for part in rescaled])
             self.variants = {"undone": Pricer(undone, output), "free": Pricer(_unlimited(undone, output), output)}
         if len(self.moves) > 1:
-            zeroed = _with_parts(new, [part.zeroed for part in rescaled])
+            zeroed = with_parts(new, [part.zeroed for part in rescaled])
             self.variants["zeroed"] = Pricer(_unlimited(zeroed, output), output)
         self.totals = dict.fromkeys(self.variants, 0.0)
 
@@ -63,8 +65,3 @@ class LimitTotals:
 
 def _unlimited(plan: Plan, output: str) -> Plan:
     return without_limits(plan, output, [limit for limit in find_limits(plan, output) if limit.on_price])
-
-
-def _with_parts(plan: Plan, parts: list[Model | Step | Table]) -> Plan:
-    named = {part.name: part for part in parts}
-    return plan.replace(**{name: [named.get(part.name, part) for part in getattr(plan, name)] for name in SECTIONS})

@@ -4,22 +4,20 @@ from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
-import polars as pl
 
 from exporter.analysis.books import Data, book_name
 from exporter.analysis.plans import listed
 from exporter.review.drift.page import drift_values
 from exporter.review.impact import charts
 from exporter.review.impact.comparison import Comparison
-from exporter.review.impact.records import Group, LossRatio
 from exporter.review.impact.results import Impact
 from exporter.review.impact.totals import Spread
 from exporter.review.listings import Listing, counted, plan_title, share_text
 from exporter.review.pages import write_page
 from exporter.review.pages.drawing import Chart
-from exporter.review.ranges import into_ranges
 
-MOST_LEVELS, MOST_DRIVERS, MOST_LIMITS = 25, 10, 10
+MOST_DRIVERS, MOST_LIMITS = 10, 10
+FEW = 0.001  # the share of policies under which a band's loss ratio would only stretch the chart
 
 
 class Section(NamedTuple):
@@ -141,7 +139,8 @@ def _spread(result: Impact, spread: Spread, money: str) -> Section:
                 f"highest {spread.highest:+z.1%}."
             )
     if ratios:
-        held = [ratio for ratio, band in zip(ratios.bands, result.bands, strict=True) if band.policies]
+        least = FEW * result.overall.policies
+        held = [ratio for ratio, band in zip(ratios.bands, result.bands, strict=True) if band.policies > least]
         drawn.append(charts.ratio_chart("Loss ratio in each band of change", held, ratios.overall))
         drawn[
             -1
@@ -152,37 +151,11 @@ def _spread(result: Impact, spread: Spread, money: str) -> Section:
 
 
 def _segment(result: Impact, name: str, money: str) -> Section:
-    groups, ratios = result.segments[name], result.loss_ratios
-    losses = [ratio.losses for ratio in ratios.segments[name]] if ratios else [0.0] * len(groups)
-    groups, losses = _gathered(groups, losses)
-    own = list(map(LossRatio.of, groups, losses)) if ratios else None
+    (groups, own), ratios = result.gathered(name), result.loss_ratios
     drawn = [charts.change_chart(f"Change by {name}", groups, result.overall.change)]
     if ratios and own:
         drawn.append(charts.ratio_chart(f"Loss ratio by {name}", own, ratios.overall))
     return Section(f"By {name}", [], drawn, {"": result.group_listing(groups, own, money)})
-
-
-def _gathered(groups: list[Group], losses: list[float]) -> tuple[list[Group], list[float]]:
-    """Many numbers go into ranges, and the smallest of many other levels into one."""
-    if len(groups) <= MOST_LEVELS:
-        return groups, losses
-    figures = np.array([(*group[1:], loss) for group, loss in zip(groups, losses, strict=True)])
-    texts = pl.Series([group.name for group in groups])
-    numbers = texts.cast(pl.Float64, strict=False).to_numpy()
-    is_number = np.isfinite(numbers)
-    if (~is_number).sum() <= 1 and not texts.str.contains("^0[0-9]").any():  # a leading zero marks a code
-        names, index = into_ranges(numbers[is_number], figures[is_number, 0], 12)
-        places = np.full(len(groups), len(names))
-        places[is_number] = index
-        names += texts.filter(~is_number).to_list()
-    else:
-        largest = np.sort(np.argsort(-figures[:, 0], kind="stable")[: MOST_LEVELS - 1])
-        places = np.full(len(groups), len(largest))
-        places[largest] = range(len(largest))
-        names = [*texts.gather(largest), f"({len(groups) - len(largest):,} smaller)"]
-    sums = np.array([np.bincount(places, column, len(names)) for column in figures.T]).T.tolist()
-    kept = [(name, row) for name, row in zip(names, sums, strict=True) if row[0]]
-    return [Group(name, int(row[0]), row[1], row[2]) for name, row in kept], [row[3] for _, row in kept]
 
 
 def _limits(result: Impact, money: str) -> Section:

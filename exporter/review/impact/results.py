@@ -3,10 +3,15 @@
 from collections import Counter
 from collections.abc import Sequence
 
+import numpy as np
+import polars as pl
+
 from exporter.analysis.limits import LimitCost
 from exporter.review.impact.records import BaseMove, Figures, Group, LossRatio, Mover
 from exporter.review.listings import Listing, counted, share_text
+from exporter.review.ranges import into_ranges
 
+MOST_LEVELS = 25
 NOTABLE = 0.0005  # a share of the old total that still shows as a tenth of a point
 MUCH = 0.2  # a share of the total that is worth a warning if limits hold it
 OTHER, HELD, FIXED = "Other changes to the plan", "Held by caps and minimums", "Fees and other fixed amounts"
@@ -23,8 +28,8 @@ class Impact(Figures):
         """The format of an amount. A frequency needs more places."""
         return ",.2f" if abs(self.overall.old) >= 10 * self.overall.policies else ",.4f"
 
-    def text(self, most: int = 25) -> str:
-        """`most` limits the levels shown for each segment, to those with the most policies."""
+    def text(self, most: int = MOST_LEVELS) -> str:
+        """A segment of over `most` levels is shown in ranges, or with its smallest levels together."""
         overall, money, ratios = self.overall, self.money, self.loss_ratios
         change = "" if overall.change is None else f" ({overall.change:+z.2%})"
         which = "both the book and the plan price" if self.premium else "both plans price"
@@ -36,11 +41,7 @@ class Impact(Figures):
             "\n".join([heading, *self.loss_findings(), *self.limit_findings(money), *self.column_remarks()]),
             f"By band of change\n{self.group_listing(self.bands, ratios and ratios.bands, money)}",
         ]
-        for name, groups in self.segments.items():
-            largest = sorted(sorted(range(len(groups)), key=lambda index: -groups[index].policies)[:most])
-            note = f"and {len(groups) - most:,} smaller" if len(groups) > most else ""
-            own = ratios and [ratios.segments[name][index] for index in largest]
-            parts.append(f"By {name}\n{self.group_listing([groups[index] for index in largest], own, money, note)}")
+        parts += [f"By {name}\n{self.group_listing(*self.gathered(name, most), money)}" for name in self.segments]
         if self.drivers:
             parts.append(f"What drove it\n{self.driver_listing(money)}")
         if steps := self.base_steps():
@@ -60,9 +61,14 @@ class Impact(Figures):
     def __str__(self) -> str:
         return self.text()
 
-    def group_listing(
-        self, groups: Sequence[Group], ratios: Sequence[LossRatio] | None, money: str, note: str = ""
-    ) -> Listing:
+    def gathered(self, segment: str, most: int = MOST_LEVELS) -> tuple[list[Group], list[LossRatio] | None]:
+        """A segment's groups and their loss ratios, in few enough rows to read."""
+        groups, ratios = self.segments[segment], self.loss_ratios
+        losses = [ratio.losses for ratio in ratios.segments[segment]] if ratios else [0.0] * len(groups)
+        groups, losses = _gathered(groups, losses, most)
+        return groups, list(map(LossRatio.of, groups, losses)) if ratios else None
+
+    def group_listing(self, groups: Sequence[Group], ratios: Sequence[LossRatio] | None, money: str) -> Listing:
         formats = {"Policies": ",", "Share": ".1%", "Old": money, "New": money, "Change": "+z.2%"}
         formats |= {"Old loss ratio": ".1%", "New loss ratio": ".1%"} if ratios else {}
         rows = [
@@ -78,7 +84,7 @@ class Impact(Figures):
             for at, g in enumerate(groups)
             if g.policies
         ]
-        return Listing(["", *formats], rows, formats, note)
+        return Listing(["", *formats], rows, formats)
 
     def driver_listing(self, money: str) -> Listing:
         base = abs(self.overall.old) or float("nan")
@@ -188,6 +194,29 @@ class Impact(Figures):
     def in_neither(self) -> str:
         title = "Priced neither in the book nor by the plan" if self.premium else "Priced by neither plan"
         return f"{title}: {counted(self.neither)}" if self.neither else ""
+
+
+def _gathered(groups: list[Group], losses: list[float], most: int) -> tuple[list[Group], list[float]]:
+    """Many numbers go into ranges, and the smallest of many other levels into one."""
+    if len(groups) <= most:
+        return groups, losses
+    figures = np.array([(*group[1:], loss) for group, loss in zip(groups, losses, strict=True)])
+    texts = pl.Series([group.name for group in groups])
+    numbers = texts.cast(pl.Float64, strict=False).to_numpy()
+    is_number = np.isfinite(numbers)
+    if (~is_number).sum() <= 1 and not texts.str.contains("^0[0-9]").any():  # a leading zero marks a code
+        names, index = into_ranges(numbers[is_number], figures[is_number, 0], 12)
+        places = np.full(len(groups), len(names))
+        places[is_number] = index
+        names += texts.filter(~is_number).to_list()
+    else:
+        largest = np.sort(np.argsort(-figures[:, 0], kind="stable")[: most - 1])
+        places = np.full(len(groups), len(largest))
+        places[largest] = range(len(largest))
+        names = [*texts.gather(largest), f"({len(groups) - len(largest):,} smaller)"]
+    sums = np.array([np.bincount(places, column, len(names)) for column in figures.T]).T.tolist()
+    kept = [(name, row) for name, row in zip(names, sums, strict=True) if row[0]]
+    return [Group(name, int(row[0]), row[1], row[2]) for name, row in kept], [row[3] for _, row in kept]
 
 
 def _why_it_differs(steps: list[tuple[str, float]], move: BaseMove | None, one_plan: bool) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from exporter.analysis.bases import Floats
-from exporter.analysis.cells import Bases, Cell, Tabulated, cells_of
+from exporter.analysis.cells import Bases, Cell, Tabulated, base_places, cells_of
 from exporter.analysis.factors import BASE_RATE, Factor, Rated, Variable, rated_models
 from exporter.analysis.interactions import centred
 from exporter.analysis.plans import listed
@@ -99,7 +99,7 @@ def _model_rows(own: Shown, others: Mapping[str, Rated]) -> list[Row]:
     added, rows = own.model.added, list[Row]()
     others = {column: model for column, model in others.items() if model.added == added}
     if not any(factor.terms for factor in own.model.factors):  # it was rounded, and its interactions centred
-        one_way = ((table, _base_places(table, table.values, added)) for table in own.tables if not table.cells[1:])
+        one_way = ((table, base_places(table, table.values, added)) for table in own.tables if not table.cells[1:])
         bases = {t.factor.variables[0].name: t.cells[0][places[0][0]].sample for t, places in one_way if places}
         others = {column: centred(model, bases) for column, model in others.items()}
     left = {column: list(model.factors) for column, model in others.items()}
@@ -111,7 +111,7 @@ def _model_rows(own: Shown, others: Mapping[str, Rated]) -> list[Row]:
                 factors[column] = unmatched.pop([each is match for each in unmatched].index(True))
         common, values = side_by_side(factors)
         values[SELECTED] = _rebased(values[SELECTED], shift, added)
-        places = _base_places(common, values[SELECTED], added)
+        places = base_places(common, values[SELECTED], added)
         if CURRENT in values:  # where both are 1, the current table needs no rebasing
             places.sort(key=lambda place: values[CURRENT][place] != float(not added))
         columns = {SELECTED: figures(values[SELECTED].ravel().tolist())}
@@ -137,13 +137,6 @@ def _model_rows(own: Shown, others: Mapping[str, Rated]) -> list[Row]:
         rates = _columns(column, np.array([model.base]), np.array([rate]), is_filed, places_of_base)
         first |= {heading: cells[0] for heading, cells in rates.items()}
     return [_with_change(first), *rows]
-
-
-def _base_places(table: Tabulated, values: Floats, added: bool) -> list[tuple[int, ...]]:
-    """The cells with a relativity of 1, and first the one that a rounded table names as its base."""
-    stated = "".join(own.description for own in table.factor.plan.tables)
-    places = map(tuple, np.argwhere(abs(values - float(not added)) < 1e-12))
-    return sorted(places, key=lambda place: not stated.endswith(f" is {table.label(place)}."))
 
 
 def _rebased(values: Floats, moved: float, added: bool) -> Floats:

@@ -1,0 +1,158 @@
+"""Each step of a revision takes what the one before it gave."""
+
+import re
+
+import polars as pl
+import pytest
+from click.testing import CliRunner
+
+import exporter
+import rating_engine
+from examples.motor.book import household_policies
+from examples.synthetic import motor_book
+from exporter.cli.main import main
+from rating_engine.plan.plans import read_plan
+from rating_engine.server.publishing import publish
+from tests.exporter.filing.revision import copy_of_motor, revise
+
+pytestmark = pytest.mark.filterwarnings("ignore::exporter.authoring.mistakes.ManualWarning")  # an unread postcode
+
+MANUAL = """\
+name: motor
+version: "1"
+effective: 2027-01-01
+inputs: {age: {type: integer, min: 18, max: 99}, vehicle_group: text, postcode: {type: text, length: 5}}
+models:
+  frequency: {file: frequency.json, inputs: {exposure: 1}}
+steps:
+  premium: max(round(frequency * 3000, 2), 350) + 25
+outputs: [premium]
+"""
+POLICY = {"age": 23, "vehicle_group": "D", "postcode": "01292"}
+BOOK = motor_book(8000)
+COLUMNS = {"actual": "claim_count", "exposure": "exposure"}
+
+
+@pytest.fixture(scope="module")
+def classes():
+    bins = {"age": [18, 25, 35, 60, 100]}
+    return exporter.minimum_bias(BOOK, ["age", "vehicle_group"], bins=bins, name="frequency", **COLUMNS)
+
+
+@pytest.fixture(scope="module")
+def zoned(classes):
+    territory = exporter.credibility(classes, "postcode", BOOK, k=100, **COLUMNS)
+    return exporter.cluster_levels(territory, "postcode", 4, BOOK)
+
+
+def built(folder, model):
+    (folder / "plan.yaml").write_text(MANUAL)
+    model.save(folder / "frequency.json")
+    return exporter.build(folder)
+
+
+def shares(impact):
+    return {driver.name: driver.change / impact.overall.old for driver in impact.drivers}
+
+
+class TestImpactOfARoundedPlan:
+    def test_the_base_move_is_the_one_that_was_solved_for(self, classes, tmp_path):
+        live = built(tmp_path, classes)
+        exporter.round_relativities(tmp_path, 3, base={"age": 20, "vehicle_group": "E"})
+        proposed = exporter.rebalance(tmp_path, BOOK, live, change=0.03)
+        solved = float(re.search(r"frequency: (1\.\d+)", (tmp_path / "plan.yaml").read_text())[1]) - 1
+        assert solved > 0.045  # the minimum holds much of the book
+
+        impact = exporter.impact(live, proposed, BOOK, limits=True)
+        (move,) = impact.limits.base_move.moves
+        assert move == ("base rate of frequency", pytest.approx(solved, abs=1e-4))
+        assert shares(impact)["base rate of frequency"] == pytest.approx(0.03, abs=1e-3)
+        assert "The main reason is caps and minimums" in str(impact)
+
+    @pytest.mark.parametrize("old_base, new_base", [(None, "A"), ("A", None), ("A", "E")])
+    def test_a_selection_is_the_only_driver_whatever_the_bases(self, classes, tmp_path, old_base, new_base):
+        def filed(model, base):
+            plan = built(tmp_path, model)
+            return exporter.round_relativities(plan, 6, base={"vehicle_group": base}) if base else plan
+
+        selected = exporter.override(classes, "vehicle_group", {"D": 1.6})
+        impact = exporter.impact(filed(classes, old_base), filed(selected, new_base), BOOK)
+        found = shares(impact)
+        assert found.pop("frequency by vehicle_group") == pytest.approx(impact.overall.change, abs=1e-4)
+        assert impact.overall.change > 0.02
+        assert all(abs(share) < 1e-4 for share in found.values())
+
+    def test_a_new_variable_is_named(self, classes, zoned, tmp_path):
+        old, new = (exporter.round_relativities(built(tmp_path, model)) for model in (classes, zoned))
+        assert exporter.impact(old, new, BOOK).drivers[0].name == "frequency by postcode"
+
+    def test_the_rounded_plan_follows_the_live_one_and_explains_itself(self, classes, zoned, tmp_path):
+        (manual := tmp_path / "manual").mkdir()
+        built(manual, classes).save(tmp_path / "live.json")
+        built(manual, zoned)
+        exporter.round_relativities(manual, data=BOOK)
+        proposed = exporter.rebalance(manual, BOOK, change=0.03, version="2", effective="2027-07-01")
+        proposed.save(tmp_path / "proposed.json")
+        for name in ("live", "proposed"):
+            publish(tmp_path / f"{name}.json", tmp_path / "plans")
+
+        engine = rating_engine.load(proposed)
+        assert "frequency_by_postcode" in engine.explain(POLICY).detail()
+        busiest = BOOK.groupby("postcode")["exposure"].sum().idxmax()
+        assert engine.breakdown(POLICY).against == engine.quote(POLICY | {"postcode": busiest})["premium"]
+
+
+def test_refitted_models_per_item_have_a_driver_for_each_variable(tmp_path):
+    proposed = revise(tmp_path)
+    impact = exporter.impact(tmp_path / "current.json", proposed, household_policies(600, seed=2), limits=True)
+    found = shares(impact)
+    assert {"base rate of frequency", "frequency by region", "frequency by annual_mileage"} <= found.keys()
+    assert "frequency by driver_age and fuel" in found
+    assert sum(found.values()) == pytest.approx(impact.overall.change)
+    assert "base rate of frequency" in dict(impact.limits.base_move.moves)
+
+
+def test_zones_are_filed_as_they_were_mapped(zoned, tmp_path):
+    filed = exporter.round_relativities(built(tmp_path, zoned), 3, data=BOOK)
+    table = next(table for table in filed.tables if table.name == "frequency_by_postcode")
+    zones = dict(exporter.zones(zoned, "postcode").select(pl.first(), "relativity").rows())
+    assert table.columns[0].numbers == pytest.approx([zones[code] for code in table.keys[0].cells], abs=5e-4)
+
+
+def test_a_segment_of_many_numbers_is_printed_in_ranges_that_hold_every_policy(classes, zoned):
+    text = exporter.impact(classes, zoned, BOOK, by="age").text()
+    rows = text.partition("By age\n")[2].partition("\n\n")[0].splitlines()[1:]
+    assert len(rows) <= 25
+    assert sum(int(re.split(r"\s{2,}", row.strip())[1].replace(",", "")) for row in rows) == len(BOOK)
+
+
+class TestUpdatingTestQuotes:
+    @pytest.fixture
+    def manual(self, tmp_path):
+        folder = copy_of_motor(tmp_path)
+        path = folder / "plan.yaml"
+        path.write_text(path.read_text("utf-8").replace("[annual, $15]", "[annual, $115]"), "utf-8")
+        return folder
+
+    def test_only_the_prices_change_and_only_when_asked(self, manual):
+        before = (manual / "plan.yaml").read_text("utf-8")
+        refused = CliRunner().invoke(main, ["build", str(manual)])
+        assert refused.exit_code == 2
+        assert "--update-tests" in refused.output
+        assert (manual / "plan.yaml").read_text("utf-8") == before
+
+        updated = CliRunner().invoke(main, ["build", str(manual), "--update-tests"])
+        assert updated.exit_code == 0, updated.output
+        assert "the minimum premium: premium from 203.78 to 308.28" in updated.output  # 100 more, and 4.5% tax
+        after = (manual / "plan.yaml").read_text("utf-8")
+        assert re.sub(r"\d+\.\d\d", "", after) == re.sub(r"\d+\.\d\d", "", before)
+        assert read_plan(manual / "build" / "motor.json").content_hash == exporter.build(manual).content_hash
+
+    def test_a_change_of_status_is_left_to_the_author(self, manual):
+        path = manual / "plan.yaml"
+        path.write_text(before := path.read_text("utf-8").replace("value > 80000", "value > 99000"), "utf-8")
+        result = CliRunner().invoke(main, ["build", str(manual), "--update-tests"])
+        assert result.exit_code == 2
+        assert "is priced, not referred" in result.output
+        assert path.read_text("utf-8") == before
+        assert not (manual / "build").exists()
