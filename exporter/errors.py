@@ -14,6 +14,10 @@ class FileError(ExportError):
     """One whose message already names the file at fault."""
 
 
+class ShapingWarning(UserWarning):
+    """An operation worked, but is unlikely to have done what was hoped. The plan's history says the same."""
+
+
 class Inexact(Exception):
     """Part of a model has no exact form in a plan. `reading_term` turns this into an `ExportError`."""
 

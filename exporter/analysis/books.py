@@ -66,23 +66,34 @@ class Book:
             row = int(items.holders[row])
         return f"row {self.first_row + row + 1}" + (f", {'.'.join(reversed(inner))}" if inner else "")
 
-    def actuals(self, name: str) -> Floats:
-        """A column of each row's total claims or losses."""
+    def actuals(self, name: str, rows: Codes | None = None) -> Floats:
+        """A column of each row's total claims or losses. With `rows`, the others may be blank."""
         if name in self.shared:
             label = self.nesting[-1].label
             raise ExportError(
                 f"{name!r} is not a field of {label}, so it cannot be set against what is expected of each one: give "
                 f"each of {label} its own, or name a step that adds them up"
             )
-        return self.numbers(name, signed=True)
+        return self.numbers(name, rows, signed=True)
 
-    def numbers(self, name: str, *, signed: bool = False) -> Floats:
-        values = self.columns[name].cast(pl.Float64, strict=False).to_numpy()
+    def numbers(self, name: str, rows: Codes | None = None, *, signed: bool = False) -> Floats:
+        rows = np.arange(self.columns.height) if rows is None else rows
+        values = self.columns[name].cast(pl.Float64, strict=False).to_numpy()[rows]
         bad = ~np.isfinite(values) | ((values < 0) & (not signed))
         if bad.any():
-            row, wanted = int(bad.argmax()), "a number" if signed else "a number of 0 or more"
+            row, wanted = int(rows[bad.argmax()]), "a number" if signed else "a number of 0 or more"
             raise ExportError(f"column {name!r}, {self.place(row)}: {self.columns[name][row]!r} is not {wanted}")
         return values
+
+    def unexposed_claims(self, actual: str, exposure: str | None) -> Codes:
+        """The rows that have claims or losses, but no exposure."""
+        totals = np.nan_to_num(self.columns[actual].cast(pl.Float64, strict=False).to_numpy())
+        return np.flatnonzero((self.weights(exposure) == 0) & (totals != 0))
+
+    def refuse_unexposed_claims(self, actual: str, exposure: str | None) -> None:
+        """Rates that were set without such rows would leave their losses unpaid for."""
+        if len(rows := self.unexposed_claims(actual, exposure)):
+            raise ExportError(f"{self.place(int(rows[0]))} has claims but no exposure")
 
     def amounts(self, name: str) -> Floats:
         """A column of money, of any sign, with NaN for a blank."""

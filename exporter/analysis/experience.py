@@ -5,23 +5,21 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.stats import linregress
 
 from exporter.analysis.bases import Floats
 from exporter.analysis.cover import cover_reader
+from exporter.analysis.families import Family
 from exporter.analysis.plans import parts_by_name
+from exporter.analysis.rates import CHANCE, are_averages, are_rates, rates_refusal
 from exporter.errors import ExportError
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.expressions.analysis import Analysis
 from rating_engine.plan.expressions.formula import inputs_at, lists_to
 from rating_engine.plan.expressions.syntax import names, parse
 from rating_engine.plan.plans import Plan
-from rating_engine.plan.schema import Model, Source, Step
+from rating_engine.plan.schema import Model, Step
 
 MOST_CLAIMS = 10  # on average, for a row that has any: a column of larger numbers holds amounts
-CHANCE = 4  # standard errors by which a book's total may differ from a model's without a reason
-POWERS = {"gaussian": 0.0, "normal": 0.0, "poisson": 1.0, "gamma": 2.0, "inversegaussian": 3.0}
 
 
 def exposure_column(plan: Plan, model: Model | Step) -> str | None:
@@ -81,13 +79,6 @@ def _reads(analysis: Analysis, part: Model | Step, column: str) -> bool:
     return any(analysis.space.inputs[path].input.label == column for path in read)
 
 
-def variance_power(model: Model) -> float | None:
-    """The Tweedie power of the family that the model was fitted with, where the plan says."""
-    source = model.source or Source()
-    family = "".join(filter(str.isalpha, source.family.lower()))
-    return POWERS.get(family) if source.variance_power is None else source.variance_power
-
-
 class Experience:
     """How a model's or step's predictions are set against each row's actual total: on which rows, and what exposure.
 
@@ -103,7 +94,8 @@ class Experience:
         fixed = [m for m in plan.models if offsets.get(m.name, m.offset) != m.offset]
         fitted_on = _fitted_exposure(plan, part) if isinstance(part, Model) else None
         named = exposure or exposure_column(plan, part) or (fitted_on if fixed else None)
-        power = variance_power(part) if isinstance(part, Model) and not _has_offset(plan, part) else 1.0
+        family = Family.fitted(part)
+        power = 1.0 if not isinstance(part, Model) or _has_offset(plan, part) else family.power if family else None
         self.severity = (power or 0) >= 2
         self.may_be_severity = not power and isinstance(part, Model) and part.link in ("log", "identity")
         if not named and fixed:
@@ -141,11 +133,8 @@ class Experience:
             per_claim &= actual.sum() < expected.sum() / 2
             if self.severity or (self.may_be_severity and per_claim):
                 raise self._needs_counts()
-        if _are_rates(actual, exposure, expected):
-            raise ExportError(
-                f"the actual column for {self.part.name!r} holds rates, not totals: it has been divided by "
-                f"{self.column!r}. Name the column of each row's total claims or losses"
-            )
+        if are_rates(actual, exposure, expected) or (self.severity and are_averages(actual, exposure, expected)):
+            raise rates_refusal(f"the actual column for {self.part.name!r}", self.column)
         residuals = actual - expected
         if self.may_be_rate and not self.is_stated and abs(residuals.sum()) > CHANCE * np.linalg.norm(residuals):
             raise ExportError(
@@ -160,35 +149,6 @@ class Experience:
             f"{self.part.name!r} predicts the size of a claim, so its exposure is each row's number of claims: name "
             "that column as its exposure, or give 1 if every row is one claim"
         )
-
-
-def _are_rates(actual: Floats, exposure: Floats, expected: Floats) -> bool:
-    """Whether the actuals were divided by the exposures. Being far from what is expected is no proof by itself."""
-    claims = (actual > 0) & (exposure > 0)
-    if len(np.unique(exposure[claims])) < 2:
-        return False
-    rates, volume = actual[claims], exposure[claims]
-    totals = rates * volume
-    with np.errstate(all="ignore"):
-        as_totals, as_rates = np.abs(np.log(np.array([actual.sum(), actual @ exposure]) / expected.sum()))
-        per_unit = np.log(totals / expected[claims])
-    # Frequencies turn back into whole numbers of claims.
-    if _are_whole(totals).all() and not _are_whole(rates).all():
-        fractions = np.unique(volume[~_are_whole(rates) & ~_are_whole(volume)])
-        if len(fractions) >= 3 or as_rates < as_totals / 2:
-            return True
-    if not (as_rates < as_totals / 2 and len(rates) >= 10 and np.isfinite(per_unit).all()):
-        return False
-    # A row's total grows with its exposure to the power 1 if every row has claims, and 0 if few do. For a rate the
-    # power is one less.
-    growth = linregress(np.log(volume), per_unit)
-    of_totals = float(claims.sum() > 0.9 * np.count_nonzero(exposure))
-    return bool(growth.slope < of_totals - max(0.5, CHANCE * growth.stderr))
-
-
-def _are_whole(values: Floats) -> NDArray[np.bool_]:
-    """To within what a file's rounding of a rate would leave."""
-    return np.asarray(np.abs(values - values.round()) <= np.minimum(1e-3 * values, 0.01))
 
 
 def _without_stand_in(analysis: Analysis, model: Model) -> str:

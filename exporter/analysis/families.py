@@ -1,60 +1,24 @@
-"""The distribution and link that a model is refitted with, in glum's terms."""
+"""The distributions that models are fitted with and judged by: their names, variances, deviances and likelihoods."""
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
-import glum
 import numpy as np
-from scipy import optimize, special, stats
+from numpy.typing import NDArray
+from scipy import optimize, special
 
 from exporter.analysis.bases import Floats
-from exporter.analysis.deviance import unit_deviance, variance
-from exporter.analysis.experience import POWERS, variance_power
 from exporter.errors import ExportError
-from rating_engine.plan.schema import Model
+from rating_engine.plan.schema import Model, Step
 
 CHOICES = (
     "poisson, quasipoisson, gamma, tweedie(POWER), binomial, quasibinomial, negative_binomial(THETA), gaussian or "
     "inverse_gaussian"
 )
 _NAMES = {0.0: "Gaussian", 1.0: "Poisson", 2.0: "Gamma", 3.0: "inverse Gaussian"}
-_OTHER_NAMES = {"negbin": "negativebinomial", "igauss": "inversegaussian", "logit": "binomial", "probit": "binomial"}
-# For each link to a probability: its distribution in SciPy, and the logarithmic derivative of that one's density.
-_PROBABILITIES: dict[str, tuple[Any, Callable[[Floats], Floats]]] = {
-    "probit": (stats.norm, np.negative),
-    "cloglog": (stats.gumbel_l, lambda eta: -np.expm1(eta)),
-    "loglog": (stats.gumbel_r, lambda eta: np.expm1(-eta)),
-    "cauchit": (stats.cauchy, lambda eta: -2 * eta / (1 + eta**2)),
-}
-
-
-class _ProbabilityLink(glum.Link):  # type: ignore[misc]
-    def __init__(self, name: str) -> None:
-        self.distribution, self.slope = _PROBABILITIES[name]
-
-    def link(self, mu: Floats) -> Any:
-        return self.distribution.ppf(mu)
-
-    def derivative(self, mu: Floats) -> Any:
-        return 1 / self.inverse_derivative(self.link(mu))
-
-    def inverse(self, lin_pred: Floats) -> Any:
-        return self.distribution.cdf(lin_pred).clip(1e-15, 1 - 1e-15)
-
-    def inverse_derivative(self, lin_pred: Floats) -> Any:
-        return self.distribution.pdf(lin_pred).clip(1e-15)
-
-    def inverse_derivative2(self, lin_pred: Floats) -> Any:
-        return self.slope(lin_pred) * self.inverse_derivative(lin_pred)
-
-
-def link_of(model: Model) -> Any:
-    if model.link == "power":
-        return glum.TweedieLink(1 - (model.power or 0))
-    own = {"log": glum.LogLink, "identity": glum.IdentityLink, "logit": glum.LogitLink}
-    return own[model.link]() if model.link in own else _ProbabilityLink(model.link)
+_POWERS = {"gaussian": 0.0, "poisson": 1.0, "gamma": 2.0, "inversegaussian": 3.0}
+_OTHER_NAMES = {"negbin": "negativebinomial", "igauss": "inversegaussian", "normal": "gaussian"}
+_OTHER_NAMES |= dict.fromkeys(("logit", "probit"), "binomial")
 
 
 @dataclass(frozen=True)
@@ -67,36 +31,59 @@ class Family:
     quasi: bool = False
 
     @classmethod
-    def of(cls, model: Model, named: str | None = None, *, are_counts: bool = False) -> "Family":
-        """The family named, or else the one that the model was fitted with, or else the one that is evident."""
-        source = model.source
-        text = named or (source.family if source else "")
-        evident = {"log": "poisson" if are_counts else "", "identity": "gaussian", "power": ""}
-        text = text or evident.get(model.link, "binomial")
-        if not text:
-            raise ExportError(f"the plan does not say which family {model.name!r} was fitted with: name {CHOICES}")
+    def named(cls, text: str) -> "Family":
+        if not (family := cls._read(text)):
+            raise ExportError(f"there is no family {text!r}: the family is {CHOICES}. A POWER is 0, or 1 or more")
+        return family
+
+    @classmethod
+    def fitted(cls, part: Model | Step) -> "Family | None":
+        """The family that a model was fitted with, if the plan records it and it is one of these."""
+        if not isinstance(part, Model) or not (source := part.source) or source.details.get("variance") == "nb1":
+            return None
+        family, theta = cls._read(source.family, source.variance_power), source.details.get("theta")
+        return (
+            replace(family, theta=float(theta)) if family and family.kind == "negative binomial" and theta else family
+        )
+
+    @classmethod
+    def of(cls, part: Model | Step) -> "Family":
+        """The family to judge predictions by: the one that was fitted, or else the usual one for the link."""
+        if (fitted := cls.fitted(part)) and not fitted.lacks_theta:
+            return replace(fitted, quasi=False)
+        link = part.link if isinstance(part, Model) else "log"
+        return cls.named({"log": "poisson", "identity": "gaussian", "power": "gaussian"}.get(link, "binomial"))
+
+    @classmethod
+    def _read(cls, text: str, power: float | None = None) -> "Family | None":
         word = re.sub("[^a-z]", "", text.lower().partition("(")[0])
         word = _OTHER_NAMES.get(word, word)
-        given = re.fullmatch(r".*\((?:\w+ *= *)?(\d+\.?\d*(?:e-?\d+)?)\)", text.strip())
+        given = re.fullmatch(r".*\( *(?:\w+ *= *)?(\d+\.?\d*(?:e-?\d+)?) *\)", text.strip())
         number, quasi = float(given[1]) if given else None, word.startswith("quasi")
         if word.removeprefix("quasi") == "binomial":
             return cls("binomial", quasi=quasi)
-        details = source.details if source else {}
-        if word == "negativebinomial" and number != 0 and (named or details.get("variance") != "nb1"):
-            recorded = None if named and number else details.get("theta")
-            return cls("negative binomial", theta=float(recorded) if recorded else number)
-        power = number if word == "tweedie" else POWERS.get(word.removeprefix("quasi"))
-        if not named and (recorded_power := variance_power(model)) is not None:
-            power = recorded_power
+        if word == "negativebinomial":
+            return None if number == 0 else cls("negative binomial", theta=number)
+        if power is None:
+            power = number if word == "tweedie" else _POWERS.get(word.removeprefix("quasi"))
         if power is None or power < 0 or 0 < power < 1:
-            raise ExportError(f"model {model.name!r} cannot be refitted with the family {text!r}: name {CHOICES}")
+            return None
         return cls("tweedie", power, quasi=power == 1 and (quasi or word == "tweedie"))
+
+    @property
+    def lacks_theta(self) -> bool:
+        return self.kind == "negative binomial" and not self.theta
 
     @property
     def name(self) -> str:
         if self.power is not None:
             return "quasi-" * self.quasi + _NAMES.get(self.power, f"Tweedie ({self.power:g})")
         return "quasi-" * self.quasi + self.kind + (f" (theta {self.theta:.4g})" if self.theta else "")
+
+    @property
+    def title(self) -> str:
+        """The name, to start a sentence or a heading."""
+        return self.name[0].upper() + self.name[1:]
 
     @property
     def of_counts(self) -> bool:
@@ -107,33 +94,48 @@ class Family:
         """Whether the dispersion is estimated. Otherwise it is 1."""
         return self.quasi or not self.of_counts
 
-    @property
-    def distribution(self) -> Any:
-        if self.kind == "binomial":
-            return glum.BinomialDistribution()
-        if self.power is None:
-            return glum.NegativeBinomialDistribution(1 / (self.theta or 1))
-        own = {0.0: glum.NormalDistribution, 1.0: glum.PoissonDistribution, 2.0: glum.GammaDistribution}
-        own[3.0] = glum.InverseGaussianDistribution
-        return own[self.power]() if self.power in own else glum.TweedieDistribution(self.power)
+    def cannot_give(self, actual: Floats) -> NDArray[np.bool_]:
+        """Which actuals are too low for the family."""
+        return actual <= 0 if (self.power or 0) >= 2 else (actual < 0) & (self.power != 0)
 
     def variance(self, mean: Floats) -> Floats:
-        return variance(mean, self.power, self.theta)
+        if self.power is not None:
+            return mean**self.power
+        return mean * (1 + mean / self.theta) if self.theta else mean * (1 - mean)
 
     def unit_deviance(self, y: Floats, mean: Floats) -> Floats:
-        return unit_deviance(y, mean, self.power, self.theta)
+        """It is 0 where the mean has reached the actual at the end of its range, as in a level without claims."""
+        p, theta = self.power, self.theta
+        with np.errstate(all="ignore"):
+            if theta:
+                half = special.rel_entr(y, mean) - special.rel_entr(y + theta, mean + theta)
+            elif p is None:
+                half = special.rel_entr(y, mean) + special.rel_entr(1 - y, 1 - mean)
+            elif p == 0:
+                half = np.square(y - mean) / 2
+            elif p == 1:
+                half = special.xlogy(y, y / mean) - y + mean
+            elif p == 2:
+                half = np.log(mean / y) + y / mean - 1
+            else:
+                half = y ** (2 - p) / ((1 - p) * (2 - p)) - y * mean ** (1 - p) / (1 - p) + mean ** (2 - p) / (2 - p)
+        return np.where(y == mean, 0.0, np.maximum(2 * half, 0))
+
+    def deviances(self, actual: Floats, expected: Floats, weights: Floats) -> Floats:
+        """Each row's, as a rate per unit of weight. A negative binomial's is of the count itself."""
+        weights = self.weights_from(weights)
+        parts = weights * self.unit_deviance(actual / weights, expected / weights)
+        return np.where((expected < 0) & (self.power != 0), np.nan, parts)
+
+    def weights_from(self, exposure: Floats) -> Floats:
+        return np.ones_like(exposure) if self.theta else exposure
 
     def log_likelihood(self, y: Floats, mean: Floats, weights: Floats, dispersion: float) -> float:
-        """Of means of `weights` observations each. NaN for a family that has no density to work it out from."""
+        """Of means of `weights` observations each. NaN for a family whose density has no closed form."""
         p, theta, precision = self.power, self.theta, weights / dispersion
-        if self.quasi or (p is not None and p > 2 and p != 3):
+        if self.quasi or p not in (None, 0, 1, 2, 3):
             return np.nan
-        if p is not None and 1 < p < 2:
-            # glum takes one dispersion for all rows. A Tweedie variable times c has c^(2 - p) times the dispersion.
-            scale, open_ = weights ** (1 / (2 - p)), mean > 0
-            scaled = self.distribution.log_likelihood((y * scale)[open_], (mean * scale)[open_], dispersion=dispersion)
-            return float(scaled + np.log(scale[y > 0]).sum())
-        # The rest are the likelihood of a perfect fit, less half the deviance.
+        # It is the likelihood of a perfect fit, less half the deviance.
         if theta:
             ways = special.gammaln(y + theta) - special.gammaln(theta) - special.gammaln(y + 1)
             best = weights * (ways + special.xlogy(y, y / (y + theta)) - theta * np.log1p(y / theta))

@@ -1,6 +1,7 @@
 """The items of a list as the rows of a book: found inside their policies, or given one to a row."""
 
 import ast
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -14,10 +15,12 @@ from exporter.errors import ExportError
 from rating_engine.plan.expressions.analysis import Analysis
 from rating_engine.plan.expressions.formula import Formula, inputs_at, lists_to
 from rating_engine.plan.expressions.functions import OF_OWN_ITEM
+from rating_engine.plan.expressions.syntax import identifier
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import Input, Model, Step
 
 WORKING = "not the author's"  # the description of a step that is added to a plan only to read a book
+_COLUMN = "in a flat book: "  # starts the description of a step whose column has another name
 
 
 class Items(NamedTuple):
@@ -77,6 +80,26 @@ def with_fields(plan: Plan, each: str, kinds: dict[str, Any]) -> Plan:
     return plan.replace(inputs=tuple(widened(declared, declared.name) for declared in plan.inputs))
 
 
+def with_fitted_columns(plan: Plan, each: str) -> Plan:
+    """Notes a column's name on each step that a manual made from a formula under a model's or a plan's `inputs`.
+
+    The author never sees such a step's name, and knows the value by the name that the model was fitted with.
+    """
+    if not each:
+        return plan
+    columns: dict[str, str] = {}
+    for model in plan.models:
+        fitted = " ".join([*model.term_names, model.source.formula if model.source else ""])
+        columns |= {
+            f"{model.name}_{identifier(name)}": name for name in (*re.findall(r"\w+", fitted), *model.term_names)
+        }
+    columns |= {step.name: step.name.rpartition("__")[2] for step in plan.steps if "__input__" in step.name}
+    taken = {at.input.label for at in inputs_at(plan.inputs) if at.holder in ("", *lists_to(each))}
+    free = {step: column for step, column in columns.items() if column not in taken}
+    steps = (step.replace(description=_COLUMN + free[step.name]) if step.name in free else step for step in plan.steps)
+    return plan.replace(steps=tuple(steps))
+
+
 def flat_plan(plan: Plan, each: str) -> Plan:
     """The plan for a book with one row for each item, in which the fields that it reads are columns.
 
@@ -97,7 +120,8 @@ def flat_plan(plan: Plan, each: str) -> Plan:
                     "out in a step of the plan, which the book can then have as a column"
                 )
             kind: Any = formula.type
-            kept[name] = Input(name=name, type=kind)
+            column_name = part.description.removeprefix(_COLUMN) if part.description.startswith(_COLUMN) else ""
+            kept[name] = Input(name=name, type=kind, column=column_name)
             continue
         kept[name] = part.replace(each="")
         for node in formula.parts():

@@ -4,6 +4,7 @@ A plan writes a natural spline as a B-spline, `age ** 2` as a whole quadratic, a
 every coefficient would test a larger model than the one that was fitted.
 """
 
+import json
 from math import comb
 from typing import Any
 
@@ -16,6 +17,7 @@ from rating_engine.plan.schema import BSpline, Model, Term
 NOISE = 1e-9  # what recovering a coefficient from a library can leave in place of 0, relative to the others
 ROUND_PLACES = 6
 MOST_KNOTS = 100
+SELECTED = "selected_by_hand"  # a key of Source.details
 
 
 def _along(values: Any, term: Term, index: int) -> Any:
@@ -30,7 +32,7 @@ def level_groups(model: Model, term: Term, index: int) -> Codes:
     """
     values = _along(term.coefficients, term, index)
     apart = np.arange(len(values))
-    if term.credibility or not values.any():
+    if not values.any() or (term.credibility and not _is_of_groups(model, term)):
         return apart
     marks = np.isin(np.arange(values.size), [*term.blanks, *term.without_data, *term.without_claims])
     estimated = ~_along(marks, term, index).all(axis=1)
@@ -47,6 +49,25 @@ def level_groups(model: Model, term: Term, index: int) -> Codes:
     if tied.any() or plain:
         tied |= shared & ~values.any(axis=1)
     return np.unique(np.where(tied, first[group], apart), return_inverse=True)[1]
+
+
+def _is_of_groups(model: Model, term: Term) -> bool:
+    """Whether a credibility term was grouped or clustered, or lists the parent groups of a later term's levels.
+
+    In any other, levels are equal only by chance, as are two of one size without claims.
+    """
+    selected = json.loads(model.source.details.get(SELECTED, "[]")) if model.source else []
+    alike = [each.name for each in model.terms if each.credibility and each.axes[0].of == term.axes[0].of]
+    return term.name in selected or term.name in alike[:-1]
+
+
+def is_marker(term: Term) -> bool:
+    """Whether an export added the term only to note or refuse policies that are unlike any in the data."""
+    last = term.axes[-1].levels
+    is_condition = bool(last and last.values == ("false", "true"))
+    return (
+        is_condition and bool(term.blanks or term.without_data) and not any([*term.coefficients, *term.standard_errors])
+    )
 
 
 def is_opaque(term: Term) -> bool:

@@ -33,6 +33,8 @@ from exporter.analysis.designs import (
     split,
     term_block,
 )
+from exporter.analysis.glum_forms import distribution_of
+from exporter.analysis.parameters import is_marker
 from exporter.analysis.plans import listed
 from exporter.analysis.samples import Sample, read_sample
 from exporter.errors import ExportError
@@ -67,7 +69,8 @@ class Design:
         if unknown := [name for name in terms or () if name not in own]:
             raise ExportError(f"model {sample.model.name!r} has no term {unknown[0]!r}; it has {listed(list(own))}")
         self.sample, self.link, self.family = sample, sample.link, sample.family
-        self.terms = [placed for name, placed in own.items() if terms is None or name in terms]
+        chosen = own.values() if terms is None else (placed for name, placed in own.items() if name in terms)
+        self.terms = [placed for placed in chosen if not is_marker(placed.term)]
         self.blocks = [constant_block(len(sample.rows)), *(term_block(each, sample.positions) for each in self.terms)]
         self.names = ["", *(placed.term.name for placed in self.terms)]  # of the blocks
         effects = sample.model.intercept + _effects(self.blocks)
@@ -216,7 +219,7 @@ class Design:
         scale = np.abs(predictor).mean() if self.sample.model.link in ("identity", "power") else 1.0
         unit = scale * information[0] / total  # the gradient of an intercept that is out by `scale`
         solver = glum.GeneralizedLinearRegressor(
-            family=self.family.distribution,
+            family=distribution_of(self.family),
             link=self.link,
             solver="irls-ls",
             fit_intercept=False,

@@ -1,20 +1,20 @@
 """The rows that a model is refitted on: each one's response, weight and offset, and its place on every axis."""
 
-import re
 from dataclasses import dataclass, replace
 from typing import Any, TypedDict, Unpack
 
 import numpy as np
 import polars as pl
-from scipy.stats import linregress
 
 from exporter.analysis.bases import Codes, Floats
 from exporter.analysis.books import Book, Data, Names
-from exporter.analysis.experience import CHANCE, MOST_CLAIMS, Experience
-from exporter.analysis.families import Family, is_whole, link_of
+from exporter.analysis.experience import MOST_CLAIMS, Experience
+from exporter.analysis.families import CHOICES, Family, is_whole
+from exporter.analysis.glum_forms import link_of
 from exporter.analysis.plans import PlanOrPath, as_plan, find_model
+from exporter.analysis.rates import CHANCE, are_averages
 from exporter.analysis.terms import PlacedTerm, placed_terms
-from exporter.analysis.values import ValueReader, Values
+from exporter.analysis.values import ValueReader
 from exporter.errors import ExportError
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.expressions.analysis import Analysis
@@ -58,6 +58,9 @@ class Sample:
     def link(self) -> Any:
         return link_of(self.model)
 
+    def column(self, name: str) -> pl.Series:
+        return self.book.columns[name].gather(self.rows)
+
     def take(self, kept: Any) -> "Sample":
         arrays = ("response", "weights", "predictor", "exposure", "volume", "rows")
         positions = {axis: at[kept] for axis, at in self.positions.items()}
@@ -86,23 +89,21 @@ def read_sample(
     reader = ValueReader(experience.plan, [linear], axes, cover=experience.cover)
     book = reader.book(data, [actual, experience.column, weighted_by], labels)
 
-    exposure, prior = book.weights(experience.column), book.weights(weighted_by)
-    rows, read = _read(reader, book, exposure * prior > 0, strict)
-    if not len(rows):
+    read = reader.read_exposed(book, experience.column, weighted_by)
+    if strict or not len(read.rows):
+        read.complete()
+    if not len(rows := read.rows):
         raise ExportError(f"no row of the data has exposure and the cover that {model.name!r} prices")
-    # A row that is left out needs no actual, as one without claims has no average amount.
-    used = pl.Series(np.isin(np.arange(len(book)), rows, kind="table"))
-    blanked = book.columns.with_columns(pl.when(used).then(pl.col(actual)).otherwise(0).alias(actual))
-    totals = replace(book, columns=blanked).actuals(actual)[rows]
-    exposure, prior, predictor = exposure[rows], prior[rows], read.results[0]
+    totals, predictor = book.actuals(actual, rows), read.results[0]
+    exposure, prior = book.weights(experience.column)[rows], book.weights(weighted_by)[rows]
 
     volume = exposure if experience.per_unit else np.ones(len(rows))
     are_counts = is_whole(totals) and totals.sum() <= MOST_CLAIMS * np.count_nonzero(totals)
-    family = Family.of(model, settings.get("family"), are_counts=are_counts)
+    family = _stated_family(model, settings.get("family"), are_counts)
     arrays = totals / volume, prior * volume, predictor, exposure, volume
     sample = Sample(analysis, model, family, *arrays, read.positions, rows, book)
     _check_range(sample, actual)
-    mean = sample.link.inverse(predictor)
+    mean = _checked_mean(sample)
     # A fit that balances with rows of one unit each was made that way, and needs no word on its exposure.
     if not weighted_by and (experience.is_stated or not _imbalance(sample) < BALANCED / 4):
         experience.expected(mean, exposure, totals)
@@ -120,36 +121,45 @@ def read_sample(
     return replace(sample, family=_family_for(sample))
 
 
-def _read(reader: ValueReader, book: Book, wanted: Any, strict: bool) -> tuple[Codes, Values]:
-    """The wanted rows that can be scored. The others are not scored at all, since an exposure of 0 has no logarithm."""
-    if book.nesting or wanted.all():
-        read = reader.read(book.policies)
-    else:
-        rows = np.flatnonzero(wanted)
-        read = reader.read(book.policies.take(rows))
-        refusal = re.sub(r"^row (\d+)", lambda row: book.place(rows[int(row[1]) - 1]), read.first_refusal)
-        read = read._replace(rows=rows[read.rows], first_refusal=refusal)
-    if strict or not len(read.rows):
-        read.complete()
-    if not (kept := wanted[read.rows]).all():
-        positions = {axis: at[kept] for axis, at in read.positions.items()}
-        read = read._replace(results=[read.results[0][kept]], positions=positions, rows=read.rows[kept])
-    return read.rows, read
+def _stated_family(model: Model, named: str | None, are_counts: bool) -> Family:
+    """The family named, or else the one that the model was fitted with, or else the one that is evident."""
+    fitted = Family.fitted(model)
+    if named:
+        family = Family.named(named)
+        return replace(family, theta=fitted.theta) if fitted and family.lacks_theta else family
+    if fitted:
+        return fitted
+    if model.source and (text := model.source.family):
+        raise ExportError(f"model {model.name!r} cannot be refitted with the family {text!r}: name {CHOICES}")
+    if model.link == "power" or (model.link == "log" and not are_counts):
+        raise ExportError(f"the plan does not say which family {model.name!r} was fitted with: name {CHOICES}")
+    return Family.of(model)
 
 
 def _check_range(sample: Sample, actual: str) -> None:
     y, family = sample.response, sample.family
+    wrong, wanted = family.cannot_give(y), "0 or more"
     if family.kind == "binomial":
-        wrong, wanted = (y < 0) | (y > 1), "between 0 and the row's number of trials, which is its exposure"
+        wrong, wanted = wrong | (y > 1), "between 0 and the row's number of trials, which is its exposure"
     elif (family.power or 0) >= 2:
-        wrong, wanted = y <= 0, "above 0: name the column of claim counts as the exposure, and leave out nil claims"
-    else:
-        wrong, wanted = (y < 0) & (family.power != 0), "0 or more"
+        wanted = "above 0: name the column of claim counts as the exposure, and leave out nil claims"
     if wrong.any():
         place = sample.book.place(sample.rows[wrong.argmax()])
         raise ExportError(f"column {actual!r}, {place}: the actual of a {family.name} model must be {wanted}")
     if not y.any():
         raise ExportError(f"column {actual!r} is 0 in every row that has exposure")
+
+
+def _checked_mean(sample: Sample) -> Floats:
+    """The plan's prediction for each row, from which a refit starts."""
+    mean, family = np.asarray(sample.link.inverse(sample.predictor)), sample.family
+    wrong = family.cannot_give(mean) | np.isnan(mean) | ((mean > 1) & (family.kind == "binomial"))
+    if wrong.any():
+        raise ExportError(
+            f"{sample.model.name!r} predicts {mean[wrong][0]:g} for {sample.book.place(sample.rows[wrong.argmax()])}, "
+            f"which no {family.name} model can, so it cannot be refitted on this data"
+        )
+    return mean
 
 
 def _refuse_unweighted_rates(sample: Sample, actual: str) -> None:
@@ -169,7 +179,7 @@ def _refuse_unweighted_rates(sample: Sample, actual: str) -> None:
 def _check_totals(sample: Sample, expected: Floats, actual: str, column: str | None, weights: str | None) -> None:
     """Refuses a column that holds rates where totals are wanted, or the reverse, or another quantity altogether."""
     totals, exposure, source = sample.response * sample.volume, sample.exposure, sample.model.source
-    fitted = bool(source and source.family) and sample.family.power != 0
+    fitted, is_signed = bool(source and source.family), sample.family.power == 0
     of_rates = bool(weights and not column)
     other = sample.response if of_rates else totals * exposure
     if (other != totals).any():
@@ -182,9 +192,9 @@ def _check_totals(sample: Sample, expected: Floats, actual: str, column: str | N
             with np.errstate(all="ignore"):
                 miss, rival_miss = (abs(np.log(each.sum() / expected.sum())) for each in (totals, other))
             mistaken = _imbalance(rival) < min(BALANCED, _imbalance(sample) / 10)
-            mistaken |= fitted and miss > max(0.25, 3 * rival_miss) and _imbalance(sample) > BALANCED
+            mistaken |= fitted and not is_signed and miss > max(0.25, 3 * rival_miss) and _imbalance(sample) > BALANCED
             if (sample.family.power or 0) >= 2 and not of_rates and _imbalance(sample) > BALANCED:
-                mistaken |= _shrinks_with_count(totals / expected, exposure)
+                mistaken |= are_averages(totals, exposure, expected)
         if mistaken and of_rates:
             raise ExportError(
                 f"column {actual!r} holds totals, not rates: name {weights!r} as the exposure, not weights"
@@ -197,19 +207,14 @@ def _check_totals(sample: Sample, expected: Floats, actual: str, column: str | N
             )
     misses = totals - expected
     far_off = not 1 / FAR_OFF < totals.sum() / expected.sum() < FAR_OFF
-    if fitted and far_off and abs(misses.sum()) > CHANCE * np.linalg.norm(misses):
+    far_off &= abs(misses.sum()) > CHANCE * np.linalg.norm(misses)
+    if is_signed:  # its total may be near 0, so it is judged row by row: a model of logarithms is far below nearly all
+        far_off = np.quantile(totals, 0.1) > FAR_OFF * np.abs(expected).max()
+    if fitted and far_off:
         raise ExportError(
             f"{sample.model.name!r} expects {expected.sum():,.0f} where column {actual!r} has {totals.sum():,.0f}, so "
             "that is not what it predicts: name the column that it was fitted to, as each row's total"
         )
-
-
-def _shrinks_with_count(ratios: Floats, counts: Floats) -> bool:
-    """Whether actual over expected falls as it would if a severity's totals had been divided by their counts."""
-    if len(counts) < 10 or np.ptp(counts) == 0:
-        return False
-    line = linregress(np.log(counts), np.log(ratios))
-    return bool(line.slope < -max(0.25, 3 * line.stderr))
 
 
 def _imbalance(sample: Sample) -> float:
@@ -247,7 +252,7 @@ def _with_exposure_as(sample: Sample, prior: Floats, stated: str | None, as_weig
 def _family_for(sample: Sample) -> Family:
     """With a theta where the plan has none, and with a dispersion where a Poisson model is not of counts."""
     family, y = sample.family, sample.response
-    if family.kind == "negative binomial" and not family.theta:
+    if family.lacks_theta:
         return family.with_theta_from(y, sample.link.inverse(sample.predictor), sample.weights)
     if family.power != 1:
         return family

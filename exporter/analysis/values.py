@@ -4,7 +4,9 @@ The engine reads the policies, so that levels, tables and edges are matched exac
 follows from the positions is NumPy.
 """
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +16,10 @@ import pyarrow as pa
 import rating_engine
 from exporter.analysis.bases import Codes, Floats, is_curve, variable_of
 from exporter.analysis.books import Book, Data, Names, whole_book
-from exporter.analysis.items import flat_plan, holders_of, items_in, list_labels
+from exporter.analysis.items import flat_plan, holders_of, items_in, list_labels, with_fitted_columns
 from exporter.analysis.plans import parts_by_name, trimmed_plan, unused_prefix
 from exporter.errors import ExportError
+from rating_engine.plan.expressions.formula import inputs_at
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import Axis, Model, Polynomial, Step, Term
 
@@ -30,6 +33,7 @@ class Values(NamedTuple):
     refused: int
     first_refusal: str
     uncovered: int
+    unexposed: int = 0
 
     def complete(self) -> "Values":
         if self.refused:
@@ -58,7 +62,7 @@ class ValueReader:
             for axis in self.axes
             for term in _position_terms(axis)
         ]
-        prefix = unused_prefix(plan)
+        prefix, plan = unused_prefix(plan), with_fitted_columns(plan, self.each)
         wanted: list[Model | Step] = [*parts, *models]
         outputs = [part.replace(name=f"{prefix}{index}") for index, part in enumerate(wanted)]
         self.plan = trimmed_plan([*parts_by_name(plan).values(), *outputs], [part.name for part in outputs])
@@ -108,6 +112,34 @@ class ValueReader:
         refusal = f"row {first + 1}: {errors[first]}" if refused.any() else ""
         counts = int(refused.sum()), refusal, int((~covered).sum())
         return Values(columns[: self.count], positions, rows, *counts)
+
+    def read_exposed(self, book: Book, *exposures: str | None) -> Values:
+        """Leaves out and counts the rows with 0 in any of these columns, since an offset has no logarithm for them."""
+        exposed = np.all([book.weights(column) > 0 for column in exposures], axis=0)
+        if exposed.all():
+            return self.read(book.policies)
+        if book.nesting:  # an item cannot be taken out, since the policy's other items may count it
+            reader = copy(self)
+            reader.plan = _allowing_zero(self.plan, exposures)
+            read = reader.read(book.policies)
+            kept = exposed[read.rows]
+            positions = {axis: at[kept] for axis, at in read.positions.items()}
+            results, rows = [each[kept] for each in read.results], read.rows[kept]
+            return read._replace(results=results, positions=positions, rows=rows, unexposed=int((~kept).sum()))
+        rows = np.flatnonzero(exposed)
+        read = self.read(book.policies.take(rows))
+        refusal = re.sub(r"^row (\d+)", lambda row: book.place(rows[int(row[1]) - 1]), read.first_refusal)
+        return read._replace(rows=rows[read.rows], first_refusal=refusal, unexposed=int((~exposed).sum()))
+
+
+def _allowing_zero(plan: Plan, exposures: Names) -> Plan:
+    """The plan with offsets that take an exposure of 0 as 1."""
+    models = list(plan.models)
+    for name in {at.input.name for at in inputs_at(plan.inputs) if at.input.label in exposures}:
+        models = [
+            m.replace(offset=m.offset.replace(f"log({name})", f"log({name} if {name} > 0 else 1)")) for m in models
+        ]
+    return plan.replace(models=tuple(models))
 
 
 def line_in(axis: Axis) -> Axis:

@@ -1,10 +1,11 @@
 """The `rating-export` command."""
 
+import warnings
 from typing import Any
 
 import click
 
-from exporter.errors import ExportError
+from exporter.errors import ExportError, ShapingWarning
 from rating_engine.cli.group import CommandGroup, CouldNotRun
 
 COMMANDS = {
@@ -25,7 +26,8 @@ COMMANDS = {
 class ExportGroup(CommandGroup):
     def invoke(self, ctx: click.Context) -> Any:
         try:
-            return super().invoke(ctx)
+            with warnings.catch_warnings(action="ignore", category=ShapingWarning):  # a command prints the history
+                return super().invoke(ctx)
         except ExportError as error:
             raise CouldNotRun(str(error)) from error
 

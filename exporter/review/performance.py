@@ -1,6 +1,5 @@
 """How well predictions match experience: lift, Gini, deviance and residuals."""
 
-import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -9,10 +8,9 @@ import numpy as np
 from scipy.integrate import trapezoid
 
 from exporter.analysis.bases import Codes, Floats
-from exporter.analysis.deviance import unit_deviance, variance
-from exporter.analysis.experience import POWERS, variance_power
-from exporter.errors import ExportError
-from rating_engine.plan.schema import Model, Step
+from exporter.analysis.families import Family
+
+Z_95 = 1.959963984540054  # standard errors within which chance stays 19 times in 20
 
 
 class Totals(NamedTuple):
@@ -25,42 +23,6 @@ class Totals(NamedTuple):
 
     def take(self, groups: Codes) -> "Totals":
         return Totals(self.exposure[groups], *(None if each is None else each[groups] for each in self[1:]))
-
-
-class Family(NamedTuple):
-    """A Tweedie variance power, or None for the binomial."""
-
-    name: str
-    power: float | None
-
-    @classmethod
-    def of(cls, part: Model | Step) -> "Family":
-        """The family that the model was fitted with; where the plan does not say, the usual one for its link."""
-        link, power = (part.link, variance_power(part)) if isinstance(part, Model) else ("log", None)
-        if link not in ("log", "identity", "power"):
-            return cls("Binomial", None)
-        return cls._of_power(float(link == "log") if power is None else power)
-
-    @classmethod
-    def named(cls, name: str) -> "Family":
-        word = re.sub(r"[\s_]", "", name.lower())
-        tweedie = re.fullmatch(r"tweedie\((0|[1-9](\.\d*)?)\)", word)
-        if word == "binomial":
-            return cls("Binomial", None)
-        if not tweedie and word not in POWERS:
-            choices = "poisson, gamma, tweedie(POWER), gaussian, inverse_gaussian or binomial"
-            raise ExportError(f"the family is {choices}, with a power of 0 or from 1, not {name!r}")
-        return cls._of_power(float(tweedie[1]) if tweedie else POWERS[word])
-
-    @classmethod
-    def _of_power(cls, power: float) -> "Family":
-        return cls({0.0: "Normal", 1.0: "Poisson", 2.0: "Gamma"}.get(power, f"Tweedie ({power:g})"), power)
-
-    def variance(self, mean: Floats) -> Floats:
-        return variance(mean, self.power)
-
-    def unit_deviance(self, y: Floats, mean: Floats) -> Floats:
-        return unit_deviance(y, mean, self.power)
 
 
 @dataclass
@@ -90,16 +52,13 @@ class Performance(Outcomes):
 
     def __init__(self, exposure: Floats, actual: Floats, expected: Floats, family: Family, *, per_unit: bool) -> None:
         super().__init__(exposure, actual, expected)
-        self.family, self.weights = family, exposure if per_unit else np.ones_like(exposure)
+        self.family, self.weights = family, family.weights_from(exposure) if per_unit else np.ones_like(exposure)
         # Single precision makes equal rates tie in every ranking, though their divisions differ in the last bits.
         self.ranks = np.unique((expected / exposure).astype(np.float32), return_inverse=True)[1]
 
     def deviances(self, expected: Floats | None = None) -> Floats:
         """Each row's part of the deviance."""
-        mean = (self.expected if expected is None else expected) / self.weights
-        with np.errstate(all="ignore"):
-            parts = self.weights * self.family.unit_deviance(self.actual / self.weights, mean)
-        return np.where((mean < 0) & (self.family.power != 0), np.nan, parts)
+        return self.family.deviances(self.actual, self.expected if expected is None else expected, self.weights)
 
     def deviance(self, expected: Floats | None = None) -> float:
         """NaN where the family cannot give the data, such as a Gamma loss of 0."""

@@ -10,7 +10,7 @@ from exporter.analysis.bases import Codes, Floats
 from exporter.analysis.geography.areas import Areas
 from exporter.analysis.plans import listed
 from exporter.errors import ExportError
-from exporter.shaping.buhlmann import buhlmann_straub, credibility_weight, weight_of
+from exporter.shaping.buhlmann import buhlmann_straub, credibility_weight, k_text, weight_of
 from exporter.shaping.couret_venter import Moments
 from exporter.shaping.spatial import Strengths, Surface
 
@@ -52,13 +52,14 @@ class Alone:
     def blend(self, rows: Totals, codes: Codes, levels: Sequence[str]) -> Blend:
         k = buhlmann_straub(rows.ratios[:, 0], rows.adjusted[:, 0], codes).k if self.k is None else self.k
         totals = rows.by(codes, len(levels) + 1)
-        remark = f"K = {k:,.5g} ({'Bühlmann-Straub' if self.k is None else 'given'})"
+        remark = f"{k_text(k)} ({'Bühlmann-Straub' if self.k is None else 'given'})"
         return Blend(credibility_weight(totals.ratios, totals.exposure, k), weight_of(totals.exposure, k), remark)
 
 
 @dataclass
 class Jointly:
     outcomes: list[str]
+    k = None  # it is always estimated
 
     def blend(self, rows: Totals, codes: Codes, levels: Sequence[str]) -> Blend:
         totals = rows.by(codes, len(levels) + 1)

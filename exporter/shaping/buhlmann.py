@@ -1,13 +1,16 @@
 """The arithmetic of credibility: the blend, and Bühlmann-Straub's estimate of K."""
 
 import math
+import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from exporter.analysis.bases import Floats
-from exporter.errors import ExportError
+from exporter.errors import ExportError, ShapingWarning
+
+NO_WEIGHT = 5e-4  # a Z that prints as 0.000
 
 
 class Structure(NamedTuple):
@@ -24,6 +27,20 @@ def weight_of(exposure: Floats, k: float) -> Floats:
     if not k >= 0:
         raise ExportError(f"k must be 0 or more, not {k!r}")
     return np.asarray(np.divide(exposure, exposure + k, out=np.zeros_like(exposure), where=exposure > 0))
+
+
+def k_text(k: float, unit: str = "") -> str:
+    return "K is infinite" if k == math.inf else f"K = {k:,.5g}{unit}"
+
+
+def warn_of_no_weight(variable: str) -> str:
+    """Every Z is 0, which is the estimate's true answer but seldom what was hoped for. Gives the warning's words."""
+    text = (
+        f"The levels of {variable} differ no more than chance would make them, so their own experience gets no weight. "
+        "If a few large losses may hide a real difference, cap them, use claim counts, or give k."
+    )
+    warnings.warn(text, ShapingWarning, stacklevel=4)
+    return text
 
 
 def credibility_weight(indicated: ArrayLike, exposure: ArrayLike, k: float, complement: ArrayLike = 1.0) -> Floats:

@@ -10,6 +10,7 @@ import polars as pl
 from exporter.analysis.bases import Codes, Floats, bin_indices, rising
 from exporter.analysis.books import Book, Data, input_for, split_levels, whole_book
 from exporter.analysis.plans import listed
+from exporter.analysis.rates import are_rates, rates_refusal
 from exporter.analysis.terms import intervals
 from exporter.errors import ExportError
 from exporter.shaping.revision import revise
@@ -93,8 +94,9 @@ class _Cells:
         self.exposure_input = self._new_input(book.columns[exposure].cast(pl.Float64, strict=False))
 
         totals, weights = book.numbers(actual, signed=True), book.weights(exposure)
-        if totals[weights == 0].any():
-            raise ExportError(f"row {((weights == 0) & (totals != 0)).argmax() + 1} has claims but no exposure")
+        book.refuse_unexposed_claims(actual, exposure)
+        if are_rates(totals, weights):
+            raise rates_refusal(f"column {actual!r}", exposure)
         cell = np.zeros(len(book), np.intp)
         for factor in self.factors:
             _, first, cell = np.unique(cell * len(factor.labels) + factor.codes, return_index=True, return_inverse=True)

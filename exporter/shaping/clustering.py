@@ -10,8 +10,7 @@ from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 
 from exporter.analysis.bases import Codes, Floats
 from exporter.analysis.books import BookFile, Data
-from exporter.analysis.deviance import tweedie_deviance
-from exporter.analysis.experience import variance_power
+from exporter.analysis.families import Family
 from exporter.analysis.geography.areas import Areas
 from exporter.analysis.geography.coordinates import Coordinates
 from exporter.analysis.geography.neighbours import Neighbours
@@ -108,9 +107,8 @@ def _candidates(
     listed_levels = len(axis.levels.values) if axis.levels else axis.basis.size
     members = np.flatnonzero(priced[:listed_levels])
     if (distinct := len(np.unique(relativities[members[supported[members]]]))) < counts[0]:
-        raise ExportError(
-            f"{placed.name} has {distinct:,} different relativities with experience, too few for {counts[0]} groups"
-        )
+        held = "one relativity for all its levels" if distinct == 1 else f"{distinct:,} different relativities"
+        raise ExportError(f"{placed.name} has {held} with experience, too few for {counts[0]} groups")
     # A level without claims has a relativity of nearly 0, which must not earn it a group of its own.
     guides = np.where(placed.marked("without_claims"), relativities[supported].min(), relativities)
     weights = np.where(supported, volume / volume.sum(), TOKEN_WEIGHT / len(volume))
@@ -173,10 +171,10 @@ def _holdout_deviance(
     """The deviance for any coefficients of the term, and how many rows it is over."""
     experience, reader = other_terms_reader(placed, exposure)
     book = reader.book(holdout, [actual, experience.column])
-    read = reader.read(book.policies)
+    read = reader.read_exposed(book, experience.column)
     cells: Codes = placed.cells(read.positions)
-    weights, totals = book.weights(experience.column)[read.rows], book.actuals(actual)[read.rows]
-    kept = (weights > 0) & ~np.append(placed.marked("blanks"), False)[cells]
+    weights, totals = book.weights(experience.column)[read.rows], book.actuals(actual, read.rows)
+    kept = ~np.append(placed.marked("blanks"), False)[cells]
     if read.refused > kept.sum() or not kept.any():
         read.complete()
         raise ExportError("the holdout has no row with exposure")
@@ -186,14 +184,14 @@ def _holdout_deviance(
         return np.asarray(others * np.exp(np.append(effects, 0)[cells]))
 
     experience.expected(predicted(placed.coefficients), weights, totals)
-    power = 1.0 if (stated := variance_power(placed.model)) is None else stated
-    if power and (wrong := (totals < 0) | ((totals == 0) & (power >= 2))).any():
+    family = Family.of(placed.model)
+    if (wrong := family.cannot_give(totals)).any():
         place = book.place(int(read.rows[kept][wrong.argmax()]))
         raise ExportError(f"the holdout's {actual!r}, {place}: the model's family cannot give {totals[wrong][0]:g}")
 
     def deviance(effects: Floats) -> float:
-        rates = predicted(effects) / (1.0 if experience.per_unit else weights)
-        return float(weights @ tweedie_deviance(totals / weights, rates, power))
+        expected = predicted(effects) * (weights if experience.per_unit else 1.0)
+        return float(family.deviances(totals, expected, weights).sum())
 
     refused = f" (without {read.refused:,} that the plan refuses)" if read.refused else ""
     return deviance, f"{len(cells):,} rows{refused}"

@@ -39,7 +39,7 @@ def credibility(
     weighted, (outcome,) = weighting.weigh(weighting.method(k, smoothing)), weighting.outcomes
     description = (
         f"Credibility-weighted {outcome.model.name} by {variable} on {actual}, against {weighting.against}. "
-        f"{' '.join([*weighted.remarks, *outcome.remarks()])} "
+        f"{' '.join([*weighting.remarks(weighted), *outcome.remarks()])} "
         f"The model's total on the data moves by {weighting.off_balance(weighted)[0]:+z.2%}."
     )
     return revise(plan, weighting.with_terms(weighted), "credibility", description, weighting.typical)
@@ -74,7 +74,7 @@ def joint_credibility(
     moves = [f"{name} {move:+z.2%}" for name, move in zip(actual, weighting.off_balance(weighted), strict=True)]
     description = (
         f"Credibility-weighted {', '.join(f'{name} on {column}' for name, column in actual.items())} together, by "
-        f"{variable}, against {weighting.against}. {' '.join([*weighted.remarks, *remarks])} "
+        f"{variable}, against {weighting.against}. {' '.join([*weighting.remarks(weighted), *remarks])} "
         f"The totals on the data move by: {', '.join(moves)}."
     )
     return revise(plan, weighting.with_terms(weighted), "joint credibility", description, weighting.typical)

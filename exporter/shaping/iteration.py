@@ -8,6 +8,7 @@ import numpy as np
 
 from exporter.analysis.bases import Floats
 from exporter.analysis.books import Data, rereadable
+from exporter.analysis.parameters import is_marker
 from exporter.analysis.plans import PlanOrPath, as_plan, listed
 from exporter.analysis.refitting import Design, Fit, read_sample
 from exporter.errors import ExportError
@@ -50,7 +51,7 @@ def iterate_territory(
         draft = with_model(weighting.draft, start, same_fit=True)
         sample = read_sample(draft, data, actual, model=start.name, exposure=exposure, family=family)
     held = {name.removeprefix(f"{start.name}.") for name in ([hold] if isinstance(hold, str) else hold)}
-    if unknown := sorted(held - set(names := [term.name for term in start.terms])):
+    if unknown := sorted(held - set(names := [term.name for term in start.terms if not is_marker(term)])):
         raise ExportError(f"there is no term {unknown[0]!r} to hold; the class plan has {listed(names)}")
     held |= outcome.selected | {term.name for term in start.terms if term.credibility or term in outcome.borrowed}
     if not (refitted := [name for name in names if name not in held]):
@@ -76,7 +77,7 @@ def iterate_territory(
     }
     largest = max(refitted, key=moves.__getitem__)
     kept = [name for name in names if name in held]
-    remarks = [*weighted.remarks, *outcome.remarks(), *[f"Held as they were: {listed(kept)}."] * bool(kept)]
+    remarks = [*weighting.remarks(weighted), *outcome.remarks(), *[f"Held as they were: {listed(kept)}."] * bool(kept)]
     description = (
         f"Iterated {start.name} on {actual} until it settled, in {rounds} rounds: {variable} by credibility against "
         f"{weighting.against}, and {listed(refitted)} by a {sample.family.name} refit. {' '.join(remarks)} The class "

@@ -14,7 +14,7 @@ from exporter.analysis.plans import PlanOrPath, as_plan, parts_by_name, price_ou
 from exporter.analysis.terms import PlacedTerm
 from exporter.analysis.values import ValueReader
 from exporter.errors import ExportError
-from exporter.shaping.buhlmann import buhlmann_straub, weight_of
+from exporter.shaping.buhlmann import buhlmann_straub, k_text, warn_of_no_weight, weight_of
 from exporter.shaping.factors import TableFactor, find_factor
 from exporter.shaping.revision import revise, selected_terms, with_model, with_term
 from rating_engine.plan.checks.plans import check_plan
@@ -74,6 +74,8 @@ def with_loss_ratios(
         f"{changes.min() - 1:+z.2%} ({levels[int(changes.argmin())]}) to "
         f"{changes.max() - 1:+z.2%} ({levels[int(changes.argmax())]})."
     )
+    if not exhibit["z"].max() and not options.get("claims") and options.get("k") is None:
+        description += f" {warn_of_no_weight(factor.name)}"
     return revise(plan, draft, "loss ratio", description), exhibit
 
 
@@ -85,8 +87,8 @@ def _indicate(plan: Plan, factor: PlacedTerm | TableFactor, data: Data, actual: 
         raise ExportError("give k, or else both the column of claim counts and the number for full credibility")
     if standard is not None and not 0 < standard < math.inf:
         raise ExportError(f"full credibility takes a number of claims above 0, not {standard!r}")
-    book, rows, cells, premiums, source = _read(plan, factor, data, [actual, claims], options)
-    losses = book.actuals(actual)[rows]
+    book, rows, cells, premiums, source = _read(plan, factor, data, actual, options)
+    losses = book.actuals(actual, rows)
     if len(unearned := rows[(premiums <= 0) & ((losses != 0) | (premiums < 0))]):
         raise ExportError(f"{book.place(int(unearned[0]))} has losses but no premium, or a premium below 0")
     if not (losses.sum() > 0 and premiums.sum() > 0):
@@ -107,12 +109,12 @@ def _indicate(plan: Plan, factor: PlacedTerm | TableFactor, data: Data, actual: 
     with np.errstate(all="ignore"):
         ratios = pooled(losses) / pooled(premiums)
         if claims and standard:
-            z = np.sqrt(pooled(book.actuals(claims)[rows]).clip(0) / standard).clip(0, 1)
+            z = np.sqrt(pooled(book.actuals(claims, rows)).clip(0) / standard).clip(0, 1)
             rule = f"full credibility at {standard:,g} claims"
         else:
             how = "given" if k is not None else "Bühlmann-Straub"
             k = buhlmann_straub(losses / premiums, premiums, pools).k if k is None else k
-            z, rule = weight_of(pooled(premiums), k), f"K = {k:,.5g} of premium ({how})"
+            z, rule = weight_of(pooled(premiums), k), f"{k_text(k, ' of premium')} ({how})"
     indicated = ratios / (losses.sum() / premiums.sum())
     changes = 1 + z * np.nan_to_num(indicated - 1)
     if changes.min() <= 0:
@@ -134,7 +136,7 @@ def _indicate(plan: Plan, factor: PlacedTerm | TableFactor, data: Data, actual: 
         "proposed": factor.rounded(proposed) if isinstance(factor, TableFactor) else proposed,
         "rate_change": changes - 1,
     }
-    return _Indication(pl.DataFrame(columns).fill_nan(None), changes, f"{source}, with {rule}")
+    return _Indication(pl.DataFrame(columns).fill_nan(None), changes, f"{source}; {rule}")
 
 
 def _base_change(placed: PlacedTerm, premium: Floats, changes: Floats) -> float:
@@ -144,7 +146,7 @@ def _base_change(placed: PlacedTerm, premium: Floats, changes: Floats) -> float:
 
 
 def _read(
-    plan: Plan, factor: PlacedTerm | TableFactor, data: Data, numbers: list[str | None], options: Options
+    plan: Plan, factor: PlacedTerm | TableFactor, data: Data, actual: str, options: Options
 ) -> tuple[Book, Codes, Codes, Floats, str]:
     """The book and the rows used; each one's cell, or -1, and its premium; and where that came from."""
     analysis, column = check_plan(plan), options.get("premium")
@@ -172,11 +174,15 @@ def _read(
         )
     else:
         reader = ValueReader(plan, parts, factor.term.axes, each, cover_reader(analysis, factor.model.name))
-    book = reader.book(data, [*numbers, column, experience.column if experience else None])
-    read = reader.read(book.policies).complete()
+    exposure = experience.column if experience else None
+    book = reader.book(data, [actual, options.get("claims"), column, exposure])
+    book.refuse_unexposed_claims(actual, exposure)
+    read = reader.read_exposed(book, exposure).complete()
     cells = factor.cells(read.positions) if isinstance(factor, PlacedTerm) else read.results[-1].astype(np.intp)
     if experience:
-        earned = read.results[0] * (book.weights(experience.column)[read.rows] if experience.per_unit else 1.0)
+        earned = experience.expected(
+            read.results[0], book.weights(exposure)[read.rows], book.actuals(actual, read.rows)
+        )
         return book, read.rows, cells, earned, f"the plan's {experience.part.name}"
     assert column
-    return book, read.rows, cells, book.actuals(column)[read.rows], column
+    return book, read.rows, cells, book.actuals(column, read.rows), column

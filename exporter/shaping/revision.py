@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from typing import Any
 
 import rating_engine
+from exporter.analysis.parameters import SELECTED
 from exporter.analysis.terms import PlacedTerm
 from rating_engine.parity.cases import reference_cases, typical_values, with_typical_case
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import Change, Model, Source, Term
 from rating_engine.scoring.cases import replay
 
-SELECTED = "selected_by_hand"  # a key of Source.details
 SELECTIONS = ("group", "override", "cap")
 
 

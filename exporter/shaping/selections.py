@@ -62,7 +62,7 @@ def volume_by_cell(placed: PlacedTerm, data: Data, exposure: str | int | None) -
     """What the model's other terms expect in each cell."""
     experience, reader = other_terms_reader(placed, exposure)
     book = reader.book(data, [experience.column])
-    read = reader.read(book.policies).complete()
+    read = reader.read_exposed(book, experience.column).complete()
     weights = read.results[0] * (book.weights(experience.column)[read.rows] if experience.per_unit else 1.0)
     return np.asarray(design_matrix(placed.term, read.positions).T @ weights)
 

@@ -19,6 +19,7 @@ from exporter.analysis.terms import placed_terms, require_coefficients, require_
 from exporter.analysis.values import ValueReader
 from exporter.errors import ExportError
 from exporter.shaping.blending import Alone, Method, Spatially, Totals
+from exporter.shaping.buhlmann import NO_WEIGHT, warn_of_no_weight
 from exporter.shaping.revision import selected_terms, with_model, with_selections
 from rating_engine.parity.cases import as_json
 from rating_engine.plan.checks.plans import check_plan
@@ -42,6 +43,7 @@ class Weighted(NamedTuple):
     terms: list[list[Term]]  # the new ones of each outcome
     relativities: Floats  # their product, for each row and outcome
     remarks: list[str]
+    weightless: list[str]  # the variables whose own experience was found to be worth nothing
 
 
 @dataclass(frozen=True)
@@ -93,18 +95,19 @@ class Outcome:
         )
 
     def read(self, book: Book) -> tuple[Codes, Floats]:
-        """The rows with the cover; and every row's actual, exposure and expected, which are 0 without it."""
-        read, experience = self.reader.read(book.policies).complete(), self.experience
-        weights, totals = book.weights(experience.column)[read.rows], book.actuals(self.actual)[read.rows]
-        if len(unexposed := read.rows[(weights == 0) & (totals != 0)]):
-            raise ExportError(f"{book.place(int(unexposed[0]))} has claims but no exposure")
+        """The rows with exposure and the cover; and every row's actual, exposure and expected, or 0 if left out."""
+        experience = self.experience
+        book.refuse_unexposed_claims(self.actual, experience.column)
+        read = self.reader.read_exposed(book, experience.column).complete()
+        weights, totals = book.weights(experience.column)[read.rows], book.actuals(self.actual, read.rows)
         before = experience.expected(read.results[0], weights, totals)
         net = read.results[1] * (weights if experience.per_unit else 1.0)
         if totals.sum() <= 0:
             raise ExportError(f"the actual claims or losses in {self.actual!r} must add up to more than 0")
         priced = np.isfinite(sum((p.effects_at(read.positions) for p in self._replaced), np.zeros(len(read.rows))))
         # The intercept makes up for the terms that went or came, so that the plan keeps its overall level.
-        self.shift, self.uncovered = math.log(before[priced].sum() / net[priced].sum()), read.uncovered
+        self.shift = math.log(before[priced].sum() / net[priced].sum())
+        self.uncovered, self.unexposed = read.uncovered, read.unexposed
         columns = np.zeros((3, len(book)))
         columns[:, read.rows] = totals, weights, net
         return read.rows, columns
@@ -118,6 +121,7 @@ class Outcome:
         discarded = self.selected & self.redone
         remarks = {
             f"{self.uncovered:,} rows without the cover are left out.": self.uncovered,
+            f"{self.unexposed:,} rows with no {self.experience.column} are left out.": self.unexposed,
             f"{listed(sorted(self.kept))} stays as it was selected.": self.kept,
             f"The selections in {listed(sorted(discarded))} are discarded.": discarded,
         }
@@ -187,7 +191,7 @@ class Weighting:
         """Blends the parent group, and then the variable net of it. `expected` stands in for the other terms'."""
         expected = self.totals.expected if expected is None else expected
         expected = expected * (self.totals.actual.sum(axis=0) / expected.sum(axis=0))
-        weighted = Weighted([[] for _ in self.outcomes], np.ones(expected.shape), [])
+        weighted = Weighted([[] for _ in self.outcomes], np.ones(expected.shape), [], [])
         for variable in self._variables:
             rows = self.totals._replace(expected=expected * weighted.relativities)
             relativities, z, remark = method.blend(rows, variable.codes, variable.groups)
@@ -195,6 +199,8 @@ class Weighting:
                 if not (variable.is_parent and outcome.kept):
                     terms.append(_term(variable, relativities[:, at], z[:, at], [*outcome.terms, *terms], method))
                     weighted.relativities[:, at] *= relativities[variable.codes, at]
+            if method.k is None and z.max() < NO_WEIGHT:
+                weighted.weightless.append(variable.name)
             weighted.remarks.append(
                 f"{variable.name}: {len(variable.groups):,} levels, {remark}, Z up to {z.max():.3f}."
             )
@@ -206,6 +212,11 @@ class Weighting:
         for model, terms in zip(models or [o.without_variable() for o in self.outcomes], weighted.terms, strict=True):
             draft = with_model(draft, model.replace(terms=(*model.terms, *terms)))
         return draft
+
+    def remarks(self, weighted: Weighted) -> list[str]:
+        """For the history. Variables that get no weight are also warned of."""
+        warned = [warn_of_no_weight(" and ".join(weighted.weightless))] if weighted.weightless else []
+        return [*weighted.remarks, *warned]
 
     def off_balance(self, weighted: Weighted) -> Floats:
         expected = self.totals.expected

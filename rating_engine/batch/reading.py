@@ -247,6 +247,8 @@ def _typed(column: Column, field: Field, place: str, rows: Sequence[int]) -> pl.
         return cells.cast(dtype)
     if cells.dtype.is_nested():
         raise BookError(f"{place}: column {field.name} holds {cells.dtype}, which is not {TYPE_NAMES[field.kind]}")
+    if field.kind == "number" and (words := cells.cast(pl.String).str.to_lowercase()).is_in(["true", "false"]).all():
+        return (words == "true").cast(dtype)  # an outcome, such as whether a quote was taken up
     if field.kind == "text" and not cells.dtype.is_float():
         texts = cells.cast(pl.String)
         return texts.set(texts.str.strip_chars() == "", None)

@@ -43,14 +43,14 @@ def compare(
     trials = [read_trial(name, book, entered, actual, column, by) for name, book in given.items()]
     common, reason = common_family(family, entered, trials)
     # A chance that is not multiplied by the exposure is that of the row as a whole.
-    per_unit = common.power is not None or all(each.is_rate for each in entered)
+    per_unit = common.kind != "binomial" or all(each.is_rate for each in entered)
     books = [Scored(trial, common, per_unit) for trial in trials]
     best, *others = (score.plan for score in books[-1].scores)
     tables = one_ways(books[-1])
     levels = [row for other in others for row in disagreements(tables, best, other)]
     comparison = Comparison(
         best,
-        common.name,
+        common.title,
         [*verdict(books[-1].scores, books[0].scores), *[NO_EXPOSURE] * (not column and not exposure)],
         [f"{trial.name} data: {remark}" for trial in trials for remark in trial.left_out],
         pl.DataFrame([score for scored in books for score in scored.scores]),

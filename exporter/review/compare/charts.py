@@ -15,7 +15,6 @@ from exporter.review.pages.drawing import (
     ACTUAL_POINTS,
     MUTED,
     SERIES,
-    Z_95,
     Chart,
     drawing,
     limit_height,
@@ -23,6 +22,7 @@ from exporter.review.pages.drawing import (
     short_label,
     volume_bars,
 )
+from exporter.review.performance import Z_95
 
 MARKERS = "osPXp"
 

@@ -4,16 +4,14 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
-from exporter.analysis.bases import Codes, Floats
-from exporter.analysis.terms import MISSING
+from exporter.analysis.bases import Floats
 from exporter.review.compare.scores import Scored
+from exporter.review.segments import banded, levelled
 
 MOST_LEVELS = 24
 LEAST_SHARE = 0.005  # of the exposure, for a level to be shown by itself
 BAND_SHARES = (0.01, 0.03, *np.arange(1, 10) / 10, 0.97, 0.99)  # narrow at the ends, where plans differ most
-OTHER = "(other)"
 
 
 class OneWay(NamedTuple):
@@ -49,14 +47,14 @@ class Disagreement(NamedTuple):
 def one_ways(scored: Scored) -> list[OneWay]:
     trial, found = scored.trial, []
     for variable, column in trial.variables.items():
-        labels, ordered, codes = (_bands if column.dtype.is_numeric() else _levels)(column, trial.exposure)
-        exposure, actual, claims, *expected = (
-            np.bincount(codes, each, len(labels)).astype(float)
-            for each in (trial.exposure, trial.actual, trial.actual != 0, *scored.levelled.values())
-        )
-        if len(labels) > 1:
-            by_plan = dict(zip(scored.levelled, expected, strict=True))
-            found.append(OneWay(variable, labels, ordered, exposure, actual, claims, by_plan))
+        if column.dtype.is_numeric():
+            factor = banded(variable, column.to_numpy(), trial.exposure, BAND_SHARES, len(BAND_SHARES))
+        else:
+            factor = levelled(variable, column, trial.exposure, MOST_LEVELS, LEAST_SHARE)
+        if len(factor.labels) > 1:
+            exposure, actual, claims = map(factor.totals, (trial.exposure, trial.actual, (trial.actual != 0) * 1.0))
+            by_plan = {name: factor.totals(expected) for name, expected in scored.levelled.items()}
+            found.append(OneWay(variable, factor.labels, factor.ordered, exposure, actual, claims, by_plan))
     return found
 
 
@@ -73,35 +71,3 @@ def disagreements(tables: Sequence[OneWay], plan: str, against: str) -> list[Dis
                 yield np.square(first[at] - second[at]) / (first[at] + second[at]), row
 
     return [row for _, row in sorted(levels(), key=lambda pair: -pair[0])]
-
-
-def _bands(column: pl.Series, exposure: Floats) -> tuple[list[str], int, Codes]:
-    values = column.cast(pl.Float64).to_numpy()
-    present = ~np.isnan(values)
-    points, at = np.unique(values[present], return_inverse=True)
-    shares = np.bincount(at, exposure[present]).cumsum() / (exposure[present].sum() or 1.0)
-    ends = np.arange(len(points))
-    if len(points) > len(BAND_SHARES):
-        ends = np.unique([*np.searchsorted(shares, BAND_SHARES), len(points) - 1])
-    starts = np.append(0, ends[:-1] + 1)[: len(ends)]
-    labels = [_span(points[start], points[end]) for start, end in zip(starts, ends, strict=True)]
-    codes = np.full(len(values), len(labels))
-    codes[present] = np.searchsorted(ends, at)
-    return labels + [MISSING] * (not present.all()), len(labels), codes
-
-
-def _span(low: float, high: float) -> str:
-    first, last = (f"{value:.0f}" if abs(value) >= 1000 else f"{value:.4g}" for value in (low, high))
-    return first if first == last else f"{first} to {last}"
-
-
-def _levels(column: pl.Series, exposure: Floats) -> tuple[list[str], int, Codes]:
-    """Spellings that differ only in case are one level. Small levels are pooled."""
-    text = column.cast(pl.String).str.strip_chars().replace("", None).fill_null(MISSING)
-    rows = pl.DataFrame({"key": text.str.to_lowercase(), "label": text, "exposure": exposure})
-    levels = rows.group_by("key").agg(pl.col("label").min(), pl.col("exposure").sum())
-    large = levels.filter(pl.col("exposure") >= LEAST_SHARE * exposure.sum())
-    kept = large.sort("exposure", "key", descending=[True, False]).head(MOST_LEVELS).sort("key")
-    index = {key: at for at, key in enumerate(kept["key"])}
-    codes = rows["key"].replace_strict(index, default=len(index), return_dtype=pl.Int64).to_numpy()
-    return kept["label"].to_list() + [OTHER] * (kept.height < levels.height), 0, codes.astype(np.intp)

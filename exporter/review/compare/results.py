@@ -10,8 +10,8 @@ import polars as pl
 from exporter.review.compare.disagreements import Disagreement
 from exporter.review.compare.scores import DoubleLift, Score
 from exporter.review.listings import Listing
+from exporter.review.performance import Z_95
 
-CLEAR = 1.96  # standard errors
 OFF_LEVEL = 0.1  # a plan's total this far from the actual is remarked on
 
 
@@ -61,7 +61,7 @@ def verdict(judged: Sequence[Score], training: Sequence[Score]) -> Iterator[str]
             yield f"{other.plan} has no deviance, since it predicts values that the family cannot have, such as 0."
         elif other.above_best <= 1e-9 * best.deviance:
             yield f"{other.plan} does just as well."
-        elif other.above_best > CLEAR * other.standard_error:
+        elif other.above_best > Z_95 * other.standard_error:
             yield f"Its lead of {lead} over {other.plan} is more than chance would give."
         else:
             yield f"Its lead of {lead} over {other.plan} could be chance."
@@ -96,7 +96,7 @@ def score_listing(scores: Sequence[Score]) -> Listing:
         "Actual / expected": ".3f",
     }
     rows = [
-        [s.plan, s.deviance, *((s.above_best, CLEAR * s.standard_error) if place else (None, None)), *s[6:]]
+        [s.plan, s.deviance, *((s.above_best, Z_95 * s.standard_error) if place else (None, None)), *s[6:]]
         for place, s in enumerate(scores)
     ]
     return Listing(["Plan", *formats], rows, formats)

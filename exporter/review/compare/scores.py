@@ -1,20 +1,19 @@
 """How well each plan predicts a book, on one family and one set of weights."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from exporter.analysis.bases import Floats
-from exporter.analysis.experience import variance_power
+from exporter.analysis.experience import MOST_CLAIMS
+from exporter.analysis.families import Family
 from exporter.errors import ExportError
 from exporter.review.compare.candidates import Candidate
 from exporter.review.compare.trials import Trial
-from exporter.review.performance import Family, Performance
-from rating_engine.plan.schema import Model
+from exporter.review.performance import Performance
 
 LIFT_GROUPS = 10
 
@@ -49,31 +48,35 @@ class DoubleLift(NamedTuple):
 
 def common_family(named: str | None, candidates: Sequence[Candidate], trials: Sequence[Trial]) -> tuple[Family, str]:
     """The family, and why it was chosen."""
-    models = [each.part for each in candidates if isinstance(each.part, Model)]
-    stated = [m for m in models if variance_power(m) is not None or Family.of(m).power is None]
-    fitted, actual = {Family.of(model) for model in stated}, np.concatenate([trial.actual for trial in trials])
+    families = [(Family.fitted(each.part), Family.of(each.part)) for each in candidates]
+    stated = [fitted or usual for fitted, usual in families if fitted or usual.kind == "binomial"]
+    kinds = {replace(each, quasi=False, theta=None) for each in stated}
+    actual = np.concatenate([trial.actual for trial in trials])
     if named:
-        family, reason = Family.named(named), "as was asked"
-    elif len(fitted) == 1 and not _impossible(family := fitted.pop(), actual).any():
+        family, reason = replace(Family.named(named), quasi=False), "as was asked"
+    elif len(kinds) == 1 and not (family := kinds.pop()).cannot_give(actual).any():
         reason = f"which {'every plan' if len(stated) == len(candidates) else 'a plan here'} was fitted with"
-    elif (actual % 1 == 0).all() and np.median(actual[actual != 0]) <= 10:
+    elif (actual % 1 == 0).all() and np.median(actual[actual != 0]) <= MOST_CLAIMS:
         family, reason = Family.named("poisson"), "since the actuals are counts"
     elif (actual > 0).all():
         family, reason = Family.named("gamma"), "since the actuals are amounts above 0"
     else:
         family, reason = Family.named("tweedie(1.5)"), "since the actuals are amounts, and some are 0"
     for trial in trials:
-        if (wrong := _impossible(family, trial.actual)).any():
+        if (wrong := family.cannot_give(trial.actual)).any():
             place, value = trial.book.place(int(trial.rows[wrong.argmax()])), trial.actual[wrong.argmax()]
             raise ExportError(
                 f"{trial.name} data, {place}: a {family.name} deviance cannot be worked out for an actual of "
                 f"{value:g}. Change such actuals, or name another family, such as gaussian"
             )
-    return family, reason
+    return _with_theta(family, stated, trials[0]) if family.lacks_theta else family, reason
 
 
-def _impossible(family: Family, actual: Floats) -> NDArray[np.bool_]:
-    return actual <= 0 if (family.power or 0) >= 2 else (actual < 0) & (family.power != 0)
+def _with_theta(family: Family, fitted: Sequence[Family], trial: Trial) -> Family:
+    """Deviances compare only at one theta: the plans' own if they agree, or else the likeliest for their mean."""
+    if len(thetas := {each.theta for each in fitted if each.theta}) == 1:
+        return replace(family, theta=thetas.pop())
+    return family.with_theta_from(trial.actual, np.mean(list(trial.expected.values()), 0), np.ones(len(trial.actual)))
 
 
 @dataclass

@@ -13,6 +13,7 @@ from exporter.analysis.items import holders_of
 from exporter.analysis.plans import listed
 from exporter.errors import ExportError
 from exporter.review.compare.candidates import Candidate
+from exporter.review.segments import as_text, numbers_or_text
 from rating_engine.frames import from_arrow
 from rating_engine.plan.expressions.formula import lists_to
 from rating_engine.plan.values import spell
@@ -39,16 +40,16 @@ def read_trial(
     books = _books(data, candidates, [actual, exposure], by)
     book = books[candidates[0].name]
     unit = book.nesting[-1].label if book.nesting else "rows"
-    volume, totals = book.weights(exposure), book.actuals(actual)
+    volume = book.weights(exposure)
     kept, left_out = volume > 0, []
     if not kept.all():
-        claims = np.count_nonzero(totals[~kept])
+        claims = len(book.unexposed_claims(actual, exposure))
         left_out.append(
             f"{(~kept).sum():,} of the {unit}, with no {exposure}" + f" ({claims:,} with claims)" * bool(claims)
         )
     predicted = {}
     for each in candidates:
-        read = each.reader.read(books[each.name].policies)
+        read = each.reader.read_exposed(books[each.name], exposure)
         predicted[each.name] = np.full(len(book), np.nan)
         predicted[each.name][read.rows] = read.results[0]
         kept &= np.isfinite(predicted[each.name])
@@ -62,12 +63,13 @@ def read_trial(
         raise ExportError(
             f"no row of the {name} data has exposure and is priced by every plan. Left out: {'; '.join(left_out)}"
         )
-    rows, volume, totals = np.flatnonzero(kept), volume[kept], totals[kept]
+    rows = np.flatnonzero(kept)
+    volume, totals = volume[rows], book.actuals(actual, rows)
     if not totals.sum() > 0:
         raise ExportError(f"the {name} data has no {actual} to judge the plans by")
     expected = {each.name: _expected(each, predicted[each.name][rows], volume, totals) for each in candidates}
     variables = {label: column for each in candidates for label, column in _inputs(each, books[each.name]).items()}
-    variables |= {label: _segments(book.columns[label]) for label in by if label not in variables}
+    variables |= {label: numbers_or_text(book.columns[label]) for label in by if label not in variables}
     variables = {label: column.gather(rows) for label, column in variables.items() if label in by or label != exposure}
     return Trial(name, unit, volume, totals, expected, variables, left_out, book, rows)
 
@@ -124,16 +126,6 @@ def _inputs(candidate: Candidate, book: Book) -> dict[str, pl.Series]:
     return found
 
 
-def _segments(column: pl.Series) -> pl.Series:
-    """A column that no plan reads. From a file it is text, even if it holds numbers."""
-    if column.dtype.is_temporal():
-        return column.dt.year()
-    if column.dtype != pl.String or column.str.contains(r"^0\d").any():
-        return column
-    numbers = column.str.replace(r"^(\d{4})-\d\d-\d\d.*", "${1}").cast(pl.Float64, strict=False)
-    return numbers if numbers.null_count() == column.null_count() else column
-
-
 def _typed(cells: pa.Array | pa.ChunkedArray, kind: str) -> pl.Series:
     """A number, a date as its year, or text. A cell that cannot be read is in a row that the plan refuses."""
     if pa.types.is_union(cells.type):
@@ -141,7 +133,7 @@ def _typed(cells: pa.Array | pa.ChunkedArray, kind: str) -> pl.Series:
     column = from_arrow(cells)
     if kind in ("number", "integer") and column.dtype.is_numeric():
         return column.cast(pl.Float64)
-    text = column.cast(pl.String).str.strip_chars()
+    text = as_text(column)
     if kind == "date":
         return text.str.head(4).cast(pl.Float64, strict=False)
     return text.cast(pl.Float64, strict=False) if kind in ("number", "integer") else text

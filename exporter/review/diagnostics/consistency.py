@@ -10,9 +10,9 @@ from exporter.analysis.bases import Codes, Floats, design_matrix, is_curve
 from exporter.analysis.refitting import Design, Fit
 from exporter.analysis.terms import MISSING, PlacedTerm, shown
 from exporter.errors import ExportError
-from exporter.review.diagnostics.factors import column_factor
-from exporter.review.diagnostics.omitted import Z_95
 from exporter.review.grids import Extent, ordered_cells
+from exporter.review.performance import Z_95
+from exporter.review.segments import column_factor
 from rating_engine.plan.values import spell
 
 MOST_GROUPS = 40
@@ -39,7 +39,7 @@ class _Contrasts(NamedTuple):
 
 def refitted_by(whole: Fit, by: str) -> Consistency:
     design = _with_bases(whole.design)
-    groups = column_factor(design.sample, by, BANDS, MOST_GROUPS)
+    groups = column_factor(design.sample.column(by), design.sample.exposure, BANDS, MOST_GROUPS)
     if len(groups.labels) < 2:
         raise ExportError(f"column {by!r} has only one value, so there is nothing to compare")
     terms = [_contrasts(design, index) for index, each in enumerate(design.terms, 1) if len(each.term.axes) == 1]

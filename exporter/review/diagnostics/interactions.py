@@ -13,9 +13,9 @@ from exporter.analysis.refitting import Fit
 from exporter.analysis.samples import Sample
 from exporter.analysis.terms import PlacedTerm
 from exporter.errors import ExportError
-from exporter.review.diagnostics.factors import Factor, banded, equal_groups
 from exporter.review.diagnostics.significance import PRECISION, TEST_COLUMNS, compare
 from exporter.review.grids import ordered_cells
+from exporter.review.segments import Factor, banded, equal_groups
 from rating_engine.plan.schema import Axis
 
 TOP = 10
@@ -120,9 +120,8 @@ def _tested(fit: Fit, one: _Variable, other: _Variable) -> tuple[dict[str, Any],
     except ExportError as error:
         return {**row, "df": None, "note": f"Not tested: {error}."}, Pair(first, second, fit.mean)
     notes = [f"{each.factor.name} in {len(each.factor.labels)} groups" for each in (one, other) if not each.is_whole]
-    return {**row, **test._asdict(), "note": f"With {' and '.join(notes)}." if notes else ""}, Pair(
-        first, second, smaller.mean
-    )
+    note = f"With {' and '.join(notes)}." if notes else ""
+    return {**row, **test._asdict(), "note": note}, Pair(first, second, smaller.mean)
 
 
 def _indicators(codes: Codes, weights: Floats) -> Any:

@@ -4,15 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
-from scipy import stats
 
 from exporter.analysis.refitting import Fit
-from exporter.review.diagnostics.factors import column_factor
 from exporter.review.diagnostics.significance import PRECISION, compare
+from exporter.review.performance import Z_95
+from exporter.review.segments import column_factor
 
 MOST_LEVELS = 40
 BANDS = 10
-Z_95 = float(stats.norm.ppf(0.975))
 
 
 def omitted_variables(fit: Fit, columns: Sequence[str], levels: int = MOST_LEVELS) -> pl.DataFrame:
@@ -22,7 +21,7 @@ def omitted_variables(fit: Fit, columns: Sequence[str], levels: int = MOST_LEVEL
     variance = fit.dispersion * np.square(sample.volume) * sample.family.variance(mean) / sample.weights
     frames = []
     for name in columns:
-        factor = column_factor(sample, name, min(BANDS, levels), levels, pooled=True)
+        factor = column_factor(sample.column(name), sample.exposure, min(BANDS, levels), levels, pooled=True)
         wider = fit.design.with_factors({f"column {name}": factor.codes}, fit).fit(precision=PRECISION)
         test = compare(wider, fit, wider)
         actual, expected = factor.totals(sample.response * sample.volume), factor.totals(mean * sample.volume)

@@ -9,6 +9,7 @@ import polars as pl
 from scipy import stats
 
 from exporter.analysis.bases import is_curve
+from exporter.analysis.glum_forms import log_likelihood
 from exporter.analysis.parameters import is_opaque, level_groups
 from exporter.analysis.plans import listed
 from exporter.analysis.refitting import Fit
@@ -63,7 +64,7 @@ def information_criteria(fit: Fit) -> tuple[float, float]:
     sample = fit.design.sample
     rows = len(sample.rows)
     dispersion = fit.deviance / rows if sample.family.power == 0 else fit.dispersion
-    misfit = -2 * sample.family.log_likelihood(sample.response, fit.mean, sample.weights, dispersion)
+    misfit = -2 * log_likelihood(sample.family, sample.response, fit.mean, sample.weights, dispersion)
     return misfit + 2 * fit.rank, misfit + float(np.log(rows)) * fit.rank
 
 
@@ -114,6 +115,7 @@ def _notes(placed: PlacedTerm, above: list[str], df: int, full: Fit) -> list[str
     for index, axis in enumerate(term.axes):
         if not is_curve(axis) and (groups := level_groups(placed.model, term, index).max() + 1) < axis.size:
             notes.append(f"Its {axis.size:,} levels are tested as the {groups:,} groups that share a relativity.")
+            notes.append("If the groups were chosen on these claims, the p-value is too small.")
     if (
         not sample.family.has_dispersion
         and (spread := full.pearson_chi_square / max(full.residual_df, 1)) > OVERDISPERSED
@@ -125,4 +127,4 @@ def _notes(placed: PlacedTerm, above: list[str], df: int, full: Fit) -> list[str
         notes.append("Tested with full credibility for every level.")
     if np.count_nonzero(sample.response) < FEW_CLAIMS * df:
         notes.append(f"With under {FEW_CLAIMS} claims for each degree of freedom, the p-value is only a rough guide.")
-    return notes
+    return list(dict.fromkeys(notes))

@@ -31,7 +31,6 @@ ACTUAL_POINTS: dict[str, Any] = {
     "markersize": 6.5,
 }
 EARLIER = "#9aa7b4"  # what was, beside what is
-Z_95 = 1.959964
 WIDTH, HEIGHT = 5.6, 3.4  # in inches. Two charts fill a printed page's width at nine tenths of this size or more
 SMALLEST_TEXT = 8.0  # in points
 VOLUME_SHARE = 0.22  # of a chart's height, for the strip of exposure bars

@@ -15,7 +15,6 @@ from exporter.review.pages.drawing import (
     MODEL,
     MUTED,
     SHADE,
-    Z_95,
     Chart,
     drawing,
     limit_height,
@@ -23,7 +22,7 @@ from exporter.review.pages.drawing import (
     short_label,
     volume_bars,
 )
-from exporter.review.performance import Performance, Totals
+from exporter.review.performance import Z_95, Performance, Totals
 from exporter.review.report.profiles import Profile, nearest
 from rating_engine.plan.schema import Model
 

@@ -6,7 +6,6 @@ import polars as pl
 
 from exporter.analysis.bases import Floats
 from exporter.analysis.samples import Sample
-from exporter.review.diagnostics.factors import Factor
 from exporter.review.pages.drawing import (
     ACTUAL,
     ACTUAL_POINTS,
@@ -21,6 +20,7 @@ from exporter.review.pages.drawing import (
     short_label,
     volume_bars,
 )
+from exporter.review.segments import Factor
 
 MOST_LEVELS = 30
 MOST_INTERVALS = 6  # groups; the intervals of more would hide their lines

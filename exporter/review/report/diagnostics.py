@@ -1,12 +1,15 @@
 """The report's answer, for each model with experience, to whether its terms are earned and what it leaves out."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
+from exporter.analysis.bases import is_curve
 from exporter.analysis.books import Data
+from exporter.analysis.parameters import level_groups
 from exporter.analysis.plans import listed
 from exporter.analysis.refitting import Design, Fit
 from exporter.analysis.samples import read_sample
@@ -22,8 +25,9 @@ from exporter.review.report import diagnostic_charts as charts
 from exporter.review.report.observations import Columns, Exposures, Observed
 from exporter.review.report.sections import Section
 from rating_engine.plan.plans import Plan
+from rating_engine.plan.schema import Model, Term
 
-MOST_COEFFICIENTS = 2_000  # a larger term is held, since every refit would take many seconds
+MOST_PARAMETERS = 2_000  # a larger term is held, since every refit would take many seconds
 MOST_MAPS = 2
 
 
@@ -62,7 +66,7 @@ def diagnostics_for(
             )
             if not asked.against:
                 require_coefficients(sample.model, "a refit", "judge it on held-out data")
-            held = [term.name for term in sample.model.terms if len(term.coefficients) > MOST_COEFFICIENTS]
+            held = [term.name for term in sample.model.terms if _size(sample.model, term) > MOST_PARAMETERS]
             fit = Design(sample, [term.name for term in sample.model.terms if term.name not in held]).fit()
             _describe(section, fit, held)
         except ExportError as error:
@@ -73,6 +77,14 @@ def diagnostics_for(
     if (asked.by or asked.against or asked.family) and len(refusals) == len(names):
         raise refusals[0] if refusals else ExportError("by, against and family need a model's actual column")
     return sections
+
+
+def _size(model: Model, term: Term) -> int:
+    """Its parameters, which for postcodes in zones are far fewer than its coefficients."""
+    return math.prod(
+        axis.size if is_curve(axis) else int(level_groups(model, term, at).max()) + 1
+        for at, axis in enumerate(term.axes)
+    )
 
 
 def _describe(section: Section, fit: Fit, held: list[str]) -> None:
@@ -103,7 +115,7 @@ def _describe(section: Section, fit: Fit, held: list[str]) -> None:
         )
     if held:
         section.remarks.append(
-            f"Held at the plan's relativities, for having over {MOST_COEFFICIENTS:,} of them: {listed(held)}. "
+            f"Held at the plan's relativities, for having over {MOST_PARAMETERS:,} of them: {listed(held)}. "
             "The term-tests command refits and tests such a term."
         )
 

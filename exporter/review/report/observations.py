@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
 import polars as pl
 
 from exporter.analysis.bases import Codes, Floats
 from exporter.analysis.books import Book, Data, rereadable, split_levels, whole_book
 from exporter.analysis.experience import Experience, column_named, exposure_column
+from exporter.analysis.families import Family
 from exporter.analysis.plans import listed, main_models, predictions_of
 from exporter.analysis.values import ValueReader
 from exporter.errors import ExportError
-from exporter.review.performance import Family, Outcomes, Performance
+from exporter.review.performance import Outcomes, Performance
 from exporter.review.report.variables import LoneTerm
 from rating_engine.plan.expressions.analysis import Analysis
 from rating_engine.plan.schema import Axis, Model
@@ -73,29 +73,26 @@ def observe(
     def observed(name: str) -> Observed:
         book, noun = books[parts[name].each], parts[name].each or "rows"
         years, year_codes = _years(book, year) if year and name in actual else ([], None)
-        read, column = readers[name].read(book.policies), columns[name]
-        volume = book.weights(column)[read.rows]
-        used = volume > 0
-        if not used.any():
+        read = readers[name].read_exposed(book, column := columns[name])
+        if not len(rows := read.rows):
             cause = f"{name!r} can score no row of the data that has exposure and the cover"
             raise ExportError(f"{cause}. {read.first_refusal}")
         causes = {
             f"rows are refused (the first is {read.first_refusal})": read.refused,
             f"{noun} do not have the cover": read.uncovered,
-            f"{noun} have no {column}": np.count_nonzero(~used),
+            f"{noun} have no {column}": read.unexposed,
         }
         left_out = [f"{count:,} {cause}" for cause, count in causes.items() if count]
-        rows, outcomes = read.rows[used], Outcomes(volume[used])
+        outcomes = Outcomes(volume := book.weights(column)[rows])
         if experience := experiences.get(name):
-            totals = book.actuals(actual[name])[rows]
-            expected = experience.expected(read.results[0][used], volume[used], totals)
-            outcomes = Performance(volume[used], totals, expected, Family.of(parts[name]), per_unit=experience.per_unit)
-        positions = {axis: at[used] for axis, at in read.positions.items()}
+            totals = book.actuals(actual[name], rows)
+            expected = experience.expected(read.results[0], volume, totals)
+            outcomes = Performance(volume, totals, expected, Family.of(parts[name]), per_unit=experience.per_unit)
         codes = None if year_codes is None else year_codes[rows]
         unit = column or parts[name].each or "policies"
-        results = (values[used] for values in read.results[1:])
+        results = iter(read.results[1:])
         variables = [(term, term.rows(results)) for term in lone.get(name, ())]
-        return Observed(outcomes, positions, unit, actual.get(name, ""), years, codes, left_out, variables)
+        return Observed(outcomes, read.positions, unit, actual.get(name, ""), years, codes, left_out, variables)
 
     return {name: observed(name) for name in readers}
 

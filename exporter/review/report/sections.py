@@ -10,8 +10,8 @@ from exporter.analysis.plans import listed
 from exporter.analysis.terms import PlacedTerm, placed_terms, scale_name, shown
 from exporter.review.grids import Extent, cell_errors, describe_term, extents_of, ordered_cells
 from exporter.review.listings import Listing
-from exporter.review.pages.drawing import Z_95, Chart, heat_map
-from exporter.review.performance import Performance, Totals
+from exporter.review.pages.drawing import Chart, heat_map
+from exporter.review.performance import Z_95, Performance, Totals
 from exporter.review.report import charts
 from exporter.review.report.dependence import Repricing, split_counts
 from exporter.review.report.flags import Flag, Thresholds, flags_for
@@ -100,7 +100,7 @@ def _add_performance(section: Section, seen: Observed) -> None:
             "Actual / expected": (fit.actual.sum() / fit.expected.sum(), ".3f"),
             "Gini": (fit.gini(), ".3f"),
             "Lift, top / bottom": (rates[-1] / rates[0], ".2f"),
-            f"{fit.family.name} deviance": (fit.deviance(), ",.1f"),
+            f"{fit.family.title} deviance": (fit.deviance(), ",.1f"),
             "Deviance explained": (fit.deviance_explained(), ".2%"),
         }
     section.measures = {

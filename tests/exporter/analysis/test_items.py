@@ -40,10 +40,10 @@ def fitted(formula="claims ~ area + fuel"):
     return smf.glm(formula, INSURED, family=sm.families.Poisson(), exposure=INSURED.years).fit()
 
 
-def build(folder, steps=BY_CAR, formula="claims ~ area + fuel", bound="years: 1"):
+def build(folder, steps=BY_CAR, formula="claims ~ area + fuel", bound="years: 1", fields=""):
     exporter.export(fitted(formula), INSURED, name="f", exposure="years", quiet=True).save(folder / "f.json")
     (folder / "plan.yaml").write_text(
-        "name: m\ninputs: {area: text, cars: {fields: {fuel: text, insured: boolean}}}\n"
+        f"name: m\ninputs: {{area: text, cars: {{fields: {{fuel: text, insured: boolean{fields}}}}}}}\n"
         f"models: {{each cars: {{f: {{file: f.json, inputs: {{{bound}}}}}}}}}\nsteps: {{{steps}}}\n"
     )
     return exporter.build(folder / "plan.yaml")
@@ -135,6 +135,14 @@ def test_a_flat_book_gives_a_step_over_the_other_items_as_a_column(tmp_path):
         outcomes(plan, CARS.drop(columns="fleet"))
     with pytest.raises(ExportError, match=r"count\(cars\).* needs a policy's other items"):
         outcomes(build(tmp_path, "each cars: {cost: f if count(cars) > 1 else 0}"), CARS)
+
+
+def test_a_flat_book_gives_a_formula_over_the_other_items_under_its_fitted_name(tmp_path):
+    formula = "claims ~ fuel + np.log(fleet)"
+    plan = build(tmp_path, formula=formula, bound="years: 1, fleet: count(cars)")
+    CARS.to_csv(tmp_path / "cars.csv", index=False)
+    for data in (pl.DataFrame(nested()), CARS, tmp_path / "cars.csv"):
+        assert_is_the_fit(outcomes(plan, data), formula)
 
 
 def test_a_policys_claims_are_not_counted_for_each_of_its_items(tmp_path):

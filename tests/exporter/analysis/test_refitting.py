@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -38,3 +41,8 @@ def test_terms_that_are_not_chosen_keep_their_coefficients(plan):
     fit = Design(read_sample(plan, motor_book(3000, seed=5), "claim_count"), ["region"]).fit()
     pairs = zip(plan.models[0].terms, fit.model().terms, strict=True)
     assert [old.name for old, new in pairs if old != new] == ["region"]
+
+
+def test_only_a_refit_imports_glum():
+    modules = "exporter.review.compare, exporter.review.map, exporter.shaping.clustering, exporter.shaping.credibility"
+    subprocess.run([sys.executable, "-c", f"import sys, {modules}; assert 'glum' not in sys.modules"], check=True)

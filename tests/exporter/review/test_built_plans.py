@@ -170,6 +170,7 @@ def test_the_manual_lists_a_variable_over_its_real_range(tmp_path, formula, inpu
 
 
 @pytest.mark.parametrize("name", [None, "f", "renamed"])
+@pytest.mark.filterwarnings("ignore:The levels of")
 def test_credibility_respects_a_selection(tmp_path, name):
     plan = exporter.override(fit(), "area", {"B": 1.5})
     plan = build(tmp_path, plan, steps=f"premium: {name}", name=name) if name else plan
@@ -189,6 +190,7 @@ def test_a_selection_that_only_the_history_records_is_respected():
             exporter.credibility(chosen.replace(models=fit().models, cases=()), "area", BOOK, actual="claims")
 
 
+@pytest.mark.filterwarnings("ignore:The levels of")
 def test_a_path_serves_wherever_a_plan_does(tmp_path):
     plan, other = fit("claims ~ area + car_age"), fit()
     plan.save(path := tmp_path / "a.json")

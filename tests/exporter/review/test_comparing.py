@@ -126,7 +126,7 @@ def fitted_as(plan, family):
         (("Poisson", "Gaussian"), [0, 6, 10, 20], None, "Poisson", 1),
         (("Poisson", "Gaussian"), [0, 6.5, 10, 20], None, "Tweedie (1.5)", 1.5),
         (("", ""), [4.5, 6, 10, 20], None, "Gamma", 2),
-        (("Gaussian", ""), [-1, 6, 10, 20], None, "Normal", 0),
+        (("Gaussian", ""), [-1, 6, 10, 20], None, "Gaussian", 0),
         (("Poisson", "Poisson"), [0, 6, 10, 20], "Tweedie(1.7)", "Tweedie (1.7)", 1.7),
     ],
 )
@@ -261,3 +261,19 @@ def test_on_belgian_pure_premiums_a_tweedie_model_against_frequency_times_severi
     predicted["product"] = predicted["frequency"] * predicted["severity"]
     for name, found in result.scores.filter(data="holdout").select("plan", "deviance").rows():
         assert found == pytest.approx(deviance(holdout.amount, holdout.expo, predicted[name], 1.6))
+
+
+def test_negative_binomials_are_judged_at_one_theta():
+    def fitted(name, alpha):
+        family = sm.families.NegativeBinomial(alpha=alpha)
+        fit = smf.glm(FORMULAS[name], TRAINING, family=family, exposure=TRAINING.exposure).fit()
+        return fit, exporter.export(fit, TRAINING, name=name, exposure="exposure", quiet=True)
+
+    (fuller, first), (plain, second), (_, other) = fitted("fuller", 0.5), fitted("plain", 0.5), fitted("plain", 2)
+    for plans, family in (([first, second], None), ([first, second], "negative_binomial")):
+        result = exporter.compare(plans, TRAINING, actual="claim_count", family=family)
+        assert result.family == "Negative binomial (theta 2)"
+        assert result.scores["deviance"].to_list() == pytest.approx([fuller.deviance, plain.deviance])
+    forth, back = (exporter.compare(two, TRAINING, actual="claim_count") for two in ([first, other], [other, first]))
+    assert forth.family == back.family
+    assert forth.family.startswith("Negative binomial (theta")

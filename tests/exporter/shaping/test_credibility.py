@@ -84,7 +84,10 @@ def test_experience_is_net_of_the_other_terms():
 
 def test_levels_that_differ_only_by_chance_get_no_credibility():
     data = pd.DataFrame({"zone": list("aabb"), "exposure": 1.0, "n": [0, 4, 1, 4]})
-    assert term_of(exporter.credibility(flat_plan(), "zone", data, actual="n"), "zone").credibility == (0, 0, 0)
+    with pytest.warns(UserWarning, match="levels of zone differ no more than chance") as warned:
+        plan = exporter.credibility(flat_plan(), "zone", data, actual="n")
+    assert term_of(plan, "zone").credibility == (0, 0, 0)
+    assert str(warned[0].message) in plan.history[-1].description
 
 
 def test_an_existing_term_is_replaced_and_the_plan_keeps_its_level():

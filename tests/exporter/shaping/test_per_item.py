@@ -17,6 +17,9 @@ from tests.exporter.shaping.plans import book, motor_plan, plan_of, term
 FIELDS = ["age", "mileage", "exposure", "postcode", "density", "claim_count"]
 POINTS = Coordinates(postcodes().assign(x=np.arange(200) % 20, y=np.arange(200) // 20))
 DENSITY = plan_of({"density": "number"}, term("density", [0, 0.1], "log(density)", polynomial={"degree": 1}))
+
+pytestmark = pytest.mark.filterwarnings("ignore:The levels of postcode")
+
 ACTUAL = {"actual": "claim_count"}
 OPERATIONS = {
     "smooth": lambda plan, data: exporter.smooth(plan, "age", data, exposure="exposure"),

@@ -81,3 +81,10 @@ def test_the_report_says_why_a_model_is_not_tested_unless_it_was_asked_for_more(
     assert "Tweedie (1.5), with the log link" in words(path)
     exporter.report(plan, path, book(), actual="paid", diagnostics=False)
     assert "Diagnostics" not in words(path)
+
+
+def test_the_report_tests_the_zones_of_a_large_territory(tmp_path):
+    rows = book().assign(street=[f"S{row % 2100}" for row in range(len(book()))])
+    streets = exporter.credibility(export(glm("claims ~ age", rows), rows), "street", rows, actual="claims", k=20)
+    exporter.report(exporter.cluster_levels(streets, "street", 3, rows), tmp_path / "r.html", rows, actual="claims")
+    assert "levels are tested as the 3 groups" in words(tmp_path / "r.html")

@@ -341,3 +341,55 @@ def test_trees_are_refused_by_name():
     assert (
         exporter.actual_against_expected(plan, book(), "fuel", actual="claims")["actual"].sum() == book().claims.sum()
     )
+
+
+def test_zones_and_parent_groups_are_tested_as_groups():
+    rows = book()
+    plan = export(glm("claims ~ age", rows), rows)
+    zoned = exporter.cluster_levels(
+        exporter.credibility(plan, "postcode", rows, actual="claims", k=20), "postcode", 4, rows
+    )
+    zones = dict(exporter.zones(zoned, "postcode").select("level", "zone").rows())
+    rows = rows.assign(
+        zone=rows.postcode.map(zones), district=rows.postcode.map(dict(zip(zones, "ABC" * len(zones), strict=False)))
+    )
+    wanted = deviance_test(glm("claims ~ age + C(zone)", rows), glm("claims ~ age", rows))
+    assert figures(exporter.term_tests(zoned, rows, actual="claims"), "postcode") == wanted
+
+    districts = dict(zip(rows.postcode, rows.district, strict=True))
+    nested = exporter.credibility(plan, "postcode", rows, actual="claims", k=20, complement=districts)
+    assert figures(exporter.term_tests(nested, rows, actual="claims"), "postcode")[0] == len(districts) - 3
+
+
+def test_a_note_of_collinear_columns_is_not_a_term_to_test():
+    rows = book().assign(northern=(book().region == "North").astype(int))
+    plan = export(glm("claims ~ region + northern", rows), rows)
+    assert len(plan.models[0].terms) == 3
+    assert exporter.term_tests(plan, rows, actual="claims")["term"].to_list() == ["region", "northern"]
+
+
+def test_a_model_of_logarithms_is_not_tested_on_amounts():
+    rows = book()[book().claims > 0].assign(log_paid=lambda rows: np.log(rows.paid))
+    plan = export(glm("log_paid ~ vehicle_age", rows, FAMILIES.Gaussian()), rows)
+    with pytest.raises(ExportError, match="that is not what it predicts"):
+        exporter.term_tests(plan, rows.assign(paid=[1e9, *rows.paid[1:]]), actual="paid")
+
+
+def test_a_model_that_predicts_what_its_family_cannot_is_refused():
+    rows = book()[book().claims > 0]
+    plan = export(glm("average ~ vehicle_age", rows, FAMILIES.Gamma(LINKS.Identity()), var_weights="claims"), rows)
+    with pytest.raises(ExportError, match=r"predicts -[\d.]+ for row 1, which no Gamma model can"):
+        exporter.term_tests(
+            plan, rows.assign(vehicle_age=[200, *rows.vehicle_age[1:]]), actual="paid", exposure="claims"
+        )
+
+
+def test_an_outcome_may_be_true_or_false_in_a_file(tmp_path):
+    rows = book()
+    full, fewer = (glm(f"claimed ~ {terms}", rows, FAMILIES.Binomial()) for terms in ("age", "1"))
+    flagged = rows.assign(claimed=rows.claimed > 0)
+    flagged.to_csv(tmp_path / "book.csv", index=False)
+    flagged.to_parquet(tmp_path / "book.parquet")
+    for name in ("book.csv", "book.parquet"):
+        tests = exporter.term_tests(export(full, rows), tmp_path / name, actual="claimed")
+        assert figures(tests, "age") == deviance_test(full, fewer)
