@@ -2,7 +2,7 @@
 
 glum is timed in its best form: the matrices are built beforehand, with tables as tabmat's categorical matrices, each
 refit starts from the whole model's coefficients, and BLAS has one thread. Ours is timed from the plan and the data
-frame. glum is also timed on merged rows: with the merging and its matrices, and without, which is not the target.
+frame. glum is also timed on merged rows: with the merging and its matrices, and without.
 """
 
 import os
@@ -20,7 +20,6 @@ import exporter
 from benchmarks.timing import duration, race, verdict
 
 TABLES = ["VehPower", "VehAge", "DrivAge", "VehBrand", "VehGas", "Region", "Area"]
-GIVEN = "glum, given the merged matrices"
 LINES = ["BonusMalus", "LogDensity", "HasBonus"]
 
 
@@ -79,15 +78,14 @@ def main() -> int:
         "term_tests": lambda: exporter.term_tests(plan, book, actual="ClaimNb"),
         "glum, on the policies": on_policies,
         "glum, merging equal rows first": lambda: merged()(),
-        GIVEN: on_cells,
+        "glum, given the merged matrices": on_cells,
     }
     rounds = [race(runners, rounds=1) for _ in range(3)]
     times = {name: min(each[name] for each in rounds) for name in runners}
     for name, seconds in times.items():
-        print(f"{name:<45}{duration(seconds):>9}{seconds / times['term_tests']:>7.1f}x")
-    met = times["term_tests"] == min(seconds for name, seconds in times.items() if name != GIVEN)
-    print(verdict(met))
-    return int(not met)
+        ratio = seconds / times["term_tests"]
+        print(f"{name:<35}{duration(seconds):>9}", *([f"{ratio:.2f}x", verdict(ratio >= 1)] * (name != "term_tests")))
+    return int(times["term_tests"] > min(times.values()))
 
 
 if __name__ == "__main__":

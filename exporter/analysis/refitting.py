@@ -93,6 +93,7 @@ class Design:
         self._start = self._sane(of_cells)
         self._weights = self.working_weights(self.cells.weights, self.cells.offset + self._start)
         self._within = self._deviance(rows, self._start[merged]) - self._deviance(self.cells, self._start)
+        self._limits_of = list(map(self._limits, self.cells.blocks))
         self._products: dict[bytes, tuple[Floats, Floats]] = {}
 
     def with_factors(self, factors: Mapping[str, Codes], start: "Fit") -> "Design":
@@ -123,7 +124,7 @@ class Design:
     def _fit(self, without: Collection[str], precision: float) -> "Fit":
         kept = [index for index, name in enumerate(self.names) if name not in without]
         blocks, columns = [self.cells.blocks[index] for index in kept], np.isin(self.owners, kept)
-        limits = [self._limits(block) for block in blocks]
+        limits = [self._limits_of[index] for index in kept]
         live = _bounds(blocks, limits) == 0
         chosen = self._independent(live, columns)
         everywhere = chosen if live.all() else self._independent(np.ones_like(live), columns)

@@ -84,6 +84,8 @@ def read_sample(
     named = settings.get("exposure") or (1 if weighted_by and not model.offset else None)
     experience = Experience(analysis, model, named)
     assert isinstance(experience.part, Model)
+    if model.source and "weights" in model.source.details and not (weighted_by or experience.per_unit):
+        raise ExportError(f"{model.name!r} was fitted with weights as well as an offset: name their column as weights")
     linear = experience.part.replace(link="identity", power=None)
     axes = [axis for term in model.terms for axis in term.axes]
     reader = ValueReader(experience.plan, [linear], axes, cover=experience.cover)

@@ -17,11 +17,14 @@ from rating_engine.plan.strays import header_key
 from rating_engine.plan.values import READERS, fold, spell, text_length
 
 _DIGITS = re.compile(r"0*([0-9]+)(?:[.,]0+)?")
+_IN_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}(?:[.,' \u00a0][0-9]{3})+")
 
 
 def area_key(code: str) -> str:
-    """What `01001`, `1001` and `1001.0` have in common, since a spreadsheet turns the first into the others."""
+    """What `01001`, `1001`, `1,001` and `1001.0` have in common, as a spreadsheet turns the first into the others."""
     folded = fold(code)
+    if _IN_THOUSANDS.fullmatch(folded):
+        return "".join(filter(str.isdecimal, folded))
     return digits[1] if (digits := _DIGITS.fullmatch(folded)) else folded
 
 

@@ -62,6 +62,8 @@ terms_of_columns <- function(names) terms_of(lapply(names, function(name) list(a
 from_lm <- function(fit) {
   is_gam <- inherits(fit, "gam")
   details <- if (is_gam) need("mgcv")
+  has_weights <- length(unique(fit[["prior.weights"]])) > 1L
+  if (has_weights && any(fit[["offset"]] != 0)) details <- c(details, list(weights = "as well as an offset"))
   if (is_gam) suppressPackageStartupMessages(library(mgcv))
   if (is.list(fit$formula) || is.matrix(fit$coefficients) || !is.null(fit$family$predict)) refuse_several()
   # Some predict methods leave this argument out, so all are made to.

@@ -330,8 +330,15 @@ def _source(results: Any) -> Source:
         response=response,
         deviance=_statistic(results, "ssr" if kind in ("OLS", "WLS", "GLS") else "deviance"),
         aic=_statistic(results, "aic"),
-        details={"model": kind, **details, **_negative_binomial(results, family)},
+        details={"model": kind, **details, **_negative_binomial(results, family), **_weighting(results.model)},
     )
+
+
+def _weighting(model: Any) -> dict[str, str]:
+    """A refit would otherwise take the offset for all that the fit knew of each row's size."""
+    has_offset = any(getattr(model, name, None) is not None for name in ("offset", "exposure"))
+    has_weights = any(np.ptp(getattr(model, name, 0)) for name in ("var_weights", "freq_weights"))
+    return {"weights": "as well as an offset"} if has_offset and has_weights else {}
 
 
 def _negative_binomial(results: Any, family: str) -> dict[str, str]:

@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 from exporter import Coordinates, ExportError, Neighbours
+from exporter.analysis.geography.areas import find_areas
 from tests.exporter.shaping.plans import grid_areas
 
 LEVELS = ["01001", "01002", "01003", "01004"]
@@ -51,6 +52,10 @@ def test_neighbours_in_python_and_in_other_formats(tmp_path):
     frame.explode("next_to").to_pandas().astype(int).to_excel(tmp_path / "areas.xlsx", index=False)
     for source in (listed, frame, frame.to_pandas().set_index("zip"), *tmp_path.iterdir()):
         assert pairs_of(source) == [(1, 2), (1, 3), (2, 3)]
+
+
+def test_a_code_with_a_thousands_mark_is_its_whole_number():
+    assert find_areas(["1,000", "1.001", "1", "2.0"], ["1", "2", "1000", "1001"]).tolist() == [2, 3, 0, 1]
 
 
 def test_small_numbers_are_not_taken_for_areas(tmp_path):

@@ -27,6 +27,10 @@ FITS = {
         f"glm(amount / nclaims ~ {RATING}, Gamma('log'), d[d$nclaims > 0, ], weights = nclaims, {CLOSE})",
         {"actual": "amount", "exposure": "nclaims"},
     ),
+    "weighted": (
+        f"glm({COUNTS}, poisson, d, weights = trials, {CLOSE})",
+        {"actual": "nclaims", "weights": "trials"},
+    ),
     "binomial": (
         f"glm(claimed ~ {RATING} + offset(log(expo)), binomial('cloglog'), d, {CLOSE})",
         {"actual": "claimed"},

@@ -237,6 +237,15 @@ def test_a_negative_binomial_keeps_the_theta_that_was_estimated():
     assert figures(exporter.term_tests(forgetful, rows, actual="claims"), "region") == expected
 
 
+def test_a_fit_with_an_offset_and_weights_is_refused_without_them():
+    rows = book()
+    fits = [glm(f"claims ~ {x}", rows, exposure="exposure", var_weights="trials") for x in ("region + age", "age")]
+    plan = export(fits[0], rows)
+    with pytest.raises(exporter.ExportError, match="weights as well as an offset"):
+        exporter.term_tests(plan, rows, actual="claims")
+    assert figures(exporter.term_tests(plan, rows, actual="claims", weights="trials"), "region") == deviance_test(*fits)
+
+
 def test_a_model_of_rates_that_was_exported_with_an_offset_is_refitted_with_weights():
     rows = book()
     fitted = glum.GeneralizedLinearRegressor(
