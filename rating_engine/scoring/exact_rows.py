@@ -33,7 +33,8 @@ def finish_exactly(registers: Registers, paused: int, resume: Callable[[int], in
                 values[row] = _exact_value(registers, (node.args[0], row), exact)
         if isinstance(node.operation, Snap):
             for row, value in values.items():
-                registers.grid[paused, row] = _same_side(value, node.operation.boundaries)
+                with suppress(OverflowError):  # as does one whose value no double holds
+                    registers.grid[paused, row] = _same_side(value, node.operation.boundaries)
         elif len(values) == len(unsure):  # a rank, which is unsure of whole groups
             for _, group in groupby(unsure, partial(registers.read, node.args[1])):
                 in_order = sorted(group, key=values.__getitem__, reverse=True)

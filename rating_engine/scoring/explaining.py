@@ -39,10 +39,8 @@ class Explainer:
             for node in (working.anchor, *working.reads):
                 reads[node] = register[layout.shown[node]], len(layout.shown[node].scope)
             # A referral is a reason even beside a decline, which has no need of it.
-            rule = working.anchor if working.anchor.tag in rules else None
-            self._writers.append(
-                (layout.scopes[anchor.scope], self._quoter.program.needed_as[anchor], working.write, rule)
-            )
+            is_rule, marks = working.anchor.tag in rules, self._quoter.program.needed_as[anchor]
+            self._writers.append((layout.scopes[anchor.scope], marks, working.anchor, working.write, is_rule))
         self._spellers = _Spellers(layout)
         self._inputs: dict[str, list[tuple[str, InputAt]]] = {}  # by list
         for at in self._space.inputs.values():
@@ -110,9 +108,10 @@ class Explainer:
             ]
         lines = self._input_lines(sent, labels)
         needed, stride = registers.needed[registers.program.base :].data, registers.stride
-        for number, anchor, write, rule in self._writers:
+        for number, marks, anchor, write, is_rule in self._writers:
             for row, item, read, show in rows[number]:
-                if needed[anchor * stride + row] or (rule and read(rule) == 1):
+                value = read(anchor)  # NaN in work that a decline by another rule made moot
+                if (needed[marks * stride + row] and (value == value or is_rule)) or (is_rule and value == 1):
                     lines.append(line := write(read, show))
                     line.item = item
                     if line.kind == "term" and (base := bases.get((line.model, line.name))):

@@ -3,6 +3,7 @@
 from fractions import Fraction
 from random import Random
 
+import polars as pl
 import pytest
 
 from rating_engine import PolicyError
@@ -76,3 +77,10 @@ def test_a_premium_at_its_minimum_or_its_cap_needs_no_fractions(limited, monkeyp
     engine = load({"inputs": inputs(x="number"), "steps": steps(premium=f"round({limited.format('exp(x) * 1.1')}, 2)")})
     monkeypatch.delattr(exact_rows, "_exact_value")
     assert [str(engine.quote({"x": x})["premium"]) for x in (1, 6, 9)] == ["260.00", "443.77", "900.50"]
+
+
+def test_an_exact_value_that_no_double_holds_refuses_only_its_own_policy():
+    formula = "round((a + b - a) * c * c, 2)"  # b is lost in doubles, which give 0
+    engine = load({"inputs": inputs(a="number", b="number", c="number"), "steps": steps(premium=formula)})
+    scored = engine.score(pl.DataFrame({"a": [1e30, 1], "b": [1.0, 1], "c": [1e200, 2]}))
+    assert scored["status"].to_list() == ["invalid", "priced"]

@@ -73,3 +73,9 @@ def test_sound_unlisted_text_stays_in_the_kernel(monkeypatch):
     engine = load(code_plan(["New York", "St John's", "*"]))
     monkeypatch.delattr(columns, "read_in_python")
     assert set(premiums(engine, pa.table({"x": ["New Jersey", "O'Fallon", "None", "Stoke-on-Trent", "-"]}))) == {"3"}
+
+
+@pytest.mark.parametrize("blank", [None, "", " "])
+def test_a_book_names_the_default_that_has_no_row(blank):
+    scored = load(code_plan(["North"], default="South")).score(pa.table({"x": [blank, "North"]}))
+    assert scored["error"][0].as_py().startswith("x: 'South' has no row")

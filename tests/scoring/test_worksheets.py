@@ -126,3 +126,20 @@ def test_a_term_is_in_its_variables_own_units_and_words():
 def test_a_rounding_never_seems_to_go_the_wrong_way(formula, value, note):
     line = engine_of(steps=[{"name": "p", "formula": formula}]).explain({"x": 178.145, "zone": "A"}).lines[1]
     assert (line.kind, line.value, line.note) == ("rounding", value, note)
+
+
+def test_a_declined_policy_is_explained_though_another_rule_has_no_value():
+    levels = {"name": "zone", "axes": [{"of": "zone", "levels": {"values": ["A"]}}], "coefficients": [0.1]}
+    key = {"name": "x", "type": "number", "match": "range", "of": "risk", "cells": ["[0,9]"]}
+    engine = engine_of(
+        models=[{"name": "risk", "link": "log", "terms": [levels]}],
+        tables=[{"name": "band", "keys": [key], "columns": [{"name": "v", "numbers": [1]}]}],
+        rules=[
+            {"name": "abroad", "when": "zone == 'Z'", "action": "decline", "message": "Not written"},
+            {"name": "risky", "when": "round(band, 0) > 2", "action": "decline", "message": "Too risky"},
+        ],
+    )
+    worksheet = engine.explain({"x": 1, "zone": "Z"})
+    assert [reason.rule for reason in worksheet.quote.reasons] == ["abroad"]
+    assert [line.name for line in worksheet.lines] == ["inputs", "abroad", "risky"]
+    assert "Not written" in worksheet.detail()

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from rating_engine.frames import IS_POLARS_1
 from rating_engine.plan.expressions.formula import InputAt
+from rating_engine.plan.values import SPACES
 from rating_engine.scoring.books.book import Book
 from rating_engine.scoring.books.columns import python_values
 from rating_engine.scoring.compiler.context import Shown
@@ -151,4 +152,7 @@ def sent_at(book: Book, at: InputAt, rows: Words) -> pl.Series:
         if len(own := rows[(rows >= start) & (rows < start + len(array))]):
             pieces.append(as_sent(array, own - start))
         start += len(array)
-    return pl.concat(pieces).str.head(SHOWN_LENGTH).fill_null(at.input.default or "")
+    sent = pl.concat(pieces)
+    if at.input.default:  # blank text is missing too
+        sent = sent.set(sent.str.strip_chars(SPACES).eq_missing(""), None)
+    return sent.str.head(SHOWN_LENGTH).fill_null(at.input.default or "")
