@@ -100,7 +100,6 @@ class Conventions:
     def __init__(
         self,
         place: str,
-        format: str,
         source: Source,
         positions: Mapping[Field, int],
         options: BookOptions,
@@ -108,7 +107,6 @@ class Conventions:
     ) -> None:
         self.currency = currency
         self.place, self.source, self.positions = place, source, positions
-        self.is_typed_by_people = format == "csv"
         self.numeric = [field for field in positions if field.is_numeric]
         self.dated = [field for field in positions if field.kind == "date"]
         self.marks = dict.fromkeys(self.numeric, options.decimal) if options.decimal else None
@@ -162,7 +160,7 @@ class Conventions:
         if any(mask.any() for text in unusual for mask in _mark_masks(text).values()):
             return True
         if self.trusts_points:
-            return self.is_typed_by_people and any(_looks_like_thousands(*one) for one in numbers.items())
+            return self.source.doubts_points and any(_looks_like_thousands(*one) for one in numbers.items())
         found = {choice for text in numbers.values() for choice, mask in _mark_masks(text).items() if mask.any()}
         self.trusts_points = "." in found
         return bool(found) and not self.trusts_points

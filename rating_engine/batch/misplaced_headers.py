@@ -1,6 +1,6 @@
 """Headers that are out of place: below some policies, or repeated where files were joined end to end."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import permutations
 
@@ -76,7 +76,8 @@ class SecondHeaders:
         for row, *words in zip(rows, *(column.gather(rows) for column in columns.values()), strict=True):
             if row in cells.faults or len(set(words)) < len(words) or len(self.keys & set(map(header_key, words))) > 1:
                 continue
-            if len(self.not_text) > 1 or row in moved or cells.rows[row] in self._rows_of_words:
+            is_above_a_move = row in moved and _stand_only_together(words, columns.values())
+            if len(self.not_text) > 1 or is_above_a_move or cells.rows[row] in self._rows_of_words:
                 raise self._second_header(cells.rows[row], self.typed[0], words[0])
 
     def _above_moved_levels(self, cells: Cells) -> pl.Series:
@@ -142,6 +143,12 @@ class SecondHeaders:
         if moved:
             raise self._second_header(cells.rows[row], moved[0], given[moved[0]])
         cells.faults[row] = Refusal("wrong_type", "row", f"row {cells.rows[row]} repeats the header")
+
+
+def _stand_only_together(words: Sequence[str], columns: Iterable[pl.Series]) -> bool:
+    """A header's words do, where an unlisted level also turns up beside other values."""
+    first, *others = (column.eq_missing(word) for word, column in zip(words, columns, strict=True))
+    return all(map(first.equals, others))
 
 
 def _letters(texts: pl.Series) -> pl.Series:

@@ -152,7 +152,7 @@ def read_whole_book(
 def read_numbers(cells: pl.Series) -> pl.Series:
     """A frame's column as numbers, by the rules for a CSV file's."""
     field, place, rows = Field(cells.name, "number"), "the data", range(1, len(cells) + 1)
-    conventions = Conventions(place, "csv", _OneColumn(cells), {field: 0}, BookOptions(), OneCurrency())
+    conventions = Conventions(place, _OneColumn(cells), {field: 0}, BookOptions(), OneCurrency())
     (read,) = conventions.read()
     if read.faults:
         position, fault = min(read.faults.items())
@@ -163,7 +163,7 @@ def read_numbers(cells: pl.Series) -> pl.Series:
 class _OneColumn:
     """A column in memory, as a source."""
 
-    points_are_decimal, titles = True, ()
+    points_are_decimal, doubts_points, titles = True, True, ()
 
     def __init__(self, cells: pl.Series) -> None:
         self.cells = cells
@@ -293,7 +293,7 @@ class _FileReader:
         is_columnar = file.format in ("parquet", "arrow")
         self.watched = self.misplaced.columns_to_watch(self.headers, inputs) if is_columnar else {}
         self.new_conventions = partial(
-            Conventions, file.place, file.format, source, positions | self.labels | self.watched, options, currency
+            Conventions, file.place, source, positions | self.labels | self.watched, options, currency
         )
         self.conventions = self.new_conventions()
 

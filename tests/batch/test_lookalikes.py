@@ -160,6 +160,29 @@ def test_a_stored_plan_without_a_length_takes_it_from_the_column(tmp_path, monke
     monkeypatch.setattr("rating_engine.batch.sources.text.BLOCK_BYTES", 100)
     plan = load(code_plan(["010", "100", "*"], "prefix")).plan
     first, *rest = policies(saved(tmp_path, "x\n1001\n10012\n9999\n01001\n", "book.csv"), plan)
-    assert "'1001' is shorter than other codes of its column, and may be '01001'" in first
+    assert "'1001' is shorter than the code in row 3, and may be '01001'" in first
     assert rest == [("10012",), ("9999",), ("01001",)]
     assert policies(saved(tmp_path, "x\n1001\n2000\n"), plan) == [("1001",), ("2000",)]
+
+
+def test_one_code_with_a_digit_too_many_does_not_refuse_the_others(tmp_path, monkeypatch):
+    monkeypatch.setattr("rating_engine.batch.sources.text.BLOCK_BYTES", 100)
+    plan, codes = load(code_plan(["010", "075", "750", "*"], "prefix")).plan, ["01001", "75001", "750011"]
+    assert policies(saved(tmp_path, "\n".join(["x", *codes, ""])), plan) == [(code,) for code in codes]
+
+
+def test_inputs_that_share_their_values_have_not_changed_places(tmp_path, monkeypatch):
+    monkeypatch.setattr("rating_engine.batch.sources.text.BLOCK_BYTES", 100)
+    rows = [("WA", "WA"), ("WA", "OR"), ("NY", "FL"), ("CA", "TX")]
+    path = saved(tmp_path, "garaged,licensed\n" + "".join(f"{a},{b}\n" for a, b in rows))
+    assert policies(path, listing(garaged=["CA"], licensed=["NY", "TX"])) == rows
+
+
+def test_numbers_all_written_to_three_places_are_shown_by_an_unread_column(tmp_path):
+    pd.DataFrame({"exposure": [0.1, 1], "amount": [45.0, 18]}).to_csv(path := tmp_path / "a.csv", float_format="%.3f")
+    assert policies(path, AMOUNT) == [(45,), (18,)]
+
+
+def test_a_null_marker_at_the_very_end_is_not_a_cut_level(tmp_path):
+    plan = load(code_plan(["Nantes", "*"], default="Nantes")).plan
+    assert policies(saved(tmp_path, "id,x\n1,Nantes\n2,NA"), plan) == [("Nantes",), (None,)]

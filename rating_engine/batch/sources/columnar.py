@@ -54,7 +54,7 @@ def _column(file: BookFile, field: Field, column: Column) -> Column:
 class _ColumnarSource(ABC):
     file: BookFile
     schema: pa.Schema
-    points_are_decimal = True
+    points_are_decimal, doubts_points = True, False
     titles = ()
 
     @abstractmethod

@@ -3,6 +3,7 @@
 import codecs
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -22,9 +23,11 @@ from rating_engine.batch.sources.source import Cells, to_arrow
 from rating_engine.batch.sources.text import TextFile
 from rating_engine.batch.spellings import number_readings
 from rating_engine.errors import Refusal
+from rating_engine.plan.garbling import PRINTED_NULLS
 
 _MAX_LINES_IN_CELL = 1_000  # sought past the end of a block before the row-by-row reader takes over
 _CACHED_BYTES = 2**18
+_THREE_PLACES = re.compile(r" *-?(?:0|[0-9]{4,})\.[0-9]{3} *")
 
 
 class DelimitedSource:
@@ -47,7 +50,9 @@ class DelimitedSource:
         self.start = self.text.start + len(self.text.sample[: lines.tell()].encode())
         self.last_is_filled = all(row[-1] for row in body)
         self.first_rows = [row for row in body if len(row) == self.width]
-        self.doubts_points = self.points_are_decimal and not options.decimal
+        # A program that writes every number to three places shows it in any column, read or not.
+        has_three_places = any(map(_THREE_PLACES.fullmatch, chain(*self.first_rows)))
+        self.doubts_points = self.points_are_decimal and not (options.decimal or has_three_places)
 
     def read(self, positions: Mapping[Field, int], plain: Collection[Field]) -> Iterator[Cells]:
         wanted = set(positions.values())
@@ -96,7 +101,7 @@ class DelimitedSource:
         cause = "is only the start of a level, and the file ends there as if cut short. If it is whole, end the line"
         for field, at in inputs.items():
             text = frame[str(at)][-1] if at == self.width - 1 and field.kind == "text" else None
-            if text and field.only_begins_level(text):
+            if text and field.only_begins_level(text) and text not in PRINTED_NULLS:
                 return {frame.height - 1: Refusal("wrong_type", field.name, f"{text!r:.60} {cause}")}
         return {}
 

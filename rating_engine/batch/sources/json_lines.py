@@ -30,7 +30,7 @@ Record = dict[str, Any]
 
 
 class JsonLinesSource:
-    points_are_decimal = True
+    points_are_decimal, doubts_points = True, False
     titles = ()
 
     def __init__(self, file: BookFile, options: BookOptions, names: Collection[str]) -> None:

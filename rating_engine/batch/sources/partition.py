@@ -26,7 +26,7 @@ class PartitionedSource:
         added = {header_key(name): name for name, _ in file.partition if header_key(name) not in own}
         self.headers: Sequence[str] = [*inner.headers, *added.values()]
         self.titles = inner.titles
-        self.points_are_decimal = inner.points_are_decimal
+        self.points_are_decimal, self.doubts_points = inner.points_are_decimal, inner.doubts_points
 
     def read(self, positions: Mapping[Field, int], plain: Collection[Field]) -> Iterator[Cells]:
         own = {field: position for field, position in positions.items() if position < len(self.inner.headers)}

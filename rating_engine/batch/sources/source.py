@@ -30,6 +30,7 @@ class Source(Protocol):
     headers: Sequence[str]
     # Whether the text 1.250 is read as 1.25, unless something in the file shows decimal commas.
     points_are_decimal: bool
+    doubts_points: bool  # whether, even so, 200.000 may be an amount that someone typed
 
     @property
     def titles(self) -> Sequence[Sequence[Cell]]:

@@ -28,7 +28,7 @@ _LARGEST_FRACTION, _LEAST_POINTS = 2, 10  # what an input's declared maximum say
 
 
 class WorkbookSource:
-    points_are_decimal = False
+    points_are_decimal = doubts_points = False
 
     def __init__(self, file: BookFile, options: BookOptions, names: Collection[str]) -> None:
         self.place, self.percent = file.place, options.percent
