@@ -60,9 +60,7 @@ def collinearity_note(effects: Sequence[MainEffect]) -> Term | None:
     weights[np.abs(weights) < _NEGLIGIBLE] = 0
     weights = np.array([float(f"{weight:.10g}") for weight in weights])
     parts = np.split(weights, np.cumsum([effect.matrix.shape[1] for effect in effects])[:-1])
-    for effect, own in zip(effects, parts, strict=True):
-        own[0] *= not effect.units  # a polynomial's constant only moves the middle
-    held = matrix @ np.concatenate(parts)
+    held = matrix @ weights
     formula = summed([part for effect, own in zip(effects, parts, strict=True) for part in _written(effect, own)])
     middle, slack = round(float(np.median(held)), 9), float(f"{max(1e-5, 10 * np.ptp(held)):.1g}")
     if len(is_kept := build("<=", build("abs", build("-", formula, middle)), slack)) > MAX_EXPRESSION_LENGTH:
@@ -73,7 +71,10 @@ def collinearity_note(effects: Sequence[MainEffect]) -> Term | None:
 
 def _basis(group: Sequence[MainEffect], covariance: Floats) -> Floats:
     """Uncorrelated combinations of variance 1, which span what the fit could vary in the effects of one input."""
+    # A polynomial's constant varies nothing, and for a column far from 0, such as a year, would swamp what does.
     freedom = np.vstack([effect.freedom for effect in group])
+    starts = np.cumsum([0, *(len(effect.freedom) for effect in group)])
+    freedom[[start for start, effect in zip(starts, group, strict=False) if effect.units]] = 0
     freedom = freedom[:, freedom.any(axis=0)]
     span = linalg.orth(freedom / np.linalg.norm(freedom, axis=0), rcond=1e-10) if freedom.size else freedom
     variances, directions = np.linalg.eigh(span.T @ covariance @ span)

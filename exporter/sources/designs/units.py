@@ -1,7 +1,8 @@
-"""Signs that a column was rescaled under its old name before the fit, for libraries that keep no matrix."""
+"""Signs that a column was changed under its old name before the fit, for libraries that keep no matrix."""
 
 import math
 from collections.abc import Hashable, Mapping
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -10,19 +11,47 @@ from exporter.errors import ExportError
 
 _ENOUGH_ROWS = 30
 _TIMES = 5  # no weights or sample move a mean by this factor, and a change of units usually does
+_SAME, _APART = 1e-10, 1e-4  # standard deviations, between two means
 _SPREAD = math.log(1e4)  # of rates, between the 5th and 95th percentiles of a book
 _REMEDY = "If it was rescaled before the fit, pass the matrix as design=, or the rescaled columns as data"
 
 
 def refuse_other_means(data: pd.DataFrame, means: Mapping[Hashable, float]) -> None:
     """`means` are those that the fit saw."""
-    for column, values in _measures(data, means).items():
+    measures = _measures(data, means)
+    _refuse_changed_columns(data, measures, means)
+    for column, values in measures.items():
         mean, fitted = values.mean(), means[column]
         if abs(mean) <= 6 * values.sem():
             continue  # a column about zero has no size to compare
+        if values.min() < 0 < values.max() and abs(fitted - mean) < values.std() / 2:
+            continue  # weights can move the mean of a centred column by any factor
         if fitted / mean < 1 / _TIMES or (fitted / mean > _TIMES and abs(fitted) > values.abs().max()):
             raise ExportError(
                 f"column {column!r} has a mean of {mean:.4g} in the data, but had {fitted:.4g} in the fit. {_REMEDY}"
+            )
+
+
+def _refuse_changed_columns(
+    data: pd.DataFrame, measures: Mapping[Hashable, pd.Series], means: Mapping[Hashable, float]
+) -> None:
+    """One mean that agrees to the last digits shows the fit's own rows and weights. Then all the others must agree."""
+    if len(measures) < 2:
+        return
+    columns, fitted = pd.DataFrame(measures), np.array([means[column] for column in measures])
+    matrix, spreads = columns.to_numpy(), columns.std().to_numpy()
+    # A column that was centred, or is spread evenly as in a grid of cells, may have the same mean on other rows.
+    is_witness = (abs(fitted) > _APART * spreads) & (abs(columns.skew().to_numpy()) > _APART)
+    held = (own.to_numpy(float, na_value=np.nan) for _, own in data.items() if pd.api.types.is_numeric_dtype(own))
+    for weights in (one for one in chain([np.ones(len(data))], held) if (one >= 0).all() and 0 < one.sum() < math.inf):
+        found = weights @ matrix / weights.sum()
+        gaps = abs(found - fitted) / spreads
+        if (is_witness & (gaps < _SAME)).any() and (gaps > _APART).any():
+            at = int(np.nanargmax(gaps))
+            raise ExportError(
+                f"column {columns.columns[at]!r} has a mean of {found[at]:.6g} in the data, but had {fitted[at]:.6g} "
+                "in the fit, on the same rows. If it was capped or rescaled before the fit, pass the changed columns "
+                "as data, or the matrix as design="
             )
 
 

@@ -172,7 +172,9 @@ def _refuse_unfitted_offset(saved: SavedModel, offsets: Any, is_exposure: bool) 
     ratio = saved.base_score / np.nanmean(np.exp(offsets))
     # Newton's step is at least this long for each of these objectives, unless max_delta_step cuts it short.
     step = min(abs(ratio - 1) / max(ratio, 1) / math.exp(saved.damping), saved.damping or math.inf)
-    if not 0.5 < ratio < 2 and abs(saved.trees[0].root_weight) < step / 3:
+    taken = abs(saved.trees[0].root_weight)
+    is_cut_short = taken == saved.trees[0].longest_step > 1e-3  # only a Poisson model records that setting
+    if not 0.5 < ratio < 2 and taken < step / 3 and not is_cut_short:
         raise ExportError(
             f"the trees start from the base_score {saved.base_score:g}, so the model was not fitted with this offset "
             "as its base_margin; for a model of rates, pass exposure=None and multiply by the exposure in a step"

@@ -15,6 +15,7 @@ from exporter.sources.xgboost.ubjson import read_ubjson
 
 _MAX_COLUMNS = 1_000_000
 _MAX_CODE = 2**24  # XGBoost holds a code in float32
+_STRAY_SPLITS = 0.002  # the share of a column's splits that rounding may turn, where no value was missing
 _NODE_FIELDS = ("left_children", "right_children", "parents", "split_indices", "default_left", "split_type")
 
 
@@ -29,6 +30,7 @@ class SavedTree(NamedTuple):
     missing_left: NDArray[np.bool_]
     codes_right: dict[int, list[int]]
     root_weight: float  # the step that the tree would take if it had no split
+    longest_step: float  # of any node
 
 
 class SavedCategories(NamedTuple):
@@ -57,10 +59,12 @@ class SavedModel:
                 self.trees.append(_tree(tree, number, self.width, self.categorical))
 
     def met_missing(self) -> list[int]:
-        """The columns that had missing values in fitting. Any other's splits all send those the same way."""
+        """The columns that had missing values in fitting. Nearly all of any other's splits send them one way."""
         on = np.concatenate([tree.columns[tree.splits] for tree in self.trees])
         goes_left = np.concatenate([tree.missing_left[tree.splits] for tree in self.trees])
-        return sorted({*on[goes_left].tolist()} & {*on[~goes_left].tolist()} - self.categorical)
+        left, right = (np.bincount(on[side], minlength=self.width) for side in (goes_left, ~goes_left))
+        is_mixed = np.minimum(left, right) > _STRAY_SPLITS * (left + right)
+        return sorted({*np.flatnonzero(is_mixed).tolist()} - self.categorical)
 
     def _heading(self, learner: dict[str, Any]) -> tuple[dict[str, Any], list[Any]]:
         sizes, booster = learner["learner_model_param"], learner["gradient_booster"]
@@ -146,4 +150,5 @@ def _tree(fields: dict[str, Any], number: int, width: int, categorical: set[int]
     codes_right = {node: codes_right[node] for node in splits.tolist() if node in codes_right}
     categorical.update(columns[list(codes_right)].tolist())
     conditions, weights = (for_each_node(name, np.float32) for name in ("split_conditions", "base_weights"))
-    return SavedTree(splits, left, right, columns, conditions.astype(float), missing_left > 0, codes_right, weights[0])
+    steps = weights[0], np.abs(weights).max()
+    return SavedTree(splits, left, right, columns, conditions.astype(float), missing_left > 0, codes_right, *steps)

@@ -26,6 +26,8 @@ BOOK = pd.DataFrame(
 BOOK = BOOK.assign(
     region=BOOK.zone.str[0],
     age=BOOK.passed + BOOK.held,
+    passed_in=2027 - BOOK.held,
+    zone_number=BOOK.zone.map({"N1": 101, "N2": 102, "S1": 103, "S2": 104}),
     young=BOOK.passed + BOOK.held < 25,
     density=BOOK.zone.map({"N1": 10.5, "N2": 300, "S1": 45, "S2": 2000}),
 )
@@ -46,6 +48,8 @@ def check(plan, predict, broken):
         ("zone + region + age", {"region": "N"}),
         ("age + passed + held + zone", {"held": 5}),
         ("zone + np.log(density)", {"density": 300}),
+        ("passed_in + held", {"passed_in": 2020}),
+        ("zone + zone_number", {"zone_number": 101}),
         ("young + pd.cut(age, [0, 24.5, 50, 99])", {"young": True}),
         ("zone + region + age + I(age**2) + passed + held", {"region": "S", "passed": 20}),
     ],

@@ -163,7 +163,14 @@ def test_a_file_is_asked_for_the_number_that_stood_for_a_missing_value(tmp_path)
 
 
 @pytest.mark.parametrize(
-    "settings", [{"subsample": 0.5}, {"base_score": 0.1}, {"objective": "reg:tweedie", "subsample": 0.7}], ids=str
+    "settings",
+    [
+        {"subsample": 0.5},
+        {"base_score": 0.1},
+        {"objective": "reg:tweedie", "subsample": 0.7},
+        {"objective": "reg:tweedie", "max_delta_step": 0.2, "n_estimators": 80},
+    ],
+    ids=str,
 )
 def test_an_exposure_is_taken_only_if_the_trees_began_from_it(settings):
     chance = np.random.default_rng(0)
@@ -177,3 +184,14 @@ def test_an_exposure_is_taken_only_if_the_trees_began_from_it(settings):
     assert_same_prices(
         exported(counts, data, exposure="years"), data, counts.predict(data[["age"]], **margins), FLOAT32
     )
+
+
+def test_a_stray_split_is_no_sign_of_missing_values(tmp_path):
+    """Rounding turns about one split in 10,000 of a deep fit, which is too rare to wait for here."""
+    chance = np.random.default_rng(0)
+    data = pd.DataFrame({"age": chance.uniform(18, 80, 2000)})
+    model = fitted(data, chance.poisson(2, 2000), n_estimators=60, max_depth=8)
+    document = json.loads(model.get_booster().save_raw("json"))
+    document["learner"]["gradient_booster"]["model"]["trees"][0]["default_left"][0] ^= 1
+    (path := tmp_path / "model.json").write_text(json.dumps(document))
+    assert_same_prices(exporter.read(path, exposure=None, data=data, quiet=True), data, model.predict(data), FLOAT32)
