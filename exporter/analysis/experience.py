@@ -8,6 +8,7 @@ import numpy as np
 
 from exporter.analysis.bases import Floats
 from exporter.analysis.cover import cover_reader
+from exporter.analysis.factors import rounded_models
 from exporter.analysis.families import Family
 from exporter.analysis.plans import parts_by_name
 from exporter.analysis.rates import CHANCE, are_averages, are_rates, rates_refusal
@@ -109,6 +110,7 @@ class Experience:
         fitted = [m for m in models_behind if m.source and m.source.family]
         self.may_be_rate = any(m.link in ("log", "identity", "power") for m in fitted)
         self.may_be_rate &= not any(_has_offset(plan, m) for m in models_behind)
+        self.may_be_rate |= part in rounded_models(analysis)  # its tables do not say what exposure it was fitted on
         self.column = column_named(named)
         self.per_unit = predicts_rate(analysis, part, named and str(named))
         if isinstance(part, Model) and fixed == [part] and not analysis.inputs_of(part.offset, part.each):

@@ -18,6 +18,7 @@ import pyarrow as pa
 
 import rating_engine
 from exporter.analysis.bases import Floats, is_curve, variable_of
+from exporter.analysis.plans import main_models
 from exporter.analysis.ranges import known_range
 from exporter.analysis.terms import PlacedTerm, placed_terms
 from exporter.analysis.units import Unit, unit_of
@@ -121,6 +122,11 @@ def rated_models(analysis: Analysis) -> dict[str, Rated]:
         added = step.formula.startswith((f"{step.name}{BASE_RATE} +", f"({step.name}{BASE_RATE} +"))
         found.append(Rated(step.name, tables[step.name + BASE_RATE].columns[0].numbers[0], added, factors))
     return {each.name: each for each in found}
+
+
+def predicting_models(analysis: Analysis) -> list[Model | Step]:
+    """The main models, whether they still have terms or were rounded."""
+    return [*(model for model in main_models(analysis.plan) if not only_checks(model)), *rounded_models(analysis)]
 
 
 def only_checks(model: Model) -> bool:

@@ -89,8 +89,15 @@ def find_model(plan: Plan, name: str | None) -> Model:
     found = main_models(plan) if name is None else [model for model in plan.models if model.name == name]
     if len(found) != 1:
         problem = f"the plan has no model {name!r}" if name else "name the model to use"
-        raise ExportError(f"{problem}; its models are {listed([model.name for model in plan.models])}")
+        names = listed([model.name for model in plan.models])
+        raise ExportError(f"{problem}; its models are {names}{rounding_advice(plan)}")
     return found[0]
+
+
+def rounding_advice(plan: Plan) -> str:
+    """For the end of a message that a model or term was not found."""
+    was_rounded = any(change.operation == "round" for change in plan.history)
+    return ". Rounding put tables in place of its terms, so use the model from before that" * was_rounded
 
 
 def price_output(plan: Plan, name: str | None) -> str:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from exporter.analysis.bases import Codes, Floats, Positions, bin_indices, design_matrix, is_curve, variable_of
-from exporter.analysis.plans import PlanOrPath, as_plan, listed
+from exporter.analysis.plans import PlanOrPath, as_plan, listed, rounding_advice
 from exporter.errors import ExportError
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.expressions.analysis import Analysis
@@ -188,7 +188,8 @@ def find_term(plan: PlanOrPath, name: str) -> PlacedTerm:
     if len(found) > 1:
         raise ExportError(f"several models have a term {name!r}: name one of {listed([p.name for p in found])}")
     if not found:
-        raise ExportError(f"the plan has no term {name!r}; its terms are {listed([p.name for p in terms])}")
+        known = listed([p.name for p in terms])
+        raise ExportError(f"the plan has no term {name!r}; its terms are {known}{rounding_advice(analysis.plan)}")
     return found[0]
 
 

@@ -7,7 +7,8 @@ from os import PathLike
 from pathlib import Path
 
 from exporter.analysis.experience import Experience, column_named
-from exporter.analysis.plans import PlanOrPath, as_plan, listed, main_models, predictions_of, price_output
+from exporter.analysis.factors import predicting_models
+from exporter.analysis.plans import PlanOrPath, as_plan, listed, predictions_of, price_output
 from exporter.analysis.values import ValueReader
 from exporter.errors import ExportError
 from rating_engine.plan.checks.plans import check_plan
@@ -82,7 +83,7 @@ def _parts(analyses: dict[str, Analysis], output: Outputs) -> dict[str, Model | 
         wanted = dict(output or {})
     parts = {}
     for name, analysis in analyses.items():
-        models, own = main_models(analysis.plan), choices[name]
+        models, own = predicting_models(analysis), choices[name]
         if name not in wanted and len(models) > 1:
             raise ExportError(f"{name} has several models, so name the output to compare: one of {listed(list(own))}")
         chosen = wanted.get(name) or (models[0].name if models else price_output(analysis.plan, None))

@@ -24,7 +24,7 @@ def _colours(values: Sequence[float]) -> list[str]:
 
 
 def _in_percent(axis: Axis, sign: str = "") -> None:
-    axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    axis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
     axis.set_major_formatter(lambda value, _: f"{round(value * 100, 9):{sign},g}%" if abs(value) > 1e-12 else "0%")
 
 

@@ -90,7 +90,8 @@ class Impact(Figures):
         base = abs(self.overall.old) or float("nan")
         rows = [(d.name, d.change, d.change / base, d.moved / base) for d in self.drivers]
         formats = {"Change": f"+z{money}", "Of total": "+z.2%", "Up or down": ".2%"}
-        note = f"Estimated from a sample of {self.sampled:,} policies." if self.sampled < self.overall.policies else ""
+        note = '"Up or down" counts a decrease as an increase, so it shows how much premium changes hands.'
+        note += f" Estimated from a sample of {self.sampled:,} policies." * (self.sampled < self.overall.policies)
         return Listing(["", *formats], rows, formats, note)
 
     def mover_listing(self, movers: list[Mover]) -> Listing:

@@ -8,6 +8,7 @@ from exporter.review.listings import Listing
 PAGE_LETTERS = 125  # that fit across a printed page
 GAP_LETTERS = 2
 LONGEST_WORD = 24  # a longer one may be broken
+SHORT_CELL = 20  # a band such as "16.8 to 21.2" reads badly on several lines
 MOST_REPEATED = 3
 FORMULAS = ("Formula", "When")
 
@@ -35,5 +36,6 @@ def column_blocks(listing: Listing) -> list[list[Column]]:
 def _column(listing: Listing, heading: str, cells: list[str]) -> Column:
     longest = max((len(word) for text in (heading, *cells) for word in text.split()), default=0)
     applies = {"number": heading in listing.formats, "formula": heading in FORMULAS, "long": longest > LONGEST_WORD}
+    applies["short"] = any(" " in cell for cell in cells) and max(map(len, cells)) <= SHORT_CELL
     letters = max([min(longest, LONGEST_WORD), *(map(len, cells) if applies["number"] else ())])
     return Column(heading, cells, " ".join(style for style in applies if applies[style]), letters)

@@ -8,8 +8,9 @@ import polars as pl
 from exporter.analysis.bases import Codes, Floats
 from exporter.analysis.books import Book, Data, rereadable, split_levels, whole_book
 from exporter.analysis.experience import Experience, column_named, exposure_column
+from exporter.analysis.factors import predicting_models
 from exporter.analysis.families import Family
-from exporter.analysis.plans import listed, main_models, predictions_of
+from exporter.analysis.plans import listed, predictions_of
 from exporter.analysis.values import ValueReader
 from exporter.errors import ExportError
 from exporter.review.performance import Outcomes, Performance
@@ -42,7 +43,7 @@ def observe(
     """Every model, and each step that is given an actual column."""
     plan, parts = analysis.plan, predictions_of(analysis)
     if isinstance(actual, str):
-        if len(main := main_models(plan)) != 1:
+        if len(main := predicting_models(analysis)) != 1:
             raise ExportError(f"say which of {listed(list(parts))} predicts {actual!r}, as NAME={actual}")
         actual = {main[0].name: actual}
     actual = dict(actual or {})

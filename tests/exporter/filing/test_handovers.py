@@ -112,6 +112,27 @@ def test_refitted_models_per_item_have_a_driver_for_each_variable(tmp_path):
     assert "base rate of frequency" in dict(impact.limits.base_move.moves)
 
 
+class TestJudgingARoundedModel:
+    def test_it_is_compared_as_a_model_and_not_by_its_premium(self, classes, tmp_path):
+        live = built(tmp_path, classes)
+        result = exporter.compare([live, exporter.round_relativities(live, 6)], BOOK, actual="claim_count")
+        assert result.scores["actual_to_expected"].to_list() == pytest.approx([1, 1], abs=1e-4)
+
+    def test_its_exposure_is_asked_for_and_not_taken_as_a_year(self, classes, tmp_path):
+        filed = exporter.round_relativities(built(tmp_path, classes))
+        with pytest.raises(exporter.ExportError, match="exposure"):
+            exporter.compare([filed, filed], BOOK, actual="claim_count")
+        exporter.report(filed, tmp_path / "report.html", BOOK, **COLUMNS)
+        assert "Gini" in (tmp_path / "report.html").read_text("utf-8")
+
+    def test_what_needs_terms_says_where_they_went(self, classes, tmp_path):
+        filed = exporter.round_relativities(classes)
+        with pytest.raises(exporter.ExportError, match="use the model from before"):
+            exporter.cap(filed, "age", high=2)
+        with pytest.raises(exporter.ExportError, match="use the model from before"):
+            exporter.term_tests(exporter.round_relativities(built(tmp_path, classes)), BOOK, **COLUMNS)
+
+
 def test_zones_are_filed_as_they_were_mapped(zoned, tmp_path):
     filed = exporter.round_relativities(built(tmp_path, zoned), 3, data=BOOK)
     table = next(table for table in filed.tables if table.name == "frequency_by_postcode")
