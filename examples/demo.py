@@ -1,4 +1,4 @@
-"""From a fitted model to a served price: `python -m examples.demo [WORK_FOLDER]`. It prints each command."""
+"""From a fit to a quote and a revision: `python -m examples.demo [WORK_FOLDER]`. It prints each command."""
 
 import json
 import os
@@ -94,7 +94,18 @@ def main(work: Path) -> None:
         heading("Parity: the live server against the test quotes and the reference evaluator")
         run("rating-engine", "parity", plan, "--target", address, "--limit", "500")
 
-    heading("The server has stopped. To carry on by hand:")
+    heading("Say why that policy's premium is what it is")
+    run("rating-engine", "breakdown", plan, manual / "policy.json")
+
+    heading("Round the models for filing, raise the rates by 3%, and show what that does to the book")
+    book_file, revised = work / "book.parquet", work / "revised.json"
+    run("rating-export", "round", manual, "--book", book_file)
+    target = ["--match", str(plan), "--change", "3%", "--adjust", "frequency"]
+    release = ["--version", "2027.07", "--effective", "2027-07-01", "--renewal", "2027-08-01"]
+    run("rating-export", "rebalance", manual, book_file, *target, *release, "-o", revised)
+    run("rating-export", "impact", plan, revised, book_file, "--limits", "--top", "0")
+
+    heading("The server has stopped. docs/tutorial.md has a whole revision. To carry on by hand:")
     if sys.prefix != sys.base_prefix:
         announced("source", os.path.relpath(Path(sysconfig.get_path("scripts"), "activate")))
     announced("rating-engine", "quote", plan, manual / "policy.json", "--detail")
