@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 from pydantic import ValidationError
 
@@ -16,7 +16,7 @@ from exporter.errors import ExportError
 from exporter.shaping.rebalancing import Balance
 from exporter.shaping.reissuing import Reissued, Release, reissue
 from exporter.shaping.revision import SELECTIONS
-from exporter.shaping.rounding import Rounding, rounded, settled_by
+from exporter.shaping.rounding import Rounding, overlaid, rounded, settled_by
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.values import spell
 
@@ -24,7 +24,7 @@ File = str | os.PathLike[str]
 Save = Callable[[Plan], None]
 
 
-def is_manual(source: Any) -> bool:
+def is_manual(source: Any) -> TypeGuard[File]:
     if not isinstance(source, str | os.PathLike):
         return False
     return os.path.isdir(source) or Path(source).suffix.lower() in (".yaml", ".yml")
@@ -69,16 +69,11 @@ def rebalanced(
     release: Release,
     save: Save = lambda plan: None,
 ) -> Reissued:
-    revision = Revision(source) if isinstance(source, str | os.PathLike) and is_manual(source) else None
+    revision = Revision(source) if is_manual(source) else None
     plan = revision.built.plan if revision else as_plan(source)
     release.dates(plan)
     adjust = adjust or (list(revision.built.heading.rate_level) if revision else [])
     balance = Balance(plan, data, _built(target), change, output, adjust, exposure)
-    if revision and balance.linear:
-        raise ExportError(
-            f"{balance.linear[0].name} has no log link, so no factor moves its base: adjust a table, or a step such "
-            "as `off_balance: 1` by which the manual multiplies it"
-        )
     shift = balance.solve()
     if revision:
         revision.move(balance.names, shift)
@@ -97,6 +92,7 @@ def round_relativities(
     error: float | None = None,
     base: Mapping[str, Any] | None = None,
     between: Mapping[str, Sequence[float]] | None = None,
+    edges: Mapping[str, Sequence[float]] | None = None,
     whole: Sequence[str] = (),
     beyond: str | None = None,
     models: Sequence[str] = (),
@@ -106,11 +102,12 @@ def round_relativities(
 ) -> Plan:
     """Makes each model a base rate and tables of relativities with `places` decimals (3), charged exactly as written.
 
-    Curves are cut into bands. With `data`, each base is where the exposure is, and a variable that only holds whole
-    numbers has whole-number bands. Given a manual's folder, this writes `rounding` in its YAML file.
+    Curves are cut into bands, within `error` or at `edges`. With `data`, each base is where the exposure is, and a
+    variable that only holds whole numbers has whole-number bands. Given a manual's folder, this writes `rounding` in
+    its YAML file.
     """
     settings: dict[str, Any] = {"places": places, "error": error, "between": between, "whole": whole, "beyond": beyond}
-    settings |= {"base": {name: spell(value) for name, value in (base or {}).items()}, "models": models}
+    settings |= {"base": {name: spell(value) for name, value in (base or {}).items()}, "models": models, "edges": edges}
     return filed(plan, settings, data, exposure, Release(version, effective, renewal)).plan
 
 
@@ -122,20 +119,21 @@ def filed(
     release: Release,
     save: Save = lambda plan: None,
 ) -> Reissued:
-    revision = Revision(source) if isinstance(source, str | os.PathLike) and is_manual(source) else None
+    revision = Revision(source) if is_manual(source) else None
     plan = revision.built.unset if revision else as_plan(source)
     release.dates(plan)
     stated = (revision and revision.built.heading.rounding) or Rounding()
     given = {name: value for name, value in given.items() if value or value == 0}
-    merged = {name: getattr(stated, name) | dict(given[name]) for name in ("base", "between") if name in given}
     try:
-        settings = Rounding.model_validate({**dict(stated), **given, **merged})
+        settings = overlaid(plan, stated, Rounding.model_validate(given))
     except ValidationError as error:
         raise ExportError(f"{error.errors()[0]['loc'][0]}: {error.errors()[0]['msg'].lower()}") from None
     if data is not None:
         settings = settled_by(plan, settings, data, exposure)
     if revision:
-        revision.set("rounding", _as_text({"places": settings.places, **settings.model_dump(exclude_defaults=True)}))
+        differing = (name for name, value in settings if value != getattr(stated, name))
+        written = {"places", *differing, *settings.model_dump(exclude_defaults=True)}
+        revision.set("rounding", _as_text(settings.model_dump(include=written)))
         return revision.finish(release, _last_rounding, save)
     draft, description = rounded(plan, settings)
     save((result := reissue(plan, draft, "round", description, release)).plan)
@@ -173,7 +171,7 @@ def manual(
         raise ExportError("give a workbook to write, a folder for CSV files, or both")
     given = [indicated] if isinstance(indicated, Plan | str | os.PathLike) else indicated
     fits = [as_plan(_built(each)) for each in given]
-    if isinstance(plan, str | os.PathLike) and is_manual(plan):
+    if is_manual(plan):
         built = build_manual(plan)
         if path is not None and Path(path).resolve() in built.files:
             raise ExportError(f"{path} is one of the manual's own files, so choose another")

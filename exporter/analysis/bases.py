@@ -5,7 +5,7 @@ in a `zero` tail. A curve over `log(density)` has the variable `density`, and is
 """
 
 import ast
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -15,20 +15,13 @@ from scipy import sparse
 
 from exporter.errors import ExportError
 from rating_engine.plan.expressions.syntax import parse
+from rating_engine.plan.expressions.units import RISING
 from rating_engine.plan.schema import Axis, Bins, BSpline, Hinges, Polynomial, Term
 from rating_engine.scoring.compiler import pieces
 
 Floats = NDArray[np.floating[Any]]
 Codes = NDArray[np.intp]
 Positions = Mapping[Axis, Floats]
-INVERSES: dict[str, Callable[[Any], Any]] = {
-    "": np.asarray,
-    "log": np.exp,
-    "log2": np.exp2,
-    "log10": lambda values: np.power(10.0, values),
-    "log1p": np.expm1,
-    "sqrt": lambda values: np.square(np.maximum(values, 0)),
-}
 
 
 class Variable(NamedTuple):
@@ -49,8 +42,9 @@ class Variable(NamedTuple):
 
     def at(self, values: Any) -> list[float]:
         """The variable's values at these places on the basis."""
+        values = np.asarray(values, dtype=float)
         with np.errstate(over="ignore"):
-            return [float(value) for value in INVERSES[self.function](np.asarray(values, dtype=float))]
+            return list(map(float, RISING[self.function][1](values) if self.function else values))
 
 
 def is_curve(axis: Axis) -> bool:
@@ -64,7 +58,7 @@ def variable_of(axis: Axis) -> Variable:
 @lru_cache(maxsize=1024)
 def _unwrapped(expression: str) -> Variable:
     match parse(expression):
-        case ast.Call(func=ast.Name(id=function), args=[argument]) if function in INVERSES:
+        case ast.Call(func=ast.Name(id=function), args=[argument]) if function in RISING:
             return Variable(ast.unparse(argument), function)
     return Variable(expression)
 

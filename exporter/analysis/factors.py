@@ -7,6 +7,7 @@ import ast
 import copy
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,26 +16,31 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 import rating_engine
 from exporter.analysis.bases import Floats, is_curve, variable_of
 from exporter.analysis.plans import main_models
 from exporter.analysis.ranges import known_range
 from exporter.analysis.terms import PlacedTerm, placed_terms
-from exporter.analysis.units import Unit, unit_of
 from rating_engine.parity.cases import typical_values
 from rating_engine.plan.expressions.analysis import Analysis
 from rating_engine.plan.expressions.formula import NUMERIC, Formula
 from rating_engine.plan.expressions.syntax import identifier, parse
+from rating_engine.plan.expressions.units import RISING, Units, units_of
 from rating_engine.plan.plans import Plan
-from rating_engine.plan.schema import Axis, Input, Model, Polynomial, Step, Table
+from rating_engine.plan.schema import Axis, BSpline, Input, Key, Model, Polynomial, Step, Table
 from rating_engine.plan.values import READERS, WILDCARD, Interval
+from rating_engine.results import Note
+from rating_engine.scoring.books.results import ScoredBook
 from rating_engine.scoring.engine import Engine
 
 BASE_RATE, BY = "_base_rate", "_by_"  # a rounded model `m` reads the tables `m_base_rate`, `m_by_age` and so on
 UNBOUNDED = (-math.inf, math.inf)
 _ARROW = {"number": pa.float64(), "integer": pa.float64(), "text": pa.string(), "boolean": pa.bool_()}
 _CHOICES = ("group", "cluster", "override", "cap", "rebase")
+_ARITHMETIC = ("+", "-", "*", "/", "**", "abs", "min", "max", "exp", *RISING)
+_COMPARISONS = {"==": "is", "!=": "is not", "<=": "up to", ">=": "from", "<": "under", ">": "over"}
 
 
 @dataclass(frozen=True)
@@ -89,13 +95,23 @@ class Factor:
 
     def at(self, samples: Sequence[Sequence[Any]]) -> Floats:
         """Its value for each combination of the variables' values, where None is missing; NaN if that is refused."""
-        shape = tuple(map(len, samples))
-        places = np.indices(shape).reshape(len(shape), -1)
+        values = self._scored(samples).frame["value"].to_numpy()
+        return np.asarray(values, float).reshape(tuple(map(len, samples)))
+
+    def notes_at(self, samples: Sequence[Sequence[Any]]) -> dict[Note, NDArray[np.bool_]]:
+        """Each note that a quote would have, and at which combinations of the variables' values."""
+        scored, shape = self._scored(samples), tuple(map(len, samples))
+        texts = scored.frame["notes"].fill_null("")
+        found = sorted(scored.notes)
+        return {note: texts.str.contains(str(note), literal=True).to_numpy().reshape(shape) for note in found}
+
+    def _scored(self, samples: Sequence[Sequence[Any]]) -> ScoredBook:
+        places = np.indices(tuple(map(len, samples))).reshape(len(samples), -1)
         columns = {
             f"x{index}": pa.array(values, _ARROW.get(variable.kind)).take(places[index])
             for index, (variable, values) in enumerate(zip(self.variables, samples, strict=True))
         }
-        return np.asarray(self._engine.score_book(pa.table(columns)).frame["value"].to_numpy(), float).reshape(shape)
+        return self._engine.score_book(pa.table(columns))
 
     def numbered(self) -> "Factor":
         """A factor of one term, with each coefficient's number from 1 in place of its value."""
@@ -113,20 +129,36 @@ class Rated(NamedTuple):
     factors: list[Factor]
 
 
+class Route(NamedTuple):
+    """The way from an axis in to its variable, through changes of units, clips and a model's own steps."""
+
+    units: Units
+    clips: tuple[float, ...] = ()  # in the variable's units
+    steps: tuple[Step, ...] = ()
+    rises: bool = True  # otherwise no place on the axis tells the variable's value
+
+    def at(self, places: Any) -> list[float]:
+        """The variable's values at some places on the axis, without the noise of a logarithm or a division."""
+        return [self.units.of_variable(x, 12 if self.units.changes else 17) for x in places] if self.rises else []
+
+
 def rated_models(analysis: Analysis) -> dict[str, Rated]:
     plan = analysis.plan
     found = [rated(analysis, model) for model in plan.models if not only_checks(model) and not model.feature_terms]
     for step in rounded_models(analysis):
-        tables = {table.name: table for table in plan.tables if table.name in analysis.reads[step.name]}
-        factors = [_table_factor(table) for name, table in tables.items() if name.startswith(step.name + BY)]
-        added = step.formula.startswith((f"{step.name}{BASE_RATE} +", f"({step.name}{BASE_RATE} +"))
-        found.append(Rated(step.name, tables[step.name + BASE_RATE].columns[0].numbers[0], added, factors))
+        base = next(table for table in plan.tables if table.name == step.name + BASE_RATE).columns[0].numbers[0]
+        found.append(Rated(step.name, base, is_sum(step), list(map(_table_factor, _factor_tables(analysis, step)))))
     return {each.name: each for each in found}
 
 
 def predicting_models(analysis: Analysis) -> list[Model | Step]:
     """The main models, whether they still have terms or were rounded."""
     return [*(model for model in main_models(analysis.plan) if not only_checks(model)), *rounded_models(analysis)]
+
+
+def is_sum(step: Step) -> bool:
+    """Whether a rounded model adds its tables."""
+    return step.formula.lstrip("(").startswith(f"{step.name}{BASE_RATE} +")
 
 
 def only_checks(model: Model) -> bool:
@@ -139,9 +171,21 @@ def rounded_models(analysis: Analysis) -> list[Step]:
     return [step for step in analysis.plan.steps if step.name + BASE_RATE in bases & analysis.reads[step.name]]
 
 
+def rounded_keys(analysis: Analysis) -> Iterator[tuple[str, str, Key]]:
+    """Each variable of a rounded model, between the list whose items the model is for and the key that reads it."""
+    for step in rounded_models(analysis):
+        for table in _factor_tables(analysis, step):
+            yield from ((step.each, name, key) for key, name, _ in _variables_of(table) if name)
+
+
+def _factor_tables(analysis: Analysis, step: Step) -> list[Table]:
+    tables = (table for table in analysis.plan.tables if table.name in analysis.reads[step.name])
+    return [table for table in tables if table.name.startswith(step.name + BY)]
+
+
 def rated(analysis: Analysis, model: Model, typical: Mapping[str, Any] | None = None) -> Rated:
     """Terms over the same variables, such as `age` and `log(age)`, are one factor. `typical` is by expression."""
-    groups: dict[frozenset[tuple[str, bool]], list[tuple[PlacedTerm, list[tuple[Unit, Variable]]]]] = {}
+    groups: dict[frozenset[tuple[str, bool]], list[tuple[PlacedTerm, list[tuple[Route, Variable]]]]] = {}
     for placed in placed_terms(analysis, model):
         read = [_variable(placed, axis, typical or {}) for axis in placed.term.axes]
         groups.setdefault(frozenset(_identity(variable) for _, variable in read), []).append((placed, read))
@@ -153,11 +197,11 @@ def rated(analysis: Analysis, model: Model, typical: Mapping[str, Any] | None = 
         inputs, terms, steps = {key: f"x{index}" for index, key in enumerate(variables)}, [], dict[str, Step]()
         for placed, read in group:
             axes = []
-            for axis, (unit, variable) in zip(placed.term.axes, read, strict=True):
+            for axis, (route, variable) in zip(placed.term.axes, read, strict=True):
                 own = {variable.name: inputs[_identity(variable)]}
                 axes.append(axis.replace(of=replaced(axis.of, own)))
-                steps |= {step.name: Step(name=step.name, formula=replaced(step.formula, own)) for step in unit.steps}
-            terms.append(placed.term.replace(axes=axes, standard_errors=(), covariance=(), credibility=()))
+                steps |= {step.name: Step(name=step.name, formula=replaced(step.formula, own)) for step in route.steps}
+            terms.append(placed.term.replace(axes=axes, standard_errors=(), covariance=()))
         alone = Model(name="value", link="log" if model.link == "log" else "identity", terms=tuple(terms))
         plan = _plan_over(list(variables.values()), models=[alone], steps=list(steps.values()))
         stem = model.name + BY + "_and_".join(map(short_name, variables.values()))
@@ -168,8 +212,10 @@ def rated(analysis: Analysis, model: Model, typical: Mapping[str, Any] | None = 
 
 
 def short_name(variable: Variable) -> str:
-    tree = parse(variable.name)
-    return tree.attr if isinstance(tree, ast.Attribute) else identifier(identifier(variable.name)[:40].strip("_"))
+    if isinstance(tree := parse(variable.name), ast.Attribute):
+        return tree.attr
+    worded = re.sub("|".join(_COMPARISONS), lambda sign: _COMPARISONS[sign[0]], ast.unparse(tree))
+    return identifier(identifier(worded)[:40].strip("_"))
 
 
 def replaced(expression: str, parts: Mapping[str, str]) -> str:
@@ -196,37 +242,77 @@ def _plan_over(variables: Sequence[Variable], **parts: Any) -> Plan:
     return Plan(format_version=1, name="factor", inputs=tuple(inputs), outputs=("value",), **parts)
 
 
-def _variable(placed: PlacedTerm, axis: Axis, typical: Mapping[str, Any]) -> tuple[Unit, Variable]:
+def _route(analysis: Analysis, model: Model, axis: Axis) -> Route:
+    formula = analysis.formula(axis.of, model.each)
+    if axis.levels:
+        return Route(Units(formula))
+    route = _inwards(analysis, model, formula)
+    leaves = list({leaf.text: leaf for leaf in _leaves(route.units.variable)}.values())
+    if is_curve(axis) and len(leaves) == 1 and _is_plain(leaves[0]) and leaves[0] is not route.units.variable:
+        return Route(Units(leaves[0]), (), route.steps, rises=False)
+    return route
+
+
+def _inwards(analysis: Analysis, model: Model, formula: Formula) -> Route:
+    """A step that the manual's author named is a variable in its own right. One made for the model is seen through."""
+    outer = units_of(formula)
+    formula = outer.variable
+    if formula.op == "named" and formula.text.startswith(f"{model.name}_"):
+        step = analysis.space.definitions[formula.value]
+        if isinstance(step, Step) and step.each == model.each:
+            inner = _inwards(analysis, model, analysis.formula(step.formula, step.each))
+            if _is_plain(inner.units.variable):
+                return Route(outer.through(inner.units), inner.clips, (step, *inner.steps))
+    varying = [arg for arg in formula.args if arg.op != "literal"]
+    if formula.op in ("min", "max") and not formula.of_table and len(varying) == 1 and formula.type in NUMERIC:
+        inner = _inwards(analysis, model, varying[0])
+        if inner.units.variable.syntax:
+            clips = inner.at(arg.value for arg in formula.args if arg.op == "literal")
+            return Route(outer.through(inner.units), (*inner.clips, *clips), inner.steps)
+    return Route(outer)
+
+
+def _leaves(formula: Formula) -> list[Formula]:
+    if formula.op in _ARITHMETIC and not formula.of_table:
+        return [leaf for arg in formula.args for leaf in _leaves(arg)]
+    return [] if formula.op == "literal" else [formula]
+
+
+def _is_plain(formula: Formula) -> bool:
+    return formula.type in NUMERIC and isinstance(formula.syntax, ast.Name | ast.Attribute)
+
+
+def _variable(placed: PlacedTerm, axis: Axis, typical: Mapping[str, Any]) -> tuple[Route, Variable]:
     analysis, each = placed.analysis, placed.model.each
-    unit = unit_of(analysis, placed.model, axis)
-    formula = analysis.formula(unit.name, each)
+    route = _route(analysis, placed.model, axis)
+    formula = analysis.formula(name := route.units.variable.text, each)
     optional = analysis.optional_inputs(analysis.formula(axis.of, each)) if axis.missing == "coefficient" else ()
     missing = " or ".join(dict.fromkeys(f"missing({one.text})" for one in optional))
     declared = analysis.space.inputs[formula.value].input if formula.op == "input" else None
-    usual = typical.get(unit.name)
+    usual = typical.get(name)
     if declared:
         usual = declared.reference or typical_values(analysis.plan).get(declared.label, usual)
     if axis.levels:
         allowed = {READERS[formula.type](value) for value in declared.values} if declared else set()
         levels = tuple(level for level in axis.levels.values if not allowed or READERS[formula.type](level) in allowed)
         unseen = axis.levels.unseen == "coefficient" and not (allowed and len(allowed) == len(levels))
-        return unit, Variable(unit.name, formula.type, levels or axis.levels.values, unseen, missing, typical=usual)
+        return route, Variable(name, formula.type, levels or axis.levels.values, unseen, missing, typical=usual)
     if formula.type == "boolean" or (declared and declared.values):
         levels = declared.values if declared and declared.values else ("false", "true")
-        return unit, Variable(unit.name, formula.type, levels, False, missing, typical=usual)
+        return route, Variable(name, formula.type, levels, False, missing, typical=usual)
 
-    inner, line = variable_of(axis), Axis(of=f"({unit.name})", polynomial=Polynomial(degree=1))
+    inner, line = variable_of(axis), Axis(of=f"({name})", polynomial=Polynomial(degree=1))
     fitted = known_range(placed, line, fitted=True)
-    if not np.isfinite(fitted).all() and unit.inverses:
-        low, high = unit.at(inner.on_basis(known_range(placed, axis, fitted=True)))
+    if not np.isfinite(fitted).all() and route.rises:
+        low, high = route.at(inner.on_basis(known_range(placed, axis, fitted=True)))
         fitted = (low, high) if math.isfinite(low + high) else fitted
     if usual is None and inner.name in typical:
-        usual = next(iter(unit.at(inner.on_basis([typical[inner.name]]))), None)
-    places = axis.bins.edges if axis.bins else axis.bspline.domain if axis.bspline else ()
+        usual = next(iter(route.at(inner.on_basis([typical[inner.name]]))), None)
+    places = axis.bins.edges if axis.bins else _ends_and_jumps(axis.bspline) if axis.bspline else ()
     # The end of a logarithm's or a root's domain is a break too, since what lies beyond is refused.
-    breaks = [*unit.at([*places, *(axis.hinges.knots if axis.hinges else ()), -math.inf]), *unit.kinks]
-    return unit, Variable(
-        unit.name,
+    breaks = [*route.at([*places, *(axis.hinges.knots if axis.hinges else ()), -math.inf]), *route.clips]
+    return route, Variable(
+        name,
         formula.type,
         missing=missing,
         breaks=tuple(sorted(set(filter(math.isfinite, breaks)))),
@@ -235,6 +321,12 @@ def _variable(placed: PlacedTerm, axis: Axis, typical: Mapping[str, Any]) -> tup
         limits=_column_range(analysis, formula) or known_range(placed, line, fitted=False),
         typical=usual,
     )
+
+
+def _ends_and_jumps(spline: BSpline) -> tuple[float, ...]:
+    low, high = spline.domain
+    repeats = Counter(knot for knot in spline.knots if low < knot < high)
+    return low, high, *(knot for knot, times in repeats.items() if times > spline.degree)
 
 
 def _column_range(analysis: Analysis, formula: Formula) -> tuple[float, float] | None:
@@ -268,7 +360,7 @@ def _table_factor(table: Table) -> Factor:
     return Factor(table.name, tuple(variables), _plan_over(variables, tables=[table.replace(keys=keys)], steps=[step]))
 
 
-def _variables_of(table: Table) -> Iterator[tuple[Any, str, str]]:
+def _variables_of(table: Table) -> Iterator[tuple[Key, str, str]]:
     """Each key with its variable and the condition that this is missing. A key that is such a condition has neither."""
     for key, following in zip(table.keys, (*table.keys[1:], None), strict=True):
         tree = parse(key.of or key.name)

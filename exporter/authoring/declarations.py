@@ -31,6 +31,15 @@ class Dates(Settings):
     _shorthand = _short_for("new_business")
 
 
+class Level(Settings):
+    """A factor for a base rate, or an amount to add to one."""
+
+    factor: Size | None = None
+    add: Number | None = None
+
+    _shorthand = _short_for("factor")
+
+
 class Heading(Settings):
     """The top level. Its sections are read entry by entry, so that one mistake hides no other."""
 
@@ -43,7 +52,7 @@ class Heading(Settings):
     term_start: str = ""
     ignores: Words = ()
     rounding: Rounding | None = None
-    rate_level: dict[str, Size] = Field(default_factory=dict)
+    rate_level: dict[str, Level] = Field(default_factory=dict)
     sets: Any = None
     inputs: Any = None
     tables: Any = None

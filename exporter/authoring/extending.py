@@ -154,7 +154,7 @@ def _rate_level(inherited: Node, root: Node, replaced: set[str], removed: set[st
     kept = {name: node for name, node in inherited.settings.items() if name.partition(".")[0] not in removed}
     for name, node in kept.items():
         if name.partition(".")[0] in replaced and name not in own.settings:
-            cause = f"{node.line.place} multiplies it by {node.value}; give its own under rate_level, or 1 for none"
+            cause = f"{node.line.place} moves its base; give its own under rate_level, or 1 or {{add: 0}} for none"
             mistakes.add(own.line, f"{name} is replaced here, but {cause}")
     return own if own.value and not own.settings else Node(own.line, kept | own.settings)
 

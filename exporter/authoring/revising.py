@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from exporter.authoring.building import build_manual
+from exporter.authoring.declarations import Level
 from exporter.authoring.document import Node
 from exporter.authoring.editing import Span, encoding_of, with_setting, with_spans
 from exporter.authoring.manual import Files
 from exporter.authoring.mistakes import BuildError
 from exporter.errors import ExportError
-from exporter.shaping.rebalancing import constant_of, levers, shifted
+from exporter.shaping.rebalancing import added_levers, constant_of, levers, shifted
 from exporter.shaping.reissuing import Reissued, Release, Repriced, at_new_prices
 from rating_engine.atomic import atomic_path
 from rating_engine.plan.plans import Plan
@@ -29,10 +30,10 @@ class Revision:
         self.text = self._data.decode(self._encoding)
 
     def move(self, names: list[str], shift: float) -> None:
-        """A step that is a number is retyped where it stands. Anything else takes a factor under `rate_level`."""
+        """A step that is a number is retyped where it stands. Anything else is moved under `rate_level`."""
         plan, written = self.built.plan, self.built.written
         parts = levers(plan)
-        stated = {parts[name]: (name, float(factor)) for name, factor in self.built.heading.rate_level.items()}
+        stated = {parts[name]: (name, level) for name, level in self.built.heading.rate_level.items()}
         constants = {step.name: step.formula for step in shifted(plan, dict.fromkeys(names, shift)).steps}
         steps = [entry for entry in written.sections["steps"] if entry.name in names and entry.name not in stated]
         retyped = {}
@@ -44,9 +45,13 @@ class Revision:
                 retyped[entry.name] = span
         self.text = with_spans(self.text, [(span, constants[name]) for name, span in retyped.items()])
         for name in (name for name in names if name not in retyped):
-            name, before = stated.get(parts[name], (name, 1.0))
-            factor = before * math.exp(shift)
-            self.set("rate_level", {name: f"{factor:.{6 - min(math.floor(math.log10(factor)) + 1, 0)}f}"})
+            name, before = stated.get(part := parts[name], (name, Level()))
+            if part in added_levers(plan):
+                self.set("rate_level", {name: {"add": _digits(float(before.add or 0) + shift)}})
+            else:
+                factor = _digits(float(before.factor or 1) * math.exp(shift))
+                is_named = "factor" in written.heading.at("rate_level", name).settings
+                self.set("rate_level", {name: {"factor": factor} if is_named else factor})
 
     def set(self, name: str, value: Any) -> None:
         self.text = with_setting(self.text, (name,), value)
@@ -97,6 +102,11 @@ class Revision:
         """None for a value that comes from another file, or from a set."""
         start, end = node.line.span
         return (start, end) if node.line.file == self.path.name and self.text[start:end] == node.value else None
+
+
+def _digits(number: float) -> str:
+    """Six decimal places, or six significant digits if that is more."""
+    return f"{number:.{6 - min(math.floor(math.log10(abs(number) or 1)) + 1, 0)}f}"
 
 
 def _without_expectations(plan: Plan) -> Plan:

@@ -51,6 +51,7 @@ def release_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.option("--base", metavar="VARIABLE=VALUE", multiple=True, help="Where a variable's relativity is 1.")
 @click.option("--error", type=Share(), help="How far a band may be from its curve.  [default: 1%]")
 @click.option("--between", metavar="VARIABLE=LOW,HIGH", multiple=True, help="The range of a curve to band.")
+@click.option("--edges", metavar="VARIABLE=A,B,...", multiple=True, help="A curve's bands, with both ends.")
 @click.option("--whole", metavar="VARIABLE", multiple=True, help="A number that only takes whole values.")
 @click.option("--beyond", type=click.Choice(["refuse", "flat"]), help="Past a curve's range.  [default: refuse]")
 @click.option("--model", "models", metavar="NAME", multiple=True, help="A model to round.  [default: all]")
@@ -64,8 +65,8 @@ def round(plan: Path, book: str | None, exposure: str | None, reading: BookOptio
     from exporter.filing import filed
 
     given["base"] = dict(split_pair(text, "VARIABLE=VALUE") for text in given["base"])
-    ranges = (split_pair(text, "VARIABLE=LOW,HIGH") for text in given["between"])
-    given["between"] = {name: Numbers()(ends) for name, ends in ranges}
+    for option, form in (("between", "VARIABLE=LOW,HIGH"), ("edges", "VARIABLE=A,B,...")):
+        given[option] = {name: Numbers()(ends) for name, ends in (split_pair(text, form) for text in given[option])}
     output, release = _destination(plan, given, book)
     result = filed(plan, given, book_file(book, reading), exposure, release, _saver(output))
     _report(result, plan, output, release)

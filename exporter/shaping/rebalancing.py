@@ -12,22 +12,23 @@ import numpy as np
 from scipy.optimize import brentq
 
 import rating_engine
+from exporter.analysis.bases import Floats
 from exporter.analysis.books import Data, whole_book
 from exporter.analysis.experience import weight_column
-from exporter.analysis.factors import BASE_RATE, only_checks, rounded_models
+from exporter.analysis.factors import BASE_RATE, is_sum, only_checks, rounded_models
 from exporter.analysis.limits import limit_costs
 from exporter.analysis.plans import PlanOrPath, listed, main_models, plan_if_path, price_output, prices
-from exporter.analysis.terms import change_text
 from exporter.errors import ExportError
 from exporter.shaping.revision import with_model
 from exporter.shaping.rounding import as_filed, rate_places
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.expressions.syntax import parse
 from rating_engine.plan.plans import Plan
-from rating_engine.plan.schema import Column, Step
+from rating_engine.plan.schema import Column, Step, Table
 from rating_engine.plan.values import spell
 
 ALLOWED_MISS = 1e-3  # rounding makes the total move in steps, so it can seldom be met exactly
+MOST_LIMITS = 3  # named in a message
 MUCH_MORE = 1.25  # a base that moves this many times as far as the total needs explaining
 
 
@@ -54,14 +55,27 @@ class Balance:
         exposure = weight_column(plans, self.output, exposure)
         self.book = whole_book(data, plans, [exposure])
         self.weights = self.book.weights(exposure)
-        self.before = self.total(plan)
-        goal = self.before if other is None else self.total(other) if isinstance(other, Plan) else other
+        own, others = self._prices(plan), self._prices(other) if isinstance(other, Plan) else None
+        # Those that stay are not to make up for a policy that only the other plan accepts, nor gain by a new one.
+        self.left_out = 0 if others is None else int((np.isnan(own) != np.isnan(others)).sum())
+        if others is not None:
+            self.weights = np.where(np.isnan(own + others), 0.0, self.weights)
+        if np.isnan(own if others is None else own + others).all():
+            raise ExportError("every policy of the book is declined, so it has no total to move")
+        self.before = float(np.nansum(own * self.weights))
+        goal = np.nansum(others * self.weights) if others is not None else self.before if other is None else other
         self.goal = float(cast(float, goal)) * (1 + (change or 0))
         if not 0 < self.goal < math.inf:
             raise ExportError(f"the target must be a total above 0, not {self.goal!r}")
-        self.linear = [m for m in plan.models if m.name in self.names and m.link != "log"]
+        parts, added = levers(plan), added_levers(plan)
+        self.is_added = parts[self.names[0]] in added
+        if any((parts[name] in added) != self.is_added for name in self.names):
+            raise ExportError(f"of {listed(self.names)}, some move by an amount and some by a factor: adjust one kind")
 
     def total(self, plan: Plan) -> float:
+        return float(np.nansum(self._prices(plan) * self.weights))
+
+    def _prices(self, plan: Plan) -> Floats:
         scored = rating_engine.load(plan.replace(cases=())).score_book(self.book.policies).frame
         if (errors := scored["error"]).count():
             row = int(errors.is_not_null().arg_max() or 0)
@@ -69,7 +83,7 @@ class Balance:
                 f"plan {plan.name!r} refuses {errors.count():,} rows of the book; the first is row {row + 1}: "
                 f"{errors[row]}"
             )
-        return float(np.nansum(prices(scored, self.output) * self.weights))
+        return prices(scored, self.output)
 
     def shifted(self, shift: float) -> Plan:
         return shifted(self.plan, dict.fromkeys(self.names, shift))
@@ -81,12 +95,14 @@ class Balance:
             found = (self.total(self.shifted(shift)) if shift else self.before) / self.goal - 1
             return found if abs(found) > 1e-12 else 0.0
 
+        # Tables and constants are rounded as they move, so a finer search would only reprice the same plan.
+        is_rounded = not self.is_added and all(model.name not in self.names for model in self.plan.models)
         tried = {0.0: self.before}
-        for reach in (sign * 2.0**power for power in range(-4, 40 if self.linear else 5) for sign in (1, -1)):
+        for reach in (sign * 2.0**power for power in range(-4, 40 if self.is_added else 5) for sign in (1, -1)):
             with suppress(ExportError):  # so far out, the plan may refuse policies
                 tried[reach] = (miss(reach) + 1) * self.goal
             if reach in tried and miss(0.0) * miss(reach) <= 0:
-                return float(brentq(miss, 0.0, reach, xtol=1e-13))
+                return float(brentq(miss, 0.0, reach, xtol=1e-7 if is_rounded else 1e-13))
         low, high = min(tried.values()), max(tried.values())
         is_open = sorted(tried.values())[-2:][0] < high / 1.5
         reachable = f"from {low:,.2f} upwards" if is_open else f"from {low:,.2f} to {high:,.2f}"
@@ -103,13 +119,16 @@ class Balance:
         after = self.total(balanced)
         if abs(after / self.goal - 1) > ALLOWED_MISS:
             raise ExportError(f"{self._unreachable}; it moves in steps, and the nearest is {after:,.2f}")
-        moved = change_text(self.linear[0], shift) if self.linear else f"{math.expm1(shift):+z.2%}"
+        moved = f"{shift:+.5g}" if self.is_added else f"{math.expm1(shift):+z.2%}"
+        count = len(self.book) - self.left_out
         change = after / self.before - 1 if self.before else math.inf
         text = (
-            f"Rebalanced {listed(self.names)} by {moved}. The total of {self.output} on {len(self.book):,} policies "
+            f"Rebalanced {listed(self.names)} by {moved}. The total of {self.output} on {count:,} policies "
             f"goes from {self.before:,.2f} to {after:,.2f} ({change:+z.2%}), for a target of {self.goal:,.2f}."
         )
-        if self.linear or abs(math.expm1(shift)) < MUCH_MORE * abs(change) + 0.002:
+        if self.left_out:
+            text += f" Policies that only one of the two plans prices are left out: {self.left_out:,}."
+        if self.is_added or abs(math.expm1(shift)) < MUCH_MORE * abs(change) + 0.002:
             return text
         causes = [*self._limits(self.plan, balanced)]
         causes.append(
@@ -119,12 +138,13 @@ class Balance:
         return f"{text} The base moves further because only {share:.0%} of the total follows it: {'; '.join(causes)}."
 
     def _limits(self, *plans: Plan) -> Iterator[str]:
-        """The caps and minimums that hold prices: in one plan, or before and after."""
+        """The caps and minimums that hold the most prices: in one plan, or before and after."""
         costs = (limit_costs(plan.replace(cases=()), self.output, self.book.policies, self.weights) for plan in plans)
-        for first, *later in zip(*costs, strict=False):
-            if first.limit.on_price and any(cost.policies for cost in (first, *later)):
-                after = "".join(f" before and {cost.policies:,} after" for cost in later)
-                yield f"the {first.limit.name} holds {first.policies:,} policies{after}"
+        held = [own for own in zip(*costs, strict=False) if own[0].limit.on_price and any(c.policies for c in own)]
+        for first, *later in sorted(held, key=lambda own: -own[-1].policies)[:MOST_LIMITS]:
+            after = "".join(f" before and {cost.policies:,} after" for cost in later)
+            noun = "policy" if first.policies == 1 else "policies"
+            yield f"the {first.limit.name} holds {first.policies:,} {noun}{after}"
 
 
 def levers(plan: Plan) -> dict[str, str]:
@@ -138,6 +158,12 @@ def levers(plan: Plan) -> dict[str, str]:
     return found | {step.name: step.name for step in plan.steps if constant_of(step)}
 
 
+def added_levers(plan: Plan) -> set[str]:
+    """Those that no factor can move: a model without a log link, and the base rate of one that was rounded."""
+    sums = (f"{step.name}{BASE_RATE}.base_rate" for step in rounded_models(check_plan(plan)) if is_sum(step))
+    return {*sums, *(model.name for model in plan.models if model.link != "log")}
+
+
 def constant_of(step: Step) -> float | None:
     tree = parse(step.formula)
     return (
@@ -146,7 +172,7 @@ def constant_of(step: Step) -> float | None:
 
 
 def _adjustable(plan: Plan, output: str, names: list[str]) -> list[str]:
-    """Without names, the output's one model; or if it has none, its one base rate."""
+    """Without names, the output's one model; or if it has none, its one base rate. A table is all its columns."""
     analysis = check_plan(plan)
     needed = analysis.parts_behind(output)
     usable = {name: part for name, part in levers(plan).items() if part.partition(".")[0] in needed}
@@ -155,6 +181,8 @@ def _adjustable(plan: Plan, output: str, names: list[str]) -> list[str]:
     models += [step.name for step in rounded_models(analysis) if step.name in usable]
     models = models or [model.name for model in plan.models if model.name in usable]
     usual = [name for name in models if "__" not in name] or models or [n for n in shortest if "base" in n.lower()]
+    columns = {name: [each for each in usable if each.startswith(f"{name}.")] for name in names if name not in usable}
+    names = [each for name in names for each in columns.get(name) or [name]]
     chosen = names or (usual if len(usual) == 1 else [])
     if not chosen or not set(chosen) <= usable.keys():
         choices = list(dict.fromkeys((*usual, *shortest)))
@@ -163,14 +191,19 @@ def _adjustable(plan: Plan, output: str, names: list[str]) -> list[str]:
 
 
 def shifted(plan: Plan, shifts: Mapping[str, float]) -> Plan:
-    """Adds to the intercepts of models. Columns and constants are multiplied by the exponential, and rounded."""
-    parts = levers(plan)
+    """Adds to intercepts and to the base rates of sums. Any other number is multiplied by the exponential."""
+    parts, added = levers(plan), added_levers(plan)
     shifts = {parts[name]: shift for name, shift in shifts.items() if shift}
     for model in plan.models:
         if model.name in shifts:
             plan = with_model(plan, model.replace(intercept=model.intercept + shifts[model.name]))
+
+    def moved(table: Table, column: Column) -> Column:
+        name = f"{table.name}.{column.name}"
+        return (_added_to if name in added else _scaled)(column, shifts[name]) if name in shifts else column
+
     tables = [
-        table.replace(columns=[_scaled(c, shifts.get(f"{table.name}.{c.name}", 0)) for c in table.columns])
+        table.replace(columns=[moved(table, column) for column in table.columns])
         if any(name.startswith(f"{table.name}.") for name in shifts)
         else table
         for table in plan.tables
@@ -183,9 +216,12 @@ def shifted(plan: Plan, shifts: Mapping[str, float]) -> Plan:
     return plan.replace(tables=tables, steps=steps)
 
 
+def _added_to(column: Column, amount: float) -> Column:
+    rate = column.numbers[0] + amount
+    return column.replace(numbers=[float(as_filed(rate, max(rate_places(rate), _places(column.numbers, 1))))])
+
+
 def _scaled(column: Column, shift: float) -> Column:
-    if not shift:
-        return column
     places = _places(column.numbers, factor := math.exp(shift))
     fallback = column.fallback and spell(float(as_filed(float(column.fallback) * factor, places)))
     return column.replace(numbers=as_filed(np.array(column.numbers) * factor, places).tolist(), fallback=fallback)

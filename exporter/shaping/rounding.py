@@ -5,6 +5,7 @@ base rate, a table for each factor, and a step that multiplies them as a hand ca
 """
 
 import ast
+import copy
 import math
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
@@ -14,17 +15,18 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field, model_validator
 
-from exporter.analysis.bases import Floats
+from exporter.analysis.bases import Floats, rising
 from exporter.analysis.books import Data
 from exporter.analysis.cells import Bases, Tabulated, in_words, plain
 from exporter.analysis.experience import exposure_column
-from exporter.analysis.factors import BASE_RATE, Rated, Variable, only_checks, rated, short_name
+from exporter.analysis.factors import BASE_RATE, Factor, Rated, Variable, only_checks, rated, short_name
 from exporter.analysis.interactions import centred
 from exporter.analysis.plans import listed, parts_by_name
 from exporter.analysis.terms import require_coefficients
 from exporter.analysis.values import ValueReader
 from exporter.errors import ExportError
-from exporter.shaping.tabulating import tabulate
+from exporter.shaping.table_notes import fitted_range, marked_cells, merged_by_notes
+from exporter.shaping.tabulating import has_range, tabulate, widened
 from exporter.tables.layout import Settings, Words
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.expressions.analysis import Analysis
@@ -32,8 +34,10 @@ from rating_engine.plan.expressions.syntax import parse
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import Axis, Check, Column, Key, Levels, Model, Polynomial, Step, Table
 from rating_engine.plan.values import WILDCARD, Interval, plain_numbers, spell
+from rating_engine.plan.wording import counted
 
 MOST_CELLS = 500_000
+BY_VARIABLE = ("base", "between", "edges")  # the settings that map a variable to a value
 _STAND_INS = {"text": '"missing"', "boolean": "False", "date": 'date("2000-01-01")'}
 
 
@@ -44,6 +48,7 @@ class Rounding(Settings):
     error: Annotated[float, Field(gt=0, lt=1)] | None = None
     base: dict[str, str] = Field(default_factory=dict)
     between: dict[str, tuple[float, float]] = Field(default_factory=dict)
+    edges: dict[str, tuple[float, ...]] = Field(default_factory=dict)
     whole: Words = ()
     beyond: Literal["refuse", "flat"] = "refuse"
     models: Words = ()
@@ -78,6 +83,7 @@ def rounded(plan: Plan, settings: Rounding, typical: Mapping[str, Any] | None = 
     idle = analysis.parts_behind(*ends) - check_plan(draft).parts_behind(*ends)
     idle -= check_plan(draft).parts_behind(*(step.name for step in draft.steps if step.name not in idle))
     draft = draft.replace(steps=[step for step in draft.steps if step.name not in idle])
+    remarks += [f"Any fraction is dropped from {listed(list(settings.whole), 30)}."] * bool(settings.whole)
     return draft, f"Rounded to {settings.places} decimal places. {' '.join(remarks)}"
 
 
@@ -112,12 +118,17 @@ def _chosen(plan: Plan, settings: Rounding) -> list[Model]:
     return chosen
 
 
-def _with_full_names(settings: Rounding, analysis: Analysis, models: list[Rated]) -> Rounding:
+def _full_names(analysis: Analysis, models: list[Rated]) -> dict[str, str]:
     """`density` will do for `territory.density`, and a column's name for its input's."""
     variables = [variable for model in models for factor in model.factors for variable in factor.variables]
     names = {short_name(each): each.name for each in variables} | {each.name: each.name for each in variables}
-    names |= {each.label: each.name for each in analysis.plan.inputs if each.name in names}
-    if strangers := [name for name in (*settings.base, *settings.between, *settings.whole) if name not in names]:
+    return names | {each.label: each.name for each in analysis.plan.inputs if each.name in names}
+
+
+def _with_full_names(settings: Rounding, analysis: Analysis, models: list[Rated]) -> Rounding:
+    variables = [variable for model in models for factor in model.factors for variable in factor.variables]
+    names = _full_names(analysis, models)
+    if strangers := [n for field in (*BY_VARIABLE, "whole") for n in getattr(settings, field) if n not in names]:
         known = listed(list(dict.fromkeys(each.name for each in variables)), 30)
         raise ExportError(f"no model reads a variable {strangers[0]!r}; the variables are {known}")
     for name, value in settings.base.items():
@@ -126,46 +137,82 @@ def _with_full_names(settings: Rounding, analysis: Analysis, models: list[Rated]
     for name, (low, high) in settings.between.items():
         if not -math.inf < low < high < math.inf:
             raise ExportError(f"the range of {name} must be a lower number, then a higher")
-    changes: dict[str, Any] = {
-        field: {names[name]: value for name, value in getattr(settings, field).items()} for field in ("base", "between")
-    }
-    return settings.model_copy(update=changes | {"whole": tuple(names[name] for name in settings.whole)})
+    for name, edges in settings.edges.items():
+        rising(edges, f"the edges of {name}")
+        if not any(each.curved for each in variables if each.name == names[name]):
+            raise ExportError(f"{name} has no curve to cut at edges: it was fitted in levels or bins")
+    changes: dict[str, Any] = {"whole": tuple(names[name] for name in settings.whole)}
+    for field in BY_VARIABLE:
+        changes[field] = {names[name]: value for name, value in getattr(settings, field).items()}
+        if len(changes[field]) < len(getattr(settings, field)):
+            raise ExportError(f"{field} gives one variable twice, under two names")
+    return settings.model_copy(update=changes)
+
+
+def overlaid(plan: Plan, stated: Rounding, given: Rounding) -> Rounding:
+    """The stated settings with those that were given on top. A variable keeps the name under which it was stated."""
+    changes = {field: getattr(given, field) for field in given.model_fields_set}
+    if stated.models:
+        changes["models"] = tuple(dict.fromkeys((*stated.models, *given.models)))
+    analysis = check_plan(plan)
+    names = _full_names(
+        analysis, [rated(analysis, model) for model in _chosen(plan, stated.model_copy(update=changes))]
+    )
+    for field in (*BY_VARIABLE, "whole"):
+        old, new = getattr(stated, field), getattr(given, field)
+        spellings = {names.get(name, name): name for name in old}
+        own = [spellings.get(names.get(name, name), name) for name in new]
+        is_list = isinstance(old, tuple)
+        changes[field] = (
+            tuple(dict.fromkeys((*old, *own))) if is_list else old | dict(zip(own, new.values(), strict=True))
+        )
+    return stated.model_copy(update=changes)
 
 
 def _tables(model: Model, own: Rated, settings: Rounding, bases: Bases) -> tuple[list[Table], str]:
     base, tables, worst, ranges = own.base, {}, (0.0, ""), list[str]()
-    scale = (abs(base) or 1.0) if own.added else None
-    for factor in sorted(centred(own, settings.base).factors, key=lambda factor: len(factor.variables)):
-        table, low, high = tabulate(
-            factor,
-            scale=scale,
-            error=settings.error,
-            between=settings.between,
-            whole=settings.whole,
-            flat=settings.beyond == "flat",
-        )
-        if np.isnan(table.values).all():
-            raise ExportError(f"{factor.name} refuses every value in its range")
+    factors = sorted(centred(own, settings.base).factors, key=lambda factor: len(factor.variables))
+    fitted = {factor.name: factor for factor in own.factors}
+    scale = _base_amount(own, factors, settings, bases) if own.added else None
+    for factor in factors:
+        table, low, high = _tabulated(factor, settings, scale)
         table, moved = bases.rebased(table, own.added)
         base = base + moved if own.added else base * moved
         filed = as_filed(table.values, settings.places)
         if not own.added and (unfit := np.argwhere((filed == 0) | (filed >= 1e6))).size:
+            cells = listed([f"{table.values[tuple(place)]:.2g} for {table.label(place)}" for place in unfit.tolist()])
             raise ExportError(
-                f"{factor.name} is {table.values[tuple(unfit[0])]:.2g} for {table.label(unfit[0])}, which cannot be "
-                f"filed to {settings.places} places: select a relativity for it, or narrow a curve with `between`"
+                f"{factor.name} is {cells}, which cannot be filed to {settings.places} places: group or select a level "
+                "that had no claims, narrow a curve with `between`, or allow more places"
             )
         misses = [(filed + moved - end) / scale if scale else filed * moved / end - 1 for end in (low, high)]
         worst = max(worst, (float(np.nanmax(np.abs(misses))), factor.name))
-        table = table._replace(values=filed).merged()
-        tables[factor.name] = _table(table, model, own.added, bases.base_of(table, own.added))
+        table = merged_by_notes(fitted[factor.name], table._replace(values=filed))
+        tables[factor.name] = _table(table, fitted[factor.name], model, settings, bases.base_of(table, own.added))
         ranges += _refused_beyond(table)
     rate = float(as_filed(base, rate_places(base)))
     column = Column(name="base_rate", numbers=(rate,))
     first = Table(name=model.name + BASE_RATE, description=f"The base rate of {model.name}.", columns=(column,))
-    remark = f"{model.name} is a base rate of {plain(rate, 'number')} with {len(tables)} tables"
-    remark += f"; the largest change to a factor is {worst[0]:.2%}, in {worst[1]}." if tables else "."
-    remark += f" It has rates only for {listed(list(dict.fromkeys(ranges)))}." if ranges else ""
+    remark = f"{model.name} is a base rate of {plain(rate, 'number')} with {counted(len(tables), 'table')}"
+    size = f"{worst[0]:.2%}{' of the base rate' * own.added}"
+    remark += f"; the largest change to a factor is {size}, in {worst[1]}." if tables else "."
+    remark += f" It has rates only for {listed(list(dict.fromkeys(ranges)), 30)}." if ranges else ""
     return [first, *(tables[factor.name] for factor in own.factors)], remark
+
+
+def _tabulated(factor: Factor, settings: Rounding, scale: float | None) -> tuple[Tabulated, Floats, Floats]:
+    given = settings.model_dump(include={"error", "between", "edges", "whole"})
+    table, low, high = tabulate(factor, scale=scale, flat=settings.beyond == "flat", **given)
+    if np.isnan(table.values).all():
+        raise ExportError(f"{factor.name} refuses every value in its range")
+    return table, low, high
+
+
+def _base_amount(model: Rated, factors: list[Factor], settings: Rounding, bases: Bases) -> float:
+    """The size of an additive model at its bases. Its intercept is no guide: that may be its value in the year 0."""
+    trial, unjoined = copy.deepcopy(bases), 0.0
+    moved = (trial.rebased(_tabulated(factor, settings, unjoined)[0], added=True)[1] for factor in factors)
+    return abs(model.base + sum(moved)) or 1.0
 
 
 def _refused_beyond(table: Tabulated) -> Iterator[str]:
@@ -176,9 +223,9 @@ def _refused_beyond(table: Tabulated) -> Iterator[str]:
                 yield f"{variable.name} {in_words(covered, variable.kind)}"
 
 
-def _table(table: Tabulated, model: Model, added: bool, base: str) -> Table:
+def _table(table: Tabulated, fitted: Factor, model: Model, settings: Rounding, base: str) -> Table:
     """A table's key cannot be missing, so a variable that may be has a second key, which says whether it is."""
-    variables, name = table.factor.variables, table.factor.name
+    variables, name, added = table.factor.variables, table.factor.name, model.link != "log"
     if table.values.size > MOST_CELLS:
         raise ExportError(f"{name} would have {table.values.size:,} rows: allow a larger error")
     if any(WILDCARD in variable.levels for variable in variables):
@@ -187,7 +234,12 @@ def _table(table: Tabulated, model: Model, added: bool, base: str) -> Table:
     if len(variables) == 1 and rows[-1][0].key == WILDCARD:  # unlike a `*` row, this is noted in a quote
         rows, fallback = rows[:-1], spell(values.pop())
     keys: list[Key] = []
-    for variable, cells in zip(variables, zip(*rows, strict=True), strict=True):
+    for axis, (variable, cells) in enumerate(zip(variables, zip(*rows, strict=True), strict=True)):
+        low, high = fitted_range(fitted, axis)
+        if variable.curved and settings.beyond == "flat":
+            ends = settings.edges.get(variable.name) or settings.between.get(variable.name) or variable.fitted
+            low, high = max(low, ends[0]), min(high, ends[-1])
+        noted = {side: end for side, end in (("fitted_min", low), ("fitted_max", high)) if math.isfinite(end)}
         own = short_name(variable)
         own += "_" * sum(key.name.rstrip("_") == own for key in keys)
         texts = [cell.key.spell() if isinstance(cell.key, Interval) else cell.key or WILDCARD for cell in cells]
@@ -195,9 +247,11 @@ def _table(table: Tabulated, model: Model, added: bool, base: str) -> Table:
         if variable.missing:
             is_missing = [spell(cell.key is None) for cell in cells]
             keys.append(Key(name=f"{own}_is_missing", type="boolean", of=variable.missing, cells=tuple(is_missing)))
-            of = ast.unparse(parse(f"{_STAND_INS.get(variable.kind, 0)} if {variable.missing} else ({of})"))
+            stand_in = _STAND_INS.get(variable.kind) or spell(_unnoted(low, high, variable.kind))
+            of = ast.unparse(parse(f"{stand_in} if {variable.missing} else ({of})"))
         match: Any = "exact" if variable.levels else "range"
-        keys.append(Key(name=own, type=variable.kind, match=match, of="" if of == own else of, cells=tuple(texts)))
+        key = Key(name=own, type=variable.kind, match=match, of="" if of == own else of, cells=tuple(texts))
+        keys.append(key.replace(**noted) if low <= high else key)
     column = Column(
         name="amount" if added else "relativity",
         numbers=tuple(np.nan_to_num(values).tolist()),
@@ -205,7 +259,15 @@ def _table(table: Tabulated, model: Model, added: bool, base: str) -> Table:
         fallback=fallback,
     )
     description = f"{'Amounts' if added else 'Relativities'} of {model.name}.{f' The base is {base}.' * bool(base)}"
-    return Table(name=name, description=description, keys=tuple(keys), columns=(column,))
+    marks = {note: np.flatnonzero(at.ravel()[: len(rows)]).tolist() for note, at in marked_cells(fitted, table).items()}
+    notes = [{"kind": kind, "message": message, "rows": at} for (kind, message), at in marks.items() if at]
+    return Table(name=name, description=description, keys=tuple(keys), columns=(column,)).replace(notes=notes)
+
+
+def _unnoted(low: float, high: float, kind: str) -> float:
+    """A number to stand in for a missing one, which is not to be taken for an extrapolation."""
+    number = min(max(0, math.ceil(low) if low > 0 else low), math.floor(high) if high < 0 else high)
+    return number if low <= number <= high or kind == "integer" else low
 
 
 def _step(analysis: Analysis, model: Model, tables: list[Table]) -> tuple[Step, list[Model]]:
@@ -234,11 +296,11 @@ def _addends(tree: ast.expr) -> list[ast.expr]:
 
 
 def settled_by(plan: Plan, settings: Rounding, data: Data, exposure: str | None) -> Rounding:
-    """Adds what a book shows and the settings leave open: each variable's base, and which are whole numbers."""
+    """Adds what a book shows and the settings leave open: bases, whole numbers, and any range that is not known."""
     analysis = check_plan(plan)
     models = [(model, rated(analysis, model)) for model in _chosen(plan, settings)]
-    settings = _with_full_names(settings, analysis, [own for _, own in models])
-    base, whole = dict(settings.base), list(settings.whole)
+    given, settings = settings, _with_full_names(settings, analysis, [own for _, own in models])
+    base, between, whole = dict(settings.base), dict(settings.between), list(settings.whole)
     chosen = {each.name for _, own in models for factor in own.factors if factor.is_chosen for each in factor.variables}
     for model, own in models:
         axes = {variable: _axis_of(variable) for factor in own.factors for variable in factor.variables}
@@ -252,13 +314,15 @@ def settled_by(plan: Plan, settings: Rounding, data: Data, exposure: str | None)
             known = read.positions[axis] < (len(variable.levels) or math.inf)
             values, places = np.unique(read.positions[axis][known], return_inverse=True)
             weights = np.bincount(places, book.weights(column)[read.rows][known])
-            if variable.curved and variable.kind == "number" and len(values) and not (values % 1).any():
+            if not variable.levels and variable.kind == "number" and len(values) and not (values % 1).any():
                 whole.append(variable.name)
+            if variable.curved and len(values) > 1 and not has_range(variable) and variable.name not in settings.edges:
+                between.setdefault(variable.name, widened(float(values[0]), float(values[-1])))
             if len(values) and variable.name not in chosen:
                 median = values[np.searchsorted(weights.cumsum(), weights.sum() / 2)]
                 level = variable.levels[int(values[weights.argmax()])] if variable.levels else None
                 base.setdefault(variable.name, level or f"{Decimal(f'{median:.12g}'):f}")
-    return settings.model_copy(update={"base": base, "whole": tuple(dict.fromkeys(whole))})
+    return overlaid(plan, given, Rounding(base=base, between=between, whole=tuple(whole)))
 
 
 def _axis_of(variable: Variable) -> Axis:

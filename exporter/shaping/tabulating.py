@@ -27,23 +27,27 @@ def tabulate(
     scale: float | None,
     error: float | None,
     between: Mapping[str, Sequence[float]],
+    edges: Mapping[str, Sequence[float]],
     whole: Collection[str],
     flat: bool,
 ) -> tuple[Tabulated, Floats, Floats]:
     """The table, and the least and greatest that the factor takes in each cell.
 
     `error` is relative to the factor itself, or to `scale` for one that is added. With `flat`, the end bands run on.
+    A variable with `edges` is cut at those, whatever the error.
     """
     variables = factor.variables
     curved = [axis for axis, variable in enumerate(variables) if variable.curved]
-    cells = [cells_of(variable) for variable in variables]
+    floored = [axis for axis, v in enumerate(variables) if v.name in whole and v.kind == "number" and not v.levels]
+    filed = tuple(replace(v, kind="integer", floored=True) if i in floored else v for i, v in enumerate(variables))
+    cells = [cells_of(variable) for variable in filed]
     others = math.prod(len(own) for axis, own in enumerate(cells) if axis not in curved)
     most = int(np.clip((MOST_SAMPLES / others) ** (1 / max(len(curved), 1)) / 2, 20, MOST_EDGES))
     grids = {}
     for axis in curved:
         variable = variables[axis]
-        is_whole = variable.kind == "integer" or variable.name in whole
-        grids[axis] = _Grid(variable, between.get(variable.name), most, whole=is_whole, to_limits=not flat)
+        given = edges.get(variable.name) or between.get(variable.name)
+        grids[axis] = _Grid(variable, given, most, whole=filed[axis].kind == "integer", to_limits=not flat)
         cells[axis] = grids[axis].cells
     low = high = factor.at([grids[a].samples if a in grids else [c.sample for c in own] for a, own in enumerate(cells)])
     if scale is None:
@@ -52,42 +56,50 @@ def tabulate(
     for axis, grid in grids.items():
         low, high = grid.extremes(low, high, axis, flat)
 
-    short = [axis for axis, grid in grids.items() if grid.whole and grid.high - grid.low < EVERY_NUMBER]
+    for axis in [axis for axis in curved if variables[axis].name in edges]:
+        starts = _starts_at(edges[variables[axis].name][1:-1], cells[axis], np.moveaxis(low, axis, 0))
+        cells[axis], low, high = _joined(cells[axis], starts, low, high, axis)
+        others *= len(cells[axis])
+        curved.remove(axis)
+    short = [axis for axis in curved if grids[axis].whole and grids[axis].high - grids[axis].low < EVERY_NUMBER]
     is_small = others * math.prod(len(cells[axis]) for axis in short) <= EVERY_CELL or len(variables) == 1
     cut = [axis for axis in curved if error is not None or axis not in short or not is_small]
     error = USUAL_ERROR if error is None else error
     spread = 2 * (math.log1p(error) if scale is None else error * abs(scale))
     for turn, axis in enumerate(cut, 1):
-        cells[axis], low, high = _cut(cells[axis], low, high, axis, spread * turn / len(cut))
+        ends = np.moveaxis(np.stack([low, high]), axis + 1, 0)
+        starts = _starts_within(spread * turn / len(cut), cells[axis], ends)
+        cells[axis], low, high = _joined(cells[axis], starts, low, high, axis)
     for axis, grid in grids.items():
         cells[axis] = grid.finished(cells[axis])
     middle = (low + high) / 2
     if scale is None:
         low, middle, high = np.exp([low, middle, high])
-    floored = [axis for axis, grid in grids.items() if grid.whole and variables[axis].kind == "number"]
-    variables = tuple(replace(v, kind="integer", floored=True) if i in floored else v for i, v in enumerate(variables))
-    return Tabulated(replace(factor, variables=variables), cells, middle), low, high
+    return Tabulated(replace(factor, variables=filed), cells, middle), low, high
 
 
 class _Grid:
-    """The narrowest bands that a curve may have, and the values at which it is read: both ends of each."""
+    """The narrowest bands that a curve may have, and the values at which it is read: both ends of each.
+
+    `given` is the range to cover, with any edges that the user chose between its ends.
+    """
 
     def __init__(
-        self, variable: Variable, between: Sequence[float] | None, most: int, *, whole: bool, to_limits: bool
+        self, variable: Variable, given: Sequence[float] | None, most: int, *, whole: bool, to_limits: bool
     ) -> None:
         self.variable, self.whole = variable, whole
         floor, ceiling = variable.limits
-        low, high = inner = between or _own_range(variable)
-        if to_limits and not between:
+        low, high = inner = (given[0], given[-1]) if given else _own_range(variable)
+        if to_limits and not given:
             # A limit at the very end of a logarithm's domain, such as a density of 0, is no range to band.
             low = floor if -math.inf < floor < low and not (floor in variable.breaks and low > floor) else low
             high = ceiling if ceiling < math.inf else high
         self.low, self.high = max(low, floor), min(high, ceiling)
         if not -math.inf < self.low <= self.high < math.inf:
             raise ExportError(
-                f"the range of {variable.name} is not known: give its input a min and max, or give it as `between`"
+                f"the range of {variable.name} is not known: give a book, its input's min and max, or `between`"
             )
-        edges = {*_round_edges(self.low, self.high, most, whole)}
+        edges = {*_round_edges(self.low, self.high, most, whole), *(given or ())}
         edges |= {*_round_edges(max(inner[0], self.low), min(inner[1], self.high), most, whole)}
         breaks = {*variable.breaks, self.low, self.high, *filter(math.isfinite, variable.limits)}
         bands = [band for band in pieces(breaks, edges, whole=whole) if floor <= band.low and band.high <= ceiling]
@@ -137,16 +149,24 @@ class _Grid:
         return found
 
 
+def has_range(variable: Variable) -> bool:
+    return bool(np.isfinite(_own_range(variable)).all())
+
+
 def _own_range(variable: Variable) -> tuple[float, float]:
-    """The fitted range to three digits, and on to any knot or clip past it, from which the curve may be level."""
+    """The fitted range, and on to any knot or clip past it, from which the curve may be level."""
     low, high = variable.fitted
     known = [end for end in (low, high) if math.isfinite(end)]
     # Zero is a break only as the end of a logarithm's domain, unless the data reaches it.
     marks = [each for each in variable.breaks if each > 0 or not 0 < low < math.inf]
     if not (ends := [*known, *marks]) or min(ends) == max(ends):
         return variable.limits
-    low, high = min(ends), max(ends)
-    return low if low in marks else -_rounded_up(-low), high if high in marks else _rounded_up(high)
+    return widened(min(ends), max(ends))
+
+
+def widened(low: float, high: float) -> tuple[float, float]:
+    """Each end outwards to three digits, unless it is whole."""
+    return -_rounded_up(-low), _rounded_up(high)
 
 
 def _rounded_up(value: float) -> float:
@@ -171,21 +191,41 @@ def _round_edges(low: float, high: float, most: int, whole: bool) -> list[float]
     return [edge for edge in edges if low <= edge <= high]
 
 
-def _cut(cells: list[Cell], low: Floats, high: Floats, axis: int, spread: float) -> tuple[list[Cell], Floats, Floats]:
-    """Joins neighbouring cells while their values stay within `spread` of each other."""
-    low, high = np.moveaxis(low, axis, 0), np.moveaxis(high, axis, 0)
+def _starts_at(edges: Sequence[float], cells: list[Cell], values: Floats) -> list[int]:
+    """The cells that start a band: the first from each edge, and any at which refusals begin or end."""
+    lows = [cell.key.low for cell in cells if isinstance(cell.key, Interval)]
+    refused = np.isnan(values[: len(lows)]).reshape(len(lows), -1)
+    changes = np.flatnonzero((refused[1:] != refused[:-1]).any(axis=1)) + 1
+    return sorted({0, *np.searchsorted(lows, edges).tolist(), *changes.tolist()} - {len(lows)})
+
+
+def _starts_within(spread: float, cells: list[Cell], ends: Floats) -> list[int]:
+    """The cells that start a band, if none is to span more than `spread`. `ends` has each one's least and greatest."""
     bands = [cell.key for cell in cells if isinstance(cell.key, Interval)]
-    both = np.nan_to_num(np.stack([low, high], axis=1)[: len(bands)], nan=_REFUSED, neginf=-_REFUSED)
+    both = np.nan_to_num(ends[: len(bands)], nan=_REFUSED, neginf=-_REFUSED)
     values, starts = both.reshape(2 * len(bands), -1, 1), [0]
     while (start := starts[-1]) < len(bands):
         stop = start + max(run_within(values[2 * start :], np.array([spread])) // 2, 1)
         if stop < len(bands) and abs(values[2 * stop - 1] - values[2 * stop]).max() <= spread:
             stop = _roundest(bands, start, stop)
+        while stop < len(bands) and _is_one_cell_wide(both[start : stop + 1]):
+            stop += 1
         starts.append(stop)
-    starts += range(len(bands) + 1, len(cells) + 1)
-    runs = [joined(cells[start:stop]) for start, stop in pairwise(starts)]
-    least, greatest = np.minimum.reduceat(low, starts[:-1]), np.maximum.reduceat(high, starts[:-1])
-    return runs, np.moveaxis(least, 0, axis), np.moveaxis(greatest, 0, axis)
+    return starts[:-1]
+
+
+def _is_one_cell_wide(ends: Floats) -> bool:
+    """Where a curve is too steep for the error, the point at a break still needs no band of its own."""
+    return bool((np.ptp(ends, axis=(0, 1)) <= np.ptp(ends, axis=1).max(axis=0) + 1e-6).all())
+
+
+def _joined(
+    cells: list[Cell], starts: list[int], low: Floats, high: Floats, axis: int
+) -> tuple[list[Cell], Floats, Floats]:
+    """The bands from each start to the next, and any cell for a missing value; with the extremes of each."""
+    starts = [*starts, *(index for index, cell in enumerate(cells) if cell.key is None)]
+    runs = [joined(cells[start:stop]) for start, stop in pairwise([*starts, len(cells)])]
+    return runs, np.minimum.reduceat(low, starts, axis), np.maximum.reduceat(high, starts, axis)
 
 
 def _roundest(bands: list[Interval], start: int, stop: int) -> int:

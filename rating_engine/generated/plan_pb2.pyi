@@ -1049,6 +1049,7 @@ class Table(_message.Message):
     COLUMNS_FIELD_NUMBER: _builtins.int
     FILE_FIELD_NUMBER: _builtins.int
     FILE_ROWS_FIELD_NUMBER: _builtins.int
+    NOTES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Required."""
     description: _builtins.str
@@ -1064,6 +1065,10 @@ class Table(_message.Message):
 
     @_builtins.property
     def file_rows(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    @_builtins.property
+    def notes(self) -> _containers.RepeatedCompositeFieldContainer[Global___RowNote]:
+        """Version 2. In a table with no interpolated or layered key."""
+
     def __init__(
         self,
         *,
@@ -1073,14 +1078,47 @@ class Table(_message.Message):
         columns: _abc.Iterable[Global___Column] | None = ...,
         file: _builtins.str = ...,
         file_rows: _abc.Iterable[_builtins.int] | None = ...,
+        notes: _abc.Iterable[Global___RowNote] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["columns", b"columns", "description", b"description", "file", b"file", "file_rows", b"file_rows", "keys", b"keys", "name", b"name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["columns", b"columns", "description", b"description", "file", b"file", "file_rows", b"file_rows", "keys", b"keys", "name", b"name", "notes", b"notes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Table: _TypeAlias = Table  # noqa: Y015
+
+@_typing.final
+class RowNote(_message.Message):
+    """Version 2. A note for any quote that reads a value from one of some rows. It changes no price."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: _builtins.int
+    MESSAGE_FIELD_NUMBER: _builtins.int
+    ROWS_FIELD_NUMBER: _builtins.int
+    kind: _builtins.str
+    """Required: `default` or `fallback`."""
+    message: _builtins.str
+    """Required."""
+    @_builtins.property
+    def rows(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Counted from 0."""
+
+    def __init__(
+        self,
+        *,
+        kind: _builtins.str = ...,
+        message: _builtins.str = ...,
+        rows: _abc.Iterable[_builtins.int] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["kind", b"kind", "message", b"message", "rows", b"rows"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RowNote: _TypeAlias = RowNote  # noqa: Y015
 
 @_typing.final
 class Key(_message.Message):
@@ -1094,6 +1132,8 @@ class Key(_message.Message):
     BELOW_FIELD_NUMBER: _builtins.int
     ABOVE_FIELD_NUMBER: _builtins.int
     LAYERED_FIELD_NUMBER: _builtins.int
+    FITTED_MIN_FIELD_NUMBER: _builtins.int
+    FITTED_MAX_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """Required. An identifier, unique among the table's keys."""
     type: _builtins.str
@@ -1119,6 +1159,11 @@ class Key(_message.Message):
     such as `[0,10000]`, `(10000,200000]` or `(200000,inf)`. A lookup gives the sum, over the layers up to the value, of
     the rate times the part of the value in that layer.
     """
+    fitted_min: _builtins.float
+    """Version 2. For a `range` key of numbers or integers that is not layered: the ends of the data behind the rates.
+    Reading a value for a key past one adds an `extrapolation` note.
+    """
+    fitted_max: _builtins.float
     @_builtins.property
     def cells(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """`*` matches any value that is not missing. In an interpolated key it needs version 2, and matches
@@ -1136,12 +1181,21 @@ class Key(_message.Message):
         below: _builtins.str = ...,
         above: _builtins.str = ...,
         layered: _builtins.bool = ...,
+        fitted_min: _builtins.float | None = ...,
+        fitted_max: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_fitted_max", b"_fitted_max", "_fitted_min", b"_fitted_min", "fitted_max", b"fitted_max", "fitted_min", b"fitted_min"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["above", b"above", "below", b"below", "cells", b"cells", "layered", b"layered", "match", b"match", "name", b"name", "of", b"of", "type", b"type"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_fitted_max", b"_fitted_max", "_fitted_min", b"_fitted_min", "above", b"above", "below", b"below", "cells", b"cells", "fitted_max", b"fitted_max", "fitted_min", b"fitted_min", "layered", b"layered", "match", b"match", "name", b"name", "of", b"of", "type", b"type"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__fitted_max: _TypeAlias = _typing.Literal["fitted_max"]  # noqa: Y015
+    _WhichOneofArgType__fitted_max: _TypeAlias = _typing.Literal["_fitted_max", b"_fitted_max"]  # noqa: Y015
+    _WhichOneofReturnType__fitted_min: _TypeAlias = _typing.Literal["fitted_min"]  # noqa: Y015
+    _WhichOneofArgType__fitted_min: _TypeAlias = _typing.Literal["_fitted_min", b"_fitted_min"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__fitted_max) -> _WhichOneofReturnType__fitted_max | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__fitted_min) -> _WhichOneofReturnType__fitted_min | None: ...
 
 Global___Key: _TypeAlias = Key  # noqa: Y015
 

@@ -298,6 +298,13 @@ class Key(Part):
     below: TableTail = "error"
     above: TableTail = "error"
     layered: Annotated[StrictBool, SINCE_2] = False
+    fitted_min: Annotated[Number | None, SINCE_2] = None
+    fitted_max: Annotated[Number | None, SINCE_2] = None
+
+    @property
+    def fitted_ends(self) -> list[float]:
+        """Those that are given."""
+        return [end for end in (self.fitted_min, self.fitted_max) if end is not None]
 
 
 class Column(Part):
@@ -314,6 +321,12 @@ class Column(Part):
         return len(self.numbers or self.texts)
 
 
+class RowNote(Part):
+    kind: Literal["default", "fallback"]
+    message: StrictStr
+    rows: Counts = ()
+
+
 class Table(Part):
     name: StrictStr
     description: StrictStr = ""
@@ -321,6 +334,7 @@ class Table(Part):
     columns: tuple[Column, ...]
     file: StrictStr = ""
     file_rows: Counts = ()
+    notes: Annotated[tuple[RowNote, ...], SINCE_2] = ()
 
     @property
     def size(self) -> int:

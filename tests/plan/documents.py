@@ -124,6 +124,9 @@ def newest_document():
             "inputs[6].reference": "none",
             "tables[0].columns[0].shares": [2],
             "tables[0].columns[0].share_of": "density",
+            "tables[0].keys[1].fitted_min": 0,
+            "tables[0].keys[1].fitted_max": 90,
+            "tables[0].notes": [{"kind": "fallback", "message": "Too little data", "rows": [2]}],
             "tables[1].keys[0]": {
                 "name": "density",
                 "type": "number",

@@ -243,3 +243,24 @@ def test_cells_read_all_at_once_equal_cells_read_one_by_one(kind, match, cells):
     at_once, _ = read_cells(Key(name="a", type=kind, match=match, cells=cells))
     one_by_one, causes = read_cells(Key(name="a", type=kind, match=match, cells=[*cells, unusual]))
     assert at_once == one_by_one[:-1] and not causes
+
+
+@pytest.mark.parametrize(
+    ("key", "rows", "message"),
+    [
+        ({}, [2], "2 is past the last row"),
+        ({"fitted_min": 9, "fitted_max": 1}, [], "is above fitted_max"),
+        ({"match": "exact", "cells": ["1", "2"], "fitted_max": 1}, [], "applies only to a range key"),
+        ({"match": "interpolate", "cells": ["1", "2"]}, [0], "apply only in a table with no interpolated"),
+    ],
+)
+def test_notes_and_fitted_ranges_must_suit_their_table(key, rows, message):
+    noted = {
+        "name": "t",
+        "keys": [{"name": "x", "type": "number", "match": "range", "cells": ["[0,5)", "[5,9]"]} | key],
+        "columns": [{"name": "value", "numbers": [1, 2]}],
+        "notes": [{"kind": "fallback", "message": "thin", "rows": rows}],
+    }
+    parts = {"inputs": [{"name": "x", "type": "number"}], "tables": [noted], "steps": [{"name": "y", "formula": "t"}]}
+    with pytest.raises(PlanError, match=message):
+        parse_plan({"format_version": 2, "name": "noted", **parts})

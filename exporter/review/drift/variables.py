@@ -9,6 +9,7 @@ import polars as pl
 import pyarrow as pa
 
 from exporter.analysis.bases import Codes, knots_of, variable_of
+from exporter.analysis.factors import rounded_keys
 from exporter.analysis.items import holders_of, items_in, list_labels
 from exporter.analysis.plans import main_models
 from exporter.analysis.ranges import known_range
@@ -20,7 +21,7 @@ from rating_engine.plan.expressions.formula import NUMERIC, InputAt
 from rating_engine.plan.expressions.syntax import operations
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import Axis, Levels, Step
-from rating_engine.plan.values import SPACES
+from rating_engine.plan.values import SPACES, WILDCARD
 from rating_engine.scoring.books.book import Book
 from rating_engine.scoring.books.messages import as_sent
 
@@ -50,7 +51,12 @@ def variables_of(plan: Plan) -> list[Variable]:
 
 
 def _noted(analysis: Analysis) -> Iterator[tuple[str, str]]:
-    """The variables of splines that end where their data did. The engine itself notes a value beyond those."""
+    """The variables of splines that end where their data did, rounded or not. The engine notes a value beyond those."""
+    for each, name, key in rounded_keys(analysis):
+        formula = analysis.formula(name, each)
+        declared = analysis.space.inputs[formula.value].input if formula.op == "input" else None
+        if declared and key.fitted_ends == [declared.fitted_min, declared.fitted_max]:
+            yield each, name
     for model in main_models(analysis.plan):
         for placed in placed_terms(analysis, model):
             for axis in (axis for axis in placed.term.axes if axis.bspline):
@@ -95,13 +101,15 @@ def _input(at: InputAt, policies: pa.Table, book: Book) -> Reading:
 
 
 def _worked_out(analysis: Analysis) -> Iterator[Variable]:
-    """What the models read, and steps that turn dates into an age."""
+    """What the models read, rounded or not, and steps that turn dates into an age."""
     plan = analysis.plan
     wanted: dict[tuple[str, str], tuple[tuple[str, ...], tuple[float, float]]] = {
         (step.name, step.each): ((), ANY_VALUE)
         for step in plan.steps
         if operations(step.formula) & _DURATIONS and analysis.type_of(step.name, step.each) == "integer"
     }
+    for each, name, rated_by in rounded_keys(analysis):
+        wanted[name, each] = tuple(cell for cell in dict.fromkeys(rated_by.cells) if cell != WILDCARD), ANY_VALUE
     for model in main_models(plan):
         wanted |= {(feature.of, model.each): (feature.levels, ANY_VALUE) for _, _, feature in model.features}
         for placed in placed_terms(analysis, model):

@@ -11,6 +11,7 @@ import numpy as np
 from exporter.analysis.plans import main_models, parts_by_name
 from exporter.review.impact.drivers import sets_level
 from rating_engine.plan.checks.plans import check_plan
+from rating_engine.plan.expressions.formula import Formula
 from rating_engine.plan.expressions.syntax import parse
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import Column, Model, Step, Table
@@ -41,6 +42,7 @@ def rescaled_parts(old: Plan, new: Plan, unlimited: Plan, output: str) -> list[R
     pieces = [piece for formula in results for piece in formula.parts()]
     multiplied = [arg for piece in pieces if piece.op == "*" for arg in piece.args]
     multiplied += [analysis.space.results[arg.value] or arg for arg in multiplied if arg.op == "named"]
+    multiplied += [rate for arg in multiplied for rate in _summed_rates(arg) or ()]
     named_so = (piece for piece in pieces if piece.op in ("lookup", "named") and "base" in str(piece.value).lower())
     factors = {piece.value for piece in (*multiplied, *named_so) if piece.op in ("lookup", "named")}
     found = []
@@ -58,6 +60,16 @@ def rescaled_parts(old: Plan, new: Plan, unlimited: Plan, output: str) -> list[R
     return [each for each in found if each.moves and each.undone.name in needed]
 
 
+def _summed_rates(formula: Formula) -> list[Formula] | None:
+    """The lookups in a sum of nothing else, such as the rates of the perils that are covered."""
+    if formula.op == "lookup" or (formula.op == "literal" and formula.value == 0):
+        return [formula]
+    if formula.op not in ("+", "if"):
+        return None
+    parts = [_summed_rates(arg) for arg in formula.args[formula.op == "if" :]]
+    return None if None in parts else [rate for part in parts for rate in part or ()]
+
+
 def _has_same_base(old: Model, new: Model) -> bool:
     """Whether the two intercepts are the rates of one base risk, and so can be compared."""
     curves = [{(term.axes, term.coefficients) for term in model.terms if sets_level(term)} for model in (old, new)]
@@ -72,6 +84,9 @@ def _table(old: Table, new: Table, factors: set[object]) -> Rescaled:
             moves.append(Move(f"table {new.name}" + f".{column.name}" * (len(new.columns) > 1), change))
             undone[index] = was
             zeroed[index] = column.replace(numbers=[0.0] * column.size, fallback=column.fallback and "0")
+    changes = [move.change for move in moves]
+    if len(moves) == len(new.columns) > 1 and np.ptp(changes) <= ROUNDED * abs(changes[0]):
+        moves = [Move(f"table {new.name}", float(np.median(changes)))]
     return Rescaled(moves, new.replace(columns=undone), new.replace(columns=zeroed))
 
 

@@ -42,7 +42,7 @@ class LimitTotals:
             self.held[index].add((priced * weights)[held])
             self.unlimited[index] += total(side.unlimited(policies) if side and held.any() else priced, priced)
         for name, pricer in self.variants.items():
-            self.totals[name] += total(pricer(policies), 0.0 if name == "zeroed" else after)
+            self.totals[name] += total(pricer(policies), np.nan if name == "zeroed" else after)
 
     def result(self, overall: Group) -> Limits:
         old, new = (side.costs if side else [] for side in self.sides)
@@ -54,7 +54,8 @@ class LimitTotals:
             return None
         undone, free, size = self.totals["undone"], self.totals["free"], self.moves[0].change
         if len(self.moves) > 1:  # together they move the premium that rests on them by this much
-            if not (resting := free - self.totals["zeroed"]):
+            # It is not known if a policy has no price without them, as when a fee is shared out by premium.
+            if not (resting := free - self.totals["zeroed"]) or np.isnan(resting):
                 return None
             size = (self.unlimited[1] - free) / resting
         other = (undone - overall.old) * (1 + size)

@@ -13,7 +13,6 @@ from exporter.analysis.cells import Bases, Cell, Tabulated, base_places, cells_o
 from exporter.analysis.factors import BASE_RATE, Factor, Rated, Variable, rated_models
 from exporter.analysis.interactions import centred
 from exporter.analysis.plans import listed
-from exporter.analysis.units import unit_of
 from exporter.errors import ExportError
 from exporter.review.listings import Listing
 from exporter.review.manual.models import Shown, listed_cells, on_bases
@@ -70,9 +69,8 @@ def comparison_sheets(
 
 def _formulas(plan: Plan, models: list[Rated]) -> dict[str, str]:
     """Without the steps that stand for a model or only change a variable's units, as the tables show those."""
-    terms = (placed for model in models for factor in model.factors for placed in factor.terms)
-    units = (unit_of(placed.analysis, placed.model, axis) for placed in terms for axis in placed.term.axes)
-    hidden = {model.name for model in models} | {step.name for unit in units for step in unit.steps}
+    fitted = (factor for model in models for factor in model.factors if factor.terms)
+    hidden = {model.name for model in models} | {step.name for factor in fitted for step in factor.plan.steps}
     steps = {step.name: as_printed(step.formula) for step in plan.steps if step.name not in hidden}
     return steps | {rule.name: f"{rule.action} if {as_printed(rule.when)}" for rule in plan.rules}
 

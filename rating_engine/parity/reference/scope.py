@@ -373,7 +373,13 @@ class Scope:
 
     def _look_up(self, lookup: Lookup, node: ast.expr) -> Any:
         index = self.indexes[lookup.table.name]
-        layers = index.layers(self._keys(lookup))
+        layers = index.layers(values := self._keys(lookup))
+        for key, value, (expression, sees_loop) in zip(
+            lookup.table.keys, values, self.outline.key_expressions(lookup), strict=True
+        ):
+            is_below = key.fitted_min is not None and value < exact(key.fitted_min)
+            if is_below or (key.fitted_max is not None and value > exact(key.fitted_max)):
+                self._key_scope(sees_loop).note("extrapolation", f"is past the data of {lookup.table.name}", expression)
         cells = every(lambda layer: self._cell(lookup, index.select(layer[0]), node), layers)
         if lookup.column.texts:
             return cells[0]
@@ -390,6 +396,9 @@ class Scope:
             return column.fallback if column.texts else read_number(column.fallback)
         if any(row in column.blanks for row in selection.weights):
             raise self.refuse("no_row", f"lands on a blank cell of {table.name}", node)
+        for note in table.notes:
+            if any(row in note.rows for row in selection.weights):
+                self.note(note.kind, note.message, node)
         for position in sorted(selection.extrapolated):
             expression, sees_loop = self.outline.key_expressions(lookup)[position]
             self._key_scope(sees_loop).note("extrapolation", f"is past the end of {table.name}", expression)

@@ -24,6 +24,7 @@ def table_faults(plan: PlanFields) -> Iterator[Fault]:
             yield Fault(f"{path}.columns", "a table needs at least one column")
             continue
         yield from _column_faults(table, path)
+        yield from _note_faults(table, path)
         yield from (unsound := list(_key_faults(table, path)))
         if table.keys and table.size and not unsound:
             yield from capped(_row_faults(table, path), path, MAX_ROW_FAULTS)
@@ -50,6 +51,14 @@ def _column_faults(table: Table, path: str) -> Iterator[Fault]:
                 yield Fault(f"{place}.fallback", f"{shown(column.fallback)} is not a finite number")
 
 
+def _note_faults(table: Table, path: str) -> Iterator[Fault]:
+    if table.notes and any(key.layered or key.match == "interpolate" for key in table.keys):
+        yield Fault(f"{path}.notes", "apply only in a table with no interpolated or layered key")
+    for index, note in enumerate(table.notes):
+        if note.rows and max(note.rows) >= table.size:
+            yield Fault(f"{path}.notes[{index}].rows", f"{max(note.rows)} is past the last row; rows count from 0")
+
+
 def _key_faults(table: Table, path: str) -> Iterator[Fault]:
     keys = table.keys
     if not keys and table.size > 1:
@@ -74,6 +83,10 @@ def _key_faults(table: Table, path: str) -> Iterator[Fault]:
             yield Fault(f"{place}.match", f"{key.match} needs a key of type {' or '.join(types)}, not {key.type}")
         if key.layered and (cause := _layer_fault(table, key)):
             yield Fault(f"{place}.layered", cause)
+        if key.fitted_ends and (key.match != "range" or key.type == "date" or key.layered):
+            yield Fault(place, "has a fitted range, which applies only to a range key of numbers that is not layered")
+        elif key.fitted_ends != sorted(key.fitted_ends):
+            yield Fault(f"{place}.fitted_min", "is above fitted_max")
         for side, tail in (("below", key.below), ("above", key.above)):
             if tail != "error" and key.match != "interpolate":
                 yield Fault(f"{place}.{side}", "applies only to an interpolated key")

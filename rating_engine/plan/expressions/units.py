@@ -11,10 +11,12 @@ from rating_engine.plan.expressions.formula import NUMERIC, Formula
 Change = Callable[[Any], Any]
 
 # Rising functions, each with its inverse.
-_FUNCTIONS: dict[str, tuple[Change, Change]] = {
+RISING: dict[str, tuple[Change, Change]] = {
     "log": (np.log, np.exp),
+    "log2": (np.log2, np.exp2),
+    "log10": (np.log10, lambda y: np.power(10.0, y)),
     "log1p": (np.log1p, np.expm1),
-    "sqrt": (np.sqrt, lambda y: y * abs(y)),
+    "sqrt": (np.sqrt, lambda y: np.square(np.maximum(y, 0))),
 }
 _WITH_A_CONSTANT = {
     "+": (np.add, np.subtract),
@@ -42,19 +44,26 @@ class Units(NamedTuple):
                 x = inverse(x)
         return float(f"{x:.{digits}g}")
 
+    def through(self, inner: "Units") -> "Units":
+        """Carries on inwards, where `inner` is what this variable stands for."""
+        return Units(inner.variable, self.changes + inner.changes)
+
 
 def units_of(formula: Formula) -> Units:
     changes = []
-    while not formula.of_table and formula.args and formula.args[0].type in NUMERIC and formula.args[0].inputs:
-        last = formula.args[-1]
-        if formula.op in _FUNCTIONS and len(formula.args) == 1:
-            changes.append(_FUNCTIONS[formula.op])
-        elif formula.op in _WITH_A_CONSTANT and last.op == "literal" and last.value > 0:
+    while not formula.of_table and formula.args:
+        is_swapped = formula.op in ("+", "*") and formula.args[0].op == "literal"
+        first, last = formula.args[::-1] if is_swapped else (formula.args[0], formula.args[-1])
+        if first.type not in NUMERIC or not first.inputs:
+            break
+        if formula.op in RISING and len(formula.args) == 1:
+            changes.append(RISING[formula.op])
+        elif formula.op in _WITH_A_CONSTANT and last.op == "literal" and (formula.op in ("+", "-") or last.value > 0):
             change, inverse = (partial(_apply, one, float(last.value)) for one in _WITH_A_CONSTANT[formula.op])
             changes.append((change, inverse))
         else:
             break
-        formula = formula.args[0]
+        formula = first
     return Units(formula, tuple(changes))
 
 

@@ -46,11 +46,7 @@ def axis_units(context: Context, formula: Formula, basis: object) -> Units:
     outer = units_of(formula)
     inner = units_of(context.model_input(outer.variable))
     is_rescaled = inner.changes and inner.variable.op in ("input", "named")
-    return (
-        Units(inner.variable, outer.changes + inner.changes)
-        if is_rescaled
-        else outer._replace(variable=context.as_written(outer.variable))
-    )
+    return outer.through(inner) if is_rescaled else outer._replace(variable=context.as_written(outer.variable))
 
 
 def lower_smooth(formulas: Formulas, formula: Formula) -> Node:

@@ -52,6 +52,8 @@ class Tables:
             self._values[asked, formula.value] = value
             self.graph.anchors.add(value)
             self._record(formula, table, keys, place, value)
+            if column:
+                self._add_notes(formula, table, keys, place, value)
         return self._values[asked, formula.value]
 
     def _place(
@@ -117,6 +119,21 @@ class Tables:
             note = Note("extrapolation", context.field_of(arg), f"outside the points of table {table.name}")
             graph.note(note, stretch.beyond, line, 0, 0)
         return value
+
+    def _add_notes(
+        self, formula: Formula, table: Table, keys: Sequence[Node], place: Between | Node, value: Node
+    ) -> None:
+        context, graph = self.context, self.graph
+        for note in table.notes:
+            assert isinstance(place, Node)
+            met = graph.pick(place, np.isin(np.arange(table.size + 1), note.rows))
+            graph.note(Note(note.kind, context.field_of(formula), note.message), met, value, 0, 0)
+        for key, arg, node in zip(table.keys, formula.args, keys, strict=True):
+            if key.fitted_ends:
+                low = -math.inf if key.fitted_min is None else key.fitted_min
+                high = math.inf if key.fitted_max is None else key.fitted_max
+                beyond = Note("extrapolation", context.field_of(arg), f"outside the fitted range of table {table.name}")
+                graph.note(beyond, graph.add(op.Beside(np.unique(key.fitted_ends)), node), value, low, high)
 
     def _record(self, formula: Formula, table: Table, keys: Sequence[Node], place: Between | Node, value: Node) -> None:
         rows, name = tuple(rows_of(place)), ".".join(filter(None, formula.value))

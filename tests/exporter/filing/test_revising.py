@@ -17,7 +17,7 @@ from rating_engine.errors import RatingError
 from rating_engine.plan.plans import read_plan
 from rating_engine.server.publishing import publish
 from tests.exporter.filing.revision import copy_of_motor
-from tests.exporter.shaping.plans import book, motor_plan, predict, priced_plan
+from tests.exporter.shaping.plans import book, motor_plan, plan_of, predict, priced_plan, term
 
 SHOP = """\
 # Prices for Zürich – keep in step with the brochure.
@@ -144,7 +144,7 @@ def test_a_state_keeps_its_own_level_and_does_not_inherit_one_for_rates_that_it_
     assert total(exporter.rebalance("state", SIZES, 600), SIZES) == pytest.approx(600, abs=0.02)
     assert Path("shop/plan.yaml").read_bytes() == countrywide
     state.write_text("name: state\nextends: ../shop\ntables: {base_rate: {replace_rows: [[Size, Rate], [6+, 500]]}}")
-    with pytest.raises(ExportError, match=r"base_rate is replaced here, but .* multiplies it by 1\.\d+"):
+    with pytest.raises(ExportError, match=r"base_rate is replaced here, but .* moves its base"):
         exporter.build("state")
 
 
@@ -198,3 +198,57 @@ def test_last_years_plan_inside_a_manual_is_not_rounded():
     plan = exporter.round_relativities("shop", 1)
     assert predict(plan, book(), "was").tolist() == predict(last_year, book(), "premium").tolist()
     assert predict(plan, book(), "new").tolist() != predict(last_year, book()).tolist()
+
+
+def test_a_second_rounding_changes_what_it_is_given_and_keeps_the_rest():
+    line = {"polynomial": {"degree": 1}}
+    fitted = {"type": "number", "fitted_min": 1, "fitted_max": 9}
+    terms = (term(name, [0, 0.1], **line) for name in ("x", "y"))
+    plan_of({"x": fitted, "y": fitted}, *terms).save("fit.json")
+    tables = "tables: {area: {keys: [code], rows: [[Code, X, Z], [a, 2, 0], [b, 8, 0]]}}"
+    model = "models: {m: {file: ../fit.json, inputs: {x: area.x}}}"
+    shop(f"name: shop\ninputs: {{code: text, y: number}}\n{tables}\n{model}\nsteps: {{price: m + area.z}}\n")
+    exporter.round_relativities("shop", base={"x": 2}, whole=["y"], beyond="flat")
+    exporter.round_relativities("shop", base={"area.x": 5}, whole=["x"], beyond="refuse")
+    assert run("round shop --base x=8 --edges y=1,4,9").exit_code == 0
+    plan = exporter.build("shop")
+    keys = {table.name: table.keys[0] for table in plan.tables if table.keys}
+    assert (keys["m_by_y"].cells, keys["m_by_y"].of) == (("[1,3]", "[4,9]"), "floor(y)")
+    assert next(table for table in plan.tables if table.name == "m_by_x").columns[0].numbers[-1] == 1
+
+
+@pytest.mark.parametrize("rounding", ["", "rounding: 2\n"])
+def test_a_model_without_a_log_link_is_moved_by_an_amount(rounding):
+    amounts = term("kind", [0, 300], levels={"values": ["a", "b"]})
+    plan_of({"kind": "text"}, amounts, link="identity", intercept=-20).save("fit.json")
+    parts = "inputs: {kind: text}\nmodels: {m: ../fit.json}\nsteps:\n  premium: round(m + 50, 2)\n"
+    path, kinds = shop(f"name: shop\n{rounding}{parts}"), pl.DataFrame({"kind": ["a", "b"]})
+    for target, prices in ((460, [80, 380]), (340, [20, 320])):
+        assert predict(exporter.rebalance("shop", kinds, target), kinds, "premium").tolist() == prices
+    assert float(path.read_text("utf-8").split("add: ")[1].split()[0]) == pytest.approx(-10, abs=0.005)
+    shop(f"name: shop\nrate_level: {{m: 1.1}}\n{rounding}{parts}")
+    with pytest.raises(ExportError, match="m has no log link, so it takes an amount"):
+        exporter.build("shop")
+
+
+def test_policies_that_are_newly_declined_are_not_made_up_for():
+    shop()
+    exporter.build("shop").save("current.json")
+    shop(SHOP + "rules: {huge: {decline_if: size > 50, message: Too large}}")
+    plan = exporter.rebalance("shop", pl.DataFrame({"size": [1, 6, 99]}), "current.json", change=0.1)
+    assert predict(plan, SIZES, "premium").tolist() == [110, 330]
+
+
+def test_a_table_of_rates_for_several_perils_moves_as_one_base_rate():
+    shop((Path(__file__).parents[3] / "examples" / "commercial" / "plan.yaml").read_text("utf-8"))
+    building = {"id": "Hall", "construction": "Frame", "value": 1_000_000, "protections": [{"kind": "Alarm"}]}
+    sites = pl.DataFrame(
+        [{"covers_flood": True, "sites": [{"id": "Works", "zone": "Inland", "buildings": [building]}]}]
+    )
+    old = exporter.build("shop")
+    new = exporter.rebalance("shop", sites, 3705 * 1.1 + 100, adjust="rate")
+    assert [column.numbers[0] for column in new.tables[0].columns] == [0.0033, 0.00055, 0.00044]
+    move = exporter.impact(old, new, sites, limits=True).limits.base_move
+    assert (move.base, move.fixed) == pytest.approx((0.1, -10 / 3805))
+    some = exporter.rebalance(old, sites, change=0.1, adjust=["rate.fire", "rate.wind"])
+    assert exporter.impact(old, some, sites, limits=True).limits.base_move is None

@@ -1,6 +1,7 @@
 import math
 from decimal import Decimal
 from fractions import Fraction
+from itertools import product
 
 import numpy as np
 import polars as pl
@@ -10,6 +11,7 @@ import exporter
 import rating_engine
 from exporter import ExportError
 from rating_engine.errors import PolicyError
+from rating_engine.parity import Reference
 from tests.exporter.filing.by_hand import cents
 from tests.exporter.shaping.plans import book, fleet_book, fleet_plan, motor_plan, plan_of, predict, priced_plan, term
 
@@ -112,6 +114,68 @@ def test_missing_unlisted_and_blank_values_are_treated_as_before():
     ]
 
 
+def test_a_quote_keeps_its_notes():
+    spline = {"degree": 1, "knots": [math.log(x) for x in (2, 2, 5, 20, 20)], "below": "constant", "above": "linear"}
+    bins = {"edges": [0, 10, 20, 30], "closed": "right", "above": "constant"}
+    terms = [
+        term("x", [0, 0.2, 0.3, 0.1], "log(x)", missing="coefficient", bspline=spline),
+        term("y", [0, 0, 0.5], extra={"without_data": [1]}, bins=bins),
+        term("t", [0, -2, 0.1], extra={"without_claims": [1]}, levels={"values": ["a", "b"], "unseen": "coefficient"}),
+    ]
+    x = {"type": "number", "optional": True, "min": 1, "max": 50}
+    plan = plan_of({"x": x, "y": "number", "t": "text"}, *terms, format_version=2)
+    filed = exporter.round_relativities(plan)
+    engines, seen = [rating_engine.load(plan), rating_engine.load(filed), Reference(filed)], set()
+    for values in product([1, 1.99, 2, 7, 20, 20.01, 50, None], [1, 10, 10.5, 20, 30, 30.5], "abz"):
+        before, *after = ({note[:2] for note in e.quote(dict(zip("xyt", values, strict=True))).notes} for e in engines)
+        assert after == [before, before], values
+        seen |= before
+    assert len(seen) == 5
+    (note,) = engines[1].quote({"x": 7, "y": 1, "t": "b"}).notes
+    assert "had no claims here" in note.message
+
+
+def test_a_value_that_is_held_flat_is_noted():
+    plan = plan_of({"x": {"type": "integer", "fitted_min": 0, "fitted_max": 10}}, term("x", [0, 0.1], **LINE))
+    engine = rating_engine.load(exporter.round_relativities(plan, beyond="flat"))
+    assert [len(engine.quote({"x": x}).notes) for x in (-1, 0, 10, 11)] == [1, 0, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("kind", "bands"),
+    [
+        ("integer", {"[18,24]": (18, 24), "[25,39]": (25, 39), "[40,90]": (40, 90)}),
+        ("number", {"[18,25)": (18, 25), "[25,40)": (25, 40), "[40,90]": (40, 90)}),
+    ],
+)
+def test_bands_end_at_the_edges_that_are_given(kind, bands):
+    plan = plan_of({"age": kind}, term("age", [0, -0.5], "log(age / 10)", **LINE))
+    options = {"edges": {"age": [18, 25, 40, 90]}, "base": {"age": 30}}
+    middles = {band: (low * high) ** -0.25 for band, (low, high) in bands.items()}
+    expected = {band: round(middle / list(middles.values())[1], 3) for band, middle in middles.items()}
+    filed = exporter.round_relativities(plan, **options)
+    assert table(filed, "m_by_age") == expected
+    with pytest.raises(PolicyError, match="no row"):
+        quote(filed, age=91)
+    flat = exporter.round_relativities(plan, beyond="flat", **options)
+    assert [quote(flat, age=age) for age in (5, 120)] == [quote(filed, age=age) for age in (18, 90)]
+    assert len(table(flat, "m_by_age")) == 3
+
+
+def test_the_error_of_a_sum_is_measured_against_its_base_rate_and_not_its_intercept():
+    year = {"type": "number", "min": 2000, "max": 2020}
+    plan = plan_of({"year": year}, term("year", [0, 10], **LINE), link="identity", intercept=-19_800)
+    years = np.linspace(2000, 2020, 999)
+    filed = exporter.round_relativities(plan, base={"year": 2010})
+    np.testing.assert_allclose(predict(filed, pl.DataFrame({"year": years})), 10 * years - 19_800, 0, 3.01)
+
+
+def test_a_book_gives_a_range_that_the_plan_does_not_know():
+    plan = plan_of({"age": "integer", "mileage": "number"}, term("x", [0, 2e-5], "(age < 25) * mileage", **LINE))
+    filed = exporter.round_relativities(plan, data=book())
+    np.testing.assert_allclose(predict(filed, book()), predict(plan, book()), 0.011)
+
+
 def test_a_book_gives_the_bases_and_whole_number_bands():
     age = {"type": "number", "fitted_min": 18, "fitted_max": 85}
     groups = term("vehicle_group", [0, 0.1, 0.2, 0.3, 0.4], levels={"values": list("ABCDE")})
@@ -122,6 +186,21 @@ def test_a_book_gives_the_bases_and_whole_number_bands():
     assert table(filed, "m_by_age")[f"[{middle},{middle}]"] == table(filed, "m_by_vehicle_group")["C"] == 1
     assert list(table(filed, "m_by_age")) == [f"[{x},{x}]" for x in range(18, 86)]
     assert quote(filed, age=18.9, vehicle_group="A") == quote(filed, age=18, vehicle_group="A")
+
+
+def test_bins_of_whole_numbers_run_from_their_first_number_to_their_last():
+    ages = term("age", [0.5, 0.2, 0], bins={"edges": [17, 21, 30.5, 85], "closed": "right"})
+    young = term("young", [0, 0.1], "age < 25", levels={"values": ["false", "true"]})
+    filed = exporter.round_relativities(plan_of({"age": "number"}, ages, young), data=book())
+    assert table(filed, "m_by_age") == {"[17,21]": 1.649, "[22,30]": 1.221, "[31,85]": 1}
+    assert table(filed, "m_by_age_under_25") == {"false": 1, "true": 1.105}
+    assert "Any fraction is dropped from age." in filed.history[-1].description
+
+
+def test_a_band_ends_where_a_spline_jumps():
+    plan = plan_of({"x": "number"}, term("x", np.log([1, 1.5]), bspline={"degree": 0, "knots": [0, 1.0055, 30]}))
+    filed = exporter.round_relativities(plan, base={"x": 0})
+    assert [quote(filed, x=x) for x in (1.0054, 1.0055)] == [1, 1.5]
 
 
 def test_two_curves_in_one_term_and_their_margins():
@@ -159,6 +238,8 @@ def test_a_rounded_plan_is_rebalanced_in_its_base_rate_and_compared_with_its_par
         (motor_plan(), {"base": {"mileage": "far"}}, "must be a number"),
         (motor_plan(), {"places": 12}, "places: input should be less"),
         (motor_plan(), {"between": {"mileage": (9, 3)}}, "a lower number, then a higher"),
+        (motor_plan(), {"edges": {"mileage": (1, 9, 3)}}, "edges of mileage must be two or more finite numbers in"),
+        (motor_plan(), {"edges": {"region": (1, 2)}}, "region has no curve to cut"),
         (plan_of({"x": "number"}, term("x", [0, 1], **LINE)), {}, "the range of x is not known"),
         (plan_of({"x": "text"}, term("x", [0, 0, -20], levels={"values": list("abc")})), {}, "2.1e-09 for c"),
         (plan_of({"x": "text"}, term("x", [0], levels={"values": ["a"]}), link="logit"), {}, "logit link"),

@@ -112,3 +112,11 @@ def test_a_real_journal_with_its_malformed_quotes(tmp_path):
     assert found["averages"] == [225, (225 + 240) / 2]
     refusals = {each["name"]: each["later"] for each in found["refusals"]}
     assert refusals == {"age: out of range": 1, "malformed when quoted (wrong_type)": 1}
+
+
+def test_a_rounded_plan_shows_the_variables_that_its_models_read():
+    plan = exporter.build(Path(__file__).parents[3] / "examples" / "motor")
+    books = household_policies(300), household_policies(200, seed=4)
+    fitted, filed = (exporter.drift(each, *books) for each in (plan, exporter.round_relativities(plan)))
+    assert levels(filed, "territory.region") == levels(fitted, "territory.region")
+    assert {each.name for each in filed.mix} == {each.name for each in fitted.mix}
