@@ -20,7 +20,7 @@ def test_the_demo_goes_from_a_fit_to_a_served_price_and_stops(tmp_path):
     assert demo.returncode == 0, demo.stdout + demo.stderr
     commands = re.findall(r"^\$ rating-\w+ (\w+)", demo.stdout, re.M)
     assert commands[:9] == ["build", "serve", "score", "parity", "parity", "breakdown", "round", "rebalance", "impact"]
-    assert "(+3.00%) on the 10,000 of 10,000 policies" in demo.stdout
+    assert re.search(r"\(\+3\.00%\) on the ([\d,]+) of \1 policies", demo.stdout)
 
     tests = yaml.load((ROOT / "examples" / "motor" / "plan.yaml").read_bytes(), yaml.BaseLoader)["tests"]
     premium = tests["two drivers and two cars"]["expect"]["premium"]

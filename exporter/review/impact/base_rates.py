@@ -18,6 +18,7 @@ from rating_engine.plan.schema import Column, Model, Step, Table
 from rating_engine.plan.values import spell
 
 ROUNDED = 0.01  # by how much the rounding of a filed table may move one row's ratio
+LEAST_MOVE = 0.0005  # of an intercept: less is what rounding alone does
 TO_NOTHING = 40  # taken off an intercept
 
 
@@ -50,7 +51,7 @@ def rescaled_parts(old: Plan, new: Plan, unlimited: Plan, output: str) -> list[R
         match olds.get(name), part, lifted[name]:
             case Model(link="log") as was, Model(link="log") as now, _ if now in main and _has_same_base(was, now):
                 change = math.expm1(min(now.intercept - was.intercept, TO_NOTHING))
-                moves = [Move(f"base rate of {name}", change)] if abs(change) > 1e-9 else []
+                moves = [Move(f"base rate of {name}", change)] if abs(change) > LEAST_MOVE else []
                 intercepts = was.intercept, now.intercept - TO_NOTHING
                 found.append(Rescaled(moves, *(now.replace(intercept=value) for value in intercepts)))
             case Table() as was, Table() as now, _ if was.keys == now.keys:

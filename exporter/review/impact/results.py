@@ -228,6 +228,8 @@ def _why_it_differs(steps: list[tuple[str, float]], move: BaseMove | None, one_p
     subject = f"The {move.moves[0].name} moves"
     if len(move.moves) > 1:
         subject = f"Together, the base rates ({', '.join(f'{m.name} {m.change:+.1%}' for m in move.moves)}) move"
+    if round(first, 3) == round(last, 3):
+        return f"{subject} by {first:+.1%}, and so does the total."
     chief, *rest = (f"{REASONS[name]} ({x * 100:+.1f} points)" for name, x in sorted(gaps, key=lambda x: -abs(x[1])))
     lesser = f" The rest is from {', and '.join(rest)}." if rest else ""
     return f"{subject} by {first:+.1%}, but the total by {last:+z.1%}. The main reason is {chief}.{lesser}"
