@@ -337,7 +337,8 @@ def _source(results: Any) -> Source:
 def _weighting(model: Any) -> dict[str, str]:
     """A refit would otherwise take the offset for all that the fit knew of each row's size."""
     has_offset = any(getattr(model, name, None) is not None for name in ("offset", "exposure"))
-    has_weights = any(np.ptp(getattr(model, name, 0)) for name in ("var_weights", "freq_weights"))
+    weights = (getattr(model, name, None) for name in ("var_weights", "freq_weights"))
+    has_weights = any(one is not None and np.ptp(one) for one in weights)
     return {"weights": "as well as an offset"} if has_offset and has_weights else {}
 
 

@@ -251,4 +251,8 @@ def test_a_table_of_rates_for_several_perils_moves_as_one_base_rate():
     move = exporter.impact(old, new, sites, limits=True).limits.base_move
     assert (move.base, move.fixed) == pytest.approx((0.1, -10 / 3805))
     some = exporter.rebalance(old, sites, change=0.1, adjust=["rate.fire", "rate.wind"])
-    assert exporter.impact(old, some, sites, limits=True).limits.base_move is None
+    move = exporter.impact(old, some, sites, limits=True).limits.base_move
+    moved = 380.5 / (3705 * 0.35 / 0.39)  # fire and wind are 0.35 of the 0.39% that is charged
+    assert (move.base, move.fixed) == pytest.approx((moved, 0.1 - moved), abs=1e-4)
+    each = exporter.rebalance(some, sites, change=0.05, adjust="rate.flood")
+    assert exporter.impact(old, each, sites, limits=True).limits.base_move is None  # no premium to share the fee by
