@@ -10,6 +10,17 @@ import yaml
 
 Span = tuple[int, int]
 _PLAIN = re.compile(r"-?\w(?:[\w.+ -]*\w)?")
+_NEWLINE = re.compile(r"\r\n?|\n")
+
+
+class _AsTyped(yaml.BaseLoader):
+    """Reads an alias as an empty value where it stands, so that an edit there never lands on its anchor."""
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        if not self.check_event(yaml.AliasEvent):
+            return super().compose_node(parent, index)
+        alias = self.get_event()  # type: ignore[no-untyped-call]
+        return yaml.ScalarNode("alias", "", alias.start_mark, alias.end_mark)
 
 
 def encoding_of(data: bytes) -> str:
@@ -21,6 +32,11 @@ def span_of(node: yaml.ScalarNode) -> Span:
     """Where a value on one line stands, without its anchor or quotes."""
     end = node.end_mark.index - (node.style in ("'", '"'))
     return end - len(node.value), end
+
+
+def has_anchor(text: str, span: Span) -> bool:
+    """Whether a value has a name, by which other places may use it."""
+    return bool(re.search(r"&\S+\s+['\"]?$", text[: span[0]]))
 
 
 def with_spans(text: str, changes: Iterable[tuple[Span, str]]) -> str:
@@ -35,7 +51,7 @@ def with_setting(text: str, path: tuple[str, ...], value: Any) -> str:
         for name, inner in value.items():
             text = with_setting(text, (*path, name), inner)
         return text
-    node, key = yaml.compose(text, yaml.BaseLoader), None
+    node, key = yaml.compose(text, _AsTyped), None
     while path and isinstance(node, yaml.MappingNode):
         found = next((pair for pair in node.value if pair[0].value == path[0]), None)
         if found is None:
@@ -44,10 +60,11 @@ def with_setting(text: str, path: tuple[str, ...], value: Any) -> str:
     assert key and node
     for name in reversed(path):
         value = {name: value}
-    if node.start_mark.index < key.end_mark.index:  # an alias, whose anchor must keep its value
-        alias = re.compile(r"\*[^\s,}\]]+").search(text, key.end_mark.index)
-        assert alias
-        return with_spans(text, [(alias.span(), _flow(value))])
+    if isinstance(node, yaml.SequenceNode) and isinstance(value, list):
+        kept, added = value[: len(node.value)], value[len(node.value) :]
+        if kept == [item.value for item in node.value] and not (added and node.flow_style):  # it may have comments
+            lines = [f"{' ' * node.start_mark.column}- {_flow(item)}" for item in added]
+            return _with_lines(text, _end(text, node), lines)
     if isinstance(node, yaml.ScalarNode) and isinstance(value, str) and node.value and _PLAIN.fullmatch(value):
         start, end = span_of(node)
         if text[start:end] == node.value:
@@ -63,17 +80,23 @@ def _with_entry(text: str, mapping: yaml.MappingNode, path: tuple[str, ...], val
             value = {name: value}
         at = _end(text, mapping.value[-1][1]) if mapping.value else mapping.end_mark.index - 1
         return with_spans(text, [((at, at), ", " * bool(mapping.value) + _flow(value)[1:-1])])
-    newline, column = "\r\n" if "\r\n" in text else "\n", mapping.value[0][0].start_mark.column
+    column = mapping.value[0][0].start_mark.column
     lines = [f"{' ' * (column + 2 * depth)}{_flow(name)}:" for depth, name in enumerate(path)]
-    entry = f"{newline.join(lines)} {_flow(value)}"
+    lines[-1] += f" {_flow(value)}"
     last = None
     for key, node in mapping.value:
         if key.value in ("sets", "inputs", "tables", "models", "plans", "steps", "rules", "outputs", "tests") and last:
             break
         last = max(_end(text, node), key.end_mark.index)
     assert last
-    at = len(text) if (line := re.compile(r"\r?\n").search(text, last)) is None else line.start()
-    return with_spans(text, [((at, at), newline + entry)])
+    return _with_lines(text, last, lines)
+
+
+def _with_lines(text: str, after: int, lines: list[str]) -> str:
+    """Adds lines below the one that holds a place."""
+    newline = first[0] if (first := _NEWLINE.search(text)) else "\n"
+    at = end.start() if (end := _NEWLINE.search(text, after)) else len(text)
+    return with_spans(text, [((at, at), "".join(newline + line for line in lines))])
 
 
 def _end(text: str, node: yaml.Node) -> int:

@@ -8,7 +8,7 @@ from typing import Any
 from exporter.authoring.building import build_manual
 from exporter.authoring.declarations import Level
 from exporter.authoring.document import Node
-from exporter.authoring.editing import Span, encoding_of, with_setting, with_spans
+from exporter.authoring.editing import Span, encoding_of, has_anchor, with_setting, with_spans
 from exporter.authoring.manual import Files
 from exporter.authoring.mistakes import BuildError
 from exporter.errors import ExportError
@@ -30,7 +30,7 @@ class Revision:
         self.text = self._data.decode(self._encoding)
 
     def move(self, names: list[str], shift: float) -> None:
-        """A step that is a number is retyped where it stands. Anything else is moved under `rate_level`."""
+        """A step that is a number of its own is retyped where it stands. Anything else is moved under `rate_level`."""
         plan, written = self.built.plan, self.built.written
         parts = levers(plan)
         stated = {parts[name]: (name, level) for name, level in self.built.heading.rate_level.items()}
@@ -41,7 +41,8 @@ class Revision:
             span = self._span(entry.node.at("formula"))
             is_constant = any(step.name == entry.name and constant_of(step) for step in plan.steps)
             others = (other for other in written.sections["steps"] if other is not entry)
-            if span and is_constant and all(self._span(other.node.at("formula")) != span for other in others):
+            is_shared = any(self._span(other.node.at("formula")) == span for other in others)
+            if span and is_constant and not is_shared and not has_anchor(self.text, span):
                 retyped[entry.name] = span
         self.text = with_spans(self.text, [(span, constants[name]) for name, span in retyped.items()])
         for name in (name for name in names if name not in retyped):
@@ -99,9 +100,10 @@ class Revision:
             yield span, spell(each.new if places is None else round(each.new, places))
 
     def _span(self, node: Node) -> Span | None:
-        """None for a value that comes from another file, or from a set."""
+        """None for a value that comes from another file or from a set, or is a block of lines."""
         start, end = node.line.span
-        return (start, end) if node.line.file == self.path.name and self.text[start:end] == node.value else None
+        is_here = node.line.file == self.path.name and self.text[start:end] == node.value
+        return (start, end) if is_here and "\n" not in self.text[start:end] else None
 
 
 def _digits(number: float) -> str:

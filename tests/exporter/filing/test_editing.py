@@ -14,6 +14,11 @@ LAYOUTS = [
     "name: &n a\nversion: *n  # why\nrate_level: {}\n",
     "name: '😀'\nversion: &v '1'  # why\nrate_level: {x: \"1\", }\n",
     "name: a\nignores:\n- x\n- y  # why\nrounding: 3\ninputs: {}\n",
+    "name: a\rversion: '1'  # why\r",
+    "sets: {p: &p 2}\nrounding: {places: *p}\nignores:\n- x\n- *p  # why\n",
+    "rounding:\n  whole:\n    - x  # why\n  places: 1\n",
+    "rounding:\n  whole:\n  - x  # why\n",
+    "rounding:\n  whole: [x,  # why\n    y]\n",
 ]
 
 
@@ -30,3 +35,4 @@ def test_a_setting_is_made_in_any_layout_and_nothing_else_changes(text):
         revised = with_setting(revised, (name,), value)
     assert yaml.load(revised, yaml.BaseLoader) == expected | settings
     assert revised.count("# why") == text.count("# why")
+    assert "\r" not in text or "\n" not in revised
