@@ -10,6 +10,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from functools import cached_property
 from itertools import count
 from typing import Any, NamedTuple
@@ -29,7 +30,7 @@ from rating_engine.plan.expressions.formula import NUMERIC, Formula
 from rating_engine.plan.expressions.syntax import identifier, parse
 from rating_engine.plan.expressions.units import RISING, Units, units_of
 from rating_engine.plan.plans import Plan
-from rating_engine.plan.schema import Axis, BSpline, Input, Key, Model, Polynomial, Step, Table
+from rating_engine.plan.schema import Axis, Input, Key, Model, Polynomial, Step, Table
 from rating_engine.plan.values import READERS, WILDCARD, Interval
 from rating_engine.results import Note
 from rating_engine.scoring.books.results import ScoredBook
@@ -58,6 +59,7 @@ class Variable:
     limits: tuple[float, float] = UNBOUNDED
     typical: Any = None
     floored: bool = False  # a number that is rated by its whole part
+    held: tuple[float, float] = UNBOUNDED  # outside this, a table holds flat a curve that went on
 
     def joined(self, other: "Variable") -> "Variable":
         return replace(
@@ -140,6 +142,22 @@ class Route(NamedTuple):
     def at(self, places: Any) -> list[float]:
         """The variable's values at some places on the axis, without the noise of a logarithm or a division."""
         return [self.units.of_variable(x, 12 if self.units.changes else 17) for x in places] if self.rises else []
+
+    def edge(self, place: float, side: int) -> float:
+        """The variable's value at an edge, which belongs with what is above it (1) or below it (-1).
+
+        A quantile is often a policy's own value. Where that cannot be written exactly, as 22 / 3 cannot, the edge is
+        moved just past it, so that the policy stays on its side.
+        """
+        if not self.units.changes and self.units.variable.op == "input":
+            return place
+        if math.isclose(self.units.on_axis(0), place, rel_tol=1e-14):
+            return 0.0
+        value = self.units.of_variable(place, 17)
+        if (short := float(f"{value:.9g}")) == float(f"{value:.13g}"):
+            return short
+        digits = Context(prec=12, rounding=ROUND_FLOOR if side > 0 else ROUND_CEILING)
+        return float(digits.create_decimal(value - side * abs(value) * 1e-13))
 
 
 def rated_models(analysis: Analysis) -> dict[str, Rated]:
@@ -308,9 +326,9 @@ def _variable(placed: PlacedTerm, axis: Axis, typical: Mapping[str, Any]) -> tup
         fitted = (low, high) if math.isfinite(low + high) else fitted
     if usual is None and inner.name in typical:
         usual = next(iter(route.at(inner.on_basis([typical[inner.name]]))), None)
-    places = axis.bins.edges if axis.bins else _ends_and_jumps(axis.bspline) if axis.bspline else ()
+    edges = [route.edge(place, side) for place, side in _edges(axis)] if route.rises else []
     # The end of a logarithm's or a root's domain is a break too, since what lies beyond is refused.
-    breaks = [*route.at([*places, *(axis.hinges.knots if axis.hinges else ()), -math.inf]), *route.clips]
+    breaks = [*edges, *route.at([*(axis.hinges.knots if axis.hinges else ()), -math.inf]), *route.clips]
     return route, Variable(
         name,
         formula.type,
@@ -323,10 +341,17 @@ def _variable(placed: PlacedTerm, axis: Axis, typical: Mapping[str, Any]) -> tup
     )
 
 
-def _ends_and_jumps(spline: BSpline) -> tuple[float, ...]:
-    low, high = spline.domain
-    repeats = Counter(knot for knot in spline.knots if low < knot < high)
-    return low, high, *(knot for knot, times in repeats.items() if times > spline.degree)
+def _edges(axis: Axis) -> list[tuple[float, int]]:
+    """Where a term may jump or end, and whether each place belongs with what is above it (1) or below it (-1)."""
+    if bins := axis.bins:
+        inner = 1 if bins.closed == "left" else -1
+        sides = [-1 if bins.exclude_lowest else 1, *[inner] * (bins.size - 1), 1 if bins.exclude_highest else -1]
+        return list(zip(bins.edges, sides, strict=True))
+    if spline := axis.bspline:
+        low, high = spline.domain
+        repeats = Counter(knot for knot in spline.knots if low < knot < high)
+        return [(low, 1), (high, -1), *((knot, 1) for knot, times in repeats.items() if times > spline.degree)]
+    return []
 
 
 def _column_range(analysis: Analysis, formula: Formula) -> tuple[float, float] | None:

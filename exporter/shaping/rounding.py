@@ -19,14 +19,14 @@ from exporter.analysis.bases import Floats, rising
 from exporter.analysis.books import Data
 from exporter.analysis.cells import Bases, Tabulated, in_words, plain
 from exporter.analysis.experience import exposure_column
-from exporter.analysis.factors import BASE_RATE, Factor, Rated, Variable, only_checks, rated, short_name
+from exporter.analysis.factors import BASE_RATE, UNBOUNDED, Factor, Rated, Variable, only_checks, rated, short_name
 from exporter.analysis.interactions import centred
 from exporter.analysis.plans import listed, parts_by_name
 from exporter.analysis.terms import require_coefficients
 from exporter.analysis.values import ValueReader
 from exporter.errors import ExportError
 from exporter.shaping.table_notes import fitted_range, marked_cells, merged_by_notes
-from exporter.shaping.tabulating import has_range, tabulate, widened
+from exporter.shaping.tabulating import range_for_book, tabulate
 from exporter.tables.layout import Settings, Words
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.expressions.analysis import Analysis
@@ -139,8 +139,9 @@ def _with_full_names(settings: Rounding, analysis: Analysis, models: list[Rated]
             raise ExportError(f"the range of {name} must be a lower number, then a higher")
     for name, edges in settings.edges.items():
         rising(edges, f"the edges of {name}")
+    for name in (*settings.between, *settings.edges):
         if not any(each.curved for each in variables if each.name == names[name]):
-            raise ExportError(f"{name} has no curve to cut at edges: it was fitted in levels or bins")
+            raise ExportError(f"{name} has no curve to cut into bands: it was fitted in levels or bins")
     changes: dict[str, Any] = {"whole": tuple(names[name] for name in settings.whole)}
     for field in BY_VARIABLE:
         changes[field] = {names[name]: value for name, value in getattr(settings, field).items()}
@@ -152,8 +153,8 @@ def _with_full_names(settings: Rounding, analysis: Analysis, models: list[Rated]
 def overlaid(plan: Plan, stated: Rounding, given: Rounding) -> Rounding:
     """The stated settings with those that were given on top. A variable keeps the name under which it was stated."""
     changes = {field: getattr(given, field) for field in given.model_fields_set}
-    if stated.models:
-        changes["models"] = tuple(dict.fromkeys((*stated.models, *given.models)))
+    if stated.model_fields_set and given.models:
+        changes["models"] = tuple(dict.fromkeys((*(model.name for model in _chosen(plan, stated)), *given.models)))
     analysis = check_plan(plan)
     names = _full_names(
         analysis, [rated(analysis, model) for model in _chosen(plan, stated.model_copy(update=changes))]
@@ -166,11 +167,14 @@ def overlaid(plan: Plan, stated: Rounding, given: Rounding) -> Rounding:
         changes[field] = (
             tuple(dict.fromkeys((*old, *own))) if is_list else old | dict(zip(own, new.values(), strict=True))
         )
+    cut = {names.get(name) for name in changes["edges"]}
+    if ignored := [name for name in given.between if names.get(name, name) in cut]:
+        raise ExportError(f"{ignored[0]} is cut at its `edges`, which give its range too: change those instead")
     return stated.model_copy(update=changes)
 
 
 def _tables(model: Model, own: Rated, settings: Rounding, bases: Bases) -> tuple[list[Table], str]:
-    base, tables, worst, ranges = own.base, {}, (0.0, ""), list[str]()
+    base, tables, worst, ranges, held = own.base, {}, (0.0, ""), list[str](), list[str]()
     factors = sorted(centred(own, settings.base).factors, key=lambda factor: len(factor.variables))
     fitted = {factor.name: factor for factor in own.factors}
     scale = _base_amount(own, factors, settings, bases) if own.added else None
@@ -188,8 +192,9 @@ def _tables(model: Model, own: Rated, settings: Rounding, bases: Bases) -> tuple
         misses = [(filed + moved - end) / scale if scale else filed * moved / end - 1 for end in (low, high)]
         worst = max(worst, (float(np.nanmax(np.abs(misses))), factor.name))
         table = merged_by_notes(fitted[factor.name], table._replace(values=filed))
-        tables[factor.name] = _table(table, fitted[factor.name], model, settings, bases.base_of(table, own.added))
+        tables[factor.name] = _table(table, fitted[factor.name], model, bases.base_of(table, own.added))
         ranges += _refused_beyond(table)
+        held += (_with_range(v, Interval(*v.held, True, True)) for v in table.factor.variables if v.held != UNBOUNDED)
     rate = float(as_filed(base, rate_places(base)))
     column = Column(name="base_rate", numbers=(rate,))
     first = Table(name=model.name + BASE_RATE, description=f"The base rate of {model.name}.", columns=(column,))
@@ -197,6 +202,7 @@ def _tables(model: Model, own: Rated, settings: Rounding, bases: Bases) -> tuple
     size = f"{worst[0]:.2%}{' of the base rate' * own.added}"
     remark += f"; the largest change to a factor is {size}, in {worst[1]}." if tables else "."
     remark += f" It has rates only for {listed(list(dict.fromkeys(ranges)), 30)}." if ranges else ""
+    remark += f" It is held flat outside {listed(list(dict.fromkeys(held)), 30)}." if held else ""
     return [first, *(tables[factor.name] for factor in own.factors)], remark
 
 
@@ -220,10 +226,14 @@ def _refused_beyond(table: Tabulated) -> Iterator[str]:
         if variable.curved and (bands := [cell.key for cell in cells if isinstance(cell.key, Interval)]):
             covered = bands[0]._replace(high=bands[-1].high, high_closed=bands[-1].high_closed)
             if covered.low > variable.limits[0] or covered.high < variable.limits[1]:
-                yield f"{variable.name} {in_words(covered, variable.kind)}"
+                yield _with_range(variable, covered)
 
 
-def _table(table: Tabulated, fitted: Factor, model: Model, settings: Rounding, base: str) -> Table:
+def _with_range(variable: Variable, covered: Interval) -> str:
+    return f"{variable.name} {in_words(covered, variable.kind)}"
+
+
+def _table(table: Tabulated, fitted: Factor, model: Model, base: str) -> Table:
     """A table's key cannot be missing, so a variable that may be has a second key, which says whether it is."""
     variables, name, added = table.factor.variables, table.factor.name, model.link != "log"
     if table.values.size > MOST_CELLS:
@@ -236,9 +246,7 @@ def _table(table: Tabulated, fitted: Factor, model: Model, settings: Rounding, b
     keys: list[Key] = []
     for axis, (variable, cells) in enumerate(zip(variables, zip(*rows, strict=True), strict=True)):
         low, high = fitted_range(fitted, axis)
-        if variable.curved and settings.beyond == "flat":
-            ends = settings.edges.get(variable.name) or settings.between.get(variable.name) or variable.fitted
-            low, high = max(low, ends[0]), min(high, ends[-1])
+        low, high = max(low, variable.held[0]), min(high, variable.held[1])
         noted = {side: end for side, end in (("fitted_min", low), ("fitted_max", high)) if math.isfinite(end)}
         own = short_name(variable)
         own += "_" * sum(key.name.rstrip("_") == own for key in keys)
@@ -316,8 +324,9 @@ def settled_by(plan: Plan, settings: Rounding, data: Data, exposure: str | None)
             weights = np.bincount(places, book.weights(column)[read.rows][known])
             if not variable.levels and variable.kind == "number" and len(values) and not (values % 1).any():
                 whole.append(variable.name)
-            if variable.curved and len(values) > 1 and not has_range(variable) and variable.name not in settings.edges:
-                between.setdefault(variable.name, widened(float(values[0]), float(values[-1])))
+            needs_range = variable.curved and len(values) > 1 and variable.name not in settings.edges
+            if needs_range and (ends := range_for_book(variable, float(values[0]), float(values[-1]))):
+                between.setdefault(variable.name, ends)
             if len(values) and variable.name not in chosen:
                 median = values[np.searchsorted(weights.cumsum(), weights.sum() / 2)]
                 level = variable.levels[int(values[weights.argmax()])] if variable.levels else None

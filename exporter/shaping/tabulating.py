@@ -10,7 +10,7 @@ import numpy as np
 
 from exporter.analysis.bases import Floats
 from exporter.analysis.cells import Cell, Tabulated, cells_of, joined, pieces
-from exporter.analysis.factors import Factor, Variable
+from exporter.analysis.factors import UNBOUNDED, Factor, Variable
 from exporter.errors import ExportError
 from exporter.shaping.banding import run_within
 from rating_engine.plan.values import Interval
@@ -72,6 +72,7 @@ def tabulate(
         cells[axis], low, high = _joined(cells[axis], starts, low, high, axis)
     for axis, grid in grids.items():
         cells[axis] = grid.finished(cells[axis])
+    filed = tuple(replace(v, held=grids[i].held) if i in grids else v for i, v in enumerate(filed))
     middle = (low + high) / 2
     if scale is None:
         low, middle, high = np.exp([low, middle, high])
@@ -87,7 +88,7 @@ class _Grid:
     def __init__(
         self, variable: Variable, given: Sequence[float] | None, most: int, *, whole: bool, to_limits: bool
     ) -> None:
-        self.variable, self.whole = variable, whole
+        self.variable, self.whole, self.held = variable, whole, UNBOUNDED
         floor, ceiling = variable.limits
         low, high = inner = (given[0], given[-1]) if given else _own_range(variable)
         if to_limits and not given:
@@ -132,6 +133,8 @@ class _Grid:
                 if not is_level:
                     refused = np.isnan(least[index]) | (not flat)
                     least[index], greatest[index] = (np.where(refused, np.nan, each[end]) for each in (least, greatest))
+                    if not refused.all():
+                        self.held = (self.low, self.held[1]) if index < first else (self.held[0], self.high)
         return np.moveaxis(least, 0, axis), np.moveaxis(greatest, 0, axis)
 
     def finished(self, cells: list[Cell]) -> list[Cell]:
@@ -149,8 +152,13 @@ class _Grid:
         return found
 
 
-def has_range(variable: Variable) -> bool:
-    return bool(np.isfinite(_own_range(variable)).all())
+def range_for_book(variable: Variable, low: float, high: float) -> tuple[float, float] | None:
+    """A range that takes in a book's values, if the plan knows no fitted range and its knots fall short of them."""
+    own, is_known = _own_range(variable), np.isfinite([variable.fitted, variable.limits]).all(axis=1).any()
+    if is_known or -math.inf < own[0] <= low <= high <= own[1] < math.inf:
+        return None
+    ends = [end for end in (low, high, *own) if math.isfinite(end)]
+    return _widened(min(ends), max(ends))
 
 
 def _own_range(variable: Variable) -> tuple[float, float]:
@@ -161,10 +169,10 @@ def _own_range(variable: Variable) -> tuple[float, float]:
     marks = [each for each in variable.breaks if each > 0 or not 0 < low < math.inf]
     if not (ends := [*known, *marks]) or min(ends) == max(ends):
         return variable.limits
-    return widened(min(ends), max(ends))
+    return _widened(min(ends), max(ends))
 
 
-def widened(low: float, high: float) -> tuple[float, float]:
+def _widened(low: float, high: float) -> tuple[float, float]:
     """Each end outwards to three digits, unless it is whole."""
     return -_rounded_up(-low), _rounded_up(high)
 

@@ -256,3 +256,20 @@ def test_a_table_of_rates_for_several_perils_moves_as_one_base_rate():
     assert (move.base, move.fixed) == pytest.approx((moved, 0.1 - moved), abs=1e-4)
     each = exporter.rebalance(some, sites, change=0.05, adjust="rate.flood")
     assert exporter.impact(old, each, sites, limits=True).limits.base_move is None  # no premium to share the fee by
+
+
+@pytest.mark.parametrize(
+    ("load", "rate"), [("&one 1", "*one"), (">\n    1", "1")], ids=["used by a table", "in a block of lines"]
+)
+def test_a_constant_that_cannot_be_retyped_alone_gets_a_factor(load, rate):
+    table = f"tables:\n  rate: {{keys: [size], rows: [[Size, Rate], [1, 100], [6, 300], [9, {rate}]]}}\n"
+    shop(f"name: shop\ninputs: {{size: integer}}\nsteps:\n  load: {load}\n  premium: round(rate * load, 2)\n{table}")
+    plan = exporter.rebalance("shop", SIZES, 600, adjust="load")
+    assert predict(plan, pl.DataFrame({"size": [1, 9]}), "premium").tolist() == [150, 1.5]
+
+
+def test_a_second_rounding_that_names_one_model_leaves_the_other_rounded(tmp_path):
+    manual = copy_of_motor(tmp_path)
+    exporter.round_relativities(manual, 3)
+    plan = exporter.round_relativities(manual, 2, models=["frequency"])
+    assert {"frequency_base_rate", "severity_base_rate"} <= {table.name for table in plan.tables}

@@ -197,6 +197,27 @@ def test_bins_of_whole_numbers_run_from_their_first_number_to_their_last():
     assert "Any fraction is dropped from age." in filed.history[-1].description
 
 
+@pytest.mark.parametrize("closed", ["left", "right"])
+@pytest.mark.parametrize("of", ["log(x)", "(x - 1.7) / 0.3", "a / b", "sqrt(a / b)"])
+def test_a_policy_on_a_quantile_stays_in_its_bin(of, closed):
+    a, b = np.array([[1, 22, 50, 47, 100, 61], [7, 30, 37, 21, 30, 13]], float)
+    x = a / b
+    edges = {"log(x)": np.log(x), "(x - 1.7) / 0.3": (x - 1.7) / 0.3, "a / b": x, "sqrt(a / b)": np.sqrt(x)}[of]
+    bins = term("x", np.log([1, 1.1, 1.2, 1.3, 1.4]), of, bins={"edges": edges.tolist(), "closed": closed})
+    filed = exporter.round_relativities(plan_of(dict.fromkeys("abx", "number"), bins))
+    expected = [1, 1.1, 1.2, 1.3, 1.4, 1.4] if closed == "left" else [1, 1, 1.1, 1.2, 1.3, 1.4]
+    assert predict(filed, pl.DataFrame({"a": a, "b": b, "x": x})).tolist() == expected
+
+
+def test_a_curve_that_goes_on_past_its_last_knot_is_not_held_there_in_silence():
+    plan = plan_of({"age": "integer"}, term("age", [0, -0.01, 0.03], hinges={"knots": [25, 60]}))
+    held = exporter.round_relativities(plan, beyond="flat")
+    assert "It is held flat outside age 60 and under." in held.history[-1].description
+    assert [len(rating_engine.load(held).quote({"age": age}).notes) for age in (18, 60, 61)] == [0, 0, 1]
+    filed = exporter.round_relativities(plan, beyond="flat", base={"age": 25}, data=book())
+    assert quote(filed, age=80) == round(math.exp(-0.01 * 55 + 0.03 * 20), 3)
+
+
 def test_a_band_ends_where_a_spline_jumps():
     plan = plan_of({"x": "number"}, term("x", np.log([1, 1.5]), bspline={"degree": 0, "knots": [0, 1.0055, 30]}))
     filed = exporter.round_relativities(plan, base={"x": 0})
@@ -240,6 +261,8 @@ def test_a_rounded_plan_is_rebalanced_in_its_base_rate_and_compared_with_its_par
         (motor_plan(), {"between": {"mileage": (9, 3)}}, "a lower number, then a higher"),
         (motor_plan(), {"edges": {"mileage": (1, 9, 3)}}, "edges of mileage must be two or more finite numbers in"),
         (motor_plan(), {"edges": {"region": (1, 2)}}, "region has no curve to cut"),
+        (motor_plan(), {"between": {"age": (20, 30)}}, "age has no curve to cut"),
+        (motor_plan(), {"between": {"mileage": (1, 30)}, "edges": {"mileage": (1, 9)}}, "mileage is cut at its"),
         (plan_of({"x": "number"}, term("x", [0, 1], **LINE)), {}, "the range of x is not known"),
         (plan_of({"x": "text"}, term("x", [0, 0, -20], levels={"values": list("abc")})), {}, "2.1e-09 for c"),
         (plan_of({"x": "text"}, term("x", [0], levels={"values": ["a"]}), link="logit"), {}, "logit link"),
