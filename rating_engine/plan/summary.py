@@ -88,6 +88,7 @@ def _sections(plan: PlanFields) -> Iterator[Section]:
     for section in (
         Section("Inputs", ("input", "type", "accepts", "fitted range", "if missing"), inputs),
         Section("Tables", ("table", "rows", "keys", "columns"), [_table_row(table) for table in plan.tables]),
+        Section("Notes in tables", ("table", "where", "note"), [row for t in plan.tables for row in _note_rows(t)]),
         *(section for model in plan.models for section in (_model_section(model), _thin_section(model))),
         Section("Steps", ("step", "for each", "formula"), steps),
         Section("Rules", ("rule", "for each", "action", "when"), rules),
@@ -141,6 +142,14 @@ def _table_row(table: Table) -> tuple[str, ...]:
     )
     columns = (c.name if c.fallback is None else f"{c.name} (fallback {c.fallback})" for c in table.columns)
     return table.name, f"{table.size if table.columns else 0:,}", keys, ", ".join(columns)
+
+
+def _note_rows(table: Table) -> Iterator[tuple[str, ...]]:
+    for key in table.keys:
+        if key.fitted_ends:
+            yield table.name, key.name, f"fitted range: {_range(key.fitted_min, key.fitted_max)}"
+    for note in table.notes:
+        yield table.name, counted(len(note.rows), "row"), note.message
 
 
 def _model_section(model: Model) -> Section:

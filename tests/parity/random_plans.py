@@ -184,7 +184,21 @@ def random_table(chance, name, formulas):
         column["blanks"] = [0] if len(rows) > 3 and chance.random() < 0.2 else []
         column["fallback"] = column["fallback"] if keys and chance.random() < 0.7 else None
     keys = [key | {"cells": [row[key["name"]] for row in rows]} for key in keys]
-    return {"name": name, "keys": keys, "columns": columns}
+    return with_notes(Random(str(rows)), {"name": name, "keys": keys, "columns": columns}, len(rows))
+
+
+def with_notes(chance, table, size):
+    """For about half of the tables, the notes and fitted ranges that rounding would give."""
+    for key in table["keys"]:
+        if key["match"] == "range" and key["type"] != "date":
+            ends = zip(("fitted_min", "fitted_max"), sorted(chance.choices(POINTS, k=2)), strict=True)
+            key |= {side: end for side, end in ends if chance.random() < 0.5}
+    if all(key["match"] != "interpolate" for key in table["keys"]):
+        kinds = chance.sample(["default", "fallback"], chance.choice([0, 0, 1, 2]))
+        table["notes"] = [
+            {"kind": kind, "message": "thin", "rows": chance.sample(range(size), 1 + size // 3)} for kind in kinds
+        ]
+    return table
 
 
 class Draft:

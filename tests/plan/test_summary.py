@@ -2,7 +2,7 @@ from xml.etree import ElementTree
 
 from rating_engine.plan.plans import parse_plan
 from rating_engine.plan.summary import summary_text
-from tests.plan.documents import changed, full_document, term
+from tests.plan.documents import changed, full_document, newest_document, term
 
 
 def rows(plan):
@@ -20,6 +20,11 @@ def test_the_text_gives_fitted_ranges_and_tail_rules():
         "age by region | age | spline of degree 2, 18 to 80 | below: constant; above: polynomial",
         "region | 2 levels | unseen: own coefficient",
     }
+
+
+def test_the_text_gives_a_tables_notes():
+    expected = {"loads | years | fitted range: 0 to 90", "loads | 1 row | Too little data"}
+    assert set(rows(parse_plan(newest_document()))) >= expected
 
 
 def test_a_plans_own_text_stays_text():

@@ -218,7 +218,11 @@ def _term(a: PlacedTerm, b: PlacedTerm) -> Difference:
 
 
 def _table(old: Table, new: Table) -> Iterator[Difference]:
-    remarks = _fields(old, new, "keys", "columns", "file", "file_rows")
+    remarks = _fields(old, new, "keys", "columns", "file", "file_rows", "notes")
+    for when, own, other in (("no longer", old, new), ("now", new, old)):
+        for message, rows in _noted_rows(own).items():
+            if moved := sorted(rows - _noted_rows(other).get(message, set())):
+                remarks.append(f"{when} noted “{message}”: {listed(moved)}")
     for kind, skipped in (("keys", ["cells"]), ("columns", ["numbers", "texts", "blanks", "shares"])):
         olds, news = ({part.name: part for part in getattr(table, kind)} for table in (old, new))
         if (list(olds) != list(news)) if kind == "keys" else (olds.keys() != news.keys()):
@@ -240,6 +244,14 @@ def _table(old: Table, new: Table) -> Iterator[Difference]:
     remarks += [f"{what}: {count:,}" for what, count in counts.items() if count]
     if remarks:
         yield Difference("table", new.name, "; ".join(remarks), values)
+
+
+def _noted_rows(table: Table) -> dict[str, set[str]]:
+    noted: dict[str, set[str]] = {}
+    for note in table.notes:
+        rows = (" × ".join(key.cells[row] for key in table.keys) for row in note.rows)
+        noted.setdefault(f"{note.kind}: {note.message}", set()).update(rows)
+    return noted
 
 
 def _cells(table: Table) -> dict[tuple[tuple[str, ...], str], float | str | None]:

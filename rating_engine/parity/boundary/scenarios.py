@@ -249,6 +249,8 @@ def _table_scenarios(use: TableUse) -> Iterator[ScenarioGroup]:
         yield ScenarioGroup(Tier.ENDS, [site], off_the_cells(site, key, Tier.ENDS))
         if key.match != "exact":
             yield ScenarioGroup(Tier.EDGES, [site], around_edges(site, key))
+        if key.fitted_ends:
+            yield _one_goal_each(Tier.ENDS, site, key.fitted_ends, edge=True)
         if key.match == "interpolate":
             yield ScenarioGroup(Tier.INSIDES, [site], off_the_cells(site, key, Tier.INSIDES))
 

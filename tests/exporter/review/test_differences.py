@@ -93,3 +93,17 @@ def test_unrelated_plans_are_all_additions_and_removals():
     text = str(exporter.diff(priced_plan(), fleet_plan()))
     assert "model m: removed, with the terms age, region, mileage" in text
     assert "table rate: added, with 2 rows" in text
+
+
+def test_a_tables_notes_are_compared_by_their_keys():
+    def noted(cells, rows):
+        (table,), plan = fleet_plan().tables, fleet_plan()
+        notes = [{"kind": "fallback", "message": "thin", "rows": rows}]
+        flat = table.columns[0].replace(numbers=[1, 1])
+        return plan.replace(
+            tables=[table.replace(keys=[table.keys[0].replace(cells=cells)], columns=[flat], notes=notes)]
+        )
+
+    assert not exporter.diff(noted(["A", "B"], [0]), noted(["B", "A"], [1]))
+    (found,) = exporter.diff(noted(["A", "B"], [0]), noted(["B", "A"], [0]))
+    assert found.summary == "no longer noted “fallback: thin”: A; now noted “fallback: thin”: B"
