@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import cache
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.optimize import brentq
 
 import rating_engine
@@ -30,6 +31,14 @@ from rating_engine.plan.values import spell
 ALLOWED_MISS = 1e-3  # rounding makes the total move in steps, so it can seldom be met exactly
 MOST_LIMITS = 3  # named in a message
 MUCH_MORE = 1.25  # a base that moves this many times as far as the total needs explaining
+
+
+class Totals(NamedTuple):
+    before: float
+    after: float
+    goal: float
+    counted: NDArray[np.bool_]
+    left_out: int
 
 
 class Balance:
@@ -55,25 +64,31 @@ class Balance:
         exposure = weight_column(plans, self.output, exposure)
         self.book = whole_book(data, plans, [exposure])
         self.weights = self.book.weights(exposure)
-        own, others = self._prices(plan), self._prices(other) if isinstance(other, Plan) else None
-        # Those that stay are not to make up for a policy that only the other plan accepts, nor gain by a new one.
-        self.left_out = 0 if others is None else int((np.isnan(own) != np.isnan(others)).sum())
-        if others is not None:
-            self.weights = np.where(np.isnan(own + others), 0.0, self.weights)
-        if np.isnan(own if others is None else own + others).all():
-            raise ExportError("every policy of the book is declined, so it has no total to move")
-        self.before = float(np.nansum(own * self.weights))
-        goal = np.nansum(others * self.weights) if others is not None else self.before if other is None else other
-        self.goal = float(cast(float, goal)) * (1 + (change or 0))
-        if not 0 < self.goal < math.inf:
-            raise ExportError(f"the target must be a total above 0, not {self.goal!r}")
+        self.own, self.change = self._prices(plan), change or 0
+        # What the goal comes from: the prices of another plan or of this one, or a total.
+        self.aim = self._prices(other) if isinstance(other, Plan) else self.own if other is None else float(other)
+        self.start = self._totals(self.own)
         parts, added = levers(plan), added_levers(plan)
         self.is_added = parts[self.names[0]] in added
         if any((parts[name] in added) != self.is_added for name in self.names):
             raise ExportError(f"of {listed(self.names)}, some move by an amount and some by a factor: adjust one kind")
 
-    def total(self, plan: Plan) -> float:
-        return float(np.nansum(self._prices(plan) * self.weights))
+    def _totals(self, new: Floats) -> Totals:
+        """Those that stay are not to make up for a policy that only one plan accepts, nor gain by a new one. A rule
+        may read the price, so which those are can change with the shift."""
+        priced = ~np.isnan(new)
+        wanted = priced if isinstance(self.aim, float) else ~np.isnan(self.aim)
+        if not (both := priced & wanted).any():
+            raise ExportError("every policy of the book is declined, so it has no total to move")
+
+        def total(each: Floats) -> float:
+            return float(np.nansum((each * self.weights)[both]))
+
+        goal = self.aim if isinstance(self.aim, float) else total(self.aim) * (1 + self.change)
+        if not 0 < goal < math.inf:
+            raise ExportError(f"the target must be a total above 0, not {goal!r}")
+        before = float(np.nansum(self.own * self.weights)) if isinstance(self.aim, float) else total(self.own)
+        return Totals(before, total(new), goal, both, int((priced != wanted).sum()))
 
     def _prices(self, plan: Plan) -> Floats:
         scored = rating_engine.load(plan.replace(cases=())).score_book(self.book.policies).frame
@@ -92,42 +107,43 @@ class Balance:
         @cache
         def miss(shift: float) -> float:
             # A miss under 1e-12 counts as none, so that the search does not go on to split steps of rounding.
-            found = (self.total(self.shifted(shift)) if shift else self.before) / self.goal - 1
+            totals = self._totals(self._prices(self.shifted(shift))) if shift else self.start
+            found = totals.after / totals.goal - 1
             return found if abs(found) > 1e-12 else 0.0
 
         # Tables and constants are rounded as they move, so a finer search would only reprice the same plan.
         is_rounded = not self.is_added and all(model.name not in self.names for model in self.plan.models)
-        tried = {0.0: self.before}
+        before, goal = self.start.before, self.start.goal
+        tried = {0.0: before}
         for reach in (sign * 2.0**power for power in range(-4, 40 if self.is_added else 5) for sign in (1, -1)):
             with suppress(ExportError):  # so far out, the plan may refuse policies
-                tried[reach] = (miss(reach) + 1) * self.goal
+                tried[reach] = (miss(reach) + 1) * goal
             if reach in tried and miss(0.0) * miss(reach) <= 0:
                 return float(brentq(miss, 0.0, reach, xtol=1e-7 if is_rounded else 1e-13))
         low, high = min(tried.values()), max(tried.values())
         is_open = sorted(tried.values())[-2:][0] < high / 1.5
         reachable = f"from {low:,.2f} upwards" if is_open else f"from {low:,.2f} to {high:,.2f}"
-        nearest = min(tried, key=lambda shift: abs(tried[shift] - self.goal))
+        nearest = min(tried, key=lambda shift: abs(tried[shift] - goal))
         causes = "".join(f" There, {cause}." for cause in self._limits(self.shifted(nearest)))
-        raise ExportError(f"{self._unreachable}. It is now {self.before:,.2f}, and can be {reachable}.{causes}")
+        raise ExportError(f"{self._unreachable}. It is now {before:,.2f}, and can be {reachable}.{causes}")
 
     @property
     def _unreachable(self) -> str:
-        return f"no change to {listed(self.names)} brings the total of {self.output} to {self.goal:,.2f}"
+        return f"no change to {listed(self.names)} brings the total of {self.output} to {self.start.goal:,.2f}"
 
     def describe(self, balanced: Plan, shift: float) -> str:
         """What was done to give the finished plan, which is refused if it misses the target."""
-        after = self.total(balanced)
-        if abs(after / self.goal - 1) > ALLOWED_MISS:
+        before, after, goal, counted, left_out = self._totals(self._prices(balanced))
+        if abs(after / goal - 1) > ALLOWED_MISS:
             raise ExportError(f"{self._unreachable}; it moves in steps, and the nearest is {after:,.2f}")
         moved = f"{shift:+.5g}" if self.is_added else f"{math.expm1(shift):+z.2%}"
-        count = len(self.book) - self.left_out
-        change = after / self.before - 1 if self.before else math.inf
+        change = after / before - 1 if before else math.inf
         text = (
-            f"Rebalanced {listed(self.names)} by {moved}. The total of {self.output} on {count:,} policies "
-            f"goes from {self.before:,.2f} to {after:,.2f} ({change:+z.2%}), for a target of {self.goal:,.2f}."
+            f"Rebalanced {listed(self.names)} by {moved}. The total of {self.output} on {counted.sum():,} policies "
+            f"goes from {before:,.2f} to {after:,.2f} ({change:+z.2%}), for a target of {goal:,.2f}."
         )
-        if self.left_out:
-            text += f" Policies that only one of the two plans prices are left out: {self.left_out:,}."
+        if left_out:
+            text += f" Policies that only one of the two plans prices are left out: {left_out:,}."
         if self.is_added or abs(math.expm1(shift)) < MUCH_MORE * abs(change) + 0.002:
             return text
         causes = [*self._limits(self.plan, balanced)]
@@ -139,7 +155,8 @@ class Balance:
 
     def _limits(self, *plans: Plan) -> Iterator[str]:
         """The caps and minimums that hold the most prices: in one plan, or before and after."""
-        costs = (limit_costs(plan.replace(cases=()), self.output, self.book.policies, self.weights) for plan in plans)
+        weights = self.weights * self.start.counted
+        costs = (limit_costs(plan.replace(cases=()), self.output, self.book.policies, weights) for plan in plans)
         held = [own for own in zip(*costs, strict=False) if own[0].limit.on_price and any(c.policies for c in own)]
         for first, *later in sorted(held, key=lambda own: -own[-1].policies)[:MOST_LIMITS]:
             after = "".join(f" before and {cost.policies:,} after" for cost in later)

@@ -239,6 +239,13 @@ def test_policies_that_are_newly_declined_are_not_made_up_for():
     assert predict(plan, SIZES, "premium").tolist() == [110, 330]
 
 
+def test_nor_are_those_that_the_new_price_itself_declines():
+    shop(SHOP[: SHOP.index("tests:")] + "rules: {costly: {decline_if: premium > 310, message: Too costly}}")
+    plan = exporter.rebalance(exporter.build("shop"), pl.DataFrame({"size": [1] * 40 + [6]}), change=0.1)
+    assert predict(plan, SIZES, "premium")[0] == 110
+    assert "on 40 policies goes from 4,000.00 to 4,400.00" in plan.history[-1].description
+
+
 def test_a_table_of_rates_for_several_perils_moves_as_one_base_rate():
     shop((Path(__file__).parents[3] / "examples" / "commercial" / "plan.yaml").read_text("utf-8"))
     building = {"id": "Hall", "construction": "Frame", "value": 1_000_000, "protections": [{"kind": "Alarm"}]}
