@@ -256,7 +256,10 @@ def _identity(variable: Variable) -> tuple[str, bool]:
 
 
 def _plan_over(variables: Sequence[Variable], **parts: Any) -> Plan:
-    inputs = (Input(name=f"x{i}", type=each.kind, optional=bool(each.missing)) for i, each in enumerate(variables))
+    inputs = (
+        Input(name=f"x{index}", type="number" if each.floored else each.kind, optional=bool(each.missing))
+        for index, each in enumerate(variables)
+    )
     return Plan(format_version=1, name="factor", inputs=tuple(inputs), outputs=("value",), **parts)
 
 
@@ -377,7 +380,9 @@ def _table_factor(table: Table) -> Factor:
         cells = [cell for cell in dict.fromkeys(key.cells) if cell != WILDCARD]
         if key.match == "range" and key.type in NUMERIC:
             ends = {end for cell in cells for end in Interval.read(cell, key.type)[:2] if math.isfinite(end)}
-            variables.append(Variable(name, key.type, missing=missing, breaks=tuple(sorted(ends))))
+            floored = f"floor({name})" in key.of
+            ends |= {end + 1 for end in ends if floored}  # a band runs on to just under the next whole number
+            variables.append(Variable(name, key.type, missing=missing, breaks=tuple(sorted(ends)), floored=floored))
         else:
             unseen = table.columns[0].fallback is not None or WILDCARD in key.cells
             variables.append(Variable(name, key.type, tuple(cells), unseen, missing))

@@ -96,13 +96,15 @@ def _how_to_read(table: Table, has_fallback: bool) -> str:
         elif key.match == "prefix":
             notes.append(f"Take the longest entry with which {key.name} starts.")
         elif key.match == "interpolate":
+            tails = _TAILS | ({"error": f"take “{ANY_OTHER}”"} if has_fallback or WILDCARD in key.cells else {})
             notes.append(
                 f"Between two values of {key.name}, interpolate in a straight line. Below the first, "
-                f"{_TAILS[key.below]}; above the last, {_TAILS[key.above]}."
+                f"{tails[key.below]}; above the last, {tails[key.above]}."
             )
-    if len(table.keys) > 1 and any(WILDCARD in key.cells for key in table.keys):
-        order = ", then ".join(key.name for key in table.keys)
-        notes.append(f"Of the rows that match, a listed value comes before “{ANY_OTHER}”: first for {order}.")
+    if len(table.keys) > 1 and any(WILDCARD in key.cells or key.match == "prefix" for key in table.keys):
+        order = ", then ".join(key.name for key in sorted(table.keys, key=lambda key: key.match == "interpolate"))
+        longer = ", and a longer entry before a shorter" * any(key.match == "prefix" for key in table.keys)
+        notes.append(f"Of the rows that match, a listed value comes before “{ANY_OTHER}”{longer}: first for {order}.")
     if table.keys and not has_fallback and all(k.match in ("exact", "range") and not k.layered for k in table.keys):
         notes.append("A value that is not listed has no rate.")
     return " ".join(notes)

@@ -91,3 +91,25 @@ def test_a_folder_loses_only_the_files_of_an_earlier_manual(tmp_path):
     with pytest.raises(ExportError, match=r"notes\.csv is not from an earlier"):
         exporter.manual(with_rates([1, 2], "notes"), csv=tmp_path)
     assert (tmp_path / "notes.csv").read_text() == "mine"
+
+
+def test_current_rates_for_whole_numbers_hold_for_the_fractions_between_them(tmp_path):
+    x = {"type": "number", "fitted_min": 1, "fitted_max": 3}
+    plan = plan_of({"x": x}, term("x", [0, math.log(2)], polynomial={"degree": 1}), intercept=math.log(50))
+    current = exporter.round_relativities(plan, whole=["x"], base={"x": 1})
+    selected = exporter.round_relativities(plan, edges={"x": [1, 2.5, 3]}, base={"x": 2.7})
+    rows = sheets(selected, tmp_path, current=current)["Comparison"]
+    shown = {row["Level"]: (float(row["Current"]), float(row["Current, rebased"])) for row in rows}
+    assert (shown["Base rate"], shown["2 to under 2.5"], shown["2.5 to under 3"]) == ((100, 200), (2, 1), (2, 1))
+
+
+def test_a_table_says_to_choose_its_rows_before_interpolating(tmp_path):
+    keys = [
+        {"name": "value", "type": "number", "match": "interpolate", "cells": ["1", "9", "1", "9"]},
+        {"name": "zone", "type": "text", "cells": ["A", "A", "*", "*"]},
+    ]
+    rate = {"name": "rate", "keys": keys, "columns": [{"name": "rate", "numbers": [1, 2, 3, 4], "fallback": "5"}]}
+    plan = plan_of({"value": "number", "zone": "text"}, tables=[rate], steps=[{"name": "p", "formula": "rate"}])
+    exporter.manual(plan, tmp_path / "manual.xlsx")
+    note = openpyxl.load_workbook(tmp_path / "manual.xlsx")["rate"]["A2"].value
+    assert "first for zone, then value." in note and "above the last, take “Any other”." in note
