@@ -62,10 +62,14 @@ def _score(plan: Plan, policies: list[pa.Table]) -> Floats:
 def _stages(
     old: Plan, new: Plan, labels: dict[str, str], output: str, level: Callable[[dict[str, Named], Model], Floats]
 ) -> Iterator[tuple[str, dict[str, Named]]]:
-    """Each change's name, with all the parts once it is made. New parts are there throughout, unread until needed."""
+    """Each change's name, with all the parts once it is made.
+
+    A part that the old price does not read is there in its new form throughout, unread until needed.
+    """
     olds, news = parts_by_name(old), parts_by_name(new)
-    shared = check_plan(old).parts_behind(output) & check_plan(new).parts_behind(output)
-    parts = news | olds
+    read = check_plan(old).parts_behind(output)
+    shared = read & check_plan(new).parts_behind(output)
+    parts = olds | {name: part for name, part in news.items() if name not in read}
     for name, target in news.items():
         start = olds.get(name)
         if name not in shared or start == target:

@@ -106,6 +106,14 @@ def test_a_new_input_and_term_with_weights():
     assert result.drivers == [("term m.y", pytest.approx(np.e), pytest.approx(np.e))]
 
 
+def test_an_input_that_was_unread_may_change_its_type_without_joining_the_drivers():
+    doubled = {"name": "premium", "formula": "m * 2"}
+    old = plan_of({"y": "integer"}, steps=[doubled | {"formula": "m"}])
+    new = plan_of({"y": "text"}, term("y", [0, np.log(3)], levels={"values": ["1", "2"]}), steps=[doubled])
+    drivers = exporter.impact(old, new, pd.DataFrame({"y": [1, 2]})).drivers
+    assert {driver.name: driver.change for driver in drivers} == pytest.approx({"term m.y": 2, "step premium": 4})
+
+
 def test_an_empty_book_has_no_change():
     assert exporter.impact(priced_plan(), priced_plan(), book().head(0), by="region").text().startswith("premium: 0.00")
 
