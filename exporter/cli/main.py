@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from exporter.errors import ExportError, ShapingWarning
-from rating_engine.cli.group import CommandGroup, CouldNotRun
+from rating_engine.cli.group import CommandGroup, CouldNotRun, printable
 
 COMMANDS = {
     "convert": "exporter.cli.convert",
@@ -25,8 +25,16 @@ COMMANDS = {
 
 class ExportGroup(CommandGroup):
     def invoke(self, ctx: click.Context) -> Any:
+        def show(message: Any, category: type[Warning], *place: Any) -> None:
+            if category is ShapingWarning:
+                click.echo(printable(f"Warning: {message}"), err=True)
+            else:
+                usual(message, category, *place)
+
+        usual = warnings.showwarning
         try:
-            with warnings.catch_warnings(action="ignore", category=ShapingWarning):  # a command prints the history
+            with warnings.catch_warnings(action="always", category=ShapingWarning):
+                warnings.showwarning = show  # type: ignore[assignment]
                 return super().invoke(ctx)
         except ExportError as error:
             raise CouldNotRun(str(error)) from error

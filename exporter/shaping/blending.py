@@ -82,6 +82,7 @@ class Spatially:
     k: float | None
     smoothing: float | None
     strengths: Strengths | None = field(default=None, init=False)
+    is_unrelated: bool = field(default=False, init=False)  # the map, to the experience
 
     def blend(self, rows: Totals, codes: Codes, levels: Sequence[str]) -> Blend:
         totals, sites = rows.by(codes, len(levels) + 1), np.append(self.areas.sites_of(levels), -1)
@@ -92,7 +93,10 @@ class Spatially:
             raise ExportError(f"{self.areas.name} has no place for {absent}: its codes may be of another kind")
 
         surface, observed = Surface(self.areas, sites), (rows.ratios[:, 0], rows.adjusted[:, 0], codes)
-        self.strengths = self.strengths or surface.choose(*observed, self.smoothing, _least_variance(rows, totals))
+        if not self.strengths:
+            least = _least_variance(rows, totals)
+            self.strengths = surface.choose(*observed, self.smoothing, least)
+            self.is_unrelated = not self.smoothing and surface.is_unrelated(*observed, self.strengths, least)
         complements, worth = surface.complements(*observed, self.strengths)
         z: Floats
         if self.k is None:

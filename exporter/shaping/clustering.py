@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import connected_components, minimum_spanning_tree
 from exporter.analysis.bases import Codes, Floats
 from exporter.analysis.books import BookFile, Data
 from exporter.analysis.families import Family
-from exporter.analysis.geography.areas import Areas
+from exporter.analysis.geography.areas import NEAR, Areas
 from exporter.analysis.geography.coordinates import Coordinates
 from exporter.analysis.geography.neighbours import Neighbours
 from exporter.analysis.plans import PlanOrPath
@@ -24,7 +24,6 @@ from exporter.shaping.selections import other_terms_reader, volume_by_cell
 from rating_engine.plan.plans import Plan
 
 MOST_GROUPS = 500
-NEAR = 0.25  # the closeness of two points twice as far apart as is usual around them
 TOKEN_WEIGHT = 1e-9  # of the book, shared by the levels without exposure, so that each still finds its nearest group
 
 
@@ -79,13 +78,13 @@ def cluster_levels(
             f"{deviance(np.full(len(volume), level)):,.2f} with one relativity for all."
         )
 
-    priced = ~placed.marked("blanks")
+    priced, doubts = ~placed.marked("blanks"), areas.doubts if areas else []
     moves = (effects - placed.coefficients)[priced & ~placed.marked("without_claims")]
     description = (
         f"Clustered {' with '.join([placed.name, *parts])} into {len(np.unique(effects[priced]))} "
         f"{f'zones, contiguous in {areas.name}' if areas else 'groups'}, with relativities from "
         f"{np.exp(effects[priced].min()):.4f} to {np.exp(effects[priced].max()):.4f}. The largest change is "
-        f"{change_text(model, moves[np.abs(moves).argmax()])}. {judgement}"
+        f"{change_text(model, moves[np.abs(moves).argmax()])}. {' '.join([judgement, *doubts])}"
     )
     clustered = with_term(model, placed.with_coefficients(effects, without_claims=()))
     selected = {*selected_terms(plan, placed.model), placed.term.name} - set(parts)

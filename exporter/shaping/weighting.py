@@ -1,6 +1,7 @@
 """What credibility does to a plan: the terms that go, the experience net of the rest, and the terms that come."""
 
 import math
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -17,7 +18,7 @@ from exporter.analysis.geography.neighbours import Neighbours
 from exporter.analysis.plans import PlanOrPath, find_model, listed, parts_by_name, plan_if_path
 from exporter.analysis.terms import placed_terms, require_coefficients, require_log_link
 from exporter.analysis.values import ValueReader
-from exporter.errors import ExportError
+from exporter.errors import ExportError, ShapingWarning
 from exporter.shaping.blending import Alone, Method, Spatially, Totals
 from exporter.shaping.buhlmann import NO_WEIGHT, warn_of_no_weight
 from exporter.shaping.revision import selected_terms, with_model, with_selections
@@ -44,6 +45,7 @@ class Weighted(NamedTuple):
     relativities: Floats  # their product, for each row and outcome
     remarks: list[str]
     weightless: list[str]  # the variables whose own experience was found to be worth nothing
+    doubts: list[str]
 
 
 @dataclass(frozen=True)
@@ -191,7 +193,7 @@ class Weighting:
         """Blends the parent group, and then the variable net of it. `expected` stands in for the other terms'."""
         expected = self.totals.expected if expected is None else expected
         expected = expected * (self.totals.actual.sum(axis=0) / expected.sum(axis=0))
-        weighted = Weighted([[] for _ in self.outcomes], np.ones(expected.shape), [], [])
+        weighted = Weighted([[] for _ in self.outcomes], np.ones(expected.shape), [], [], [])
         for variable in self._variables:
             rows = self.totals._replace(expected=expected * weighted.relativities)
             relativities, z, remark = method.blend(rows, variable.codes, variable.groups)
@@ -204,7 +206,13 @@ class Weighting:
             weighted.remarks.append(
                 f"{variable.name}: {len(variable.groups):,} levels, {remark}, Z up to {z.max():.3f}."
             )
-        weighted.remarks.extend(self.areas.remarks if self.areas else ())
+        if isinstance(method, Spatially):
+            weighted.remarks.extend([*method.areas.remarks, *method.areas.doubts])
+            if method.is_unrelated:
+                weighted.doubts.append(
+                    f"The areas differ, but neighbours in {method.areas.name} are no more alike than any two. Check "
+                    "that each code is on its own row, and that no column was sorted by itself."
+                )
         return weighted
 
     def with_terms(self, weighted: Weighted, models: Sequence[Model] | None = None) -> Plan:
@@ -214,9 +222,11 @@ class Weighting:
         return draft
 
     def remarks(self, weighted: Weighted) -> list[str]:
-        """For the history. Variables that get no weight are also warned of."""
+        """For the history. Doubts, and variables that get no weight, are also warned of."""
+        for doubt in weighted.doubts:
+            warnings.warn(doubt, ShapingWarning, stacklevel=3)
         warned = [warn_of_no_weight(" and ".join(weighted.weightless))] if weighted.weightless else []
-        return [*weighted.remarks, *warned]
+        return [*weighted.remarks, *weighted.doubts, *warned]
 
     def off_balance(self, weighted: Weighted) -> Floats:
         expected = self.totals.expected
@@ -238,7 +248,9 @@ class Weighting:
             self.areas = geography.areas(column, levels)
             if not declared and self.areas.has_leading_zeros and all(map(_is_plain_number, levels)):
                 source = source.replace(type="integer")  # which reads 1001 and 01001 alike
-            levels += self.areas.other_levels(source, levels)
+            if others := self.areas.other_levels(source, levels):  # each in its place, where a reader will look
+                places = {level: at for at, level in enumerate(sorted([*levels, *others], key=READERS[source.type]))}
+                levels, codes = list(places), np.array([places[level] for level in levels], np.intp)[codes]
         if not declared:
             self.draft = _with_input(self.draft, source, _holder(book, column, self._each))
             commonest = levels[np.bincount(codes, self.totals.exposure.sum(axis=1)).argmax()]

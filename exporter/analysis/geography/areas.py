@@ -16,6 +16,7 @@ from rating_engine.plan.schema import Input
 from rating_engine.plan.strays import header_key
 from rating_engine.plan.values import READERS, fold, spell, text_length
 
+NEAR = 0.25  # the closeness of two points twice as far apart as is usual around them
 _DIGITS = re.compile(r"0*([0-9]+)(?:[.,]0+)?")
 _IN_THOUSANDS = re.compile(r"[1-9][0-9]{0,2}(?:[.,' \u00a0][0-9]{3})+")
 
@@ -57,6 +58,7 @@ class Areas:
     pairs: Codes  # a row for each pair of sites that are neighbours
     closeness: Floats  # of each pair: 1, or less for two that are unusually far apart
     remarks: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)  # of the file, which were also warned of
 
     @property
     def has_leading_zeros(self) -> bool:

@@ -1,18 +1,20 @@
 """A point for each area, from a user's table, and the neighbours that follow from the points."""
 
 import re
+import warnings
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 from scipy.spatial import Delaunay, KDTree
 
 from exporter.analysis.bases import Codes, Floats
 from exporter.analysis.geography.areas import AreaCodes, Areas, area_key, column_called, levels_held, no_levels
+from exporter.analysis.geography.points import REMOTE, Points, middle_and_radius, on_sphere
 from exporter.analysis.geography.sheets import BLANKS, AreaFile, cell
 from exporter.analysis.plans import listed
-from exporter.errors import ExportError
+from exporter.errors import ExportError, ShapingWarning
 from exporter.tables.cells import read_decimal
 from exporter.tables.sheets import Row, Sheet
 from rating_engine.plan.strays import header_key
@@ -23,28 +25,11 @@ HEADERS = {
     "x": ("x", "easting", "eastings"),
     "y": ("y", "northing", "northings"),
 }
-REMOTE = 6  # times the distance from the middle of the map within which half of the areas lie
 ONE_AREA = 50 / 6371  # of the Earth's radius: two places within 50 km may be in one area, however small the map
 NEAREST_SLIP = 500 / 6371  # near Greenwich or the equator, a true point's mirror image is on the map too
+ANTARCTIC = -60  # degrees of latitude
 _SIGNS = {"longitude": (-1, 1), "latitude": (1, -1)}
 _ANGLE = re.compile(r"([NSEW]?) ?(.*?) ?°? ?([NSEW]?)", re.I | re.S)
-
-
-class Points(NamedTuple):
-    name: str
-    codes: list[str]
-    places: Floats  # a row for each area: its longitude and latitude, or its x and y
-    in_degrees: bool
-
-    def flat(self) -> Floats:
-        """The places on a plane. The stereographic projection keeps neighbours, even across the date line."""
-        if not self.in_degrees:
-            return np.asarray(self.places - self.places.min(axis=0))
-        sphere = _on_sphere(self.places)
-        middle = np.median(sphere, axis=0)
-        middle /= np.linalg.norm(middle)
-        across = np.linalg.svd(middle[None])[2][1:]
-        return np.asarray(sphere @ across.T / (1 + sphere @ middle)[:, None])
 
 
 @dataclass(frozen=True)
@@ -63,7 +48,8 @@ class Coordinates(AreaFile):
 
     def areas(self, variable: str, levels: Sequence[str]) -> Areas:
         points = self.points(variable, levels)
-        return Areas(points.name, points.codes, *_neighbours(points.flat()))
+        remarks = [f"The areas lie around {points.centre()}."] * points.in_degrees
+        return Areas(points.name, points.codes, *_neighbours(points.flat()), remarks, points.doubts())
 
     def points(self, variable: str, levels: Sequence[str]) -> Points:
         def wanted(headers: list[str]) -> list[str]:
@@ -93,7 +79,10 @@ class Coordinates(AreaFile):
                 places.append([self._number(sheet, row, at, axis, in_degrees) for axis, at in enumerate(columns)])
         if not rows:
             raise ExportError(f"{sheet.name} gives no area its coordinates")
-        return _checked(sheet, rows, area, np.array(places), in_degrees)
+        points = _checked(sheet, rows, area, np.array(places), in_degrees)
+        for doubt in points.doubts():
+            warnings.warn(doubt, ShapingWarning, stacklevel=2)
+        return points
 
     def _axes(self, headers: Sequence[str]) -> tuple[list[int], bool] | None:
         """The columns that run east and north, and whether they are in degrees."""
@@ -159,12 +148,15 @@ def _checked(sheet: Sheet, rows: list[Row], area: int, places: Floats, in_degree
         raise fault(wrong, "has coordinates that are not degrees: if they are on a grid, name them as x and y")
 
     # Geocoders write 0, 0 for a place that they could not find.
-    space, zero = _on_sphere if in_degrees else np.asarray, ~places.any(axis=1)
+    space, zero = on_sphere if in_degrees else np.asarray, ~places.any(axis=1)
     if zero.all():
         raise ExportError(f"every coordinate in {sheet.name} is 0")
+    if in_degrees and (wrong := places[:, 1] < ANTARCTIC).sum() > (~zero).sum() / 2:
+        raise fault(wrong, "is in the Antarctic, so latitude and longitude may be swapped")
+    if in_degrees and len(np.unique(places[~zero])) > 2 and (places[:, 0] == places[:, 1]).all():
+        raise ExportError(f"every latitude in {sheet.name} equals its longitude: one column may be a copy of the other")
     distinct = np.unique(space(places[~zero]), axis=0)
-    middle = np.median(distinct, axis=0)
-    radius = float(np.median(np.linalg.norm(distinct - middle, axis=1)))
+    middle, radius = middle_and_radius(distinct)
     remote = (np.linalg.norm(space(places) - middle, axis=1) > REMOTE * radius) & (radius > 0)
     missing = zero & (remote | in_degrees & (KDTree(distinct).query(space(np.zeros((1, 2))))[0] > radius))
     beyond_doubt = np.linalg.norm(space(places) - middle, axis=1) > NEAREST_SLIP * in_degrees
@@ -187,11 +179,6 @@ def _checked(sheet: Sheet, rows: list[Row], area: int, places: Floats, in_degree
         places = places + np.round((first - places) / 360) * 360
     means = np.column_stack([np.bincount(numbers, axis) / np.bincount(numbers) for axis in places.T]).round(9)
     return Points(sheet.name, codes.spellings, means, in_degrees)
-
-
-def _on_sphere(places: Floats) -> Floats:
-    east, north = np.radians(places).T
-    return np.column_stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)])
 
 
 def _neighbours(flat: Floats) -> tuple[Codes, Codes, Floats]:

@@ -72,6 +72,7 @@ def territory_map(plan: PlanOrPath, term: str, coordinates: Coordinates | Any, p
         variable=variable,
         figures=measures,
         charts=charts,
+        doubts=points.doubts(),
         absent=listed(absent["level"].to_list()) if len(absent) else "",
         listings=_zone_listing(areas, variable) if is_zoned else _extremes(areas, variable),
         history=[c for c in plan.history if c.operation in OPERATIONS and variable in c.description],

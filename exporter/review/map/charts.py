@@ -12,7 +12,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from scipy.spatial import KDTree
 
 from exporter.analysis.bases import Codes, Floats
-from exporter.analysis.geography.coordinates import Points
+from exporter.analysis.geography.points import Points
 from exporter.review.pages.drawing import MUTED, Chart, drawing
 
 MOST_ZONES = 30

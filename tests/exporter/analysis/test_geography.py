@@ -7,6 +7,7 @@ import pytest
 
 from exporter import Coordinates, ExportError, Neighbours
 from exporter.analysis.geography.areas import find_areas
+from exporter.errors import ShapingWarning
 from tests.exporter.shaping.plans import grid_areas
 
 LEVELS = ["01001", "01002", "01003", "01004"]
@@ -116,6 +117,8 @@ def with_row(lat, lon, code="02000"):
         (with_row(-72.5, 42.5), "row 26: 02000 is far from the other areas.*swapped"),
         (with_row(42.5, 72.5), "row 26: 02000 .* its longitude had the other sign"),
         (with_row(-118.2, 34.1), "row 26: 02000 has a latitude beyond 90 degrees"),
+        (AREAS.rename(columns={"lat": "lon", "lon": "lat"}), "row 1 .*: 01001 is in the Antarctic"),
+        (AREAS.assign(lon=AREAS["lat"]), "every latitude .* equals its longitude"),
         (with_row(4_650_000, 230_000), "not degrees"),
         (with_row(42.8, -72, "01001"), "01001 is given places that are far apart, in rows 1, 26"),
         (AREAS.assign(lat="north"), "row 1: 'north' is not a number"),
@@ -130,6 +133,30 @@ def test_coordinates_that_are_refused(frame, message):
         Coordinates(frame).points("zip", LEVELS)
 
 
+def towns():
+    """About 7 km apart in every direction, in Belgium."""
+    north, east = np.mgrid[:20, :20].reshape(2, -1) * 7 + np.random.default_rng(0).normal(0, 1.5, (2, 400))
+    return pd.DataFrame({"zip": range(1001, 1401), "lat": 50 + north / 111, "lon": 3.5 + east / 70.5})
+
+
+@pytest.mark.parametrize(
+    ("frame", "message"),
+    [
+        (towns().rename(columns={"lat": "lon", "lon": "lat"}), r"around 4\.\d° N, 50\.\d° E.*were swapped"),
+        (with_row(4.25, -72.5), "Far from the other areas in .*: 02000"),
+        (towns().round(), "At one and the same point"),
+    ],
+)
+def test_coordinates_that_are_warned_of(frame, message):
+    with pytest.warns(ShapingWarning, match=message):
+        Coordinates(frame).points("zip", LEVELS)
+
+
+@pytest.mark.parametrize("frame", [towns(), towns().round(1), AREAS])
+def test_sound_coordinates_and_grids_of_degrees_raise_no_doubt(frame):
+    assert Coordinates(frame).points("zip", LEVELS).doubts() == []
+
+
 def test_a_file_that_is_not_there(tmp_path):
     for name in ("none.csv", "none.xlsx", "none.parquet"):
         with pytest.raises(ExportError, match=name):
@@ -137,7 +164,8 @@ def test_a_file_that_is_not_there(tmp_path):
 
 
 def test_an_overseas_area_is_kept_and_has_little_pull():
-    areas = Coordinates(with_row(21.3, -157.8)).areas("zip", LEVELS)
+    with pytest.warns(ShapingWarning, match="Far from"):
+        areas = Coordinates(with_row(21.3, -157.8)).areas("zip", LEVELS)
     overseas = (areas.pairs == areas.sites[-1]).any(axis=1)
     assert areas.closeness[overseas].max() < 0.02 < areas.closeness[~overseas].min()
 

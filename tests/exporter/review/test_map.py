@@ -1,4 +1,5 @@
 import re
+import shutil
 from functools import cache
 
 import pandas as pd
@@ -72,6 +73,25 @@ def test_the_commands_from_a_class_plan_to_a_map(tmp_path, monkeypatch):
     assert [change.operation for change in read_plan("e.json").history] == operations
     assert pd.read_csv("zones.csv", dtype=str)["level"].tolist() == [*AREAS["zip"], "(unseen)"]
     assert pd.read_csv("working.csv")["level"].tolist() == ["a", "b"]
+    AREAS.assign(lat=[4.2, *AREAS["lat"][1:]]).to_csv("slip.csv", index=False)
+    assert "Warning: Far from the other areas in slip.csv: 01001." in run("map e.json zip slip.csv -o map.html")
+    assert "Far from the other areas" in (tmp_path / "map.html").read_text("utf-8")
     assert "is also being read" in run(f"cluster c.json zip book.csv 3 {points} --table points.csv -o d.json", 2)
     assert "and not 'lat'" in run("map e.json zip points.csv --areas lat=phi -o map.html", 2)
     assert "only one of" in run(f"credibility plan.json zip book.csv --actual n {points} --parent use -o a.json", 2)
+
+
+@pytest.mark.system
+def test_in_chromium_the_maps_print_on_the_first_page(tmp_path):
+    from playwright.sync_api import sync_playwright
+
+    tall = AREAS.assign(lat=AREAS["lat"] * 2 - 42)
+    exporter.territory_map(territory(), "zip", tall, tmp_path / "map.html")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 980, "height": 700})
+        page.goto((tmp_path / "map.html").as_uri())
+        page.emulate_media(media="print")
+        box = page.locator(".charts").bounding_box()
+        browser.close()
+    assert box["y"] + box["height"] < (210 - 20) / 25.4 * 96  # A4 on its side, less the margins

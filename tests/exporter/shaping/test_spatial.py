@@ -7,6 +7,7 @@ import pytest
 import exporter
 import rating_engine
 from exporter import Coordinates, ExportError, Neighbours
+from exporter.errors import ShapingWarning
 from tests.exporter.shaping.plans import (
     area_book,
     flat_plan,
@@ -82,10 +83,35 @@ def test_it_is_the_best_linear_estimate_of_its_model(seed):
     np.testing.assert_allclose((totals + worth * complements) / (exposure + worth), kriged, rtol=1e-9)
 
 
-def test_a_map_that_says_nothing_does_little_harm():
+def test_a_map_that_says_nothing_is_warned_of_and_does_little_harm():
     shuffled = AREAS.assign(truth=np.random.default_rng(1).permutation(AREAS["truth"]))
     data = area_book(shuffled, 20_000)
-    assert miss(weighted(data, Coordinates(shuffled)), shuffled) < 1.03 * miss(weighted(data), shuffled)
+    with pytest.warns(ShapingWarning, match="no more alike than any two"):
+        plan = weighted(data, Coordinates(shuffled))
+    assert miss(plan, shuffled) < 1.03 * miss(weighted(data), shuffled)
+    assert "no more alike" in plan.history[-1].description
+
+
+@pytest.mark.filterwarnings("error:The areas", "ignore:The levels")
+@pytest.mark.parametrize("truth", [AREAS["truth"], 1.0], ids=["a hill", "level"])
+def test_a_sound_map_is_not_warned_of(truth):
+    plan = weighted(area_book(AREAS.assign(truth=truth), 15_000), Coordinates(AREAS))
+    assert "The areas lie around 42.5° N, 72.4° W." in plan.history[-1].description
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_remote_areas_with_a_few_policies_and_no_claim_stay_near_the_mean(count):
+    remote = pd.DataFrame({"zip": ["09001", "09002", "09003"], "lat": [21.3, 21.4, 21.3], "lon": [-158, -158, -158.1]})
+    data = pd.concat([area_book(AREAS, 15_000), remote[:count].assign(exposure=4.0, n=0)])[["zip", "exposure", "n"]]
+    with pytest.warns(ShapingWarning, match="Far from the other areas in .*: 09001"):
+        plan = weighted(data, Coordinates(pd.concat([AREAS, remote[:count]])))
+    assert 0.7 < relativities(plan, "zip")["09001"] < 1
+
+
+def test_areas_without_data_are_listed_in_their_places():
+    plan = weighted(area_book(AREAS[1::2], 3000), Coordinates(AREAS))
+    assert list(term_of(plan, "zip").axes[0].levels.values) == sorted(AREAS["zip"])
+    assert [z > 0 for z in term_of(plan, "zip").credibility[:4]] == [False, True, False, True]
 
 
 def test_totals_by_area_are_enough():
