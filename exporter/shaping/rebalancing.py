@@ -239,9 +239,13 @@ def _added_to(column: Column, amount: float) -> Column:
 
 
 def _scaled(column: Column, shift: float) -> Column:
-    places = _places(column.numbers, factor := math.exp(shift))
-    fallback = column.fallback and spell(float(as_filed(float(column.fallback) * factor, places)))
-    return column.replace(numbers=as_filed(np.array(column.numbers) * factor, places).tolist(), fallback=fallback)
+    """Shares have places of their own: in cents, as the amounts beside them are, 2.6% would be 3%."""
+    factor, size = math.exp(shift), len(column.numbers)
+    numbers = np.array([*column.numbers, *([float(column.fallback)] if column.fallback else [])])
+    is_share = np.isin(np.arange(len(numbers)), column.shares)
+    for rows in filter(np.any, (is_share, ~is_share)):
+        numbers[rows] = as_filed(numbers[rows] * factor, _places(numbers[rows].tolist(), factor))
+    return column.replace(numbers=numbers[:size].tolist(), fallback=column.fallback and spell(float(numbers[-1])))
 
 
 def _places(numbers: Sequence[float], factor: float) -> int:

@@ -1,9 +1,10 @@
 import numpy as np
+import polars as pl
 import pytest
 
 import exporter
 from exporter import ExportError
-from tests.exporter.shaping.plans import book, fleet_book, fleet_plan, motor_plan, predict, priced_plan
+from tests.exporter.shaping.plans import book, fleet_book, fleet_plan, motor_plan, plan_of, predict, priced_plan
 
 
 def test_a_bare_model_is_scaled_by_the_ratio_of_totals():
@@ -30,6 +31,15 @@ def test_a_table_of_rates_is_scaled_and_declined_policies_count_for_nothing():
     assert np.nansum(predict(plan, fleet_book(), "premium")) == pytest.approx(4000, abs=0.1)
     a, b = plan.tables[0].columns[0].numbers
     assert (round(a, 2), b / a, plan.models) == (a, pytest.approx(1.25, abs=1e-4), fleet_plan().models)
+
+
+def test_a_share_moves_as_far_as_the_amounts_beside_it():
+    rates = {"name": "rate", "numbers": [500, 0.02], "shares": [1], "share_of": "value", "fallback": "0.125"}
+    table = {"name": "rate", "keys": [{"name": "kind", "type": "text", "cells": ["flat", "share"]}], "columns": [rates]}
+    parts = {"tables": [table], "steps": [{"name": "premium", "formula": "rate"}], "format_version": 2}
+    policies = pl.DataFrame({"kind": ["flat", "share", "other"], "value": 1000})
+    plan = exporter.rebalance(plan_of({"kind": "text", "value": "number"}, **parts), policies[:1], 700, adjust="rate")
+    assert predict(plan, policies, "premium").tolist() == [700, 28, 0.175]
 
 
 @pytest.mark.parametrize(
