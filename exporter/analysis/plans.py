@@ -88,6 +88,8 @@ def predictions_of(analysis: Analysis) -> dict[str, Model | Step]:
 def find_model(plan: Plan, name: str | None) -> Model:
     found = main_models(plan) if name is None else [model for model in plan.models if model.name == name]
     if len(found) != 1:
+        if not plan.models:
+            raise ExportError(f"the plan has no model{rounding_advice(plan)}")
         problem = f"the plan has no model {name!r}" if name else "name the model to use"
         names = listed([model.name for model in plan.models])
         raise ExportError(f"{problem}; its models are {names}{rounding_advice(plan)}")

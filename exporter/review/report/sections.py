@@ -1,11 +1,13 @@
 """What the report says about each model and term."""
 
+import json
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from exporter.analysis.bases import Floats
+from exporter.analysis.parameters import SELECTED
 from exporter.analysis.plans import listed
 from exporter.analysis.terms import PlacedTerm, placed_terms, scale_name, shown
 from exporter.review.grids import Extent, cell_errors, describe_term, extents_of, ordered_cells
@@ -64,15 +66,18 @@ def section_for(analysis: Analysis, part: Model | Step, seen: Observed | None, l
 
 
 def model_facts(model: Model) -> dict[str, str]:
+    # With a curve, the intercept is the rate of no real risk, such as a driver aged 0.
+    has_base = all(axis.levels or axis.bins for term in model.terms for axis in term.axes)
+    level = "Intercept" if model.link != "log" else "Base rate" if has_base else "exp(intercept)"
     facts = {
         "Link": model.link if model.power is None else f"{model.link} ({model.power:g})",
-        "Base rate" if model.link == "log" else "Intercept": f"{float(shown(model, model.intercept)):,.6g}",
+        level: f"{float(shown(model, model.intercept)):,.6g}",
         "Offset": model.offset,
         "For each of": model.each,
         "Checks": "; ".join(f"{check.of} is {allowed_by(check)}" for check in model.checks),
     }
     if model.feature_terms and not model.intercept:  # the level is in the leaves or the biases
-        del facts["Base rate" if model.link == "log" else "Intercept"]
+        del facts[level]
     if source := model.source:
         facts |= {
             "Source": f"{source.library} {source.version}".strip(),
@@ -81,6 +86,7 @@ def model_facts(model: Model) -> dict[str, str]:
             "Deviance as fitted": "" if source.deviance is None else f"{source.deviance:,.2f}",
             "AIC as fitted": "" if source.aic is None else f"{source.aic:,.2f}",
             **{name.replace("_", " ").capitalize(): value for name, value in source.details.items()},
+            "Selected by hand": ", ".join(json.loads(source.details.get(SELECTED, "[]"))),
         }
     return {name: value for name, value in facts.items() if value}
 

@@ -66,6 +66,17 @@ def test_a_rate_plan_shows_its_tables_steps_rules_and_failing_cases(tmp_path):
     assert all(words in html for words in ("round(rate * wear, 2)", "Too many cars.", "1 fail"))
 
 
+def test_only_the_rate_of_a_real_risk_is_called_the_base_rate(tmp_path):
+    zone = term("zone", [0, 0.5], levels={"values": ["a", "b"]})
+    capped = exporter.cap(plan_of({"zone": "text"}, zone, intercept=np.log(200)), "zone", high=1.2)
+    exporter.report(capped, tmp_path / "levels.html")
+    page = (tmp_path / "levels.html").read_text("utf-8")
+    assert "<dt>Base rate</dt><dd>200</dd>" in page and "<dt>Selected by hand</dt><dd>zone</dd>" in page
+    exporter.report(exporter.smooth(motor_plan(), "age", book()), tmp_path / "curve.html")
+    page = (tmp_path / "curve.html").read_text("utf-8")
+    assert "<dt>exp(intercept)</dt>" in page and "Base rate" not in page
+
+
 def test_text_stays_text(tmp_path):
     assert "<script" not in written(tmp_path, awkward_plan())
 
