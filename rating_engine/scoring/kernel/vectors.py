@@ -3,7 +3,7 @@
 A vector is as long as suits the method; LLVM cuts it into whatever the processor has. These go by address.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, cast
 
@@ -100,16 +100,22 @@ def _fill_where_clear(builder: Any, rows: Any, bits: Any, word: Any) -> None:
     builder.store(filled, _pointer(builder, rows, 0, words), align=1)
 
 
+def _shuffled(builder: Any, first: Any, second: Any, order: Iterable[int]) -> Any:
+    lanes = list(order)
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_HALF, len(lanes)), lanes))
+
+
 def _pick_from_few(builder: Any, into: Any, indices: Any, table: Any, size: Any, runs: Any) -> None:
     """Picks for runs of 8 rows from a table of `size`, which is FEW or half that. A NaN picks the first entry.
 
-    The table stays in vector registers, and LLVM makes a permutation of the picks where the processor has one.
+    The table stays in vector registers, and LLVM makes a permutation of the picks. AVX2 has one only for eight halves
+    of a word, so the low and the high halves are picked apart, in the order of rows that is quickest to join again.
     """
-    reals, words = ir.VectorType(_REAL, 8), ir.VectorType(_WORD, 8)
-    shift = 1.5 * 2.0**52  # adding it leaves a whole number in the low bits
+    reals, halves, order = ir.VectorType(_REAL, 8), ir.VectorType(_HALF, 16), (0, 1, 4, 5, 2, 3, 6, 7)
+    shift, before = ir.Constant(reals, 1.5 * 2.0**52 + 1), ir.Constant(reals, -1.0)  # the shift leaves the low bits
 
     def picked(entries: Any, places: Any) -> Any:
-        found, places = ir.Constant(reals, ir.Undefined), builder.and_(places, ir.Constant(words, 7))
+        found, places = ir.Constant(entries.type, ir.Undefined), builder.and_(places, places.type(7))
         for lane in map(_HALF, range(8)):
             entry = builder.extract_element(entries, builder.extract_element(places, lane))
             found = builder.insert_element(found, entry, lane)
@@ -117,17 +123,19 @@ def _pick_from_few(builder: Any, into: Any, indices: Any, table: Any, size: Any,
 
     for eighths in (1, 2):
         with builder.if_then(builder.icmp_signed("==", size, _WORD(8 * eighths))):
-            parts = [_load(builder, table, 64 * part, reals) for part in range(eighths)]
+            parts = [_load(builder, table, 64 * part, halves) for part in range(eighths)]
+            sides = [[_shuffled(builder, part, part, range(side, 16, 2)) for part in parts] for side in (0, 1)]
             with cgutils.for_range(builder, runs) as loop:
-                offset = builder.shl(loop.index, _WORD(6))
-                given = _load(builder, indices, offset, reals)
-                shifted = builder.bitcast(builder.fadd(given, ir.Constant(reals, shift + 1)), words)
-                places = builder.select(builder.fcmp_ordered("==", given, given), shifted, ir.Constant(words, 0))
-                found = picked(parts[0], places)
-                if eighths == 2:
-                    is_later = builder.icmp_unsigned("!=", builder.and_(places, ir.Constant(words, 8)), words(0))
-                    found = builder.select(is_later, picked(parts[1], places), found)
-                builder.store(found, _pointer(builder, into, offset, reals), align=1)
+                given = _load(builder, indices, offset := builder.shl(loop.index, _WORD(6)), reals)
+                given = builder.select(builder.fcmp_ordered(">", given, before), given, before)
+                words = builder.bitcast(builder.fadd(given, shift), halves)
+                places = _shuffled(builder, words, words, (2 * row for row in order))
+                is_later = builder.icmp_signed(">", places, places.type(7))
+                low, high = (
+                    builder.select(is_later, picked(side[-1], places), picked(side[0], places)) for side in sides
+                )
+                found = _shuffled(builder, low, high, (order.index(row) + side for row in range(8) for side in (0, 8)))
+                builder.store(found, _pointer(builder, into, offset, halves), align=1)
 
 
 pick_from_few = _of_words(5, _pick_from_few)
