@@ -1,7 +1,7 @@
 """Lays a compiled plan out as the flat program that the kernel runs. Only the layouts know both."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,16 +64,16 @@ class Layout:
         self.always |= {node: True for node in self.remarking if node.args[1] in sure}
         self._encoded: dict[Node, Instruction] = {}
 
-    def most_rows(self, items: Mapping[str, Any], least: Callable[..., Any] = min) -> dict[Scope, Any]:
-        """The most rows that a policy can have in each scope, from its items in each list; or arrays of those."""
-        rows: dict[Scope, Any] = {(): 1}
+    def most_rows(self, items: Mapping[str, int]) -> int:
+        """The most rows that a policy can have in any scope, from its items in each list."""
+        rows: dict[Scope, int] = {(): 1}
         for scope in self.plan.graph.owners:
             if (loop := self.plan.loops.get(scope)) is None:
                 rows[scope] = items[scope[-1]]
             else:
                 outer, inner = rows[scope[:-1]], items[loop.items]
-                rows[scope] = outer + inner if loop.matched else least(outer * inner, MAX_PAIRS)
-        return rows
+                rows[scope] = outer + inner if loop.matched else min(outer * inner, MAX_PAIRS)
+        return max(rows.values())
 
     def behind(self, results: set[Node], for_ties: bool) -> set[Node]:
         """The nodes that these need, with or without the denominators that only prove a tie."""
@@ -222,7 +222,7 @@ class Registers:
         size = program.base + len(program.nodes) * stride
         memory = np.zeros(size + 8)
         self.values: Reals = memory[-memory.ctypes.data % 64 // 8 :][:size]  # on a cache line
-        self.values[at.STRIDE], self.values[at.ROWS] = stride, 1
+        self.values[[at.STRIDE, at.REFUSED, at.ROWS]] = stride, math.nan, 1
         self.grid = self.values[program.base :].reshape(-1, stride)
         self.grid[: program.first] = program.fixed[:, None]
         self.needed: Bytes = np.zeros(size, np.uint8)

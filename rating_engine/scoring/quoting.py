@@ -101,7 +101,7 @@ class Quoter:
         if not isinstance(given, dict | Mapping):
             raise PolicyError([Refusal("wrong_type", "policy", f"is a {type(given).__name__}, not a dict of fields")])
         sent, numbers = self._reader.read(dict(given))
-        registers = self._take(max(self._layout.most_rows({k: len(v) for k, v in numbers.items()}).values()))
+        registers = self._take(self._layout.most_rows({path: len(rows) for path, rows in numbers.items()}))
         for path, rows in numbers.items():
             if rows and (nodes := self._reader.readers[path].nodes):
                 first = self.program.register[nodes[0]]

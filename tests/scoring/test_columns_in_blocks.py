@@ -3,6 +3,7 @@
 from random import Random
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pytest
 
@@ -73,3 +74,19 @@ def test_stretches_of_ties_and_refusals_leave_the_blocks_around_them_right(seed)
     cents = [None if one is None else int(one * 100) for one in scored["premium"].to_pylist()]
     assert cents == [None if bad else (own + 5) // 10 for own, bad in zip(mills.tolist(), refused, strict=True)]
     assert ["total / z has no finite value" in (one or "") for one in scored["error"].to_pylist()] == refused.tolist()
+
+
+@pytest.mark.parametrize("sizes", [(0, 3), (20, 45), (0, 150), (900, 1_300)], ids=str)
+def test_blocks_are_cut_and_registers_grown_for_lists_and_pairs_of_any_size(sizes):
+    """Half the prices land on a half cent, which only fractions can round, so those rows are redone too."""
+    chance, cars = np.random.default_rng(sizes[1]), {"name": "cars", "type": "list"}
+    cars["fields"] = [{"name": "value", "type": "integer"}]
+    pairs = "sum(count(b for b in cars if b.value < a.value) for a in cars)" if sizes[1] < 200 else "sum(cars.value)"
+    formulas = steps(pairs=pairs, premium="round((pairs + third) * 0.005 - third * 0.005, 2)")
+    plan = {"inputs": [cars, *inputs(third="number")], "steps": formulas, "outputs": ["premium"]}
+    engine = load(plan, format_version=2 if sizes[1] < 200 else 1)
+    counts = np.where(chance.random(700) < 0.7, 2, chance.integers(*sizes, 700))
+    values = [chance.integers(50, size=count) for count in counts]
+    book = pl.DataFrame({"cars": [[{"value": int(x)} for x in own] for own in values], "third": 1 / 3})
+    totals = [(own[:, None] < own).sum() if sizes[1] < 200 else own.sum() for own in values]
+    assert (engine.score(book)["premium"] * 100).cast(int).to_list() == [(total + 1) // 2 for total in totals]

@@ -15,8 +15,10 @@ from rating_engine.frames import KEY_SETS, from_objects, missing
 from rating_engine.plan.expressions.formula import InputAt, lists_to
 from rating_engine.plan.limits import MAX_INNER_ITEMS
 from rating_engine.plan.strays import Depth, Stray
+from rating_engine.scoring.books import pool
 from rating_engine.scoring.books.columns import python_values
 from rating_engine.scoring.books.depths import Columns, misplaced
+from rating_engine.scoring.kernel.loading import count_items
 from rating_engine.scoring.numbers import Reals, Words
 from rating_engine.scoring.refusals import check_labels, too_many_items
 from rating_engine.scoring.slots import MISSING, UNREADABLE, Slot
@@ -80,7 +82,8 @@ class Book:
         depth = Depth(at.input, beside, at.parent.label if at.parent else "")
         for part in self.parts:
             holders = self._rows(part, at.holder)
-            runs = self.bounds[at.holder][part.start : part.stop + 1] - holders.start if at.parent else None
+            runs = self.bounds[at.holder][part.start : part.stop + 1] if at.parent else None
+            runs = runs - holders.start if runs is not None and holders.start else runs
             for policy in _open_list(part, slot, runs):
                 self._refuse(part, part.start + policy, at, too_many_items(at))
             counts = part.lengths[at.path, "count"]
@@ -91,7 +94,11 @@ class Book:
         before = accumulate(int(own[-1]) for own in (first, *rest))
         shifted = [own[1:] + earlier for own, earlier in zip(rest, before, strict=False)]
         self.starts[at.path] = starts = np.concatenate([first, *shifted]) if rest else first
-        self.bounds[at.path] = starts[self.bounds[at.holder]] if at.parent else starts
+        self.bounds[at.path] = starts
+        if at.parent:
+            self.bounds[at.path] = starts.take(
+                self.bounds[at.holder], out=pool.empty(self.rows + 1, np.int64), mode="clip"
+            )
 
     def _refuse_stray(self, stray: Stray) -> None:
         label = stray.at.input.label
@@ -107,6 +114,9 @@ class Book:
         """The kernel refuses a policy whose list is unreadable, and its message is then replaced."""
         part.lengths[lists_to(items.path)[0], "value"][policy - part.start] = UNREADABLE
         self.refused.setdefault(policy, refusal)
+
+    def items_of(self, policy: int) -> dict[str, int]:
+        return {items: int(bounds[policy + 1] - bounds[policy]) for items, bounds in self.bounds.items()}
 
     def policies(self, items: str, rows: Words) -> Words:
         return np.searchsorted(self.bounds[items], rows, "right") - 1 if items else rows
@@ -145,13 +155,11 @@ def _open_list(part: Part, slot: Slot, runs: Words | None) -> list[int]:
         is_list = True
     of_records, starts = is_list and pa.types.is_struct(array.type.value_type) and not array.values.null_count, None
     if of_records and isinstance(array, pa.ListArray | pa.LargeListArray):
-        offsets = np.asarray(array.offsets, np.int64)
-        lengths = np.subtract(offsets[1:], offsets[:-1], dtype=np.float64)
-        nulls = np.flatnonzero(np.asarray(array.is_null())) if array.null_count else slice(0)
-        if not lengths[nulls].any() and lengths.max(initial=0) <= slot.most_items:  # no items need be dropped
-            starts, counts = offsets - offsets[0] if offsets[0] else offsets, lengths.copy()
-            items = array.values[offsets[0] : offsets[-1]]
-        lengths[nulls] = MISSING
+        offsets = np.asarray(array.offsets.cast(pa.int64()))
+        lengths, counts = pool.empty(len(array), np.float64), pool.empty(len(array), np.float64)
+        valid = array.buffers()[0].address if array.null_count else 0
+        if count_items(offsets, valid, array.offset, slot.most_items, lengths, counts):
+            starts, items = offsets - offsets[0] if offsets[0] else offsets, array.values[offsets[0] : offsets[-1]]
     elif of_records:
         lengths = pc.list_value_length(array).cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
         if array.null_count:
@@ -162,8 +170,9 @@ def _open_list(part: Part, slot: Slot, runs: Words | None) -> list[int]:
     if starts is None:
         starts = _starts(counts := np.where(lengths <= slot.most_items, lengths, 0.0))
     crowded = np.empty(0, bool)
-    if runs is not None and starts[-1] > MAX_INNER_ITEMS and (crowded := np.diff(starts[runs]) > MAX_INNER_ITEMS).any():
-        counts[np.repeat(crowded, np.diff(runs))] = 0
+    # Only where some run of 64 policies has too many items can one policy have.
+    if runs is not None and np.diff(starts[runs[::64]], append=starts[-1]).max() > MAX_INNER_ITEMS:
+        counts[np.repeat(crowded := np.diff(starts[runs]) > MAX_INNER_ITEMS, np.diff(runs))] = 0
         starts = _starts(counts)
     part.starts[slot.at.path] = starts
     if values is not None:

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from rating_engine.frames import ARROW_RELEASE
 from rating_engine.results import Note, Reason
+from rating_engine.scoring.books import pool
 from rating_engine.scoring.books.threads import runs_of, side_by_side
 from rating_engine.scoring.kernel import remarks as kernel
 from rating_engine.scoring.layout import Program
@@ -74,7 +75,7 @@ class Remarks:
 
 
 def spread_texts(texts: pl.Series, chosen: Codes) -> pl.Series:
-    """`texts[chosen]`, where the first text is null and none is empty. A null's memory is seldom touched."""
+    """`texts[chosen]`, where the first text is null and none is empty."""
     size = len(chosen)
     if size <= _FEW_ROWS or ARROW_RELEASE < 19:  # which cannot put string views together from their buffers
         return texts.gather(chosen)
@@ -82,7 +83,7 @@ def spread_texts(texts: pl.Series, chosen: Codes) -> pl.Series:
     _, source_views, *data = source.buffers()
     given = np.frombuffer(source_views, np.int64, 2 * len(source), 16 * source.offset).copy()
     given.reshape(-1, 2)[np.asarray(source.is_null())] = 0
-    views, valid = np.zeros(2 * size, np.int64), np.empty(-(-size // 8), np.uint8)
+    views, valid = pool.empty(2 * size, np.int64), np.empty(-(-size // 8), np.uint8)
     side_by_side(partial(kernel.spread, chosen, given, views, valid), runs_of(size, _WORK_PER_ROW))
     buffers = [pa.py_buffer(valid), pa.py_buffer(views), *data]
     return pl.Series(texts.name, pa.Array.from_buffers(pa.string_view(), size, buffers))

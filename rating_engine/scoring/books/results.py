@@ -11,6 +11,7 @@ import pyarrow as pa
 from rating_engine.plan.expressions.formula import InputAt, lists_to
 from rating_engine.plan.values import READERS, spell
 from rating_engine.results import STATUSES, Note, Reason, Status
+from rating_engine.scoring.books import pool
 from rating_engine.scoring.books.book import Book
 from rating_engine.scoring.books.columns import python_values
 from rating_engine.scoring.books.messages import as_sent, word_reasons, word_refusals
@@ -43,9 +44,9 @@ class Outcome:
             self.starts.append(self.starts[-1] + words + words % 2)  # a decimal is aligned to its 16 bytes
             self.sizes.append(words)
         self.wanted = np.array(wanted, np.int64)
-        self.values, self.statuses = np.empty(self.starts[-1]), np.zeros(book.rows, np.uint8)
+        self.values, self.statuses = pool.empty(self.starts[-1], np.float64), pool.zeros(book.rows, np.uint8)
         self.refusals = np.empty((book.rows, kernel.REFUSAL_WIDTH), np.int64)
-        self.sets, self.chosen = np.full((sets, 2), VACANT, np.int64), np.zeros(book.rows, np.uint32)
+        self.sets, self.chosen = np.full((sets, 2), VACANT, np.int64), pool.zeros(book.rows, np.uint32)
         self.sets[0] = 0
         self.arrays = (self.values, self.statuses, self.sets.ravel(), self.chosen, self.refusals.ravel())
 
@@ -145,7 +146,7 @@ class ScoredBook:
 
 def _placed(name: str, size: int, rows: Words, texts: pl.Series, but: Words = _NO_ROWS) -> pl.Series:
     """A column that is null except for these rows."""
-    chosen = np.zeros(size, np.uint32)
+    chosen = pool.zeros(size, np.uint32)
     chosen[rows], chosen[but] = np.arange(1, len(rows) + 1), 0
     return spread_texts(pl.concat([_NO_TEXT[name], texts.alias(name)]), chosen)
 

@@ -29,6 +29,7 @@ from rating_engine.scoring.kernel.text_columns import RECALLED_WORDS
 from rating_engine.scoring.layout import Layout, Program, Registers
 from rating_engine.scoring.numbers import Reals, Words
 from rating_engine.scoring.refusals import check_labels
+from rating_engine.scoring.slots import Slot
 
 BLOCK = 1024
 REGISTER_BYTES = 2**23  # a large plan takes shorter blocks, to stay within the processor's caches
@@ -41,8 +42,8 @@ _VIEWS = {
     "unpadded": text.UNPADDED,
     "count": 0,
 }
-_NO_LISTS = np.empty(0, np.int64)
 Description = tuple[Words, list[object]]  # of a part's columns, and whatever owns their memory
+Fixed = tuple[int, int, int, int]  # the words of a column's description that are the same for every book
 
 
 class _Memory(Registers):
@@ -103,11 +104,11 @@ class BookScorer:
 
     def _run(self, table: pa.Table) -> tuple[Outcome, int]:
         book = Book(table, self._slots, self._strays)
-        described, reach = [self._describe(book, part) for part in book.parts], self._reach(book)
+        described = [self._describe(book, part) for part in book.parts]
         threads, sets = threads_for(book.rows, work := self.program.work), min(self._sets, _FIRST_SETS + 4 * book.rows)
         while True:
             outcome = Outcome(book, self.program, self.results, sets * threads)
-            score_run = partial(self._score_run, outcome, described, *reach, sets, pieces_of(book.rows, work, threads))
+            score_run = partial(self._score_run, outcome, described, sets, pieces_of(book.rows, work, threads))
             flags = reduce(or_, side_by_side(score_run, [(number,) for number in range(threads)]))
             if not flags & kernel.TOO_MANY_SETS:
                 return outcome, flags
@@ -115,33 +116,17 @@ class BookScorer:
             self._sets = max(self._sets, sets)
 
     def _score_run(
-        self,
-        outcome: Outcome,
-        described: list[Description],
-        reach: Words,
-        stride: int,
-        sets: int,
-        pieces: Iterator[tuple[int, int]],
-        thread: int,
+        self, outcome: Outcome, described: list[Description], sets: int, pieces: Iterator[tuple[int, int]], thread: int
     ) -> int:
-        flags, registers = 0, self._registers(stride)
-        registers.stretch[:] = thread * sets, sets, 0
+        if not hasattr(self._local, "registers"):
+            self._local.registers = _Memory(self.program, self._block)
+        run = _Run(self._local.registers, outcome, self._slots, self._fixed, self._dictionaries.words)
+        run.registers.stretch[:] = thread * sets, sets, 0
         parts, own = outcome.book.parts, [(words.copy(), owners) for words, owners in described]
         for start, stop in pieces:
             for part, description in zip(parts, own, strict=True):
-                rows = max(part.start, start), min(part.stop, stop)
-                if rows[0] < rows[1] and not flags & kernel.TOO_MANY_SETS:
-                    flags |= self._score_rows(part, description, reach, registers, outcome, rows)
-        return flags
-
-    def _reach(self, book: Book) -> tuple[Words, int]:
-        """The rows that the policies take in their largest scopes, added up, and the rows that a block needs."""
-        if not book.bounds:
-            return _NO_LISTS, self._block
-        counts = {items: np.diff(bounds) for items, bounds in book.bounds.items()}
-        rows = reduce(np.maximum, self.program.layout.most_rows(counts, np.minimum).values())
-        np.cumsum(rows, out=(reach := np.zeros(len(rows) + 1, np.int64))[1:])
-        return reach, max(self._block, int(rows.max(initial=1)))
+                run.score(part, description, max(part.start, start), min(part.stop, stop))
+        return run.flags
 
     def _describe(self, book: Book, part: Part) -> Description:
         words: list[int] = []
@@ -155,45 +140,59 @@ class BookScorer:
             words += _column_words(book, part, slot, column, fixed)
         return np.array(words, np.int64), owners
 
-    def _registers(self, stride: int) -> _Memory:
-        registers: _Memory | None = getattr(self._local, "registers", None)
-        if registers is None or stride != self._block:
-            registers = _Memory(self.program, stride)
-            if stride == self._block:
-                self._local.registers = registers
-        return registers
 
-    def _score_rows(
-        self,
-        part: Part,
-        description: Description,
-        reach: Words,
-        registers: _Memory,
-        outcome: Outcome,
-        rows: tuple[int, int],
-    ) -> int:
-        words, owners = description
-        inputs = (words, self._dictionaries.words, reach, outcome.wanted)
-        score = partial(kernel.score_rows, self.program.words, registers.arrays, inputs, outcome.arrays)
-        while (flags := -score(*rows, 0)) & kernel.UNREAD:
-            outcome.chosen[rows[0] : rows[1]] = 0
-            described = words.reshape(-1, loading.COLUMN_WIDTH)
-            for index in np.flatnonzero(described[:, loading.ASKS]):
-                slot = self._slots[index]
-                column = columns.read_in_python(part.arrays[slot.at.path], slot)
-                owners.append(column)
-                described[index] = _column_words(outcome.book, part, slot, column, self._fixed[index])
-        if flags & kernel.SOME_NOT_PRICED:
-            for row in (rows[0] + np.flatnonzero(outcome.statuses[rows[0] : rows[1]] == at.UNDECIDED)).tolist():
+class _Run:
+    """One thread's share of a book."""
+
+    def __init__(
+        self, registers: _Memory, outcome: Outcome, slots: list[Slot], fixed: list[Fixed], dictionaries: Words
+    ) -> None:
+        self.registers, self.flags = registers, 0
+        self._outcome, self._slots, self._fixed = outcome, slots, fixed
+        lists = np.array([bounds.ctypes.data for bounds in outcome.book.bounds.values()], np.int64)
+        self._book = dictionaries, lists, outcome.wanted
+
+    def score(self, part: Part, description: Description, start: int, stop: int) -> None:
+        outcome, words, reached, met = self._outcome, description[0], start, 0
+        while reached < stop and not (self.flags | met) & kernel.TOO_MANY_SETS:
+            met |= (flags := -self._score(words, reached, stop, 0))
+            if flags & kernel.UNREAD:
+                outcome.chosen[reached:stop] = 0
+                self._read_in_python(part, description)
+            elif flags & kernel.CRAMPED:
+                if not self._make_room(reached := int(self.registers.values[at.WANTED])):
+                    raise RuntimeError("a policy has more rows than its lists allow")
+            else:
+                break
+        self.flags |= met
+        if met & kernel.SOME_NOT_PRICED:
+            for row in (start + np.flatnonzero(outcome.statuses[start:stop] == at.UNDECIDED)).tolist():
                 outcome.clear(row)
-                paused = score(row, row + 1, self.program.first)
-                flags |= -finish_exactly(registers, paused, partial(score, row, row + 1))
-        return flags
+                self._make_room(row)
+                resume = partial(self._score, words, row, row + 1)
+                self.flags |= -finish_exactly(self.registers, resume(outcome.program.first), resume)
+
+    def _score(self, columns: Words, start: int, stop: int, resume: int) -> int:
+        program, book = self._outcome.program.words, (columns, *self._book)
+        return kernel.score_rows(program, self.registers.arrays, book, self._outcome.arrays, start, stop, resume)
+
+    def _make_room(self, policy: int) -> bool:
+        """Takes longer registers, for the rest of this book, if the policy may need them."""
+        before, program = self.registers, self._outcome.program
+        if (rows := program.layout.most_rows(self._outcome.book.items_of(policy))) > before.stride:
+            self.registers = _Memory(program, max(rows, before.stride * 3 // 2))
+            self.registers.stretch[:] = before.stretch
+        return self.registers is not before
+
+    def _read_in_python(self, part: Part, description: Description) -> None:
+        described = description[0].reshape(-1, loading.COLUMN_WIDTH)
+        for index in np.flatnonzero(described[:, loading.ASKS]):
+            slot = self._slots[index]
+            description[1].append(column := columns.read_in_python(part.arrays[slot.at.path], slot))
+            described[index] = _column_words(self._outcome.book, part, slot, column, self._fixed[index])
 
 
-def _column_words(
-    book: Book, part: Part, slot: Any, column: columns.Described, fixed: tuple[int, ...]
-) -> tuple[int, ...]:
+def _column_words(book: Book, part: Part, slot: Slot, column: columns.Described, fixed: Fixed) -> tuple[int, ...]:
     """The kernel counts rows from the start of the book, so a part's offset is set back by the rows before it."""
     kind, data, valid, offset, extra, size = column[0]
     if not slot.at.parent:

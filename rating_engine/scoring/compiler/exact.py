@@ -363,7 +363,8 @@ class ExactnessPass:
         if not x.node.exact or not len(edges := np.unique(edges[np.isfinite(edges)])):
             return x.node
         nearest = self.graph.pick(self.graph.add(op.Search(edges[:-1] / 2 + edges[1:] / 2), x.node), edges)
-        denominator = self._join(op.COMMON_MULTIPLE, x.denominator, self._written(nearest).denominator)
+        places = None if (edges % 1).any() or abs(edges).max() >= 1e15 else 0
+        denominator = self._join(op.COMMON_MULTIPLE, x.denominator, self._written(nearest, places).denominator)
         return self._snap(x, nearest, denominator, edges)
 
     def _compare(self, operation: Operation, a: Bounded, b: Bounded, site: Site | None) -> Node:

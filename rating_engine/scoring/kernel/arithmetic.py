@@ -7,7 +7,7 @@ import numpy as np
 
 from rating_engine.scoring.kernel import elementary
 from rating_engine.scoring.kernel.elementary import finite
-from rating_engine.scoring.kernel.jit import U, inline
+from rating_engine.scoring.kernel.jit import U, inline, signed
 from rating_engine.scoring.kernel.machine import as_real, as_word
 from rating_engine.scoring.kernel.routines import REMARKED, UNDECIDED, routine
 from rating_engine.scoring.numbers import MISSING, Reals, Words
@@ -57,7 +57,6 @@ common_multiple = inline(_common)
 rowwise("copy", lambda x, _: x)
 rowwise("add", lambda x, y: finite(x + y))
 rowwise("subtract", lambda x, y: finite(x - y))
-rowwise("multiply", lambda x, y: kept_from_zero(x * y, x, y))
 rowwise("divide", lambda x, y: kept_from_zero(x / y, x, y))
 rowwise("minimum", lambda x, y: _unless_refused(x if x < y else y, x, y))
 rowwise("maximum", lambda x, y: _unless_refused(x if x > y else y, x, y))
@@ -73,6 +72,17 @@ rowwise("is_true", lambda x, _: 1.0 if x == 1 else 0.0)
 rowwise("log", lambda x, _: elementary.log(x))
 rowwise("denominator", _denominator)
 rowwise("common_multiple", _common)
+
+
+@routine(by_row=True)
+def multiply(r: Reals, n: int, out: int, a: int, b: int) -> None:
+    """Most of a manual is products of factors, which are seldom zero or infinite and so need no second look."""
+    unusual = 0
+    for i in range(n):
+        r[U(out + i)] = product = r[U(a + i)] * r[U(b + i)]
+        unusual |= signed((product - product < product) | (product - product > product)) - 1
+    for i in range(n if unusual else 0):
+        r[U(out + i)] = kept_from_zero(r[U(out + i)], r[U(a + i)], r[U(b + i)])
 
 
 @routine(choices=elementary.LIBRARY, by_row=True)

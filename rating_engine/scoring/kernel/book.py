@@ -4,7 +4,17 @@ import math
 
 from rating_engine.scoring.kernel import instructions as at
 from rating_engine.scoring.kernel.elementary import small_word
-from rating_engine.scoring.kernel.interpreter import NEAR, PLAIN, UNTRACED, execute, field, policy_of, register, slower
+from rating_engine.scoring.kernel.interpreter import (
+    NEAR,
+    PLAIN,
+    TOO_LONG,
+    UNTRACED,
+    execute,
+    field,
+    policy_of,
+    register,
+    slower,
+)
 from rating_engine.scoring.kernel.jit import U, entry, inner, signed
 from rating_engine.scoring.kernel.loading import Room, load
 from rating_engine.scoring.kernel.machine import as_real, as_word, read_i64
@@ -18,7 +28,8 @@ REGISTER, INTO, BOUNDS, MASK, DECIMAL, WANTED_WIDTH = range(6)
 # A policy's first refusal.
 INSTRUCTION, ITEM, SHOWN, REFUSAL_WIDTH = range(4)
 # `score_rows` gives the instruction at which a policy paused, or else these flags, negated.
-SOME_NOT_PRICED, SOME_NOTED, UNREAD, TOO_MANY_SETS = 1, 2, 4, 8
+# With CRAMPED, it stopped at a policy that needs longer registers, and left that policy's row in WANTED.
+SOME_NOT_PRICED, SOME_NOTED, UNREAD, TOO_MANY_SETS, CRAMPED = 1, 2, 4, 8, 16
 _PATIENCE = 32  # blocks, after which the quickest schedule is tried again
 
 
@@ -83,6 +94,16 @@ def _record_statuses(program: Words, r: Reals, statuses: Bytes, start: int) -> i
     return met
 
 
+@inner
+def _block_end(lists: Words, stride: int, start: int, stop: int) -> int:
+    """Cuts a block short until every list's items fit. `lists` has the address of each one's offsets."""
+    for bounds in lists:
+        while read_i64(bounds, 8 * stop) - read_i64(bounds, 8 * start) > stride:
+            items, policies = read_i64(bounds, 8 * stop) - read_i64(bounds, 8 * start), stop - start
+            stop = start + min(max(policies * (stride - (stride >> 4)) // items, 1), policies - 1)
+    return stop
+
+
 @entry(nogil=True)
 def score_rows(
     program: Words,
@@ -95,18 +116,18 @@ def score_rows(
 ) -> int:
     """With `resume`, scores one policy from that instruction on, pausing wherever fractions must decide."""
     r, needed, room, marks, stretch = scratch
-    columns, words, reach, wanted = book
+    columns, words, lists, wanted = book
     results, statuses, sets, chosen, refusals = outcome
     stride, flags, start = int(r[at.STRIDE]), 0, first
     masked, schedule, in_a_row = False, signed(at.EVERY_STEP if resume else at.QUICKEST), 0
     for one in range(0, len(wanted), WANTED_WIDTH):
         masked |= wanted[U(one + MASK)] != 0
+    size = most = stride & -32  # a few rows past whole vectors would cost as much as one more
     while start < last:
-        stop = min(start + (stride & -32), last)  # a few rows past whole vectors would cost as much as one more
-        if len(reach):  # lists make some policies take more rows than others
-            stop, most = start + 1, stop
-            while stop < most and reach[U(stop + 1)] - reach[U(start)] <= stride:
-                stop += 1
+        stop = _block_end(lists, stride, start, min(start + size, last))
+        if stop == start:
+            r[at.WANTED] = start
+            return -(flags | CRAMPED)
         r[at.ROWS] = stop - start
         if resume <= program[at.FIRST] and not load(
             r, program[at.REGISTERS], stride, columns, words, room, start, stop
@@ -119,6 +140,11 @@ def score_rows(
             schedule = slower(schedule, ended)
         if ended > 0:
             return ended
+        if ended == TOO_LONG:  # a loop made too many pairs
+            for row in range(stop - start):
+                r[U(register(program, r, at.REDO) + row)] = 0.0
+            size = (stop - start) >> 1
+            continue
         # Once two blocks running have had ties or refusals, the next start on the schedule that those needed.
         in_a_row = in_a_row + 1 if schedule > at.QUICKEST else 0
         if in_a_row % _PATIENCE < 2:
@@ -133,5 +159,5 @@ def score_rows(
             if met & 1 << at.INVALID:
                 _record_refusals(program, r, needed, statuses, refusals, start)
         _copy_results(program, r, needed, wanted, results, start, stop - start)
-        start = stop
+        start, size = stop, min(size + (size >> 4) + 1, most)
     return -flags

@@ -10,7 +10,7 @@ four words per slot, which are the key, its number as a double, and a spare.
 import numpy as np
 
 from rating_engine.scoring.kernel.jit import U, entry, inline, signed
-from rating_engine.scoring.kernel.machine import as_real, as_word, high_product, low_product
+from rating_engine.scoring.kernel.machine import as_word, either, high_product, low_product
 from rating_engine.scoring.numbers import Words
 
 MAX_KEYS = 2**24
@@ -38,23 +38,18 @@ def shape(table: Words, at: int) -> tuple[int, int, int, int]:
 @inline
 def slot_of(table: Words, layout: tuple[int, int, int, int], first: int, second: int) -> int:
     """The only place where the key can be."""
-    seed, mask, slots, multipliers = layout
+    seed, last_bucket, slots, multipliers = layout
     mixed = mix(seed, first, second)
-    multiplier = table[U(multipliers + ((mixed >> 24) & mask))]
-    return int(multipliers + mask + 1 + 2 * high_product(low_product(mixed, multiplier), slots))
+    multiplier = table[U(multipliers + ((mixed >> 24) & last_bucket))]
+    return int(multipliers + last_bucket + 1 + 2 * high_product(low_product(mixed, multiplier), slots))
 
 
 @inline
-def unless(differences: int, number: int) -> float:
-    """The double with those bits, or MISSED if any bit differs. It has no branch to mispredict."""
-    return float(as_real(number | -signed(differences != 0)))
-
-
-@inline
-def number_at(table: Words, slot: int, first: int, second: int) -> float:
+def number_at(table: Words, slot: int, first: int, second: int) -> int:
     """The key's number if it is in that slot."""
     held = table[U(slot)] ^ first
-    return unless(table[U(slot + 1)] ^ second | held & ~_NUMBER_BITS | first & _NUMBER_BITS, as_word(float(held >> 8)))
+    differences = table[U(slot + 1)] ^ second | held & ~_NUMBER_BITS | first & _NUMBER_BITS
+    return int(either(differences == 0, as_word(float(held >> 8)), MISSED))
 
 
 @inline
@@ -64,10 +59,10 @@ def roomy_slot(seed: int, shift: int, first: int, second: int) -> int:
 
 
 @inline
-def probe_roomy(table: Words, layout: tuple[int, int, int, int], first: int, second: int) -> float:
+def probe_roomy(table: Words, layout: tuple[int, int, int, int], first: int, second: int) -> int:
     seed, _, shift, entries = layout
     slot = entries + roomy_slot(seed, shift, first, second)
-    return unless(table[U(slot)] ^ first | table[U(slot + 1)] ^ second, table[U(slot + 2)])
+    return int(either(table[U(slot)] ^ first | table[U(slot + 1)] ^ second == 0, table[U(slot + 2)], MISSED))
 
 
 @inline
@@ -76,8 +71,8 @@ def is_roomy(layout: tuple[int, int, int, int]) -> bool:
 
 
 @inline
-def probe(table: Words, layout: tuple[int, int, int, int], first: int, second: int) -> float:
-    """The key's number, or MISSED."""
+def probe(table: Words, layout: tuple[int, int, int, int], first: int, second: int) -> int:
+    """The bits of the key's number as a double, or MISSED. A choice between doubles would be a branch."""
     if is_roomy(layout):
         return probe_roomy(table, layout, first, second)
     return number_at(table, slot_of(table, layout, first, second), first, second)

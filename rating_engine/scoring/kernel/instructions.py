@@ -26,8 +26,8 @@ NONE, SAME, IF_TRUE, IF_FALSE, INDEXED, ITEMS, PASSING = range(7)
 NEVER, SOMETIMES, ALWAYS = range(3)
 
 # The register array starts with the rows that a register holds, the rows that were wanted if those were too few,
-# and the rows in use in each scope.
-STRIDE, WANTED, ROWS = range(3)
+# a NaN, and the rows in use in each scope.
+STRIDE, WANTED, REFUSED, ROWS = range(4)
 REDO = 0  # this register is set for a policy that must be redone in fractions
 
 # A policy's outcome in a book: its index in results.STATUSES, or UNDECIDED.

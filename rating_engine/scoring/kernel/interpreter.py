@@ -69,7 +69,7 @@ def execute(program: Words, r: Reals, columns: Words, schedule: int, start: int,
         n, m = int(r[U(rows)]), int(r[U(at.ROWS + _of_run(run, at.RUN_FROM))])
         answer = _run_any(_of_run(run, at.RUN_OP), (r, program, n, m, base, stride, steps, rows))
         if answer == NO_ROOM:
-            raise RuntimeError("a block has more rows than its registers")
+            return TOO_LONG
         remarkable += answer
         if answer == UNDECIDED:
             i = _of_run(steps, 0)

@@ -8,8 +8,10 @@ import sys
 from collections.abc import Callable
 
 from rating_engine.scoring.kernel.arithmetic import common_multiple, kept_from_zero
-from rating_engine.scoring.kernel.instructions import STRIDE, WANTED
+from rating_engine.scoring.kernel.elementary import small_word
+from rating_engine.scoring.kernel.instructions import REFUSED, STRIDE, WANTED
 from rating_engine.scoring.kernel.jit import U, inline
+from rating_engine.scoring.kernel.machine import as_real, as_word
 from rating_engine.scoring.kernel.routines import NO_ROOM, routine
 from rating_engine.scoring.numbers import Reals
 
@@ -57,9 +59,14 @@ def starts(r: Reals, n: int, out: int, a: int) -> None:
 
 @routine()
 def take(r: Reals, n: int, out: int, a: int, b: int) -> None:
-    for i in range(n):
-        row = r[U(b + i)]
-        r[U(out + i)] = r[U(a + int(row))] if row >= 0 else math.nan
+    """Many rows first have their places worked out, in a pass that vectorizes."""
+    many = n & -16
+    for i in range(many):
+        r[U(out + i)] = as_real(a + small_word(r[U(b + i)]) if r[U(b + i)] >= 0 else REFUSED)
+    for i in range(many):
+        r[U(out + i)] = r[U(as_word(r[U(out + i)]))]
+    for i in range(many, n):
+        r[U(out + i)] = r[U(a + int(r[U(b + i)]))] if r[U(b + i)] >= 0 else math.nan
 
 
 def _folding(empty: float, step: Callable[[float, float], float]) -> Callable[..., None]:
@@ -70,11 +77,9 @@ def _folding(empty: float, step: Callable[[float, float], float]) -> Callable[..
     def fold_items(r: Reals, n: int, m: int, out: int, a: int, b: int, c: int) -> None:
         for i in range(n):
             r[U(out + i)] = empty
-        held, owner = empty, -1.0
         for i in range(m):
-            x = r[U(a + i)] if r[U(b + i)] == 1 else empty if r[U(b + i)] == 0 else math.nan
-            held, owner = fold(held if r[U(c + i)] == owner else empty, x), r[U(c + i)]
-            r[U(out + int(owner))] = held
+            x, passes, owner = r[U(a + i)], r[U(b + i)], U(out + int(r[U(c + i)]))
+            r[owner] = fold(r[owner], x if passes == 1 else empty if passes == 0 else math.nan)
 
     return fold_items
 

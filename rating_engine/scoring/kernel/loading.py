@@ -3,8 +3,9 @@
 import numpy as np
 
 from rating_engine.scoring.kernel import decimals, text, text_columns
+from rating_engine.scoring.kernel.elementary import small_real
 from rating_engine.scoring.kernel.hashing import MISSED
-from rating_engine.scoring.kernel.jit import U, inline, inner, pasted, signed
+from rating_engine.scoring.kernel.jit import U, entry, inline, inner, pasted, signed
 from rating_engine.scoring.kernel.machine import (
     as_real,
     as_word,
@@ -125,3 +126,16 @@ def load(r: Reals, base: int, stride: int, columns: Words, words: Words, room: R
         elif kind == FLOAT32 and not decimals.shorten_singles(r, n, out):
             columns[U(at + ASKS)], loaded = 1, False
     return loaded
+
+
+@entry(nogil=True)
+def count_items(offsets: Words, valid: int, first: int, most: int, lengths: Reals, counts: Reals) -> bool:
+    """Writes each list's items, and its length, which is missing for a null. False if a list must give up its items."""
+    n, longest, hidden = len(counts), 0, 0
+    for i in range(n):
+        longest = max(longest, offsets[U(i + 1)] - offsets[U(i)])
+        lengths[U(i)] = counts[U(i)] = small_real(offsets[U(i + 1)] - offsets[U(i)])
+    _where_clear(lengths, n if valid else 0, signed(0), valid, first, as_real(MISSING))
+    for i in range(n if valid else 0):
+        hidden += (counts[U(i)] != 0) & (lengths[U(i)] != counts[U(i)])
+    return longest <= most and not hidden

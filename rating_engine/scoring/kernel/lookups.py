@@ -3,7 +3,7 @@
 from rating_engine.scoring.kernel.elementary import small_real, small_word
 from rating_engine.scoring.kernel.hashing import probe, shape
 from rating_engine.scoring.kernel.jit import U, inline, signed
-from rating_engine.scoring.kernel.machine import as_real, as_word, fma, four_cubics
+from rating_engine.scoring.kernel.machine import as_real, as_word, fma, four_cubics, words_at
 from rating_engine.scoring.kernel.routines import routine
 from rating_engine.scoring.kernel.vectors import FEW, pick_from_few
 from rating_engine.scoring.numbers import Reals, Words
@@ -67,11 +67,11 @@ def search(r: Reals, n: int, out: int, a: int, program: Words, at: int, size: in
 @routine(by_row=True)
 def find(r: Reals, n: int, out: int, a: int, program: Words, at: int, size: int) -> None:
     """Each value's position among `size` numbers, or `size`."""
-    layout = shape(program, at)
+    layout, found = shape(program, at), words_at(signed(r.ctypes.data), len(r))
     for i in range(n):
-        x = r[U(a + i)]
-        found = probe(program, layout, 0, as_word(x + 0.0))
-        r[U(out + i)] = (found if found >= 0 else size) + (x - x)
+        found[U(out + i)] = probe(program, layout, 0, as_word(r[U(a + i)] + 0.0))
+    for i in range(n):
+        r[U(out + i)] = (r[U(out + i)] if r[U(out + i)] >= 0 else size) + (r[U(a + i)] - r[U(a + i)])
 
 
 @routine(by_row=True)

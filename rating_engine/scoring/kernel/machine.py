@@ -87,6 +87,23 @@ def _four_cubics(builder: Any, results: Any, xs: Any, table: Any) -> Any:
     return results
 
 
+def _count_below(builder: Any, address: Any, key: Any, count: Any) -> Any:
+    """How many of the first `count` of four doubles are below the key."""
+    four, word = ir.VectorType(ir.DoubleType(), 4), ir.IntType(64)
+    keys = builder.insert_element(ir.Constant(four, ir.Undefined), key, word(0))
+    keys = builder.shuffle_vector(keys, keys, ir.Constant(ir.VectorType(ir.IntType(32), 4), None))
+    below = builder.fcmp_ordered("<", builder.load(builder.inttoptr(address, four.as_pointer()), align=8), keys)
+    firsts = builder.sub(builder.shl(word(1), count), word(1))
+    return builder.ctpop(builder.and_(builder.zext(builder.bitcast(below, ir.IntType(4)), word), firsts))
+
+
+def _either(builder: Any, condition: Any, yes: Any, no: Any) -> Any:
+    """A choice that cannot be predicted. LLVM would turn any plain way of writing it into a branch."""
+    chosen = builder.select(condition, yes, no)
+    chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+    return chosen
+
+
 def _pair_on_stack(builder: Any, first: Any, second: Any) -> Any:
     pair = cgutils.alloca_once(builder, first.type, size=2)
     builder.store(first, pair)
@@ -113,6 +130,8 @@ as_word = _instruction(_WORD, (_REAL,), lambda builder, real: builder.bitcast(re
 fma = _instruction(_REAL, (_REAL,) * 3, _fused)
 prefetch = _instruction(_WORD, (_WORD,), _prefetch)  # only a hint, so any address is safe
 four_cubics = _instruction(_WORD, (_WORD,) * 3, _four_cubics)
+count_below = _instruction(_WORD, (_WORD, _REAL, _WORD), _count_below)
+either = _instruction(_WORD, (types.boolean, _WORD, _WORD), _either)
 high_product = _instruction(_WORD, (_WORD, _WORD), _wide_product)
 # Numba's own product is undefined on overflow, and a hash relies on it wrapping.
 low_product = _instruction(_WORD, (_WORD, _WORD), lambda builder, a, b: builder.mul(a, b))

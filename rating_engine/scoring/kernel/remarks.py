@@ -55,10 +55,8 @@ def number_sets(
 def spread(chosen: Codes, texts: Words, views: Words, valid: Bytes, start: int, stop: int) -> None:
     """Copies each row's Arrow string view from `texts`, in which a null has no length. `start` is a multiple of 8."""
     for run in range(start, stop, 8):
-        any_chosen, bits = 0, 0
+        bits = 0
         for row in range(run, min(run + 8, stop)):
-            any_chosen |= chosen[U(row)]
-        for row in range(run, min(run + 8, stop) if any_chosen else 0):
             text = 2 * signed(chosen[U(row)])
             views[U(2 * row)], views[U(2 * row + 1)] = texts[U(text)], texts[U(text + 1)]
             bits |= (texts[U(text)] != 0) << row - run

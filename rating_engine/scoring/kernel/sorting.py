@@ -9,7 +9,7 @@ import numpy as np
 
 from rating_engine.scoring.kernel.arithmetic import common_multiple
 from rating_engine.scoring.kernel.jit import U, inline, inner, signed
-from rating_engine.scoring.kernel.machine import as_real
+from rating_engine.scoring.kernel.machine import as_real, as_word, count_below, either
 from rating_engine.scoring.kernel.routines import UNDECIDED, routine
 from rating_engine.scoring.numbers import Reals, Words
 
@@ -111,22 +111,21 @@ def sorted_rows(r: Reals, n: int, out: int, a: int, b: int) -> None:
 
 
 @inline
-def _is_passed(found: float, key: float, or_equal: int) -> bool:
-    return found <= key if or_equal else found < key
+def _next_up(x: float) -> float:
+    return float(as_real(as_word(x + 0.0) + (1 if x >= 0 else -1 if x < 0 else 0)))
 
 
 @routine(choices=("below", "at_most"))
 def locate(r: Reals, n: int, out: int, a: int, b: int, c: int, d: int, size: int) -> None:
     """Halves a run until four rows are left, and counts among those, so that a short list takes no branch."""
     for i in range(n):
-        key, low, span = r[U(a + i)], int(r[U(c + i)]), int(r[U(d + i)])
+        r[U(out + i)] = _next_up(r[U(a + i)]) if size else r[U(a + i)]
+    for i in range(n):
+        key, low, span = r[U(out + i)], int(r[U(c + i)]), int(r[U(d + i)])
         while span > 4:
             half = span >> 1
-            low, span = low + (half & -signed(_is_passed(r[U(b + low + half - 1)], key, size))), span - half
-        passed = 0
-        for row in range(4):
-            passed += _is_passed(r[U(b + low + row)], key, size) & (row < span)
-        r[U(out + i)] = low + passed
+            low, span = either(r[U(b + low + half - 1)] < key, low + half, low), span - half
+        r[U(out + i)] = low + count_below(signed(r.ctypes.data) + 8 * (b + low), key, span)
 
 
 @routine()

@@ -83,7 +83,7 @@ def _differences(one: int, other: int, first: int, second: int) -> int:
 def find_text(words: Words, table: int, address: int, length: int) -> float:
     """The code stored for this very text, or -1."""
     first, second = key_of(address, length)
-    key = probe(words, shape(words, table), first, second)
+    key = as_real(probe(words, shape(words, table), first, second))
     if key != key or (length > INLINE and not is_long_key(words, table, int(key), address, length)):
         return -1.0
     return float(read_f64(words[U(table - 1)], 8 * int(key)) if words[U(table - 1)] else key)

@@ -13,10 +13,18 @@ from rating_engine.scoring.kernel.hashing import (
     roomy_slot,
     shape,
     slot_of,
-    unless,
 )
 from rating_engine.scoring.kernel.jit import U, inline, inner, signed
-from rating_engine.scoring.kernel.machine import as_real, as_word, prefetch, read_i32, read_i64, read_u8
+from rating_engine.scoring.kernel.machine import (
+    as_real,
+    as_word,
+    either,
+    prefetch,
+    read_i32,
+    read_i64,
+    read_u8,
+    words_at,
+)
 from rating_engine.scoring.numbers import Bytes, Reals, Words
 
 # A block of a column: the bytes in each offset, or 0 for string views; where its offsets or views start; where its
@@ -65,19 +73,17 @@ def write_keys(keys: Words, n: int, texts: Texts, valid: int, first: int) -> int
 
 @inner
 def find_levels(r: Reals, n: int, out: int, keys: int, words: Words, table: int) -> None:
-    layout = shape(words, table)
-    if is_roomy(layout):
-        for i in range(n):
-            prefetch(keys + 16 * (n + i))
-            r[U(out + i)] = probe_roomy(words, layout, read_i64(keys, 16 * i), read_i64(keys, 16 * i + 8))
-        return
-    for i in range(n):  # a large table misses the cache, and two short loops keep more rows in flight than one
-        slot = slot_of(words, layout, read_i64(keys, 16 * i), read_i64(keys, 16 * i + 8))
-        r[U(out + i)] = as_real(slot)
-        prefetch(signed(words.ctypes.data) + 8 * slot)
-    for i in range(n):
+    layout, found = shape(words, table), words_at(signed(r.ctypes.data), len(r))
+    for i in range(n if is_roomy(layout) else 0):
         prefetch(keys + 16 * (n + i))
-        r[U(out + i)] = number_at(words, as_word(r[U(out + i)]), read_i64(keys, 16 * i), read_i64(keys, 16 * i + 8))
+        found[U(out + i)] = probe_roomy(words, layout, read_i64(keys, 16 * i), read_i64(keys, 16 * i + 8))
+    # A large table misses the cache, and two short loops keep more rows in flight than one.
+    for i in range(0 if is_roomy(layout) else n):
+        found[U(out + i)] = slot = slot_of(words, layout, read_i64(keys, 16 * i), read_i64(keys, 16 * i + 8))
+        prefetch(signed(words.ctypes.data) + 8 * slot)
+    for i in range(0 if is_roomy(layout) else n):
+        prefetch(keys + 16 * (n + i))
+        found[U(out + i)] = number_at(words, found[U(out + i)], read_i64(keys, 16 * i), read_i64(keys, 16 * i + 8))
 
 
 @inner
@@ -110,7 +116,7 @@ def recall(r: Reals, n: int, out: int, keys: int, recalled: Words, dictionary: i
         at, first, second = _entry(keys, i, dictionary)
         differences = recalled[U(at)] ^ first | recalled[U(at + 1)] ^ second | recalled[U(at + 2)] ^ dictionary
         held = as_word(r[U(out + i)])
-        r[U(out + i)] = as_real(held & (as_word(unless(differences, recalled[U(at + 3)])) | ~(held >> 63)))
+        r[U(out + i)] = as_real(either(differences | ~held >> 63 == 0, recalled[U(at + 3)], held))
 
 
 @inner
