@@ -34,6 +34,7 @@ class Options(TypedDict, total=False):
 class _Indication(NamedTuple):
     exhibit: pl.DataFrame
     changes: Floats
+    base_change: float
     basis: str
 
 
@@ -58,15 +59,15 @@ def with_loss_ratios(
 ) -> tuple[Plan, pl.DataFrame]:
     plan = as_plan(plan)
     factor = find_factor(plan, term)
-    exhibit, changes, basis = _indicate(plan, factor, data, actual, options)
+    exhibit, changes, base_change, basis = _indicate(plan, factor, data, actual, options)
     proposed = exhibit["proposed"].to_numpy()
     if isinstance(factor, TableFactor):
         draft = factor.with_numbers(proposed)
     else:
-        shift = math.log(_base_change(factor, exhibit["premium"].to_numpy(), changes))
+        intercept = factor.model.intercept + math.log(base_change)
         effects = np.where(np.isnan(proposed), factor.coefficients.ravel(), np.log(proposed))
         term_now = factor.with_coefficients(effects, credibility=exhibit["z"].to_list())
-        draft = with_model(plan, with_term(factor.model, term_now).replace(intercept=factor.model.intercept + shift))
+        draft = with_model(plan, with_term(factor.model, term_now).replace(intercept=intercept))
     levels, overall = exhibit["level"], exhibit["losses"].to_numpy().sum() / exhibit["premium"].to_numpy().sum()
     description = (
         f"Set {factor.name} by the loss ratio of {actual} to {basis}, Z up to {exhibit['z'].to_numpy().max():.3f}. "
@@ -122,8 +123,12 @@ def _indicate(plan: Plan, factor: PlacedTerm | TableFactor, data: Data, actual: 
             f"{labels[changes.argmin()]} has no losses, so with a Z of 1 it would be free: give a larger k"
         )
     premium, lost = (np.bincount(cells[cells >= 0], x[cells >= 0], len(pool)).astype(float) for x in (premiums, losses))
-    changes /= np.average(changes, weights=premium)
-    base = _base_change(factor, premium, changes) if isinstance(factor, PlacedTerm) else 1.0
+    at_base = _base_level(factor, premium)
+    moving = premium.copy()
+    if at_base is not None:  # rows that meet no level move with the intercept, as the base level does
+        moving[at_base] += premiums[cells < 0].sum()
+    changes /= np.average(changes, weights=moving)
+    base = 1.0 if at_base is None else float(changes[at_base])
     proposed = current * changes / base
     columns = {
         "level": labels,
@@ -136,13 +141,15 @@ def _indicate(plan: Plan, factor: PlacedTerm | TableFactor, data: Data, actual: 
         "proposed": factor.rounded(proposed) if isinstance(factor, TableFactor) else proposed,
         "rate_change": changes - 1,
     }
-    return _Indication(pl.DataFrame(columns).fill_nan(None), changes, f"{source}; {rule}")
+    return _Indication(pl.DataFrame(columns).fill_nan(None), changes, base, f"{source}; {rule}")
 
 
-def _base_change(placed: PlacedTerm, premium: Floats, changes: Floats) -> float:
-    """The change at the base level, which keeps its relativity of 1 while the intercept moves."""
-    at_base = (placed.effects.ravel() == 0) & (premium > 0)
-    return float(changes[np.where(at_base, premium, 0).argmax()]) if at_base.any() else 1.0
+def _base_level(factor: PlacedTerm | TableFactor, premium: Floats) -> int | None:
+    """The level that keeps its relativity of 1 while the intercept moves. A manual's table has none."""
+    if isinstance(factor, TableFactor):
+        return None
+    at_one = np.where(factor.effects.ravel() == 0, premium, 0)
+    return int(at_one.argmax()) if at_one.any() else None
 
 
 def _read(

@@ -99,3 +99,12 @@ def test_grouped_levels_stay_together():
 def test_refusals(plan, options, message):
     with pytest.raises(ExportError, match=message):
         exporter.loss_ratios(plan, "use_factor", DATA.assign(none=0, some=[1, 1, 0]), **{"actual": "paid", **options})
+
+
+def test_rows_outside_the_bins_move_with_the_base_and_the_premium_is_kept():
+    bins = {"edges": [18, 25, 30], "closed": "left", "above": "zero"}
+    plan = plan_of({"age": "number"}, term("age", np.log([2, 1]), bins=bins), intercept=np.log(100))
+    rows = pd.DataFrame({"age": [20, 27, 50], "earned": [200, 100, 100], "paid": [60, 90, 50]})
+    shaped = exporter.loss_ratio_relativities(plan, "age", rows, actual="paid", premium="earned", k=0)
+    # Loss ratios of 30% and 90% leave the young at two thirds of the base, and 400 is shared as 2 : 3 : 3.
+    assert predict(shaped, rows) == pytest.approx([100, 150, 150])
