@@ -16,7 +16,7 @@ from exporter.review.pages.drawing import ACTUAL, EARLIER, MODEL, MUTED, Chart, 
 UP, DOWN, TOTAL = ACTUAL, MODEL, "#39434e"
 MOST_BARS = 40
 TAIL = 0.005  # the share of policies at each end of the histogram that its last bar may gather
-WIDTHS = (1, 2, 5, 10, 20, 25, 50, 100, 200, 500, 1000)  # of a bar, in the spread's cells
+WIDTHS = (2, 4, 10, 20, 40, 50, 100, 200, 400, 1000, 2000)  # of a bar, in the spread's cells
 
 
 def _colours(values: Sequence[float]) -> list[str]:

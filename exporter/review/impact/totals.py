@@ -136,7 +136,8 @@ class Losses:
 class Spread:
     """A fine histogram of the changes. Like a band, a cell holds its edge that is further from no change."""
 
-    CELLS_PER_UNIT, LARGEST = 1000, 10  # a change of over 1,000% is counted in the last cell
+    CELLS_PER_UNIT = 2000  # so that every change in a cell rounds to the same tenth of a point
+    LARGEST = 10  # a change of over 1,000% is counted in the last cell
 
     def __init__(self) -> None:
         reach = self.CELLS_PER_UNIT * self.LARGEST
@@ -150,9 +151,9 @@ class Spread:
         self.lowest, self.highest = changes.min(initial=self.lowest), changes.max(initial=self.highest)
 
     def quantile(self, share: float) -> float:
-        """To within a cell."""
+        """The middle of its cell."""
         cell = self.cells[np.searchsorted(self.counts.cumsum(), share * self.counts.sum())]
-        return float(np.clip(cell / self.CELLS_PER_UNIT, self.lowest, self.highest))
+        return float(np.clip((cell - np.sign(cell) / 2) / self.CELLS_PER_UNIT, self.lowest, self.highest))
 
 
 class Movers:

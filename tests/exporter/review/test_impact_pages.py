@@ -236,3 +236,13 @@ def test_in_chromium_users_text_stays_text_and_nothing_is_fetched(tmp_path):
         assert (requests, page.locator("script").count()) == ([path.as_uri()], 0)
         assert page.get_by_role("heading", name=f"By {name}").is_visible()
         assert [chart.bounding_box()["width"] > 300 for chart in page.locator("figure svg").all()] == [True] * 11
+
+
+@pytest.mark.parametrize("shift", [0.0001, 0.0004, 0.0006, 0.0009])
+def test_percentiles_are_printed_to_the_nearest_tenth_of_a_point(tmp_path, shift):
+    changes = np.repeat([-0.2, -0.063 - shift, 0.03 + shift, 0.08 + shift, 0.3], [30, 970, 1000, 970, 30])
+    rows = BOOK.assign(current=price() / (1 + changes))
+    exporter.impact(plan(), rows, premium="current", page=tmp_path / "impact.html")
+    low, median, high = (f"{each:+.1%}" for each in np.quantile(changes, [0.05, 0.5, 0.95]))
+    assert f"between {low} and {high}." in words(tmp_path / "impact.html")
+    assert f"The median change is {median}." in words(tmp_path / "impact.html")
