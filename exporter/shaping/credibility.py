@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from exporter.analysis.books import Data
+from exporter.analysis.options import Exposures, by_name
 from exporter.analysis.plans import PlanOrPath, as_plan, listed, plan_if_path
 from exporter.errors import ExportError
 from exporter.shaping.blending import Jointly
@@ -51,7 +52,7 @@ def joint_credibility(
     data: Data,
     *,
     actual: Mapping[str, str],
-    exposure: str | int | Mapping[str, str | int] | None = None,
+    exposure: Exposures = None,
     complement: str | Mapping[Any, Any] | None = None,
     replace_selections: bool = False,
 ) -> Plan:
@@ -62,7 +63,7 @@ def joint_credibility(
     plan = as_plan(plan)
     if not isinstance(actual, Mapping) or not actual:
         raise ExportError("give each model's column of claims or losses, as actual={'minor': 'minor_claims', ...}")
-    exposures = exposure if isinstance(exposure, Mapping) else dict.fromkeys(actual, exposure)
+    exposures = by_name(exposure, actual)
     if strangers := [name for name in exposures if name not in actual]:
         raise ExportError(f"there is an exposure for {listed(strangers)}, but no actual")
     if not isinstance(plan_if_path(complement), str | Mapping | None):

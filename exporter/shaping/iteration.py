@@ -8,6 +8,7 @@ import numpy as np
 
 from exporter.analysis.bases import Floats
 from exporter.analysis.books import Data, rereadable
+from exporter.analysis.options import as_list
 from exporter.analysis.parameters import is_marker
 from exporter.analysis.plans import PlanOrPath, as_plan, listed
 from exporter.analysis.refitting import Design, Fit, read_sample
@@ -50,7 +51,7 @@ def iterate_territory(
         start = outcome.without_variable()
         draft = with_model(weighting.draft, start, same_fit=True)
         sample = read_sample(draft, data, actual, model=start.name, exposure=exposure, family=family)
-    held = {name.removeprefix(f"{start.name}.") for name in ([hold] if isinstance(hold, str) else hold)}
+    held = {name.removeprefix(f"{start.name}.") for name in as_list(hold)}
     if unknown := sorted(held - set(names := [term.name for term in start.terms if not is_marker(term)])):
         raise ExportError(f"there is no term {unknown[0]!r} to hold; the class plan has {listed(names)}")
     held |= outcome.selected | {term.name for term in start.terms if term.credibility or term in outcome.borrowed}

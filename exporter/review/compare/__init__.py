@@ -6,8 +6,9 @@ from os import PathLike
 import polars as pl
 
 from exporter.analysis.books import Data
+from exporter.analysis.options import Exposures, as_list
 from exporter.errors import ExportError
-from exporter.review.compare.candidates import Exposures, Outputs, Plans, candidates
+from exporter.review.compare.candidates import Outputs, Plans, candidates
 from exporter.review.compare.disagreements import Disagreement, disagreements, one_ways
 from exporter.review.compare.page import Wording, write_comparison
 from exporter.review.compare.results import Comparison, lift_frame, verdict
@@ -38,7 +39,7 @@ def compare(
     given = {name: book for name, book in (("training", data), ("holdout", holdout)) if book is not None}
     if not given:
         raise ExportError("give the training data, the holdout data or both")
-    by = [by] if isinstance(by, str) else list(by)
+    by = as_list(by)
     entered, column = candidates(plans, output, exposure)
     trials = [read_trial(name, book, entered, actual, column, by) for name, book in given.items()]
     common, reason = common_family(family, entered, trials)

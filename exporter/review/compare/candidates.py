@@ -8,6 +8,7 @@ from pathlib import Path
 
 from exporter.analysis.experience import Experience, column_named
 from exporter.analysis.factors import predicting_models
+from exporter.analysis.options import Exposures, by_name
 from exporter.analysis.plans import PlanOrPath, as_plan, listed, predictions_of, price_output
 from exporter.analysis.values import ValueReader
 from exporter.errors import ExportError
@@ -18,7 +19,6 @@ from rating_engine.plan.schema import Model, Step
 
 Plans = Sequence[PlanOrPath] | Mapping[str, PlanOrPath]
 Outputs = str | Mapping[str, str] | None
-Exposures = str | int | Mapping[str, str | int] | None
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def candidates(plans: Plans, output: Outputs, exposure: Exposures) -> tuple[list
         if isinstance(option, Mapping) and (strangers := sorted(option.keys() - analyses.keys())):
             raise ExportError(f"no plan is called {strangers[0]!r}; the plans are {listed(list(analyses))}")
     parts = _parts(analyses, output)
-    stated = dict(exposure) if isinstance(exposure, Mapping) else dict.fromkeys(parts, exposure)
+    stated = by_name(exposure, parts)
     columns = {name: _own_exposure(analyses[name], part, stated.get(name)) for name, part in parts.items()}
     if len(distinct := set(filter(None, columns.values()))) > 1:
         uses = listed([f"{column!r} for {name}" for name, column in columns.items() if column])

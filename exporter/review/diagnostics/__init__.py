@@ -6,6 +6,7 @@ from typing import Unpack
 import polars as pl
 
 from exporter.analysis.books import Data
+from exporter.analysis.options import as_list
 from exporter.analysis.plans import PlanOrPath, listed
 from exporter.analysis.refitting import Design
 from exporter.analysis.samples import Sample, Settings, read_sample
@@ -88,10 +89,6 @@ def _design_for(sample: Sample, hold: Terms = ()) -> Design:
 def _free_terms(sample: Sample, hold: Terms) -> list[str]:
     held = _term_names(sample, hold)
     return [term.name for term in sample.model.terms if term.name not in held]
-
-
-def as_list(names: Terms) -> list[str]:
-    return [names] if isinstance(names, str) else list(dict.fromkeys(names))
 
 
 def _term_names(sample: Sample, names: Terms) -> list[str]:

@@ -5,6 +5,7 @@ from os import PathLike
 
 import rating_engine
 from exporter.analysis.books import Data
+from exporter.analysis.options import as_list
 from exporter.analysis.plans import PlanOrPath, as_plan, price_output
 from exporter.errors import ExportError
 from exporter.review.drift.profiles import Profile, compare
@@ -27,11 +28,10 @@ def drift(
     """
     plan = as_plan(plan)
     engine, output = rating_engine.load(plan), price_output(plan, output)
-    columns = [by] if isinstance(by, str) else list(by)
     if page:  # before the work, in case the libraries that draw are missing
         with naming_libraries("the page of a drift", ExportError):
             from exporter.review.drift.page import write_drift
-    result = compare(*(Profile(plan, output, columns).read(engine, data) for data in (book, later)))
+    result = compare(*(Profile(plan, output, as_list(by)).read(engine, data) for data in (book, later)))
     if page:
         write_drift(page, plan, result, book, later)
     return result

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from os import PathLike
 
 from exporter.analysis.books import Data, chunks
+from exporter.analysis.options import as_list
 from exporter.analysis.plans import PlanOrPath, as_plan
 from exporter.errors import ExportError
 from exporter.review.impact.comparison import Comparison
@@ -51,7 +52,7 @@ def impact(
         as_plan(new),
         output,
         premium=premium,
-        by=list(dict.fromkeys([by] if isinstance(by, str) else by)),
+        by=as_list(by),
         id=id,
         exposure=exposure,
         losses=losses,

@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 
 import rating_engine
 from exporter.analysis.books import Data, rereadable
+from exporter.analysis.options import Columns, Exposures, as_list
 from exporter.analysis.plans import PlanOrPath, as_plan
 from exporter.analysis.terms import find_term
 from exporter.errors import ExportError
 from exporter.review import listings
-from exporter.review.diagnostics import as_list
 from exporter.review.listings import Listing
 from exporter.review.pages import write_page
 from exporter.review.report.diagnostics import Questions, diagnostics_for
 from exporter.review.report.flags import Flag, Thresholds
-from exporter.review.report.observations import Columns, Exposures, observe
+from exporter.review.report.observations import observe
 from exporter.review.report.sections import section_for
 from rating_engine.errors import PolicyError
 from rating_engine.plan.checks.plans import check_plan

@@ -9,6 +9,7 @@ import polars as pl
 
 from exporter.analysis.bases import is_curve
 from exporter.analysis.books import Data
+from exporter.analysis.options import Columns, Exposures, by_name
 from exporter.analysis.parameters import level_groups
 from exporter.analysis.plans import listed
 from exporter.analysis.refitting import Design, Fit
@@ -22,7 +23,7 @@ from exporter.review.diagnostics.omitted import omitted_variables
 from exporter.review.diagnostics.residuals import row_influence
 from exporter.review.diagnostics.significance import information_criteria, tested_terms
 from exporter.review.report import diagnostic_charts as charts
-from exporter.review.report.observations import Columns, Exposures, Observed
+from exporter.review.report.observations import Observed
 from exporter.review.report.sections import Section
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import Model, Term
@@ -46,8 +47,7 @@ def diagnostics_for(
 ) -> dict[str, Section]:
     """By model. One that cannot be refitted says why, unless that leaves a question with no answer at all."""
     names = [model.name for model in plan.models if model.name in seen and seen[model.name].actual_name]
-    exposures = exposure if isinstance(exposure, Mapping) else dict.fromkeys(names, exposure)
-    families = asked.family if isinstance(asked.family, Mapping) else dict.fromkeys(names, asked.family)
+    exposures, families = by_name(exposure, names), by_name(asked.family, names)
     if strangers := sorted(families.keys() - set(names)):
         raise ExportError(f"a family is named for {listed(strangers)}, which is not a model with an actual column")
     sections, refusals = {}, []

@@ -1,6 +1,5 @@
 """A book as each model sees it: where every policy falls on each axis, with its exposure and experience."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import polars as pl
@@ -10,6 +9,7 @@ from exporter.analysis.books import Book, Data, rereadable, split_levels, whole_
 from exporter.analysis.experience import Experience, column_named, exposure_column
 from exporter.analysis.factors import predicting_models
 from exporter.analysis.families import Family
+from exporter.analysis.options import Columns, Exposures, by_name
 from exporter.analysis.plans import listed, predictions_of
 from exporter.analysis.values import ValueReader
 from exporter.errors import ExportError
@@ -18,8 +18,6 @@ from exporter.review.report.variables import LoneTerm
 from rating_engine.plan.expressions.analysis import Analysis
 from rating_engine.plan.schema import Axis, Model
 
-Columns = str | Mapping[str, str] | None
-Exposures = str | int | Mapping[str, str | int] | None
 MOST_YEARS = 40
 
 
@@ -47,7 +45,7 @@ def observe(
             raise ExportError(f"say which of {listed(list(parts))} predicts {actual!r}, as NAME={actual}")
         actual = {main[0].name: actual}
     actual = dict(actual or {})
-    exposures = dict(exposure) if isinstance(exposure, Mapping) else dict.fromkeys(parts, exposure)
+    exposures = by_name(exposure, parts)
     if strangers := sorted({*actual, *exposures} - parts.keys()):
         raise ExportError(f"the plan has no model or numeric step {listed(strangers)}; it has {listed(list(parts))}")
 

@@ -120,3 +120,8 @@ def test_a_rounded_plan_shows_the_variables_that_its_models_read():
     fitted, filed = (exporter.drift(each, *books) for each in (plan, exporter.round_relativities(plan)))
     assert levels(filed, "territory.region") == levels(fitted, "territory.region")
     assert {each.name for each in filed.mix} == {each.name for each in fitted.mix}
+
+
+def test_a_column_that_is_named_twice_is_counted_once():
+    result = exporter.drift(priced_plan(), book(), book(), by=["fuel", "fuel"])
+    assert levels(result, "fuel")["Diesel"] == ((book()["fuel"] == "Diesel").sum(),) * 2
