@@ -1,5 +1,6 @@
 """The arguments that the shaping and review commands share."""
 
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +14,29 @@ if TYPE_CHECKING:
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 plan_argument = click.argument("plan", type=FILE)
+page_option = click.option("-o", "--output", "page", type=FILE, help="An HTML page of charts to write.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print every figure as JSON.")
+plan_output = click.option("-o", "--output", type=FILE, required=True, help="The plan to write, .json or .pb.")
+actual_option = click.option(
+    "--actual", metavar="COLUMN", required=True, help="Each row's total claims or losses: not a rate."
+)
+exposure_option = click.option("--exposure", metavar="COLUMN", help="[default: the column in the model's offset]")
+
+
+def table_option(content: str) -> Callable[..., Any]:
+    return click.option("--table", type=FILE, help=f"Also write {content} here, as .csv, .tsv, .parquet or .jsonl.")
+
+
+def with_options(command: Callable[..., Any], options: Sequence[Callable[..., Any]]) -> Callable[..., Any]:
+    """As if each option decorated the command, the first outermost."""
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def stated(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that were given, so that the others keep the function's own defaults."""
+    return {name: value for name, value in given.items() if value not in (None, ())}
 
 
 class Numbers(click.ParamType):  # type: ignore[type-arg]  # older Click takes no type here

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import exporter
-from exporter.cli.arguments import FILE, book_file, plan_argument
+from exporter.cli.arguments import FILE, book_file, exposure_option, plan_argument, stated, with_options
 from rating_engine.batch.options import BookOptions
 from rating_engine.cli.group import printable
 from rating_engine.cli.options import book_options
@@ -22,7 +22,7 @@ _OPTIONS = [
     plan_argument,
     click.argument("book"),
     click.option("--actual", metavar="COLUMN", required=True, help="Each row's total claims or losses."),
-    click.option("--exposure", metavar="COLUMN", help="[default: the column in the model's offset]"),
+    exposure_option,
     click.option("--exposure-as", type=click.Choice(["offset", "weight"]), help="[default: as the model was fitted]"),
     click.option("--weights", metavar="COLUMN", help="The fit's weights, if --actual is its response, such as a rate."),
     click.option("--model", metavar="NAME", help="The model, where the plan has several."),
@@ -42,17 +42,13 @@ def diagnostic(work: Callable[..., Shown]) -> Callable[..., None]:
         if output:
             form = output_format(output)
             refuse_overwriting(output, [plan, book])
-        settings = {name: value for name, value in given.items() if value not in (None, ())}
-        frame, shown = work(plan, book_file(book, reading), **settings)
+        frame, shown = work(plan, book_file(book, reading), **stated(given))
         if output:
             write_results(iter([frame]), output, form, {})
         if str(output) != "-":
             click.echo(printable("\n".join(map(str, [*shown, *[f"Wrote {output}"] * bool(output)]))))
 
-    decorated = book_options(command)
-    for option in reversed(_OPTIONS):
-        decorated = option(decorated)
-    return decorated
+    return with_options(command, [*_OPTIONS, book_options])
 
 
 def _parts(frame: "pl.DataFrame", column: str, listing: Callable[["pl.DataFrame"], Any]) -> Iterator[Any]:

@@ -1,6 +1,5 @@
 """`rating-export impact` and `drift`."""
 
-import json
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,16 +7,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import exporter
-from exporter.cli.arguments import FILE, Numbers, book_file, plan_argument, protect_sources
+from exporter.cli.arguments import Numbers, book_file, json_option, page_option, plan_argument, protect_sources, stated
+from exporter.cli.results import show
 from rating_engine.batch.options import BookOptions
-from rating_engine.cli.group import SOME_FAILED, printable
+from rating_engine.cli.group import SOME_FAILED
 from rating_engine.cli.options import book_options
 
 if TYPE_CHECKING:
     from exporter.analysis.books import BookFile
-
-page_option = click.option("-o", "--output", "page", type=FILE, help="An HTML page of charts to write.")
-json_option = click.option("--json", "as_json", is_flag=True, help="Print every figure as JSON.")
 
 
 @click.command()
@@ -49,13 +46,13 @@ def impact(
     if page:
         protect_sources(page, *files, later)
     *plans, book = files
-    settings = {name: value for name, value in given.items() if value is not None}
+    settings = stated(given)
     if later:
         settings["later"] = _later_book(later, reading, plans[-1])
     result = exporter.impact(
         plans[0] if len(plans) > 1 else None, plans[-1], book_file(book, reading), page=page, **settings
     )
-    _show(result, as_json, page)
+    show(result, as_json, page)
     if result.invalid:
         raise SystemExit(SOME_FAILED)
 
@@ -78,7 +75,7 @@ def drift(
     if page:
         protect_sources(page, plan, book, later)
     second = _later_book(later, reading, plan, *given["by"])
-    _show(exporter.drift(plan, book_file(book, reading), second, page=page, **given), as_json, page)
+    show(exporter.drift(plan, book_file(book, reading), second, page=page, **given), as_json, page)
 
 
 def _later_book(later: str, reading: BookOptions, plan: Path | str, *columns: str) -> "BookFile | None":
@@ -98,9 +95,3 @@ def _later_book(later: str, reading: BookOptions, plan: Path | str, *columns: st
     constants = {name: value for name, value in reading.constants.items() if name in required}
     renames = {column: name for column, name in reading.renames.items() if column in required or name in required}
     return book_file(later, replace(reading, renames=renames, constants=constants))
-
-
-def _show(result: Any, as_json: bool, page: Path | None) -> None:
-    click.echo(json.dumps(result.to_dict(), indent=2) if as_json else printable(str(result)))
-    if page:
-        click.echo(printable(f"Wrote {page}"), err=as_json)

@@ -1,13 +1,22 @@
 """`rating-export report`, `compare` and `diff`."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 import click
 
 import exporter
-from exporter.cli.arguments import FILE, book_file, by_model, plan_argument, protect_sources
+from exporter.cli.arguments import (
+    FILE,
+    book_file,
+    by_model,
+    json_option,
+    page_option,
+    plan_argument,
+    protect_sources,
+    stated,
+)
+from exporter.cli.results import show
 from rating_engine.batch.options import BookOptions
 from rating_engine.cli.group import printable
 from rating_engine.cli.options import book_options
@@ -52,8 +61,7 @@ def report(
     if both := set(increasing) & set(decreasing):
         raise click.UsageError(f"{both.pop()} cannot be both increasing and decreasing")
     directions = dict.fromkeys(increasing, "increasing") | dict.fromkeys(decreasing, "decreasing")
-    settings = {name: value for name, value in given.items() if value is not None}
-    for flag in exporter.report(plan, output, book_file(book, reading), directions=directions, **settings):
+    for flag in exporter.report(plan, output, book_file(book, reading), directions=directions, **stated(given)):
         click.echo(printable(f"{flag.kind} in {flag.term}. {flag.message}"))
     click.echo(printable(f"Wrote {output}"))
 
@@ -79,8 +87,8 @@ def report(
 )
 @click.option("--family", help="Of every deviance, such as poisson or 'tweedie(1.5)'.  [default: the plans' own]")
 @click.option("--by", metavar="COLUMN", multiple=True, help="Look for disagreement in this column too.")
-@click.option("-o", "--output", "page", type=FILE, help="The HTML file to write.")
-@click.option("--json", "as_json", is_flag=True, help="Print every figure as JSON.")
+@page_option
+@json_option
 @book_options
 def compare(
     plans: tuple[str, ...],
@@ -102,9 +110,7 @@ def compare(
         protect_sources(page, *paths, training, holdout)
     books = book_file(training, reading), book_file(holdout, reading)
     result = exporter.compare(named if has_names else paths, *books, output=model, page=page, **given)
-    click.echo(json.dumps(result.to_dict(), indent=2) if as_json else printable(str(result)))
-    if page:
-        click.echo(printable(f"Wrote {page}"), err=as_json)
+    show(result, as_json, page)
 
 
 @click.command()

@@ -1,31 +1,24 @@
 """The commands that shape a plan, or make one from a book."""
 
-from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 import exporter
-from exporter.cli.arguments import FILE, Numbers, book_file, plan_argument, protect_sources, split_pair
-from rating_engine.batch.options import BookOptions
-from rating_engine.cli.group import printable
-from rating_engine.cli.options import book_options
-
-if TYPE_CHECKING:
-    import polars as pl
-
-    from rating_engine.plan.plans import Plan
-
-plan_output = click.option("-o", "--output", type=FILE, required=True, help="The plan to write, .json or .pb.")
-actual_option = click.option(
-    "--actual", metavar="COLUMN", required=True, help="Each row's total claims or losses: not a rate."
+from exporter.cli.arguments import (
+    Numbers,
+    actual_option,
+    book_file,
+    exposure_option,
+    plan_argument,
+    plan_output,
+    split_pair,
+    table_option,
 )
-exposure_option = click.option("--exposure", metavar="COLUMN", help="[default: the column in the model's offset]")
-
-
-def table_option(content: str) -> Callable[..., Any]:
-    return click.option("--table", type=FILE, help=f"Also write {content} here, as .csv, .tsv, .parquet or .jsonl.")
+from exporter.cli.results import write_plan
+from rating_engine.batch.options import BookOptions
+from rating_engine.cli.options import book_options
 
 
 @click.command()
@@ -163,17 +156,3 @@ sequential_analysis = _command("sequential_analysis", "Find relativities one var
 
 def _numbers_by_name(texts: tuple[str, ...], form: str) -> dict[str, list[float]]:
     return {name: Numbers()(numbers) for name, numbers in (split_pair(text, form) for text in texts)}
-
-
-def write_plan(
-    plan: "Plan", output: Path, *sources: Path | str | None, tables: "Mapping[Path, pl.DataFrame] | None" = None
-) -> None:
-    from rating_engine.batch.writing import output_format, write_results
-
-    formats = {path: output_format(path) for path in tables or {}}
-    for path in (output, *formats):
-        protect_sources(path, *sources)
-    plan.save(output)
-    for path, table in (tables or {}).items():
-        write_results(iter([table]), path, formats[path], {})
-    click.echo(printable(f"{plan.history[-1].description}\nWrote {' and '.join(map(str, (output, *formats)))}"))

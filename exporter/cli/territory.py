@@ -2,15 +2,27 @@
 
 from collections.abc import Callable
 from dataclasses import fields
-from functools import reduce, wraps
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
 import click
 
 import exporter
-from exporter.cli.arguments import FILE, book_file, by_model, plan_argument, protect_sources, split_pair
-from exporter.cli.shaping import actual_option, exposure_option, plan_output, table_option, write_plan
+from exporter.cli.arguments import (
+    FILE,
+    actual_option,
+    book_file,
+    by_model,
+    exposure_option,
+    plan_argument,
+    plan_output,
+    protect_sources,
+    split_pair,
+    table_option,
+    with_options,
+)
+from exporter.cli.results import write_plan
 from rating_engine.batch.options import BookOptions
 from rating_engine.cli.group import printable
 from rating_engine.cli.options import book_options
@@ -74,7 +86,7 @@ def weighting_options(command: Command) -> Command:
         click.option("--model", metavar="NAME", help="The model to add to, if there are several."),
         replace_option,
     ]
-    return reduce(lambda decorated, option: option(decorated), reversed(options), command)
+    return with_options(command, options)
 
 
 def _weigh(operation: Command, plan: Path, book: str, output: Path, reading: BookOptions, **given: Any) -> None:
