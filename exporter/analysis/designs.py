@@ -18,6 +18,7 @@ from rating_engine.plan.schema import Term
 
 Mask = NDArray[np.bool_]
 ALIASED = 1e-10  # the share of a column's sum of squares below which the others are taken to explain it
+LAST_RANK = 100  # above any term's
 MOST_DENSE = 12  # columns of a curve; more are quicker as a sparse matrix
 
 
@@ -41,6 +42,11 @@ class Block:
     @property
     def size(self) -> int:
         return int(self.basis.shape[1])
+
+    @property
+    def at_zero(self) -> Mask:
+        """The columns of an interaction that the plan has at 0, which `term_block` gives an odd rank."""
+        return np.asarray(self.rank % 2 == 1)
 
     def take(self, rows: Any) -> "Block":
         return replace(self, codes=self.codes[rows])
@@ -72,7 +78,7 @@ def factor_block(codes: Codes) -> Block:
     """A factor that is not in the plan."""
     size = int(codes.max()) + 1
     same = sparse.eye_array(size, format="csr")
-    return Block(codes, same, np.zeros(size), same, np.zeros(size), True, np.full(size, 99))
+    return Block(codes, same, np.zeros(size), same, np.zeros(size), True, np.full(size, LAST_RANK))
 
 
 def term_block(placed: PlacedTerm, positions: Positions) -> Block:

@@ -36,11 +36,9 @@ from exporter.analysis.designs import (
 from exporter.analysis.glum_forms import distribution_of
 from exporter.analysis.parameters import is_marker
 from exporter.analysis.plans import listed
-from exporter.analysis.samples import Sample, read_sample
+from exporter.analysis.samples import Sample
 from exporter.errors import ExportError
 from rating_engine.plan.schema import Model
-
-__all__ = ["Design", "Fit", "Sample", "read_sample"]
 
 MOST_PARAMETERS = 8_000  # glum holds several square matrices of this size
 FEW_PARAMETERS, FEW_CELLS = 1_000, 50_000

@@ -138,5 +138,10 @@ def plan_title(plan: Plan) -> str:
     return " ".join(filter(None, (plan.name, plan.version, f"({plan.content_hash[:12]})")))
 
 
+def capitalized(text: str) -> str:
+    """Unlike `str.capitalize`, it leaves the case of any names in the text."""
+    return text[0].upper() + text[1:]
+
+
 def counted(policies: int) -> str:
     return f"{policies:,} {'policy' if policies == 1 else 'policies'}"

@@ -8,7 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from exporter.analysis.bases import Codes, Floats
-from exporter.analysis.books import split_levels
+from exporter.analysis.levels import split_levels
 from exporter.analysis.terms import MISSING
 from exporter.errors import ExportError
 from rating_engine.plan.values import is_missing, spell
@@ -57,15 +57,26 @@ def _number(value: float, digits: int) -> str:
     return spell(float(value if value % 1 == 0 else f"{value:.{digits}g}"))
 
 
+def largest(sizes: Floats, count: int) -> Codes:
+    """The places of so many of the largest, in their own order."""
+    return np.sort(np.argsort(-sizes, kind="stable")[:count])
+
+
+def rest_pooled(sizes: Floats, count: int) -> tuple[Codes, Codes]:
+    """The largest levels; and each level's place among them, with one more place for all the rest."""
+    kept = largest(sizes, count)
+    places = np.full(len(sizes), len(kept))
+    places[kept] = np.arange(len(kept))
+    return kept, places
+
+
 def levelled(name: str, text: pl.Series, volume: Floats, most: int, least_share: float = 0) -> Factor:
     """Text, with nulls. Levels with too little volume are pooled, and so are the smallest of more than `most`."""
     present = text.is_not_null().to_numpy()
     labels, found = split_levels(text, "text", rows=np.flatnonzero(present)) if present.any() else ([], np.arange(0))
-    sizes = np.bincount(found, volume[present], len(labels))
-    if (large := np.count_nonzero(sizes >= least_share * volume.sum())) < len(labels) or len(labels) > most:
-        kept = np.sort(np.argsort(-sizes, kind="stable")[: min(large, most - 1)])
-        places = np.full(len(labels), len(kept))
-        places[kept] = np.arange(len(kept))
+    sizes = np.bincount(found, volume[present], len(labels)).astype(float)
+    if (large := int((sizes >= least_share * volume.sum()).sum())) < len(labels) or len(labels) > most:
+        kept, places = rest_pooled(sizes, min(large, most - 1))
         labels, found = [*(labels[level] for level in kept), OTHERS], places[found]
     codes = np.full(len(text), len(labels))
     codes[present] = found

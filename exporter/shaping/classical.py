@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from exporter.analysis.bases import Codes, Floats, bin_indices, rising
-from exporter.analysis.books import Book, Data, input_for, split_levels, whole_book
+from exporter.analysis.books import Book, Data, whole_book
+from exporter.analysis.levels import input_for, split_levels
 from exporter.analysis.plans import listed
 from exporter.analysis.rates import are_rates, rates_refusal
 from exporter.analysis.terms import intervals

@@ -11,7 +11,8 @@ from exporter.analysis.books import Data, rereadable
 from exporter.analysis.options import as_list
 from exporter.analysis.parameters import is_marker
 from exporter.analysis.plans import PlanOrPath, as_plan, listed
-from exporter.analysis.refitting import Design, Fit, read_sample
+from exporter.analysis.refitting import Design, Fit
+from exporter.analysis.samples import read_sample
 from exporter.errors import ExportError
 from exporter.shaping.blending import Spatially
 from exporter.shaping.revision import revise, with_model

@@ -10,13 +10,14 @@ from exporter.analysis.bases import Codes, Floats
 from exporter.analysis.books import Book, Data
 from exporter.analysis.cover import cover_reader
 from exporter.analysis.experience import Experience
-from exporter.analysis.plans import PlanOrPath, as_plan, parts_by_name, price_output
+from exporter.analysis.plans import PlanOrPath, as_plan, listed, parts_by_name, price_output
 from exporter.analysis.terms import PlacedTerm
 from exporter.analysis.values import ValueReader
 from exporter.errors import ExportError
 from exporter.shaping.buhlmann import buhlmann_straub, k_text, warn_of_no_weight, weight_of
-from exporter.shaping.factors import TableFactor, find_factor
 from exporter.shaping.revision import revise, selected_terms, with_model, with_term
+from exporter.shaping.selections import find_table_term
+from exporter.shaping.table_factors import TableFactor
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import Model, Step
@@ -41,7 +42,7 @@ class _Indication(NamedTuple):
 def loss_ratios(plan: PlanOrPath, term: str, data: Data, *, actual: str, **options: Unpack[Options]) -> pl.DataFrame:
     """The working of `loss_ratio_relativities`, with a row for each level."""
     plan = as_plan(plan)
-    return _indicate(plan, find_factor(plan, term), data, actual, options).exhibit
+    return _indicate(plan, _find_factor(plan, term), data, actual, options).exhibit
 
 
 def loss_ratio_relativities(
@@ -58,7 +59,7 @@ def with_loss_ratios(
     plan: PlanOrPath, term: str, data: Data, actual: str, options: Options
 ) -> tuple[Plan, pl.DataFrame]:
     plan = as_plan(plan)
-    factor = find_factor(plan, term)
+    factor = _find_factor(plan, term)
     exhibit, changes, base_change, basis = _indicate(plan, factor, data, actual, options)
     proposed = exhibit["proposed"].to_numpy()
     if isinstance(factor, TableFactor):
@@ -78,6 +79,19 @@ def with_loss_ratios(
     if not exhibit["z"].max() and not options.get("claims") and options.get("k") is None:
         description += f" {warn_of_no_weight(factor.name)}"
     return revise(plan, draft, "loss ratio", description), exhibit
+
+
+def _find_factor(plan: Plan, name: str) -> PlacedTerm | TableFactor:
+    table_name, _, column_name = name.partition(".")
+    if not (table := next((each for each in plan.tables if each.name == table_name), None)):
+        return find_table_term(plan, name, "the loss ratio method")
+    if owners := [model.name for model in plan.models if name in model.term_names]:
+        raise ExportError(f"{name!r} is a table and a term: say {name}.{table.columns[0].name} or {owners[0]}.{name}")
+    columns = [column for column in table.columns if column.numbers and column_name in ("", column.name)]
+    if len(columns) != 1:
+        choices = [f"{table.name}.{column.name}" for column in table.columns if column.numbers]
+        raise ExportError(f"name one column of numbers in table {table.name!r}; it has {listed(choices)}")
+    return TableFactor(plan, table, columns[0])
 
 
 def _indicate(plan: Plan, factor: PlacedTerm | TableFactor, data: Data, actual: str, options: Options) -> _Indication:

@@ -1,4 +1,4 @@
-"""A rating factor by its name: a model's term, or a column of a manual's table that a price is multiplied by."""
+"""A column of a manual's table that a price is multiplied by, as the loss ratio method reads and sets it."""
 
 import ast
 from decimal import Decimal
@@ -6,10 +6,8 @@ from decimal import Decimal
 import numpy as np
 
 from exporter.analysis.bases import Floats
-from exporter.analysis.plans import listed, unused_prefix
-from exporter.analysis.terms import PlacedTerm
+from exporter.analysis.plans import unused_prefix
 from exporter.errors import ExportError
-from exporter.shaping.selections import find_table_term
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.expressions.formula import Formula
 from rating_engine.plan.plans import Plan
@@ -17,19 +15,6 @@ from rating_engine.plan.schema import Column, Step, Table
 from rating_engine.plan.values import spell
 
 FEWEST_PLACES = 4
-
-
-def find_factor(plan: Plan, name: str) -> "PlacedTerm | TableFactor":
-    table_name, _, column_name = name.partition(".")
-    if not (table := next((each for each in plan.tables if each.name == table_name), None)):
-        return find_table_term(plan, name, "the loss ratio method")
-    if owners := [model.name for model in plan.models if name in model.term_names]:
-        raise ExportError(f"{name!r} is a table and a term: say {name}.{table.columns[0].name} or {owners[0]}.{name}")
-    columns = [column for column in table.columns if column.numbers and column_name in ("", column.name)]
-    if len(columns) != 1:
-        choices = [f"{table.name}.{column.name}" for column in table.columns if column.numbers]
-        raise ExportError(f"name one column of numbers in table {table.name!r}; it has {listed(choices)}")
-    return TableFactor(plan, table, columns[0])
 
 
 class TableFactor:

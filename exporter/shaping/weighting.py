@@ -10,11 +10,12 @@ import numpy as np
 import polars as pl
 
 from exporter.analysis.bases import Codes, Floats
-from exporter.analysis.books import Book, Data, input_for, split_levels, whole_book
+from exporter.analysis.books import Book, Data, whole_book
 from exporter.analysis.experience import Experience
 from exporter.analysis.geography.areas import Areas
 from exporter.analysis.geography.coordinates import Coordinates
 from exporter.analysis.geography.neighbours import Neighbours
+from exporter.analysis.levels import input_for, split_levels
 from exporter.analysis.plans import PlanOrPath, find_model, listed, parts_by_name, plan_if_path
 from exporter.analysis.terms import placed_terms, require_coefficients, require_log_link
 from exporter.analysis.values import ValueReader

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 
 from exporter.analysis.bases import Floats
 from exporter.review.compare.disagreements import OneWay
@@ -18,6 +17,7 @@ from exporter.review.pages.drawing import (
     Chart,
     drawing,
     limit_height,
+    lorenz_frame,
     name_ticks,
     short_label,
     volume_bars,
@@ -61,16 +61,11 @@ def score_chart(title: str, measure: str, spec: str, books: Sequence[Scored]) ->
 
 def lorenz_chart(scored: Scored) -> Chart:
     note = "Each plan puts the risks in its own order. The lower its curve, the better it tells them apart."
-    chart, shares = Chart(f"Lorenz curves, {scored.trial.name}", note), np.linspace(0, 1, 201)
+    chart = Chart(f"Lorenz curves, {scored.trial.name}", note)
     with drawing(chart) as axes:
-        axes.plot([0, 1], [0, 1], ":", color=MUTED, linewidth=1)
+        shares = lorenz_frame(axes)
         for plan, fit in scored.fits.items():
             axes.plot(shares, np.interp(shares, *fit.lorenz), linewidth=1.3, **_style(scored, plan), markevery=40)
-        axes.set(xlabel="share of exposure, from the lowest predicted rate", ylabel="share of actual")
-        axes.set(xlim=(0, 1), ylim=(0, 1))
-        axes.spines["right"].set_visible(False)
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_formatter(PercentFormatter(1))
     return chart
 
 
@@ -89,7 +84,6 @@ def double_lift_chart(scored: Scored, lift: DoubleLift, note: str) -> Chart:
         axes.set(xlabel=f"groups of equal exposure, by {plan} against {against}", ylabel="relative to the average")
         solid = np.concatenate([lift.actual, lift.plan_expects, lift.against_expects])
         limit_height(axes, solid, np.append(low, high))
-        axes.spines["right"].set_visible(False)
     return chart
 
 

@@ -95,10 +95,11 @@ def score_listing(scores: Sequence[Score]) -> Listing:
         "Gini": "z.3f",
         "Actual / expected": ".3f",
     }
-    rows = [
-        [s.plan, s.deviance, *((s.above_best, Z_95 * s.standard_error) if place else (None, None)), *s[6:]]
-        for place, s in enumerate(scores)
-    ]
+    rows = []
+    for s in scores:
+        lead = (None, None) if s is scores[0] else (s.above_best, Z_95 * s.standard_error)
+        measures = s.deviance_explained, s.levelled_deviance, s.gini, s.actual_to_expected
+        rows.append([s.plan, s.deviance, *lead, *measures])
     return Listing(["Plan", *formats], rows, formats)
 
 

@@ -77,7 +77,7 @@ def refitted_by(whole: Fit, by: str) -> Consistency:
 def _with_bases(design: Design) -> Design:
     """Holds each interaction that has no cells at 0, since its main effects could then be anything."""
     pairs = zip(design.terms, design.blocks[1:], strict=True)
-    free = [each.term.name for each, block in pairs if len(each.term.axes) == 1 or (block.rank % 2).any()]
+    free = [each.term.name for each, block in pairs if len(each.term.axes) == 1 or block.at_zero.any()]
     return design if len(free) == len(design.terms) else Design(design.sample, free)
 
 
@@ -128,7 +128,7 @@ def _estimates(fit: Fit, term: _Contrasts) -> Floats:
     weighted = own @ fit.covariance
     errors = np.sqrt(fit.dispersion * own.multiply(weighted).sum(axis=1).ravel().clip(0))
     # An interaction's cells at 0 stay there by convention, which is what gives its main effects a meaning.
-    open_ = np.flatnonzero(~fit.chosen & (fit.design.ranks % 2 == 0))
+    open_ = np.flatnonzero(~fit.chosen & ~np.concatenate([block.at_zero for block in fit.design.blocks]))
     left_over = term.matrix[:, open_].toarray() - weighted @ fit.information[np.ix_(fit.chosen, open_)]
     known = np.abs(left_over).max(axis=1, initial=0) <= 1e-6 * abs(term.matrix).sum(axis=1)
     if known.sum() < 2:  # only the base

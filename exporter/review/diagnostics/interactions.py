@@ -13,7 +13,7 @@ from exporter.analysis.refitting import Fit
 from exporter.analysis.samples import Sample
 from exporter.analysis.terms import PlacedTerm
 from exporter.errors import ExportError
-from exporter.review.diagnostics.significance import PRECISION, TEST_COLUMNS, compare
+from exporter.review.diagnostics.significance import PRECISION, TEST_COLUMNS, deviance_test
 from exporter.review.grids import ordered_cells
 from exporter.review.segments import Factor, banded, equal_groups
 from rating_engine.plan.schema import Axis
@@ -116,7 +116,7 @@ def _tested(fit: Fit, one: _Variable, other: _Variable) -> tuple[dict[str, Any],
     try:
         design = fit.design.with_factors({" first": first.codes, " second": second.codes, " cells": cells}, fit)
         larger, smaller = design.fit(precision=PRECISION), design.fit([" cells"], PRECISION)
-        test = compare(larger, smaller, larger)
+        test = deviance_test(larger, smaller, larger)
     except ExportError as error:
         return {**row, "df": None, "note": f"Not tested: {error}."}, Pair(first, second, fit.mean)
     notes = [f"{each.factor.name} in {len(each.factor.labels)} groups" for each in (one, other) if not each.is_whole]

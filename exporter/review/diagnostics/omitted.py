@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from exporter.analysis.refitting import Fit
-from exporter.review.diagnostics.significance import PRECISION, compare
+from exporter.review.diagnostics.significance import PRECISION, deviance_test
 from exporter.review.performance import Z_95
 from exporter.review.segments import column_factor
 
@@ -23,7 +23,7 @@ def omitted_variables(fit: Fit, columns: Sequence[str], levels: int = MOST_LEVEL
     for name in columns:
         factor = column_factor(sample.column(name), sample.exposure, min(BANDS, levels), levels, pooled=True)
         wider = fit.design.with_factors({f"column {name}": factor.codes}, fit).fit(precision=PRECISION)
-        test = compare(wider, fit, wider)
+        test = deviance_test(wider, fit, wider)
         actual, expected = factor.totals(sample.response * sample.volume), factor.totals(mean * sample.volume)
         with np.errstate(all="ignore"):
             ratio, margin = actual / expected, Z_95 * np.sqrt(factor.totals(variance)) / np.abs(expected)

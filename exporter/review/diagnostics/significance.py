@@ -37,7 +37,7 @@ class Test(NamedTuple):
 TEST_COLUMNS: dict[str, Any] = dict.fromkeys(Test._fields, pl.Float64) | {"df": pl.Int64, "test": pl.String}
 
 
-def compare(larger: Fit, smaller: Fit, scale: Fit) -> Test:
+def deviance_test(larger: Fit, smaller: Fit, scale: Fit) -> Test:
     """The deviance test, with the dispersion of `scale`. Without degrees of freedom, there is no test."""
     sample, df = larger.design.sample, larger.rank - smaller.rank
     change = max(smaller.deviance - larger.deviance, 0.0) if df else 0.0
@@ -87,7 +87,7 @@ def tested_terms(full: Fit, names: Sequence[str] | None = None) -> pl.DataFrame:
         # Beside its interaction, a main effect's test would depend on which level is the base.
         above = [other.term.name for other in design.terms if _is_part_of(placed.term, other.term)]
         smaller = without(frozenset([*above, placed.term.name]))
-        test, from_full = compare(without(frozenset(above)), smaller, full), compare(full, smaller, full)
+        test, from_full = deviance_test(without(frozenset(above)), smaller, full), deviance_test(full, smaller, full)
         figures = {"aic": aic + from_full.aic_change, "bic": bic + from_full.bic_change, **test._asdict()}
         if is_opaque(placed.term):
             figures = {"deviance_change": test.deviance_change}

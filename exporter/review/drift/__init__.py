@@ -8,7 +8,7 @@ from exporter.analysis.books import Data
 from exporter.analysis.options import as_list
 from exporter.analysis.plans import PlanOrPath, as_plan, price_output
 from exporter.errors import ExportError
-from exporter.review.drift.profiles import Profile, compare
+from exporter.review.drift.profiles import Profile, drift_between
 from exporter.review.drift.results import Drift
 from rating_engine.libraries import naming_libraries
 
@@ -31,7 +31,7 @@ def drift(
     if page:  # before the work, in case the libraries that draw are missing
         with naming_libraries("the page of a drift", ExportError):
             from exporter.review.drift.page import write_drift
-    result = compare(*(Profile(plan, output, as_list(by)).read(engine, data) for data in (book, later)))
+    result = drift_between(*(Profile(plan, output, as_list(by)).read(engine, data) for data in (book, later)))
     if page:
         write_drift(page, plan, result, book, later)
     return result

@@ -98,13 +98,6 @@ def mix_of(name: str, items: str, levels: list[Count]) -> Mix:
     index = float((later - earlier) @ np.log(later / earlier))
     # Between two samples of one population, the index is about chi-squared times this sum.
     by_chance = chdtri(max(len(levels) - 1, 1), CHANCE) * (1 / totals).sum()
-    size = (
-        "small"
-        if index < MODERATE
-        else "within chance"
-        if index < by_chance
-        else "moderate"
-        if index < LARGE
-        else "large"
-    )
-    return Mix(name, items, levels, index, size)
+    if MODERATE <= index < by_chance:
+        return Mix(name, items, levels, index, "within chance")
+    return Mix(name, items, levels, index, "small" if index < MODERATE else "moderate" if index < LARGE else "large")

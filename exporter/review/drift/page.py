@@ -10,7 +10,7 @@ from exporter.review.drift.results import Drift, Mix
 from exporter.review.drift.variables import OTHER
 from exporter.review.listings import plan_title, share_text
 from exporter.review.pages import write_page
-from exporter.review.pages.drawing import EARLIER, MODEL, Chart, drawing, name_ticks
+from exporter.review.pages.drawing import EARLIER, MODEL, Chart, drawing, in_percent, name_ticks
 from rating_engine.plan.plans import Plan
 
 FEWEST_CHARTS, MOST_CHARTS = 4, 12
@@ -41,8 +41,6 @@ def _mix_chart(mix: Mix) -> Chart:
         axes.bar(places - 0.2, earlier, 0.4, color=EARLIER, label="Earlier")
         axes.bar(places + 0.2, later, 0.4, color=MODEL, label="Later")
         name_ticks(axes, names)
-        axes.yaxis.set_major_formatter(lambda value, _: f"{round(value * 100, 9):g}%")
-        axes.locator_params(axis="y", nbins=5, steps=[1, 2, 5, 10])
+        in_percent(axes.yaxis)
         axes.set_ylabel(f"Share of {mix.items.rpartition('.')[2] or 'policies'}")
-        axes.spines["right"].set_visible(False)
     return chart

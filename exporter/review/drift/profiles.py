@@ -85,7 +85,7 @@ def _beyond_data(variable: Variable) -> str:
     return f"{variable.name}: outside the data that was fitted, {low} to {high}"
 
 
-def compare(earlier: Profile, later: Profile) -> Drift:
+def drift_between(earlier: Profile, later: Profile) -> Drift:
     for name, profile in (("earlier", earlier), ("later", later)):
         if not profile.statuses.total():
             raise ExportError(f"the {name} book has no policies, so there is no drift to show")

@@ -36,6 +36,10 @@ class Mix(NamedTuple):
         earlier, later = (max(sum(counts), 1) for counts in list(zip(*self.levels, strict=True))[1:])
         return [(level.name, level.earlier / earlier, level.later / later) for level in self.levels]
 
+    def moved_most(self) -> tuple[str, float, float]:
+        """A level and its two shares. Of two that moved alike, it is the one that grew."""
+        return max(self.shares(), key=lambda x: (round(abs(x[2] - x[1]), 12), x[2] > x[1]))
+
 
 @dataclass(frozen=True)
 class Drift:
@@ -56,7 +60,7 @@ class Drift:
 
     def rates(self) -> list[tuple[str, float, float]]:
         """The shares of policies that are refused, declined, referred and extrapolated."""
-        counts = [*self.statuses[:0:-1], self.extrapolated]
+        counts = [*(each for each in reversed(self.statuses) if each.name != "priced"), self.extrapolated]
         return [(count.name.replace("invalid", "refused"), *self._shares(count)) for count in counts]
 
     def _shares(self, count: Count) -> tuple[float, float]:
@@ -84,15 +88,7 @@ class Drift:
         return found
 
     def mix_listing(self) -> Listing:
-        rows = [
-            (
-                each.label,
-                each.stability,
-                each.shift,
-                *max(each.shares(), key=lambda x: (round(abs(x[2] - x[1]), 12), x[2] > x[1])),
-            )
-            for each in self.mix
-        ]
+        rows = [(each.label, each.stability, each.shift, *each.moved_most()) for each in self.mix]
         headings = ["Variable", "Stability index", "Shift", "Moved most", "Earlier", "Later"]
         return Listing(headings, rows, {"Stability index": ".3f", "Earlier": ".1%", "Later": ".1%"})
 

@@ -144,9 +144,8 @@ def _level(reader: ValueReader, policies: pa.Table, book: Book) -> Reading:
     values = reader.read(policies)
     ((axis, positions),) = values.positions.items()
     assert axis.levels
-    return pl.Series([*axis.levels.values, OTHER]).gather(positions.astype(np.intp)), _policies_of(
-        values.rows, reader, policies
-    )
+    levels = pl.Series([*axis.levels.values, OTHER]).gather(positions.astype(np.intp))
+    return levels, _policies_of(values.rows, reader, policies)
 
 
 def _policies_of(rows: Codes, reader: ValueReader, policies: pa.Table) -> Codes:

@@ -1,19 +1,19 @@
 """The charts of an impact."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
-from matplotlib.ticker import MaxNLocator
 
 from exporter.analysis.limits import LimitCost
 from exporter.review.impact.records import Group, LossRatio
 from exporter.review.impact.totals import Spread
 from exporter.review.listings import share_text
-from exporter.review.pages.drawing import ACTUAL, EARLIER, MODEL, MUTED, Chart, drawing, short_label
+from exporter.review.pages.drawing import ACTUAL, EARLIER, MODEL, MUTED, Chart, drawing, in_percent, short_label
 
 UP, DOWN, TOTAL = ACTUAL, MODEL, "#39434e"
+OVERALL: dict[str, Any] = {"color": TOTAL, "linestyle": "--", "linewidth": 1.1}
 MOST_BARS = 40
 TAIL = 0.005  # the share of policies at each end of the histogram that its last bar may gather
 WIDTHS = (2, 4, 10, 20, 40, 50, 100, 200, 400, 1000, 2000)  # of a bar, in the spread's cells
@@ -21,11 +21,6 @@ WIDTHS = (2, 4, 10, 20, 40, 50, 100, 200, 400, 1000, 2000)  # of a bar, in the s
 
 def _colours(values: Sequence[float]) -> list[str]:
     return [UP if value > 0 else DOWN if value < 0 else EARLIER for value in values]
-
-
-def _in_percent(axis: Axis, sign: str = "") -> None:
-    axis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
-    axis.set_major_formatter(lambda value, _: f"{round(value * 100, 9):{sign},g}%" if abs(value) > 1e-12 else "0%")
 
 
 def _height(rows: int) -> float:
@@ -36,7 +31,7 @@ def _as_rows(axes: Axes, names: Sequence[str], most: int = 30) -> None:
     axes.set_yticks(range(len(names)), [short_label(name, most) for name in names])
     axes.set_ylim(len(names) - 0.4, -0.6)
     axes.tick_params(axis="y", length=0)
-    axes.spines[["left", "right"]].set_visible(False)
+    axes.spines["left"].set_visible(False)
 
 
 def _bars(
@@ -62,7 +57,7 @@ def band_chart(bands: Sequence[Group]) -> Chart:
         signs = [index - len(bands) // 2 for index in range(len(bands))]
         _bars(axes, shares, [share_text(share) if share else "" for share in shares], _colours(signs))
         _as_rows(axes, [band.name for band in bands])
-        _in_percent(axes.xaxis)
+        in_percent(axes.xaxis)
         axes.set_xlabel("Share of policies")
     return chart
 
@@ -83,11 +78,10 @@ def spread_chart(spread: Spread, overall: float | None, rows: int) -> Chart:
         axes.bar(middles, shares, step * 0.9, color=_colours(middles.tolist()))
         axes.axvline(0, color=MUTED, linewidth=0.8)
         if overall is not None:
-            axes.axvline(overall, color=TOTAL, linestyle="--", linewidth=1.1, label=f"Overall, {overall:+z.1%}")
-        _in_percent(axes.xaxis, "+")
-        _in_percent(axes.yaxis)
+            axes.axvline(overall, label=f"Overall, {overall:+z.1%}", **OVERALL)
+        in_percent(axes.xaxis, "+")
+        in_percent(axes.yaxis)
         axes.set(xlabel="Change", ylabel="Share of policies")
-        axes.spines["right"].set_visible(False)
     notes = [f"Each bar is {step * 100:g} {'point' if step == 0.01 else 'points'} wide."]
     notes += ["An end bar holds all beyond it."] * bool(counts[(bars < first) | (bars > last)].any())
     if same := spread.counts[unchanged].sum():
@@ -101,27 +95,25 @@ def change_chart(title: str, groups: Sequence[Group], overall: float | None) -> 
     with drawing(chart, _height(len(groups)) + 0.25) as axes:
         _bars(axes, changes, ["" if g.change is None else f"{g.change:+z.1%}" for g in groups], _colours(changes))
         if overall is not None:
-            axes.axvline(overall, color=TOTAL, linestyle="--", linewidth=1.1, label=f"Overall, {overall:+z.1%}")
+            axes.axvline(overall, label=f"Overall, {overall:+z.1%}", **OVERALL)
         _as_rows(axes, [group.name for group in groups])
-        _in_percent(axes.xaxis, "+")
+        in_percent(axes.xaxis, "+")
     return chart
 
 
-def ratio_chart(title: str, ratios: Sequence[LossRatio], overall: LossRatio) -> Chart:
-    chart, rows = Chart(title), range(len(ratios))
-    old, new = np.array([ratio[2:] for ratio in ratios], float).T
+def ratio_chart(title: str, ratios: Sequence[LossRatio], overall: LossRatio, note: str = "") -> Chart:
+    chart, rows = Chart(title, note), range(len(ratios))
+    old, new = np.array([(ratio.old, ratio.new) for ratio in ratios], float).T
     with drawing(chart, _height(len(ratios)) + 0.25) as axes:
         axes.hlines(rows, old, new, color=EARLIER, linewidth=1.4)
         axes.plot(old, rows, "o", color=MUTED, markerfacecolor="white", markersize=6, label="Old", clip_on=False)
         axes.plot(new, rows, "o", color=MODEL, markersize=5, label="New", clip_on=False)
         if overall.new is not None:
-            axes.axvline(
-                overall.new, color=TOTAL, linestyle="--", linewidth=1.1, label=f"New overall, {overall.new:.1%}"
-            )
+            axes.axvline(overall.new, label=f"New overall, {overall.new:.1%}", **OVERALL)
         _as_rows(axes, [ratio.name for ratio in ratios])
         axes.grid(axis="y", color="#eef1f4")
         axes.set_axisbelow(True)
-        _in_percent(axes.xaxis)
+        in_percent(axes.xaxis)
     return chart
 
 
@@ -133,7 +125,7 @@ def bridge_chart(title: str, steps: Sequence[tuple[str, float]]) -> Chart:
         _bars(axes, values, [f"{value:+z.1%}" for value in values], [*_colours(values[:-1]), TOTAL], starts)
         axes.vlines(np.cumsum(values[:-1]), range(len(steps) - 1), range(1, len(steps)), color=MUTED, linewidth=0.7)
         _as_rows(axes, names, 38)
-        _in_percent(axes.xaxis, "+")
+        in_percent(axes.xaxis, "+")
         axes.set_xlabel("Share of the old total")
     return chart
 
@@ -149,5 +141,5 @@ def limit_charts(rows: Sequence[tuple[str, LimitCost, float]], policies: int) ->
         with drawing(chart, _height(len(costs)) - 0.2) as axes:
             _bars(axes, values, labels, [EARLIER if side == "old" else MODEL for side in sides])
             _as_rows(axes, [f"{side}: {cost.limit.name}" for side, cost, _ in rows], 40)
-            _in_percent(axes.xaxis, sign)
+            in_percent(axes.xaxis, sign)
     return [hit, adds]

@@ -12,7 +12,7 @@ from exporter.analysis.books import Book, Data
 from exporter.analysis.experience import weight_column
 from exporter.analysis.outcomes import refusal_causes, rule_causes
 from exporter.analysis.plans import price_output, prices
-from exporter.review.drift.profiles import Profile, compare
+from exporter.review.drift.profiles import Profile, drift_between
 from exporter.review.impact.drivers import Driver, drivers_of
 from exporter.review.impact.limits import LimitTotals
 from exporter.review.impact.records import Example, Group, OneSided, Tally
@@ -143,7 +143,7 @@ class Comparison:
             unusable={name: tally for name, tally in self.unusable.items() if tally.policies},
             loss_ratios=self.losses.ratios(overall, self.segments) if self.losses else None,
             limits=self.limits.result(overall) if self.limits else None,
-            drift=compare(*self.profiles) if self.profiles else None,
+            drift=drift_between(*self.profiles) if self.profiles else None,
             remarks=self.remarks,
         )
 

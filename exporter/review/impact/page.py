@@ -141,10 +141,8 @@ def _spread(result: Impact, spread: Spread, money: str) -> Section:
     if ratios:
         least = FEW * result.overall.policies
         held = [ratio for ratio, band in zip(ratios.bands, result.bands, strict=True) if band.policies > least]
-        drawn.append(charts.ratio_chart("Loss ratio in each band of change", held, ratios.overall))
-        drawn[
-            -1
-        ].note = "A change that follows risk draws the bands towards the line. A band of few policies is mostly chance."
+        note = "A change that follows risk draws the bands towards the line. A band of few policies is mostly chance."
+        drawn.append(charts.ratio_chart("Loss ratio in each band of change", held, ratios.overall, note))
     return Section(
         "Spread of changes", remarks, drawn, {"": result.group_listing(result.bands, ratios and ratios.bands, money)}
     )

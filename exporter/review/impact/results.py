@@ -8,8 +8,9 @@ import polars as pl
 
 from exporter.analysis.limits import LimitCost
 from exporter.review.impact.records import BaseMove, Figures, Group, LossRatio, Mover
-from exporter.review.listings import Listing, counted, share_text
+from exporter.review.listings import Listing, capitalized, counted, share_text
 from exporter.review.ranges import into_ranges
+from exporter.review.segments import rest_pooled
 
 MOST_LEVELS = 25
 NOTABLE = 0.0005  # a share of the old total that still shows as a tenth of a point
@@ -71,17 +72,10 @@ class Impact(Figures):
     def group_listing(self, groups: Sequence[Group], ratios: Sequence[LossRatio] | None, money: str) -> Listing:
         formats = {"Policies": ",", "Share": ".1%", "Old": money, "New": money, "Change": "+z.2%"}
         formats |= {"Old loss ratio": ".1%", "New loss ratio": ".1%"} if ratios else {}
+        own_ratios = [(ratio.old, ratio.new) for ratio in ratios] if ratios else [()] * len(groups)
         rows = [
-            (
-                g.name,
-                g.policies,
-                g.policies / self.overall.policies,
-                g.old,
-                g.new,
-                g.change,
-                *(ratios[at][2:] if ratios else ()),
-            )
-            for at, g in enumerate(groups)
+            (g.name, g.policies, g.policies / self.overall.policies, g.old, g.new, g.change, *ratio)
+            for g, ratio in zip(groups, own_ratios, strict=True)
             if g.policies
         ]
         return Listing(["", *formats], rows, formats)
@@ -134,7 +128,7 @@ class Impact(Figures):
         if not self.limits or (change := self.overall.change) is None:
             return []
         if move := self.limits.base_move:
-            first = "Base rates, together" if len(move.moves) > 1 else _capital(move.moves[0].name), move.base
+            first = "Base rates, together" if len(move.moves) > 1 else capitalized(move.moves[0].name), move.base
             gaps = {OTHER: move.other, HELD: move.limits, FIXED: move.fixed}
         else:
             first = "Before caps and minimums", self.limits.unlimited.change or 0.0
@@ -211,9 +205,7 @@ def _gathered(groups: list[Group], losses: list[float], most: int) -> tuple[list
         places[is_number] = index
         names += texts.filter(~is_number).to_list()
     else:
-        largest = np.sort(np.argsort(-figures[:, 0], kind="stable")[: most - 1])
-        places = np.full(len(groups), len(largest))
-        places[largest] = range(len(largest))
+        largest, places = rest_pooled(figures[:, 0], most - 1)
         names = [*texts.gather(largest), f"({len(groups) - len(largest):,} smaller)"]
     sums = np.array([np.bincount(places, column, len(names)) for column in figures.T]).T.tolist()
     kept = [(name, row) for name, row in zip(names, sums, strict=True) if row[0]]
@@ -239,7 +231,3 @@ def _known_cost(cost: LimitCost, total: float) -> tuple[float | None, float | No
     if cost.policies and cost.unpriced == cost.policies:
         return None, None
     return cost.cost, cost.cost / abs(total) if total else None
-
-
-def _capital(text: str) -> str:
-    return text[0].upper() + text[1:]

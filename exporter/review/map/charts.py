@@ -93,7 +93,6 @@ def _map(chart: Chart, points: Points, at: Codes, values: Any, **colouring: Any)
         )
         axes.set_aspect(stretch, adjustable="datalim")
         axes.set(xlabel="Longitude" if points.in_degrees else "x", ylabel="Latitude" if points.in_degrees else "y")
-        axes.spines["right"].set_visible(False)
         yield axes, dots
 
 

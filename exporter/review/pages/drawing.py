@@ -12,6 +12,7 @@ import matplotlib
 import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
@@ -44,6 +45,7 @@ STYLE: dict[Any, Any] = {
     "axes.edgecolor": "#b8c1ca",
     "axes.labelcolor": MUTED,
     "axes.spines.top": False,
+    "axes.spines.right": False,
     "axes.formatter.useoffset": False,
     "xtick.color": MUTED,
     "ytick.color": MUTED,
@@ -116,6 +118,21 @@ def name_ticks(axes: Axes, labels: Sequence[str], most: int = 40) -> None:
     axes.set_xticks(range(first, len(labels), step), kept, fontsize=SMALLEST_TEXT if len(kept) > 24 else None, **style)
 
 
+def in_percent(axis: Axis, sign: str = "") -> None:
+    axis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(lambda value, _: f"{round(value * 100, 9):{sign},g}%" if abs(value) > 1e-12 else "0%")
+
+
+def lorenz_frame(axes: Axes, label: str = "") -> Floats:
+    """Draws the axes and the line of one rate for all. Gives the shares of exposure at which to draw a curve."""
+    axes.plot([0, 1], [0, 1], ":", color=MUTED, linewidth=1, label=label)
+    axes.set(xlabel="share of exposure, from the lowest predicted rate", ylabel="share of actual")
+    axes.set(xlim=(0, 1), ylim=(0, 1))
+    in_percent(axes.xaxis)
+    in_percent(axes.yaxis)
+    return np.linspace(0, 1, 201)
+
+
 def limit_height(axes: Axes, solid: Floats, wanted: Floats) -> None:
     """Fits the vertical axis to the `solid` values, and to those `wanted` that are near enough not to flatten them.
 
@@ -173,6 +190,7 @@ def volume_bars(axes: Axes, positions: Floats, volume: Floats, name: str) -> Non
         artist.set_clip_path(above)
 
     bars = axes.twinx()
+    bars.spines["right"].set_visible(True)
     widths = np.gradient(positions) if len(positions) > 1 else 1.0
     bars.bar(positions, volume, 0.75 * widths, color=VOLUME)
     top = float(volume.max()) or 1.0

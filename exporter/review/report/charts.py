@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 from numpy.typing import NDArray
 
 from exporter.analysis.bases import Floats, knots_of
@@ -17,7 +16,9 @@ from exporter.review.pages.drawing import (
     SHADE,
     Chart,
     drawing,
+    in_percent,
     limit_height,
+    lorenz_frame,
     name_ticks,
     short_label,
     volume_bars,
@@ -140,8 +141,7 @@ def importance_chart(labels: list[str], shares: Floats) -> Chart:
         axes.set_yticks(range(len(labels)), [short_label(label, 30) for label in labels])
         axes.invert_yaxis()
         axes.margins(x=0.12)
-        axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-        axes.spines["right"].set_visible(False)
+        in_percent(axes.xaxis)
     return chart
 
 
@@ -197,15 +197,10 @@ def groups_chart(
 def lorenz_chart(performance: Performance) -> Chart:
     chart = Chart("Lorenz curve", "Policies in order of predicted rate. Gini is twice the shaded area.")
     with drawing(chart) as axes:
-        exposure = np.linspace(0, 1, 201)
+        exposure = lorenz_frame(axes, "one rate for all")
         actual = np.interp(exposure, *performance.lorenz)
-        axes.plot([0, 1], [0, 1], ":", color=MUTED, linewidth=1, label="one rate for all")
         axes.plot(exposure, actual, color=MODEL, label=f"model, Gini {performance.gini():.3f}")
         axes.fill_between(exposure, actual, exposure, color=MODEL, alpha=0.12, linewidth=0)
-        axes.set(xlabel="share of exposure", ylabel="share of actual", xlim=(0, 1), ylim=(0, 1))
-        axes.spines["right"].set_visible(False)
-        for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_formatter(PercentFormatter(1))
     return chart
 
 
@@ -216,5 +211,4 @@ def residual_chart(performance: Performance, rate_name: str) -> Chart:
         axes.axhline(0, color=MUTED, linewidth=0.6)
         axes.plot(*performance.residuals(), "o", color=MODEL, markersize=3, alpha=0.75)
         axes.set(xlabel=f"expected {rate_name}", ylabel="standardized residual")
-        axes.spines["right"].set_visible(False)
     return chart

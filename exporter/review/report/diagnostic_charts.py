@@ -20,7 +20,7 @@ from exporter.review.pages.drawing import (
     short_label,
     volume_bars,
 )
-from exporter.review.segments import Factor
+from exporter.review.segments import Factor, largest
 
 MOST_LEVELS = 30
 MOST_INTERVALS = 6  # groups; the intervals of more would hide their lines
@@ -44,7 +44,6 @@ def influence_chart(rows: pl.DataFrame) -> Chart:
         axes.minorticks_off()
         axes.margins(0.12)
         axes.set(xlabel="leverage", ylabel="Cook's distance", ylim=(0, None))
-        axes.spines["right"].set_visible(False)
     return chart
 
 
@@ -56,7 +55,7 @@ def consistency_chart(term: pl.DataFrame, scale: str, unit: str) -> Chart:
     kept = np.flatnonzero(first["value"].is_not_null())
     note = f"Against {short_label(base)}" + (", with 95% intervals." if len(groups) <= MOST_INTERVALS else ".")
     if not is_curve:
-        kept = np.sort(np.argsort(-volume, kind="stable")[:MOST_LEVELS])
+        kept = largest(volume, MOST_LEVELS)
         note += f" The {len(kept)} largest of {len(first):,} levels." * (len(kept) < len(first))
     x = first["value"].to_numpy()[kept] if is_curve else np.arange(float(len(kept)))
     colors = SERIES if len(groups) <= len(SERIES) else matplotlib.colormaps["viridis"](np.linspace(0, 0.9, len(groups)))

@@ -10,6 +10,7 @@ from exporter.analysis.bases import Floats
 from exporter.analysis.plans import listed
 from exporter.analysis.terms import MISSING, UNSEEN, PlacedTerm, shown
 from exporter.review.grids import Extent, cell_errors, curve_errors, ordered_cells, tabulate
+from exporter.review.performance import Z_95
 from exporter.review.report.observations import Observed
 from exporter.review.report.profiles import level_totals
 
@@ -166,7 +167,7 @@ def _thin_levels(placed: PlacedTerm, seen: Observed | None, least: int) -> Itera
         measure, limit = totals.exposure, THIN_SHARE * float(totals.exposure.mean())
         cause = f"under {THIN_SHARE:.0%} of the average level's exposure"
     elif errors is not None:
-        measure, limit = -errors, -_too_far(placed, 1.0) / 1.96
+        measure, limit = -errors, -_too_far(placed, 1.0) / Z_95
         cause = "a 95% interval from under half to over double"
     else:
         return
@@ -242,7 +243,7 @@ def _thin_by_interval(placed: PlacedTerm, extents: dict[int, Extent], end: float
     surest = np.flatnonzero(~(doubts > 1.5 * doubts.min()))
     base = points[surest[len(surest) // 2]]
     errors = curve_errors(placed, np.array([end]), base)
-    if errors is None or not 1.96 * errors[0] > _too_far(placed, 1.0):
+    if errors is None or not Z_95 * errors[0] > _too_far(placed, 1.0):
         return ""
     comparison = _comparison(placed, 0, end, base, _moves(placed, extents, 0, np.array([base, end]))[1])
     return f"The fit is unsure of this end: {comparison}, with a 95% interval from under half to over double that."

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import polars as pl
 
 from exporter.analysis.bases import Codes, Floats
-from exporter.analysis.books import Book, Data, rereadable, split_levels, whole_book
+from exporter.analysis.books import Book, Data, rereadable, whole_book
 from exporter.analysis.experience import Experience, column_named, exposure_column
 from exporter.analysis.factors import predicting_models
 from exporter.analysis.families import Family
+from exporter.analysis.levels import split_levels
 from exporter.analysis.options import Columns, Exposures, by_name
 from exporter.analysis.plans import listed, predictions_of
 from exporter.analysis.values import ValueReader

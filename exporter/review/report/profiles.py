@@ -9,6 +9,7 @@ from exporter.analysis.terms import PlacedTerm, flat_cells, shown
 from exporter.review.grids import Extent, cell_errors, curve_errors, ordered_cells, tabulate
 from exporter.review.performance import Totals
 from exporter.review.report.observations import Observed
+from exporter.review.segments import largest
 
 MOST_LEVELS = 40  # beyond this, levels are drawn in groups of like relativity
 MOST_ORDERED_LEVELS = 150
@@ -140,7 +141,7 @@ def cross_profile(placed: PlacedTerm, extents: dict[int, Extent], seen: Observed
         ]
         totals = seen.outcomes.totals(flat_cells(cells, effects.shape), effects.size)
         weight = totals.exposure.reshape(matrix.shape)
-    rows, columns = (np.sort(np.argsort(-weight.sum(axis=other), kind="stable")[:MOST_LEVELS]) for other in (1, 0))
+    rows, columns = (largest(weight.sum(axis=other), MOST_LEVELS) for other in (1, 0))
     row_cells = zip(*np.unravel_index(rows, effects.shape[:-1]), strict=True)
     return Cross(
         [", ".join(labels[axis][cell] for axis, cell in enumerate(cells)) for cells in row_cells],

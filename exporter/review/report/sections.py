@@ -11,7 +11,7 @@ from exporter.analysis.parameters import SELECTED
 from exporter.analysis.plans import listed
 from exporter.analysis.terms import PlacedTerm, placed_terms, scale_name, shown
 from exporter.review.grids import Extent, cell_errors, describe_term, extents_of, ordered_cells
-from exporter.review.listings import Listing
+from exporter.review.listings import Listing, capitalized
 from exporter.review.pages.drawing import Chart, heat_map
 from exporter.review.performance import Z_95, Performance, Totals
 from exporter.review.report import charts
@@ -52,9 +52,7 @@ def section_for(analysis: Analysis, part: Model | Step, seen: Observed | None, l
     for placed in placed_terms(analysis, part) if isinstance(part, Model) else ():
         extents = extents_of(placed, seen.positions if seen else None)
         text = describe_term(placed) + (f"; declared {placed.term.direction}" if placed.term.direction else "")
-        term = Section(
-            placed.term.name, f"{text[0].upper()}{text[1:]}.", flags=flags_for(placed, extents, seen, limits)
-        )
+        term = Section(placed.term.name, f"{capitalized(text)}.", flags=flags_for(placed, extents, seen, limits))
         (_add_main_effect if len(placed.term.axes) == 1 else _add_interaction)(term, placed, extents, seen)
         section.terms.append(term)
     if isinstance(part, Model) and seen:
@@ -199,7 +197,7 @@ def _feature_term_section(lone: LoneTerm, variables: list[Variable], **columns: 
     if counts := split_counts(lone):
         columns["Splits"] = [counts[each.input.name] for each in variables]
     text = describe_feature_term(lone.term)
-    return Section(lone.term.name, f"{text[0].upper()}{text[1:]}.", listing=_listing(columns))
+    return Section(lone.term.name, f"{capitalized(text)}.", listing=_listing(columns))
 
 
 def _unseen_section(lone: LoneTerm) -> Section:

@@ -10,7 +10,8 @@ import statsmodels.formula.api as smf
 import exporter
 import rating_engine
 from examples.synthetic import motor_book
-from exporter.analysis.refitting import Design, read_sample
+from exporter.analysis.refitting import Design
+from exporter.analysis.samples import read_sample
 
 FORMULA = "claim_count ~ cr(age, df=4, constraints='center') + C(region) + np.log(density)"
 
