@@ -10,7 +10,7 @@ from exporter.analysis.bases import Codes, Floats
 from exporter.analysis.geography.areas import Areas
 from exporter.analysis.plans import listed
 from exporter.errors import ExportError
-from exporter.shaping.buhlmann import buhlmann_straub, credibility_weight, k_text, weight_of
+from exporter.shaping.buhlmann import buhlmann_straub, credibility_weight, five_digits, k_text, weight_of
 from exporter.shaping.couret_venter import Moments
 from exporter.shaping.spatial import Strengths, Surface
 
@@ -101,13 +101,14 @@ class Spatially:
         z: Floats
         if self.k is None:
             z = totals.adjusted / (totals.adjusted + worth[:, None])
-            usual_k = f"a median K of {np.median(worth[totals.exposure[:, 0] > 0]):,.5g}"
+            usual_k = f"a median K of {five_digits(float(np.median(worth[totals.exposure[:, 0] > 0])))}"
         else:
-            z, usual_k = weight_of(totals.exposure, self.k), f"K = {self.k:,.5g} (given)"
+            z, usual_k = weight_of(totals.exposure, self.k), f"{k_text(self.k)} (given)"
         borrowing = np.count_nonzero((sites >= 0) & (totals.exposure[:, 0] == 0))
+        chosen_by = "given" if self.smoothing else "maximum likelihood"
         remarks = [
             *[f"{borrowing:,} of them without data"] * bool(borrowing),
-            f"smoothing = {self.strengths.smoothing:,.5g} ({'given' if self.smoothing else 'maximum likelihood'})",
+            f"smoothing = {five_digits(self.strengths.smoothing)} ({chosen_by})",
             usual_k,
         ]
         if len(off_map):

@@ -29,8 +29,13 @@ def weight_of(exposure: Floats, k: float) -> Floats:
     return np.asarray(np.divide(exposure, exposure + k, out=np.zeros_like(exposure), where=exposure > 0))
 
 
+def five_digits(value: float) -> str:
+    """Written out, as `616,140` and not `6.1614e+05`."""
+    return f"{float(f'{value:.5g}'):,.15g}"
+
+
 def k_text(k: float, unit: str = "") -> str:
-    return "K is infinite" if k == math.inf else f"K = {k:,.5g}{unit}"
+    return "K is infinite" if k == math.inf else f"K = {five_digits(k)}{unit}"
 
 
 def warn_of_no_weight(variable: str) -> str:

@@ -108,3 +108,8 @@ def test_rows_outside_the_bins_move_with_the_base_and_the_premium_is_kept():
     shaped = exporter.loss_ratio_relativities(plan, "age", rows, actual="paid", premium="earned", k=0)
     # Loss ratios of 30% and 90% leave the young at two thirds of the base, and 400 is shared as 2 : 3 : 3.
     assert predict(shaped, rows) == pytest.approx([100, 150, 150])
+
+
+def test_a_large_k_is_written_out():
+    shaped = exporter.loss_ratio_relativities(MODEL, "use", DATA, actual="paid", premium="earned", k=2e6)
+    assert "K = 2,000,000 of premium" in shaped.history[-1].description
