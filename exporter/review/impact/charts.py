@@ -16,6 +16,7 @@ UP, DOWN, TOTAL = ACTUAL, MODEL, "#39434e"
 OVERALL: dict[str, Any] = {"color": TOTAL, "linestyle": "--", "linewidth": 1.1}
 MOST_BARS = 40
 TAIL = 0.005  # the share of policies at each end of the histogram that its last bar may gather
+LEAST_REACH = 0.25  # of the histogram, in change, beyond the middle eight policies in ten
 WIDTHS = (2, 4, 10, 20, 40, 50, 100, 200, 400, 1000, 2000)  # of a bar, in the spread's cells
 
 
@@ -67,7 +68,11 @@ def spread_chart(spread: Spread, overall: float | None, rows: int) -> Chart:
     total, unchanged = spread.counts.sum(), spread.cells == 0
     cells, counts = spread.cells[~unchanged], spread.counts[~unchanged]
     chart = Chart("The spread of changes")
-    ends = cells[np.searchsorted(counts.cumsum(), [TAIL * counts.sum(), (1 - TAIL) * counts.sum()])]
+    ranks = np.array([TAIL, 0.1, 0.9, 1 - TAIL]) * counts.sum()
+    lowest, low, high, highest = cells[np.searchsorted(counts.cumsum(), ranks)]
+    # A long tail, as when a minimum premium meets policies of a few days, must not squeeze the rest into one bar.
+    reach = max(2 * (high - low), int(LEAST_REACH * spread.CELLS_PER_UNIT))
+    ends = max(lowest, low - reach), min(highest, high + reach)
     width = next(each for each in WIDTHS if max(ends[1], 0) - min(ends[0], 0) <= MOST_BARS * each)
     bars = np.where(cells > 0, cells - 1, cells) // width
     first, last = bars[np.searchsorted(cells, ends)]
@@ -83,7 +88,8 @@ def spread_chart(spread: Spread, overall: float | None, rows: int) -> Chart:
         in_percent(axes.yaxis)
         axes.set(xlabel="Change", ylabel="Share of policies")
     notes = [f"Each bar is {step * 100:g} {'point' if step == 0.01 else 'points'} wide."]
-    notes += ["An end bar holds all beyond it."] * bool(counts[(bars < first) | (bars > last)].any())
+    if counts[(bars < first) | (bars > last) | (abs(cells) == cells[-1])].any():
+        notes.append("An end bar holds all beyond it.")
     if same := spread.counts[unchanged].sum():
         notes.append(f"The {share_text(same / total)} of policies with no change are not drawn.")
     chart.note = " ".join(notes)

@@ -89,7 +89,7 @@ def _findings(result: Impact, spread: Spread, money: str) -> list[str]:
     down, same, up = (share_text(n / total) for n in (sum(counts[:middle]), counts[middle], sum(counts[middle + 1 :])))
     who = f"{up} of policies go up, {down} go down and {same} do not change."
     if counts[middle] < total:
-        who += f" Nine in ten move by between {spread.quantile(0.05):+z.1%} and {spread.quantile(0.95):+z.1%}."
+        who += f" Nine in ten move by between {spread.quantile_text(0.05)} and {spread.quantile_text(0.95)}."
         ends = [f"{b.name}: {counted(b.policies)}." for b in (result.bands[-1], result.bands[0]) if b.policies]
         who = " ".join([who, *map(str.capitalize, ends)])
     found = [*result.limit_findings(money), who, *result.loss_findings()]
@@ -135,7 +135,7 @@ def _spread(result: Impact, spread: Spread, money: str) -> Section:
         drawn.append(charts.spread_chart(spread, result.overall.change, len(result.bands)))
         if np.isfinite([spread.lowest, spread.highest]).all():
             remarks.append(
-                f"The median change is {spread.quantile(0.5):+z.1%}. The lowest is {spread.lowest:+z.1%} and the "
+                f"The median change is {spread.quantile_text(0.5)}. The lowest is {spread.lowest:+z.1%} and the "
                 f"highest {spread.highest:+z.1%}."
             )
     if ratios:

@@ -150,10 +150,12 @@ class Spread:
         self.counts += np.bincount(np.copysign(sizes, changes).astype(np.intp) - self.cells[0], None, len(self.cells))
         self.lowest, self.highest = changes.min(initial=self.lowest), changes.max(initial=self.highest)
 
-    def quantile(self, share: float) -> float:
-        """The middle of its cell."""
+    def quantile_text(self, share: float) -> str:
         cell = self.cells[np.searchsorted(self.counts.cumsum(), share * self.counts.sum())]
-        return float(np.clip((cell - np.sign(cell) / 2) / self.CELLS_PER_UNIT, self.lowest, self.highest))
+        if abs(cell) == self.cells[-1]:
+            return f"{'over' if cell > 0 else 'under'} {cell / self.CELLS_PER_UNIT:+,.0%}"
+        middle = (cell - np.sign(cell) / 2) / self.CELLS_PER_UNIT
+        return f"{np.clip(middle, self.lowest, self.highest):+z.1%}"
 
 
 class Movers:

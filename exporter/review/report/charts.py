@@ -195,7 +195,7 @@ def groups_chart(
 
 
 def lorenz_chart(performance: Performance) -> Chart:
-    chart = Chart("Lorenz curve", "Policies in order of predicted rate. Gini is twice the shaded area.")
+    chart = Chart("Lorenz curve", "Gini is twice the shaded area.")
     with drawing(chart) as axes:
         exposure = lorenz_frame(axes, "one rate for all")
         actual = np.interp(exposure, *performance.lorenz)

@@ -246,3 +246,10 @@ def test_percentiles_are_printed_to_the_nearest_tenth_of_a_point(tmp_path, shift
     low, median, high = (f"{each:+.1%}" for each in np.quantile(changes, [0.05, 0.5, 0.95]))
     assert f"between {low} and {high}." in words(tmp_path / "impact.html")
     assert f"The median change is {median}." in words(tmp_path / "impact.html")
+
+
+def test_a_long_tail_is_gathered_and_not_given_a_false_percentile(tmp_path):
+    changes = np.append(np.linspace(-0.05, 0.1, ROWS - 240), np.full(240, 20))
+    exporter.impact(plan(), BOOK.assign(current=price() / (1 + changes)), premium="current", page=tmp_path / "a.html")
+    assert f"between {np.quantile(changes, 0.05):+.1%} and over +1,000%." in words(tmp_path / "a.html")
+    assert "Each bar is 2 points wide. An end bar holds all beyond it." in words(tmp_path / "a.html")
