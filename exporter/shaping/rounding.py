@@ -25,7 +25,7 @@ from exporter.analysis.plans import listed, parts_by_name
 from exporter.analysis.terms import require_coefficients
 from exporter.analysis.values import ValueReader
 from exporter.errors import ExportError
-from exporter.shaping.table_notes import fitted_range, marked_cells, merged_by_notes
+from exporter.shaping.table_notes import fitted_range, marked_cells, merged_by_notes, with_spline_ends
 from exporter.shaping.tabulating import range_for_book, tabulate
 from exporter.tables.layout import Settings, Words
 from rating_engine.plan.checks.plans import check_plan
@@ -191,8 +191,9 @@ def _tables(model: Model, own: Rated, settings: Rounding, bases: Bases) -> tuple
             )
         misses = [(filed + moved - end) / scale if scale else filed * moved / end - 1 for end in (low, high)]
         worst = max(worst, (float(np.nanmax(np.abs(misses))), factor.name))
-        table = merged_by_notes(fitted[factor.name], table._replace(values=filed))
-        tables[factor.name] = _table(table, fitted[factor.name], model, bases.base_of(table, own.added))
+        noted, table = with_spline_ends(fitted[factor.name], table._replace(values=filed))
+        table = merged_by_notes(noted, table)
+        tables[factor.name] = _table(table, noted, model, bases.base_of(table, own.added))
         ranges += _refused_beyond(table)
         held += (_with_range(v, Interval(*v.held, True, True)) for v in table.factor.variables if v.held != UNBOUNDED)
     rate = float(as_filed(base, rate_places(base)))

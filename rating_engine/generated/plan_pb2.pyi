@@ -1098,7 +1098,7 @@ class RowNote(_message.Message):
     MESSAGE_FIELD_NUMBER: _builtins.int
     ROWS_FIELD_NUMBER: _builtins.int
     kind: _builtins.str
-    """Required: `default` or `fallback`."""
+    """Required: `default`, `fallback` or `extrapolation`."""
     message: _builtins.str
     """Required."""
     @_builtins.property

@@ -322,7 +322,7 @@ class Column(Part):
 
 
 class RowNote(Part):
-    kind: Literal["default", "fallback"]
+    kind: Literal["default", "fallback", "extrapolation"]
     message: StrictStr
     rows: Counts = ()
 

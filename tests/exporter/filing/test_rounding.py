@@ -135,6 +135,24 @@ def test_a_quote_keeps_its_notes():
     assert "had no claims here" in note.message
 
 
+@pytest.mark.parametrize("fitted", [{}, {"fitted_min": -4, "fitted_max": 4}])
+@pytest.mark.parametrize("kind", ["number", "integer"])
+@pytest.mark.parametrize(
+    ("of", "ends", "least"),
+    [("abs(x)", (2, 5), -9), ("abs(x)", (0, 5), -9), ("1 / x", (0.2, 0.5), 1), ("x ** 2", (3, 25), -9)],
+)
+def test_a_spline_over_a_function_that_does_not_rise_keeps_its_notes(of, ends, least, kind, fitted):
+    spline = {"degree": 1, "knots": sorted(ends * 2), "below": "constant", "above": "constant"}
+    x = {"type": kind, "min": least, "max": 9, "optional": True, **fitted}
+    plan = plan_of({"x": x}, term("x", [0, 0.2, 0.1], of, "coefficient", bspline=spline), format_version=2)
+    filed = exporter.round_relativities(plan)
+    near = [sign * x for x in (1.732, 1.7321, 1.999, 2.001, 4.999, 5.001) for sign in (1, -1) if kind == "number"]
+    for engine in (rating_engine.load(plan), rating_engine.load(filed), Reference(filed)):
+        for x in (None, *(x for x in (*range(-9, 10), *near) if x >= least)):
+            notes = {note[:2] for note in engine.quote({"x": x}).notes}
+            assert (("extrapolation", "x") in notes) == (x is not None and not ends[0] <= eval(of) <= ends[1]), x
+
+
 def test_a_value_that_is_held_flat_is_noted():
     plan = plan_of({"x": {"type": "integer", "fitted_min": 0, "fitted_max": 10}}, term("x", [0, 0.1], **LINE))
     engine = rating_engine.load(exporter.round_relativities(plan, beyond="flat"))
