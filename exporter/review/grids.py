@@ -38,6 +38,8 @@ class Extent:
 
     def round_points(self, low: float, high: float, most: int) -> Floats:
         """About `most` round values from `low` to `high`, or fewer."""
+        if low >= high:  # a curve over a constant
+            return np.array([low], float)
         if self.logarithmic and high > 10 * low > 0:
             decades = np.log10(high / low)
             digits = next((each for each in DECADE_STEPS if len(each) * decades <= most), DECADE_STEPS[-1])

@@ -113,3 +113,9 @@ def test_a_table_says_to_choose_its_rows_before_interpolating(tmp_path):
     exporter.manual(plan, tmp_path / "manual.xlsx")
     note = openpyxl.load_workbook(tmp_path / "manual.xlsx")["rate"]["A2"].value
     assert "first for zone, then value." in note and "above the last, take “Any other”." in note
+
+
+def test_a_curve_over_a_constant_is_listed_at_that_value(tmp_path):
+    x = {"type": "number", "min": 3, "max": 3}
+    plan = plan_of({"x": x}, term("x", [0, 0.1], polynomial={"degree": 1}))
+    assert [row["x"] for row in sheets(plan, tmp_path)["m_by_x"]] == ["3"]
