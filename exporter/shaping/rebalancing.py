@@ -29,6 +29,7 @@ from rating_engine.plan.schema import Column, Step, Table
 from rating_engine.plan.values import spell
 
 ALLOWED_MISS = 1e-3  # rounding makes the total move in steps, so it can seldom be met exactly
+HALF_STEP = 5e-6  # of a base rate with five digits, at its finest
 MOST_LIMITS = 3  # named in a message
 MUCH_MORE = 1.25  # a base that moves this many times as far as the total needs explaining
 
@@ -104,15 +105,19 @@ class Balance:
         return shifted(self.plan, dict.fromkeys(self.names, shift))
 
     def solve(self) -> float:
+        # Tables and constants are rounded as they move, so a finer search would only split steps of rounding.
+        is_rounded = not self.is_added and all(model.name not in self.names for model in self.plan.models)
+        seen = set[float]()
+
         @cache
         def miss(shift: float) -> float:
-            # A miss under 1e-12 counts as none, so that the search does not go on to split steps of rounding.
             totals = self._totals(self._prices(self.shifted(shift))) if shift else self.start
             found = totals.after / totals.goal - 1
-            return found if abs(found) > 1e-12 else 0.0
+            # The same total twice is a step of rounding. If it is this near, a search for its edge gains nothing.
+            is_stepped = found in seen
+            seen.add(found)
+            return found if abs(found) > (HALF_STEP if is_stepped else 1e-12) else 0.0
 
-        # Tables and constants are rounded as they move, so a finer search would only reprice the same plan.
-        is_rounded = not self.is_added and all(model.name not in self.names for model in self.plan.models)
         before, goal = self.start.before, self.start.goal
         tried = {0.0: before}
         for reach in (sign * 2.0**power for power in range(-4, 40 if self.is_added else 5) for sign in (1, -1)):
@@ -203,7 +208,9 @@ def _adjustable(plan: Plan, output: str, names: list[str]) -> list[str]:
     chosen = names or (usual if len(usual) == 1 else [])
     if not chosen or not set(chosen) <= usable.keys():
         choices = list(dict.fromkeys((*usual, *shortest)))
-        raise ExportError(f"name what to adjust, from the parts of {output}: {listed(choices, 30)}")
+        raise ExportError(
+            f"name what to adjust with `adjust` (--adjust), from the parts of {output}: {listed(choices, 30)}"
+        )
     return list({usable[name]: name for name in chosen}.values())
 
 

@@ -47,7 +47,7 @@ def test_a_share_moves_as_far_as_the_amounts_beside_it():
     [
         (1000, {}, "no change to m brings the total"),
         (-5, {}, "above 0"),
-        (1e6, {"adjust": "premium"}, "name what to adjust"),
+        (1e6, {"adjust": "premium"}, "name what to adjust with .*--adjust"),
         (1e6, {"output": "cost"}, "no numeric output 'cost'"),
     ],
 )
