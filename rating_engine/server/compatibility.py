@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from rating_engine.errors import PolicyError, Refusal
 from rating_engine.parity.boundary import boundary_policies
 from rating_engine.parity.boundary.base import made_up_id
+from rating_engine.parity.boundary.scenarios import UNSEEN
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import Input, Key, Table
@@ -48,6 +49,9 @@ def compare(old: Engine, new: Engine) -> Comparison:
     for policy in (*valid, *(policy for policy in varied if not _refusals(old, policy))):
         for code, field, message in _refusals(new, policy):
             found.setdefault((_without_positions(field), code), {})[message] = None
+    for place, messages in found.items():
+        if place[1] in ("unseen_level", "no_row") and any(repr(UNSEEN) in message for message in messages):
+            found[place] = {"a value that the new version does not list is refused, but is accepted today": None}
     refused = [
         f"{field}: {message}{' (and others)' if len(messages) > _EXAMPLES and number == _EXAMPLES else ''}"
         for (field, _), messages in found.items()

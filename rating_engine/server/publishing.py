@@ -237,7 +237,8 @@ def _compare(displaced: list[Version], version: Version, engine: "Engine", allow
             compare(_load(old), engine) if old.paths else ([], [f"{old.id} has no file to compare with"])
         )
         if refused:
-            lines += [f"{version.id} would refuse requests that {old.id} accepts:", *(f"  {each}" for each in refused)]
+            lines += [f"{version.id} would refuse requests that {old.id} accepts, as made-up test requests show:"]
+            lines += [f"  {each}" for each in refused]
             breaking = True
         lines += [f"Note: {each}" for each in cautions]
     if breaking and not allow_breaking:

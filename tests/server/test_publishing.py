@@ -204,3 +204,10 @@ def test_a_version_that_accepts_more_is_published_with_a_note_of_its_optional_in
         rated("2", ("size", {"type": "number"}), ("alarm", {"type": "text", "optional": True}), zones=3_100)
     )
     assert (result.exit_code, "alarm is a new optional input" in result.output) == (0, True)
+
+
+def test_an_input_that_starts_to_be_rated_is_described_without_made_up_values(publishing):
+    publishing(rated("1", tables=[], steps=[{"name": "premium", "formula": "round(size + fee, 2)"}]))
+    heading, finding, _ = publishing(rated("2")).output.splitlines()
+    assert "made-up test requests" in heading
+    assert finding == "  zone: a value that the new version does not list is refused, but is accepted today"
