@@ -2,6 +2,7 @@
 
 import ast
 import copy
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -17,7 +18,7 @@ from rating_engine import load
 from rating_engine.errors import PlanError
 from rating_engine.parity.cases import typical_values
 from rating_engine.plan.checks.plans import check_plan
-from rating_engine.plan.checks.strict.readings import readings
+from rating_engine.plan.checks.strict.readings import expressions, readings
 from rating_engine.plan.expressions.analysis import Analysis
 from rating_engine.plan.expressions.formula import InputAt, type_name
 from rating_engine.plan.expressions.namespace import AlreadyReported, NotYetChecked, suggestion
@@ -37,6 +38,7 @@ class Binding(NamedTuple):
     each: str
     line: Line
     stated: bool
+    takes_integer: bool = False  # it is text, but a whole number picks the same level
 
     @property
     def target(self) -> Input | None:
@@ -95,7 +97,8 @@ class Models:
                 keys = [key.replace(of=_rewritten(key.of or key.name, renamed, bindings)) for key in part.keys]
                 part = part.replace(keys=tuple(keys))
             self.manual.add(part.replace(name=renamed[part.name]), entry)
-        description = f"{entry.name} is {parts[0].name} of {self.manual.files.label(settings.file)}"
+        description = f"The model {parts[0].name} comes from {self.manual.files.label(settings.file)}"
+        description += "." if entry.name == parts[0].name else f", and is named {entry.name} here."
         self.manual.history.append(Change(operation="build", description=description, parent_hash=content_hash))
 
     def _verified(self, file: str) -> tuple[Plan, str]:
@@ -128,7 +131,8 @@ class Models:
                 self.manual.add(step, Entry(f"{entry.name}.{item.name}", node))
                 self.manual.helpers.add(expression := step.name)
             target = next(iter(self.manual.inputs_named(expression, settings.each)), None)
-            yield Binding(entry.name, item, expression, target, settings.each, node.line, is_stated)
+            is_code = _has_numbered_levels(item, source)
+            yield Binding(entry.name, item, expression, target, settings.each, node.line, is_stated, is_code)
 
     def with_fitted_range(self, item: Input, holder: str = "") -> Input:
         """An input of the manual, with the range of the data behind the models that read it directly."""
@@ -164,7 +168,7 @@ class Models:
     def check_bindings(self, analysis: Analysis) -> set[str]:
         """Reports each input that is bound to nothing or to the wrong type, and returns those models' names."""
         faulty = set()
-        for model, item, expression, _, each, line, stated in self.bindings:
+        for model, item, expression, _, each, line, stated, takes_integer in self.bindings:
             try:
                 kind = analysis.type_of(expression, each)
             except (AlreadyReported, NotYetChecked):
@@ -173,9 +177,11 @@ class Models:
                 hint = "" if stated else f" (say what stands for it with inputs: {{{item.name}: ...}})"
                 problem = "" if error.unknown in self.manual.unusable else f"{error}{hint}"
             else:
-                if kind == item.type or (kind, item.type) == ("integer", "number"):
+                if kind == item.type or (kind == "integer" and (item.type == "number" or takes_integer)):
                     continue
                 problem = f"the model takes {type_name(item.type)}, but {expression} is {type_name(kind)}"
+                if (kind, item.type) == ("integer", "text"):
+                    problem += "; declare it as text, which takes whole numbers too"
             faulty.add(model)
             if problem:
                 self.manual.mistakes.add(line, f"{model}.{item.name}: {self.manual.as_written(problem)}")
@@ -186,6 +192,17 @@ def with_typical_value(item: Input, plan: Plan) -> Input:
     """An input of the policy, stating the reference value that an export keeps in a case."""
     value = typical_values(plan).get(item.label)
     return item if item.reference is not None or is_missing(value) else item.replace(reference=spell(value))
+
+
+def _has_numbered_levels(item: Input, plan: Plan) -> bool:
+    """Whether a text input only picks levels of terms, each a whole number in plain digits: 1001, but not 01001."""
+    if item.type != "text" or item.length or item.values or item.default is not None:
+        return False
+    axes = (axis for model in plan.models for term in model.terms for axis in term.axes)
+    listings = [axis.levels.values for axis in axes if axis.levels and axis.of == item.name]
+    keys = (key.of or key.name for table in plan.tables for key in table.keys)
+    uses = sum(item.name in names(text) for text in (*keys, *(each.text for each in expressions(plan))))
+    return uses == len(listings) and all(re.fullmatch("0|[1-9][0-9]{0,14}", level) for own in listings for level in own)
 
 
 def _is_plain(expression: str) -> bool:
