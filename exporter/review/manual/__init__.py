@@ -17,6 +17,7 @@ from exporter.review.manual.models import model_sheets, shown_models
 from exporter.review.manual.rate_pages import table_sheet
 from exporter.review.manual.sheets import Sheet, as_printed
 from exporter.review.manual.workbook import write_workbook
+from exporter.review.manual.zones import zone_sheets
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import Check
@@ -67,7 +68,9 @@ def _sheets(
     yield from example_sheets(analysis, shown, example)
     yield from model_sheets(analysis, shown)
     of_models = {name for model in shown for name in analysis.reads[model] if name.startswith(f"{model}_")}
-    yield from map(table_sheet, sorted(plan.tables, key=lambda table: table.name not in of_models))
+    zones = {name: own for model in shown.values() for name, own in model.zones.items() if own}
+    for sheet in map(table_sheet, sorted(plan.tables, key=lambda table: table.name not in of_models)):
+        yield from zone_sheets(sheet, zones[sheet.title]) if sheet.title in zones else [sheet]
     yield from coverage_sheets(analysis, shown)
     yield from comparison_sheets(analysis, shown, current, indicated)
     changes = [[number, each.operation, each.description] for number, each in enumerate(plan.history, 1)]

@@ -18,6 +18,7 @@ from exporter.review.listings import Listing
 from exporter.review.manual.models import Shown, listed_cells, on_bases
 from exporter.review.manual.rate_pages import NO_RATE, column_values, key_labels
 from exporter.review.manual.sheets import Percent, Sheet, as_printed, figures
+from exporter.review.manual.zones import Zones, by_zone, zone_label
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.expressions.analysis import Analysis
 from rating_engine.plan.expressions.formula import NUMERIC
@@ -117,7 +118,8 @@ def _model_rows(own: Shown, others: Mapping[str, Rated]) -> list[Row]:
             at = float(values[column][places[0]]) if places else math.nan
             moved[column].append(at := float(not added) if math.isnan(at) else at)
             columns |= _columns(column, values[column], _rebased(values[column], at, added), not factors[column].terms)
-        rows += _rows(common, columns, others, added)
+        compared, zones = _rows(common, columns, others, added), own.zones[table.factor.name]
+        rows += _zone_rows(compared, zones) if zones else compared
     for column, unmatched in left.items():
         dropped = on_bases(others[column]._replace(factors=unmatched), Bases())
         moved[column] += dropped.moved
@@ -158,6 +160,15 @@ def _rows(table: Tabulated, columns: Mapping[str, list[Any]], others: Mapping[st
             row |= {heading: NO_RATE if cells[index] is None else cells[index] for heading, cells in columns.items()}
             rows.append(row if added else _with_change(row))
     return rows
+
+
+def _zone_rows(rows: list[Row], zones: Zones) -> Iterator[Row]:
+    """The levels of a zone that have the same current rate are one row, with the range of what was indicated."""
+    keyed = ((zone_label(zones, row[SELECTED]), row.get(CURRENT), row["Level"], row) for row in rows)
+    for label, group in by_zone(keyed):
+        fitted = sorted({row[INDICATED] for row in group if isinstance(row.get(INDICATED), Decimal)})
+        indicated = f"{fitted[0]} to {fitted[-1]}" if fitted[1:] else next(iter(fitted), group[0].get(INDICATED))
+        yield group[0] | {"Level": label, INDICATED: indicated}
 
 
 def _with_change(row: Row) -> Row:

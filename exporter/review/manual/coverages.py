@@ -15,6 +15,7 @@ from exporter.review.manual.comparison import is_alike, side_by_side
 from exporter.review.manual.models import Shown
 from exporter.review.manual.rate_pages import NO_RATE
 from exporter.review.manual.sheets import Sheet, as_printed, figures
+from exporter.review.manual.zones import Zones, by_zone, zone_label
 from rating_engine.plan.expressions.analysis import Analysis
 from rating_engine.plan.expressions.formula import Formula
 from rating_engine.plan.schema import Step
@@ -87,9 +88,22 @@ def _joint_rows(models: Mapping[str, Shown]) -> Iterator[list[Any]]:
                 continue
             common, values = side_by_side({model: table.factor for model, (table, _) in found.items()})
             columns = {model: figures((values[model] / found[model][1]).ravel().tolist()) for model in found}
+            rows = []
             for index, place in enumerate(np.ndindex(*common.values.shape)):
                 cells = {model: column[index] for model, column in columns.items()}
                 if any(cell is not None for cell in cells.values()):
                     joint = NO_RATE if None in cells.values() else _product(list(cells.values()))
                     own = [NO_RATE if (cell := cells.get(model, "")) is None else cell for model in models]
-                    yield [common.factor.name.removeprefix(name + BY), common.label(place), *own, joint]
+                    rows.append([common.factor.name.removeprefix(name + BY), common.label(place), *own, joint])
+            zones = {model: models[model].zones[table.factor.name] for model, (table, _) in found.items()}
+            yield from _zone_rows(rows, list(models), zones) if all(zones.values()) else rows
+
+
+def _zone_rows(rows: list[list[Any]], models: list[str], zones: Mapping[str, Zones]) -> Iterator[list[Any]]:
+    """Where both models have zones, a row is for a pair of them."""
+
+    def zone_of(row: list[Any]) -> str:
+        return " × ".join(zone_label(zones[model], row[at]) for at, model in enumerate(models, 2) if model in zones)
+
+    for label, (first, *_) in by_zone((zone_of(row), None, row[1], row) for row in rows):
+        yield [first[0], label, *first[2:]]

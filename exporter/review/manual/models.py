@@ -12,7 +12,9 @@ from exporter.analysis.factors import Factor, Rated, Variable, only_checks, rate
 from exporter.review.grids import Extent, cell_errors, describe_term, extents_of
 from exporter.review.listings import Listing
 from exporter.review.manual.sheets import Sheet, as_printed, figures
+from exporter.review.manual.zones import Zones, zones_in
 from rating_engine.plan.expressions.analysis import Analysis
+from rating_engine.plan.plans import Plan
 from rating_engine.plan.values import Interval
 
 
@@ -23,23 +25,24 @@ class Shown(NamedTuple):
     base: float
     tables: list[Tabulated]
     moved: list[float]  # from each table into the base rate
+    zones: dict[str, Zones]  # by table; empty for one that has none
 
 
 def shown_models(analysis: Analysis) -> dict[str, Shown]:
     bases = Bases()
-    return {name: on_bases(model, bases) for name, model in rated_models(analysis).items()}
+    return {name: on_bases(model, bases, analysis.plan) for name, model in rated_models(analysis).items()}
 
 
-def on_bases(model: Rated, bases: Bases) -> Shown:
+def on_bases(model: Rated, bases: Bases, plan: Plan | None = None) -> Shown:
     tables, moved = {}, {}
     for factor in sorted(model.factors, key=lambda factor: len(factor.variables)):
         tables[factor.name], moved[factor.name] = listed_table(factor), float(not model.added)
         if factor.terms and not np.isnan(tables[factor.name].values).all():
             tables[factor.name], moved[factor.name] = bases.rebased(tables[factor.name], model.added)
     base = model.base + sum(moved.values()) if model.added else model.base * float(np.prod(list(moved.values())))
-    return Shown(
-        model, base, [tables[each.name] for each in model.factors], [moved[each.name] for each in model.factors]
-    )
+    names = [each.name for each in model.factors]
+    zones = {name: zones_in(tables[name], plan) if plan else {} for name in names}
+    return Shown(model, base, [tables[name] for name in names], [moved[name] for name in names], zones)
 
 
 def listed_table(factor: Factor) -> Tabulated:

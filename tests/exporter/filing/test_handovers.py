@@ -13,7 +13,9 @@ from examples.synthetic import motor_book
 from exporter.cli.main import main
 from rating_engine.plan.plans import read_plan
 from rating_engine.server.publishing import publish
+from tests.exporter.filing.by_hand import printed
 from tests.exporter.filing.revision import copy_of_motor, revise
+from tests.exporter.shaping.plans import plan_of, term
 
 pytestmark = pytest.mark.filterwarnings("ignore::exporter.authoring.mistakes.ManualWarning")  # an unread postcode
 
@@ -177,3 +179,37 @@ class TestUpdatingTestQuotes:
         assert "is priced, not referred" in result.output
         assert path.read_text("utf-8") == before
         assert not (manual / "build").exists()
+
+
+def test_the_manual_gives_each_postcode_a_zone_and_compares_by_zone(classes, zoned, tmp_path):
+    current, filed = (exporter.round_relativities(built(tmp_path, model)) for model in (classes, zoned))
+    fitted = exporter.credibility(classes, "postcode", BOOK, k=100, **COLUMNS)
+    exporter.manual(filed, tmp_path / "manual.xlsx", current=current, indicated=fitted)
+    sheets = printed(tmp_path / "manual.xlsx")
+    zone_of = {row["postcode"]: row["Zone"] for row in sheets["frequency_by_postcode zones"]}
+    rates = {row["Zone"]: row["relativity"] for row in sheets["frequency_by_postcode"]}
+    mapped = exporter.zones(zoned, "postcode").rows()
+    assert list(zone_of.values()) == [str(zone) for _, zone, _ in mapped]
+    assert rates == {str(zone): f"{relativity:.3f}" for _, zone, relativity in mapped}
+    rows = [row for row in sheets["Comparison"] if row["Table"] == "frequency_by_postcode"]
+    assert [(row["Level"], row["Selected"]) for row in rows] == [
+        (f"Zone {zone}: {list(zone_of.values()).count(zone)} levels", rate) for zone, rate in rates.items()
+    ]
+    for row in rows:
+        low, high = map(float, row["Indicated"].split(" to "))
+        assert low < float(row["Selected"]) < high
+
+
+@pytest.mark.parametrize("codes", [["1001", "9000"], ["01001", "9000"]])
+def test_codes_in_plain_digits_may_be_declared_as_whole_numbers(codes, tmp_path):
+    levels = {"values": codes, "unseen": "coefficient"}
+    plan_of({"zip": "text"}, term("zip", [2, 3, 5], levels=levels), link="identity").save(tmp_path / "m.json")
+    (tmp_path / "plan.yaml").write_text("name: p\ninputs: {zip: integer}\nmodels: {m: m.json}\noutputs: [m]\n")
+    if codes[0] == "01001":
+        with pytest.raises(exporter.ExportError, match="declare it as text"):
+            exporter.build(tmp_path)
+        return
+    plan = exporter.build(tmp_path)
+    assert plan.history[-1].description == "The model m comes from m.json."
+    for each in (plan, exporter.round_relativities(plan)):
+        assert [rating_engine.load(each).quote({"zip": code})["m"] for code in (1001, "9000", 7)] == [2, 3, 5]
