@@ -102,7 +102,7 @@ class LimitCosts:
         held = np.zeros(len(priced), bool)
         weights = np.ones(len(priced)) if weights is None else weights
         for cost in self.costs:
-            hit = np.isnan(self._price(policies, _refusing, cost.limit)) & ~np.isnan(priced)
+            hit = self.hits(policies, priced, cost.limit)
             if hit.any():
                 added = ((priced - self._price(policies, _lifted, cost.limit)) * weights)[hit]
                 cost.policies += len(added)
@@ -111,6 +111,9 @@ class LimitCosts:
                 cost.unpriced += int(np.isnan(added).sum())
                 held |= hit & cost.limit.on_price
         return held
+
+    def hits(self, policies: pa.Table, priced: Floats, limit: Limit) -> NDArray[np.bool_]:
+        return np.isnan(self._price(policies, _refusing, limit)) & ~np.isnan(priced)
 
     def unlimited(self, policies: pa.Table) -> Floats:
         """Prices with every limit on the price lifted at once."""

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import cache
+from itertools import islice
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -17,7 +18,7 @@ from exporter.analysis.bases import Floats
 from exporter.analysis.books import Data, whole_book
 from exporter.analysis.experience import weight_column
 from exporter.analysis.factors import BASE_RATE, is_sum, only_checks, rounded_models
-from exporter.analysis.limits import limit_costs
+from exporter.analysis.limits import LimitCosts
 from exporter.analysis.plans import PlanOrPath, listed, main_models, plan_if_path, price_output, prices
 from exporter.errors import ExportError
 from exporter.shaping.revision import with_model
@@ -160,13 +161,19 @@ class Balance:
 
     def _limits(self, *plans: Plan) -> Iterator[str]:
         """The caps and minimums that hold the most prices: in one plan, or before and after."""
-        weights = self.weights * self.start.counted
-        costs = (limit_costs(plan.replace(cases=()), self.output, self.book.policies, weights) for plan in plans)
-        held = [own for own in zip(*costs, strict=False) if own[0].limit.on_price and any(c.policies for c in own)]
-        for first, *later in sorted(held, key=lambda own: -own[-1].policies)[:MOST_LIMITS]:
-            after = "".join(f" before and {cost.policies:,} after" for cost in later)
-            noun = "policy" if first.policies == 1 else "policies"
-            yield f"the {first.limit.name} holds {first.policies:,} {noun}{after}"
+        costs = [LimitCosts(plan.replace(cases=()), self.output) for plan in plans]
+        priced = [self.own if plan is self.plan else self._prices(plan) for plan in plans]
+
+        @cache
+        def count(which: int, index: int) -> int:
+            """Each count compiles a plan, so only those that the message needs are made."""
+            return int(costs[which].hits(self.book.policies, priced[which], costs[which].on_price[index]).sum())
+
+        order = sorted(range(min(len(each.on_price) for each in costs)), key=lambda i: -count(len(plans) - 1, i))
+        counts = ((index, [count(which, index) for which in range(len(plans))]) for index in order)
+        for index, (first, *later) in islice((each for each in counts if any(each[1])), MOST_LIMITS):
+            after = "".join(f" before and {held:,} after" for held in later)
+            yield f"the {costs[0].on_price[index].name} holds {first:,} {'policy' if first == 1 else 'policies'}{after}"
 
 
 def levers(plan: Plan) -> dict[str, str]:
