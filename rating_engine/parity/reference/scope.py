@@ -365,6 +365,11 @@ class Scope:
     def _lookup(self, node: ast.expr) -> Lookup | None:
         return self.outline.lookup(node, self.each, self.loop)
 
+    def _keyed_by(self, lookup: Lookup) -> Name | None:
+        """The first input behind a lookup's keys. What its percentages are of has no say in its row."""
+        keys = self.outline.key_expressions(lookup)
+        return next(filter(None, (self._key_scope(sees_loop)._first_input([key]) for key, sees_loop in keys)), None)
+
     def _key_scope(self, sees_loop: bool) -> "Scope":
         return replace(self, in_model=False, loop=self.loop if sees_loop else {})
 
@@ -392,13 +397,13 @@ class Scope:
                 message, keys = f"matches no row of {table.name}", self.outline.key_expressions(lookup)
                 errors = [self._key_scope(sees_loop).refuse("no_row", message, key) for key, sees_loop in keys]
                 raise PolicyError(error.refusals[0] for error in (self.refuse("no_row", message, node), *errors))
-            self.note("fallback", f"took the fallback of {table.name}", node)
+            self.note_input("fallback", f"took the fallback of {table.name}", self._keyed_by(lookup))
             return column.fallback if column.texts else read_number(column.fallback)
         if any(row in column.blanks for row in selection.weights):
             raise self.refuse("no_row", f"lands on a blank cell of {table.name}", node)
         for note in table.notes:
             if any(row in note.rows for row in selection.weights):
-                self.note(note.kind, note.message, node)
+                self.note_input(note.kind, note.message, self._keyed_by(lookup))
         for position in sorted(selection.extrapolated):
             expression, sees_loop = self.outline.key_expressions(lookup)[position]
             self._key_scope(sees_loop).note("extrapolation", f"is past the end of {table.name}", expression)

@@ -113,7 +113,7 @@ def test_in_chromium_it_draws_every_chart_and_asks_for_nothing_else(tmp_path):
     exporter.report(awkward_plan(), tmp_path / "awkward.html")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        for name, charts, width in (("motor", 13, 1400), ("motor", 13, 420), ("awkward", 2, 1400)):
+        for name, charts, width in (("motor", 17, 1400), ("motor", 17, 420), ("awkward", 2, 1400)):
             page, requests, messages = browser.new_page(viewport={"width": width, "height": 900}), [], []
             page.on("request", lambda request, seen=requests: seen.append(request.url))
             page.on("console", lambda message, seen=messages: seen.append(message.text))
