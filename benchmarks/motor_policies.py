@@ -5,6 +5,7 @@ import polars as pl
 import pyarrow as pa
 
 from examples.synthetic import motor_book
+from rating_engine.frames import from_arrow
 
 YEAR = 2027
 
@@ -12,7 +13,7 @@ YEAR = 2027
 def _lists(counts: np.ndarray, **fields: object) -> pl.Series:
     """Deals out the items to lists of these lengths. An empty one is left missing."""
     items = pl.DataFrame(fields).to_struct().to_arrow()
-    return pl.Series(pa.LargeListArray.from_arrays(np.append(0, counts.cumsum()), items, mask=pa.array(counts == 0)))
+    return from_arrow(pa.LargeListArray.from_arrays(np.append(0, counts.cumsum()), items, mask=pa.array(counts == 0)))
 
 
 def _places(counts: np.ndarray) -> np.ndarray:

@@ -13,9 +13,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-import rating_engine
 from exporter.analysis.bases import Floats
-from exporter.analysis.plans import Pricer, prices
+from exporter.analysis.plans import Pricer
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.expressions.analysis import Analysis, behind
 from rating_engine.plan.expressions.formula import NUMERIC, Formula
@@ -126,13 +125,6 @@ class LimitCosts:
                 check_plan(changed)
             self._pricers[change, limits] = Pricer(changed, self.output)
         return self._pricers[change, limits](policies)
-
-
-def limit_costs(plan: Plan, output: str, policies: pa.Table, weights: Floats | None = None) -> list[LimitCost]:
-    """For a book in memory. Policies that the plan does not price count for nothing."""
-    totals = LimitCosts(plan, output)
-    totals.add(policies, prices(rating_engine.load(plan, verify=False).score_book(policies).frame, output), weights)
-    return totals.costs
 
 
 class _Site(NamedTuple):

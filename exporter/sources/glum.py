@@ -17,7 +17,7 @@ from exporter.recovery.fitted import Evidence, Fitted
 from exporter.recovery.inputs import Inputs, narrow_type
 from exporter.recovery.terms import Block
 from exporter.sources.designs import Transformer, checked, plain_columns, read_matrix
-from exporter.sources.designs.units import refuse_other_means
+from exporter.sources.designs.units import refuse_other_means, refuse_wild_slopes
 from exporter.sources.formulas.factors import categorical_block, categorical_subject
 from exporter.sources.formulas.formulaic_design import read_spec
 from exporter.sources.formulas.products import Design, Product, add_product, gather
@@ -170,6 +170,8 @@ class _Table:
         moved = np.array([products[place].columns[0] for place in places])
         if self.design is None and np.any(getattr(model, "col_means_", 0)):
             refuse_other_means(inputs.data, dict(zip(self.numbers, model.col_means_[moved].tolist(), strict=True)))
+        elif self.design is None and _link(model.link_instance)[0] == "log":
+            refuse_wild_slopes(inputs.data, dict(zip(self.numbers, model.coef_[moved].tolist(), strict=True)))
         numbers = [product._replace(columns=moved[product.columns]) for product in self.encoded.products]
         return sorted([*(one for one in products if one.blocks), *numbers], key=lambda one: one.columns[:1].tolist())
 

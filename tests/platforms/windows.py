@@ -45,12 +45,13 @@ def with_short_integers(make, position):
     @wraps(make)
     def narrowed(*args, **options):
         made = make(*args, **options)
-        is_ours = sys._getframe(1).f_globals.get("__name__", "").startswith(("rating_engine", "exporter"))
+        if not sys._getframe(1).f_globals.get("__name__", "").startswith(("rating_engine", "exporter")):
+            return made
         asked = options.get("dtype", args[position] if len(args) > position else None)
         source = args[0] if make.__name__ == "array" else args[position - 1] if len(args) >= position else args[0]
         while isinstance(source, list | tuple) and source:
             source = source[0]
-        if is_ours and made.dtype == np.int64 and (asked is int or (asked is None and type(source) is int)):
+        if made.dtype == np.int64 and (asked is int or (asked is None and type(source) is int)):
             return made.astype(np.int32) if np.array_equal(made.astype(np.int32), made) else made
         return made
 

@@ -74,9 +74,10 @@ def test_parts_are_the_shapley_values_on_random_plans():
     assert moved >= 5
 
 
-def test_parts_add_up_between_random_nested_policies():
+@pytest.mark.parametrize("seeds", [range(4), pytest.param(range(4, 12), marks=pytest.mark.system)], ids=["few", "many"])
+def test_parts_add_up_between_random_nested_policies(seeds):
     compared = 0
-    for seed in range(12):
+    for seed in seeds:
         plan, chance = nested_plan(seed), Random(seed)
         engine = rating_engine.load(plan)
         policies = priced(engine, [nested_policy(chance, plan.inputs) for _ in range(12)])[:3]
@@ -85,7 +86,7 @@ def test_parts_add_up_between_random_nested_policies():
             expected = float(engine.quote(new)[output.name]) - float(engine.quote(old)[output.name])
             assert float(sum(breakdown.parts.values())) == pytest.approx(expected, rel=1e-9, abs=1e-6), seed
             compared += 1
-    assert compared >= 8
+    assert compared >= len(seeds)
 
 
 def one_by_one(engine, policy, output=None):

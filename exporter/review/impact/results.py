@@ -203,7 +203,7 @@ def _gathered(groups: list[Group], losses: list[float], most: int) -> tuple[list
         names, index = into_ranges(numbers[is_number], figures[is_number, 0], 12)
         places = np.full(len(groups), len(names))
         places[is_number] = index
-        names += texts.filter(~is_number).to_list()
+        names += texts.filter(pl.Series(~is_number)).to_list()
     else:
         largest, places = rest_pooled(figures[:, 0], most - 1)
         names = [*texts.gather(largest), f"({len(groups) - len(largest):,} smaller)"]

@@ -13,6 +13,7 @@ from exporter.analysis.bases import Codes, Floats
 from exporter.analysis.terms import MISSING
 from exporter.errors import ExportError
 from exporter.review.impact.records import Group, LossRatio, LossRatios, Mover, Tally
+from rating_engine.frames import from_arrow
 
 NOISE = 1e-12  # a relative change this close to 0 or to a band's edge differs from it only by rounding
 MOST_SEGMENTS = 100_000
@@ -235,7 +236,7 @@ class Sample:
 def _take(table: pa.Table, rows: Codes) -> pa.Table:
     """Arrow cannot take from string views. Polars can, and its copy holds on to none of the chunk's text."""
     columns = [
-        pl.Series(column).gather(rows).to_arrow() if "view" in str(column.type) else column.take(rows)
+        from_arrow(column).gather(rows).to_arrow() if "view" in str(column.type) else column.take(rows)
         for column in table.columns
     ]
     return pa.table([pa.nulls(len(rows)), *columns], ["", *table.column_names]).remove_column(0)

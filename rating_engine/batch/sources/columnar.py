@@ -117,8 +117,8 @@ class ParquetSource(_ColumnarSource):
 
     def _suits_polars(self) -> bool:
         """It needs a name of its own and a type that it can hold for every column, even an unused one."""
-        if IS_POLARS_1 and (self.int96 or pa.float16() in self.schema.types):
-            return False  # it cannot be told the unit of the one, and widens the other
+        if IS_POLARS_1 and (self.int96 or pa.float16() in self.schema.types or any(coded_columns(self.schema))):
+            return False  # it cannot be told the unit of the first, widens the second and fails on the third
         named_once = len(set(self.headers)) == len(self.headers)
         return named_once and self.int96 <= set(self.headers) and all(_held_type(t) == t for t in self.schema.types)
 

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 import rating_engine
-from exporter.analysis.limits import find_limits, limit_costs, without_limits
+from exporter.analysis.limits import LimitCosts, find_limits, without_limits
 from exporter.analysis.plans import Pricer, prices
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.plans import parse_plan
@@ -37,6 +37,12 @@ def manual(premium, **steps):
             "steps": [{"name": name, "formula": formula} for name, formula in steps.items()],
         }
     )
+
+
+def limit_costs(plan, output, policies):
+    totals = LimitCosts(plan, output)
+    totals.add(policies, prices(rating_engine.load(plan, verify=False).score_book(policies).frame, output))
+    return totals.costs
 
 
 def figures(plan, policies=POLICIES, output="premium"):

@@ -50,6 +50,7 @@ def test_weights_may_take_the_mean_of_a_centred_column_across_zero(model, beside
     assert_same_prices(exporter.export(model, book, exposure=None, quiet=True), book, model.predict(book))
 
 
+@pytest.mark.since("glum", "3.1")
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize(
     "change", [{"age": BOOK.age.clip(upper=75)}, {"mileage": BOOK.mileage * 1.609}], ids=["capped", "kilometres"]
