@@ -40,8 +40,8 @@ def prepare(folder: Path) -> None:
     part.head(10).write_parquet(folder / "few.parquet")
     pl.concat([part.lazy()] * PARTS).sink_parquet(folder / "book.parquet")
     (folder / "larger").mkdir()
-    for copy in range(3):
-        (folder / "larger" / f"{copy}.parquet").hardlink_to(folder / "book.parquet")
+    for seed in range(3):
+        pl.concat([book(old, PART_ROWS, seed).lazy()] * PARTS).sink_parquet(folder / "larger" / f"{seed}.parquet")
 
 
 def peak_of(command: str, folder: Path) -> float:

@@ -37,22 +37,40 @@ def can_be_written(axis: Axis) -> bool:
     return bool(axis.levels or axis.bins or axis.polynomial) and axis.missing == "error"
 
 
+class _Variation:
+    """How the effects of different inputs vary together over the rows."""
+
+    def __init__(self, effects: Sequence[MainEffect]) -> None:
+        groups: dict[frozenset[str], list[MainEffect]] = defaultdict(list)
+        for effect in effects:
+            groups[frozenset(read_by(effect.term))].append(effect)
+        self.effects = [effect for group in groups.values() for effect in group]
+        self.matrix = matrix = sparse.hstack([effect.matrix for effect in self.effects], format="csr")
+        means = matrix.mean(axis=0)
+        covariance = (matrix.T @ matrix).toarray() / matrix.shape[0] - np.outer(means, means)
+        ends = np.cumsum([0, *(sum(effect.matrix.shape[1] for effect in group) for group in groups.values())])
+        spans = zip(groups.values(), ends, ends[1:], strict=False)
+        bases, self.fixed = zip(*(_basis(group, covariance[a:b, a:b]) for group, a, b in spans), strict=True)
+        self.basis = linalg.block_diag(*bases)
+        self.variances, self.directions = np.linalg.eigh(self.basis.T @ covariance @ self.basis)
+
+
+def rules_out_collinearity(sample: Sequence[MainEffect]) -> bool:
+    """Whether some of the rows vary every effect, each apart from the others. Then so do all the rows."""
+    if not sample:
+        return False
+    variation = _Variation(sample)
+    only_constants = all((np.ptp(fixed, axis=0) < _NEGLIGIBLE).all() for fixed in variation.fixed)
+    return only_constants and bool((variation.variances > _NEGLIGIBLE).all())
+
+
 def collinearity_note(effects: Sequence[MainEffect]) -> Term | None:
     """A term of no effect, which notes a policy that breaks an exact relation between different inputs' effects."""
-    groups: dict[frozenset[str], list[MainEffect]] = defaultdict(list)
-    for effect in effects:
-        groups[frozenset(read_by(effect.term))].append(effect)
-    if len(groups) < 2:
+    if not effects:
         return None
-    effects = [effect for group in groups.values() for effect in group]
-    matrix = sparse.hstack([effect.matrix for effect in effects], format="csr")
-    means = matrix.mean(axis=0)
-    covariance = (matrix.T @ matrix).toarray() / matrix.shape[0] - np.outer(means, means)
-    ends = np.cumsum([0, *(sum(effect.matrix.shape[1] for effect in group) for group in groups.values())])
-    bases = [_basis(group, covariance[a:b, a:b]) for group, a, b in zip(groups.values(), ends, ends[1:], strict=False)]
-    basis = linalg.block_diag(*bases)
-    variances, directions = np.linalg.eigh(basis.T @ covariance @ basis)
-    if not (relations := directions[:, variances < _EXACT]).size:
+    variation = _Variation(effects)
+    effects, matrix, basis = variation.effects, variation.matrix, variation.basis
+    if not (relations := variation.directions[:, variation.variances < _EXACT]).size:
         return None
     # A policy that breaks any of the relations breaks a random mixture of them.
     mixture = relations @ (relations.T @ np.random.default_rng(0).normal(size=len(relations)))
@@ -69,8 +87,8 @@ def collinearity_note(effects: Sequence[MainEffect]) -> Term | None:
     return Term(name=name, axes=(truth_axis(tidy(is_kept)),), coefficients=(0.0, 0.0), without_data=(0,))
 
 
-def _basis(group: Sequence[MainEffect], covariance: Floats) -> Floats:
-    """Uncorrelated combinations of variance 1, which span what the fit could vary in the effects of one input."""
+def _basis(group: Sequence[MainEffect], covariance: Floats) -> tuple[Floats, Floats]:
+    """What the fit could vary in one input's effects: uncorrelated combinations of variance 1, and those of none."""
     # A polynomial's constant varies nothing, and for a column far from 0, such as a year, would swamp what does.
     freedom = np.vstack([effect.freedom for effect in group])
     starts = np.cumsum([0, *(len(effect.freedom) for effect in group)])
@@ -79,7 +97,7 @@ def _basis(group: Sequence[MainEffect], covariance: Floats) -> Floats:
     span = linalg.orth(freedom / np.linalg.norm(freedom, axis=0), rcond=1e-10) if freedom.size else freedom
     variances, directions = np.linalg.eigh(span.T @ covariance @ span)
     varies = variances > 1e-9
-    return np.asarray(span @ directions[:, varies] / np.sqrt(variances[varies]))
+    return span @ directions[:, varies] / np.sqrt(variances[varies]), span @ directions[:, ~varies]
 
 
 def _written(effect: MainEffect, weights: Floats) -> list[str]:

@@ -212,6 +212,11 @@ def as_frame(data: Any) -> pd.DataFrame:
         ) from None
 
 
+def has_many_values(column: pd.Series) -> bool:
+    """More than a flag's two. The first rows usually show it, and counting a whole column's is slow."""
+    return bool(column.head(100).nunique() > 2 or column.nunique() > 2)
+
+
 def narrow_type(values: pd.Series) -> Any:
     """float32 or float16 if a column holds those, however pandas stores them; or else None."""
     dtype = values.cat.categories.dtype if values.dtype == "category" else values.dtype

@@ -16,9 +16,15 @@ from scipy import interpolate, linalg, sparse, special
 import rating_engine
 from exporter.errors import ExportError
 from exporter.expressions import build, plain_literal, tidy
-from exporter.recovery.collinearity import MAX_CELLS, MainEffect, can_be_written, collinearity_note
+from exporter.recovery.collinearity import (
+    MAX_CELLS,
+    MainEffect,
+    can_be_written,
+    collinearity_note,
+    rules_out_collinearity,
+)
 from exporter.recovery.fitted import PROBABILITY_LINKS, Fitted
-from exporter.recovery.inputs import Inputs
+from exporter.recovery.inputs import Inputs, has_many_values
 from exporter.recovery.narrow_floats import as_decimals
 from exporter.recovery.terms import Floats, is_discrete, read_by, truth_axis
 from rating_engine.plan.checks.plans import check_plan
@@ -35,6 +41,7 @@ _GAP = math.log(1e4)  # between neighbouring levels, where there are only the co
 Mask = NDArray[np.bool_]
 
 _ABSENT = 1e300  # stands for a missing value among a curve's values
+_SAMPLE = 20_000  # rows, which are mostly enough to show that no columns are collinear
 _MAX_WORK = 1e9  # of one singular value decomposition
 
 
@@ -55,7 +62,9 @@ def with_thin_cells(plan: Plan, fitted: Fitted, response: str | None) -> tuple[T
         for position in flags:
             terms[position] = marked[position] if marked[position].without_claims else terms[position]
     survey.refuse_unmarked_runaways(terms)
-    if note := collinearity_note(survey.main_effects()):
+    step = len(survey.known_rows[0]) // _SAMPLE
+    is_ruled_out = step > 1 and rules_out_collinearity(survey.main_effects(step))
+    if not is_ruled_out and (note := collinearity_note(survey.main_effects())):
         terms.append(note)
     return tuple(terms)
 
@@ -151,16 +160,16 @@ class _Survey:
         return tuple(terms)
 
     @cached_property
-    def _known_rows(self) -> tuple[pd.DataFrame, Floats | None]:
+    def known_rows(self) -> tuple[pd.DataFrame, Floats | None]:
         """The training rows if they have every column that a term reads, or else the data; and each one's response."""
         rows = self.evidence.rows
         if rows is not None and all(self.inputs.column(n) in rows for term in self.model.terms for n in read_by(term)):
             return as_decimals(rows), self.evidence.responses
         return self.data, self.responses
 
-    def main_effects(self) -> list[MainEffect]:
-        """Those whose columns are known on all the rows of the fit."""
-        rows, found = self._known_rows[0], []
+    def main_effects(self, step: int = 1) -> list[MainEffect]:
+        """Those whose columns are known on all the rows of the fit. It takes one row in every `step`."""
+        rows, found = self.known_rows[0], []
         if rows is self.data and not self._data_is_whole:
             return []
         mapped = self.model.terms[: len(self.evidence.mappings)]
@@ -178,8 +187,8 @@ class _Survey:
         analysis = check_plan(self.plan)
         designs = {
             at: self.designs[at]
-            if at in self.designs and (at in self.on_training_rows) == (rows is not self.data)
-            else _TermDesign(mapped[at], self.plan, self.inputs, rows)
+            if step == 1 and at in self.designs and (at in self.on_training_rows) == (rows is not self.data)
+            else _TermDesign(mapped[at], self.plan, self.inputs, rows.iloc[::step])
             for at in chosen
         }
         kept = np.logical_and.reduce([design.kept for design in designs.values()])
@@ -199,14 +208,15 @@ class _Survey:
         for position, term in enumerate(self.model.terms):
             axis = term.axes[0]
             if term.shape == (2,) and axis.polynomial and axis.missing == "error" and axis.of in numbers:
-                values = np.sort(self._known_rows[0][self.inputs.column(axis.of)].dropna().unique().astype(float))
-                if len(values) == 2 and abs(term.coefficients[1]) * np.ptp(values) > -math.log(_RAN_AWAY):
-                    found[position] = values
+                column = self.known_rows[0][self.inputs.column(axis.of)]
+                if not has_many_values(column) and len(values := np.unique(column.dropna().astype(float))) == 2:
+                    is_steep = abs(term.coefficients[1]) * np.ptp(values) > -math.log(_RAN_AWAY)
+                    found |= {position: values} if is_steep else {}
         return found
 
     def refuse_unmarked_runaways(self, terms: Sequence[Term]) -> None:
         """Rows without claims can also run away along a curve, or where several flags are 0, which no mark can name."""
-        rows, responses = self._known_rows
+        rows, responses = self.known_rows
         if self.model.link != "log" or responses is None or len(self.designs) == len(self.model.terms):
             return
         if any(term.without_claims for term in terms):

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from exporter.errors import ExportError
+from exporter.recovery.inputs import has_many_values
 
 _ENOUGH_ROWS = 30
 _TIMES = 5  # no weights or sample move a mean by this factor, and a change of units usually does
@@ -40,13 +41,13 @@ def _refuse_changed_columns(
         return
     columns, fitted = pd.DataFrame(measures), np.array([means[column] for column in measures])
     matrix, spreads = columns.to_numpy(), columns.std().to_numpy()
-    # A column that was centred, or is spread evenly as in a grid of cells, may have the same mean on other rows.
-    is_witness = (abs(fitted) > _APART * spreads) & (abs(columns.skew().to_numpy()) > _APART)
     held = (own.to_numpy(float, na_value=np.nan) for _, own in data.items() if pd.api.types.is_numeric_dtype(own))
     for weights in (one for one in chain([np.ones(len(data))], held) if (one >= 0).all() and 0 < one.sum() < math.inf):
         found = weights @ matrix / weights.sum()
         gaps = abs(found - fitted) / spreads
-        if (is_witness & (gaps < _SAME)).any() and (gaps > _APART).any():
+        # A column that was centred, or is spread evenly as in a grid of cells, may have the same mean on other rows.
+        witnesses = columns.loc[:, (gaps < _SAME) & (abs(fitted) > _APART * spreads)]
+        if (gaps > _APART).any() and (witnesses.skew().abs() > _APART).any():
             at = int(np.nanargmax(gaps))
             raise ExportError(
                 f"column {columns.columns[at]!r} has a mean of {found[at]:.6g} in the data, but had {fitted[at]:.6g} "
@@ -70,7 +71,7 @@ def _measures(data: pd.DataFrame, columns: Mapping[Hashable, float]) -> dict[Has
     """The numeric columns that are not flags, if there are rows enough to judge them by."""
     held = (column for column in columns if column in data.columns and pd.api.types.is_numeric_dtype(data[column]))
     found = {column: pd.Series(data[column].to_numpy(float, na_value=np.nan)) for column in held}
-    return {column: own for column, own in found.items() if own.count() >= _ENOUGH_ROWS and own.nunique() > 2}
+    return {column: own for column, own in found.items() if own.count() >= _ENOUGH_ROWS and has_many_values(own)}
 
 
 def _spread(effects: pd.Series) -> float:

@@ -71,3 +71,13 @@ def test_a_penalty_does_not_hide_the_relation():
 def test_no_term_is_added_where_no_policy_could_break_one(formula):
     plan = exporter.export(smf.glm(f"n ~ {formula}", BOOK, family=sm.families.Poisson()).fit(), BOOK, quiet=True)
     assert not any("collinear" in term.name for term in plan.models[0].terms)
+
+
+@pytest.mark.parametrize("rows", [[1, 3, 5], slice(0, None, 7)], ids=["rare", "common"])
+def test_a_relation_is_found_in_a_large_book_however_few_rows_show_it(rows):
+    book = pd.concat([BOOK] * 30, ignore_index=True).assign(make="Other", fuel="Petrol")
+    book.loc[book.index[rows], ["make", "fuel", "n"]] = "Volt", "Electric", 1
+    fit = smf.glm("n ~ make + fuel + age", book, family=sm.families.Poisson()).fit()
+    engine = rating_engine.load(exporter.export(fit, book, quiet=True))
+    notes = engine.score(pd.DataFrame({"make": "Volt", "fuel": ["Electric", "Petrol"], "age": 40}))["notes"]
+    assert notes.str.contains("collinear", na=False).tolist() == [False, True]
