@@ -3,12 +3,15 @@
 import ipaddress
 import json
 import os
+import threading
+import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import date
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal, Self, TypedDict, Unpack, overload
+from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack, overload
 
 import grpc
 
@@ -39,17 +42,11 @@ _ENVELOPE_BYTES = 1024  # room in a message for all but its policies
 _WORKSHEETS_PER_CALL = 500  # a whole batch of them could outlast the call's deadline
 
 # Pricing changes nothing, so a call that met a server going down is safe to send again. grpcio gives CANCELLED to a
-# call that reaches a server just as it stops; it never retries one that the caller cancelled.
-_RETRIES = {
-    "name": [{"service": "rating.v1.RatingService"}],
-    "retryPolicy": {
-        "maxAttempts": 4,
-        "initialBackoff": "0.05s",
-        "maxBackoff": "1s",
-        "backoffMultiplier": 3,
-        "retryableStatusCodes": ["UNAVAILABLE", "CANCELLED"],
-    },
-}
+# call that reaches a server just as it stops.
+_WORTH_RESENDING = ("UNAVAILABLE", "CANCELLED")
+_PAUSES = (0.01, 0.15, 0.5)  # seconds before each further try
+
+T = TypeVar("T")
 
 
 class Options(TypedDict, total=False):
@@ -86,6 +83,7 @@ class Client:
         self._stub = RatingServiceStub(self._channel)
         self._score: Any = self._channel.stream_stream(_SCORE, response_deserializer=pb.ScoreResponse.FromString)
         self._authorization = (("authorization", f"Bearer {token.strip()}"),) if token else ()
+        self._closed = threading.Event()
 
     def __enter__(self) -> Self:
         return self
@@ -94,6 +92,7 @@ class Client:
         self.close()
 
     def close(self) -> None:
+        self._closed.set()
         self._channel.close()
 
     def quote(self, policy: Policy, plan: str = "", **options: Unpack[Options]) -> ServedQuote:
@@ -178,13 +177,16 @@ class Client:
         from rating_engine.client.books import column_values, score_remotely
 
         described, choice = self._pin(plan, options, lambda label: column_values(frame, label))
+        request, metadata = pb.ScoreRequest(explain=explain, **choice), self._metadata(options)
 
-        def exchange(requests: Iterator[bytes]) -> Iterator[bytes]:
+        def exchange(seconds: float | None, requests: Iterator[bytes]) -> Iterator[bytes]:
             with self._translating():
-                for reply in self._score(requests, timeout=timeout, metadata=self._metadata(options)):
+                for reply in self._score(requests, timeout=seconds, metadata=metadata):
                     yield reply.arrow
 
-        return score_remotely(frame, described, pb.ScoreRequest(explain=explain, **choice), exchange)
+        return self._resending(
+            lambda seconds: score_remotely(frame, described, request, partial(exchange, seconds)), timeout
+        )
 
     def describe(self, plan: str = "", **options: Unpack[Options]) -> PlanDescription:
         return read_description(self._pin(plan, options)[0])
@@ -223,8 +225,26 @@ class Client:
         return described, choice
 
     def _call(self, method: Any, request: Any, options: Options) -> Any:
-        with self._translating():
-            return method(request, timeout=self.timeout, metadata=self._metadata(options))
+        metadata = self._metadata(options)
+
+        def send(seconds: float | None) -> Any:
+            with self._translating():
+                return method(request, timeout=seconds, metadata=metadata)
+
+        return self._resending(send, self.timeout)
+
+    def _resending(self, send: Callable[[float | None], T], seconds: float | None) -> T:
+        """`send` is given the seconds that are left, since all tries share one deadline."""
+        for pause in _PAUSES:
+            started = time.monotonic()
+            try:
+                return send(seconds)
+            except ServiceError as error:
+                if seconds is not None and (seconds := seconds - (time.monotonic() - started) - pause) <= 0:
+                    raise
+                if error.status not in _WORTH_RESENDING or self._closed.wait(pause):
+                    raise
+        return send(seconds)
 
     def _metadata(self, options: Options) -> tuple[tuple[str, str], ...]:
         return (*self._authorization, ("x-request-id", options.get("request_id") or uuid.uuid4().hex))
@@ -252,7 +272,9 @@ def _open_channel(target: str, has_token: bool, tls: bool | None, ca: File, cert
         raise RatingError("a client certificate needs both cert and key")
     options = [
         ("grpc.max_receive_message_length", -1),
-        ("grpc.service_config", json.dumps({"methodConfig": [_RETRIES], "loadBalancingConfig": [{"round_robin": {}}]})),
+        ("grpc.service_config", json.dumps({"loadBalancingConfig": [{"round_robin": {}}]})),
+        # gRPC's own retries give up on a request of over 256 KiB, and can abort the process on a stream of them.
+        ("grpc.enable_retries", 0),
         # Workers share out connections, not calls, so each client keeps its own.
         ("grpc.use_local_subchannel_pool", 1),
         ("grpc.keepalive_time_ms", 60_000),

@@ -16,9 +16,9 @@ from rating_engine.generated import service_pb2 as pb
 from tests.server.plans import POLICY
 
 
-def quotes(server):
+def quotes(server, **options):
     """Yields (version, the premiums given) for each call. So do the three below."""
-    with server.stub() as stub:
+    with server.stub(**options) as stub:
         while True:
             reply = stub.Quote(pb.QuoteRequest(policy=POLICY), timeout=20)
             yield reply.version, frozenset([Decimal(reply.outputs["premium"].amount)])

@@ -80,14 +80,14 @@ class Server:
     def client(self, **options):
         return Client(self.target, **options)
 
-    def channel(self):
-        """A connection of its own, which retries nothing."""
-        options = [("grpc.use_local_subchannel_pool", 1), ("grpc.enable_http_proxy", 0), ("grpc.enable_retries", 0)]
-        return grpc.insecure_channel(self.target, options)
+    def channel(self, resend_unseen=False):
+        """A connection of its own. It retries nothing, or as gRPC does by default, only what no server has seen."""
+        options = [("grpc.use_local_subchannel_pool", 1), ("grpc.enable_http_proxy", 0)]
+        return grpc.insecure_channel(self.target, [*options, ("grpc.enable_retries", int(resend_unseen))])
 
     @contextmanager
-    def stub(self):
-        with self.channel() as channel:
+    def stub(self, **options):
+        with self.channel(**options) as channel:
             yield RatingServiceStub(channel)
 
     def http(self, path, body=None, headers=None, context=None):

@@ -6,6 +6,7 @@ import shutil
 import socket
 import time
 from contextlib import ExitStack
+from functools import partial
 from http.client import HTTPConnection
 
 import grpc
@@ -117,9 +118,12 @@ def test_connections_are_renewed_without_losing_a_call(tmp_path):
                 return {each["pid"] for each in server.events("call")} == set(server.workers)
 
             wait_until(both_workers_answer_one_client, 60)
-        with busy(server, quotes, http_quotes) as (_, failures):
+        before = server.counted("rating_calls_total", method="Quote")
+        # A call that is still in the caller's gRPC library when the notice comes is one that only the library can move.
+        with busy(server, partial(quotes, resend_unseen=True), http_quotes) as (answers, failures):
             time.sleep(2.5)
         assert not failures
+        assert server.counted("rating_calls_total", method="Quote") - before == sum(each.total() for each in answers)
 
 
 @pytest.mark.system
