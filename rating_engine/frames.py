@@ -137,7 +137,7 @@ def from_objects(values: list[Any], nan_is_null: bool = False) -> pa.Array:
     for row, value in enumerate(values):
         null = value is None or type(value).__name__ in ("NAType", "NaTType")
         null = null or (nan_is_null and isinstance(value, float | np.floating) and value != value)
-        groups.setdefault(type(None) if null else list if is_records(value) else type(value), []).append(row)
+        groups.setdefault(type(None) if null else Sequence if is_records(value) else type(value), []).append(row)
     nulls = groups.pop(type(None), [])
     parts = [_of_one_type([values[row] for row in rows], nan_is_null) for rows in groups.values()]
     kinds, places = np.full(len(values), len(parts), np.int8), np.zeros(len(values), np.int32)

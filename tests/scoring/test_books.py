@@ -142,6 +142,12 @@ def test_a_bad_list_refuses_only_its_own_policy():
         ]
 
 
+def test_a_null_item_refuses_only_its_own_policy():
+    rows = [{"vehicles": [{"id": "A", "value": 1000.0}, *more]} for more in ([], [None], [])]
+    for frame in (pl.DataFrame(rows), pd.DataFrame(rows)):
+        assert pl.DataFrame(load(FLEET).score(frame))["premium"].to_list() == [15, None, 15]
+
+
 def test_explain_adds_relativities_and_leaves_untaken_steps_blank():
     formulas = steps(loaded="frequency * 2", premium="round(loaded if age < 60 else 1, 2)")
     engine = load(MOTOR, steps=formulas, outputs=["premium"])
