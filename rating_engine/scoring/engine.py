@@ -11,6 +11,7 @@ from rating_engine.errors import DeclinedError, Fault, PlanError, PolicyError, R
 from rating_engine.forks import refuse_if_forked
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.plans import Plan, read_plan
+from rating_engine.plan.schema import Input
 from rating_engine.results import Quote
 from rating_engine.scoring.breakdowns.references import References
 from rating_engine.scoring.cases import replay
@@ -127,7 +128,13 @@ class Engine:
 
         output = chosen_output(self.outputs, name)
         price = self._scorer(False, output.name).figures
-        return Rates(self.plan.inputs, output, price, self.plan.version or self.content_hash[:12])
+        return Rates(self._compared_inputs, output, price, self.plan.version or self.content_hash[:12])
+
+    @cached_property
+    def _compared_inputs(self) -> list[Input]:
+        from rating_engine.scoring.breakdowns.differences import as_compared
+
+        return as_compared(self.plan.inputs, self._layout.plan.analysis.tested_for_absence)
 
     @cached_property
     def references(self) -> References:

@@ -193,6 +193,13 @@ def test_the_same_values_spelt_otherwise_are_no_difference():
     assert engine.breakdown({"a": "3.0"}, against={"a": Decimal(3), "b": 2}).parts == {}
 
 
+def test_leaving_out_an_input_is_not_its_default_where_the_plan_asks_which():
+    engine = flat("a * b + (10 if missing(b) else 0)", a={}, b={"default": "2"})
+    assert engine.breakdown({"a": 3}, against={"a": 1}).parts == {"a": 4}
+    breakdown = engine.breakdown({"a": 3}, against={"a": 1, "b": 2})
+    assert (breakdown.parts, breakdown.changes["b"]) == ({"b": 10, "a": 4}, "2 → missing")
+
+
 def test_a_policy_without_a_price_is_named():
     engine = flat("a", a={})
     with pytest.raises(PolicyError, match="a: is missing, in against"):

@@ -84,6 +84,12 @@ class Analysis:
                 reads[name].update(formula.names)
         return reads
 
+    @cached_property
+    def tested_for_absence(self) -> set[str]:
+        """The paths of the inputs that the plan asks `missing` of."""
+        formulas = (one for whole in self.space.results.values() if whole for one in whole.parts())
+        return {one.args[0].value for one in formulas if one.op == "missing"}
+
     def parts_behind(self, *names: str) -> set[str]:
         """Some models, steps or rules, with everything that they read, directly or not."""
         return behind(names, self.reads)

@@ -216,6 +216,17 @@ class Differences:
         return pa.table(self._policies.columns(inputs, mixes, np.arange(len(mixes)), pairs))
 
 
+def as_compared(inputs: Sequence[Input], tested_for_absence: set[str], holder: str = "") -> list[Input]:
+    """Where a plan asks whether an input is missing, leaving it out is not the same as sending its default."""
+    return [
+        one.replace(
+            default=None if holder + one.name in tested_for_absence else one.default,
+            fields=tuple(as_compared(one.fields, tested_for_absence, f"{holder}{one.name}.")),
+        )
+        for one in inputs
+    ]
+
+
 def joined(old: Sequence[Input], new: Sequence[Input]) -> list[Input]:
     """The inputs of two versions. A default that changed is a change of rates, so neither is filled in."""
     before, inputs = {one.label: one for one in old}, {one.label: one for one in (*old, *new)}
