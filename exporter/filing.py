@@ -53,6 +53,8 @@ def rebalance(
     constant steps to move. The total is taken after every step, so fees, minimums and rounding are allowed for.
     Given a manual's folder, this rewrites its YAML file, and returns the plan that it now builds.
     """
+    if change is not None and change >= 1:
+        raise ExportError(f"change={change} would add {change:.0%}: for 3% write 0.03, or give the total as the target")
     names = [adjust] if isinstance(adjust, str) else adjust
     release = Release(version, effective, renewal)
     return rebalanced(plan, data, target, change, output, names, exposure, release).plan

@@ -31,10 +31,16 @@ class Dates(Settings):
     _shorthand = _short_for("new_business")
 
 
+def _not_a_change(text: Any) -> Any:
+    if isinstance(text, str) and ("%" in text or text.strip().startswith("+")):
+        raise ValueError(f"is a factor, not a change such as {shown(text)}: for 3% more, write 1.03")
+    return text
+
+
 class Level(Settings):
     """A factor for a base rate, or an amount to add to one."""
 
-    factor: Size | None = None
+    factor: Annotated[Size | None, BeforeValidator(_not_a_change)] = None
     add: Number | None = None
 
     _shorthand = _short_for("factor")

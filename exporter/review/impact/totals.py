@@ -45,6 +45,8 @@ class Bands:
         steps = np.array([0.0, *sizes])
         if not len(sizes) or not np.isfinite(steps).all() or (np.diff(steps) <= 0).any():
             raise ExportError("bands are sizes of change above 0 and in rising order, such as 0.05 and 0.1")
+        if sizes[0] >= 1:
+            raise ExportError(f"the first band would run to {sizes[0]:.0%}: for 5% write 0.05")
         self.edges = np.concatenate([-steps[::-1] - NOISE, steps + NOISE])
         self.totals = np.zeros((len(self.edges) + 1, 3))
         texts = [f"{step * 100:g}%" for step in steps]

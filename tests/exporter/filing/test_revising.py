@@ -92,6 +92,21 @@ def test_a_constant_is_retyped_where_it_stands():
     assert path.read_text("utf-8") == at_new_prices(SHOP).replace("load: 1 ", "load: 1.1000 ")
 
 
+@pytest.mark.parametrize("change", ["+3%", "3%", "+0.03", "{factor: 3%}"])
+def test_a_change_is_not_taken_for_a_factor(change):
+    shop(SHOP.replace("inputs:", f"rate_level: {{base_rate: {change}}}\ninputs:"))
+    with pytest.raises(RatingError, match=r"for 3% more, write 1\.03"):
+        exporter.build("shop")
+
+
+def test_a_percentage_is_not_taken_for_a_share():
+    plan = exporter.build(shop())
+    with pytest.raises(ExportError, match="would add 300%"):
+        exporter.rebalance(plan, SIZES, change=3)
+    with pytest.raises(ExportError, match="would run to 500%"):
+        exporter.impact(plan, plan, SIZES, bands=[5, 10])
+
+
 def test_a_second_rebalance_changes_the_same_factor():
     path = shop(SHOP.replace("inputs:", "rate_level: {base_rate.rate: 1}\ninputs:"))
     exporter.rebalance("shop", SIZES, 440)
