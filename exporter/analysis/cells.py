@@ -74,7 +74,10 @@ def cells_of(variable: Variable, bands: Iterable[Interval] | None = None) -> lis
             cells.append(Cell(WILDCARD, READERS[kind](_UNLISTED[kind])))
     else:
         whole = kind == "integer"
-        cells = [Cell(band, _middle(band, whole)) for band in bands or pieces(variable.breaks, whole=whole)]
+        cells = [
+            Cell(band, _middle(_within(band, variable.limits, whole), whole))
+            for band in bands or pieces(variable.breaks, whole=whole)
+        ]
     return cells + [Cell(None, None)] * bool(variable.missing)
 
 
@@ -90,6 +93,15 @@ def pieces(breaks: Iterable[float], edges: Iterable[float] = (), *, whole: bool)
         found += [Interval(low, low, True, True)] * (low in alone)
         found.append(Interval(low, high, low > -math.inf and low not in alone, False))
     return found
+
+
+def _within(band: Interval, limits: tuple[float, float], whole: bool) -> Interval:
+    """An open band ends where its variable does."""
+    low, high = (np.ceil(limits[0]), np.floor(limits[1])) if whole else limits
+    return band._replace(
+        low=low if band.low == -math.inf and low < band.high else band.low,
+        high=high if band.high == math.inf and high > band.low else band.high,
+    )
 
 
 def _middle(band: Interval, whole: bool) -> float:
@@ -177,6 +189,8 @@ class Bases:
 
     def _place(self, table: Tabulated, added: bool) -> tuple[int, ...] | None:
         variables, values, neutral = table.factor.variables, table.values, float(not added)
+        if values.size == 1:
+            return (0,) * values.ndim
         if not any(variable.name in self.given for variable in variables):
             nearest = tuple(map(int, np.unravel_index(np.nanargmin(abs(values - neutral)), values.shape)))
             is_curve, has_base = any(variable.curved for variable in variables), abs(values[nearest] - neutral) < 1e-12

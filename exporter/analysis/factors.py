@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 
 import rating_engine
 from exporter.analysis.bases import Floats, is_curve, variable_of
-from exporter.analysis.plans import main_models
+from exporter.analysis.plans import constant_value, main_models
 from exporter.analysis.ranges import known_range
 from exporter.analysis.terms import PlacedTerm, placed_terms
 from rating_engine.parity.cases import typical_values
@@ -31,12 +31,13 @@ from rating_engine.plan.expressions.syntax import identifier, parse
 from rating_engine.plan.expressions.units import RISING, Units, units_of
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import Axis, Input, Key, Model, Polynomial, Step, Table
-from rating_engine.plan.values import READERS, WILDCARD, Interval
+from rating_engine.plan.values import READERS, WILDCARD, Interval, spell
 from rating_engine.results import Note
 from rating_engine.scoring.books.results import ScoredBook
 from rating_engine.scoring.engine import Engine
 
 BASE_RATE, BY = "_base_rate", "_by_"  # a rounded model `m` reads the tables `m_base_rate`, `m_by_age` and so on
+LIMITS = "_limits"  # and `m_limits`, a model with a value of 1 that refuses what `m` refused
 UNBOUNDED = (-math.inf, math.inf)
 _ARROW = {"number": pa.float64(), "integer": pa.float64(), "text": pa.string(), "boolean": pa.bool_()}
 _CHOICES = ("group", "cluster", "override", "cap", "rebase")
@@ -70,7 +71,25 @@ class Variable:
             breaks=tuple(sorted({*self.breaks, *other.breaks})),
             curved=self.curved or other.curved,
             fitted=other.fitted if self.fitted == UNBOUNDED else self.fitted,
+            limits=other.limits if self.limits == UNBOUNDED else self.limits,
         )
+
+
+class Margin(NamedTuple):
+    """A factor with some variables `held` at a value, which another factor gains (1) or loses (-1)."""
+
+    factor: "Factor"
+    held: Mapping[str, Any]
+    sign: int
+    added: bool
+
+    def applied(self, values: Floats, samples: Mapping[str, Sequence[Any]]) -> Floats:
+        """Where it has no value it counts for nothing, whether it is gained or lost."""
+        read = [[self.held[v.name]] if v.name in self.held else samples[v.name] for v in self.factor.variables]
+        free = {variable.name for variable in self.factor.variables} - self.held.keys()
+        own = self.factor.at(read).reshape([len(each) if name in free else 1 for name, each in samples.items()])
+        own = np.where(np.isnan(own), float(not self.added), own)
+        return values + self.sign * own if self.added else values * own**self.sign
 
 
 @dataclass(frozen=True)
@@ -81,6 +100,7 @@ class Factor:
     variables: tuple[Variable, ...]
     plan: Plan
     terms: tuple[PlacedTerm, ...] = ()  # none if it is a table
+    margins: tuple[Margin, ...] = ()
 
     @cached_property
     def _engine(self) -> Engine:
@@ -97,8 +117,10 @@ class Factor:
 
     def at(self, samples: Sequence[Sequence[Any]]) -> Floats:
         """Its value for each combination of the variables' values, where None is missing; NaN if that is refused."""
-        values = self._scored(samples).frame["value"].to_numpy()
-        return np.asarray(values, float).reshape(tuple(map(len, samples)))
+        values = np.asarray(self._scored(samples).frame["value"].to_numpy(), float).reshape(tuple(map(len, samples)))
+        for margin in self.margins:
+            values = margin.applied(values, {v.name: own for v, own in zip(self.variables, samples, strict=True)})
+        return values
 
     def notes_at(self, samples: Sequence[Sequence[Any]]) -> dict[Note, NDArray[np.bool_]]:
         """Each note that a quote would have, and at which combinations of the variables' values."""
@@ -119,7 +141,7 @@ class Factor:
         """A factor of one term, with each coefficient's number from 1 in place of its value."""
         (model,), (term,) = self.plan.models, self.plan.models[0].terms
         term = term.replace(coefficients=list(map(float, range(1, len(term.coefficients) + 1))), blanks=())
-        return replace(self, plan=self.plan.replace(models=[model.replace(link="identity", terms=[term])]))
+        return replace(self, plan=self.plan.replace(models=[model.replace(link="identity", terms=[term])]), margins=())
 
 
 class Rated(NamedTuple):
@@ -189,6 +211,31 @@ def rounded_models(analysis: Analysis) -> list[Step]:
     return [step for step in analysis.plan.steps if step.name + BASE_RATE in bases & analysis.reads[step.name]]
 
 
+def offset_parts(analysis: Analysis, name: str) -> list[str]:
+    """What a model is multiplied by beside its factors, or has added to it, whether or not it was rounded."""
+    part = analysis.space.definitions[name]
+    if isinstance(part, Step):
+        tables = {name + BASE_RATE, *(table.name for table in _factor_tables(analysis, part))}
+        tree = parse(part.formula.removesuffix(f" * {name}{LIMITS}"))
+        parts = map(ast.unparse, _operands(tree, ast.Add if is_sum(part) else ast.Mult))
+        return [text for text in parts if text not in tables]
+    assert isinstance(part, Model)
+    found, is_log = [], part.link == "log"
+    for addend in _operands(parse(part.offset), ast.Add) if part.offset else ():
+        match addend:
+            case ast.Call(ast.Name("log"), [exposure]) if is_log:
+                found.append(ast.unparse(exposure))
+            case _:
+                found.append(f"exp({ast.unparse(addend)})" if is_log else ast.unparse(addend))
+    return [text for text in found if not (is_log and text == "1")]
+
+
+def _operands(tree: ast.expr, sign: type[ast.operator]) -> list[ast.expr]:
+    if isinstance(tree, ast.BinOp) and isinstance(tree.op, sign):
+        return [*_operands(tree.left, sign), *_operands(tree.right, sign)]
+    return [tree]
+
+
 def rounded_keys(analysis: Analysis) -> Iterator[tuple[str, str, Key]]:
     """Each variable of a rounded model, between the list whose items the model is for and the key that reads it."""
     for step in rounded_models(analysis):
@@ -225,8 +272,29 @@ def rated(analysis: Analysis, model: Model, typical: Mapping[str, Any] | None = 
         stem = model.name + BY + "_and_".join(map(short_name, variables.values()))
         name = next(name for n in count(1) if (name := stem + f"_{n}" * (n > 1)) not in factors)
         factors[name] = Factor(name, tuple(variables.values()), plan, tuple(placed for placed, _ in group))
-    base = math.exp(model.intercept) if model.link == "log" else model.intercept
-    return Rated(model.name, base, model.link != "log", list(factors.values()))
+    base, added = math.exp(model.intercept) if model.link == "log" else model.intercept, model.link != "log"
+    for name, factor in list(factors.items()):
+        if (value := _fixed_value(analysis, model, factor)) is not None:
+            base = base + value if added else base * value
+            del factors[name]
+    return Rated(model.name, base, added, list(factors.values()))
+
+
+def _fixed_value(analysis: Analysis, model: Model, factor: Factor) -> float | None:
+    """Of a factor that a manual has pinned, as it may the year. One that notes or refuses a quote stays a table."""
+    formulas = [analysis.formula(variable.name, model.each) for variable in factor.variables]
+    if any(formula.inputs for formula in formulas):
+        return None
+    samples = [[constant_value(analysis, formula)] for formula in formulas]
+    value = float(factor.at(samples).item())
+    return None if math.isnan(value) or factor.notes_at(samples) else value
+
+
+def is_alike(one: Factor, other: Factor) -> bool:
+    def read(factor: Factor) -> list[tuple[str, str]]:
+        return sorted((each.name, "number" if each.kind in NUMERIC else each.kind) for each in factor.variables)
+
+    return read(one) == read(other) and len(set(read(one))) == len(one.variables)
 
 
 def short_name(variable: Variable) -> str:
@@ -313,6 +381,8 @@ def _variable(placed: PlacedTerm, axis: Axis, typical: Mapping[str, Any]) -> tup
     usual = typical.get(name)
     if declared:
         usual = declared.reference or typical_values(analysis.plan).get(declared.label, usual)
+    if axis.levels and not formula.inputs:
+        return route, Variable(name, formula.type, (spell(constant_value(analysis, formula)),))
     if axis.levels:
         allowed = {READERS[formula.type](value) for value in declared.values} if declared else set()
         levels = tuple(level for level in axis.levels.values if not allowed or READERS[formula.type](level) in allowed)

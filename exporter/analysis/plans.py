@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from os import PathLike
 from typing import Any
 
@@ -15,7 +16,7 @@ from exporter.errors import ExportError
 from rating_engine.errors import PlanError
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.expressions.analysis import Analysis, behind
-from rating_engine.plan.expressions.formula import inputs_at
+from rating_engine.plan.expressions.formula import Formula, inputs_at
 from rating_engine.plan.plans import SUFFIXES, Plan, read_plan
 from rating_engine.plan.schema import Input, Model, Step, Table
 
@@ -70,6 +71,16 @@ def trimmed_plan(parts: Iterable[Named], outputs: Sequence[str]) -> Plan:
         links.setdefault(path.partition(".")[0], set()).add(at.input.id_of.partition(".")[0])
     needed = behind(analysis.parts_behind(*outputs), links)
     return plan_of([part for part in parts if part.name in needed])
+
+
+def constant_value(analysis: Analysis, formula: Formula) -> Any:
+    """Of a formula that reads no input. One that is for each item has no single value to read, so it is inlined."""
+    if formula.op == "named" and (inner := analysis.space.results[formula.value]) and inner.op != "model":
+        return constant_value(analysis, inner)
+    step = Step(name=unused_prefix(analysis.plan), formula=formula.text)
+    parts = [part.replace(each="") if hasattr(part, "each") else part for part in parts_by_name(analysis.plan).values()]
+    value = rating_engine.load(trimmed_plan([*parts, step], [step.name])).quote({})[step.name]
+    return float(value) if isinstance(value, Decimal) else value
 
 
 def main_models(plan: Plan) -> list[Model]:

@@ -19,7 +19,18 @@ from exporter.analysis.bases import Floats, rising
 from exporter.analysis.books import Data
 from exporter.analysis.cells import Bases, Tabulated, in_words, plain
 from exporter.analysis.experience import exposure_column
-from exporter.analysis.factors import BASE_RATE, UNBOUNDED, Factor, Rated, Variable, only_checks, rated, short_name
+from exporter.analysis.factors import (
+    BASE_RATE,
+    LIMITS,
+    UNBOUNDED,
+    Factor,
+    Rated,
+    Variable,
+    offset_parts,
+    only_checks,
+    rated,
+    short_name,
+)
 from exporter.analysis.interactions import centred
 from exporter.analysis.plans import listed, parts_by_name
 from exporter.analysis.terms import require_coefficients
@@ -281,27 +292,15 @@ def _unnoted(low: float, high: float, kind: str) -> float:
 
 def _step(analysis: Analysis, model: Model, tables: list[Table]) -> tuple[Step, list[Model]]:
     """The step that takes a model's place. What the model refused, a model with no terms and a value of 1 refuses."""
-    parts, checks, added = [table.name for table in tables], list(model.checks), model.link != "log"
-    for addend in _addends(parse(model.offset)) if model.offset else ():
-        match addend:
-            case ast.Call(ast.Name("log"), [ast.Constant(1)]) if not added:
-                pass
-            case ast.Call(ast.Name("log"), [exposure]) if not added:
-                parts.append(text := ast.unparse(exposure))
-                if analysis.inputs_of(text, model.each):
-                    checks.append(Check(name=f"{text} above 0", of=f"({text}) > 0", values=("true",)))
-            case _:
-                parts.append(ast.unparse(addend) if added else f"exp({ast.unparse(addend)})")
+    offset, added = offset_parts(analysis, model.name), model.link != "log"
+    parts, checks = [*(table.name for table in tables), *offset], list(model.checks)
+    for text in offset if not added else ():
+        if f"log({text})" in ast.unparse(parse(model.offset)) and analysis.inputs_of(text, model.each):
+            checks.append(Check(name=f"{text} above 0", of=f"({text}) > 0", values=("true",)))
     formula = (" + " if added else " * ").join(f"({part})" for part in parts)
-    guard = Model(name=f"{model.name}_limits", link="identity", intercept=1.0, each=model.each, checks=tuple(checks))
+    guard = Model(name=model.name + LIMITS, link="identity", intercept=1.0, each=model.each, checks=tuple(checks))
     formula = ast.unparse(parse(f"({formula}) * {guard.name}" if checks else formula))
     return Step(name=model.name, formula=formula, each=model.each), [guard] * bool(checks)
-
-
-def _addends(tree: ast.expr) -> list[ast.expr]:
-    if isinstance(tree, ast.BinOp) and isinstance(tree.op, ast.Add):
-        return [*_addends(tree.left), *_addends(tree.right)]
-    return [tree]
 
 
 def settled_by(plan: Plan, settings: Rounding, data: Data, exposure: str | None) -> Rounding:
@@ -312,7 +311,8 @@ def settled_by(plan: Plan, settings: Rounding, data: Data, exposure: str | None)
     base, between, whole = dict(settings.base), dict(settings.between), list(settings.whole)
     chosen = {each.name for _, own in models for factor in own.factors if factor.is_chosen for each in factor.variables}
     for model, own in models:
-        axes = {variable: _axis_of(variable) for factor in own.factors for variable in factor.variables}
+        variables = (variable for factor in own.factors for variable in factor.variables)
+        axes = {variable: _axis_of(variable) for variable in variables if analysis.inputs_of(variable.name, model.each)}
         if not axes:
             continue
         reader = ValueReader(plan, axes=axes.values(), each=model.each)

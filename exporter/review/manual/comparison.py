@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 
 from exporter.analysis.bases import Floats
-from exporter.analysis.cells import Bases, Cell, Tabulated, base_places, cells_of
-from exporter.analysis.factors import BASE_RATE, Factor, Rated, Variable, rated_models
+from exporter.analysis.cells import Bases, Cell, Tabulated, base_places, cells_of, tabulated
+from exporter.analysis.factors import BASE_RATE, Factor, Rated, Variable, is_alike, offset_parts, rated_models
 from exporter.analysis.interactions import centred
 from exporter.analysis.plans import listed
 from exporter.errors import ExportError
 from exporter.review.listings import Listing
 from exporter.review.manual.models import Shown, listed_cells, on_bases
-from exporter.review.manual.rate_pages import NO_RATE, column_values, key_labels
+from exporter.review.manual.rate_pages import NO_RATE, column_values, key_labels, lookup_rules
 from exporter.review.manual.sheets import Percent, Sheet, as_printed, figures
 from exporter.review.manual.zones import Zones, by_zone, zone_label
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.expressions.analysis import Analysis
-from rating_engine.plan.expressions.formula import NUMERIC
+from rating_engine.plan.expressions.formula import inputs_at
 from rating_engine.plan.expressions.syntax import ExpressionError
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import Table
@@ -29,6 +29,7 @@ from rating_engine.plan.values import Interval
 
 NOT_USED = "Not used"
 CURRENT, REBASED, INDICATED, SELECTED = "Current", "Current, rebased", "Indicated", "Selected"
+AS_FILED = "Current, before its interactions are centred"
 HEADINGS = ["Table", "Level", CURRENT, REBASED, INDICATED, SELECTED, "Change"]
 Row = dict[str, Any]
 
@@ -36,7 +37,7 @@ Row = dict[str, Any]
 def comparison_sheets(
     analysis: Analysis, shown: Mapping[str, Shown], current: Plan | None, indicated: Sequence[Plan]
 ) -> Iterator[Sheet]:
-    old = rated_models(check_plan(current)) if current else {}
+    old = rated_models(earlier := check_plan(current)) if current else {}
     fits = _indicated(analysis, shown, indicated)
     if not current and not fits:
         return
@@ -46,6 +47,7 @@ def comparison_sheets(
         rows += _model_rows(own, others) if others else ()
     if current:
         compared = {row["Table"] for row in rows}
+        compared |= {factor.name for name in old if name + BASE_RATE in compared for factor in old[name].factors}
         before, after = ({t.name: t for t in p.tables if t.name not in compared} for p in (current, analysis.plan))
         for name in {**after, **before}:
             rows += _table_rows(name, before.get(name), after.get(name))
@@ -56,24 +58,31 @@ def comparison_sheets(
     notes += [f"Current is {f'{current.name} {current.version}'.strip()}."] if current else []
     notes += ["Rebased, it is on the selected bases, and the change is from that."] * (REBASED in listing.headings)
     notes += ["Indicated is as fitted, on the selected bases."] * bool(fits)
-    notes.append("A curve is read at the middle of a band, or at its end if it is open.")
+    notes.append("A curve is read at the middle of a band, or at its end if the band has only one.")
     notes += ["Tables of the manual that have not changed are left out."] * bool(current)
     firsts = frozenset(i for i, row in enumerate(rows) if not i or row["Table"] != rows[i - 1]["Table"])
     yield Sheet("Comparison", " ".join(notes), listing, stressed=firsts)
     if current:
-        was = _formulas(current, list(old.values()))
-        now = _formulas(analysis.plan, [own.model for own in shown.values()])
+        was, now = _formulas(earlier, list(old.values())), _formulas(analysis, [own.model for own in shown.values()])
         changed = [[name, was.get(name, NOT_USED), now.get(name, NOT_USED)] for name in {**now, **was}]
+        for name in filter(before.__contains__, after):
+            changed.append([f"table {name}", *(" ".join(lookup_rules(side[name])) for side in (before, after))])
         listing = Listing(["Step or rule", CURRENT, SELECTED], [row for row in changed if row[1] != row[2]])
         yield Sheet("Changed steps", "The steps and rules that differ from the current plan's.", listing)
 
 
-def _formulas(plan: Plan, models: list[Rated]) -> dict[str, str]:
-    """Without the steps that stand for a model or only change a variable's units, as the tables show those."""
-    fitted = (factor for model in models for factor in model.factors if factor.terms)
+def _formulas(analysis: Analysis, models: list[Rated]) -> dict[str, str]:
+    """All that sets a price and is in no table. The tables show a model's factors and its variables' units."""
+    plan, fitted = analysis.plan, (factor for model in models for factor in model.factors if factor.terms)
     hidden = {model.name for model in models} | {step.name for factor in fitted for step in factor.plan.steps}
-    steps = {step.name: as_printed(step.formula) for step in plan.steps if step.name not in hidden}
-    return steps | {rule.name: f"{rule.action} if {as_printed(rule.when)}" for rule in plan.rules}
+    found = {f"default {at.label}": at.input.default for at in inputs_at(plan.inputs) if at.input.default is not None}
+    links = {m.name: f"{m.link} {m.power or ''}".strip() for m in plan.models if m.link not in ("log", "identity")}
+    for model in models:
+        parts = ["its tables", *(f"({part})" if " " in part else part for part in offset_parts(analysis, model.name))]
+        text = as_printed((" + " if model.added else " * ").join(parts))
+        found[model.name] = f"the inverse {links[model.name]} link of {text}" if model.name in links else text
+    found |= {step.name: as_printed(step.formula) for step in plan.steps if step.name not in hidden}
+    return found | {rule.name: f"{rule.action} if {as_printed(rule.when)}" for rule in plan.rules}
 
 
 def _indicated(analysis: Analysis, shown: Mapping[str, Shown], plans: Sequence[Plan]) -> dict[str, Rated]:
@@ -97,10 +106,9 @@ def _indicated(analysis: Analysis, shown: Mapping[str, Shown], plans: Sequence[P
 def _model_rows(own: Shown, others: Mapping[str, Rated]) -> list[Row]:
     added, rows = own.model.added, list[Row]()
     others = {column: model for column, model in others.items() if model.added == added}
-    if not any(factor.terms for factor in own.model.factors):  # it was rounded, and its interactions centred
-        one_way = ((table, base_places(table, table.values, added)) for table in own.tables if not table.cells[1:])
-        bases = {t.factor.variables[0].name: t.cells[0][places[0][0]].sample for t, places in one_way if places}
-        others = {column: centred(model, bases) for column, model in others.items()}
+    one_way = ((table, base_places(table, table.values, added)) for table in own.tables if not table.cells[1:])
+    bases = {t.factor.variables[0].name: t.cells[0][places[0][0]].sample for t, places in one_way if places}
+    others = {column: centred(model, bases, own.model.factors) for column, model in others.items()}
     left = {column: list(model.factors) for column, model in others.items()}
     moved: dict[str, list[float]] = {column: [] for column in others}
     for table, shift in zip(own.tables, own.moved, strict=True):
@@ -108,7 +116,8 @@ def _model_rows(own: Shown, others: Mapping[str, Rated]) -> list[Row]:
         for column, unmatched in left.items():
             if match := next((factor for factor in unmatched if is_alike(factor, table.factor)), None):
                 factors[column] = unmatched.pop([each is match for each in unmatched].index(True))
-        common, values = side_by_side(factors)
+        as_filed = {AS_FILED: replace(factors[CURRENT], margins=())} if CURRENT in factors else {}
+        common, values = side_by_side(factors | as_filed)
         values[SELECTED] = _rebased(values[SELECTED], shift, added)
         places = base_places(common, values[SELECTED], added)
         if CURRENT in values:  # where both are 1, the current table needs no rebasing
@@ -117,14 +126,16 @@ def _model_rows(own: Shown, others: Mapping[str, Rated]) -> list[Row]:
         for column in factors.keys() - {SELECTED}:
             at = float(values[column][places[0]]) if places else math.nan
             moved[column].append(at := float(not added) if math.isnan(at) else at)
-            columns |= _columns(column, values[column], _rebased(values[column], at, added), not factors[column].terms)
+            filed = values[AS_FILED if column == CURRENT else column]
+            columns |= _columns(column, filed, _rebased(values[column], at, added), not factors[column].terms)
         compared, zones = _rows(common, columns, others, added), own.zones[table.factor.name]
         rows += _zone_rows(compared, zones) if zones else compared
     for column, unmatched in left.items():
         dropped = on_bases(others[column]._replace(factors=unmatched), Bases())
         moved[column] += dropped.moved
         for table in dropped.tables:
-            columns = _columns(column, table.values, table.values, not table.factor.terms)
+            filed = tabulated(replace(table.factor, margins=()), table.cells).values
+            columns = _columns(column, filed, table.values, not table.factor.terms)
             rows += [row | {SELECTED: NOT_USED} for row in _rows(table, columns, {}, added)]
 
     base = figures([own.base], 2)[0]
@@ -148,7 +159,7 @@ def _columns(column: str, own: Floats, rebased: Floats, is_filed: bool, places: 
     shown = figures(rebased.round(places).ravel().tolist(), places)
     if column == CURRENT and is_filed:
         as_filed = figures(own.ravel().tolist())
-        return {CURRENT: as_filed, REBASED: as_filed if np.array_equal(own, rebased, equal_nan=True) else shown}
+        return {CURRENT: as_filed, REBASED: as_filed if np.allclose(own, rebased, 1e-12, 0, equal_nan=True) else shown}
     return {column: shown}
 
 
@@ -176,13 +187,6 @@ def _with_change(row: Row) -> Row:
     if isinstance(old, Decimal) and isinstance(new, Decimal) and old:
         return row | {"Change": Percent(round(new / old - 1, 3) + 0)}
     return row
-
-
-def is_alike(one: Factor, other: Factor) -> bool:
-    def read(factor: Factor) -> list[tuple[str, str]]:
-        return sorted((each.name, "number" if each.kind in NUMERIC else each.kind) for each in factor.variables)
-
-    return read(one) == read(other) and len(set(read(one))) == len(one.variables)
 
 
 def side_by_side(factors: Mapping[str, Factor]) -> tuple[Tabulated, dict[str, Floats]]:

@@ -7,18 +7,16 @@ from typing import Any
 
 import numpy as np
 
-import rating_engine
-from exporter.analysis.factors import BY
-from exporter.analysis.plans import parts_by_name, trimmed_plan, unused_prefix
+from exporter.analysis.factors import BY, is_alike
+from exporter.analysis.plans import constant_value
 from exporter.review.listings import Listing
-from exporter.review.manual.comparison import is_alike, side_by_side
+from exporter.review.manual.comparison import side_by_side
 from exporter.review.manual.models import Shown
 from exporter.review.manual.rate_pages import NO_RATE
 from exporter.review.manual.sheets import Sheet, as_printed, figures
 from exporter.review.manual.zones import Zones, by_zone, zone_label
 from rating_engine.plan.expressions.analysis import Analysis
 from rating_engine.plan.expressions.formula import Formula
-from rating_engine.plan.schema import Step
 
 
 def coverage_sheets(analysis: Analysis, shown: Mapping[str, Shown]) -> Iterator[Sheet]:
@@ -30,7 +28,11 @@ def coverage_sheets(analysis: Analysis, shown: Mapping[str, Shown]) -> Iterator[
             names = [p.value for p in parts if p.op == "named" and p.value in shown and not shown[p.value].model.added]
             if len(names) == 2:
                 fixed = [part for part in parts if not part.inputs and part.value not in names]
-                numbers = [shown[names[0]].base, shown[names[1]].base, *(_value(analysis, part) for part in fixed)]
+                numbers = [
+                    shown[names[0]].base,
+                    shown[names[1]].base,
+                    *(constant_value(analysis, part) for part in fixed),
+                ]
                 first, second, *others = (figures([number])[0] for number in numbers)
                 share = _product(others) if others else None
                 written = as_printed(" * ".join([*names, *(part.text for part in fixed)]))
@@ -40,7 +42,7 @@ def coverage_sheets(analysis: Analysis, shown: Mapping[str, Shown]) -> Iterator[
     headings = ["Step", "Product", "First base rate", "Second base rate", "Fixed factors", "Base loss cost"]
     if len({tuple("freq" in name.lower() for name in pair) for pair in pairs} | {(True, False)}) == 1:
         headings[2:4] = "Base frequency", "Base severity"
-    note = "Each coverage's loss cost where every relativity is 1, before the later steps of the calculation."
+    note = "Each coverage's loss cost for one unit of exposure where every relativity is 1, before the later steps."
     yield Sheet("Coverages", note, Listing(headings, rows).without_empty_columns())
     for pair in pairs:
         note = (
@@ -56,15 +58,6 @@ def _multiplied(formula: Formula) -> list[Formula]:
     if formula.op in ("*", "/") and not formula.of_table:
         return [part for arg in formula.args[: 2 if formula.op == "*" else 1] for part in _multiplied(arg)]
     return [formula]
-
-
-def _value(analysis: Analysis, formula: Formula) -> float:
-    """Of a formula that reads no input. One that is for each item has no single value to read, so it is inlined."""
-    if formula.op == "named" and (inner := analysis.space.results[formula.value]) and inner.op != "model":
-        return _value(analysis, inner)
-    step = Step(name=unused_prefix(analysis.plan), formula=formula.text)
-    parts = [part.replace(each="") if hasattr(part, "each") else part for part in parts_by_name(analysis.plan).values()]
-    return float(rating_engine.load(trimmed_plan([*parts, step], [step.name])).quote({})[step.name])
 
 
 def _product(numbers: list[Any]) -> Decimal:

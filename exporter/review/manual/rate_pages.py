@@ -16,7 +16,7 @@ _INCLUDED = {(True, True): "both", (True, False): "from", (False, True): "to", (
 
 
 def table_sheet(table: Table) -> Sheet:
-    has_fallback = bool(table.keys) and any(column.fallback is not None for column in table.columns)
+    has_fallback = _has_fallback(table)
     labels = [[*key_labels(key), *[ANY_OTHER] * has_fallback] for key in table.keys]
     values = [column_values(column)[: table.size + has_fallback] for column in table.columns]
     printed = [[NO_RATE if cell is None else cell for cell in column] for column in values]
@@ -28,7 +28,7 @@ def table_sheet(table: Table) -> Sheet:
         fields |= _key_fields(key, [*key.cells, *[WILDCARD] * has_fallback])
     names = [*fields, *(column.name for column in table.columns)]
     data = Listing(names, list(zip(*fields.values(), *values, strict=True)))
-    return Sheet(table.name, _how_to_read(table, has_fallback), listing, data, is_table=True)
+    return Sheet(table.name, _how_to_read(table), listing, data, is_table=True)
 
 
 def key_labels(key: Key) -> list[str]:
@@ -83,9 +83,20 @@ def _key_fields(key: Key, cells: list[str]) -> dict[str, list[Any]]:
     return dict(zip((f"{key.name}_{part}" for part in ("from", "to", "includes")), columns, strict=True))
 
 
-def _how_to_read(table: Table, has_fallback: bool) -> str:
+def _how_to_read(table: Table) -> str:
     by = f"By {' and '.join(key.name for key in table.keys)}" if table.keys else "The same for every policy"
-    notes = [(table.description.rstrip(". ") or by) + "."]
+    notes = [(table.description.rstrip(". ") or by) + ".", *lookup_rules(table)]
+    is_listed = table.keys and all(key.match in ("exact", "range") and not key.layered for key in table.keys)
+    return " ".join(notes + ["A value that is not listed has no rate."] * bool(is_listed and not _has_fallback(table)))
+
+
+def _has_fallback(table: Table) -> bool:
+    return bool(table.keys) and any(column.fallback is not None for column in table.columns)
+
+
+def lookup_rules(table: Table) -> list[str]:
+    """What its keys read, and how a row is chosen."""
+    notes, has_fallback = [], _has_fallback(table)
     for key in table.keys:
         if key.of == f"floor({key.name})":
             notes.append(f"Round {key.name} down to a whole number.")
@@ -105,6 +116,4 @@ def _how_to_read(table: Table, has_fallback: bool) -> str:
         order = ", then ".join(key.name for key in sorted(table.keys, key=lambda key: key.match == "interpolate"))
         longer = ", and a longer entry before a shorter" * any(key.match == "prefix" for key in table.keys)
         notes.append(f"Of the rows that match, a listed value comes before “{ANY_OTHER}”{longer}: first for {order}.")
-    if table.keys and not has_fallback and all(k.match in ("exact", "range") and not k.layered for k in table.keys):
-        notes.append("A value that is not listed has no rate.")
-    return " ".join(notes)
+    return notes
