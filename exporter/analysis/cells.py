@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from exporter.analysis.bases import Floats
-from exporter.analysis.factors import Factor, Variable
+from exporter.analysis.factors import Factor
+from exporter.analysis.variables import Variable
 from exporter.errors import ExportError
 from rating_engine.plan.values import READERS, WILDCARD, Interval, fold, read_ordinal, spell, spell_ordinal
 

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from exporter.analysis.cells import cells_of, middle_of, place_of
-from exporter.analysis.factors import Factor, Margin, Rated, Variable, is_alike
+from exporter.analysis.factors import Factor, Margin, Rated, is_alike
+from exporter.analysis.variables import Variable
 
 
 def centred(model: Rated, bases: Mapping[str, Any], like: Sequence[Factor] = ()) -> Rated:

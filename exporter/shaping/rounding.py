@@ -19,22 +19,12 @@ from exporter.analysis.bases import Floats, rising
 from exporter.analysis.books import Data
 from exporter.analysis.cells import Bases, Tabulated, in_words, plain
 from exporter.analysis.experience import exposure_column
-from exporter.analysis.factors import (
-    BASE_RATE,
-    LIMITS,
-    UNBOUNDED,
-    Factor,
-    Rated,
-    Variable,
-    offset_parts,
-    only_checks,
-    rated,
-    short_name,
-)
+from exporter.analysis.factors import BASE_RATE, LIMITS, Factor, Rated, offset_parts, only_checks, rated
 from exporter.analysis.interactions import centred
 from exporter.analysis.plans import listed, parts_by_name
 from exporter.analysis.terms import require_coefficients
 from exporter.analysis.values import ValueReader
+from exporter.analysis.variables import UNBOUNDED, Variable, short_name
 from exporter.errors import ExportError
 from exporter.shaping.table_notes import fitted_range, marked_cells, merged_by_notes, with_spline_ends
 from exporter.shaping.tabulating import range_for_book, tabulate

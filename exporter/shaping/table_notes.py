@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from exporter.analysis.bases import Floats
 from exporter.analysis.cells import Cell, Tabulated, cells_of, pieces
-from exporter.analysis.factors import UNBOUNDED, Factor
+from exporter.analysis.factors import Factor
+from exporter.analysis.variables import UNBOUNDED
 from rating_engine.plan.values import Interval
 
 Marks = dict[tuple[str, str], NDArray[np.bool_]]  # by a note's kind and message, the cells that have it

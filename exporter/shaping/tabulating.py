@@ -10,7 +10,8 @@ import numpy as np
 
 from exporter.analysis.bases import Floats
 from exporter.analysis.cells import Cell, Tabulated, cells_of, joined, pieces
-from exporter.analysis.factors import UNBOUNDED, Factor, Variable
+from exporter.analysis.factors import Factor
+from exporter.analysis.variables import UNBOUNDED, Variable
 from exporter.errors import ExportError
 from exporter.shaping.banding import run_within
 from rating_engine.plan.values import Interval

@@ -9,8 +9,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from exporter.analysis.cells import base_places, cells_of, middle_of, place_of, tabulated
-from exporter.analysis.factors import BASE_RATE, Factor, Rated, rated_models, replaced, rounded_models, short_name
+from exporter.analysis.factors import BASE_RATE, Factor, Rated, rated_models, replaced, rounded_models
 from exporter.analysis.plans import Named, parts_by_name, unused_prefix, with_parts
+from exporter.analysis.variables import short_name
 from rating_engine.plan.checks.plans import check_plan
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import Model, Step

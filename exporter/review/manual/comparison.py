@@ -10,9 +10,10 @@ import numpy as np
 
 from exporter.analysis.bases import Floats
 from exporter.analysis.cells import Bases, Cell, Tabulated, base_places, cells_of, tabulated
-from exporter.analysis.factors import BASE_RATE, Factor, Rated, Variable, is_alike, offset_parts, rated_models
+from exporter.analysis.factors import BASE_RATE, Factor, Rated, is_alike, offset_parts, rated_models
 from exporter.analysis.interactions import centred
 from exporter.analysis.plans import listed
+from exporter.analysis.variables import Variable
 from exporter.errors import ExportError
 from exporter.review.listings import Listing
 from exporter.review.manual.models import Shown, listed_cells, on_bases

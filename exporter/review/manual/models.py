@@ -8,7 +8,8 @@ import numpy as np
 
 from exporter.analysis.bases import Floats
 from exporter.analysis.cells import Bases, Cell, Tabulated, cells_of, in_words, tabulated
-from exporter.analysis.factors import Factor, Rated, Variable, only_checks, rated_models, short_name
+from exporter.analysis.factors import Factor, Rated, only_checks, rated_models
+from exporter.analysis.variables import Variable, short_name
 from exporter.review.grids import Extent, cell_errors, describe_term, extents_of
 from exporter.review.listings import Listing
 from exporter.review.manual.sheets import Sheet, as_printed, figures

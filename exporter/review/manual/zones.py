@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from exporter.analysis.cells import Tabulated
-from exporter.analysis.factors import short_name
+from exporter.analysis.variables import short_name
 from exporter.review.listings import Listing
 from exporter.review.manual.rate_pages import NO_RATE
 from exporter.review.manual.sheets import Sheet, figures
