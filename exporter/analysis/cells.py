@@ -171,6 +171,12 @@ class Bases:
     def __init__(self, given: Mapping[str, Any] | None = None) -> None:
         self.given, self.chosen = given or {}, dict[str, Any]()
 
+    def with_given(self, more: Mapping[str, Any]) -> "Bases":
+        """What that one chooses, this one has chosen too."""
+        bases = Bases({**more, **self.given})
+        bases.chosen = self.chosen
+        return bases
+
     def rebased(self, table: Tabulated, added: bool) -> tuple[Tabulated, float]:
         """The table with a relativity of 1 at its base, and what that moves into the base rate."""
         neutral, place = float(not added), self._place(table, added)

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 import rating_engine
 from exporter.analysis.bases import Floats
-from exporter.analysis.plans import constant_value, main_models
+from exporter.analysis.plans import main_models
 from exporter.analysis.terms import PlacedTerm, placed_terms
 from exporter.analysis.variables import Route, Variable, short_name, variable_read_by
 from rating_engine.plan.expressions.analysis import Analysis
@@ -27,7 +27,7 @@ from rating_engine.plan.expressions.formula import NUMERIC
 from rating_engine.plan.expressions.syntax import parse
 from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import Input, Key, Model, Step, Table
-from rating_engine.plan.values import WILDCARD, Interval
+from rating_engine.plan.values import READERS, WILDCARD, Interval
 from rating_engine.results import Note
 from rating_engine.scoring.books.results import ScoredBook
 from rating_engine.scoring.engine import Engine
@@ -187,18 +187,18 @@ def rated(analysis: Analysis, model: Model, typical: Mapping[str, Any] | None = 
     groups: dict[frozenset[tuple[str, bool]], list[tuple[PlacedTerm, list[tuple[Route, Variable]]]]] = {}
     for placed in placed_terms(analysis, model):
         read = [variable_read_by(placed, axis, typical or {}) for axis in placed.term.axes]
-        groups.setdefault(frozenset(_identity(variable) for _, variable in read), []).append((placed, read))
+        groups.setdefault(frozenset(map(_identity, _varying(read))), []).append((placed, read))
     factors: dict[str, Factor] = {}
     for group in groups.values():
         variables: dict[tuple[str, bool], Variable] = {}
-        for _, variable in (one for _, read in group for one in read):
+        for variable in (one for _, read in group for one in _varying(read)):
             variables[_identity(variable)] = variables.get(_identity(variable), variable).joined(variable)
         inputs, terms, steps = {key: f"x{index}" for index, key in enumerate(variables)}, [], dict[str, Step]()
         for placed, read in group:
             axes = []
             for axis, (route, variable) in zip(placed.term.axes, read, strict=True):
-                own = {variable.name: inputs[_identity(variable)]}
-                axes.append(axis.replace(of=replaced(axis.of, own)))
+                own = {} if variable.pinned else {variable.name: inputs[_identity(variable)]}
+                axes.append(axis.replace(of=variable.name if variable.pinned else replaced(axis.of, own)))
                 steps |= {step.name: Step(name=step.name, formula=replaced(step.formula, own)) for step in route.steps}
             terms.append(placed.term.replace(axes=axes, standard_errors=(), covariance=()))
         alone = Model(name="value", link="log" if model.link == "log" else "identity", terms=tuple(terms))
@@ -208,18 +208,22 @@ def rated(analysis: Analysis, model: Model, typical: Mapping[str, Any] | None = 
         factors[name] = Factor(name, tuple(variables.values()), plan, tuple(placed for placed, _ in group))
     base, added = math.exp(model.intercept) if model.link == "log" else model.intercept, model.link != "log"
     for name, factor in list(factors.items()):
-        if (value := _fixed_value(analysis, model, factor)) is not None:
+        if (value := _pinned_value(factor)) is not None:
             base = base + value if added else base * value
             del factors[name]
     return Rated(model.name, base, added, list(factors.values()))
 
 
-def _fixed_value(analysis: Analysis, model: Model, factor: Factor) -> float | None:
-    """Of a factor that a manual has pinned, as it may the year. One that notes or refuses a quote stays a table."""
-    formulas = [analysis.formula(variable.name, model.each) for variable in factor.variables]
-    if any(formula.inputs for formula in formulas):
+def _varying(read: Sequence[tuple[Route, Variable]]) -> list[Variable]:
+    """A term's variables without those that are pinned, unless all are."""
+    return [variable for _, variable in read if not variable.pinned] or [read[0][1]]
+
+
+def _pinned_value(factor: Factor) -> float | None:
+    """Of a factor that is the same for every policy. One that notes or refuses a quote has none, and stays a table."""
+    if not (variable := factor.variables[0]).pinned:
         return None
-    samples = [[constant_value(analysis, formula)] for formula in formulas]
+    samples = [[READERS[variable.kind](variable.levels[0])]]
     value = float(factor.at(samples).item())
     return None if math.isnan(value) or factor.notes_at(samples) else value
 

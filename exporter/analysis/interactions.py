@@ -4,13 +4,14 @@ A library measures `age:fuel` from an age of 0. The relativities of `fuel` are t
 interaction makes up the difference. Moving its margins into the one-way factors changes no product.
 """
 
+import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from exporter.analysis.cells import cells_of, middle_of, place_of
+from exporter.analysis.cells import Bases, cells_of, middle_of, place_of, tabulated
 from exporter.analysis.factors import Factor, Margin, Rated, is_alike
 from exporter.analysis.variables import Variable
 
@@ -48,6 +49,20 @@ def centred(model: Rated, bases: Mapping[str, Any], like: Sequence[Factor] = ())
     return model._replace(factors=list(factors.values()))
 
 
+def moved_bases(model: Rated, bases: Bases) -> dict[str, Any]:
+    """The bases of the levels and bins that interact, where `centred` would not find them all by itself."""
+    variables = [variable for factor in model.factors if factor.variables[1:] for variable in factor.variables]
+    paired, curved = {each.name for each in variables}, {each.name for each in variables if each.curved}
+    trial, moved = copy.deepcopy(bases), False
+    for factor in centred(model, bases.given).factors:
+        variable, *others = factor.variables
+        if variable.name in paired and not (others or variable.curved):
+            table = tabulated(factor, [cells_of(variable)])
+            moved |= variable.name in curved
+            moved |= not np.isnan(table.values).all() and trial.rebased(table, model.added)[1] != float(not model.added)
+    return {name: value for name, value in trial.chosen.items() if moved and name in paired and value is not None}
+
+
 def _main(factors: Mapping[str, Factor], variable: Variable) -> Factor | None:
     wanted = [(variable.name, bool(variable.levels), variable.curved)]
     alike = (f for f in factors.values() if [(v.name, bool(v.levels), v.curved) for v in f.variables] == wanted)
@@ -59,6 +74,8 @@ def _base(variable: Variable, main: Factor | None, bases: Mapping[str, Any], add
         return next(
             (float(x) for x in (bases.get(variable.name), variable.typical, middle_of(variable)) if x is not None), None
         )
+    if bases.get(variable.name) is not None and not variable.levels:
+        return float(bases[variable.name]) // 1 if variable.kind == "integer" else float(bases[variable.name])
     cells = cells_of(variable)
     if variable.name in bases and (index := place_of(bases[variable.name], cells, variable)) is not None:
         return cells[index].sample

@@ -44,6 +44,7 @@ class Variable:
     typical: Any = None
     floored: bool = False  # a number that is rated by its whole part
     held: tuple[float, float] = UNBOUNDED  # outside this, a table holds flat a curve that went on
+    pinned: bool = False  # the same for every policy, as a manual may make the year; its name is its value
 
     def joined(self, other: "Variable") -> "Variable":
         return replace(
@@ -136,6 +137,10 @@ def _is_plain(formula: Formula) -> bool:
 
 def variable_read_by(placed: PlacedTerm, axis: Axis, typical: Mapping[str, Any]) -> tuple[Route, Variable]:
     analysis, each = placed.analysis, placed.model.each
+    if not (formula := analysis.formula(axis.of, each)).inputs:
+        value = constant_value(analysis, formula)
+        name = f"date({spell(value)!r})" if formula.type == "date" else repr(value)
+        return Route(Units(formula)), Variable(name, formula.type, (spell(value),), pinned=True)
     route = _route(analysis, placed.model, axis)
     formula = analysis.formula(name := route.units.variable.text, each)
     optional = analysis.optional_inputs(analysis.formula(axis.of, each)) if axis.missing == "coefficient" else ()
@@ -144,8 +149,6 @@ def variable_read_by(placed: PlacedTerm, axis: Axis, typical: Mapping[str, Any])
     usual = typical.get(name)
     if declared:
         usual = declared.reference or typical_values(analysis.plan).get(declared.label, usual)
-    if axis.levels and not formula.inputs:
-        return route, Variable(name, formula.type, (spell(constant_value(analysis, formula)),))
     if axis.levels:
         allowed = {READERS[formula.type](value) for value in declared.values} if declared else set()
         levels = tuple(level for level in axis.levels.values if not allowed or READERS[formula.type](level) in allowed)

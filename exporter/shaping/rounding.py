@@ -20,7 +20,7 @@ from exporter.analysis.books import Data
 from exporter.analysis.cells import Bases, Tabulated, in_words, plain
 from exporter.analysis.experience import exposure_column
 from exporter.analysis.factors import BASE_RATE, LIMITS, Factor, Rated, offset_parts, only_checks, rated
-from exporter.analysis.interactions import centred
+from exporter.analysis.interactions import centred, moved_bases
 from exporter.analysis.plans import listed, parts_by_name
 from exporter.analysis.terms import require_coefficients
 from exporter.analysis.values import ValueReader
@@ -176,7 +176,8 @@ def overlaid(plan: Plan, stated: Rounding, given: Rounding) -> Rounding:
 
 def _tables(model: Model, own: Rated, settings: Rounding, bases: Bases) -> tuple[list[Table], str]:
     base, tables, worst, ranges, held = own.base, {}, (0.0, ""), list[str](), list[str]()
-    factors = sorted(centred(own, settings.base).factors, key=lambda factor: len(factor.variables))
+    bases = bases.with_given(moved_bases(own, bases))
+    factors = sorted(centred(own, bases.given).factors, key=lambda factor: len(factor.variables))
     fitted = {factor.name: factor for factor in own.factors}
     scale = _base_amount(own, factors, settings, bases) if own.added else None
     for factor in factors:
@@ -243,7 +244,8 @@ def _table(table: Tabulated, fitted: Factor, model: Model, base: str) -> Table:
     if any(WILDCARD in variable.levels for variable in variables):
         raise ExportError(f"{name} has a level {WILDCARD!r}, which in a table would match every value: rename it")
     rows, values, fallback = list(product(*table.cells)), table.values.ravel().tolist(), None
-    if len(variables) == 1 and rows[-1][0].key == WILDCARD:  # unlike a `*` row, this is noted in a quote
+    # Unlike a `*` row, a fallback is noted in a quote. It would also take a missing value that has no rate.
+    if len(variables) == 1 and rows[-1][0].key == WILDCARD and not variables[0].missing:
         rows, fallback = rows[:-1], spell(values.pop())
     keys: list[Key] = []
     for axis, (variable, cells) in enumerate(zip(variables, zip(*rows, strict=True), strict=True)):
@@ -302,7 +304,7 @@ def settled_by(plan: Plan, settings: Rounding, data: Data, exposure: str | None)
     chosen = {each.name for _, own in models for factor in own.factors if factor.is_chosen for each in factor.variables}
     for model, own in models:
         variables = (variable for factor in own.factors for variable in factor.variables)
-        axes = {variable: _axis_of(variable) for variable in variables if analysis.inputs_of(variable.name, model.each)}
+        axes = {variable: _axis_of(variable) for variable in variables if not variable.pinned}
         if not axes:
             continue
         reader = ValueReader(plan, axes=axes.values(), each=model.each)

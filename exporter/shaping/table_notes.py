@@ -86,8 +86,9 @@ def marked_cells(factor: Factor, table: Tabulated) -> Marks:
         gap = _extrapolated(factor, axis, samples)
         np.moveaxis(gap, axis, 0)[~((low < points) & (points < high))] = False
         marks["extrapolation", f"{factor.variables[axis].name} is in a gap in the fitted range"] = gap
+    by_keys = {f"x{axis}" for axis in range(len(samples))}  # a key notes its own variable's extrapolation
     for note, cells in factor.notes_at(samples).items():
-        if note.kind != "extrapolation":
+        if note.kind != "extrapolation" or note.field not in by_keys:
             marks[note.kind, note.message] = cells | marks.get((note.kind, note.message), False)
     return marks
 

@@ -59,6 +59,8 @@ def comparison_sheets(
     notes += [f"Current is {f'{current.name} {current.version}'.strip()}."] if current else []
     notes += ["Rebased, it is on the selected bases, and the change is from that."] * (REBASED in listing.headings)
     notes += ["Indicated is as fitted, on the selected bases."] * bool(fits)
+    if any(table.cells[1:] for own in shown.values() for table in own.tables):
+        notes.append("Where variables interact, a policy's change is that of all its rows together.")
     notes.append("A curve is read at the middle of a band, or at its end if the band has only one.")
     notes += ["Tables of the manual that have not changed are left out."] * bool(current)
     firsts = frozenset(i for i, row in enumerate(rows) if not i or row["Table"] != rows[i - 1]["Table"])
@@ -79,7 +81,10 @@ def _formulas(analysis: Analysis, models: list[Rated]) -> dict[str, str]:
     found = {f"default {at.label}": at.input.default for at in inputs_at(plan.inputs) if at.input.default is not None}
     links = {m.name: f"{m.link} {m.power or ''}".strip() for m in plan.models if m.link not in ("log", "identity")}
     for model in models:
-        parts = ["its tables", *(f"({part})" if " " in part else part for part in offset_parts(analysis, model.name))]
+        parts = [
+            "the sum of its tables" if model.added else "its tables",
+            *(f"({part})" if " " in part else part for part in offset_parts(analysis, model.name)),
+        ]
         text = as_printed((" + " if model.added else " * ").join(parts))
         found[model.name] = f"the inverse {links[model.name]} link of {text}" if model.name in links else text
     found |= {step.name: as_printed(step.formula) for step in plan.steps if step.name not in hidden}
@@ -107,8 +112,13 @@ def _indicated(analysis: Analysis, shown: Mapping[str, Shown], plans: Sequence[P
 def _model_rows(own: Shown, others: Mapping[str, Rated]) -> list[Row]:
     added, rows = own.model.added, list[Row]()
     others = {column: model for column, model in others.items() if model.added == added}
-    one_way = ((table, base_places(table, table.values, added)) for table in own.tables if not table.cells[1:])
-    bases = {t.factor.variables[0].name: t.cells[0][places[0][0]].sample for t, places in one_way if places}
+    bases: dict[str, Any] = {}
+    for table in sorted(own.tables, key=lambda table: -len(table.cells)):  # a one-way table has the last word
+        for place in base_places(table, table.values, added)[:1]:
+            bases |= {
+                v.name: cells[at].sample
+                for v, cells, at in zip(table.factor.variables, table.cells, place, strict=True)
+            }
     others = {column: centred(model, bases, own.model.factors) for column, model in others.items()}
     left = {column: list(model.factors) for column, model in others.items()}
     moved: dict[str, list[float]] = {column: [] for column in others}
@@ -125,8 +135,8 @@ def _model_rows(own: Shown, others: Mapping[str, Rated]) -> list[Row]:
             places.sort(key=lambda place: values[CURRENT][place] != float(not added))
         columns = {SELECTED: figures(values[SELECTED].ravel().tolist())}
         for column in factors.keys() - {SELECTED}:
-            at = float(values[column][places[0]]) if places else math.nan
-            moved[column].append(at := float(not added) if math.isnan(at) else at)
+            at_bases = (float(values[column][place]) for place in places)
+            moved[column].append(at := next((each for each in at_bases if not math.isnan(each)), float(not added)))
             filed = values[AS_FILED if column == CURRENT else column]
             columns |= _columns(column, filed, _rebased(values[column], at, added), not factors[column].terms)
         compared, zones = _rows(common, columns, others, added), own.zones[table.factor.name]

@@ -2,6 +2,7 @@
 
 import math
 from functools import cache
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
@@ -15,13 +16,18 @@ from examples.synthetic import motor_book
 from tests.exporter.shaping.plans import plan_of, term
 
 BOOK = motor_book(6000, seed=3)
+BOOK["band"] = pd.cut(BOOK["age"], [17, 25, 40, 60, 99]).astype(str)
+BINS = {"edges": [0, 1, 2], "closed": "left"}
 YEARS = {"levels": {"values": ["2025", "2026", "2027"]}}
+
+
+def poisson(formula):
+    return smf.glm(f"claim_count ~ {formula}", BOOK, family=sm.families.Poisson(), exposure=BOOK["exposure"]).fit()
 
 
 @cache
 def fitted(formula):
-    fit = smf.glm(f"claim_count ~ {formula}", BOOK, family=sm.families.Poisson(), exposure=BOOK["exposure"]).fit()
-    return exporter.export(fit, BOOK, name="m", exposure="exposure", quiet=True)
+    return exporter.export(poisson(formula), BOOK, name="m", exposure="exposure", quiet=True)
 
 
 @pytest.fixture
@@ -91,11 +97,56 @@ def test_a_pinned_year_is_in_the_base_rate(sheet, form, of):
     assert rows["Change"].tolist() == [0.221, 0, 0]
 
 
-def test_an_interaction_with_a_pinned_year_lists_only_that_year(sheet):
-    axes = [{"of": "2026", **YEARS}, {"of": "x", "levels": {"values": ["A", "B"]}}]
-    both = {"name": "both", "axes": axes, "coefficients": np.log([1, 1, 1, 1.25, 1, 1.5]).tolist()}
-    plan = exporter.round_relativities(plan_of({"x": "text"}, both))
-    assert sheet(plan.tables[1].name, plan).values.tolist() == [[2026, "A", 1], [2026, "B", 1.25]]
+def test_an_interaction_with_a_pinned_year_is_in_the_other_variables_table(sheet):
+    def pinned(year):
+        axes = [{"of": year, **YEARS}, {"of": "x", "levels": {"values": ["A", "B"]}}]
+        both = {"name": "both", "axes": axes, "coefficients": np.log([1, 1, 1, 1.25, 1, 1.5]).tolist()}
+        return exporter.round_relativities(plan_of({"x": "text"}, both))
+
+    rows = sheet("comparison", pinned("2027"), current=pinned("2026"))
+    assert rows.values.tolist()[1:] == [["m_by_x", "A", 1, 1, 0], ["m_by_x", "B", 1.25, 1.5, 0.2]]
+
+
+@pytest.mark.parametrize("curve", ["np.log(mileage)", "np.sqrt(mileage)", "bs(mileage, df=4)", "mileage"])
+def test_a_pinned_curve_in_an_interaction_is_rounded_to_the_librarys_price(built, tmp_path, curve):
+    fit = poisson(f"{curve} * fuel")
+    exporter.export(fit, BOOK, name="m", exposure="exposure", quiet=True).save(tmp_path / "m.json")
+    text = "inputs: {fuel: text}\nmodels:\n  m: {file: m.json, inputs: {exposure: 1, mileage: 8}}\nrounding: 6\n"
+    rows = pd.DataFrame({"fuel": ["Diesel", "Electric", "Petrol"]})
+    found = rating_engine.load(built(text + "steps: {premium: m}")).score(rows)["premium"]
+    np.testing.assert_allclose(found, fit.predict(rows.assign(mileage=8.0)), rtol=1e-4)
+
+
+@pytest.mark.parametrize("with_x", [False, True])
+def test_a_pin_beyond_a_spline_keeps_its_note(with_x):
+    axes = [{"of": "12", "bspline": {"degree": 1, "knots": [0, 0, 10, 10], "below": "linear", "above": "linear"}}]
+    axes += [{"of": "x", "levels": {"values": ["A"]}}] * with_x
+    plan = plan_of({"x": "text"}, {"name": "t", "axes": axes, "coefficients": [0.0, 0.5]})
+    quote = rating_engine.load(exporter.round_relativities(plan)).quote({"x": "A"})
+    assert float(quote["m"]) == pytest.approx(math.exp(0.6), rel=1e-3)
+    assert [note.kind for note in quote.notes] == ["extrapolation"]
+
+
+def test_a_missing_value_without_a_rate_does_not_take_that_of_unlisted_levels():
+    levels = {"values": ["A", "B"], "unseen": "coefficient"}
+    own = term("x", [0, 0.3, 0.1, 0], missing="coefficient", extra={"blanks": [3]}, levels=levels)
+    plan = plan_of({"x": {"type": "text", "optional": True}}, own, format_version=2)
+    scored = rating_engine.load(exporter.round_relativities(plan)).score(pd.DataFrame({"x": ["Z", None]}))
+    assert (scored["m"][0], scored["status"][1]) == (1.105, "invalid")
+
+
+@pytest.mark.parametrize("formula", ["band * np.log(mileage)", "age * fuel", "fuel + age:fuel"])
+def test_a_fit_and_its_roundings_differ_by_no_more_than_their_bands(sheet, formula):
+    plan = fitted(formula)
+    forms = plan, exporter.round_relativities(plan, 5), exporter.round_relativities(plan, 5, data=BOOK)
+    for current, selected in permutations(forms, 2):
+        assert sheet("comparison", selected, current=current)["Change"].abs().max() < 0.04
+
+
+def test_a_change_of_link_is_listed(sheet):
+    product, total = (plan_of({"x": "number"}, term("x", [0, 1], bins=BINS), link=link) for link in ("log", "identity"))
+    rows = sheet("changed_steps", total, current=product)
+    assert rows.values.tolist() == [["m", "its tables", "the sum of its tables"]]
 
 
 @pytest.mark.parametrize("rounding", ["", "rounding: 3"])
