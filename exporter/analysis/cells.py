@@ -1,7 +1,7 @@
 """A factor as a table: the levels or bands of each variable, the value in each cell, and a sensible base."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import groupby, pairwise
 from typing import Any, NamedTuple
@@ -171,15 +171,12 @@ class Bases:
     def __init__(self, given: Mapping[str, Any] | None = None) -> None:
         self.given, self.chosen = given or {}, dict[str, Any]()
 
-    def with_given(self, more: Mapping[str, Any]) -> "Bases":
-        """What that one chooses, this one has chosen too."""
-        bases = Bases({**more, **self.given})
-        bases.chosen = self.chosen
-        return bases
+    def rebased(self, table: Tabulated, added: bool, settled: Collection[str] = ()) -> tuple[Tabulated, float]:
+        """The table with a relativity of 1 at its base, and what that moves into the base rate.
 
-    def rebased(self, table: Tabulated, added: bool) -> tuple[Tabulated, float]:
-        """The table with a relativity of 1 at its base, and what that moves into the base rate."""
-        neutral, place = float(not added), self._place(table, added)
+        A table of a `settled` variable takes the base that was chosen for it, even if it has one of its own.
+        """
+        neutral, place = float(not added), self._place(table, added, settled)
         if place is None:
             return table, neutral
         for variable, cells, index in zip(table.factor.variables, table.cells, place, strict=True):
@@ -194,11 +191,11 @@ class Bases:
         neutral = np.argwhere(abs(table.values - float(not added)) < 1e-12).tolist()
         return table.label(next((each for each in neutral if each == place), neutral[0])) if neutral else ""
 
-    def _place(self, table: Tabulated, added: bool) -> tuple[int, ...] | None:
+    def _place(self, table: Tabulated, added: bool, settled: Collection[str]) -> tuple[int, ...] | None:
         variables, values, neutral = table.factor.variables, table.values, float(not added)
         if values.size == 1:
             return (0,) * values.ndim
-        if not any(variable.name in self.given for variable in variables):
+        if not any(variable.name in self.given or variable.name in settled for variable in variables):
             nearest = tuple(map(int, np.unravel_index(np.nanargmin(abs(values - neutral)), values.shape)))
             is_curve, has_base = any(variable.curved for variable in variables), abs(values[nearest] - neutral) < 1e-12
             if table.factor.is_chosen:

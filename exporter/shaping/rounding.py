@@ -176,13 +176,13 @@ def overlaid(plan: Plan, stated: Rounding, given: Rounding) -> Rounding:
 
 def _tables(model: Model, own: Rated, settings: Rounding, bases: Bases) -> tuple[list[Table], str]:
     base, tables, worst, ranges, held = own.base, {}, (0.0, ""), list[str](), list[str]()
-    bases = bases.with_given(moved_bases(own, bases))
-    factors = sorted(centred(own, bases.given).factors, key=lambda factor: len(factor.variables))
+    bases.chosen |= (settled := moved_bases(own, bases))
+    factors = sorted(centred(own, settled | settings.base).factors, key=lambda factor: len(factor.variables))
     fitted = {factor.name: factor for factor in own.factors}
     scale = _base_amount(own, factors, settings, bases) if own.added else None
     for factor in factors:
         table, low, high = _tabulated(factor, settings, scale)
-        table, moved = bases.rebased(table, own.added)
+        table, moved = bases.rebased(table, own.added, settled)
         base = base + moved if own.added else base * moved
         filed = as_filed(table.values, settings.places)
         if not own.added and (unfit := np.argwhere((filed == 0) | (filed >= 1e6))).size:

@@ -186,3 +186,12 @@ def test_an_end_band_is_compared_midway_to_its_variables_limit(sheet):
     rows = sheet("comparison", selected, current=plan)[1:]
     assert rows["Level"].tolist() == ["under 4", "4 to under 10", "10 and over"]
     assert rows["Current"].tolist() == pytest.approx(np.exp(0.02 * (np.array([2, 7, 25]) - 7)), abs=1e-4)
+
+
+def test_a_base_that_rounding_chooses_need_not_be_a_level_of_the_interaction():
+    x, y = ({"of": name, "levels": {"values": ["A", "B"]}} for name in "xy")
+    both = {"name": "both", "axes": [x, y], "coefficients": [0.0, 0.0, 0.0, 0.123456]}
+    main = term("x", [0, 2.1, 1.3], levels={"values": ["A", "B", "C"]})
+    plan = exporter.round_relativities(plan_of({"x": "text", "y": "text"}, main, both), 6)
+    found = rating_engine.load(plan).quote({"x": "B", "y": "B"})["m"]
+    assert float(found) == pytest.approx(math.exp(2.223456), rel=1e-4)
