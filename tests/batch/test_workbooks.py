@@ -261,3 +261,26 @@ def test_a_damaged_part_is_read_or_named(path):
         except BookError:
             refused += 1
     assert refused
+
+
+@pytest.mark.parametrize("text", ["13/04/2027", "4-13-2027", "13/04/27", "13/04/2027 00:00"])
+@pytest.mark.parametrize("order", [None, "dmy"])
+def test_dates_that_excel_half_converted_stop_the_run(path, text, order):
+    save(path, [["on"], [date(2027, 5, 5)], [date(2027, 4, 3)], ["00/00/0000"], [text]])
+    with pytest.raises(BookError, match=f"column on: '{text}' in row 5 is text, .* of 2027-04-03 in row 3"):
+        policies(path, plan_of(on="date"), date_order=order)
+
+
+@pytest.mark.parametrize(
+    ("dates", "texts"),
+    [
+        ([date(2027, 4, 3), date(2027, 4, 20)], {"13/04/2027": date(2027, 4, 13)}),
+        ([date(2027, 4, 3)], {"13/04/2027": date(2027, 4, 13), "02/04/2027": date(2027, 4, 2)}),
+        ([date(2027, 4, 3)], {"2027-04-13": date(2027, 4, 13), "14 Apr 2027": date(2027, 4, 14)}),
+        ([date(2027, 4, 3)], {"31/02/2027": "31/02/2027"}),
+        ([date(2027, 4, 4)], {"13/04/2027": date(2027, 4, 13)}),
+    ],
+)
+def test_other_mixtures_of_dates_and_text_are_read(path, dates, texts):
+    save(path, [["on"], *([cell] for cell in (*dates, *texts))])
+    assert policies(path, plan_of(on="date")) == [(one,) for one in (*dates, *texts.values())]

@@ -1,7 +1,7 @@
 """Excel. A worksheet is read whole, which its own limit of about a million rows keeps bounded."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import date, time, timedelta
 from functools import cached_property
 from typing import Any
@@ -14,6 +14,7 @@ from rating_engine.batch.options import BookOptions
 from rating_engine.batch.sniffing import find_header, is_blank
 from rating_engine.batch.sources.mixed_cells import cell_type, input_column, kept_column, kept_type
 from rating_engine.batch.sources.source import Cells, to_arrow
+from rating_engine.batch.spellings import date_readings
 from rating_engine.batch.workbooks.appearance import NumberFormat, UnclearCell, percentage
 from rating_engine.batch.workbooks.reading import read_worksheet
 from rating_engine.errors import Refusal
@@ -24,6 +25,7 @@ from rating_engine.plan.wording import counted
 
 _SAYS_PERCENT = re.compile("percent|per.cent|pct|%", re.I)
 _PERCENT_LEVEL = re.compile(r"([-+]?[0-9]*[.,]?[0-9]+) ?%")
+_DATE_IN_FIGURES = re.compile(r"\s*([0-9]{1,2}[-/.][0-9]{1,2}[-/.])([0-9]{4}|[0-9]{2})\b")
 _LARGEST_FRACTION, _LEAST_POINTS = 2, 10  # what an input's declared maximum says of its unit
 
 
@@ -53,6 +55,8 @@ class WorkbookSource:
                 cells = [int(cell) if type(cell) is float and cell.is_integer() else cell for cell in cells]
                 columns[field] = to_arrow(kept_column(cells, kept_type(set(map(cell_type, cells)))))
                 continue
+            if field.kind == "date":
+                _refuse_half_converted(f"{self.place}, column {field.name}", cells, numbers)
             by_row = self.sheet.formats.get(position, {})
             formats = {at: by_row[index] for at, index in enumerate(self.rows if by_row else ()) if index in by_row}
             for at, found in formats.items() if field.is_numeric else ():
@@ -72,6 +76,26 @@ class WorkbookSource:
         hidden = [self.headers[at] for at in inputs if sheet.column_indices[at] in sheet.hidden_columns]
         remarks += [f"read the hidden column {header!r}" for header in hidden]
         return [f"{self.place}: {remark}" for remark in remarks]
+
+
+def _refuse_half_converted(place: str, cells: Sequence[Cell], rows: Sequence[int]) -> None:
+    """Excel reads text in its own order of day and month, and leaves as text only the dates that do not fit it."""
+    dates = {row: cell for row, cell in zip(rows, cells, strict=True) if isinstance(cell, date)}
+    swapped = next((row for row, cell in dates.items() if cell.day != cell.month), None)
+    if swapped is None or any(cell.day > 12 for cell in dates.values()):
+        return
+    orders = {
+        (row, cell): len(date_readings(found[1] + f"20{found[2]}"[-4:]))
+        for row, cell in zip(rows, cells, strict=True)
+        if isinstance(cell, str) and (found := _DATE_IN_FIGURES.match(cell))
+    }
+    if max(orders.values(), default=0) == 1:
+        row, text = max(orders, key=orders.__getitem__)
+        raise BookError(
+            f"{place}: {text!r} in row {row} is text, and no true date has a day over 12, so Excel may have swapped "
+            f"the day and month of {cell_text(dates[swapped])} in row {swapped} and the others. Give the file that "
+            "Excel opened or, if those dates are right, retype the text ones as YYYY-MM-DD"
+        )
 
 
 class _InputCells:
