@@ -284,3 +284,25 @@ def test_dates_that_excel_half_converted_stop_the_run(path, text, order):
 def test_other_mixtures_of_dates_and_text_are_read(path, dates, texts):
     save(path, [["on"], *([cell] for cell in (*dates, *texts))])
     assert policies(path, plan_of(on="date")) == [(one,) for one in (*dates, *texts.values())]
+
+
+@pytest.mark.parametrize(
+    ("merged", "second", "expected"),
+    [
+        ("ABC", [], []),
+        ("AB", [], []),
+        ("ABC", [None, None, None, "and a shed"], ["row: row 3 is merged with the row above"]),
+        ("AB", [None, None, 2], [(250, 2)]),
+        ("BC", ["A2"], [(250, 1)]),
+    ],
+    ids=["whole", "in part", "notes", "an input of its own", "a name of its own"],
+)
+def test_a_policy_merged_over_two_rows_is_one_policy(tmp_path, merged, second, expected):
+    book = openpyxl.Workbook()
+    for row in (["id", "si", "k", "notes"], ["A", 250, 1, "a house"], second, ["B", 100, 1]):
+        book.active.append(row)
+    for column in merged:
+        book.active.merge_cells(f"{column}2:{column}3")
+    book.save(tmp_path / "book.xlsx")
+    found = policies(tmp_path / "book.xlsx", plan_of(si="number", k="number"))
+    assert [row.split(",")[0] if isinstance(row, str) else row for row in found] == [(250, 1), *expected, (100, 1)]

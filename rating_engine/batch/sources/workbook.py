@@ -16,6 +16,7 @@ from rating_engine.batch.sources.mixed_cells import cell_type, input_column, kep
 from rating_engine.batch.sources.source import Cells, to_arrow
 from rating_engine.batch.spellings import date_readings
 from rating_engine.batch.workbooks.appearance import NumberFormat, UnclearCell, percentage
+from rating_engine.batch.workbooks.markup import cell_name
 from rating_engine.batch.workbooks.reading import read_worksheet
 from rating_engine.errors import Refusal
 from rating_engine.plan.damage import is_spreadsheet_error
@@ -41,11 +42,18 @@ class WorkbookSource:
         self.titles = sheet.rows[:header]
         self.headers = [cell_text(cell) for cell in sheet.rows[header]]
         below = enumerate(sheet.rows[header + 1 :], header + 1)
-        self.rows = {index: row for index, row in below if not all(map(is_blank, row))}
+        # For each row under a merged cell, the columns that it fills by itself.
+        self.own_columns = {
+            index: [at for at, cell in enumerate(sheet.rows[index]) if at not in merged and not is_blank(cell)]
+            for index, merged in sheet.merged.items()
+        }
+        self.rows = {
+            index: row for index, row in below if self.own_columns.get(index, True) and not all(map(is_blank, row))
+        }
 
     def read(self, positions: Mapping[Field, int], plain: Collection[Field]) -> Iterator[Cells]:
         columns = {}
-        faults: dict[int, Refusal] = {}
+        faults = dict(self._second_lines(positions))
         currencies: dict[str, tuple[int, str]] = {}
         numbers = [self.sheet.row_indices[index] + 1 for index in self.rows]
         for field, position in positions.items():
@@ -65,6 +73,19 @@ class WorkbookSource:
             cells = _InputCells(field, self.percent).read(cells, formats, faults)
             columns[field] = to_arrow(input_column(cells, field, faults, typed=False))
         yield Cells(columns, numbers, faults, 1, currencies=currencies, remarks=self._remarks(positions))
+
+    def _second_lines(self, positions: Mapping[Field, int]) -> Iterator[tuple[int, Refusal]]:
+        """Under merged cells, a row with no name and no input of its own may be more notes, or one more policy."""
+        read = {at for field, at in positions.items() if field.kind != "kept" and not field.is_row_label}
+        first_named = next((at for at, header in enumerate(self.headers) if header.strip()), 0)
+        for at, index in enumerate(self.rows if self.own_columns else ()):
+            if (own := self.own_columns.get(index)) and own[0] > first_named and read.isdisjoint(own):
+                row, column = self.sheet.row_indices[index], self.sheet.column_indices[own[0]]
+                message = (
+                    f"row {row + 1} is merged with the row above, and has no input of its own. If it is a policy, "
+                    f"unmerge it and fill it in; if not, clear {cell_name(row, column)} and any cell after it"
+                )
+                yield at, Refusal("wrong_type", "row", message)
 
     def _remarks(self, positions: Mapping[Field, int]) -> list[str]:
         sheet, remarks = self.sheet, []

@@ -45,6 +45,7 @@ class Worksheet:
     row_indices: Sequence[int]  # where each of `rows` is in the sheet, from 0
     column_indices: Sequence[int]
     formats: dict[int, dict[int, NumberFormat]]  # by column of `rows` and then row, where it adds to a cell's meaning
+    merged: Mapping[int, Collection[int]]  # by row of `rows`, the columns that only repeat a cell merged from above
     hidden_rows: Collection[int]  # in the sheet, from 0
     hidden_columns: Collection[int]
     struck_by_rule: Sequence[Area]
@@ -168,13 +169,15 @@ class _Sheet:
         cells = cells.filter(pl.col("row") < len(rows), pl.col("column") < len(rows[0] if rows else ()))
         self._apply_fonts(rows, cells)
         formats = _formats(cells, markup)
+        merged: dict[int, set[int]] = {}
         for (top, left), (bottom, _) in self.sheet.merged_cell_ranges or ():
             for index in range(top + 1, min(bottom + 1, len(rows))):
                 rows[index][left : left + 1] = rows[top][left : left + 1]
+                merged.setdefault(index, set()).add(left)
                 if top in formats.get(left, ()):
                     formats[left][index] = formats[left][top]
         unseen = markup.hidden_rows, markup.hidden_columns, markup.struck_by_rule
-        return Worksheet(self.name, rows, self.row_indices, self.column_indices, formats, *unseen, passed_over)
+        return Worksheet(self.name, rows, self.row_indices, self.column_indices, formats, merged, *unseen, passed_over)
 
     def _apply_fonts(self, rows: list[list[Cell]], cells: pl.DataFrame) -> None:
         fonts = {index: style.font for index, style in enumerate(self.markup.styles) if style.font != Font()}
