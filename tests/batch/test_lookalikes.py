@@ -186,3 +186,36 @@ def test_numbers_all_written_to_three_places_are_shown_by_an_unread_column(tmp_p
 def test_a_null_marker_at_the_very_end_is_not_a_cut_level(tmp_path):
     plan = load(code_plan(["Nantes", "*"], default="Nantes")).plan
     assert policies(saved(tmp_path, "id,x\n1,Nantes\n2,NA"), plan) == [("Nantes",), (None,)]
+
+
+BY_REGION = load({"inputs": inputs(amount="number", x="text"), "steps": steps(premium="amount * (x == 'North')")}).plan
+
+
+@pytest.mark.parametrize(
+    ("plan", "text"),
+    [
+        (AMOUNT, "id,amount,\nA,500,\nB,250,000\n"),
+        (AMOUNT, "id,amount,\nA,500,\nB,250,75\n"),
+        (AMOUNT, "id,amount,,\nA,500,,\nB,250,500,\n"),
+        (AMOUNT, "id,amount,\nA,1,500\nB,250,000\n"),
+        (AMOUNT, "id,amount,name,\nA,500,Al,\nB,250,000,Bo\n"),
+        (BY_REGION, "amount,x,\n500,North,\n250,000,North\n"),
+        (BY_REGION, "amount,x,\n500,North,\n250,000,West\n"),
+    ],
+)
+def test_a_blank_last_header_does_not_hide_a_split_value(tmp_path, plan, text):
+    assert "row 3 has a cell under a blank header" in policies(saved(tmp_path, text), plan)[1]
+
+
+@pytest.mark.parametrize(
+    ("plan", "text"),
+    [
+        (AMOUNT, "id,amount,\nA,500,\nB,250,ask Jo\n"),
+        (AMOUNT, "id,amount,\nA,500,12.5\nB,250,600\n"),
+        (AMOUNT, "id,amount,paid,\nA,500,120,\nB,250,100,ask Jo\n"),
+        (AMOUNT, "id,amount,name,\nA,500,Al,\nB,250,Bo,100\n"),
+        (BY_REGION, "amount,x,\n500,North,\n250,North,ask Jo\n"),
+    ],
+)
+def test_notes_and_columns_without_a_header_move_nothing(tmp_path, plan, text):
+    assert [row[0] for row in policies(saved(tmp_path, text), plan)] == [500, 250]

@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property
 from itertools import chain, islice
 from typing import BinaryIO
 
@@ -50,6 +51,11 @@ class DelimitedSource:
         self.start = self.text.start + len(self.text.sample[: lines.tell()].encode())
         self.last_is_filled = all(row[-1] for row in body)
         self.first_rows = [row for row in body if len(row) == self.width]
+        self.named = _named(self.headers)
+        # Blank headers at the end stand over a margin, unless most rows fill it with other things than thousands.
+        spilt = [row[self.named] for row in self.first_rows if filled(row[self.named :])]
+        is_column = 2 * len(spilt) > max(2, len(self.first_rows)) and "000" not in spilt
+        self.margin = range(len(self.headers) if is_column else self.named, self.width)
         # A program that writes every number to three places shows it in any column, read or not.
         has_three_places = any(map(_THREE_PLACES.fullmatch, chain(*self.first_rows)))
         self.doubts_points = self.points_are_decimal and not (options.decimal or has_three_places)
@@ -170,7 +176,7 @@ class DelimitedSource:
             return None  # older Polars drops a block's leading empty lines, which would misnumber its rows
         if self.dialect.spaced:
             frame = frame.with_columns(pl.col(pl.String).str.strip_chars_start(" ").replace("", None))
-        if self.width > len(self.headers) and frame[:, -1].null_count() < frame.height:
+        if any(frame[str(at)].null_count() < frame.height for at in self.margin if str(at) in frame):
             return None
         return frame
 
@@ -201,7 +207,7 @@ class DelimitedSource:
                         f"{self.text.place}, row {row}: a quotation mark opens a cell that runs over "
                         f"{reader.line_num - line} lines, which look like policies. Remove the stray marks"
                     )
-                fault = self._shape_fault(cells)
+                fault = self._shape_fault(cells, inputs)
             except csv.Error as error:
                 if reader.line_num > line + 1:
                     raise BookError(
@@ -217,19 +223,47 @@ class DelimitedSource:
         columns = [pl.Series(str(at), [cells[at] or None for cells in records], pl.String) for at in wanted]
         return pl.DataFrame(columns), rows, faults, row + 1 - first_row
 
-    def _shape_fault(self, cells: list[str]) -> str:
+    def _shape_fault(self, cells: list[str], inputs: Mapping[Field, int]) -> str:
         """A cell too many or too few may have moved the others, so such a row is not priced."""
         count = len(cells)
-        if count == self.width:
-            if count <= len(self.headers) or not filled(cells[len(self.headers) :]):
-                return ""
+        if count != self.width:
+            return f"has {count} cell{'s' * (count != 1)} where {self.width} are expected"
+        if not (self.margin and filled(cells[self.margin.start :])):
+            return ""
+        if filled(cells[len(self.headers) :]):
             return "has a cell past the last header"
-        return f"has {count} cell{'s' * (count != 1)} where {self.width} are expected"
+        if self._may_have_moved(cells, inputs):
+            return (
+                "has a cell under a blank header, so a value may have been split in two. "
+                f"Put that value in quotation marks, or give column {self.named + 1} a name"
+            )
+        return ""
+
+    def _may_have_moved(self, cells: list[str], inputs: Mapping[Field, int]) -> bool:
+        """Or else the margin holds a note. A split that touches any input leaves the last one's value further right."""
+        field = max(inputs, key=inputs.__getitem__, default=None)
+        if field is None or inputs[field] >= self.named:
+            return False
+        if self._ends_in_numbers and not number_readings(cells[self.named]):
+            return False
+        own, after = (cells[inputs[field] + step].strip() for step in (0, 1))
+        is_unlisted = field.kind == "text" and bool(own) and not field.is_value(own)
+        return is_unlisted or (field.is_spelled(after) if after else field.is_optional)
+
+    @cached_property
+    def _ends_in_numbers(self) -> bool:
+        last = {row[self.named - 1] for row in self.first_rows if not filled(row[self.named :])} - {""}
+        return bool(last) and all(map(number_readings, last))
+
+
+def _named(header: Sequence[str]) -> int:
+    """The number of columns up to the last that has a name."""
+    return max((position + 1 for position, name in enumerate(header) if name.strip()), default=1)
 
 
 def _width(header: Sequence[str], body: Sequence[Sequence[str]]) -> int:
     """The header's, unless it and the rows differ only by the delimiters with which some programs end each line."""
-    named = max((position + 1 for position, name in enumerate(header) if name.strip()), default=1)
+    named = _named(header)
     widths = Counter(len(row) for row in body)
     if len(body) > 1 and len(widths) == 1 and len(body[0]) >= named and not any(filled(row[named:]) for row in body):
         return len(body[0])
