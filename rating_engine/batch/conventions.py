@@ -27,10 +27,12 @@ from rating_engine.errors import Refusal
 from rating_engine.plan.garbling import NULL_MARKERS
 from rating_engine.plan.values import SPACES, spell
 
-_EITHER = "either"
+_EITHER, _EITHER_AS_MONEY = _DOUBTS = "either", "either, with a currency sign"
 _MISSING = ["", *NULL_MARKERS]
 _FLOAT_BOOLEANS = {"1.0": "1", "0.0": "0"}  # as pandas writes a column of flags that has a gap
 _COMMA_OR_TWO_POINTS = r",|\.[0-9]{3}\."
+_SIGN = f"[{CURRENCY_SIGNS}]"
+_UNUSUAL = rf"{_COMMA_OR_TWO_POINTS}|{_SIGN}.*\.[0-9]{{3}}\b|\.[0-9]{{3}}\s*{_SIGN}"  # or money to three places
 _ROUND_THOUSANDS = r"(?:^|[^0-9.])[1-9][0-9]{0,2}\.[0-9]{2}0(?:$|[^0-9eE])"
 _ISO_DATE = "^[0-9]{4}-[0-9]{2}-[0-9]{2}$"
 
@@ -57,7 +59,9 @@ def _mark_masks(texts: pl.Series) -> Masks:
     if not marked.any():
         return {}
     point, comma = (marked & texts.str.contains(pattern) for pattern in NUMBER_PATTERNS.values())
-    return {".": point & ~comma, ",": comma & ~point, _EITHER: point & comma}
+    either = point & comma
+    money = either & texts.str.contains(_SIGN) if either.any() else either
+    return {".": point & ~comma, ",": comma & ~point, _EITHER: either, _EITHER_AS_MONEY: money}
 
 
 def _order_masks(texts: pl.Series) -> Masks:
@@ -156,7 +160,10 @@ class Conventions:
         self._survey(_MARK, self.numeric, {})
 
     def _doubts_marks(self, numbers: Mapping[Field, pl.Series]) -> bool:
-        unusual = (text.filter(text.str.contains(_COMMA_OR_TWO_POINTS)) for text in numbers.values())
+        unusual = (
+            text.filter(text.str.contains(_COMMA_OR_TWO_POINTS if _is_small(field) else _UNUSUAL))
+            for field, text in numbers.items()
+        )
         if any(mask.any() for text in unusual for mask in _mark_masks(text).values()):
             return True
         if self.trusts_points:
@@ -216,12 +223,12 @@ class Conventions:
                     sound = (at for at in mask.arg_true() if at not in cells.faults)
                     if texts is not None and choice not in found and (first := next(sound, None)) is not None:
                         found[choice] = Example(cells.rows[first], texts[first])
-        proven = {choice for found in examples.values() for choice in found} - {_EITHER}
+        proven = {choice for found in examples.values() for choice in found if choice not in _DOUBTS}
         default, *_ = question.meanings
         remedy = " or ".join(f"{question.option} {choice}" for choice in question.meanings)
         settled = {}
         for field, found in examples.items():
-            own = found.keys() - {_EITHER}
+            own = found.keys() - _DOUBTS
             if len(own) > 1:
                 both = ", but ".join(f"{found[choice]} has {meaning}" for choice, meaning in question.meanings.items())
                 raise BookError(f"{self.place}, column {field.name}: {both}. Correct one, or give {remedy}")
@@ -232,6 +239,14 @@ class Conventions:
             if doubt and (len(choices) != 1 or too_late):
                 readings = " or ".join(map(spell, question.readings(doubt.text).values()))
                 raise BookError(f"{self.place}, column {field.name}: {doubt} could be {readings}. Give {remedy}")
+            money = found.get(_EITHER_AS_MONEY)
+            if money and not own and settled[field] in money.text and not _is_small(field):
+                readings = " or ".join(map(spell, question.readings(money.text).values()))
+                raise BookError(
+                    f"{self.place}, column {field.name}: {money} could be {readings}. Other columns have "
+                    f"{question.meanings[settled[field]]}, but money seldom has three decimals. Remove the marks "
+                    f"between thousands or, if they are decimals, give {question.option} {settled[field]}"
+                )
         return settled
 
 
@@ -239,11 +254,15 @@ def _looks_like_thousands(field: Field, texts: pl.Series) -> bool:
     """`200.000` and `12.500` may well be round amounts. `1.250` is a factor, unless its column also has `500`."""
     if not (found := texts.filter(texts.str.contains(_ROUND_THOUSANDS))).len():
         return False
-    if any(declared.max is not None and declared.max < 1000 for _, _, declared in field.uses):
+    if _is_small(field):
         return False
     return field.kind == "integer" or bool(
         found.str.contains(r"[0-9]{2}\.").any() or texts.str.contains("^[0-9]{3}$").any()
     )
+
+
+def _is_small(field: Field) -> bool:
+    return any(declared.max is not None and declared.max < 1000 for _, _, declared in field.uses)
 
 
 def _as_numbers(texts: pl.Series) -> pl.Series | None:

@@ -98,3 +98,37 @@ def test_a_column_with_both_orders_stops_the_run(tmp_path):
 def test_text_is_left_alone(tmp_path):
     path = saved(tmp_path, "a;b\nN/A;1,250\n03/04/2027;007\n")
     assert policies(path, plan_of(a="text", b="text")) == [("N/A", "1,250"), ("03/04/2027", "007")]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a,b\n7,0.95\n€250.000,1\n",
+        "a,b\n7,0.950\n123.456 €,1\n",
+        "a;b\n7;0.95\n€250.000;1\n",
+        "a;b\n7;0,95\n$250,000;1\n",
+    ],
+)
+def test_another_column_does_not_give_money_three_decimals(tmp_path, text):
+    with pytest.raises(BookError, match=r"column a: .* in row 3 could be .* money seldom has three decimals"):
+        policies(saved(tmp_path, text), NUMBERS)
+
+
+@pytest.mark.parametrize(
+    ("rows", "decimal", "expected"),
+    [
+        ("€250.000;0,95", None, 250_000),
+        ("$250,000;0.95", None, 250_000),
+        ("$1.250;1\n$0.125;1", None, 1.25),
+        ("$1.250;0.95", ".", 1.25),
+        ("250.000;0.95", None, 250),
+    ],
+)
+def test_money_is_otherwise_settled_as_any_number_is(tmp_path, rows, decimal, expected):
+    assert policies(saved(tmp_path, f"a;b\n{rows}\n"), NUMBERS, decimal=decimal)[0][0] == expected
+
+
+def test_three_decimals_in_json_text_are_doubted_only_in_money(tmp_path):
+    assert policies(saved(tmp_path, '{"a": "250.000", "b": 1}', "book.jsonl"), NUMBERS) == [(250, 1)]
+    with pytest.raises(BookError, match=r"could be 250\.000 or 250000"):
+        policies(saved(tmp_path, '{"a": "€250.000", "b": 1}', "book.jsonl"), NUMBERS)

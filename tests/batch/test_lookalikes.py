@@ -77,6 +77,7 @@ def test_round_thousands_at_the_very_end_of_a_file_are_seen(tmp_path):
 def test_a_limit_can_rule_out_thousands(tmp_path):
     share = {"inputs": inputs(share={"type": "number", "max": 100}), "steps": steps(one="1")}
     assert policies(saved(tmp_path, "id,share\nA,12.500\n"), load(share).plan) == [(12.5,)]
+    assert policies(saved(tmp_path, "id,share\nA,$12.500\n"), load(share).plan) == [(12.5,)]
 
 
 @pytest.mark.parametrize(
