@@ -1,5 +1,6 @@
 """Rows of totals, which a table with a `*` row would price as one more policy."""
 
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
@@ -17,7 +18,7 @@ _TOTAL = r"(?:(?:grand|sub)[ -]?)?(?:totals?|totaal|totale|total g[ée]n[ée]ral
 _ALONE = f"(?i:^(?:{_TOTAL}) ?:?$)"
 _MARGIN = "^All$"  # as pandas labels one. It is often a value too, so the row must add up
 _AVERAGE = "(?i:^(?:average|mean) ?:?$)"  # often a value too, so the row must have no other text
-_AFTER_NAME = " [Tt]otal$"  # as in Excel's subtotals
+_AFTER_NAME = "(?i: (?:sub-?)?total$)"  # as in Excel's subtotals
 _BEFORE_NAME = f"(?i:^(?:{_TOTAL})[ :])"
 _MAX_LABEL_COLUMNS = 3
 _FILLERS = f"{SPACES}-–—"
@@ -61,6 +62,7 @@ class Totals:
         # A count of rows and then each number's sum: over all the policies so far, and those since the last total.
         self.sums = np.zeros((2, 1 + len(self.numeric)))
         self.is_summing, self.rows_passed = False, 0  # a file without a suspect is never added up
+        self.is_at_top = True
         self.unnamed: Counter[Field] = Counter()  # the empty cells of each column that may hold a label
 
     def check(self, cells: Cells) -> None:
@@ -71,10 +73,16 @@ class Totals:
         suspects = [self._labelled(cells, field, last) for field in self.labels]
         if last >= 0 and self._is_unnamed(cells, last):
             suspects.append(pl.DataFrame({"at": [last], "sure": False, "fewest_rows": 2}))
+        top = next((at for at in range(len(cells.rows)) if at not in cells.faults), -1) if self.is_at_top else -1
+        self.is_at_top &= top < 0
         if suspects := [frame for frame in suspects if not frame.is_empty()]:
             self._start_summing()
             rows = pl.concat(suspects, how="vertical_relaxed").group_by("at")
-            self._check_sums(cells, rows.agg(pl.max("sure"), pl.min("fewest_rows")).sort("at"))
+            found = rows.agg(pl.max("sure"), pl.min("fewest_rows")).sort("at")
+            for fewest_rows in found.filter(pl.col("at") == top, ~pl.col("sure"))["fewest_rows"]:
+                if self._adds_up_rows_below(cells, top, fewest_rows):
+                    found = found.with_columns(pl.col("sure") | (pl.col("at") == top))
+            self._check_sums(cells, found)
         elif self.is_summing:
             self._add(cells, len(cells.rows))
         else:
@@ -97,8 +105,8 @@ class Totals:
         """Each row with a label there: whether it is `sure` to be a total, or else the `fewest_rows` it must add up."""
         non_numeric = [cells.columns[other] for other in self.non_numeric if other is not field]
         # Endings are slow to search, and Excel's subtotals leave these columns empty.
-        ending = "otal" if all(column.null_count for column in non_numeric) else ""
-        found = cells_like(cells.columns[field], _WORDS, ending)
+        endings = ("otal", "OTAL") if all(column.null_count for column in non_numeric) else ()
+        found = cells_like(cells.columns[field], _WORDS, endings)
         if not found.is_empty():
             texts = found["text"].unique()
             texts = texts.filter(texts.str.contains(f"{_ALONE}|{_AFTER_NAME}|{_BEFORE_NAME}|{_MARGIN}|{_AVERAGE}"))
@@ -118,6 +126,21 @@ class Totals:
         """Whether it is the only row without a name, and has nothing but numbers."""
         own = (to_polars(cells.columns[field].slice(at, 1)) for field in (*self.labels, *self.non_numeric))
         return any(self.unnamed[field] <= 1 for field in self.labels) and all(_blanks(cell).item() for cell in own)
+
+    def _adds_up_rows_below(self, cells: Cells, at: int, fewest_rows: int) -> bool:
+        """A plain label may head only the first group. One that is often a value or a name must add up every row."""
+        numbers = {field: _amounts(cells.columns[field].slice(at, 1)).item() or 0.0 for field in self.numeric}
+        if not numbers:
+            return False
+        field = max(numbers, key=lambda field: abs(numbers[field]))
+        own, total, count = numbers[field], 0.0, 0
+        for run in self.read_again():
+            below = _amounts(run.columns[field]).slice(bisect_right(run.rows, cells.rows[at])).to_numpy()
+            sums = total + np.nan_to_num(below, posinf=0, neginf=0).cumsum()
+            if fewest_rows == 1 and (np.abs(sums - own) < _ROUNDING * abs(own)).any():
+                return True
+            total, count = float(sums[-1]) if len(sums) else total, count + len(sums)
+        return count >= fewest_rows and bool(abs(total - own) < _ROUNDING * abs(own))
 
     def _check_sums(self, cells: Cells, suspects: pl.DataFrame) -> None:
         """Tests only a row's largest number, since its others may be averages, and small ones add up by chance."""

@@ -279,6 +279,24 @@ def test_subtotals_are_refused_and_stop_a_command_that_needs_every_row(any_block
 
 
 @pytest.mark.parametrize("format", FORMATS)
+def test_a_total_at_the_top_is_refused_if_it_adds_up_the_rows_below(any_blocks, format):
+    def first(*top):
+        return prices(write(f"book.{format}", ["id", "x"], top, ["A", 100], ["B", 200], ["C", 50]), plan=AMOUNT)
+
+    for top in (["Total", 350], ["All", 350], ["North Total", 300]):
+        total, *priced = first(*top)
+        assert (total.endswith("holds totals"), priced) == (True, ["100.00", "200.00", "50.00"])
+    assert first("Total", 120)[0] == "120.00"
+    assert first("Total Energies", 300)[0] == "300.00"
+
+
+@pytest.mark.parametrize("format", ["csv", "xlsx"])
+def test_a_subtotal_in_capitals_is_refused(any_blocks, format):
+    book = write(f"book.{format}", ["id", "x"], ["A", 100], ["B", 200], ["NORTH TOTAL", 300], ["ELF TOTAL", 5])
+    assert prices(book, plan=AMOUNT) == ["100.00", "200.00", "row 4 holds totals", "5.00"]
+
+
+@pytest.mark.parametrize("format", FORMATS)
 def test_policies_that_only_resemble_totals_are_priced(any_blocks, format):
     rows = [NORTH, ["Total Energies", *NORTH[1:]], ["Total", *NORTH[1:]], ["C", 600000, 30000, "Total", "no"]]
     assert prices(write(f"a.{format}", HEADER, *rows), plan=home("Total")) == [*["300.00"] * 3, "1800.00"]

@@ -19,8 +19,8 @@ def holds_text(column: Column) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
-def cells_like(column: Column, words: Collection[str], ending: str = "") -> pl.DataFrame:
-    """The position (`at`) and trimmed `text` of each cell that may start with one of the words, or has that ending.
+def cells_like(column: Column, words: Collection[str], endings: Collection[str] = ()) -> pl.DataFrame:
+    """The position (`at`) and trimmed `text` of each cell that may start with one of the words, or has such an ending.
 
     Only two bytes of a cell are looked at, so the caller must look more closely at those that are found.
     """
@@ -28,11 +28,12 @@ def cells_like(column: Column, words: Collection[str], ending: str = "") -> pl.D
     found = []
     start = 0
     for piece in getattr(column, "chunks", [column]) if holds_text(column) else ():
-        if not pa.types.is_dictionary(piece.type) or len(cells_like(piece.dictionary, words, ending)):
+        if not pa.types.is_dictionary(piece.type) or len(cells_like(piece.dictionary, words, endings)):
             views = piece if piece.type == pa.string_view() else to_arrow(to_polars(piece).cast(pl.String))
             likely = openings.take(_first_bytes(views))
-            if ending and (ends := to_polars(views).str.ends_with(ending)).any():
-                likely[ends.arg_true().to_numpy()] = True
+            for ending in endings:
+                if (ends := to_polars(views).str.ends_with(ending)).any():
+                    likely[ends.arg_true().to_numpy()] = True
             if likely.any():
                 at = np.flatnonzero(likely)
                 found.append(pl.DataFrame({"at": at + start, "text": to_polars(views)[at].str.strip_chars(PADDING)}))
