@@ -296,6 +296,19 @@ def test_a_subtotal_in_capitals_is_refused(any_blocks, format):
     assert prices(book, plan=AMOUNT) == ["100.00", "200.00", "row 4 holds totals", "5.00"]
 
 
+@pytest.mark.parametrize("format", ["csv", "xlsx"])
+def test_a_row_that_numbers_the_columns_is_refused(any_blocks, format):
+    def below_the_header(*top):
+        rows = ([*row, *[None] * 5][:5] for row in ([], top, ["Total", 100], ["A", 100]))
+        return prices(write(f"book.{format}", ["id", "x", "c", "d", "e"], *rows), plan=AMOUNT)
+
+    refused = ["row 3 numbers the columns, and is no policy; delete it", "row 4 holds totals", "100.00"]
+    for top in (["(1)", "(2)", "(3) = (2) x 2"], [None, "(1)", "(2)"], [-1, -2, -3], [1, 2, 3, 4, 5]):
+        assert below_the_header(*top) == refused
+    for top, price in ((["A", "(2)", "(3)"], "-2.00"), ([None, "(1)"], "-1.00"), ([1, 2, 3], "2.00")):
+        assert below_the_header(*top)[0] == price
+
+
 @pytest.mark.parametrize("format", FORMATS)
 def test_policies_that_only_resemble_totals_are_priced(any_blocks, format):
     rows = [NORTH, ["Total Energies", *NORTH[1:]], ["Total", *NORTH[1:]], ["C", 600000, 30000, "Total", "no"]]

@@ -17,6 +17,7 @@ import polars as pl
 from rating_engine.batch.errors import BookError
 from rating_engine.batch.fields import Field
 from rating_engine.batch.locations import BookFile
+from rating_engine.batch.misplaced_headers import numbering_fault
 from rating_engine.batch.options import BookOptions
 from rating_engine.batch.sniffing import filled, find_dialect, find_header, sample_rows
 from rating_engine.batch.sources.quoted_rows import hides_rows, may_hide_rows
@@ -49,6 +50,7 @@ class DelimitedSource:
         lines = io.StringIO(self.text.sample, newline="")
         list(islice(self.dialect.reader(lines), title_rows + 1))
         self.start = self.text.start + len(self.text.sample[: lines.tell()].encode())
+        self.top = body[0] if body else []
         self.last_is_filled = all(row[-1] for row in body)
         self.first_rows = [row for row in body if len(row) == self.width]
         self.named = _named(self.headers)
@@ -63,7 +65,7 @@ class DelimitedSource:
     def read(self, positions: Mapping[Field, int], plain: Collection[Field]) -> Iterator[Cells]:
         wanted = set(positions.values())
         inputs = {field: position for field, position in positions.items() if field.uses}
-        row = self.first_row
+        row, top = self.first_row, self.top
         numerals = {cells[at] for field, at in positions.items() if field.is_numeric for cells in self.first_rows}
         doubts_points = self.doubts_points and not any(
             number_readings(one).keys() == {"."} for one in numerals if "." in one
@@ -97,6 +99,8 @@ class DelimitedSource:
                 progress = progress if coming else self.text.progress(stream)
                 if progress == 1 and rows and rows[-1] == row + count - 1 and block[-1:] not in b'\r\n"':
                     faults = self._cut_short(frame, inputs) | faults
+                if top and rows:
+                    faults, top = faults | numbering_fault(top, rows[0]), []
                 yield Cells(columns, rows, faults, progress)
                 if progress == 1:
                     return

@@ -10,6 +10,7 @@ from rating_engine.batch.cells import Cell, ErrorCell, cell_text
 from rating_engine.batch.errors import BookError
 from rating_engine.batch.fields import Field
 from rating_engine.batch.locations import BookFile
+from rating_engine.batch.misplaced_headers import numbering_fault
 from rating_engine.batch.options import BookOptions
 from rating_engine.batch.sniffing import find_header, is_blank
 from rating_engine.batch.sources.mixed_cells import cell_type, input_column, kept_column, kept_type
@@ -56,6 +57,8 @@ class WorkbookSource:
         faults = dict(self._second_lines(positions))
         currencies: dict[str, tuple[int, str]] = {}
         numbers = [self.sheet.row_indices[index] + 1 for index in self.rows]
+        if numbers:
+            faults |= numbering_fault(next(iter(self.rows.values())), numbers[0])
         for field, position in positions.items():
             cells: list[Any] = [row[position] for row in self.rows.values()]
             if field.kind == "kept":
