@@ -220,3 +220,8 @@ def test_a_blank_last_header_does_not_hide_a_split_value(tmp_path, plan, text):
 )
 def test_notes_and_columns_without_a_header_move_nothing(tmp_path, plan, text):
     assert [row[0] for row in policies(saved(tmp_path, text), plan)] == [500, 250]
+
+
+def test_a_row_with_a_note_in_the_margin_still_shows_the_decimal_mark(tmp_path):
+    path = saved(tmp_path, "amount;paid;x;\n500;1;North;\n2,5;1;North;ask Jo\n")
+    assert policies(path, BY_REGION) == [(500, "North"), (2.5, "North")]

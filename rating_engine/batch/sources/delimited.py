@@ -56,8 +56,9 @@ class DelimitedSource:
         self.named = _named(self.headers)
         # Blank headers at the end stand over a margin, unless most rows fill it with other things than thousands.
         spilt = [row[self.named] for row in self.first_rows if filled(row[self.named :])]
-        is_column = 2 * len(spilt) > max(2, len(self.first_rows)) and "000" not in spilt
+        is_column = 2 * len(spilt) > max(2, len(body)) and "000" not in spilt
         self.margin = range(len(self.headers) if is_column else self.named, self.width)
+        self.inputs: dict[Field, int] = {}  # of every pass, so that a survey of a few columns refuses the same rows
         # A program that writes every number to three places shows it in any column, read or not.
         has_three_places = any(map(_THREE_PLACES.fullmatch, chain(*self.first_rows)))
         self.doubts_points = self.points_are_decimal and not (options.decimal or has_three_places)
@@ -65,6 +66,7 @@ class DelimitedSource:
     def read(self, positions: Mapping[Field, int], plain: Collection[Field]) -> Iterator[Cells]:
         wanted = set(positions.values())
         inputs = {field: position for field, position in positions.items() if field.uses}
+        self.inputs |= inputs
         row, top = self.first_row, self.top
         numerals = {cells[at] for field, at in positions.items() if field.is_numeric for cells in self.first_rows}
         doubts_points = self.doubts_points and not any(
@@ -211,7 +213,7 @@ class DelimitedSource:
                         f"{self.text.place}, row {row}: a quotation mark opens a cell that runs over "
                         f"{reader.line_num - line} lines, which look like policies. Remove the stray marks"
                     )
-                fault = self._shape_fault(cells, inputs)
+                fault = self._shape_fault(cells)
             except csv.Error as error:
                 if reader.line_num > line + 1:
                     raise BookError(
@@ -227,7 +229,7 @@ class DelimitedSource:
         columns = [pl.Series(str(at), [cells[at] or None for cells in records], pl.String) for at in wanted]
         return pl.DataFrame(columns), rows, faults, row + 1 - first_row
 
-    def _shape_fault(self, cells: list[str], inputs: Mapping[Field, int]) -> str:
+    def _shape_fault(self, cells: list[str]) -> str:
         """A cell too many or too few may have moved the others, so such a row is not priced."""
         count = len(cells)
         if count != self.width:
@@ -236,21 +238,21 @@ class DelimitedSource:
             return ""
         if filled(cells[len(self.headers) :]):
             return "has a cell past the last header"
-        if self._may_have_moved(cells, inputs):
+        if self._may_have_moved(cells):
             return (
                 "has a cell under a blank header, so a value may have been split in two. "
                 f"Put that value in quotation marks, or give column {self.named + 1} a name"
             )
         return ""
 
-    def _may_have_moved(self, cells: list[str], inputs: Mapping[Field, int]) -> bool:
+    def _may_have_moved(self, cells: list[str]) -> bool:
         """Or else the margin holds a note. A split that touches any input leaves the last one's value further right."""
-        field = max(inputs, key=inputs.__getitem__, default=None)
-        if field is None or inputs[field] >= self.named:
+        field = max(self.inputs, key=self.inputs.__getitem__, default=None)
+        if field is None or self.inputs[field] >= self.named:
             return False
         if self._ends_in_numbers and not number_readings(cells[self.named]):
             return False
-        own, after = (cells[inputs[field] + step].strip() for step in (0, 1))
+        own, after = (cells[self.inputs[field] + step].strip() for step in (0, 1))
         is_unlisted = field.kind == "text" and bool(own) and not field.is_value(own)
         return is_unlisted or (field.is_spelled(after) if after else field.is_optional)
 
