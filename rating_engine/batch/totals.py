@@ -140,7 +140,8 @@ class Totals:
             if fewest_rows == 1 and (np.abs(sums - own) < _ROUNDING * abs(own)).any():
                 return True
             total, count = float(sums[-1]) if len(sums) else total, count + len(sums)
-        return count >= fewest_rows and bool(abs(total - own) < _ROUNDING * abs(own))
+        times = 2 if fewest_rows == 1 else 1  # subtotals, or the same total at the foot, count each policy again
+        return count >= fewest_rows and abs(total / times - own) < _ROUNDING * abs(own)
 
     def _check_sums(self, cells: Cells, suspects: pl.DataFrame) -> None:
         """Tests only a row's largest number, since its others may be averages, and small ones add up by chance."""

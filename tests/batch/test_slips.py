@@ -286,6 +286,8 @@ def test_a_total_at_the_top_is_refused_if_it_adds_up_the_rows_below(any_blocks, 
     for top in (["Total", 350], ["All", 350], ["North Total", 300]):
         total, *priced = first(*top)
         assert (total.endswith("holds totals"), priced) == (True, ["100.00", "200.00", "50.00"])
+    rows = [["Total", 350], ["A", 100], ["B", 200], ["North Total", 300], ["C", 50], ["Subtotal", 50]]
+    assert prices(write(f"book.{format}", ["id", "x"], *rows), plan=AMOUNT)[0].endswith("holds totals")
     assert first("Total", 120)[0] == "120.00"
     assert first("Total Energies", 300)[0] == "300.00"
 
