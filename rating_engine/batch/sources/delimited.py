@@ -7,6 +7,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cached_property
 from itertools import chain, islice
 from typing import BinaryIO
 
@@ -16,6 +17,7 @@ import polars as pl
 from rating_engine.batch.errors import BookError
 from rating_engine.batch.fields import Field
 from rating_engine.batch.locations import BookFile
+from rating_engine.batch.misplaced_headers import numbering_fault
 from rating_engine.batch.options import BookOptions
 from rating_engine.batch.sniffing import filled, find_dialect, find_header, sample_rows
 from rating_engine.batch.sources.quoted_rows import hides_rows, may_hide_rows
@@ -48,8 +50,15 @@ class DelimitedSource:
         lines = io.StringIO(self.text.sample, newline="")
         list(islice(self.dialect.reader(lines), title_rows + 1))
         self.start = self.text.start + len(self.text.sample[: lines.tell()].encode())
+        self.top = body[0] if body else []
         self.last_is_filled = all(row[-1] for row in body)
         self.first_rows = [row for row in body if len(row) == self.width]
+        self.named = _named(self.headers)
+        # Blank headers at the end stand over a margin, unless most rows fill it with other things than thousands.
+        spilt = [row[self.named] for row in self.first_rows if filled(row[self.named :])]
+        is_column = 2 * len(spilt) > max(2, len(body)) and "000" not in spilt
+        self.margin = range(len(self.headers) if is_column else self.named, self.width)
+        self.inputs: dict[Field, int] = {}  # of every pass, so that a survey of a few columns refuses the same rows
         # A program that writes every number to three places shows it in any column, read or not.
         has_three_places = any(map(_THREE_PLACES.fullmatch, chain(*self.first_rows)))
         self.doubts_points = self.points_are_decimal and not (options.decimal or has_three_places)
@@ -57,7 +66,8 @@ class DelimitedSource:
     def read(self, positions: Mapping[Field, int], plain: Collection[Field]) -> Iterator[Cells]:
         wanted = set(positions.values())
         inputs = {field: position for field, position in positions.items() if field.uses}
-        row = self.first_row
+        self.inputs |= inputs
+        row, top = self.first_row, self.top
         numerals = {cells[at] for field, at in positions.items() if field.is_numeric for cells in self.first_rows}
         doubts_points = self.doubts_points and not any(
             number_readings(one).keys() == {"."} for one in numerals if "." in one
@@ -91,6 +101,8 @@ class DelimitedSource:
                 progress = progress if coming else self.text.progress(stream)
                 if progress == 1 and rows and rows[-1] == row + count - 1 and block[-1:] not in b'\r\n"':
                     faults = self._cut_short(frame, inputs) | faults
+                if top and rows:
+                    faults, top = faults | numbering_fault(top, rows[0]), []
                 yield Cells(columns, rows, faults, progress)
                 if progress == 1:
                     return
@@ -170,7 +182,7 @@ class DelimitedSource:
             return None  # older Polars drops a block's leading empty lines, which would misnumber its rows
         if self.dialect.spaced:
             frame = frame.with_columns(pl.col(pl.String).str.strip_chars_start(" ").replace("", None))
-        if self.width > len(self.headers) and frame[:, -1].null_count() < frame.height:
+        if any(frame[str(at)].null_count() < frame.height for at in self.margin if str(at) in frame):
             return None
         return frame
 
@@ -220,16 +232,44 @@ class DelimitedSource:
     def _shape_fault(self, cells: list[str]) -> str:
         """A cell too many or too few may have moved the others, so such a row is not priced."""
         count = len(cells)
-        if count == self.width:
-            if count <= len(self.headers) or not filled(cells[len(self.headers) :]):
-                return ""
+        if count != self.width:
+            return f"has {count} cell{'s' * (count != 1)} where {self.width} are expected"
+        if not (self.margin and filled(cells[self.margin.start :])):
+            return ""
+        if filled(cells[len(self.headers) :]):
             return "has a cell past the last header"
-        return f"has {count} cell{'s' * (count != 1)} where {self.width} are expected"
+        if self._may_have_moved(cells):
+            return (
+                "has a cell under a blank header, so a value may have been split in two. "
+                f"Put that value in quotation marks, or give column {self.named + 1} a name"
+            )
+        return ""
+
+    def _may_have_moved(self, cells: list[str]) -> bool:
+        """Or else the margin holds a note. A split that touches any input leaves the last one's value further right."""
+        field = max(self.inputs, key=self.inputs.__getitem__, default=None)
+        if field is None or self.inputs[field] >= self.named:
+            return False
+        if self._ends_in_numbers and not number_readings(cells[self.named]):
+            return False
+        own, after = (cells[self.inputs[field] + step].strip() for step in (0, 1))
+        is_unlisted = field.kind == "text" and bool(own) and not field.is_value(own)
+        return is_unlisted or (field.is_spelled(after) if after else field.is_optional)
+
+    @cached_property
+    def _ends_in_numbers(self) -> bool:
+        last = {row[self.named - 1] for row in self.first_rows if not filled(row[self.named :])} - {""}
+        return bool(last) and all(map(number_readings, last))
+
+
+def _named(header: Sequence[str]) -> int:
+    """The number of columns up to the last that has a name."""
+    return max((position + 1 for position, name in enumerate(header) if name.strip()), default=1)
 
 
 def _width(header: Sequence[str], body: Sequence[Sequence[str]]) -> int:
     """The header's, unless it and the rows differ only by the delimiters with which some programs end each line."""
-    named = max((position + 1 for position, name in enumerate(header) if name.strip()), default=1)
+    named = _named(header)
     widths = Counter(len(row) for row in body)
     if len(body) > 1 and len(widths) == 1 and len(body[0]) >= named and not any(filled(row[named:]) for row in body):
         return len(body[0])

@@ -1,7 +1,7 @@
 """Excel. A worksheet is read whole, which its own limit of about a million rows keeps bounded."""
 
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import date, time, timedelta
 from functools import cached_property
 from typing import Any
@@ -10,11 +10,14 @@ from rating_engine.batch.cells import Cell, ErrorCell, cell_text
 from rating_engine.batch.errors import BookError
 from rating_engine.batch.fields import Field
 from rating_engine.batch.locations import BookFile
+from rating_engine.batch.misplaced_headers import numbering_fault
 from rating_engine.batch.options import BookOptions
 from rating_engine.batch.sniffing import find_header, is_blank
 from rating_engine.batch.sources.mixed_cells import cell_type, input_column, kept_column, kept_type
 from rating_engine.batch.sources.source import Cells, to_arrow
+from rating_engine.batch.spellings import date_readings
 from rating_engine.batch.workbooks.appearance import NumberFormat, UnclearCell, percentage
+from rating_engine.batch.workbooks.markup import cell_name
 from rating_engine.batch.workbooks.reading import read_worksheet
 from rating_engine.errors import Refusal
 from rating_engine.plan.damage import is_spreadsheet_error
@@ -24,6 +27,7 @@ from rating_engine.plan.wording import counted
 
 _SAYS_PERCENT = re.compile("percent|per.cent|pct|%", re.I)
 _PERCENT_LEVEL = re.compile(r"([-+]?[0-9]*[.,]?[0-9]+) ?%")
+_DATE_IN_FIGURES = re.compile(r"\s*([0-9]{1,2}[-/.][0-9]{1,2}[-/.])([0-9]{4}|[0-9]{2})\b")
 _LARGEST_FRACTION, _LEAST_POINTS = 2, 10  # what an input's declared maximum says of its unit
 
 
@@ -39,13 +43,22 @@ class WorkbookSource:
         self.titles = sheet.rows[:header]
         self.headers = [cell_text(cell) for cell in sheet.rows[header]]
         below = enumerate(sheet.rows[header + 1 :], header + 1)
-        self.rows = {index: row for index, row in below if not all(map(is_blank, row))}
+        # For each row under a merged cell, the columns that it fills by itself.
+        self.own_columns = {
+            index: [at for at, cell in enumerate(sheet.rows[index]) if at not in merged and not is_blank(cell)]
+            for index, merged in sheet.merged.items()
+        }
+        self.rows = {
+            index: row for index, row in below if self.own_columns.get(index, True) and not all(map(is_blank, row))
+        }
 
     def read(self, positions: Mapping[Field, int], plain: Collection[Field]) -> Iterator[Cells]:
         columns = {}
-        faults: dict[int, Refusal] = {}
+        faults = dict(self._second_lines(positions))
         currencies: dict[str, tuple[int, str]] = {}
         numbers = [self.sheet.row_indices[index] + 1 for index in self.rows]
+        if numbers:
+            faults |= numbering_fault(next(iter(self.rows.values())), numbers[0])
         for field, position in positions.items():
             cells: list[Any] = [row[position] for row in self.rows.values()]
             if field.kind == "kept":
@@ -53,6 +66,8 @@ class WorkbookSource:
                 cells = [int(cell) if type(cell) is float and cell.is_integer() else cell for cell in cells]
                 columns[field] = to_arrow(kept_column(cells, kept_type(set(map(cell_type, cells)))))
                 continue
+            if field.kind == "date":
+                _refuse_half_converted(f"{self.place}, column {field.name}", cells, numbers)
             by_row = self.sheet.formats.get(position, {})
             formats = {at: by_row[index] for at, index in enumerate(self.rows if by_row else ()) if index in by_row}
             for at, found in formats.items() if field.is_numeric else ():
@@ -61,6 +76,19 @@ class WorkbookSource:
             cells = _InputCells(field, self.percent).read(cells, formats, faults)
             columns[field] = to_arrow(input_column(cells, field, faults, typed=False))
         yield Cells(columns, numbers, faults, 1, currencies=currencies, remarks=self._remarks(positions))
+
+    def _second_lines(self, positions: Mapping[Field, int]) -> Iterator[tuple[int, Refusal]]:
+        """Under merged cells, a row with no name and no input of its own may be more notes, or one more policy."""
+        read = {at for field, at in positions.items() if field.kind != "kept" and not field.is_row_label}
+        first_named = next((at for at, header in enumerate(self.headers) if header.strip()), 0)
+        for at, index in enumerate(self.rows if self.own_columns else ()):
+            if (own := self.own_columns.get(index)) and own[0] > first_named and read.isdisjoint(own):
+                row, column = self.sheet.row_indices[index], self.sheet.column_indices[own[0]]
+                message = (
+                    f"row {row + 1} is merged with the row above, and has no input of its own. If it is a policy, "
+                    f"unmerge it and fill it in; if not, clear {cell_name(row, column)} and any cell after it"
+                )
+                yield at, Refusal("wrong_type", "row", message)
 
     def _remarks(self, positions: Mapping[Field, int]) -> list[str]:
         sheet, remarks = self.sheet, []
@@ -72,6 +100,26 @@ class WorkbookSource:
         hidden = [self.headers[at] for at in inputs if sheet.column_indices[at] in sheet.hidden_columns]
         remarks += [f"read the hidden column {header!r}" for header in hidden]
         return [f"{self.place}: {remark}" for remark in remarks]
+
+
+def _refuse_half_converted(place: str, cells: Sequence[Cell], rows: Sequence[int]) -> None:
+    """Excel reads text in its own order of day and month, and leaves as text only the dates that do not fit it."""
+    dates = {row: cell for row, cell in zip(rows, cells, strict=True) if isinstance(cell, date)}
+    swapped = next((row for row, cell in dates.items() if cell.day != cell.month), None)
+    if swapped is None or any(cell.day > 12 for cell in dates.values()):
+        return
+    orders = {
+        (row, cell): len(date_readings(found[1] + f"20{found[2]}"[-4:]))
+        for row, cell in zip(rows, cells, strict=True)
+        if isinstance(cell, str) and (found := _DATE_IN_FIGURES.match(cell))
+    }
+    if max(orders.values(), default=0) == 1:
+        row, text = max(orders, key=orders.__getitem__)
+        raise BookError(
+            f"{place}: {text!r} in row {row} is text, and no true date has a day over 12, so Excel may have swapped "
+            f"the day and month of {cell_text(dates[swapped])} in row {swapped} and the others. Give the file that "
+            "Excel opened or, if those dates are right, retype the text ones as YYYY-MM-DD"
+        )
 
 
 class _InputCells:
