@@ -41,8 +41,7 @@ def read_entry(entry: Entry, manual: Manual, is_part: bool = False) -> Read | No
         return None
     inputs = {name: manual.input_named(key.of or name) for name, key in layout.keys.items()}
     kinds = {name: _key_type(key, inputs[name]) for name, key in layout.keys.items()}
-    listed = {name: [value for one in found for value in one.values] for name, found in inputs.items() if found}
-    table, faults, repeated_rows = read_table(entry.name, layout, kinds, sheet, listed)
+    table, faults, repeated_rows = read_table(entry.name, layout, kinds, sheet, inputs)
     for fault in (fault for fault in faults if not (is_part and fault.code == "unused")):
         message = fault.message + _REMEDIES.get(fault.code, "")
         if fault.path:
@@ -62,7 +61,7 @@ def _file_sheet(layout: TableLayout, files: Files) -> Sheet:
 
 def _typed_sheet(layout: TableLayout, entry: Entry, file: str) -> Sheet:
     rows = [Row(entry.node.at("rows", index).line, tuple(map(tidy, row))) for index, row in enumerate(layout.rows)]
-    return Sheet(file, rows, layout.decimal or ".", inline=True)
+    return Sheet(file, rows, layout.decimal or ".", inline=True, parted_by_commas=True)
 
 
 def _key_type(key: KeyLayout, inputs: list[Input]) -> ScalarType:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import count
@@ -13,6 +13,7 @@ from exporter.tables.body import Body, find_body
 from exporter.tables.cells import read_decimal
 from exporter.tables.layout import TableLayout
 from exporter.tables.sheets import Row, Sheet
+from exporter.tables.spills import spills
 from rating_engine.batch.sniffing import MAX_TITLE_ROWS
 from rating_engine.errors import Fault, PlanError
 from rating_engine.plan.strays import header_key
@@ -30,6 +31,7 @@ _EITHER = ("factor", "value")
 _INTERCEPT = ("intercept", "(intercept)", "constant", "const", "cons")
 _BASE = (*_INTERCEPT, "base", "baserate", "basevalue", "basepremium", "basefrequency", "baseseverity", "baselevel")
 _MODEL = ("model", "modelname", "peril", "coverage", "cover", "response", "component")
+_ONE = re.compile("1(?:[.,]0+)?")
 _CROSS = re.compile(" [xX×] ")
 
 
@@ -47,6 +49,13 @@ class Factor(NamedTuple):
     @property
     def place(self) -> str:
         return self.sheet.place(self.row, self.column)
+
+    def ordered_as(self, known: Iterable[tuple[str, ...]]) -> "Factor":
+        """`b x a` is the interaction `a x b`, if that is known."""
+        order = next((names for names in known if sorted(names) == sorted(self.variables)), self.variables)
+        if order == self.variables:
+            return self
+        return self._replace(variables=order, levels=tuple(self.levels[self.variables.index(one)] for one in order))
 
 
 # From a coefficient's name, each variable in it with its level.
@@ -134,7 +143,17 @@ def _value_column(body: Body, taken: Collection[int], multiplies: bool, column: 
         columns = ", ".join(shown(body.header.cells[index]) for index in free) or "none"
         kind = "multipliers" if multiplies else "coefficients"
         raise ExportError(f"{body.place(body.header)}: say with column which holds the {kind}; it could be {columns}")
-    return found[0]
+    [value] = found
+    # Some call a multiplier a coefficient, which a base level of 1 shows.
+    is_named_otherwise = multiplies and not column and free[value] in _COEFFICIENT
+    if is_named_otherwise and not any(_ONE.fullmatch(row.cells[value]) for row in body.rows):
+        raise ExportError(
+            f"{body.place(body.header, value)}: {shown(body.header.cells[value])} usually heads coefficients; "
+            "if these are, say so with scale and link; if they are multipliers, name it with column"
+        )
+    if faults := list(spills(body, {*taken, value})):
+        raise PlanError(faults)
+    return value
 
 
 def _long(body: Body, pairs: Sequence[tuple[int, int]], multiplies: bool, column: str) -> Iterator[Factor]:

@@ -37,7 +37,12 @@ Tables = dict[tuple[str, ...], dict[tuple[str, ...], Factor]]
 Effects = dict[tuple[str, ...], float]
 
 _SLOPE = re.compile(r"\(?(?:-|linear|continuous|numeric|slope|(?:per|each) (?:([0-9][0-9,.]*k?) ?)?([a-z]*))\)?|", re.I)
-_NOT_UNITS = ("ten", "hundred", "thousand", "mille", "million", "k", "m", "decade", "doubling", "log", "sd", "cent")
+# Any other word after `per` may be a number, as `lakh` is.
+_UNIT = re.compile(
+    "(?:unit|year|yr|annum|month|week|day|hour|point|step|level|class|mile|km|kilomet(?:er|re)|met(?:er|re)|foot|feet"
+    "|ft|sqft|sqm|acre|kg|ton|tonne|lb|cc|hp|bhp|kw|dollar|pound|euro|usd|gbp|eur|claim|accident|violation|conviction"
+    "|driver|vehicle|car|person|employee|seat|room|bedroom|floor|storey|story)s?|"
+)
 _CONSTANT = "\0"  # labels the first coefficient of a straight line, which is always 0
 
 
@@ -77,6 +82,8 @@ def read_factor_tables(
         for title in titles:
             sheet = read_sheet(path, title, delimiter, encoding, decimal)
             for factor in find_factors(sheet, title, multiplies, column, names):
+                if factor.variables not in models[factor.model]:
+                    factor = factor.ordered_as(models[factor.model])
                 if (first := models[factor.model][factor.variables].setdefault(factor.levels, factor)) is not factor:
                     what = " and ".join(
                         map(shown, filter(None, factor.levels) if any(factor.levels) else factor.variables)
@@ -149,7 +156,11 @@ def _chosen(models: Mapping[str, Tables], model: str) -> dict[str, Tables]:
 def _slope(variable: str, label: str) -> re.Match[str] | None:
     """A level that says no more than how many units a slope is for: `per year`, `per 1,000`, or nothing."""
     found = _SLOPE.fullmatch("" if label == variable else label)
-    return found if found and (found[2] or "").lower() not in _NOT_UNITS else None
+    if not found:
+        return None
+    unit = (found[2] or "").lower()
+    is_variable = unit.removesuffix("s") == variable.lower().removesuffix("s")  # `per pet`, for `pets`
+    return found if is_variable or _UNIT.fullmatch(unit) else None
 
 
 def _units(factor: Factor, position: int) -> float:
@@ -174,7 +185,9 @@ def _misread_slopes(tables: Tables, numeric: Collection[str]) -> Iterator[Fault]
                 except ValueError as error:
                     problem = f"{variable} {shown(label)} {error}"
             elif (
-                len(homes) == 1 and (_slope(variable, label) or label.lower().startswith("per ")) and label != variable
+                len(homes) == 1
+                and (_slope(variable, label) or label.lower().startswith(("per ", "each ")))
+                and label != variable
             ):
                 remedy = "give it a level" if not label else "rename the level"
                 problem = f"{variable} has one row, like a slope: if it is one, name it in numeric; if not, {remedy}"
@@ -325,6 +338,10 @@ def _bins(
             read.append(read_label(label))
         except ValueError as error:
             raise fault(label, str(error)) from None
+    for label, band in zip(labels, read, strict=True):
+        if "%" in label and band.high is None:  # it would take every policy that gives 60 for 60%
+            cause = "is in percentages, and a policy could give 60% as 60 or 0.6"
+            raise fault(label, f"{cause}; write the ends as policies give them, with no %, or give it the bands text")
     kind = "integer" if banding == "integer" else "number"
     intervals = to_intervals(read, "as_written" if banding in ("integer", "text") else banding)
     ordered = sorted(zip((band.span(kind) for band in intervals), labels, intervals, strict=True))

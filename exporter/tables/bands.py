@@ -93,6 +93,15 @@ def between(bands: Sequence[Band], lows: bool) -> list[Band]:
     """Completes bands given by their low ends alone, or by their high ends alone."""
     if not lows:
         return [band.mirrored() for band in between([band.mirrored() for band in bands], True)]
-    starts = sorted({band.low for band in bands if band.low is not None})
-    following = dict(pairwise(starts))
-    return [Band(band.low, None if band.low is None else following.get(band.low), True, False) for band in bands]
+    starts = [(band.low, band.low_closed is False) for band in bands]  # each with whether it is left out
+    following = dict(pairwise(sorted({start for start in starts if start[0] is not None})))
+    ends = [following.get(start, (None, False)) for start in starts]
+    return [Band(low, high, not left_out, held) for (low, left_out), (high, held) in zip(starts, ends, strict=True)]
+
+
+def from_ends(low: Band, high: Band) -> Band:
+    """Joins two bands of one end each. A band that leaves out one end holds the other."""
+    closed = low.low_closed, high.high_closed
+    if low.low is not None and high.high is not None and False in closed:
+        closed = closed[0] is not False, closed[1] is not False
+    return Band(low.low, high.high, *closed)

@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 from exporter.tables.bands import Band
 from exporter.tables.cells import WrongKindError, read_code, read_day, read_decimal
-from exporter.tables.labels import in_column, read_band, read_end
+from exporter.tables.labels import in_column, read_band, read_end, read_heading
 from exporter.tables.layers import Next, is_layer, read_layer
 from exporter.tables.layout import CellLayout, KeyLayout, ValueLayout
 from exporter.tables.levels import ALL_OTHERS, codes_in, is_code, split_list
 from exporter.tables.sheets import NumberCell, currencies
 from rating_engine.plan.damage import is_spreadsheet_error
+from rating_engine.plan.strays import header_key
 from rating_engine.plan.values import WILDCARD, fold, read_boolean, read_integer, spell
 from rating_engine.plan.wording import shown
 
@@ -154,13 +155,33 @@ def _is_band(text: str, decimal: str) -> bool:
     return True
 
 
-def end_reader(key: KeyLayout, kind: str, decimal: str) -> Callable[[str], Decimal | None]:
-    """Reads a band's `low` or `high` column, where a blank cell is an open end."""
-    clean = cleaner(key)
+def end_reader(name: str, key: KeyLayout, kind: str, decimal: str, is_low: bool) -> Callable[[str], Band]:
+    """Reads a band's `low` or `high` column, where a blank cell is an open end.
 
-    def read(text: str) -> Decimal | None:
-        text = clean(text)
-        return None if text in ("", WILDCARD) else read_end(text, kind, decimal, key.scale, key.date_order)
+    A cell such as `>100` says whether its end is in the band. For any other, a header such as `Over` may.
+    """
+    clean, header = cleaner(key), (key.low if is_low else key.high) or ""
+    side, other, sign = ("low", "high", ">") if is_low else ("high", "low", "<")
+    heading, is_sure = read_heading(header, is_low, header_key(name))
+    if is_sure and getattr(heading, other) is not None:
+        raise ValueError(f"heads the {other} ends of bands, but the key has it as {side}")
+    leaves_out = key.match == "range" and getattr(heading, f"{side}_closed") is False
+    leaves_out &= is_sure or header_key(header) not in (header_key(name), header_key(key.of))
+
+    def read(text: str) -> Band:
+        if (text := clean(text)) in ("", WILDCARD):
+            return Band(None, None)
+        try:
+            end = read_end(text, kind, decimal, key.scale, key.date_order)
+        except WrongKindError:
+            with suppress(ValueError):
+                if getattr(band := read_band(text, kind, decimal, key.scale, key.date_order), other) is None:
+                    return band
+            raise
+        if leaves_out and not is_sure:
+            raise ValueError(f"may or may not be in its band under {shown(header)}: write {sign} or {sign}= before it")
+        closed = False if leaves_out else None
+        return Band(end, None, closed) if is_low else Band(None, end, None, closed)
 
     return read
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -58,6 +59,8 @@ _EITHER = re.compile(r"([0-9]+) (?:or|and|&) ([0-9]+)", re.I)
 _SHORT_YEARS = re.compile(r"((1[89]|20)[0-9]{2}) ?[-–] ?([0-9]{2})")
 _DASH = re.compile(r"[-‐‑‒–—−~]|\.{2,3}|…| (?:up )?to | through | thru ", re.I)  # noqa: RUF001
 _JOINT = re.compile(r",? (?:and|but|&) |, | ", re.I)
+_QUALIFIER = re.compile(r"\b(?:or|and|not?)$|[&=/]$", re.I)  # `At or above` is not `above`
+_STATED = re.compile(r"(?<![a-z])(in|ex)cl(?:\.|usive|uded)?\)?$", re.I)
 _UNBOUNDED = (
     ("-inf", "-infinity", "-∞", "−∞"),
     ("inf", "+inf", "infinity", "∞", "+∞", "up", "over", "above", "unlimited"),
@@ -102,6 +105,25 @@ def read_band(
     if band.low > 0 or kind == "date":
         raise BackwardsError(Band(band.high, band.low))
     return Band(band.high, band.low)  # credits are listed by size: `-1% to -5%`
+
+
+def read_heading(header: str, is_low: bool, name: str) -> tuple[Band, bool]:
+    """What a header such as `Over` or `Age less than` makes of a 1 beneath it, and whether that is beyond doubt.
+
+    `Amount over` is not, since `Mph over` may only name what is measured. `name` is the key's, as in `Under age`.
+    """
+    if stated := _STATED.search(header):
+        one, closed = Decimal(1), stated[1].lower() == "in"
+        return Band(one, None, closed) if is_low else Band(None, one, None, closed), True
+    words = re.findall(r"[^\W_]+|[<>=≤≥]+|[&/]", re.sub(r"\([^<>≤≥]*?\)", "", header))
+    words = next((words[:end] for end in range(1, len(words)) if "".join(words[end:]).casefold() == name), words)
+    for start in range(len(words)):
+        before, wording = " ".join(words[:start]), " ".join(words[start:])
+        with suppress(ValueError):
+            band = read_band(f"{wording} 1")
+            if (band.low is None) != (band.high is None) and not _QUALIFIER.search(before):
+                return band, before.lower() in ("", "but") or not wording.isalpha()
+    return Band(None, None), False
 
 
 def in_column(read: Callable[[str], Band], labels: Collection[str]) -> Callable[[str], Band]:

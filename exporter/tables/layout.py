@@ -25,6 +25,12 @@ def _number(text: Any) -> Any:
     return read_decimal(text) if isinstance(text, str) else text
 
 
+def _above_zero(text: str) -> str:
+    if read_decimal(text) <= 0:
+        raise ValueError("must be above 0")
+    return text
+
+
 def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
@@ -79,7 +85,7 @@ class KeyLayout(CellLayout):
     bands: BandRule | None = None
     below: TableTail = "error"
     above: TableTail = "error"
-    additional: Annotated[dict[str, Size], Field(max_length=1)] = {}
+    additional: Annotated[dict[str, Annotated[str, AfterValidator(_above_zero)]], Field(max_length=1)] = {}
     date_order: Literal["", "dmy", "mdy"] = ""
     split: str = ""
     code_ranges: bool = False

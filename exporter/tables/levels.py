@@ -5,6 +5,7 @@ from collections.abc import Collection
 from string import ascii_uppercase, digits
 
 from rating_engine.batch.spellings import number_readings
+from rating_engine.plan.strays import header_key
 from rating_engine.plan.values import WILDCARD, fold
 from rating_engine.plan.wording import shown
 
@@ -22,6 +23,12 @@ ALL_OTHERS = re.compile(
     r"|(?:remainder|rest|balance)(?: of .+)?|not (?:otherwise |specifically )?(?:listed|classified)(?: above)?",
     re.I,
 )
+_CATCH_ALL = re.compile("any|all|default|else", re.I)
+_OTHER = re.compile("others?", re.I)
+_ALL_OF = re.compile("(?:all|any) (.+)", re.I)
+# Unlike `All risks` or `Any driver`, all of one of these is not the name of a cover.
+_GROUPINGS = ("territory", "state", "region", "zone", "area", "county", "class", "group", "tier", "code", "value")
+_DITTO = re.compile(r"[\"“”„〃]+|''|-do-|do\.|[Dd]itto")
 _SCIENTIFIC = re.compile(r"[0-9][.,][0-9]+E\+[0-9]+")
 _SHAPE = str.maketrans(digits + ascii_uppercase, "9" * 10 + "A" * 26)
 
@@ -61,12 +68,20 @@ def is_code(text: str) -> bool:
     return bool(re.fullmatch("[A-Z0-9]+", text))
 
 
+def _plurals(noun: str) -> tuple[str, ...]:
+    return f"{noun}s", f"{noun}es", f"{noun[:-1]}ies"
+
+
 class Levels:
     """Judges each level of a text key against the others, since `18-24` may be a level's name or a run of codes."""
 
-    def __init__(self, levels: Collection[str], are_codes: bool, has_default: bool) -> None:
-        """`has_default` says that a value which the table does not list is priced by a fallback or a `*` row."""
-        self.are_codes, self.has_default = are_codes, has_default
+    def __init__(self, name: str, levels: Collection[str], are_codes: bool, has_default: bool, is_listed: bool) -> None:
+        """`has_default` says that a value which the table does not list is priced by a fallback or a `*` row.
+
+        `is_listed` says that the input declares its values, so a level that is in doubt is none of them.
+        """
+        self.name, self.are_codes, self.has_default, self.is_listed = name, are_codes, has_default, is_listed
+        self.has_star = WILDCARD in levels
         self.shapes = {level.translate(_SHAPE) for level in levels if level != WILDCARD}
 
     def doubt(self, level: str) -> str:
@@ -75,10 +90,17 @@ class Levels:
             return f"is the start of a code, which needs match: prefix and only the digits; {_AS_WRITTEN}"
         if _SCIENTIFIC.fullmatch(level):
             return f"is a code in scientific notation, which may have lost digits: retype it as text; {_AS_WRITTEN}"
-        if self.has_default and ALL_OTHERS.fullmatch(level):
+        if self.has_default and self._is_for_others(level):
             return (
                 "would match only that very text, and other values would take the fallback or the * row; if it is "
                 f'for them, give the key replace: {{{shown(level)}: "*"}} instead; {_AS_WRITTEN}'
+            )
+        if _DITTO.fullmatch(level):
+            return f"is a ditto mark: write the level out, or leave it blank under fill_down: true; {_AS_WRITTEN}"
+        if self.has_default and self._is_open_count(level):
+            return (
+                "would match only that very text, and larger numbers would take the fallback or the * row; if it is "
+                f"for them, make the input an integer and give the key match: range; {_AS_WRITTEN}"
             )
         if level.isascii() and level.isalnum():
             return ""
@@ -89,6 +111,23 @@ class Levels:
         if level.lower() in ("etc.", "...", "…") or _FOOTNOTED.fullmatch(level):
             return f"has a remark or footnote mark in it: remove that, or {_AS_WRITTEN}"
         return ""
+
+    def _is_for_others(self, level: str) -> bool:
+        if all_of := _ALL_OF.fullmatch(level):
+            noun = header_key(all_of[1])
+            plurals = (plural for one in _GROUPINGS for plural in (one, *_plurals(one)))
+            if noun in plurals or noun in _plurals(header_key(self.name)):
+                return True
+        # A lone word may be a level, and is taken for one where the column has a `*` for the others.
+        is_word = _CATCH_ALL.fullmatch(level) or (self.is_listed and _OTHER.fullmatch(level))
+        return bool(ALL_OTHERS.fullmatch(level) or (is_word and not self.has_star))
+
+    def _is_open_count(self, level: str) -> bool:
+        """`3+` after `0`, `1` and `2`. Beside names such as `1-2` it is one more name."""
+        if not re.fullmatch(r"[0-9]+(?: ?\+| or more)", level):
+            return False
+        others = self.shapes - {level.translate(_SHAPE)}
+        return bool(others) and all(map(str.isdecimal, others))
 
     def _is_run(self, level: str) -> bool:
         if not (run := _RUN.fullmatch(level)):

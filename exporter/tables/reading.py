@@ -2,13 +2,13 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from itertools import product
 from typing import Literal, NamedTuple, TypeVar
 
-from exporter.tables.bands import Band, between, to_intervals, undecided
+from exporter.tables.bands import Band, between, from_ends, to_intervals, undecided
 from exporter.tables.body import Body, find_body
 from exporter.tables.cells import ONE_M, read_decimal, unclear_m
 from exporter.tables.columns import (
@@ -16,6 +16,7 @@ from exporter.tables.columns import (
     KeyCell,
     Share,
     Value,
+    cleaner,
     damaged_codes,
     damaged_prefixes,
     end_reader,
@@ -26,6 +27,7 @@ from exporter.tables.columns import (
 from exporter.tables.layers import LayerError, Next, layers_between, stacked
 from exporter.tables.layout import CellLayout, KeyLayout, TableLayout, ValueLayout
 from exporter.tables.levels import Levels
+from exporter.tables.scales import fallback_may_be_scaled, may_hold_points, step_may_be_scaled
 from exporter.tables.sheets import (
     FormattedCell,
     Row,
@@ -36,11 +38,13 @@ from exporter.tables.sheets import (
     made_dates,
     unclear,
 )
+from exporter.tables.spills import spills
+from exporter.tables.thresholds import Point, nested_runs, out_of_order, threshold
 from rating_engine.batch.currencies import other_currency
 from rating_engine.batch.spellings import date_readings, proven
 from rating_engine.errors import Fault, PlanError
 from rating_engine.plan.expressions.syntax import identifier
-from rating_engine.plan.schema import Column, Key, ScalarType, Table
+from rating_engine.plan.schema import Column, Input, Key, ScalarType, Table
 from rating_engine.plan.values import WILDCARD, fold, spell
 from rating_engine.plan.wording import shown
 
@@ -74,13 +78,13 @@ def read_table(
     layout: TableLayout,
     kinds: Mapping[str, ScalarType],
     sheet: Sheet,
-    listed: Mapping[str, Collection[str]] = {},
+    inputs: Mapping[str, Sequence[Input]] = {},
 ) -> TableReading:
-    """`kinds` gives each key's type, and `listed` the values declared for each key that reads an input."""
+    """`kinds` gives each key's type, and `inputs` those that it may read."""
     faults: list[Fault] = []
     try:
         body = find_body(sheet, layout, wanted_columns(layout), faults)
-        reader = _Reader(layout, kinds, listed, body, faults)
+        reader = _Reader(layout, kinds, inputs, body, faults)
         entries = reader.entries()
         first_rows = {entry[1:]: entry for entry in reversed(entries)}
         distinct = [entry for entry in entries if first_rows[entry[1:]] is entry]
@@ -102,12 +106,12 @@ class _Reader:
         self,
         layout: TableLayout,
         kinds: Mapping[str, ScalarType],
-        listed: Mapping[str, Collection[str]],
+        inputs: Mapping[str, Sequence[Input]],
         body: Body,
         faults: list[Fault],
     ) -> None:
-        self.read_from_inputs = listed.keys()
-        self.listed = {name: set(map(fold, listed.get(name, ()))) for name in layout.keys}
+        self.inputs = {name: inputs.get(name, ()) for name in layout.keys}
+        self.listed = {name: {fold(text) for one in own for text in one.values} for name, own in self.inputs.items()}
         self.layout, self.kinds, self.body, self.faults = layout, kinds, body, faults
         self.decimal = body.sheet.decimal
         self.across = [name for name, key in layout.keys.items() if key.across]
@@ -186,10 +190,18 @@ class _Reader:
             )
         if kind == "text":
             return self._runs_of_codes(name, rows, bad)
-        ends = [self._read(rows, column, end_reader(key, kind, self.decimal), bad) for column in columns]
-        blank: list[Decimal | None] = [None] * len(rows)
-        lows, highs = blank if key.low is None else ends[0], blank if key.high is None else ends[-1]
-        return [(WILDCARD if ends == (None, None) else Band(*ends),) for ends in zip(lows, highs, strict=True)]
+        bands = map(from_ends, self._ends(name, rows, True, bad), self._ends(name, rows, False, bad))
+        return [(WILDCARD if band[:2] == (None, None) else band,) for band in bands]
+
+    def _ends(self, name: str, rows: Sequence[Row], is_low: bool, bad: set[int]) -> list[Band]:
+        key, column = self.layout.keys[name], self.key_columns[name][0 if is_low else -1]
+        if (header := key.low if is_low else key.high) is None:
+            return [Band(None, None)] * len(rows)
+        try:
+            read = end_reader(name, key, self.kinds[name], self.decimal, is_low)
+        except ValueError as error:
+            raise PlanError([Fault(self.body.place(self.body.header, column), f"{shown(header)} {error}")]) from None
+        return [band or Band(None, None) for band in self._read(rows, column, read, bad)]
 
     def _runs_of_codes(self, name: str, rows: Sequence[Row], bad: set[int]) -> list[tuple[KeyCell, ...] | None]:
         key, columns = self.layout.keys[name], self.key_columns[name]
@@ -228,9 +240,34 @@ class _Reader:
                 self.faults.append(Fault(self.body.place(self.body.header, columns[0]), problem))
             return
         self._check_amounts(key, rows, columns)
+        if key.match != "exact" or self._has_fallback or WILDCARD in cells:
+            self._check_percentages(name, rows, columns)
         if key.match != "exact" and any(map(currencies, set(cells))):
             cause = "is a percentage among amounts, so they are not on one scale; give them a table each"
             self._check_cells(rows, columns, lambda text: f"{shown(text)} {cause}" if "%" in text else "")
+
+    def _check_percentages(self, name: str, rows: Sequence[Row], columns: Sequence[int]) -> None:
+        clean, cleaned = cleaner(self.layout.keys[name]), set()
+        for text in {row.cells[column] for row in rows for column in columns}:
+            with suppress(ValueError):  # it is reported when the column is read
+                cleaned.add(clean(text))
+        if found := next((one for one in self.inputs[name] if may_hold_points(one, cleaned)), None):
+            row, column = next(((row, at) for row in rows for at in columns if "%" in row.cells[at]), (rows[0], None))
+            cause = f"has a percentage, and {found.name} may hold 60 for 60%"
+            advice = 'if so, give the key unit: "%"; if it holds 0.6, give the key scale: 1% as well'
+            self.faults.append(Fault(self.body.place(row, column), f"{cause}; {advice}"))
+
+    def _check_order(self, entries: Sequence[Entry], position: int, name: str) -> None:
+        lines: dict[tuple[KeyCell, ...], dict[Decimal, Point]] = defaultdict(dict)
+        for row, keys, values in entries:
+            if (cell := keys[position]) not in (_ADDITIONAL, WILDCARD):
+                at = threshold(cell) if isinstance(cell, Band) else Decimal(str(cell))
+                lines[_without(keys, position)].setdefault(at, Point(at, row, values))
+        for first, second in out_of_order(list(line.values()) for line in lines.values()):
+            step = "turns back" if self.kinds[name] == "date" else f"goes from {spell(first.at)} to {spell(second.at)}"
+            cause = f"{name} {step}, against the order of the rest; correct the one that is mistyped, or sort them"
+            row = self.body.tiers[self.across.index(name)].number if name in self.across else second.row
+            self.faults.append(Fault(self.body.sheet.place(row), cause))
 
     def _check_codes(self, column: int, replaced: Mapping[str, str]) -> None:
         if problem := damaged_codes({row.cells[column] for row in self.body.rows} - replaced.keys()):
@@ -284,10 +321,11 @@ class _Reader:
                 cells[text] = read(text)
         levels = {str(level) for found in cells.values() for level in found}
         has_default = WILDCARD in levels or self._has_fallback
-        is_input = name in self.read_from_inputs
+        is_input = bool(self.inputs[name])
         if not (is_input or has_default or key.match == "prefix"):
             return  # another table may give this very text as the name of a group, and anything else is refused
-        judge = Levels(levels, key.match == "prefix" or key.digits is not None, has_default and is_input)
+        are_codes = key.match == "prefix" or key.digits is not None
+        judge = Levels(name, levels, are_codes, has_default and is_input, bool(listed))
         doubts = {level: doubt for level in levels if (doubt := judge.doubt(level)) and fold(level) not in listed}
 
         def first_doubt(text: str) -> str:
@@ -310,6 +348,8 @@ class _Reader:
     def entries(self) -> list[Entry]:
         bad: set[int] = set()
         rows, across = self.body.rows, self.across
+        used = (*self.key_columns.values(), *(columns for _, columns in self.values.values()))
+        self.faults += spills(self.body, {column for columns in used for column in columns})
         keys = {name: self._key_cells(name, bad) for name in self.layout.keys if name not in across}
         values = [self._value_cells(value, columns, bad) for value, columns in self.values.values()]
         entries: list[Entry] = []
@@ -329,6 +369,9 @@ class _Reader:
         for position, key in enumerate(self.layout.keys.values()):
             if key.match == "interpolate":
                 entries = list(self._without_points(entries, position))
+        for position, (name, key) in enumerate(self.layout.keys.items()):
+            if key.match == "interpolate" or _has_one_end(key):
+                self._check_order(entries, position, name)
         for position, key in enumerate(self.layout.keys.values()):
             if key.additional:
                 entries = list(self._with_additional(entries, position, key))
@@ -367,7 +410,7 @@ class _Reader:
         for run in runs.values():
             layers = [Next(None) if isinstance(cell := entries[at].keys[position], str) else cell for at in run]
             try:
-                if (key.low is None) != (key.high is None):
+                if _has_one_end(key):
                     layers = list(layers_between(layers, key.high is None))
                 for index, layer in zip(run, stacked(layers), strict=True):
                     placed[index] = entries[index].with_key(position, layer)
@@ -377,13 +420,17 @@ class _Reader:
 
     def _with_additional(self, entries: list[Entry], position: int, key: KeyLayout) -> Iterator[Entry]:
         """Turns "each additional 15,000: 0.03" into one more point, from which the line continues."""
-        [(label, step)] = key.additional.items()
+        [(label, typed)] = key.additional.items()
+        step = read_decimal(typed)
         last: dict[tuple[KeyCell, ...], tuple[Decimal, Entry]] = {}
         for entry in entries:
             if (cell := entry.keys[position]) not in (_ADDITIONAL, WILDCARD):
                 point, others = Decimal(str(cell)), _without(entry.keys, position)
                 if others not in last or point > last[others][0]:
                     last[others] = point, entry
+        if last and step_may_be_scaled(typed, key.scale, max(point for point, _ in last.values())):
+            cause = f"the step of {shown(label)}, {typed}, may be written as the points are, but it takes no scale"
+            self.faults.append(Fault("", f"{cause}; write it with its own K, M or %, such as 10K"))
         extended = set()
         for entry in entries:
             if entry.keys[position] != _ADDITIONAL:
@@ -436,19 +483,22 @@ class _Reader:
         """A band's neighbours are the bands of the rows that share its other keys."""
         key, kind = self.layout.keys[name], self.kinds[name]
         cells = [entry.keys[position] for entry in entries]
-        runs: dict[tuple[KeyCell, ...], dict[int, Band]] = defaultdict(dict)
-        for index, cell in enumerate(cells):
-            if isinstance(cell, Band):
-                runs[_without(entries[index].keys, position)][index] = cell
-        thresholds = (key.low is None) != (key.high is None) and key.match == "range"
+        one_ended = [
+            at for at, one in enumerate(self.layout.keys.values()) if _has_one_end(one) and one.match == "range"
+        ]
+        thresholds = position in one_ended
+        runs = [
+            {index: cell for index in run if isinstance(cell := cells[index], Band)}
+            for run in nested_runs([entry.keys for entry in entries], position, one_ended if thresholds else ())
+        ]
         needs_rule = key.bands is None and not thresholds and (kind == "number" or (key.scale or 0) > 1)
-        for run in runs.values() if needs_rule else ():
+        for run in runs if needs_rule else ():
             if doubts := undecided(list(run.values())):
                 index = list(run)[doubts[0]]
                 high = run[index].high
                 message = f"does not say where a {name} just above {spell(high)} belongs: give the key {_BAND_RULES}"
                 raise PlanError([Fault(self.body.sheet.place(entries[index].row), message)])
-        for run in runs.values():
+        for run in runs:
             bands = between(list(run.values()), key.high is None) if thresholds else list(run.values())
             for index, interval in zip(run, to_intervals(bands, key.bands or "as_written"), strict=True):
                 cells[index] = interval.spell(kind)
@@ -468,6 +518,9 @@ class _Reader:
         if value.type == "text":
             return Column(name=name, texts=tuple(str(cell or "") for cell in cells), blanks=blanks, fallback=fallback)
         numbers = tuple(cell.fraction if isinstance(cell, Share) else float(cell or 0) for cell in cells)
+        if value.fallback and fallback_may_be_scaled(value.fallback, value.scale, numbers):
+            cause = f"the fallback of {name}, {value.fallback}, may be written as the cells are, but it takes no scale"
+            self.faults.append(Fault("", f"{cause}; write it with its own %, K or M, or put it in a * row"))
         share_of = value.percent_of if shares else ""
         return Column(name=name, numbers=numbers, blanks=blanks, fallback=fallback, shares=shares, share_of=share_of)
 
@@ -477,6 +530,10 @@ def _stored_match(key: KeyLayout, kind: str) -> Literal["exact", "range", "prefi
     if key.match == "layered":
         return "range"
     return "exact" if key.match == "range" and kind == "text" else key.match
+
+
+def _has_one_end(key: KeyLayout) -> bool:
+    return (key.low is None) != (key.high is None)
 
 
 def _without(keys: tuple[KeyCell, ...], position: int) -> tuple[KeyCell, ...]:

@@ -44,6 +44,7 @@ class Sheet:
     in_workbook: bool = False  # where a row ends at its last filled cell
     hidden_rows: Collection[int] = ()  # by number
     hidden_columns: Collection[int] = ()
+    parted_by_commas: bool = False
 
     def place(self, row: int, column: int | None = None) -> str:
         if self.inline:
@@ -74,7 +75,7 @@ def read_sheet(
     except BookError as error:
         raise ExportError(str(error)) from error
     rows = [Row(number, tuple(map(tidy, row))) for number, row in enumerate(saved, 1)]
-    return Sheet(name, rows, decimal or _decimal_mark(saved, delimiter))
+    return Sheet(name, rows, decimal or _decimal_mark(saved, delimiter), parted_by_commas=delimiter == ",")
 
 
 def _csv_rows(

@@ -27,6 +27,9 @@ SHEETS = {
     "region": [[None, "region", "load"], [None, "North", 0.9], [None, "01001", 1.25]],
     "Sheet3": [],
 }
+LTV = "factor,level,relativity\nBase,,100\nltv,<60%,1\n"
+LTV_BANDS = {"bands": {"ltv": "as_written"}}
+CROSSED = "variable,level,variable 2,level 2,relativity\nBase,,,,200\ntown,Bree,age,old,1.5\n"
 OPTIONS = {"scale": "multipliers", "bands": {"age": "integer"}}
 
 
@@ -207,6 +210,24 @@ BASE_TOWN = {"levels": {"town": ["Aby"]}}
         (",relativity\nconst,200\nvehicle_age,1.01", {}, {}, "cell A3: 'vehicle_age' could be a slope or a level"),
         (",relativity\nconst,200\ntown.L,1.01", BASE_TOWN, {}, "is a contrast"),
         (",relativity\nconst,200\ntown_Bree,1.5", AGE, {}, "numeric names 'age'"),
+        *(
+            (f"factor,level,relativity\nBase,,200\nage,per {words},1.01", AGE, {}, "is not a plain slope")
+            for words in ("thousands", "millions", "lakh", "10 grand", "percent", "decades")
+        ),
+        ("factor,level,relativity\nBase,,200\nage,per 10 years,2", AGE, {"age": 20}, 800),
+        ("factor,level,relativity\nBase,,200\npets,each pet,2", {"numeric": ["pets"]}, {"pets": 2}, 800),
+        ("factor,level,relativity\nBase,,200\nage,each lakh,2", {}, {}, "has one row, like a slope"),
+        ("factor,level,coefficient\nBase,,5.5\ntown,Bree,0.3", {}, {}, "cell C1: 'coefficient' usually heads coeff"),
+        ("factor,level,coefficient\nBase,,200\ntown,Aby,1.00\ntown,Bree,1.5", {}, {}, 300),
+        ("term,estimate\nconst,200\ntown_Bree,1.5", {"column": "estimate"}, {}, 300),
+        ("factor,level,relativity,notes\nBase,,1,250\ntown,Bree,1.5,", {}, {}, "row 2: may have '1,250' split"),
+        ('factor,level,relativity,notes\nBase,,"1,250",\ntown,Bree,1.5,', {}, {}, 1875),
+        ("factor,level,relativity,claims\nBase,,200,\ntown,Aby,1,250\ntown,Bree,1.5,300", {}, {}, 300),
+        (f"{LTV}ltv,>=60%,2", LTV_BANDS, {}, "row 4: ltv '>=60%' is in percentages"),
+        (f"{LTV}ltv,>=60%,2".replace("%", ""), LTV_BANDS, {"ltv": 30}, 100),
+        (f"{LTV}ltv,60% to <100%,2", {}, {"ltv": 0.7}, 200),
+        (f"{CROSSED}age,old,town,Bree,1.5", {}, {}, "cell E4: is a second value for 'Bree' and 'old'"),
+        (f"{CROSSED}age,young,town,Bree,2", {}, {"age": "young"}, 400),
     ],
 )
 def test_published_layouts(read, content, options, policy, expected):

@@ -5,6 +5,7 @@ import yaml
 from exporter.tables.layout import TableLayout
 from exporter.tables.reading import read_table, wanted_columns
 from exporter.tables.sheets import read_sheet
+from rating_engine.plan.schema import Input
 
 
 def read_file(path, settings):
@@ -12,7 +13,7 @@ def read_file(path, settings):
     kinds = {name: key.type or "text" for name, key in layout.keys.items()}
     options = layout.sheet, layout.delimiter, layout.encoding, layout.decimal or ""
     sheet = read_sheet(path, *options, headers=wanted_columns(layout))
-    return read_table("rates", layout, kinds, sheet, dict.fromkeys(kinds, ()))
+    return read_table("rates", layout, kinds, sheet, {name: [Input(name="x", type=kinds[name])] for name in kinds})
 
 
 def rows_of(table):

@@ -28,7 +28,7 @@ SAMPLES = [
     ),
     (
         b"Sum,A\n$80,0.5\n$95,0.6\nMore,0.03\n",
-        "keys: {sum: {type: number, match: interpolate, scale: 1000, additional: {More: 15}}}",
+        "keys: {sum: {type: number, match: interpolate, scale: 1000, additional: {More: 15K}}}",
     ),
     (
         b"Lo,Hi,On,A\n2027-01-01,2027-06-30,yes,x\n2027-07-01,,no,y\n",
