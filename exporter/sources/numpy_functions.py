@@ -343,6 +343,11 @@ class Recorder(NDArrayOperatorsMixin):
         except _Undecided as fork:
             (condition,) = fork.args
         else:
+            if not given and not isinstance(result, Recorder):
+                raise Inexact(
+                    "its function gives one answer without reading the value, as when try or isinstance hides it",
+                    "Leave that guard out, or work it out as a column of the data, and refit",
+                )
             return result if isinstance(result, Recorder) else Recorder(self.recording, [Recorded(literal(result))])
         finally:
             self.recording.answers = None

@@ -165,3 +165,22 @@ def test_a_function_of_the_other_rows_is_refused_and_its_column_will_do(function
     rows = pd.DataFrame(columns.transform(TRAIN), columns=["made"])
     fitted = Ridge().fit(rows, TRAIN.claim_amount)
     assert_same_prices(exporter.export(fitted, rows, quiet=True), rows, fitted.predict(rows))
+
+
+def in_tens(value):
+    try:
+        return float(value) / 10
+    except Exception:
+        return 0
+
+
+def in_tens_if_a_number(value):
+    return value / 10 if isinstance(value, int | float | np.number) else 0
+
+
+@pytest.mark.parametrize("function", ["in_tens", "in_tens_if_a_number"])
+def test_a_guard_that_hides_the_value_is_refused_unless_the_column_has_few_values(function):
+    with pytest.raises(exporter.ExportError, match=rf"mileage.apply\({function}\).*Leave that guard out"):
+        exporter.export(smf.ols(f"claim_amount ~ mileage.apply({function})", TRAIN).fit(), TRAIN)
+    fitted = smf.ols(f"claim_amount ~ year.apply({function})", TRAIN).fit()
+    assert_same_prices(exporter.export(fitted, TRAIN, quiet=True), NEW, fitted.predict(NEW), rtol=1e-10)
