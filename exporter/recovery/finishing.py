@@ -11,6 +11,7 @@ from exporter.recovery.leaves import prove_leaves
 from exporter.recovery.narrow_floats import narrow_inputs, with_library_edges
 from exporter.recovery.numpy_edges import with_engine_edges
 from exporter.recovery.offsets import outside_offset
+from exporter.recovery.split_ranges import refuse_other_columns
 from exporter.recovery.terms import named_apart
 from exporter.recovery.thin_cells import with_thin_cells
 from exporter.recovery.typical_values import with_reference_values
@@ -49,6 +50,8 @@ def finish(
     plan = Plan(format_version=1, name=name, inputs=fitted.inputs.build(), tables=tuple(fitted.tables), models=(model,))
     try:
         verifier = Verifier(plan, fitted, outside)
+        for one in fitted.forests:
+            refuse_other_columns(one.forest, fitted.inputs)
         leaves = [prove_leaves(plan, one, fitted.inputs, fitted.source.library) for one in fitted.forests]
         cases, boundaries = verified_cases(verifier)
         rows = verifier.check_data()

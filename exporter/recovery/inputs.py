@@ -18,6 +18,8 @@ from rating_engine.plan.plans import Plan
 from rating_engine.plan.schema import AbsentRule, Axis, Input, Levels, Model, ScalarType
 from rating_engine.plan.values import READERS, fold, is_missing, spell
 
+ENOUGH_ROWS = 30  # to judge whether a column is the one that was fitted
+
 
 @dataclass
 class _Use:
@@ -276,7 +278,13 @@ def feature_columns(
             raise ExportError(f"features= differs from the columns that the model remembers: {list(names)}")
         features = names
     elif features is None:
-        features = [column for column in data.columns if len(data.columns) == count or column not in offset_columns]
+        features = [column for column in data.columns if column not in offset_columns]
+        if len(features) < count == len(data.columns):
+            raise ExportError(
+                f"the model was fitted on {count} unnamed columns, and the data has that many only with "
+                f"{next(column for column in data.columns if column in offset_columns)!r}, which is for the offset; "
+                "add the column that is lacking or, if this one was a feature too, name them all with features=[...]"
+            )
     if len(features) != count:
         raise ExportError(
             f"the model was fitted on {count} unnamed columns, but was given {len(features)}; "

@@ -36,7 +36,7 @@ def prove_leaves(plan: Plan, fitted: FittedForest, inputs: Inputs, library: str)
     if not priced.any():
         return "none, as the plan refuses every row"
     book = inputs.for_engine(data[priced].iloc[:: int(priced.sum()) // 20_000 + 1])
-    tried = [own[:0] if index in fitted.rounded else own for index, own in enumerate(_thresholds(forest))]
+    tried = [own[:0] if index in fitted.rounded else own for index, own in enumerate(thresholds_of(forest))]
     dials = [_Dial(plan, feature, own, book) for feature, own in zip(forest.features, tried, strict=True)]
     chance, made = random.Random(0), 0
     starts = book.iloc[:: len(book) // 500 + 1].astype(object).where(lambda rows: rows.notna(), None).to_dict("records")
@@ -107,7 +107,8 @@ def _scores(engine: rating_engine.Engine, book: pd.DataFrame) -> Floats:
     return np.asarray(engine.score(book)[engine.plan.models[0].name], dtype=float)
 
 
-def _thresholds(forest: Forest) -> list[Floats]:
+def thresholds_of(forest: Forest) -> list[Floats]:
+    """Each feature's, distinct and in order."""
     found: list[set[float]] = [set() for _ in forest.features]
     for tree in forest.trees:
         for feature, threshold in zip(tree.features, tree.thresholds, strict=True):
@@ -217,7 +218,7 @@ def _beside_splits(
     if not made:
         return data.iloc[:0]
     frame = pd.concat(made, ignore_index=True)
-    book, thresholds, is_clear = inputs.for_engine(frame), _thresholds(forest), np.ones(len(frame), bool)
+    book, thresholds, is_clear = inputs.for_engine(frame), thresholds_of(forest), np.ones(len(frame), bool)
     for index, margin in fitted.rounded.items():
         at = _scores(engines[index], book)
         is_clear &= np.searchsorted(thresholds[index], at - margin) == np.searchsorted(thresholds[index], at + margin)

@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from exporter.errors import ExportError
-from exporter.recovery.inputs import has_many_values
+from exporter.recovery.inputs import ENOUGH_ROWS, has_many_values
 
-_ENOUGH_ROWS = 30
 _TIMES = 5  # no weights or sample move a mean by this factor, and a change of units usually does
 _SAME, _APART = 1e-10, 1e-4  # standard deviations, between two means
 _SPREAD = math.log(1e4)  # of rates, between the 5th and 95th percentiles of a book
@@ -56,22 +55,28 @@ def _refuse_changed_columns(
             )
 
 
-def refuse_wild_slopes(data: pd.DataFrame, slopes: Mapping[Hashable, float]) -> None:
+def refuse_wild_slopes(
+    data: pd.DataFrame, slopes: Mapping[Hashable, float], remedy: str = f"{_REMEDY}. If it was not, design= shows that"
+) -> None:
     """For a model under a log link, whose coefficients make no sense in the data's units."""
     effects = {column: values * slopes[column] for column, values in _measures(data, slopes).items()}
     if effects and (spread := _spread(pd.DataFrame(effects).sum(axis=1, skipna=False))) > _SPREAD:
         column = max(effects, key=lambda one: _spread(effects[one]))
         raise ExportError(
             f"on the data, the model's rates differ by a factor of 10^{spread / math.log(10):.0f}, mostly through "
-            f"column {column!r}. {_REMEDY}. If it was not, design= shows that"
+            f"column {column!r}. {remedy}"
         )
+
+
+def are_wild(rates: pd.Series) -> bool:
+    return _spread(pd.Series(np.log(rates.clip(1e-300, 1e300)))) > _SPREAD
 
 
 def _measures(data: pd.DataFrame, columns: Mapping[Hashable, float]) -> dict[Hashable, pd.Series]:
     """The numeric columns that are not flags, if there are rows enough to judge them by."""
     held = (column for column in columns if column in data.columns and pd.api.types.is_numeric_dtype(data[column]))
     found = {column: pd.Series(data[column].to_numpy(float, na_value=np.nan)) for column in held}
-    return {column: own for column, own in found.items() if own.count() >= _ENOUGH_ROWS and has_many_values(own)}
+    return {column: own for column, own in found.items() if own.count() >= ENOUGH_ROWS and has_many_values(own)}
 
 
 def _spread(effects: pd.Series) -> float:

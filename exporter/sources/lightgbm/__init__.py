@@ -15,6 +15,7 @@ from scipy.special import expit
 from exporter.errors import ExportError
 from exporter.recovery.fitted import Fitted
 from exporter.recovery.inputs import Inputs, narrow_type
+from exporter.recovery.split_ranges import refuse_other_codes
 from exporter.recovery.trees import Column, FittedTree, fitted_forest
 from exporter.sources.boosters import BoosterFile
 from exporter.sources.lightgbm.columns import categories_in, data_columns, made_up_data
@@ -190,6 +191,7 @@ class _Columns:
             split_on = set(saved.codes or range(len(self._categories[index])))
             codes = {one: code for code, one in enumerate(self._categories[index]) if code in split_on or one in held}
         else:
+            refuse_other_codes(values, saved.codes)
             codes = {code: code for code in sorted({*saved.codes, *(int(one) for one in held if one % 1 == 0)})}
         axis = inputs.levels(name, codes)
         assert axis.levels
