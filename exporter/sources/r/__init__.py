@@ -24,7 +24,7 @@ from exporter.recovery.verification import Mismatch
 from exporter.sources.formulas.products import gather
 from exporter.sources.r.code import Code
 from exporter.sources.r.hinges import hinge_terms
-from exporter.sources.r.matrix import variables_behind
+from exporter.sources.r.matrix import refuse_other_matrix, variables_behind
 from exporter.sources.r.random_effects import random_term
 from exporter.sources.r.rows import Rows
 from exporter.sources.r.session import RError, Session, r_session
@@ -84,6 +84,9 @@ def read_rds(
             if not _takes_offset(described):
                 _check_named_offset(fitted, exposure, offset)
                 exposure, offset = ..., None
+            if data is not None and described["matrix_rows"] is not None:
+                of_fit = outside_offset(fitted, exposure, offset) if described["forgets_offset"][0] else ""
+                refuse_other_matrix(r, rows, described, fitted, of_fit)
             plan = finish(fitted, name=name, exposure=exposure, offset=offset, extrapolate=extrapolate, quiet=quiet)
             for key in () if quiet else sorted(fitted.source.details.keys() & {"lambda", "offset", "predicts"}):
                 print(f"{key.capitalize()}: {fitted.source.details[key]}.")

@@ -87,7 +87,11 @@ def translate(code: Code, inputs: Inputs) -> Expression:
         case "is.na", [inner] if inner.column:
             return build("missing", inputs.declare(inner.column, optional=True))
         case "%in%", [inner, members]:
-            return among(translate(inner, inputs), map(plain_literal, members.fixed()))
+            subject, listed = translate(inner, inputs), list(map(plain_literal, members.fixed()))
+            if any((one.type == "text") != (subject.type == "text") for one in listed):
+                quotes = "in" if subject.type == "text" else "without"
+                raise Inexact(f"{code.text} compares text with a number", f"List the values {quotes} quotes, and refit")
+            return among(subject, listed)
         case "ifelse", [test, yes, no]:
             first, second = translate(yes, inputs), translate(no, inputs)
             if first.type != second.type:

@@ -8,10 +8,15 @@ import numpy as np
 import pandas as pd
 
 from exporter.errors import ExportError
+from exporter.recovery.fitted import Fitted
+from exporter.sources.designs.units import are_wild, refuse_wild_slopes
+from exporter.sources.r.rows import Rows
+from exporter.sources.r.session import Session
 from rating_engine.plan.values import spell
 
 Part = tuple[str, str]  # a variable, and for a dummy its level
 _REMEDY = "pass the matrix itself as data=, or no data, and callers then send its columns"
+_SAME_DEVIANCE = 1e-4  # of the null deviance, which leaves room for rows that were rounded on their way from R
 
 
 def variables_behind(names: list[str], data: pd.DataFrame) -> dict[str, Any]:
@@ -52,8 +57,31 @@ def variables_behind(names: list[str], data: pd.DataFrame) -> dict[str, Any]:
         "products": [np.array(product, dtype=object) for product in products],
         "calls": np.array([variable for variable in order if variable not in data], dtype=object),
         "xlevels": {variable: np.array(own, dtype=object) for variable, own in levels.items()},
+        "logicals": np.array([variable for variable in levels if data[variable].dtype.kind == "b"], dtype=object),
         "own": np.array([":".join(map("".join, parts)) for parts in columns], dtype=object),
     }
+
+
+def refuse_other_matrix(r: Session, rows: Rows, described: dict[str, Any], fitted: Fitted, offset: str) -> None:
+    """A name does not show that its column was rescaled, or is a contrast. `offset` is that of the fit."""
+    data, deviances = rows.data, None
+    if len(data) == described["matrix_rows"][0]:
+        numbers = data.select_dtypes(["number", "bool"])
+        columns = {str(name): values.to_numpy(float, na_value=np.nan) for name, values in numbers.items()}
+        offsets = fitted.inputs.evaluate(offset, data) if offset else np.zeros(len(data))
+        deviances = r.ask("deviances", offsets=offsets, columns=columns, **rows.for_r(data, ()))
+    if deviances is not None:
+        null, own, found = deviances
+        if abs(found - own) > _SAME_DEVIANCE * null:
+            raise ExportError(
+                f"the data has the rows and response of the fit, but gives a deviance of {found:.6g} where glmnet had "
+                f"{own:.6g}, so the matrix was not what its names say. If a column was changed, as by scale(), or a "
+                f"factor had contrasts such as contr.sum, {_REMEDY}"
+            )
+    # A steep slope may be sound beside a square or a product, so the whole rate must be wild too.
+    elif fitted.link == "log" and are_wild(pd.Series(fitted.predict(data, np.zeros(len(data))))):
+        slopes = dict(zip(described["coefficient_names"], described["coefficients"], strict=True))
+        refuse_wild_slopes(data, slopes, f"If it was rescaled before the fit, as by scale(), {_REMEDY}")
 
 
 def _levels(values: pd.Series) -> list[str]:

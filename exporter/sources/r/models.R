@@ -141,14 +141,20 @@ from_glmnet <- function(fit, lambda = NULL) {
   if (anyDuplicated(columns) || !all(nzchar(columns))) refuse("give each column of x a name of its own, and refit")
   # As in predict, a lambda beyond the path means its end.
   used <- sprintf("%.15g", min(max(chosen, ends[1L]), ends[2L]))
+  nearest <- which.min(abs(path$lambda - chosen))
   list(
     terms = terms_of_columns(columns), matrix_columns = columns, family = family, coefficients = coefficients,
     details = c(details, lambda = if (lambda %in% names(fit)) paste0(used, " (", lambda, ")") else used),
     penalised = TRUE, forgets_offset = isTRUE(path$offset), offset_code = fit$call$offset,
     modelled_class = path$classnames[2L],
-    predictor = function(rows) {
+    # What it keeps of its rows. A deviance is known only for a lambda on the path.
+    record = list(
+      rows = path$nobs, y = fit$call$y, weights = fit$call$weights, null = path$nulldev,
+      lambda = path$lambda[nearest], deviance = (1 - path$dev.ratio[nearest]) * path$nulldev
+    ),
+    predictor = function(rows, s = chosen) {
       rows[setdiff(given, columns)] <- 1
-      predict(path, as.matrix(rows[given]), s = chosen, newoffset = numeric(nrow(rows)))
+      predict(path, as.matrix(rows[given]), s = s, newoffset = numeric(nrow(rows)))
     }
   )
 }

@@ -31,7 +31,7 @@ open_fit <- function(constants, lambda) {
 
 # Reads a matrix's columns as dummies and products. Each of `products` lists its variables, and `own` has the name
 # that model.matrix gives each column.
-name_variables <- function(products, calls, xlevels, own) {
+name_variables <- function(products, calls, xlevels, logicals, own) {
   as_code <- function(text) if (text %in% calls) str2lang(text) else as.name(text)
   terms <- terms_of(lapply(products, lapply, as_code), xlevels)
   contrasts <- if (length(xlevels)) lapply(xlevels, function(levels) contr.treatment(levels, contrasts = FALSE))
@@ -39,6 +39,8 @@ name_variables <- function(products, calls, xlevels, own) {
     if (is.null(xlevels[[name]])) 1 else factor(xlevels[[name]][1L], xlevels[[name]])
   })
   design <- model.matrix(terms, structure(list2DF(one_row), terms = terms), contrasts.arg = contrasts)
+  attr(terms, "dataClasses")[logicals] <- "logical"
+  xlevels[logicals] <- NULL
   model <<- on_design(model, terms, xlevels, contrasts, unquoted(colnames(design))[-1L], own = own)
   NULL
 }
@@ -80,7 +82,7 @@ describe <- function(columns) {
     terms = lapply(seq_along(labels), function(i) list(label = labels[i], codings = attr(terms, "factors")[, i])),
     offsets = lapply(c(model$offsets, model$argument), tree, columns),
     takes_exposure = isTRUE(model$takes_exposure) || isFALSE(model$forgets_offset),
-    forgets_offset = isTRUE(model$forgets_offset),
+    forgets_offset = isTRUE(model$forgets_offset), matrix_rows = if (length(model$matrix_columns)) model$record$rows,
     offset_code = if (is.language(model$offset_code)) text_of(without_frames(model$offset_code)),
     smooths = lapply(model$smooths, describe_smooth, columns), random = describe_random(columns),
     tree = model[["tree"]], hinges = model$hinges, on_design = !is.null(model$design_columns),
@@ -120,10 +122,35 @@ predict_mean <- function(rows, characters, offsets) {
   if (link %in% c("log", "mu^0")) exp(eta) else if (link == "logit") plogis(eta) else model$family$linkinv(eta)
 }
 
+# glmnet keeps no rows, but a response that gives its null deviance shows that these are they. Then: the null deviance,
+# the fit's own, and the nearest to it that such a response has with these rows. Otherwise nothing.
+deviances <- function(rows, characters, offsets, columns) {
+  record <- model$record
+  from_call <- function(code) {
+    code <- without_frames(code)
+    if (length(all.vars(code)) && all(all.vars(code) %in% names(columns))) attempt(as.double(eval(code, columns)))
+  }
+  weights <- from_call(record$weights) %or% rep(1, record$rows)
+  deviance_of <- function(y, mean) attempt(suppressWarnings(sum(model$family$dev.resids(y, mean, weights)))) %or% NA
+  is_response <- function(y) {
+    null <- deviance_of(y, exp(offsets) * sum(weights * y) / sum(weights * exp(offsets)))
+    length(y) == record$rows && isTRUE(abs(null / record$null - 1) < 1e-9)
+  }
+  responses <- Filter(is_response, c(list(from_call(record$y)), lapply(columns, as.double)))
+  if (!length(responses)) return(NULL)
+  # Either class has the same null deviance.
+  if (model$family$family == "binomial") responses <- c(responses, lapply(responses, function(y) 1 - y))
+  eta <- as.double(model$predictor(model$prepare(new_rows(rows, characters)), record$lambda)) + offsets
+  if (anyNA(eta)) return(NULL)
+  found <- vapply(responses, deviance_of, 0, model$family$linkinv(eta))
+  found[is.na(found)] <- Inf
+  c(record$null, record$deviance, found[which.min(abs(found - record$deviance))])
+}
+
 reached <- function(rows, characters) as.integer(model$reached(model$prepare(new_rows(rows, characters))))
 
 questions <- list(
   load = load_fit, open = open_fit, name_variables = name_variables, training = read_rows, describe = describe,
   basis_columns = basis_columns, contrast_columns = contrast_columns, smooth_columns = smooth_columns,
-  thin_plate = thin_plate, predict = predict_mean, reached = reached
+  thin_plate = thin_plate, predict = predict_mean, reached = reached, deviances = deviances
 )

@@ -194,6 +194,8 @@ ADVISED = [
         "shrink=1",
         ("shrink = 0", "shrink = 1"),
     ),
+    ("glm(n ~ I(zone %in% c('1', '2')), poisson, d)", "without quotes", ("'1', '2'", "1, 2")),
+    ("glm(n ~ I(region %in% c(1, 2)), poisson, d)", "in quotes", ("1, 2", "'East', 'West'")),
     ("earth::earth(cost ~ age * fuel, d)", "List each variable once", ("*", "+")),
 ]
 
