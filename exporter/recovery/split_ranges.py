@@ -4,7 +4,6 @@ A segment or a later year may lie past every split of a column, so that alone is
 """
 
 from collections.abc import Collection, Hashable, Iterator
-from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -23,8 +22,8 @@ _COMMON = 5  # rows of a level, more than a library leaves unlisted
 _OR_MORE_ROWS = "If the rows are only an unusual part of the book, give the training rows"
 
 
-class _Unsplit(NamedTuple):
-    """A column whose splits hardly separate its values. Both are distinct and in order."""
+class _Column(NamedTuple):
+    """A number's values in the data, and the trees' splits on it. Both are distinct and in order."""
 
     column: Hashable
     values: Floats
@@ -38,15 +37,31 @@ class _Unsplit(NamedTuple):
             + ("" if self.is_bare else " (both as the trees read it)")
         )
 
+    def share_within(self, other: "_Column") -> float:
+        """Of its splits, those that lie in the range of a column's values. On its training rows that is all."""
+        return float(np.mean((other.values[0] <= self.splits) & (self.splits <= other.values[-1])))
+
     def has_another_size(self) -> bool:
+        gaps = np.bincount(np.searchsorted(self.splits, self.values), minlength=len(self.splits) + 1)
+        if max(gaps[0], gaps[-1]) <= 0.9 * len(self.values):
+            return False
+        # Sound splits may all be at one end of a column. Then its values lie between them, and if those are whole
+        # numbers the splits are on them or halfway.
+        off_grid = (self.values % 1 == 0).all() and np.mean(
+            abs(2 * self.splits - np.rint(2 * self.splits)) > 0.01
+        ) > 0.5
+        if 2 * np.count_nonzero(gaps) > len(self.splits) and not off_grid:
+            return False
         values, splits = np.abs(self.values), np.abs(self.splits)
         if np.median(values) > splits.max() * (_TIMES if len(splits) >= _MANY_SPLITS else _TIMES_FOR_FEW):
             return True
         # Much of a book may be near zero, as may all of a spline's column.
         return self.is_bare and bool(values.max() * _TIMES_FOR_FEW < splits.min())
 
-    def would_split(self, other: "_Unsplit") -> bool:
-        return bool(self.splits[0] <= np.median(other.values) <= self.splits[-1])
+    def suits(self, other: "_Column") -> bool:
+        """Whether each one's splits suit the other's values. A few may do so by chance, unless they miss their own."""
+        is_telling = len(other.splits) >= _MANY_SPLITS or other.share_within(other) < 0.5
+        return is_telling and other.is_bare and min(self.share_within(other), other.share_within(self)) >= 0.9
 
 
 def refuse_other_columns(forest: Forest, inputs: Inputs) -> None:
@@ -56,14 +71,13 @@ def refuse_other_columns(forest: Forest, inputs: Inputs) -> None:
     for feature in forest.features:
         if feature.levels and feature.of in whole and inputs.is_numeric(column := inputs.column(feature.of)):
             refuse_other_codes(inputs.data[column], list(map(int, feature.levels)))
-    unsplit = list(_unsplit(forest, inputs))
-    for first, second in combinations(unsplit, 2):
-        if first.is_bare and second.is_bare and first.would_split(second) and second.would_split(first):
+    columns = list(_columns(forest, inputs))
+    for one in columns:
+        if one.is_bare and one.share_within(one) < 0.5 and (other := next(filter(one.suits, columns), None)):
             raise ExportError(
-                f"{first}, which suits column {second.column!r}, and the reverse. If the model was fitted on an "
+                f"{one}, which suits column {other.column!r}, and the reverse. If the model was fitted on an "
                 f"array, name its columns in the order of the fit with features=[...]. {_OR_MORE_ROWS}"
             )
-    for one in unsplit:
         if one.has_another_size():
             raise ExportError(
                 f"{one}. If it was changed before the fit, pass the changed column as data; if the model was fitted "
@@ -71,7 +85,7 @@ def refuse_other_columns(forest: Forest, inputs: Inputs) -> None:
             )
 
 
-def _unsplit(forest: Forest, inputs: Inputs) -> Iterator[_Unsplit]:
+def _columns(forest: Forest, inputs: Inputs) -> Iterator[_Column]:
     numbers = {one.name for one in inputs.build() if one.type == "number"}
     for feature, splits in zip(forest.features, thresholds_of(forest), strict=True):
         splits = splits[np.abs(splits) < 1e38]  # any other only parts the missing values from the rest
@@ -83,11 +97,8 @@ def _unsplit(forest: Forest, inputs: Inputs) -> Iterator[_Unsplit]:
         if len(rows) <= 2:
             continue
         values = np.unique(rows.to_numpy(float) if is_bare else inputs.evaluate(feature.of, rows))
-        values = values[np.abs(values) < 1e38]
-        # The training rows fill the gaps between the splits, even if those are all at one end of the column.
-        gaps = np.bincount(np.searchsorted(splits, values), minlength=len(splits) + 1)
-        if max(gaps[0], gaps[-1]) > 0.9 * len(values) and 2 * np.count_nonzero(gaps) <= len(splits):
-            yield _Unsplit(column, values, splits, is_bare)
+        if len(values := values[np.abs(values) < 1e38]):
+            yield _Column(column, values, splits, is_bare)
 
 
 def refuse_other_codes(values: pd.Series, codes: Collection[int]) -> None:

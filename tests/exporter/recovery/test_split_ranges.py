@@ -53,12 +53,18 @@ def test_a_column_that_was_logged_under_its_own_name_is_refused(model, column):
     assert_same_prices(exported(model, logged), logged, model.predict(logged), rtol=1e-5)
 
 
+def test_whole_numbers_that_reach_down_among_the_splits_of_their_logarithm_are_refused():
+    model = DecisionTreeRegressor(max_leaf_nodes=6).fit(np.log(BOOK[["density"]]), np.log(BOOK.density))
+    with pytest.raises(exporter.ExportError, match="column 'density'"):
+        exported(model, BOOK)
+
+
 def test_a_column_that_is_in_thousands_only_in_the_data_is_refused():
     with pytest.raises(exporter.ExportError, match="column 'value'"):
         exported(MODELS["lightgbm"]().fit(BOOK, COSTS), BOOK.assign(value=BOOK.value / 1000))
 
 
-@pytest.mark.parametrize("columns", [["value", "age"], ["group", "age"]], ids=str)
+@pytest.mark.parametrize("columns", [["value", "age"], ["group", "age"], ["day", "age"]], ids=str)
 @pytest.mark.parametrize("name", ["lightgbm", "xgboost", "catboost", "histogram"])
 def test_an_array_in_another_order_is_refused(name, columns):
     model = MODELS[name]().fit(matrix := BOOK[columns].to_numpy(float), COSTS)
@@ -75,9 +81,10 @@ def test_samples_segments_and_later_years_are_accepted(model):
         assert_same_prices(exported(model, rows), BOOK, model.predict(BOOK), rtol=1e-5)
 
 
-def test_splits_that_are_all_at_one_end_of_a_column_are_accepted():
-    rows = pd.DataFrame({"to_river": np.linspace(0, 100, ROWS)})
-    model = DecisionTreeRegressor().fit(rows, np.maximum(0.8 - rows.to_river, 0))
+@pytest.mark.parametrize("step", [0.05, 1])
+def test_splits_that_are_all_at_one_end_of_a_column_are_accepted(step):
+    rows = pd.DataFrame({"to_river": np.arange(ROWS) * step})
+    model = DecisionTreeRegressor().fit(rows, np.maximum(16 * step - rows.to_river, 0))
     assert_same_prices(exported(model, rows), rows, model.predict(rows))
 
 
