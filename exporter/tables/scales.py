@@ -6,11 +6,10 @@ from collections.abc import Iterable
 from decimal import Decimal
 
 from exporter.tables.cells import read_decimal, split_suffix
+from rating_engine.batch.spellings import LARGEST_FRACTION, says_percent
 from rating_engine.plan.schema import Input
 
-_SAYS_PERCENT = re.compile("percent|per.cent|pct|%", re.I)
 _PERCENTAGE = re.compile(r"([0-9]+)(?:[.,][0-9]+)? ?%")
-_LARGEST_FRACTION = 2
 _PLAUSIBLE = 10  # times more or less than a cell of the column
 
 
@@ -20,10 +19,10 @@ def may_hold_points(declared: Input, cells: Iterable[str]) -> bool:
         return False
     if declared.type != "number":
         return declared.type == "integer"
-    is_named = bool(_SAYS_PERCENT.search(f"{declared.name} {declared.label}"))
+    is_named = says_percent(declared)
     if (most := max(map(float, declared.values), default=declared.max)) is None:
         return is_named
-    return most > _LARGEST_FRACTION and (is_named or most >= min(max(points), 100))
+    return most > LARGEST_FRACTION and (is_named or most >= min(max(points), 100))
 
 
 def distance(number: float, others: Iterable[float]) -> float:

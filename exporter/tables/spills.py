@@ -11,6 +11,7 @@ from rating_engine.errors import Fault
 from rating_engine.plan.wording import shown
 
 _GROUPED = re.compile(r"-?[^\w\s.]? ?([1-9][0-9]{0,2}),([0-9]{3})(?:\.[0-9]+)?")
+_WITH_DECIMALS = re.compile("[0-9],[0-9]{2}|0,[0-9]+")  # `1,2` may be a factor and a footnote
 _NUMBER = re.compile(r"-?[^\w\s.]? ?([0-9]*\.?[0-9]+)%?")
 _NOTES = re.compile("note|comment|remark|description", re.I)
 
@@ -30,6 +31,8 @@ def _into(body: Body, spare: int, before: list[int]) -> Iterator[Fault]:
     sizes = {at: {float(one[1]) for row in whole if (one := _NUMBER.fullmatch(row.cells[at]))} for at in before}
 
     def split_number(row: Row) -> str:
+        if is_notes and _WITH_DECIMALS.fullmatch(both := ",".join(row.cells[spare - 1 : spare + 1])):
+            return both
         for at in before:
             if parts := _GROUPED.fullmatch(",".join(row.cells[at : at + 2])):
                 if is_notes and (at + 1 == spare or parts[2].startswith("0")):

@@ -6,11 +6,17 @@ from contextlib import suppress
 from datetime import date
 from functools import lru_cache
 
+from rating_engine.plan.schema import Input
 from rating_engine.plan.values import SPACES
 
 MARKS = (".", ",")
 CURRENCY_SIGNS = "$€£¥₹"
 DATE_ORDERS = ("dmy", "mdy")
+LARGEST_FRACTION = 2  # an input whose maximum is no more than this holds 0.6 for 60%
+
+
+def says_percent(declared: Input) -> bool:
+    return bool(re.search("percent|per.cent|pct|%", f"{declared.name} {declared.label}", re.I))
 
 
 def _number_pattern(mark: str) -> str:

@@ -15,7 +15,7 @@ from rating_engine.batch.options import BookOptions
 from rating_engine.batch.sniffing import find_header, is_blank
 from rating_engine.batch.sources.mixed_cells import cell_type, input_column, kept_column, kept_type
 from rating_engine.batch.sources.source import Cells, to_arrow
-from rating_engine.batch.spellings import date_readings
+from rating_engine.batch.spellings import LARGEST_FRACTION, date_readings, says_percent
 from rating_engine.batch.workbooks.appearance import NumberFormat, UnclearCell, percentage
 from rating_engine.batch.workbooks.markup import cell_name
 from rating_engine.batch.workbooks.reading import read_worksheet
@@ -25,10 +25,9 @@ from rating_engine.plan.expressions.analysis import Analysis
 from rating_engine.plan.values import fold, spell
 from rating_engine.plan.wording import counted
 
-_SAYS_PERCENT = re.compile("percent|per.cent|pct|%", re.I)
 _PERCENT_LEVEL = re.compile(r"([-+]?[0-9]*[.,]?[0-9]+) ?%")
 _DATE_IN_FIGURES = re.compile(r"\s*([0-9]{1,2}[-/.][0-9]{1,2}[-/.])([0-9]{4}|[0-9]{2})\b")
-_LARGEST_FRACTION, _LEAST_POINTS = 2, 10  # what an input's declared maximum says of its unit
+_LEAST_POINTS = 10  # an input that is named for a percentage and goes this high holds 60 for 60%
 
 
 class WorkbookSource:
@@ -187,10 +186,10 @@ def _percent_unit(field: Field) -> str | None:
     """Whether 30% is 0.3 or 30 to this input, where its declaration leaves no doubt."""
     units: set[str | None] = set()
     for _, _, declared in field.uses:
-        named = _SAYS_PERCENT.search(f"{declared.name} {declared.label}")
+        named = says_percent(declared)
         if declared.type == "integer" or (named and (declared.max or 0) >= _LEAST_POINTS):
             units.add("points")
         else:
-            is_fraction = not named and declared.max is not None and declared.max <= _LARGEST_FRACTION
+            is_fraction = not named and declared.max is not None and declared.max <= LARGEST_FRACTION
             units.add("fraction" if is_fraction else None)
     return "fraction" if not units else units.pop() if len(units) == 1 else None

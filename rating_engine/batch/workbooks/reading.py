@@ -73,7 +73,8 @@ def worksheet_names(path: str | os.PathLike[str], place: str) -> dict[str, bool]
 
 @contextmanager
 def _opened(path: str | os.PathLike[str], place: str) -> Iterator["_Workbook"]:
-    content = Path(path).read_bytes()
+    if not (content := Path(path).read_bytes()):
+        raise BookError(f"{place} is empty")
     try:
         yield _Workbook(content, place)
     except BookError:

@@ -144,6 +144,7 @@ def test_thresholds_whose_rows_do_not_show_which_key_comes_first(mistakes):
         ("text", "x,f,Notes\nA,$1,100.50\nB,$1,250", "$1,100.50"),
         ("text", "x,f,Form\nA,950,HO-3\nB,1,250", "1,250"),
         ("text", "x,f,Notes,Source\nA,950,,\nB,1,250,", "1,250"),
+        ("text", "x,f,Notes\nA,1.1,\nB,0,95", "0,95"),
         ("integer", "x,f,Notes\n500,1.0,\n1,000,0.9", "1,000"),
     ],
 )
