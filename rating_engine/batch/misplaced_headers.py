@@ -1,6 +1,5 @@
 """Headers that are out of place: below some policies, or repeated where files were joined end to end."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import permutations
@@ -19,7 +18,6 @@ from rating_engine.plan.strays import header_key
 
 _NAME = r"^\p{L}{2}"
 _MOST_SEARCHED = 4
-_NUMBERINGS = {r"\({}\)": 2, "-{}$": 3, "{}$": 5}  # and how many columns it takes to tell each from a policy
 
 
 class SecondHeaders:
@@ -166,15 +164,6 @@ def refuse_policies_above(place: str, titles: Sequence[Sequence[Cell]], position
                 f"{place}: row {number} looks like a policy, but the header is below it, in row {len(titles) + 1}. "
                 "Move the header above the first policy, or delete that row if it is a title"
             )
-
-
-def numbering_fault(cells: Sequence[Cell], row: int) -> dict[int, Refusal]:
-    """Refuses the first row if it numbers the columns, as exhibits do. Excel turns `(1)` into -1."""
-    texts = [cell_text(cell).strip() for cell in cells if not is_blank(cell)]
-    for form, fewest in _NUMBERINGS.items():
-        if len(texts) >= fewest and all(re.match(form.format(at), text) for at, text in enumerate(texts, 1)):
-            return {0: Refusal("wrong_type", "row", f"row {row} numbers the columns, and is no policy; delete it")}
-    return {}
 
 
 def _is_policy(cells: Mapping[Field, Cell]) -> bool:

@@ -9,7 +9,9 @@ from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING, NamedTuple
 
+from rating_engine.batch.cells import Cell, cell_text
 from rating_engine.batch.errors import BookError
+from rating_engine.errors import Refusal
 from rating_engine.plan.strays import header_key
 
 if TYPE_CHECKING:
@@ -22,6 +24,7 @@ MAX_TITLE_ROWS = 100
 SAMPLE_ROWS = 300
 
 Rows = Sequence[Sequence[object]]
+_NUMBERINGS = {r"\({}\)": 2, "-{}$": 3, "{}$": 5}  # and how many columns it takes to tell each from a policy
 
 
 class Dialect(NamedTuple):
@@ -113,3 +116,12 @@ def undecodable(place: str, error: UnicodeDecodeError, remedy: str = "give --enc
         f"{place}: the text is not {error.encoding.upper()} (near {near!r}). Save it as UTF-8, or {remedy}: "
         "Excel on Western Windows writes cp1252"
     )
+
+
+def numbering_fault(cells: Sequence[Cell], row: int) -> dict[int, Refusal]:
+    """Refuses the first row if it numbers the columns, as exhibits do. Excel turns `(1)` into -1."""
+    texts = [cell_text(cell).strip() for cell in cells if not is_blank(cell)]
+    for form, fewest in _NUMBERINGS.items():
+        if len(texts) >= fewest and all(re.match(form.format(at), text) for at, text in enumerate(texts, 1)):
+            return {0: Refusal("wrong_type", "row", f"row {row} numbers the columns, and is no policy; delete it")}
+    return {}

@@ -17,9 +17,8 @@ import polars as pl
 from rating_engine.batch.errors import BookError
 from rating_engine.batch.fields import Field
 from rating_engine.batch.locations import BookFile
-from rating_engine.batch.misplaced_headers import numbering_fault
 from rating_engine.batch.options import BookOptions
-from rating_engine.batch.sniffing import filled, find_dialect, find_header, sample_rows
+from rating_engine.batch.sniffing import filled, find_dialect, find_header, numbering_fault, sample_rows
 from rating_engine.batch.sources.quoted_rows import hides_rows, may_hide_rows
 from rating_engine.batch.sources.source import Cells, to_arrow
 from rating_engine.batch.sources.text import TextFile

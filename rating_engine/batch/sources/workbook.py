@@ -10,9 +10,8 @@ from rating_engine.batch.cells import Cell, ErrorCell, cell_text
 from rating_engine.batch.errors import BookError
 from rating_engine.batch.fields import Field
 from rating_engine.batch.locations import BookFile
-from rating_engine.batch.misplaced_headers import numbering_fault
 from rating_engine.batch.options import BookOptions
-from rating_engine.batch.sniffing import find_header, is_blank
+from rating_engine.batch.sniffing import find_header, is_blank, numbering_fault
 from rating_engine.batch.sources.mixed_cells import cell_type, input_column, kept_column, kept_type
 from rating_engine.batch.sources.source import Cells, to_arrow
 from rating_engine.batch.spellings import LARGEST_FRACTION, date_readings, says_percent
