@@ -55,7 +55,8 @@ def check(plan, predict, broken):
     ],
 )
 def test_a_policy_that_breaks_a_relation_between_columns_is_noted(formula, broken):
-    fit = smf.glm(f"n ~ {formula}", BOOK, family=sm.families.Poisson()).fit()
+    # Older statsmodels' default solver can give collinear columns coefficients of 1e12, which overflow once they part.
+    fit = smf.glm(f"n ~ {formula}", BOOK, family=sm.families.Poisson()).fit(wls_method="pinv")
     check(exporter.export(fit, BOOK, quiet=True), fit.predict, broken)
 
 
