@@ -118,6 +118,10 @@ class KeyLayout(CellLayout):
             raise ValueError("has an additional row, which already says what happens above the last point")
         return self
 
+    @property
+    def has_one_end(self) -> bool:
+        return (self.low is None) != (self.high is None)
+
     def headers(self, name: str) -> list[str]:
         """Those of the columns that hold the key."""
         if self.across:

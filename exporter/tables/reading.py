@@ -1,20 +1,17 @@
 """Reads one declared table from its sheet, and reports every cell that cannot be read."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from itertools import product
-from typing import Literal, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
-from exporter.tables.bands import Band, between, from_ends, to_intervals, undecided
+from exporter.tables.bands import Band, from_ends
 from exporter.tables.body import Body, find_body
 from exporter.tables.cells import ONE_M, read_decimal, unclear_m
 from exporter.tables.columns import (
-    NOT_APPLICABLE,
     KeyCell,
-    Share,
     Value,
     cleaner,
     damaged_codes,
@@ -24,10 +21,10 @@ from exporter.tables.columns import (
     run_of_codes,
     value_reader,
 )
-from exporter.tables.layers import LayerError, Next, layers_between, stacked
-from exporter.tables.layout import CellLayout, KeyLayout, TableLayout, ValueLayout
+from exporter.tables.entries import ADDITIONAL, Entry, settled
+from exporter.tables.layout import CellLayout, TableLayout, ValueLayout
 from exporter.tables.levels import Levels
-from exporter.tables.scales import fallback_may_be_scaled, may_hold_points, step_may_be_scaled
+from exporter.tables.scales import may_hold_points
 from exporter.tables.sheets import (
     FormattedCell,
     Row,
@@ -39,30 +36,17 @@ from exporter.tables.sheets import (
     unclear,
 )
 from exporter.tables.spills import spills
-from exporter.tables.thresholds import Point, nested_runs, out_of_order, threshold
+from exporter.tables.stored import stored_table
 from rating_engine.batch.currencies import other_currency
 from rating_engine.batch.spellings import date_readings, proven
 from rating_engine.errors import Fault, PlanError
 from rating_engine.plan.expressions.syntax import identifier
-from rating_engine.plan.schema import Column, Input, Key, ScalarType, Table
-from rating_engine.plan.values import WILDCARD, fold, spell
+from rating_engine.plan.schema import Input, ScalarType, Table
+from rating_engine.plan.values import WILDCARD, fold
 from rating_engine.plan.wording import shown
 
 T = TypeVar("T")
 MAX_ROWS = 2_000_000  # counting each cell of a grid and each value of a split key
-_ADDITIONAL = "additional"  # stands among an interpolated key's points, which are all numbers
-_BAND_RULES = "bands: up_to_next, from_previous or as_written"
-
-
-class Entry(NamedTuple):
-    """One row of the plan's table. A grid's row, or a key that lists several values, gives several."""
-
-    row: int
-    keys: tuple[KeyCell, ...]
-    values: tuple[Value, ...]
-
-    def with_key(self, position: int, cell: KeyCell) -> "Entry":
-        return self._replace(keys=(*self.keys[:position], cell, *self.keys[position + 1 :]))
 
 
 class TableReading(NamedTuple):
@@ -85,10 +69,11 @@ def read_table(
     try:
         body = find_body(sheet, layout, wanted_columns(layout), faults)
         reader = _Reader(layout, kinds, inputs, body, faults)
-        entries = reader.entries()
+        entries = settled(reader.entries(), layout, kinds, body, faults)
         first_rows = {entry[1:]: entry for entry in reversed(entries)}
         distinct = [entry for entry in entries if first_rows[entry[1:]] is entry]
-        table = reader.table(name, distinct) if distinct else None
+        values = {column: value for column, (value, _) in reader.values.items()}
+        table = stored_table(name, distinct, layout, kinds, values, body.sheet, faults) if distinct else None
     except PlanError as error:
         return TableReading(None, [*error.faults, *faults])
     return TableReading(table, list(dict.fromkeys(faults)), len(entries) - len(distinct))
@@ -185,9 +170,7 @@ class _Reader:
                 self._check_codes(columns[0], key.replace)
             read = key_reader(key, kind, self.decimal, self.listed[name], {row.cells[columns[0]] for row in rows})
             labels = {fold(label) for label in key.additional}
-            return self._read(
-                rows, columns[0], lambda text: (_ADDITIONAL,) if fold(text) in labels else read(text), bad
-            )
+            return self._read(rows, columns[0], lambda text: (ADDITIONAL,) if fold(text) in labels else read(text), bad)
         if kind == "text":
             return self._runs_of_codes(name, rows, bad)
         bands = map(from_ends, self._ends(name, rows, True, bad), self._ends(name, rows, False, bad))
@@ -256,18 +239,6 @@ class _Reader:
             cause = f"has a percentage, and {found.name} may hold 60 for 60%"
             advice = 'if so, give the key unit: "%"; if it holds 0.6, give the key scale: 1% as well'
             self.faults.append(Fault(self.body.place(row, column), f"{cause}; {advice}"))
-
-    def _check_order(self, entries: Sequence[Entry], position: int, name: str) -> None:
-        lines: dict[tuple[KeyCell, ...], dict[Decimal, Point]] = defaultdict(dict)
-        for row, keys, values in entries:
-            if (cell := keys[position]) not in (_ADDITIONAL, WILDCARD):
-                at = threshold(cell) if isinstance(cell, Band) else Decimal(str(cell))
-                lines[_without(keys, position)].setdefault(at, Point(at, row, values))
-        for first, second in out_of_order(list(line.values()) for line in lines.values()):
-            step = "turns back" if self.kinds[name] == "date" else f"goes from {spell(first.at)} to {spell(second.at)}"
-            cause = f"{name} {step}, against the order of the rest; correct the one that is mistyped, or sort them"
-            row = self.body.tiers[self.across.index(name)].number if name in self.across else second.row
-            self.faults.append(Fault(self.body.sheet.place(row), cause))
 
     def _check_codes(self, column: int, replaced: Mapping[str, str]) -> None:
         if problem := damaged_codes({row.cells[column] for row in self.body.rows} - replaced.keys()):
@@ -365,20 +336,7 @@ class _Reader:
                 if index not in bad and None not in choices:
                     self._check_size(len(entries) + math.prod(map(len, choices)), row)
                     entries += [Entry(row.number, choice, cells) for choice in product(*choices)]
-        entries.sort(key=lambda entry: entry.row)
-        for position, key in enumerate(self.layout.keys.values()):
-            if key.match == "interpolate":
-                entries = list(self._without_points(entries, position))
-        for position, (name, key) in enumerate(self.layout.keys.items()):
-            if key.match == "interpolate" or _has_one_end(key):
-                self._check_order(entries, position, name)
-        for position, key in enumerate(self.layout.keys.values()):
-            if key.additional:
-                entries = list(self._with_additional(entries, position, key))
-            if key.match == "layered":
-                # A layer's place depends on those before it, so one that cannot be read leaves none.
-                entries = [] if self.faults else self._with_layers(entries, position, key)
-        return entries
+        return sorted(entries, key=lambda entry: entry.row)
 
     def _levels_across(self, name: str, tier: Row, columns: Sequence[int]) -> list[tuple[KeyCell, ...] | None]:
         key = self.layout.keys[name]
@@ -387,157 +345,6 @@ class _Reader:
             self._check_cells([tier], columns, band_by_format)
         read = key_reader(key, self.kinds[name], self.decimal, self.listed[name], [tier.cells[at] for at in columns])
         return [self._read([tier], column, read, set())[0] for column in columns]
-
-    def _without_points(self, entries: list[Entry], position: int) -> Iterator[Entry]:
-        """`N/A` is any value, in a row whose other keys have no points. Beside points it could mean several things."""
-        lines = {_without(entry.keys, position) for entry in entries if entry.keys[position] != NOT_APPLICABLE}
-        for entry in entries:
-            if entry.keys[position] != NOT_APPLICABLE:
-                yield entry
-            elif _without(entry.keys, position) not in lines:
-                yield entry.with_key(position, WILDCARD)
-            else:
-                cause = 'has N/A beside points; if it is for values past them, give the key replace: {N/A: "*"}'
-                advice = "if it is for a missing value, move its rate to a formula"
-                self.faults.append(Fault(self.body.sheet.place(entry.row), f"{cause}; {advice}"))
-
-    def _with_layers(self, entries: list[Entry], position: int, key: KeyLayout) -> list[Entry]:
-        """Places the layers of each run of rows that share their other keys."""
-        runs: dict[tuple[KeyCell, ...], list[int]] = defaultdict(list)
-        for index, entry in enumerate(entries):
-            runs[_without(entry.keys, position)].append(index)
-        placed = list(entries)
-        for run in runs.values():
-            layers = [Next(None) if isinstance(cell := entries[at].keys[position], str) else cell for at in run]
-            try:
-                if _has_one_end(key):
-                    layers = list(layers_between(layers, key.high is None))
-                for index, layer in zip(run, stacked(layers), strict=True):
-                    placed[index] = entries[index].with_key(position, layer)
-            except LayerError as error:
-                raise PlanError([Fault(self.body.sheet.place(entries[run[error.index]].row), str(error))]) from None
-        return placed
-
-    def _with_additional(self, entries: list[Entry], position: int, key: KeyLayout) -> Iterator[Entry]:
-        """Turns "each additional 15,000: 0.03" into one more point, from which the line continues."""
-        [(label, typed)] = key.additional.items()
-        step = read_decimal(typed)
-        last: dict[tuple[KeyCell, ...], tuple[Decimal, Entry]] = {}
-        for entry in entries:
-            if (cell := entry.keys[position]) not in (_ADDITIONAL, WILDCARD):
-                point, others = Decimal(str(cell)), _without(entry.keys, position)
-                if others not in last or point > last[others][0]:
-                    last[others] = point, entry
-        if last and step_may_be_scaled(typed, key.scale, max(point for point, _ in last.values())):
-            cause = f"the step of {shown(label)}, {typed}, may be written as the points are, but it takes no scale"
-            self.faults.append(Fault("", f"{cause}; write it with its own K, M or %, such as 10K"))
-        extended = set()
-        for entry in entries:
-            if entry.keys[position] != _ADDITIONAL:
-                yield entry
-                continue
-            point, end = last.get(others := _without(entry.keys, position), (step, None))
-            extended.add(others)
-            if end is None or any(isinstance(value, str | Share) for value in (*entry.values, *end.values)):
-                self.faults.append(Fault(self.body.sheet.place(entry.row), "has no last row of numbers to add to"))
-                continue
-            sums = tuple(
-                None if one is None or two is None else float(Decimal(repr(one)) + Decimal(repr(two)))
-                for one, two in zip(end.values, entry.values, strict=True)
-            )
-            yield entry.with_key(position, spell(point + step))._replace(values=sums)
-        for others in last.keys() - extended:
-            self.faults.append(Fault(self.body.sheet.place(last[others][1].row), f"has no row {shown(label)} after it"))
-
-    def table(self, name: str, entries: list[Entry]) -> Table:
-        keys = [
-            Key(
-                name=key_name,
-                type=self.kinds[key_name],
-                match=_stored_match(key, self.kinds[key_name]),
-                layered=key.match == "layered",
-                of=key.of,
-                cells=self._spelled(entries, position, key_name),
-                below=key.below,
-                above="linear" if key.additional else key.above,
-            )
-            for position, (key_name, key) in enumerate(self.layout.keys.items())
-        ]
-        columns = [
-            self._column(column_name, value, [entry.values[position] for entry in entries])
-            for position, (column_name, (value, _)) in enumerate(self.values.items())
-        ]
-        asks_shares = any(value.percent_of for value, _ in self.values.values())
-        if asks_shares and not self.faults and not any(column.shares for column in columns):
-            self.faults.append(Fault("", "has percent_of, but no cell is written with %", "unused"))
-        return Table(
-            name=name,
-            description=self.layout.description,
-            keys=tuple(keys),
-            columns=tuple(columns),
-            file=self.body.sheet.name,
-            file_rows=tuple(entry.row for entry in entries),
-        )
-
-    def _spelled(self, entries: list[Entry], position: int, name: str) -> tuple[str, ...]:
-        """A band's neighbours are the bands of the rows that share its other keys."""
-        key, kind = self.layout.keys[name], self.kinds[name]
-        cells = [entry.keys[position] for entry in entries]
-        one_ended = [
-            at for at, one in enumerate(self.layout.keys.values()) if _has_one_end(one) and one.match == "range"
-        ]
-        thresholds = position in one_ended
-        runs = [
-            {index: cell for index in run if isinstance(cell := cells[index], Band)}
-            for run in nested_runs([entry.keys for entry in entries], position, one_ended if thresholds else ())
-        ]
-        needs_rule = key.bands is None and not thresholds and (kind == "number" or (key.scale or 0) > 1)
-        for run in runs if needs_rule else ():
-            if doubts := undecided(list(run.values())):
-                index = list(run)[doubts[0]]
-                high = run[index].high
-                message = f"does not say where a {name} just above {spell(high)} belongs: give the key {_BAND_RULES}"
-                raise PlanError([Fault(self.body.sheet.place(entries[index].row), message)])
-        for run in runs:
-            bands = between(list(run.values()), key.high is None) if thresholds else list(run.values())
-            for index, interval in zip(run, to_intervals(bands, key.bands or "as_written"), strict=True):
-                cells[index] = interval.spell(kind)
-        return tuple(map(str, cells))
-
-    def _column(self, name: str, value: ValueLayout, cells: list[Value]) -> Column:
-        fallback = value.fallback
-        shares = tuple(index for index, cell in enumerate(cells) if isinstance(cell, Share))
-        if value.percent_of and "%" in (fallback or ""):
-            raise PlanError([Fault("", f"the fallback of {name} must be an amount; put a percentage in a * row")])
-        if fallback is not None and value.type == "number":
-            try:
-                fallback = spell(value_reader(ValueLayout(), ".")(fallback))
-            except ValueError:
-                raise PlanError([Fault("", f"the fallback of {name}, {shown(fallback)}, is not a number")]) from None
-        blanks = tuple(index for index, cell in enumerate(cells) if cell is None)
-        if value.type == "text":
-            return Column(name=name, texts=tuple(str(cell or "") for cell in cells), blanks=blanks, fallback=fallback)
-        numbers = tuple(cell.fraction if isinstance(cell, Share) else float(cell or 0) for cell in cells)
-        if value.fallback and fallback_may_be_scaled(value.fallback, value.scale, numbers):
-            cause = f"the fallback of {name}, {value.fallback}, may be written as the cells are, but it takes no scale"
-            self.faults.append(Fault("", f"{cause}; write it with its own %, K or M, or put it in a * row"))
-        share_of = value.percent_of if shares else ""
-        return Column(name=name, numbers=numbers, blanks=blanks, fallback=fallback, shares=shares, share_of=share_of)
-
-
-def _stored_match(key: KeyLayout, kind: str) -> Literal["exact", "range", "prefix", "interpolate"]:
-    """A range of text is stored as its codes."""
-    if key.match == "layered":
-        return "range"
-    return "exact" if key.match == "range" and kind == "text" else key.match
-
-
-def _has_one_end(key: KeyLayout) -> bool:
-    return (key.low is None) != (key.high is None)
-
-
-def _without(keys: tuple[KeyCell, ...], position: int) -> tuple[KeyCell, ...]:
-    return keys[:position] + keys[position + 1 :]
 
 
 def _plain_limit(texts: Sequence[str], decimal: str) -> Decimal | None:
