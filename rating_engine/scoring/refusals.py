@@ -193,6 +193,7 @@ def input_site(at: InputAt, low: float, high: float, spellings: Spellings | None
     if kind == "text":
         above = Wording("unseen_level", "", " is not among the values allowed")
     elif kind == "list":
+        unreadable = Wording("wrong_type", f"is not {TYPE_NAMES[kind]}", None)
         below = Wording("out_of_range", "has ", f" items, and needs at least {spell(low)}")
         above = Wording("out_of_range", "has ", f" items, and the limit is {spell(high)}")
     elif kind == "boolean":

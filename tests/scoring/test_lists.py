@@ -119,6 +119,12 @@ def schedule(*buildings, **more):
     return {"sites": [SCHEDULE["sites"][0], {"id": "S", "load": 1, "buildings": list(buildings), **more}]}
 
 
+@pytest.mark.parametrize("sent", [[1, 2], ["A"], "A", 3])
+def test_what_is_no_list_of_records_is_refused_in_those_words(sent):
+    engine = load({"cars": {"fields": {"value": "number"}}}, {"premium": "sum(car.value for car in cars)"})
+    assert answer(engine, {"cars": sent}) == "cars: is not a list of records"
+
+
 def test_a_refusal_names_its_place_at_any_depth():
     engine = load(SITES, {"sites.buildings.credits.inverse": "1 / factor"})
     good = {"id": "A", "value": 1}
