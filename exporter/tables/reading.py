@@ -1,7 +1,7 @@
 """Reads one declared table from its sheet, and reports every cell that cannot be read."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from itertools import product
@@ -223,18 +223,22 @@ class _Reader:
                 self.faults.append(Fault(self.body.place(self.body.header, columns[0]), problem))
             return
         self._check_amounts(key, rows, columns)
-        if key.match != "exact" or self._has_fallback or WILDCARD in cells:
-            self._check_percentages(name, rows, columns)
         if key.match != "exact" and any(map(currencies, set(cells))):
             cause = "is a percentage among amounts, so they are not on one scale; give them a table each"
             self._check_cells(rows, columns, lambda text: f"{shown(text)} {cause}" if "%" in text else "")
 
-    def _check_percentages(self, name: str, rows: Sequence[Row], columns: Sequence[int]) -> None:
-        clean, cleaned = cleaner(self.layout.keys[name]), set()
+    def _check_percentages(
+        self, name: str, rows: Sequence[Row], columns: Sequence[int], cells: Iterable[KeyCell]
+    ) -> None:
+        key = self.layout.keys[name]
+        is_open = self._has_fallback or key.above != "error" or any(map(_has_no_top, cells))
+        if key.match == "exact" and not is_open:
+            return
+        clean, cleaned = cleaner(key), set()
         for text in {row.cells[column] for row in rows for column in columns}:
             with suppress(ValueError):  # it is reported when the column is read
                 cleaned.add(clean(text))
-        if found := next((one for one in self.inputs[name] if may_hold_points(one, cleaned)), None):
+        if found := next((one for one in self.inputs[name] if may_hold_points(one, cleaned, is_open)), None):
             row, column = next(((row, at) for row in rows for at in columns if "%" in row.cells[at]), (rows[0], None))
             cause = f"has a percentage, and {found.name} may hold 60 for 60%"
             advice = 'if so, give the key unit: "%"; if it holds 0.6, give the key scale: 1% as well'
@@ -325,9 +329,8 @@ class _Reader:
         values = [self._value_cells(value, columns, bad) for value, columns in self.values.values()]
         entries: list[Entry] = []
         columns = next(iter(self.values.values()))[1]
-        levels = {
-            name: self._levels_across(name, tier, columns) for name, tier in zip(across, self.body.tiers, strict=False)
-        }
+        tiers = dict(zip(across, self.body.tiers, strict=False))
+        levels = {name: self._levels_across(name, tier, columns) for name, tier in tiers.items()}
         for position in range(len(columns)):
             keys |= {name: [cells[position]] * len(rows) for name, cells in levels.items()}
             key_rows = zip(*(keys[name] for name in self.layout.keys), strict=True) if keys else [()] * len(rows)
@@ -336,6 +339,10 @@ class _Reader:
                 if index not in bad and None not in choices:
                     self._check_size(len(entries) + math.prod(map(len, choices)), row)
                     entries += [Entry(row.number, choice, cells) for choice in product(*choices)]
+        for position, name in enumerate(self.layout.keys):
+            if self.kinds[name] != "text":
+                own = ([tiers[name]], columns) if name in tiers else (rows, self.key_columns[name])
+                self._check_percentages(name, *own, (entry.keys[position] for entry in entries))
         return sorted(entries, key=lambda entry: entry.row)
 
     def _levels_across(self, name: str, tier: Row, columns: Sequence[int]) -> list[tuple[KeyCell, ...] | None]:
@@ -345,6 +352,12 @@ class _Reader:
             self._check_cells([tier], columns, band_by_format)
         read = key_reader(key, self.kinds[name], self.decimal, self.listed[name], [tier.cells[at] for at in columns])
         return [self._read([tier], column, read, set())[0] for column in columns]
+
+
+def _has_no_top(cell: KeyCell) -> bool:
+    if isinstance(cell, str):
+        return cell in (WILDCARD, ADDITIONAL)
+    return (cell.high if isinstance(cell, Band) else cell.size) is None
 
 
 def _plain_limit(texts: Sequence[str], decimal: str) -> Decimal | None:

@@ -13,15 +13,18 @@ _PERCENTAGE = re.compile(r"([0-9]+)(?:[.,][0-9]+)? ?%")
 _PLAUSIBLE = 10  # times more or less than a cell of the column
 
 
-def may_hold_points(declared: Input, cells: Iterable[str]) -> bool:
-    """Whether these cells have percentages, and the input's declaration suggests that it holds 60 for 60%."""
+def may_hold_points(declared: Input, cells: Iterable[str], is_open: bool) -> bool:
+    """Whether these cells have percentages, and the input may hold 60 for 60%.
+
+    `is_open` says that the table would price 60 as 6000%, so the declaration has to rule that out.
+    """
     if not (points := [float(size) for cell in cells for size in _PERCENTAGE.findall(cell)]):
         return False
     if declared.type != "number":
         return declared.type == "integer"
     is_named = says_percent(declared)
     if (most := max(map(float, declared.values), default=declared.max)) is None:
-        return is_named
+        return is_named or is_open
     return most > LARGEST_FRACTION and (is_named or most >= min(max(points), 100))
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from exporter.tables.bands import Band
 from exporter.tables.columns import KeyCell, Value
 
-_FEWEST = 4  # any three numbers are in order but for one
+_FEWEST = 3  # any two numbers are in order, upwards or downwards
 
 
 class Point(NamedTuple):

@@ -21,6 +21,7 @@ def with_percentages(name, declared, settings=""):
         ("ltv", "{type: number, max: 95}"),
         ("ltv", "integer"),
         ("ltv_pct", "number"),
+        ("ltv", "number"),
     ],
 )
 def test_percentages_for_an_input_that_may_hold_points(build, mistakes, name, declared):
@@ -32,7 +33,8 @@ def test_percentages_for_an_input_that_may_hold_points(build, mistakes, name, de
 @pytest.mark.parametrize(
     ("name", "declared", "settings"),
     [
-        ("ltv", "number", ""),
+        ("ltv", "{type: number, max: 1.2}", ""),
+        ("ltv", "number", "unit: '%', scale: 1%"),
         ("loss_ratio", "{type: number, max: 10}", ""),
         ("ltv_pct", "{type: number, max: 1.5}", ""),
         ("ltv_pct", "{type: number, values: [0.5, 0.7, 0.9]}", ""),
@@ -44,9 +46,30 @@ def test_percentages_for_an_input_that_holds_fractions(build, name, declared, se
 
 
 @pytest.mark.parametrize(
+    ("key", "rows"),
+    [
+        (FROM, "From,f\n0%,1\n60%,2"),
+        ("{match: interpolate, above: constant}", "x,f\n60%,1\n80%,2"),
+        ("{match: range, across: true}", "<60%,>=60%\n1,2"),
+        ("exact", "x,f\n2%,1\n5%,2\n*,3"),
+    ],
+)
+def test_percentages_without_a_top_need_a_stated_scale(mistakes, key, rows):
+    assert "x may hold 60 for 60%" in "".join(mistakes(with_table("number", key), t=rows))
+
+
+def test_percentages_with_a_top_refuse_points_themselves(build):
+    plan = build(with_table("number", "range"), t="x,f\n<60%,1\n60% to <100%,2\n")
+    assert price(plan, x=0.7) == 2
+    with pytest.raises(rating_engine.PolicyError):
+        rating_engine.load(plan).quote({"x": 70})
+
+
+@pytest.mark.parametrize(
     ("key", "rows", "cause"),
     [
         (FROM, "From,f\n0,1\n50000,2\n100000,3\n20000,4\n300000,5", "row 5: x goes from 100000 to 20000"),
+        (FROM, "From,f\n0,1\n100000,2\n50000,3", "row 4: x goes from 100000 to 50000"),
         (FROM, "From,f\n0,1\n500000,2\n100000,3\n200000,4", "row 4: x goes from 500000 to 100000"),
         (FROM, "From,f\n0,1\n50000,2\n100000,3\n20000,4", "row 5: x goes from 100000 to 20000"),
         ("{match: range, high: To}", "To,f\n400,4\n30,3\n200,2\n100,1", "row 4: x goes from 30 to 200"),
@@ -64,6 +87,7 @@ def test_one_row_out_of_order(mistakes, key, rows, cause):
     "rows",
     [
         "0,1\n100,2\n200,4\n300,5\n150,3",  # added last
+        "0,1\n200,4\n150,3",
         "300,5\n200,4\n150,3\n100,2\n0,1",
         "200,1\n0,5\n300,2\n150,3\n100,9",
         "0,3\n100,3\n200,3\n150,3",
